@@ -1,0 +1,1 @@
+"""Arrays, tables and formulas as column blocks, and all checks of input."""

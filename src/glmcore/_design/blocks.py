@@ -1,0 +1,195 @@
+"""The model matrix, held as blocks of columns that refer to the caller's arrays.
+
+The kernel reads every array here in place: any stride, in native byte order, of a Boolean or
+integer type, float32 or float64. Nothing here checks values.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._types import Array, Floats, Indices
+
+RowIndex: TypeAlias = "slice | Indices"
+
+
+def _some(array: Array | None, rows: RowIndex) -> Array | None:
+    return None if array is None else array[rows]
+
+
+def _times(matrix: Array, by: Array | None) -> Floats:
+    return np.asarray(matrix if by is None else matrix * by[:, None].astype(float), dtype=float)
+
+
+@dataclass(slots=True, eq=False)
+class Numeric:
+    """The given `columns` of a two-dimensional array, or all of them."""
+
+    values: Array
+    columns: Indices | None = None
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1] if self.columns is None else len(self.columns))
+
+    def select(self, columns: Indices) -> Numeric:
+        return Numeric(self.values, columns if self.columns is None else self.columns[columns])
+
+    def take(self, rows: RowIndex) -> Numeric:
+        return Numeric(self.values[rows], self.columns)
+
+    def matrix(self) -> Floats:
+        return _times(self.values if self.columns is None else self.values[:, self.columns], None)
+
+
+@dataclass(slots=True, eq=False)
+class Indicators:
+    """Column j is (codes == columns[j]) * by: a factor, an interaction's cells, or a slope per level.
+
+    Codes lie in range(n_levels), except at skipped rows. The kernel keeps a slot for every level, so
+    `n_levels` should not be far above the number in use. A level without a column is a baseline.
+    """
+
+    codes: Array
+    n_levels: int
+    columns: Indices
+    by: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def select(self, columns: Indices) -> Indicators:
+        return replace(self, columns=self.columns[columns])
+
+    def take(self, rows: RowIndex) -> Indicators:
+        return replace(self, codes=self.codes[rows], by=_some(self.by, rows))
+
+    def matrix(self) -> Any:
+        from scipy.sparse import csr_array
+
+        n = len(self.codes)
+        values = np.ones(n) if self.by is None else self.by.astype(float)
+        codes = self.codes.astype(np.intp).clip(0, self.n_levels - 1)
+        return csr_array((values, codes, np.arange(n + 1)), shape=(n, self.n_levels))[:, self.columns]
+
+
+@dataclass(slots=True, eq=False)
+class Contrasts:
+    """Column j is table[codes, j] * by: a factor under any coding other than indicators."""
+
+    codes: Array
+    table: Floats
+    by: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return int(self.table.shape[1])
+
+    def select(self, columns: Indices) -> Contrasts:
+        return replace(self, table=self.table[:, columns])
+
+    def take(self, rows: RowIndex) -> Contrasts:
+        return replace(self, codes=self.codes[rows], by=_some(self.by, rows))
+
+    def matrix(self) -> Floats:
+        return _times(self.table.take(self.codes.astype(np.intp), axis=0, mode="clip"), self.by)
+
+
+@dataclass(slots=True, eq=False)
+class Sparse:
+    """The given `columns` of a CSR array with sorted indices and no duplicates. A design has at most one."""
+
+    csr: Any
+    columns: Indices
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def select(self, columns: Indices) -> Sparse:
+        return Sparse(self.csr, self.columns[columns])
+
+    def take(self, rows: RowIndex) -> Sparse:
+        return Sparse(self.csr[rows], self.columns)
+
+    def matrix(self) -> Any:
+        return self.csr[:, self.columns].astype(float)
+
+
+Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse
+
+
+@dataclass(slots=True, eq=False)
+class Design:
+    """n rows of: a column of ones if `intercept`, then each block's columns. This is the order of `names`."""
+
+    n: int
+    intercept: bool
+    blocks: tuple[Block, ...]
+
+    @property
+    def width(self) -> int:
+        return self.intercept + sum(block.width for block in self.blocks)
+
+    def select(self, columns: Indices) -> Design:
+        """The design with only these columns, given in increasing order. No data are copied."""
+        blocks, first = [], int(self.intercept)
+        for block in self.blocks:
+            own = columns[(columns >= first) & (columns < first + block.width)] - first
+            if len(own):
+                blocks.append(block.select(own))
+            first += block.width
+        return Design(self.n, self.intercept and 0 in columns, tuple(blocks))
+
+    def take(self, rows: RowIndex) -> Design:
+        """The design with only these rows."""
+        n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
+        return Design(n, self.intercept, tuple(block.take(rows) for block in self.blocks))
+
+    def matrix(self) -> Any:
+        """The model matrix written out: a CSR array if any block is sparse or coded. `take` a few rows first."""
+        parts = [np.ones((self.n, int(self.intercept))), *(block.matrix() for block in self.blocks)]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return np.hstack(parts)
+        from scipy.sparse import csr_array, hstack
+
+        return hstack([csr_array(part) for part in parts], format="csr")
+
+
+@dataclass(slots=True, eq=False)
+class Rows:
+    """Everything that a pass reads about some rows. All vectors have the design's length.
+
+    `y` is a proportion for the binomial. For the multinomial it is each row's class code, or a matrix of
+    proportions. `trials` holds the row totals of a response given as counts; `weights` already include them.
+    A row marked in `skip` is not part of the data and may hold anything.
+    """
+
+    design: Design
+    y: Array | None = None
+    weights: Array | None = None
+    freq_weights: Array | None = None
+    offset: Array | None = None
+    skip: Array | None = None
+    trials: Array | None = None
+
+    def select(self, columns: Indices) -> Rows:
+        return replace(self, design=self.design.select(columns))
+
+    def take(self, rows: RowIndex) -> Rows:
+        vectors = (self.y, self.weights, self.freq_weights, self.offset, self.skip, self.trials)
+        return Rows(self.design.take(rows), *(_some(vector, rows) for vector in vectors))
+
+    def total_weights(self) -> Floats:
+        """Prior times frequency weights, and zero at skipped rows."""
+        total = np.ones(self.design.n)
+        for factor in (self.weights, self.freq_weights):
+            if factor is not None:
+                total *= factor
+        if self.skip is not None:
+            total[self.skip] = 0.0
+        return total

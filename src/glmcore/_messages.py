@@ -1,0 +1,30 @@
+"""Pieces of wording that errors and warnings share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from .errors import InputError
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The items, quoted and joined by commas, cut short after `most`."""
+    words = [repr(str(item)) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def nearest(word: object, known: Iterable[str]) -> str:
+    """' Did you mean ...?' for the known word closest to a misspelt one, or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(str(word), list(known), n=1, cutoff=0.5)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def choose(argument: str, value: object, options: Collection[str]) -> str:
+    """The option, in lower case, that `value` names in any letter case."""
+    word = value.strip().lower() if isinstance(value, str) else value
+    if isinstance(word, str) and word in options:
+        return word
+    raise InputError(f"Unknown {argument} {value!r}.{nearest(word, options)} Choose from {listed(options, 20)}.")

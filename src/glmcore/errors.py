@@ -1,0 +1,66 @@
+"""The errors and warnings by which a fit says why it is not an ordinary maximum."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from importlib import import_module
+from types import ModuleType
+
+from ._types import Floats
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class InputError(ValueError):
+    """The data or the options cannot be used. The message names the cause and the remedy."""
+
+
+class ConvergenceError(RuntimeError):
+    """No maximum was reached. `coef` holds the last iterate and `n_iter` the steps taken."""
+
+    def __init__(self, message: str, coef: Floats | None = None, n_iter: int = 0) -> None:
+        super().__init__(message)
+        self.coef = coef
+        self.n_iter = n_iter
+
+
+class RowsUnavailableError(RuntimeError):
+    """A result needs the training rows, and they have changed or were left behind."""
+
+
+class GLMWarning(UserWarning):
+    """The base of every warning that glmcore gives."""
+
+
+class AliasingWarning(GLMWarning):
+    """Some columns depend on earlier ones, so their coefficients are not estimable."""
+
+
+class SeparationWarning(GLMWarning):
+    """The likelihood has no finite maximum, so the fit is its limit."""
+
+
+class BoundaryWarning(GLMWarning):
+    """The maximum lies on the edge of the valid means."""
+
+
+class MissingDataWarning(GLMWarning):
+    """Incomplete rows were left out."""
+
+
+def warn(message: str, category: type[GLMWarning]) -> None:
+    """Warn at the first line of the call stack that lies outside this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that installs it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(f"This needs {module}. Install it with the '{extra}' extra: glmcore[{extra}]") from error
