@@ -1,0 +1,135 @@
+"""Finding the values that a fit cannot use, and saying where they are.
+
+The kernel notices a bad value for free but cannot name it. These scans run afterwards, in bounded memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._types import Array, Mask
+from ..errors import InputError
+from .blocks import Design, Numeric, Rows, Sparse
+from .schema import Prepared
+from .values import at_row, first
+
+if TYPE_CHECKING:
+    from .response import ResponseRules
+
+_CHUNK = 1 << 18
+MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
+_INFINITE_REMEDY = "Infinity is never usable (it is often the log of zero, or a division by zero): correct or remove it."
+Test = Callable[[Array], Mask]
+
+
+def row_chunks(n: int, width: int = 1) -> Iterator[slice]:
+    """Ranges of rows that each hold a bounded number of values."""
+    step = max(1, _CHUNK // max(width, 1))
+    return (slice(start, start + step) for start in range(0, n, step))
+
+
+def _find(values: Array, is_bad: Test, skip: Mask | None) -> int | None:
+    for rows in row_chunks(len(values)):
+        bad = is_bad(values[rows]) if skip is None else is_bad(values[rows]) & ~skip[rows]
+        if bad.any():
+            return int(rows.start) + first(bad)
+    return None
+
+
+def refuse_where(values: Array, is_bad: Test, name: str, skip: Mask | None, remedy: str) -> None:
+    """Raise at the first bad value of a vector."""
+    if (row := _find(values, is_bad, skip)) is not None:
+        raise InputError(f"{name} is {values[row]} {at_row(row)}. {remedy}")
+
+
+def non_finite_error(name: str, value: float, row: int) -> InputError:
+    if np.isnan(value):
+        return InputError(f"{name} is missing (NaN or null) {at_row(row)}. {MISSING_REMEDY}")
+    return InputError(f"{name} is {value} {at_row(row)}. {_INFINITE_REMEDY}")
+
+
+def refuse_non_finite(values: Array | None, name: str, skip: Mask | None) -> None:
+    if values is None or values.dtype.kind != "f":
+        return
+    if (row := _find(values, lambda part: ~np.isfinite(part), skip)) is not None:
+        raise non_finite_error(name, values[row], row)
+
+
+def check_weights(weights: Array | None, name: str, skip: Mask | None) -> None:
+    if weights is not None:
+        refuse_non_finite(weights, name, skip)
+        refuse_where(weights, lambda part: part < 0, name, skip, "A weight cannot be negative; 0 leaves a row out.")
+
+
+def flagged_cells(design: Design, is_bad: Test) -> Iterator[tuple[Array, Array, Array]]:
+    """The rows, columns and values of the design's floating-point entries that fail a test, a chunk at a time."""
+    start = int(design.intercept)
+    for block in design.blocks:
+        if isinstance(block, Sparse):
+            position = np.full(block.csr.shape[1], -1)
+            position[block.columns] = np.arange(block.width)
+            for part in row_chunks(block.csr.nnz):
+                entries = part.start + np.flatnonzero(is_bad(block.csr.data[part]))
+                entries = entries[position[block.csr.indices[entries]] >= 0]
+                rows = block.csr.indptr.searchsorted(entries, side="right") - 1
+                yield rows, start + position[block.csr.indices[entries]], block.csr.data[entries]
+        else:
+            values = block.values if isinstance(block, Numeric) else None if block.by is None else block.by[:, None]
+            columns = block.columns if isinstance(block, Numeric) else None
+            if values is not None and values.dtype.kind == "f":
+                for part in row_chunks(*values.shape):
+                    chunk = values[part] if columns is None else values[part][:, columns]
+                    if (bad := is_bad(chunk)).any():
+                        rows, found = bad.nonzero()
+                        yield part.start + rows, start + found, chunk[rows, found]
+        start += block.width
+
+
+def check_design(design: Design, names: Sequence[str], skip: Mask | None, *, allow_nan: bool = False) -> None:
+    """Raise at the first row of the design that holds infinity or, unless it is allowed, NaN."""
+    worst: tuple[int, int, float] | None = None
+    for rows, columns, values in flagged_cells(design, np.isinf if allow_nan else lambda part: ~np.isfinite(part)):
+        kept = np.arange(len(rows)) if skip is None else np.flatnonzero(~skip[rows])
+        if len(kept) and (worst is None or rows[kept[0]] < worst[0]):
+            worst = int(rows[kept[0]]), int(columns[kept[0]]), float(values[kept[0]])
+    if worst is not None:
+        raise non_finite_error(f"Column {names[worst[1]]!r}", worst[2], worst[0])
+
+
+def _support_remedy(y: Array, family: ResponseRules, skip: Mask | None) -> str:
+    needs = f"The {family.name} family needs a response in {family.support}."
+    if family.response != "binomial":
+        return f"{needs} Correct or remove such rows, or choose a family that allows them."
+    if _find(y, lambda part: (part != 1) & (part != 2), skip) is None:
+        return f"{needs} This one is coded 1 and 2: subtract 1, or name the success, as in Binomial(success=2)."
+    return (
+        f"{needs} Give 0 and 1, proportions with the trials as weights, or two columns (successes, failures); "
+        "for any other two values, name the success with Binomial(success=...)."
+    )
+
+
+def _has_weight(rows: Rows) -> bool:
+    weights = Rows(Design(rows.design.n, False, ()), None, rows.weights, rows.freq_weights, skip=rows.skip)
+    with np.errstate(all="ignore"):
+        return any((weights.take(part).total_weights() > 0).any() for part in row_chunks(rows.design.n))
+
+
+def explain_bad_values(prepared: Prepared, family: ResponseRules) -> None:
+    """Raise the InputError for the first value that the kernel cannot use, if there is one."""
+    rows, labels, skip = prepared.rows, prepared.labels, prepared.rows.skip
+    if rows.y is not None and rows.trials is None and prepared.classes is None:
+        refuse_non_finite(rows.y, labels.y, skip)
+        if (row := _find(rows.y, lambda part: ~family.support.contains(part), skip)) is not None:
+            raise InputError(f"{labels.y} is {rows.y[row]} {at_row(row)}. {_support_remedy(rows.y, family, skip)}")
+    check_weights(rows.weights, labels.weights, skip)
+    check_weights(rows.freq_weights, labels.freq_weights, skip)
+    refuse_non_finite(rows.offset, labels.offset, skip)
+    check_design(rows.design, prepared.schema.names, skip)
+    if not _has_weight(rows):
+        weights = labels.weights if rows.trials is None else f"the trials of {labels.y}, or {labels.weights}"
+        given = [(weights, rows.weights), (labels.freq_weights, rows.freq_weights)]
+        culprits = " times ".join(name for name, vector in given if vector is not None)
+        raise InputError(f"Every row has zero weight ({culprits}), so there is nothing to fit. Give some row weight.")

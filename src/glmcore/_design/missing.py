@@ -1,0 +1,65 @@
+"""Incomplete rows: finding them, and then refusing or marking them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._messages import choose
+from .._types import Mask
+from ..errors import InputError, MissingDataWarning, warn
+from .blocks import Design
+from .checks import flagged_cells, non_finite_error
+from .values import Column, Factor, either, first, missing_rows
+
+_POLICIES = ("raise", "drop")
+
+
+class Gaps:
+    """The incomplete rows seen so far, under the caller's policy.
+
+    Under "raise", numbers are left for the kernel to check, so that clean data are not read twice.
+    """
+
+    __slots__ = ("drop", "names", "skip")
+
+    def __init__(self, policy: str) -> None:
+        self.drop = (policy if policy in _POLICIES else choose("missing", policy, _POLICIES)) == "drop"
+        self.skip: Mask | None = None
+        self.names: list[str] = []
+
+    def look(self, column: Column | None, name: str) -> None:
+        if column is not None and (self.drop or isinstance(column, Factor)):
+            self.mark(missing_rows(column), name)
+
+    def mark(self, missing: Mask | None, name: str) -> None:
+        if missing is not None:
+            if not self.drop:
+                raise non_finite_error(name, np.nan, first(missing))
+            self.skip = either(self.skip, missing)
+            self.names.append(name)
+
+    def look_at_design(self, design: Design, names: Sequence[str]) -> None:
+        missing, columns = np.zeros(design.n, dtype=bool), np.zeros(len(names), dtype=bool)
+        for rows, found, _ in flagged_cells(design, np.isnan):
+            missing[rows] = columns[found] = True
+        if columns.any():
+            self.skip = either(self.skip, missing)
+            self.names += [names[j] for j in np.flatnonzero(columns)]
+
+    def _where(self) -> str:
+        names = list(dict.fromkeys(self.names))
+        return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
+
+    def check_some_left(self) -> None:
+        if self.skip is not None and self.skip.all():
+            raise InputError(f"No row is complete: values are missing in {self._where()}. Fill in or leave out these.")
+
+    def report(self) -> int:
+        """Warn of the dropped rows, and count them."""
+        if self.skip is None:
+            return 0
+        count = int(np.count_nonzero(self.skip))
+        warn(f"Dropped {count:,} of {len(self.skip):,} rows for missing values in {self._where()}.", MissingDataWarning)
+        return count

@@ -1,0 +1,124 @@
+"""Every form of response as the numbers that the kernel reads."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._messages import listed, nearest
+from .._types import Array, Mask
+from ..errors import InputError
+from .blocks import Rows
+from .checks import check_weights, refuse_non_finite, refuse_where
+from .schema import Labels
+from .values import Column, Factor, as_factor
+from .vectors import read_column, read_numbers
+
+
+class ResponseRules(Protocol):
+    """What the input layer needs of a family. A binomial one also has `success`."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def response(self) -> str: ...
+    @property
+    def support(self) -> Any: ...
+
+
+def read_response(y: Any, name: str, family: ResponseRules) -> Column:
+    """The response as it was given: a vector, labels, or columns of counts."""
+    if y is None:
+        raise InputError(f"{name} is None. Give the response, one value a row.")
+    column = read_column(y, name)
+    if isinstance(column, Factor):
+        if family.response == "number" and column.levels:
+            raise InputError(
+                f"{name} holds labels ({listed(column.levels, 4)}), but the {family.name} family needs numbers. "
+                "Convert it to a numeric type, or use the binomial or multinomial family."
+            )
+        return column if column.levels else read_numbers(column, name)
+    if column.ndim == 1:
+        return column
+    width = column.shape[1] if column.ndim == 2 else 0
+    if width == 1:
+        return column[:, 0]
+    if (family.response == "binomial" and width == 2) or (family.response == "multinomial" and width > 1):
+        return column
+    other = {"binomial": ", or two columns: successes and failures", "multinomial": ", or a column of counts a class"}
+    raise InputError(
+        f"{name} has shape {column.shape}. The {family.name} family needs one value a row"
+        f"{other.get(family.response, '')}."
+    )
+
+
+def set_response(rows: Rows, y: Column, family: ResponseRules, labels: Labels) -> tuple[Any, ...] | None:
+    """Fill in `rows.y`, with trials and weights for counts, and return the classes. `rows.skip` must be final."""
+    multinomial = family.response == "multinomial"
+    success = getattr(family, "success", None)
+    if not isinstance(y, Factor):
+        if y.ndim == 2:
+            if success is not None:
+                raise InputError(f"{labels.y} is counts, so success={success!r} names nothing. Put successes first.")
+            _set_counts(rows, y, labels, multinomial)
+            return tuple(range(y.shape[1])) if multinomial else None
+        if not multinomial and success is None:
+            rows.y = y
+            return None
+        refuse_non_finite(y, labels.y, rows.skip)
+    factor = as_factor(y)
+    if multinomial:
+        classes = _multinomial_classes(factor, labels.y, rows.skip)
+    else:
+        classes = _binomial_classes(factor, labels.y, rows.skip, success)
+    rows.y = factor.recode(classes)
+    return classes
+
+
+def _set_counts(rows: Rows, counts: Array, labels: Labels, multinomial: bool) -> None:
+    # Sums and products would hide a negative count or weight from the kernel, so they are checked here.
+    for column in counts.T:
+        refuse_non_finite(column, labels.y, rows.skip)
+        refuse_where(column, lambda part: part < 0, labels.y, rows.skip, "Counts cannot be negative.")
+    check_weights(rows.weights, labels.weights, rows.skip)
+    with np.errstate(all="ignore"):
+        trials = counts.sum(axis=1, dtype=np.float64)
+        divisor = np.where(trials > 0, trials, 1.0)
+        rows.y = counts / divisor[:, None] if multinomial else counts[:, 0] / divisor
+        rows.weights = trials if rows.weights is None else trials * rows.weights
+    rows.trials = trials
+
+
+def _multinomial_classes(factor: Factor, name: str, skip: Mask | None) -> tuple[Any, ...]:
+    classes = factor.used_levels(skip)
+    if len(classes) < 2:
+        raise InputError(f"{name} has only the class {listed(classes)}. A multinomial response needs two or more.")
+    if any(isinstance(label, float) and not label.is_integer() for label in classes):
+        raise InputError(
+            f"{name} holds fractions ({listed(classes, 4)}), but the multinomial family needs classes. "
+            "Give text, whole numbers or a column of counts a class, or choose another family."
+        )
+    return classes
+
+
+def _binomial_classes(factor: Factor, name: str, skip: Mask | None, success: Any) -> tuple[Any, ...]:
+    classes = factor.levels if factor.declared and len(factor.levels) == 2 else factor.used_levels(skip)
+    if len(classes) > 2:
+        raise InputError(
+            f"{name} has {len(classes):,} different values ({listed(classes)}), but a binomial response has two. "
+            "Merge or correct them, or use the multinomial family."
+        )
+    if success is None:
+        if len(classes) == 2:
+            return classes
+        raise InputError(
+            f"{name} has only the label {listed(classes)}, which could mean success or failure. Code it as 0 or 1."
+        )
+    if success not in classes:
+        raise InputError(
+            f"success={success!r} is not a value of {name}, which has {', '.join(map(repr, classes))}."
+            f"{nearest(success, [label for label in classes if isinstance(label, str)])}"
+        )
+    chosen = classes.index(success)
+    return (classes[1 - chosen] if len(classes) == 2 else f"not {success}"), classes[chosen]

@@ -1,0 +1,63 @@
+"""One argument of a call, from any library, as numbers or as a factor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from ..errors import InputError
+from .values import Column, Factor, at_row, first, from_array, is_readable
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Numbers of any shape, with NaN for missing values, or a factor."""
+    if is_readable(values) or isinstance(values, Factor):
+        return values  # type: ignore[no-any-return]
+    return from_array(values, name)
+
+
+def read_numbers(values: Any, name: str) -> Array:
+    """Numbers of any shape, with NaN for missing values."""
+    column = read_column(values, name)
+    if not isinstance(column, Factor):
+        return column
+    if not column.levels:
+        return np.full(len(column), np.nan)
+    row = 0 if column.missing is None else first(~column.missing)
+    example = f": {column.levels[column.codes[row]]!r} {at_row(row)}" if len(column) else ""
+    raise InputError(f"{name} must be numbers, but holds labels{example}. Convert it to a numeric type.")
+
+
+def read_vector(values: Any, name: str, n: int) -> Array:
+    """A number for each of n rows. A scalar stands for every row."""
+    vector = read_numbers(values, name)
+    if vector.shape == (n,):
+        return vector
+    if vector.ndim == 0:
+        return np.broadcast_to(vector, n)
+    if vector.shape[1:] not in ((), (1,)):
+        raise InputError(f"{name} has shape {vector.shape}. Give it one number for each of the {n:,} rows.")
+    check_length(vector, name, n)
+    return vector[:, 0]
+
+
+def check_length(column: Column, name: str, n: int) -> None:
+    if len(column) != n:
+        raise InputError(f"{name} has length {len(column):,}, but the data have {n:,} rows. Give it one value a row.")
+
+
+def check_indexes(arguments: Mapping[str, Any]) -> None:
+    """Rows are matched by position, so pandas objects that label them differently are refused."""
+    indexed = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
+    for name, index in indexed[1:]:
+        owner, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
+            pairs = enumerate(zip(expected, index, strict=True))
+            row, (a, b) = next((item for item in pairs if str(item[1][0]) != str(item[1][1])), (0, (expected, index)))
+            raise InputError(
+                f"The pandas indexes of {owner} and {name} disagree {at_row(row)}: {a!r:.60} against {b!r:.60}. "
+                "Align them with .loc or .reindex, or use .to_numpy() to match rows by position."
+            )
