@@ -1,0 +1,132 @@
+"""Find each peer's best tolerance and threads, drop the hopeless early, and remember what was found."""
+
+import hashlib
+import json
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from importlib import metadata
+from typing import Any
+
+from bench.machine import CORES
+from bench.options import Options
+from bench.timing import Contender, Effort, Setting, Trial, trial
+
+SLACK = 0.01  # of deviance, above the lowest
+_THREADS = list(dict.fromkeys([(1, CORES), (CORES, 1), (CORES, CORES), (1, 1)]))  # (BLAS, OpenMP and rayon)
+_HOPELESS = 2.5  # times the best so far
+_CONTENDING = 1.7
+_COLD_START = 1.0  # seconds allowed for what only a first call pays
+_LONGEST = 600.0
+_BRIEF = Effort(repeats=2, seconds=0.2, patience=1.0)
+
+
+class _Search:
+    def __init__(self, problem: Any) -> None:
+        self.problem = problem
+        self.trials: dict[tuple[str, Setting], Trial] = {}
+
+    @property
+    def lowest(self) -> float:
+        return min((found.deviance for found in self.trials.values()), default=math.inf)
+
+    def accurate(self, found: Trial) -> bool:
+        return math.isfinite(found.deviance) and found.deviance <= self.lowest + SLACK
+
+    def ranking(self) -> list[Trial]:
+        return sorted(filter(self.accurate, self.trials.values()), key=lambda found: found.value)
+
+    def best(self) -> float:
+        return next((found.value for found in self.ranking()), math.inf)
+
+    def attempt(self, peer: Contender, setting: Setting) -> Trial:
+        if (peer.name, setting) not in self.trials:
+            limit = min(_HOPELESS * self.best() + _COLD_START, _LONGEST)
+            found = self.trials[peer.name, setting] = trial(peer, self.problem, setting, _BRIEF, limit)
+            outcome = f"{found.value:.4g} s, deviance +{found.deviance - self.lowest:.2g}"
+            outcome = found.error or (outcome if math.isfinite(found.value) else f"stopped at {limit:.1f} s")
+            print(f"    {peer.name} ({setting}): {outcome}", file=sys.stderr)
+        return self.trials[peer.name, setting]
+
+    def tune(self, peer: Contender) -> None:
+        """Tighten until accurate. Accuracy does not depend on threads, so each choice resumes where the last ended."""
+        ladder, promise = list(peer.tolerances), math.inf
+        for tried, threads in enumerate(_THREADS if peer.threaded else [(None, None)]):
+            if tried >= 2 and promise > _CONTENDING * self.best():
+                return  # it has had all cores in each of its pools
+            while ladder:
+                found = self.attempt(peer, Setting(ladder[0], *threads))
+                if self.accurate(found) or (not found.error and found.value > _HOPELESS * self.best()):
+                    promise = min(promise, found.value)
+                    break
+                ladder.pop(0)
+        self._try_half_a_decade_looser(peer)
+
+    def _try_half_a_decade_looser(self, peer: Contender) -> None:
+        found = next((found for found in self.ranking() if found.name == peer.name), None)
+        if found and found.setting.tolerance and found.setting.tolerance in peer.tolerances[1:]:
+            self.attempt(peer, replace(found.setting, tolerance=3 * found.setting.tolerance))
+
+    def broken(self) -> list[Trial]:
+        """One error of each peer that never ran without one."""
+        working = {found.name for found in self.trials.values() if not found.error}
+        return list({found.name: found for found in self.trials.values() if found.name not in working}.values())
+
+    def run(self, peers: Sequence[Contender]) -> None:
+        # One tight fit sets the lowest deviance. Should another fall below it, earlier verdicts are reopened.
+        for peer in peers:
+            threads = _THREADS[0] if peer.threaded else (None, None)
+            if self.accurate(self.attempt(peer, Setting(peer.tolerances[-1], *threads))):
+                break
+        settled = -1
+        while settled < len(self.trials):
+            settled = len(self.trials)
+            for peer in peers:
+                self.tune(peer)
+
+
+def _fingerprint(peers: Sequence[Contender]) -> str:
+    """Changes when a peer joins, leaves or is upgraded."""
+    versions = []
+    for peer in peers:
+        package = peer.module.partition(".")[0]
+        found = metadata.distributions(name={"sklearn": "scikit-learn"}.get(package, package))
+        versions.append((peer.name, [distribution.version for distribution in found]))
+    return hashlib.sha256(repr(sorted(versions)).encode()).hexdigest()[:8]
+
+
+def _read_cache(options: Options) -> dict[str, Any]:
+    return dict(json.loads(options.cache.read_text())) if options.cache.exists() else {}
+
+
+def ranked_settings(name: str, peers: Sequence[Contender], problem: Any, options: Options) -> list[Trial]:
+    """The accurate settings, fastest first, then the broken peers: from the cache, or by a search that fills it.
+
+    Tolerances belong to one draw of the data, but being hopeless does not: a new draw searches among the contending.
+    """
+    key = f"{name} | scale {options.scale} | {CORES} cores | peers {_fingerprint(peers)}"
+    draw = f"seed {options.seed}" + ", similar" * options.similar
+    draws = {} if options.retune else _read_cache(options).get(key, {})
+    known = {
+        label: [Trial(**{**found, "setting": Setting(**found["setting"])}) for found in ranking]
+        for label, ranking in draws.items()
+    }
+    if draw in known:
+        return known[draw]
+    if options.only_glmcore:
+        return []
+    if known:
+        full = next(iter(known.values()))
+        contending = {found.name for found in full if found.value <= _CONTENDING * full[0].value}
+        peers = [peer for peer in peers if peer.name in contending]
+    search = _Search(problem)
+    search.run(peers)
+    ranking = search.ranking() + search.broken()
+    if search.ranking():
+        # Read again: another run may have added to the file during the search.
+        cache = _read_cache(options)
+        cache[key] = {**draws, draw: [asdict(found) for found in ranking]}
+        options.cache.parent.mkdir(parents=True, exist_ok=True)
+        options.cache.write_text(json.dumps(cache, indent=1))
+    return ranking
