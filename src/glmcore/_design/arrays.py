@@ -1,38 +1,76 @@
-"""A matrix of numbers as a design."""
+"""A dense or sparse matrix of numbers as a design."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from .._types import Array
+import numpy as np
+
 from ..errors import InputError
-from .blocks import Design, Numeric, Rows
-from .schema import Schema, Term
+from .blocks import Design, Numeric, Rows, Sparse
+from .schema import Schema, Term, Variable
+from .tables import require_table
 from .vectors import read_numbers
 
 
-def read_matrix(X: Any) -> Array:
-    """X in two dimensions. A vector is one column."""
+def read_matrix(X: Any) -> Any:
+    """X as a two-dimensional array, or as a CSR array if it is sparse. A vector is one column."""
+    if type(X) is not np.ndarray and hasattr(X, "tocsr"):
+        return _read_sparse(X)
     matrix = read_numbers(X, "X")
     if matrix.ndim == 2:
         return matrix
     if matrix.ndim == 1:
         return matrix[:, None]
-    raise InputError(f"X has shape {matrix.shape}. Give it one row for each observation and one column a variable.")
+    raise _wrong_shape(matrix)
 
 
-def matrix_design(matrix: Array, intercept: bool) -> Design:
+def _wrong_shape(X: Any) -> InputError:
+    return InputError(f"X has shape {X.shape}. Give it one row for each observation and one column a variable.")
+
+
+def _read_sparse(X: Any) -> Any:
+    from scipy.sparse import csc_array, csr_array
+
+    if X.ndim > 2:
+        raise _wrong_shape(X)
+    X = X.reshape(-1, 1) if X.ndim == 1 else X
+    try:
+        # A new object over the same arrays, as SciPy's checks write to the object. Bad indices would crash a pass.
+        matrix = csc_array(X) if X.format == "csc" else csr_array(X)
+        matrix.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"X is not a valid sparse matrix: {error}. Build it again from its entries.") from error
+    csr = matrix.tocsr()
+    csr.data = np.ascontiguousarray(read_numbers(csr.data, "X"))
+    if not csr.has_canonical_format:
+        csr = csr.copy() if X.format == "csr" else csr
+        csr.sum_duplicates()
+    return csr
+
+
+def matrix_design(matrix: Any, intercept: bool) -> Design:
     n, width = matrix.shape
-    return Design(n, intercept, (Numeric(matrix),) if width else ())
+    if not width:
+        return Design(n, intercept, ())
+    return Design(n, intercept, (Numeric(matrix) if type(matrix) is np.ndarray else Sparse(matrix, np.arange(width)),))
+
+
+def check_width(matrix: Any, width: int) -> None:
+    if matrix.shape[1] != width:
+        hint = " A vector is one column: write one row as [[...]]." if matrix.shape == (width, 1) else ""
+        raise InputError(f"X has {matrix.shape[1]} columns, but the model was fitted to {width}.{hint}")
 
 
 class ArraySchema(Schema):
     """Columns known only by position. Each is a term."""
 
-    def __init__(self, width: int, intercept: bool) -> None:
+    def __init__(self, width: int, intercept: bool, sparse: bool = False) -> None:
         self.width = width
         self.intercept = intercept
+        self.sparse = sparse
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -42,9 +80,25 @@ class ArraySchema(Schema):
     def terms(self) -> tuple[Term, ...]:
         return tuple(Term(name, (j,), frozenset([name])) for j, name in enumerate(self.names) if j >= self.intercept)
 
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(Variable(term.name, None, (term.name,)) for term in self.terms)
+
     def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
         matrix = read_matrix(data)
-        if matrix.shape[1] != self.width:
-            hint = " A vector is one column: write one row as [[...]]." if matrix.shape == (self.width, 1) else ""
-            raise InputError(f"X has {matrix.shape[1]} columns, but the model was fitted to {self.width}.{hint}")
+        check_width(matrix, self.width)
+        if self.sparse and type(matrix) is np.ndarray:
+            from scipy.sparse import csr_array
+
+            matrix = csr_array(matrix)
+        elif not self.sparse and type(matrix) is not np.ndarray:
+            matrix = matrix.toarray()
         return Rows(matrix_design(matrix, self.intercept))
+
+    def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
+        source = require_table(inputs, "inputs")
+        columns = [read_numbers(source.read(term.name), term.name) for term in self.terms]
+        return self.encode(np.column_stack([np.empty((source.n, 0)), *columns]))
+
+    def to_state(self) -> dict[str, Any]:
+        return {"kind": "array", "width": self.width, "intercept": self.intercept, "sparse": self.sparse}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _CHUNK = 1 << 18
 MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
-_INFINITE_REMEDY = "Infinity is never usable (it is often the log of zero, or a division by zero): correct or remove it."
+_INFINITE_REMEDY = "Infinity, often from the log of zero or a division by zero, is never usable: correct or remove it."
 Test = Callable[[Array], Mask]
 
 
@@ -45,17 +45,23 @@ def refuse_where(values: Array, is_bad: Test, name: str, skip: Mask | None, reme
         raise InputError(f"{name} is {values[row]} {at_row(row)}. {remedy}")
 
 
+def _not_finite(values: Array) -> Mask:
+    return ~np.isfinite(values)
+
+
 def non_finite_error(name: str, value: float, row: int) -> InputError:
     if np.isnan(value):
         return InputError(f"{name} is missing (NaN or null) {at_row(row)}. {MISSING_REMEDY}")
     return InputError(f"{name} is {value} {at_row(row)}. {_INFINITE_REMEDY}")
 
 
-def refuse_non_finite(values: Array | None, name: str, skip: Mask | None) -> None:
+def refuse_non_finite(values: Array | None, name: str, skip: Mask | None, *, allow_nan: bool = False) -> None:
+    """Raise at the first infinity, or NaN unless it is allowed, of a vector or of each column of a narrow matrix."""
     if values is None or values.dtype.kind != "f":
         return
-    if (row := _find(values, lambda part: ~np.isfinite(part), skip)) is not None:
-        raise non_finite_error(name, values[row], row)
+    for vector in [values] if values.ndim == 1 else values.T:
+        if (row := _find(vector, np.isinf if allow_nan else _not_finite, skip)) is not None:
+            raise non_finite_error(name, vector[row], row)
 
 
 def check_weights(weights: Array | None, name: str, skip: Mask | None) -> None:
@@ -91,7 +97,7 @@ def flagged_cells(design: Design, is_bad: Test) -> Iterator[tuple[Array, Array, 
 def check_design(design: Design, names: Sequence[str], skip: Mask | None, *, allow_nan: bool = False) -> None:
     """Raise at the first row of the design that holds infinity or, unless it is allowed, NaN."""
     worst: tuple[int, int, float] | None = None
-    for rows, columns, values in flagged_cells(design, np.isinf if allow_nan else lambda part: ~np.isfinite(part)):
+    for rows, columns, values in flagged_cells(design, np.isinf if allow_nan else _not_finite):
         kept = np.arange(len(rows)) if skip is None else np.flatnonzero(~skip[rows])
         if len(kept) and (worst is None or rows[kept[0]] < worst[0]):
             worst = int(rows[kept[0]]), int(columns[kept[0]]), float(values[kept[0]])

@@ -29,12 +29,9 @@ class Gaps:
         self.skip: Mask | None = None
         self.names: list[str] = []
 
-    def look(self, column: Column | None, name: str) -> None:
-        if column is not None and (self.drop or isinstance(column, Factor)):
-            self.mark(missing_rows(column), name)
-
-    def mark(self, missing: Mask | None, name: str) -> None:
-        if missing is not None:
+    def look(self, column: Column, name: str, *, always: bool = False) -> None:
+        """Note a column's gaps. `always` is for numbers that the kernel will not see as they are."""
+        if (self.drop or always or isinstance(column, Factor)) and (missing := missing_rows(column)) is not None:
             if not self.drop:
                 raise non_finite_error(name, np.nan, first(missing))
             self.skip = either(self.skip, missing)
@@ -46,7 +43,7 @@ class Gaps:
             missing[rows] = columns[found] = True
         if columns.any():
             self.skip = either(self.skip, missing)
-            self.names += [names[j] for j in np.flatnonzero(columns)]
+            self.names += [names[j] for j in np.flatnonzero(columns).tolist()]
 
     def _where(self) -> str:
         names = list(dict.fromkeys(self.names))

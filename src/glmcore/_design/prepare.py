@@ -8,11 +8,14 @@ import numpy as np
 
 from ..errors import InputError
 from .arrays import ArraySchema, matrix_design, read_matrix
-from .blocks import Rows
+from .blocks import Design, Rows
+from .from_libraries import open_frame
 from .missing import Gaps
 from .response import ResponseRules, read_response, set_response
-from .schema import Labels, Prepared
-from .vectors import check_indexes, check_length, read_vector
+from .schema import Labels, Prepared, Schema
+from .tables import Source, open_table
+from .values import Column
+from .vectors import check_indexes, check_length, check_not_empty, read_vector
 
 _LABELS = Labels()
 
@@ -27,29 +30,65 @@ def prepare(
     offset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
+    all_levels: bool = False,
 ) -> Prepared:
-    """Check types and shapes. Values are left to the kernel, and to `explain_bad_values` if it objects."""
+    """Check types and shapes. Values are left to the kernel, and to `explain_bad_values` if it objects.
+
+    With `all_levels`, a table's factors have no baseline.
+    """
     gaps = Gaps(missing)
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    if type(X) is not np.ndarray or type(y) is not np.ndarray or not (weights is freq_weights is offset is None):
-        check_indexes({"X": X, "y": y, "weights": weights, "freq_weights": freq_weights, "offset": offset})
+    source = None if type(X) is np.ndarray and X.dtype.names is None else open_table(X, "X")
+    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    if source is not None:
+        source.check_indexes(source.names, {"y": y, **vectors})
+    elif type(X) is not np.ndarray or type(y) is not np.ndarray or not (weights is freq_weights is offset is None):
+        check_indexes({"X": X, "y": y, **vectors})
     response = read_response(y, "y", family)
-    matrix = np.empty((len(response), 0)) if X is None else read_matrix(X)
-    n, width = matrix.shape
-    if not n:
-        raise InputError("The data have no rows, so there is nothing to fit. Check any filter applied to them.")
+    if source is None:
+        matrix = np.empty((len(response), 0)) if X is None else read_matrix(X)
+    n = matrix.shape[0] if source is None else source.n
+    check_not_empty(n)
     check_length(response, "y", n)
-    schema = ArraySchema(width, bool(intercept))
-    rows = Rows(matrix_design(matrix, schema.intercept))
     gaps.look(response, "y")
-    if gaps.drop:
-        gaps.look_at_design(rows.design, schema.names)
-    for name, values in (("weights", weights), ("freq_weights", freq_weights), ("offset", offset)):
+    for name, values in vectors.items():
         if values is not None:
-            setattr(rows, name, vector := read_vector(values, name, n))
-            gaps.look(vector, name)
+            vectors[name] = read_vector(values, name, n)
+            gaps.look(vectors[name], name)
+
+    schema: Schema
+    if source is None:
+        schema = ArraySchema(matrix.shape[1], bool(intercept), type(matrix) is not np.ndarray)
+        design, inputs = matrix_design(matrix, schema.intercept), None
+        if gaps.drop:
+            gaps.look_at_design(design, schema.names)
+        gaps.check_some_left()
+    else:
+        schema, design, inputs = _table_design(source, bool(intercept), all_levels, gaps)
+    rows = Rows(design, None, vectors["weights"], vectors["freq_weights"], vectors["offset"], gaps.skip)
+    counts = open_frame(y, "y") if family.response == "multinomial" else None
+    classes = set_response(rows, response, family, _LABELS, () if counts is None else tuple(counts.keys))
+    return Prepared(rows, schema, _LABELS, classes, gaps.report(), inputs)
+
+
+def _table_design(
+    source: Source, intercept: bool, all_levels: bool, gaps: Gaps
+) -> tuple[Schema, Design, dict[str, Column]]:
+    """Each column is a term, as in the formula `y ~ .`."""
+    # Imported here, to keep them out of `import glmcore`.
+    from .expressions import Lookup
+    from .learning import learn_parts, read_inputs, text_levels, variables_of
+    from .parts import Request
+    from .sample import Sample
+    from .table_schema import TableSchema
+
+    requests = [Request(name, Lookup(name)) for name in source.names]
+    columns = read_inputs(source, requests, gaps)
     gaps.check_some_left()
-    rows.skip = gaps.skip
-    classes = set_response(rows, response, family, _LABELS)
-    return Prepared(rows, schema, _LABELS, classes, gaps.report())
+    sample = Sample(columns, source.n, gaps.skip)
+    parts, values = learn_parts(requests, sample)
+    inputs = variables_of(requests, sample)
+    products = tuple((position,) for position in range(len(parts)))
+    schema = TableSchema(intercept, parts, products, (), text_levels(inputs, sample), all_levels=all_levels)
+    return schema, schema.design(values, source.n), inputs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +13,8 @@ from ..errors import InputError
 from .blocks import Rows
 from .checks import check_weights, refuse_non_finite, refuse_where
 from .schema import Labels
-from .values import Column, Factor, as_factor
+from .text_checks import check_spelling
+from .values import Column, Factor, as_factor, positions
 from .vectors import read_column, read_numbers
 
 
@@ -27,11 +29,16 @@ class ResponseRules(Protocol):
     def support(self) -> Any: ...
 
 
+def wants_labels(family: ResponseRules) -> bool:
+    """Whether a vector of numbers would stand for classes."""
+    return family.response == "multinomial" or getattr(family, "success", None) is not None
+
+
 def read_response(y: Any, name: str, family: ResponseRules) -> Column:
     """The response as it was given: a vector, labels, or columns of counts."""
     if y is None:
         raise InputError(f"{name} is None. Give the response, one value a row.")
-    column = read_column(y, name)
+    column = read_column(y, name, wants_labels(family))
     if isinstance(column, Factor):
         if family.response == "number" and column.levels:
             raise InputError(
@@ -53,8 +60,13 @@ def read_response(y: Any, name: str, family: ResponseRules) -> Column:
     )
 
 
-def set_response(rows: Rows, y: Column, family: ResponseRules, labels: Labels) -> tuple[Any, ...] | None:
-    """Fill in `rows.y`, with trials and weights for counts, and return the classes. `rows.skip` must be final."""
+def set_response(
+    rows: Rows, y: Column, family: ResponseRules, labels: Labels, headings: Sequence[str] = ()
+) -> tuple[Any, ...] | None:
+    """Fill in `rows.y`, with trials and weights for counts, and return the classes.
+
+    `rows.skip` must be final. `headings` name the columns of counts.
+    """
     multinomial = family.response == "multinomial"
     success = getattr(family, "success", None)
     if not isinstance(y, Factor):
@@ -62,17 +74,19 @@ def set_response(rows: Rows, y: Column, family: ResponseRules, labels: Labels) -
             if success is not None:
                 raise InputError(f"{labels.y} is counts, so success={success!r} names nothing. Put successes first.")
             _set_counts(rows, y, labels, multinomial)
-            return tuple(range(y.shape[1])) if multinomial else None
+            return tuple(headings if len(headings) == y.shape[1] else range(y.shape[1])) if multinomial else None
         if not multinomial and success is None:
             rows.y = y
             return None
         refuse_non_finite(y, labels.y, rows.skip)
     factor = as_factor(y)
+    if not factor.declared:
+        check_spelling(factor.used_levels(rows.skip), factor, labels.y)
     if multinomial:
         classes = _multinomial_classes(factor, labels.y, rows.skip)
     else:
         classes = _binomial_classes(factor, labels.y, rows.skip, success)
-    rows.y = factor.recode(classes)
+    rows.y = factor.recode(positions(classes))
     return classes
 
 

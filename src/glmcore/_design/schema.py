@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .blocks import Rows
+from .values import Column
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,18 @@ class Term:
     name: str
     columns: tuple[int, ...]
     factors: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A column of the caller's data that the model reads. `levels` is None for a number.
+
+    `terms` names the terms that depend on it: none, if it serves only the offset.
+    """
+
+    name: str
+    levels: tuple[Any, ...] | None
+    terms: tuple[str, ...]
 
 
 class Schema(ABC):
@@ -37,6 +51,11 @@ class Schema(ABC):
         """The terms in order, without the intercept."""
 
     @property
+    @abstractmethod
+    def variables(self) -> tuple[Variable, ...]:
+        """The columns that `encode` reads."""
+
+    @property
     def has_offset(self) -> bool:
         """Whether `encode` finds the fit's whole offset in new data."""
         return False
@@ -47,6 +66,14 @@ class Schema(ABC):
 
         Incomplete rows are marked in `skip`, or else hold NaN in a numeric column.
         """
+
+    def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
+        """`encode` for a column, or one value for all rows, under each variable's name."""
+        return self.encode(inputs, with_offset=with_offset)
+
+    @abstractmethod
+    def to_state(self) -> dict[str, Any]:
+        """The recipe as strict JSON values, for `state.schema_from_state`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -61,10 +88,11 @@ class Labels:
 
 @dataclass(slots=True, eq=False)
 class Prepared:
-    """The caller's data, ready for the kernel."""
+    """The caller's data, ready for the kernel. `inputs` holds a table's variables: see `inputs.py`."""
 
     rows: Rows
     schema: Schema
     labels: Labels
     classes: tuple[Any, ...] | None = None
     n_dropped: int = 0
+    inputs: Mapping[str, Column] | None = None

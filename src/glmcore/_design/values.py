@@ -1,19 +1,14 @@
-"""The two kinds of column, numbers and factors, and how NumPy arrays and Python sequences become them."""
+"""The two kinds of column: numbers, with NaN where they are missing, and factors."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Complex, Number, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._types import Array, Mask
-from ..errors import InputError
-
-# What the kernel reads in place. Dtypes of the other byte order compare unequal to these.
-_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
-DATE_REMEDY = "Convert them to numbers in a unit you choose, such as days since a start, or to text labels."
 
 
 @dataclass(slots=True, eq=False)
@@ -31,16 +26,15 @@ class Factor:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def recode(self, levels: tuple[Any, ...]) -> Array:
-        """Each row's position in other `levels`: -1 where it has none, and anything where it is missing."""
-        if levels == self.levels:
+    def recode(self, position: Mapping[Any, int]) -> Array:
+        """Each row's position among other levels: -1 where it has none, and anything where it is missing."""
+        table = [position.get(level, -1) for level in self.levels]
+        if table == list(range(len(table))):
             return self.codes
-        position = {level: i for i, level in enumerate(levels)}
-        table = np.array([position.get(level, -1) for level in self.levels] or [-1], dtype=code_type(len(levels)))
-        return table.take(self.codes, mode="clip")
+        return np.array(table, dtype=code_type(len(position))).take(self.codes, mode="clip")
 
     def with_levels(self, levels: tuple[Any, ...]) -> Factor:
-        return Factor(self.recode(levels), levels, self.missing, self.declared)
+        return Factor(self.recode(positions(levels)), levels, self.missing, self.declared)
 
     def used_levels(self, skip: Mask | None) -> tuple[Any, ...]:
         """The levels that occur outside `skip`, which must cover the missing rows."""
@@ -59,6 +53,10 @@ Column: TypeAlias = "Array | Factor"
 def code_type(n_levels: int) -> type[np.signedinteger[Any]]:
     """The narrowest signed type that holds the codes of so many levels."""
     return np.int8 if n_levels < 2**7 else np.int16 if n_levels < 2**15 else np.int32 if n_levels < 2**31 else np.int64
+
+
+def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
+    return {level: i for i, level in enumerate(levels)}
 
 
 def at_row(row: int) -> str:
@@ -85,85 +83,34 @@ def missing_rows(column: Column) -> Mask | None:
     return gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))
 
 
-def is_readable(values: Any) -> bool:
-    """Whether the kernel can read this in place."""
-    return type(values) is np.ndarray and values.dtype in _READABLE and values.flags.aligned
+def _plain(label: Any) -> Any:
+    """A label as text, a number or None, so that it compares across libraries and can be saved."""
+    if isinstance(label, np.number | np.bool_ | np.str_):
+        label = label.item()
+    if isinstance(label, bytes):
+        return label.decode(errors="backslashreplace")
+    if label is None or isinstance(label, str | int | float):
+        return label if label == label else None
+    return str(label)
 
 
-def from_array(values: Any, name: str) -> Column:
-    """An array-like as numbers of any shape, with NaN for missing values, or a vector of text as a factor."""
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        filled = values.data.astype(float if values.dtype.kind in "biuf" else object)
-        filled[np.ma.getmaskarray(values)] = np.nan
-        values = filled
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array. Give every row the same length.") from error
-    kind = array.dtype.kind
-    if kind in "biuf":
-        if is_readable(array):
-            return array
-        with np.errstate(over="ignore"):
-            native = array.dtype.newbyteorder("=")
-            return array.astype(native if native in _READABLE else np.float64)
-    if kind in "US" and not isinstance(values, np.ndarray):
-        return _from_objects(np.array(values, dtype=object), name)  # NumPy has just turned any NaN into "nan".
-    if kind in "OUST":
-        return _from_objects(array.astype(object, copy=False), name)
-    if kind in "mM":
-        raise InputError(f"{name} holds dates or durations ({array.dtype}). {DATE_REMEDY}")
-    if kind == "c":
-        raise InputError(f"{name} holds complex numbers. Pass their real part or their modulus.")
-    raise InputError(f"{name} has dtype {array.dtype}, which is not numeric. Pass a plain array, or a data frame.")
+def labelled(codes: Array, labels: list[Any], missing: Mask | None, *, declared: bool, sort: bool) -> Factor:
+    """The factor with these labels, which may repeat or be None, as levels: sorted, or in the order given."""
+    if set(map(type, labels)) != {str}:
+        labels = [_plain(label) for label in labels]
+        if None in labels:
+            gaps = np.array([label is None for label in labels]).take(codes, mode="clip")
+            missing = either(missing, gaps if gaps.any() else None)
+    levels = [label for label in dict.fromkeys(labels) if label is not None]
+    return Factor(codes, tuple(labels), missing, declared).with_levels(tuple(sorted(levels) if sort else levels))
 
 
-def _is_missing(value: Any) -> bool:
-    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
-        return True
-    return isinstance(value, Number) and bool(value != value)
-
-
-def _is_number(kind: type) -> bool:
-    """Decimals are numbers that do not count as `Real`."""
-    return issubclass(kind, Real | np.bool_) or (issubclass(kind, Number) and not issubclass(kind, Complex))
-
-
-def _from_objects(array: Array, name: str) -> Column:
-    items = array.ravel().tolist()
-    kinds = set(map(type, items))
-    if all(map(_is_number, kinds)):
-        return array.astype(bool if kinds and kinds <= {bool, np.bool_} else np.float64)
-    if array.ndim == 0:
-        raise InputError(f"{name} must be an array or a list of values, not {type(items[0]).__name__} {items[0]!r:.40}.")
-    is_text = len(items) == len(array) and isinstance(next((v for v in items if not _is_missing(v)), 0), str | bytes)
-    fitting = {kind for kind in kinds if (issubclass(kind, str | bytes) if is_text else _is_number(kind))}
-    for i, item in enumerate(items if fitting != kinds else ()):
-        if type(item) not in fitting:
-            if not _is_missing(item):
-                raise _wrong_item(name, item, i // (len(items) // len(array)), is_text)
-            items[i] = None
-    if not is_text:
-        return np.array(items, dtype=np.float64).reshape(array.shape)
-    position = {item: i for i, item in enumerate(dict.fromkeys(items))}
-    codes = np.fromiter(map(position.__getitem__, items), code_type(len(position)), len(items))
-    labels = [item.decode(errors="backslashreplace") if isinstance(item, bytes) else item for item in position]
-    return sorted_factor(codes, labels, codes == position[None] if None in position else None)
-
-
-def _wrong_item(name: str, item: Any, row: int, among_text: bool) -> InputError:
-    found = f"{name} holds {type(item).__name__} {item!r:.40} {at_row(row)}"
-    if hasattr(item, "isoformat") or hasattr(item, "total_seconds"):
-        return InputError(f"{found}, and dates and durations are not numbers. {DATE_REMEDY}")
-    if among_text:
-        return InputError(f"{found}, among text. Convert the whole column to text or to numbers.")
-    return InputError(f"{found}, which is not a real number. Convert it, or give factors as columns of a data frame.")
-
-
-def sorted_factor(codes: Array, labels: list[Any], missing: Mask | None, declared: bool = False) -> Factor:
-    """The factor whose labels, in any order and perhaps with repeats or None, become sorted levels."""
-    levels = tuple(sorted({label for label in labels if label is not None}))
-    return Factor(codes, tuple(labels), missing, declared).with_levels(levels)
+def with_gaps(values: Array, missing: Mask, as_labels: bool) -> Column:
+    """Numbers of which some are missing. As labels, whole numbers and Booleans keep their type."""
+    if as_labels and values.ndim == 1 and values.dtype.kind != "f":
+        factor = as_factor(values)
+        return Factor(factor.codes, factor.levels, missing, True)
+    return np.where(missing, np.float64(np.nan), values).astype(np.float64, copy=False)
 
 
 def as_factor(column: Column) -> Factor:
@@ -171,19 +118,20 @@ def as_factor(column: Column) -> Factor:
     if isinstance(column, Factor):
         return column
     if column.dtype.kind == "b":
-        return Factor(column.view(np.uint8), (False, True), None, True)
+        return Factor(column.astype(np.int8), (False, True), None, True)
     missing = missing_rows(column)
     present = column if missing is None else column[~missing]
     if not len(present):
         return Factor(np.zeros(len(column), np.int8), (), missing, True)
     low, high = present.min().item(), present.max().item()
-    if high - low < min(len(column), 2**15) and max(-low, high) < 2**24:
+    is_short = high - low < min(len(column), 2**15) and max(-low, high) < 2**24
+    if is_short and (column.dtype.kind != "f" or (present == np.rint(present)).all()):
         # Whole numbers in a short range are their own codes, which saves a sort.
+        levels = np.arange(int(low), int(high) + 1).astype(column.dtype).tolist()
+        codes = np.empty(len(column), code_type(len(levels)))
         with np.errstate(invalid="ignore"):
-            codes = np.subtract(column, int(low), dtype=np.int32, casting="unsafe")
-        if column.dtype.kind != "f" or (present == np.rint(present)).all():
-            levels = (np.arange(int(low), int(high) + 1)).astype(column.dtype).tolist()
-            return Factor(codes.astype(code_type(len(levels))), tuple(levels), missing, True)
+            np.subtract(column, int(low), out=codes, dtype=np.int32, casting="unsafe")
+        return Factor(codes, tuple(levels), missing, True)
     distinct = np.unique(present)
     codes = distinct.searchsorted(column).astype(code_type(len(distinct)))
     return Factor(codes, tuple(distinct.tolist()), missing, True)

@@ -9,14 +9,30 @@ import numpy as np
 
 from .._types import Array
 from ..errors import InputError
-from .values import Column, Factor, at_row, first, from_array, is_readable
+from .from_libraries import from_series, open_frame
+from .from_numpy import from_array, is_readable
+from .values import Column, Factor, at_row, first
 
 
-def read_column(values: Any, name: str) -> Column:
-    """Numbers of any shape, with NaN for missing values, or a factor."""
+def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
+    """Numbers of any shape, with NaN for missing values, or a factor.
+
+    `as_labels` says that the values will become levels. Dates, and whole numbers with gaps, then come as factors.
+    """
     if is_readable(values) or isinstance(values, Factor):
         return values  # type: ignore[no-any-return]
-    return from_array(values, name)
+    if isinstance(values, np.ndarray | np.generic | list | tuple | int | float):
+        return from_array(values, name, as_labels)
+    if hasattr(values, "tocsr"):
+        return from_array(values.toarray(), name, as_labels)
+    if (frame := open_frame(values, name)) is None:
+        return from_series(values, name, as_labels)
+    titles = [f"Column {heading!r} of {name}" for heading in frame.keys]
+    columns = [read_column(frame.native[key], title) for title, key in zip(titles, frame.keys.values(), strict=True)]
+    if len(columns) == 1:
+        return columns[0]
+    numbers = [read_numbers(column, title) for title, column in zip(titles, columns, strict=True)]
+    return np.column_stack(numbers) if numbers else np.empty((frame.n, 0))
 
 
 def read_numbers(values: Any, name: str) -> Array:
@@ -47,6 +63,11 @@ def read_vector(values: Any, name: str, n: int) -> Array:
 def check_length(column: Column, name: str, n: int) -> None:
     if len(column) != n:
         raise InputError(f"{name} has length {len(column):,}, but the data have {n:,} rows. Give it one value a row.")
+
+
+def check_not_empty(n: int) -> None:
+    if not n:
+        raise InputError("The data have no rows, so there is nothing to fit. Check any filter applied to them.")
 
 
 def check_indexes(arguments: Mapping[str, Any]) -> None:

@@ -1,0 +1,101 @@
+"""Expressions as trees of columns, constants and calls, which are walked and never run as Python.
+
+Learning replaces whatever depends on the training rows as a whole (a mean, a spline's knots) with constants. What is
+left treats each row by itself, and is what a schema keeps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._types import Array, Floats
+from .formula_functions import FUNCTIONS, SUMMARIES, as_floats
+from .formula_transforms import LEARNERS, Learned, Observed
+
+
+class Lookup(NamedTuple):
+    """A column of the data. `as_labels` if its values are to be levels whatever their type."""
+
+    name: str
+    as_labels: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant:
+    """A value, and how the formula wrote it."""
+
+    value: Any
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    """A call of the caller's `function`, or without one, of glmcore's own of that `name`."""
+
+    name: str
+    args: tuple[Node, ...]
+    keywords: dict[str, Node]
+    function: Callable[..., Any] | None = None
+
+    def apply(self, args: list[Any], keywords: dict[str, Any]) -> Any:
+        function = self.function if self.function is not None else FUNCTIONS.get(self.name) or SUMMARIES[self.name]
+        return function(*args, **keywords)
+
+
+Node: TypeAlias = Lookup | Constant | Call
+Reader: TypeAlias = Callable[[Lookup], Array]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    if isinstance(node, Call):
+        for child in (*node.args, *node.keywords.values()):
+            yield from walk(child)
+
+
+def lookups(node: Node) -> list[Lookup]:
+    return [leaf for leaf in walk(node) if isinstance(leaf, Lookup)]
+
+
+def evaluate(node: Node, read: Reader) -> Any:
+    if isinstance(node, Lookup):
+        return read(node)
+    if isinstance(node, Constant):
+        return node.value
+    args = [evaluate(arg, read) for arg in node.args]
+    return node.apply(args, {key: evaluate(value, read) for key, value in node.keywords.items()})
+
+
+class Lesson(NamedTuple):
+    """An expression ready for new rows, its value on the training rows, and the transform it ends with, if any."""
+
+    node: Node
+    value: Any
+    transform: Learned | None = None
+
+
+def learn(node: Node, read: Reader, n: int, counts: Floats | None) -> Lesson:
+    """`counts` are the frequency weights of the n rows, if they have any."""
+    if not isinstance(node, Call):
+        return Lesson(node, evaluate(node, read))
+    args = [learn(arg, read, n, counts) for arg in node.args]
+    keywords = {key: learn(value, read, n, counts) for key, value in node.keywords.items()}
+    values, options = [arg.value for arg in args], {key: lesson.value for key, lesson in keywords.items()}
+    if node.function is None and node.name in LEARNERS:
+        if not values or np.ndim(values[0]) != 1 or any(np.ndim(value) for value in values[1:2] if value is not None):
+            raise TypeError(f"{node.name} takes one column, and then its options.")
+        x = as_floats(values[0])
+        if not np.isfinite(x).all():
+            raise ValueError(f"the argument of {node.name} is {x[~np.isfinite(x)][0]} in some rows.")
+        transform = LEARNERS[node.name](Observed(x, counts), *values[1:], **options)
+        call = Call(f"learned.{transform.function}", (args[0].node, *map(Constant, transform.constants)), {})
+        return Lesson(call, call.apply([x, *transform.constants], {}), transform)
+    value = node.apply(values, options)
+    if (node.function is None and node.name in SUMMARIES) or np.shape(value)[:1] != (n,):
+        return Lesson(Constant(value, f"{node.name}(...)"), value)
+    learned = {key: lesson.node for key, lesson in keywords.items()}
+    return Lesson(replace(node, args=tuple(arg.node for arg in args), keywords=learned), value)

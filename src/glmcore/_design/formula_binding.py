@@ -1,0 +1,222 @@
+"""Python syntax as expression trees: each name becomes a column, a constant or a function, once, at the fit."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Mapping, Sized
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .._messages import nearest
+from ..errors import InputError
+from .codings import CONTRASTS, Coding, custom, treatment
+from .expressions import Call, Constant, Lookup, Node, lookups
+from .formula_functions import FUNCTIONS, METHODS, SUMMARIES
+from .formula_text import Expression, reveal
+from .formula_transforms import LEARNERS
+from .parts import Request
+from .sample import evaluating
+from .tables import Source
+
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.In: "isin",
+    **dict.fromkeys((ast.BitAnd, ast.And), "logical_and"),
+    **dict.fromkeys((ast.BitOr, ast.Or), "logical_or"),
+    **dict.fromkeys((ast.Invert, ast.Not), "logical_not"),
+}
+_FACTOR_MAKERS = frozenset({"C", "factor", "as.factor", "relevel"})
+_OWN = frozenset({*FUNCTIONS, *SUMMARIES, *LEARNERS})
+_VALUES: dict[str, Any] = {"np": np, "pi": np.pi, "TRUE": True, "FALSE": False}
+# A function from here with the name of one of ours means the same, and ours can be saved and can predict.
+_EQUIVALENT_MODULES = ("math", "builtins", "patsy", "formulaic")
+_NOT_FOUND = object()
+
+
+def _dotted(syntax: ast.expr) -> str | None:
+    """`a.b.c` as text, or None for anything but names and dots."""
+    if isinstance(syntax, ast.Attribute):
+        owner = _dotted(syntax.value)
+        return None if owner is None else f"{owner}.{syntax.attr}"
+    return reveal(syntax.id) if isinstance(syntax, ast.Name) else None
+
+
+def _folded(call: Call) -> Node:
+    """The call, or its value if it involves no column."""
+    args, keywords = call.args, call.keywords
+    if lookups(call) or (call.function is None and call.name in LEARNERS):
+        return call
+    value = call.apply([_value(arg) for arg in args], {key: _value(node) for key, node in keywords.items()})
+    if isinstance(value, np.floating) and value.is_integer() and all(type(_value(arg)) is int for arg in args):
+        value = int(value)  # So that -1 or 2 + 1 can serve as a count or a label.
+    return Constant(value, f"{call.name}(...)")
+
+
+def _value(node: Node) -> Any:
+    if not isinstance(node, Constant):
+        raise TypeError("a list, an index, levels or contrasts must be constants, not columns.")
+    return node.value
+
+
+def _operate(operator: ast.AST, *operands: Node) -> Node:
+    if isinstance(operator, ast.NotIn):
+        return _operate(ast.Not(), _operate(ast.In(), *operands))
+    if type(operator) not in _OPERATORS:
+        raise TypeError(f"the operator {type(operator).__name__} is not available in a formula.")
+    return _folded(Call(f"np.{_OPERATORS[type(operator)]}", operands, {}))
+
+
+class Binder:
+    """Looks names up in the data, then in the caller's namespace, then among glmcore's own."""
+
+    def __init__(self, source: Source, context: Mapping[str, Any]) -> None:
+        self.source = source
+        self.context = context
+
+    def request(self, expression: Expression) -> Request:
+        """What the expression asks for, with any C() or offset() around it unwrapped."""
+        with evaluating(expression.name):
+            syntax = expression.syntax
+            if isinstance(syntax, ast.Call) and _dotted(syntax.func) == "offset" and len(syntax.args) == 1:
+                syntax = syntax.args[0]
+            request = self._request(expression.name, syntax)
+        if not lookups(request.node):
+            if (name := _dotted(syntax)) is not None:
+                raise self.source.unknown(name)
+            raise InputError(f"{expression.name} uses no column of the data. Add its values to the data as a column.")
+        return request
+
+    def _request(self, name: str, syntax: ast.expr) -> Request:
+        if not (isinstance(syntax, ast.Call) and (maker := _dotted(syntax.func)) in _FACTOR_MAKERS and syntax.args):
+            return Request(name, self._bind(syntax))
+        inner = self._request(name, syntax.args[0])
+        if isinstance(inner.node, Constant):
+            raise self.source.unknown(_dotted(syntax.args[0]) or name)
+        second = {"C": "contrasts", "relevel": "ref"}.get(str(maker), "levels")
+        given = dict(zip([second], syntax.args[1:], strict=len(syntax.args) > 2))
+        given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
+        if unknown := given.keys() - {"contrasts", "levels", "base", "ref"}:
+            raise TypeError(f"{maker} takes contrasts, levels or base, not {min(unknown)}.")
+        coding = self._coding(given.pop("contrasts")) if "contrasts" in given else inner.coding or Coding()
+        options = {key: _value(self._bind(value, is_option=True)) for key, value in given.items()}
+        if (base := options.get("base", options.get("ref"))) is not None:
+            if coding.kind != "treatment":
+                raise TypeError("only treatment contrasts have a baseline.")
+            coding = treatment(base)
+        levels = inner.levels if options.get("levels") is None else np.array(options["levels"], object).tolist()
+        node = Lookup(inner.node.name, True) if isinstance(inner.node, Lookup) else inner.node
+        return Request(name, node, coding, None if levels is None else tuple(levels))
+
+    def _coding(self, syntax: ast.expr) -> Coding:
+        if (name := _dotted(syntax)) in CONTRASTS:
+            return CONTRASTS[name]()  # type: ignore[no-any-return]
+        if isinstance(syntax, ast.Call) and (name := _dotted(syntax.func)) in CONTRASTS:
+            return _value(self._applied(Call(name, (), {}, CONTRASTS[name]), syntax, 0))  # type: ignore[no-any-return]
+        return custom(_value(self._bind(syntax, is_option=True)))
+
+    def _bind(self, syntax: ast.expr, is_option: bool = False) -> Node:
+        """In an option, such as a list of knots, a vector of the caller's is a constant whatever its length."""
+
+        def bind(child: ast.expr) -> Node:
+            return self._bind(child, is_option)
+
+        def constant(child: ast.expr) -> Any:
+            return _value(self._bind(child, True))
+
+        if (name := _dotted(syntax)) is not None:
+            return self._name(name, is_option)
+        match syntax:
+            case ast.Constant(value):
+                return Constant(value)
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                return Constant([constant(item) for item in items])
+            case ast.Dict(keys, values):
+                return Constant({constant(k): constant(v) for k, v in zip(keys, values, strict=True) if k is not None})
+            case ast.Subscript(owner, index):
+                return Constant(constant(owner)[constant(index)], ast.unparse(syntax))
+            case ast.UnaryOp(operator, operand):
+                return _operate(operator, bind(operand))
+            case ast.BinOp(left, operator, right):
+                return _operate(operator, bind(left), bind(right))
+            case ast.BoolOp(operator, values):
+                return reduce(lambda a, b: _operate(operator, a, b), map(bind, values))
+            case ast.Compare(left, operators, others):
+                if any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in (left, *others)):
+                    raise TypeError("& and | bind tighter than comparisons. Write (a > 0) & (b > 0).")
+                sides = [bind(side) for side in (left, *others)]
+                return reduce(lambda a, b: _operate(ast.And(), a, b), map(_operate, operators, sides, sides[1:]))
+            case ast.Call():
+                return self._call(syntax, is_option)
+        raise TypeError(f"{reveal(ast.unparse(syntax))} is not available in a formula. Put it in a function.")
+
+    def _outside(self, name: str) -> Any:
+        root, *path = name.split(".")
+        value = self.context[root] if root in self.context else _VALUES.get(root, getattr(builtins, root, _NOT_FOUND))
+        for attribute in path:
+            value = value if value is _NOT_FOUND else getattr(value, attribute, _NOT_FOUND)
+        return value
+
+    def _name(self, name: str, is_option: bool) -> Node:
+        if name in self.source:
+            return Lookup(name)
+        value = self._outside(name)
+        if isinstance(value, type) and value in (float, int, bool):
+            return Constant(value.__name__)
+        if value is _NOT_FOUND or (name not in self.context and callable(value) and hasattr(builtins, name)):
+            raise self.source.unknown(name)
+        is_vector = isinstance(value, Sized) and not isinstance(value, str | Mapping)
+        if is_vector and not is_option and getattr(value, "shape", None) != () and len(value) == self.source.n:
+            self.source.add(name, value)
+            return Lookup(name)
+        return Constant(value.copy() if isinstance(value, np.ndarray | list) else value, name)
+
+    def _call(self, syntax: ast.Call, is_option: bool) -> Node:
+        name, func = _dotted(syntax.func), syntax.func
+        owners = () if name is None else (name.partition(".")[0], name.rpartition(".")[0])
+        if isinstance(func, ast.Attribute) and (name is None or any(owner in self.source for owner in owners)):
+            if func.attr not in METHODS:
+                raise TypeError(f"the method {func.attr} is not available in a formula. Put it in a function.")
+            return self._applied(Call(METHODS[func.attr], (self._bind(func.value),), {}), syntax, 0)
+        if name is None or name in _FACTOR_MAKERS or name == "offset":
+            raise TypeError(f"{name or 'this call'} must be a whole term or a factor of one, with a column inside.")
+        if name == "Q":
+            return Lookup(str(_value(self._bind(syntax.args[0]))))
+        function = self._outside(name)
+        if function is getattr(np, short := name.rpartition(".")[2], None) and f"np.{short}" in FUNCTIONS:
+            name, function = f"np.{short}", None
+        elif name in _OWN and not _overrides(name, function):
+            function = None
+        elif not callable(function):
+            raise InputError(f"There is no function {name!r}.{nearest(name, _OWN)} Define it before the call.")
+        n_columns = 0 if is_option else 1 if function is None and name in LEARNERS else None
+        return self._applied(Call(name, (), {}, function), syntax, n_columns)
+
+    def _applied(self, call: Call, syntax: ast.Call, n_columns: int | None) -> Node:
+        """The call with its arguments. Those after the first `n_columns` are options."""
+        limited = n_columns is not None
+        args = [self._bind(arg, limited and i >= (n_columns or 0)) for i, arg in enumerate(syntax.args)]
+        keywords = {reveal(str(keyword.arg)): self._bind(keyword.value, limited) for keyword in syntax.keywords}
+        return _folded(Call(call.name, (*call.args, *args), keywords, call.function))
+
+
+def _overrides(name: str, function: Any) -> bool:
+    """Whether the caller's own function takes the place of glmcore's."""
+    module = str(getattr(function, "__module__", "")).partition(".")[0]
+    return name != "I" and callable(function) and module not in _EQUIVALENT_MODULES

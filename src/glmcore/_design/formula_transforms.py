@@ -1,0 +1,241 @@
+"""Transforms that learn from the training rows: centring, orthogonal polynomials and splines.
+
+Each learns once and names a function, with constants, that then treats every row by itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._messages import choose
+from .._types import Floats
+
+
+class Learned(NamedTuple):
+    """The transform is APPLIERS[function](x, *constants). Its columns are labelled from `first_label`."""
+
+    function: str
+    constants: tuple[Any, ...]
+    first_label: int = 1
+    spans_intercept: bool = False
+
+
+class Observed(NamedTuple):
+    """Training values, each as many times as `counts` says, so that frequency weights equal repeated rows."""
+
+    values: Floats
+    counts: Floats | None = None
+
+    @property
+    def size(self) -> float:
+        return len(self.values) if self.counts is None else float(self.counts.sum())
+
+    def total(self, terms: Any) -> Any:
+        return terms.sum(axis=0) if self.counts is None else self.counts @ terms
+
+    def present(self) -> Floats:
+        return self.values if self.counts is None else self.values[self.counts > 0]
+
+    def quantiles(self, shares: Any, lower: float, upper: float) -> Any:
+        """R's default quantiles of the values between two bounds."""
+        within = (lower <= self.values) & (self.values <= upper) & (True if self.counts is None else self.counts > 0)
+        values = self.values[within]
+        if not len(values):
+            raise ValueError(f"no value lies between the bounds {lower:g} and {upper:g}.")
+        if self.counts is None:
+            return np.quantile(values, shares)
+        order = values.argsort()
+        ends = self.counts[within][order].cumsum()
+        below, fraction = np.divmod(max(ends[-1] - 1, 0) * shares, 1)
+        low, high = (values[order.take(ends.searchsorted(rank, "right"), mode="clip")] for rank in (below, below + 1))
+        return low + fraction * (high - low)
+
+
+def _count(name: str, value: Any, least: int, most: int = 1000) -> int:
+    if value != int(value) or not least <= value <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+    return int(value)
+
+
+def scale(x: Observed, center: bool | float = True, scale: bool | float = True, ddof: float = 1) -> Learned:
+    middle = x.total(x.values) / x.size if center is True else float(center)
+    spread = np.sqrt(x.total((x.values - middle) ** 2) / (x.size - ddof)) if scale is True else float(scale or 1)
+    if not spread > 0 or (center is True and scale is True and np.ptp(x.present()) == 0):
+        raise ValueError("its values are all the same, so they cannot be scaled. Leave the term out.")
+    return Learned("shifted", (middle, spread), 0)
+
+
+def standardize(x: Observed, center: bool = True, rescale: bool = True, ddof: float = 0) -> Learned:
+    return scale(x, center, rescale, ddof)
+
+
+def _shifted(x: Floats, middle: Any, spread: Any) -> Any:
+    return (x - middle) / spread
+
+
+def _next_polynomial(x: Floats, columns: list[Floats], centres: Any, norms: Any, k: int) -> Any:
+    """Stieltjes' recurrence for orthonormal q: norm[k+1] q[k+1] = (x - centre[k]) q[k] - norm[k] q[k-1]."""
+    return (x - centres[k]) * columns[k] - (norms[k] * columns[k - 1] if k else 0.0)
+
+
+def orthogonal_recurrence(x: Observed, degree: int) -> tuple[Floats, Floats]:
+    centres, norms = np.empty(degree), np.full(degree + 1, np.sqrt(x.size))
+    columns = [np.full(len(x.values), 1 / norms[0])]
+    for k in range(degree):
+        centres[k] = x.total(x.values * columns[k] ** 2)
+        column = _next_polynomial(x.values, columns, centres, norms, k)
+        norms[k + 1] = np.sqrt(x.total(column**2))
+        columns.append(column / norms[k + 1])
+    return centres, norms
+
+
+def orthogonal_columns(x: Floats, centres: Floats, norms: Floats) -> Floats:
+    columns = [np.full(len(x), 1 / norms[0])]
+    for k in range(len(centres)):
+        columns.append(_next_polynomial(x, columns, centres, norms, k) / norms[k + 1])
+    return np.array(columns[1:]).reshape(len(centres), len(x)).T
+
+
+def poly(x: Observed, degree: int = 1, raw: bool = False) -> Learned:
+    degree = _count("degree", degree, 1, 25)
+    if raw:
+        return Learned("powers", (np.arange(1.0, degree + 1),), 0)
+    if len(np.unique(x.present()[:1000])) <= degree and (distinct := len(np.unique(x.present()))) <= degree:
+        raise ValueError(f"the degree must be below the number of distinct values, which is {distinct}.")
+    return Learned("orthogonal", orthogonal_recurrence(x, degree))
+
+
+def _powers(x: Floats, exponents: Floats) -> Any:
+    return x[:, None] ** exponents
+
+
+def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, upper: float | None) -> Floats:
+    """The two bounds, and between them the given knots or `n_inner` quantiles."""
+    lower = x.present().min() if lower is None else lower
+    upper = x.present().max() if upper is None else upper
+    if knots is not None:
+        if n_inner is not None:
+            raise ValueError("give either df or knots, not both.")
+        inner = np.sort(np.array(knots, dtype=float).ravel())
+    else:
+        inner = x.quantiles(np.linspace(0, 1, n_inner + 2)[1:-1], lower, upper) if n_inner else np.empty(0)
+    if not (lower < upper and np.all((lower < inner) & (inner < upper))):
+        raise ValueError(
+            f"the knots {inner.tolist()} must lie strictly between the bounds {lower:g} and {upper:g}. "
+            "With many tied values, lower df or give the knots."
+        )
+    return np.concatenate([[lower], inner, [upper]])
+
+
+def _spline(x: Floats, knots: Floats, coefficients: Floats, degree: int, outside: str) -> Any:
+    """One column for each column of B-spline `coefficients`."""
+    from scipy.interpolate import BSpline
+
+    lower, upper = knots[degree], knots[-degree - 1]
+    beyond = (x < lower) | (x > upper)
+    if outside == "raise" and beyond.any():
+        raise ValueError(
+            f"{x[beyond][0]:g} lies outside the spline's range, {lower:g} to {upper:g}. Widen it with lower_bound and "
+            'upper_bound, pass extrapolation="extend" or "clip", or use ns().'
+        )
+    spline = BSpline(knots, coefficients, degree, extrapolate="periodic" if outside == "periodic" else True)
+    nearest = x.clip(lower, upper) if outside in ("clip", "linear") else x
+    columns = spline(nearest)
+    if outside == "linear" and beyond.any():
+        columns[beyond] += (x - nearest)[beyond, None] * spline(nearest[beyond], nu=1)
+    return columns
+
+
+def bs(
+    x: Observed,
+    df: int | None = None,
+    knots: Any = None,
+    degree: int = 3,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    extrapolation: str = "raise",
+) -> Learned:
+    """B-splines, as in R."""
+    degree = _count("degree", degree, 0, 25)
+    fewest = degree + bool(include_intercept)
+    n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
+    # The range takes in rows of no weight too, as they need values. It does not change what the basis spans.
+    lower = x.values.min() if lower_bound is None else lower_bound
+    upper = x.values.max() if upper_bound is None else upper_bound
+    padded = np.pad(_knots(x, n_inner, knots, lower, upper), degree, mode="edge")
+    dropped = int(not include_intercept)
+    outside = choose("extrapolation", extrapolation, ("raise", "extend", "clip"))
+    constants = padded, np.eye(len(padded) - degree - 1)[:, dropped:], degree, outside
+    return Learned("spline", constants, dropped, bool(include_intercept))
+
+
+def _orthogonal_to(constraints: Floats) -> Floats:
+    """An orthonormal basis of the vectors that every row of `constraints` annihilates."""
+    return np.linalg.qr(constraints.T, mode="complete").Q[:, len(constraints) :]
+
+
+def ns(
+    x: Observed,
+    df: int | None = None,
+    knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Learned:
+    """R's natural cubic splines: the B-splines with no curvature at the bounds, and straight beyond them."""
+    from scipy.interpolate import BSpline
+
+    n_inner = None if df is None else _count("df", df, 1) - 1
+    padded = np.pad(_knots(x, n_inner, knots, lower_bound, upper_bound), 3, mode="edge")
+    basis = np.eye(len(padded) - 4)[:, 1:]
+    curvature = BSpline(padded, basis, 3)(padded[[0, -1]], nu=2)
+    return Learned("spline", (padded, basis @ _orthogonal_to(curvature), 3, "linear"))
+
+
+def _cardinal(cyclic: bool) -> Callable[..., Learned]:
+    def learn(
+        x: Observed,
+        df: int | None = None,
+        knots: Any = None,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+        constraints: str | None = None,
+    ) -> Learned:
+        """mgcv's cubic regression splines, whose coefficients are the curve's values at the knots."""
+        from scipy.interpolate import make_interp_spline
+
+        centred = constraints is not None and bool(choose("constraints", constraints, ("center",)))
+        fewest = 2 - centred - cyclic
+        n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
+        points = _knots(Observed(np.unique(x.present())), n_inner, knots, lower_bound, upper_bound)
+        values = np.eye(len(points) - cyclic)[np.arange(len(points)) % (len(points) - cyclic)]
+        spline = make_interp_spline(points, values, bc_type="periodic" if cyclic else "natural")
+        outside, coefficients = "periodic" if cyclic else "linear", spline.c
+        if centred:
+            totals = x.total(_spline(x.values, spline.t, coefficients, 3, outside))
+            coefficients = coefficients @ _orthogonal_to(totals[None, :])
+        return Learned("spline", (spline.t, coefficients, 3, outside))
+
+    return learn
+
+
+LEARNERS: dict[str, Callable[..., Learned]] = {
+    "center": lambda x: scale(x, scale=False),
+    "scale": scale,
+    "standardize": standardize,
+    "poly": poly,
+    "bs": bs,
+    "ns": ns,
+    "cr": _cardinal(cyclic=False),
+    "cs": _cardinal(cyclic=False),
+    "cc": _cardinal(cyclic=True),
+}
+APPLIERS: dict[str, Callable[..., Any]] = {
+    "shifted": _shifted,
+    "orthogonal": orthogonal_columns,
+    "powers": _powers,
+    "spline": _spline,
+}

@@ -1,0 +1,57 @@
+"""The training values of a model's variables, for effect plots and marginal effects.
+
+Change one entry of `training_inputs` or `typical_inputs`, and `schema.encode_inputs` gives the design for it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .blocks import Numeric, RowIndex
+from .sample import take
+from .schema import Prepared
+from .values import Column, Factor, as_factor
+
+
+def training_input(prepared: Prepared, name: str, rows: RowIndex = slice(None)) -> Column:
+    """One variable at some training rows, skipped ones included."""
+    if prepared.inputs is not None:
+        return take(prepared.inputs[name], rows)
+    block: Any = prepared.rows.design.blocks[0]
+    j = int(name.removeprefix("x"))
+    return block.values[rows, j] if isinstance(block, Numeric) else block.csr[rows][:, [j]].toarray()[:, 0]
+
+
+def training_inputs(prepared: Prepared, rows: RowIndex = slice(None)) -> dict[str, Column]:
+    return {variable.name: training_input(prepared, variable.name, rows) for variable in prepared.schema.variables}
+
+
+def _in_use(prepared: Prepared) -> tuple[RowIndex, Any]:
+    """The rows with any weight, and how many observations each stands for."""
+    rows = np.flatnonzero(prepared.rows.total_weights() > 0)
+    counts = prepared.rows.freq_weights
+    return slice(None) if len(rows) == prepared.rows.design.n else rows, None if counts is None else counts[rows]
+
+
+def input_range(prepared: Prepared, name: str) -> tuple[float, float]:
+    """The least and greatest value of a numeric variable."""
+    column = training_input(prepared, name, _in_use(prepared)[0])
+    if isinstance(column, Factor):
+        raise TypeError(f"{name} is a factor, which has levels and no range.")
+    return float(column.min()), float(column.max())
+
+
+def typical_inputs(prepared: Prepared) -> dict[str, Any]:
+    """The mean of each number and the commonest level of each factor."""
+    rows, counts = _in_use(prepared)
+    typical = {}
+    for variable in prepared.schema.variables:
+        column = training_input(prepared, variable.name, rows)
+        if variable.levels is None and not isinstance(column, Factor):
+            typical[variable.name] = np.average(column.astype(np.float64, copy=False), 0, counts).tolist()
+        else:
+            factor = as_factor(column)
+            typical[variable.name] = factor.levels[np.bincount(factor.codes.astype(np.intp), counts).argmax()]
+    return typical

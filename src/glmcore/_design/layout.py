@@ -1,0 +1,172 @@
+"""Which columns each term gets, in formulaic's order and with its names, and the blocks that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, reduce
+from itertools import pairwise, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array, Indices
+from ..errors import InputError
+from .blocks import Block, Contrasts, Indicators, Numeric
+from .codings import check_table_size
+from .parts import FactorPart, Part
+from .values import code_type
+
+# A part's position, and whether it gives up one column to a term that it is marginal to.
+Scope = tuple[tuple[int, bool], ...]
+
+_MOST_CELLS = 2**22
+_MOST_BLOCKS = 64
+
+
+@lru_cache(maxsize=256)
+def scopes(
+    intercept: bool, terms: tuple[tuple[int, ...], ...], spans_intercept: tuple[bool, ...]
+) -> tuple[tuple[Scope, ...], ...]:
+    """For each term, the products of parts that span what the earlier terms do not. The rule is patsy's.
+
+    A factor spans the constant plus its contrasts, so a term splits into a piece for each subset of its factors.
+    """
+    spanned: set[frozenset[tuple[int, bool]]] = {frozenset()} if intercept else set()
+    result = []
+    for term in terms:
+        choices = [[((part, True),), ()] if spans_intercept[part] else [((part, False),)] for part in term]
+        pieces = [piece for chosen in product(*choices) if frozenset(piece := sum(chosen, ())) not in spanned]
+        spanned.update(map(frozenset, pieces))
+        result.append(tuple(_merged(pieces)))
+    return tuple(result)
+
+
+def _merged(pieces: list[Scope]) -> list[Scope]:
+    """Join A and A x (contrasts of f) into A x (all levels of f), for as long as that is possible."""
+    merged: list[Scope] = []
+    for piece in sorted(pieces, key=len):
+        for other in merged:
+            extra = set(piece) - set(other)
+            if len(piece) == len(other) + 1 and len(extra) == 1 and min(extra)[1]:
+                whole = tuple((part, reduced and (part, reduced) not in extra) for part, reduced in piece)
+                merged = _merged([*(kept for kept in merged if kept != other), whole])
+                break
+        else:
+            merged.append(piece)
+    return merged
+
+
+class _Slot(NamedTuple):
+    """One part's columns in a product: their labels, and which levels or columns they are, or a table of contrasts."""
+
+    part: int
+    name: str
+    labels: Sequence[object] | None
+    columns: Array
+    n_levels: int | None
+
+    @property
+    def width(self) -> int:
+        return self.columns.shape[-1]  # type: ignore[no-any-return]
+
+    def names(self) -> list[str]:
+        return [self.name] if self.labels is None else [f"{self.name}[{label}]" for label in self.labels]
+
+
+def _slot(position: int, part: Part, reduced: bool) -> _Slot:
+    if isinstance(part, FactorPart):
+        n = len(part.levels)
+        labels, columns = part.coding.apply(part.levels, part.name) if reduced else (part.levels, np.arange(n))
+        return _Slot(position, part.name, labels, columns, n)
+    if part.labels is None:
+        return _Slot(position, part.name, None, np.arange(1), None)
+    return _Slot(position, part.name, part.labels[reduced:], np.arange(int(reduced), len(part.labels)), None)
+
+
+class Product:
+    """The columns of one scope: every product of a column from each part, with the first part varying fastest."""
+
+    def __init__(self, scope: Scope, parts: Sequence[Part]) -> None:
+        self._slots = [_slot(position, parts[position], reduced) for position, reduced in scope]
+        self._factors = [slot for slot in self._slots if slot.n_levels is not None]
+        self._numbers = [slot for slot in self._slots if slot.n_levels is None]
+        self._n_cells = prod(slot.n_levels or 1 for slot in self._factors)
+        self.width = prod(slot.width for slot in self._slots)
+        name = ":".join(slot.name for slot in self._slots)
+        if len(self._slots) > 1 and max(self._n_cells, self.width) > _MOST_CELLS:
+            raise InputError(
+                f"{name} has {max(self._n_cells, self.width):,} combinations, and the limit is {_MOST_CELLS:,}. "
+                "Join its factors into one column, whose levels are then only the combinations that occur."
+            )
+        self._order: Indices | None = None
+        self._runs = self._plan(self._cell_columns(name)) if self.width else []
+
+    def _cell_columns(self, name: str) -> Array:
+        """The cells that have an indicator or, if any factor has other contrasts, a table with a row for each cell."""
+        if all(slot.columns.ndim == 1 for slot in self._factors):
+            cells, stride = np.zeros(1, dtype=np.intp), 1
+            for slot in self._factors:
+                cells, stride = (stride * slot.columns[:, None] + cells).ravel(), stride * (slot.n_levels or 1)
+            return cells
+        check_table_size(self._n_cells * prod(slot.width for slot in self._factors), name)
+        tables = [s.columns if s.columns.ndim == 2 else np.eye(s.n_levels or 1)[:, s.columns] for s in self._factors]
+        return np.ascontiguousarray(reduce(np.kron, reversed(tables)))
+
+    def _plan(self, cells: Array) -> list[tuple[Array, tuple[int, ...]]]:
+        """Runs of columns that share one column of each numeric part. Each run is a block."""
+        if all(slot.width == 1 for slot in self._numbers):
+            return [(cells, tuple(int(slot.columns[0]) for slot in self._numbers))]
+        index = np.unravel_index(np.arange(self.width), [slot.width for slot in self._slots], order="F")
+        cell, number = np.zeros((2, self.width), dtype=np.intp)
+        for slot, own in zip(reversed(self._slots), reversed(index), strict=True):
+            total = number if slot.n_levels is None else cell
+            total[:] = total * slot.width + own
+        order = np.arange(self.width)
+        if self._factors and np.count_nonzero(np.diff(number)) >= _MOST_BLOCKS:
+            # bs(x):f would need a block for each column. For many levels it is laid out as f:bs(x) instead.
+            self._order = order = number.argsort(kind="stable")
+        edges = [0, *(np.flatnonzero(np.diff(number[order])) + 1), self.width]
+        picks = [(slot, own) for slot, own in zip(self._slots, index, strict=True) if slot.n_levels is None]
+        return [
+            (cells[..., cell[order[start:stop]]], tuple(int(slot.columns[own[order[start]]]) for slot, own in picks))
+            for start, stop in pairwise(edges)
+        ]
+
+    def names(self) -> list[str]:
+        names = [":".join(reversed(words)) for words in product(*(slot.names() for slot in reversed(self._slots)))]
+        return names if self._order is None else [names[j] for j in self._order]
+
+    def blocks(self, values: Sequence[Array]) -> Iterator[Block]:
+        """The columns for rows whose parts have these codes and numbers."""
+        if len(self._slots) == 1 and self._numbers and self.width:
+            matrix, columns = values[self._slots[0].part], self._slots[0].columns
+            matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+            yield Numeric(matrix, None if len(columns) == matrix.shape[1] else columns)
+            return
+        codes = self._codes(values) if self._factors and self.width else None
+        slopes = {picks: self._slope(values, picks) for picks in {picks for _, picks in self._runs}}
+        for cells, picks in self._runs:
+            by = slopes[picks]
+            if codes is not None:
+                yield Indicators(codes, self._n_cells, cells, by) if cells.ndim == 1 else Contrasts(codes, cells, by)
+            elif by is not None:
+                yield Numeric(by[:, None])
+
+    def _codes(self, values: Sequence[Array]) -> Array:
+        *faster, slowest = self._factors
+        if not faster:
+            return values[slowest.part]
+        codes = values[slowest.part].astype(code_type(self._n_cells))
+        for slot in reversed(faster):
+            codes *= slot.n_levels
+            np.add(codes, values[slot.part], out=codes, dtype=codes.dtype, casting="unsafe")
+        return codes
+
+    def _slope(self, values: Sequence[Array], picks: tuple[int, ...]) -> Array | None:
+        chosen = [(values[slot.part], j) for slot, j in zip(self._numbers, picks, strict=True)]
+        vectors = [numbers if numbers.ndim == 1 else numbers[:, j] for numbers, j in chosen]
+        if len(vectors) < 2:
+            return vectors[0] if vectors else None
+        with np.errstate(all="ignore"):
+            return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), vectors)

@@ -1,0 +1,56 @@
+"""The training rows of a table: which are complete, what they teach each part, and the design that results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from .._types import Array
+from ..errors import InputError
+from .expressions import Lookup, lookups
+from .missing import Gaps
+from .parts import NumberPart, Part, Request, learn_part
+from .sample import Sample
+from .tables import Source
+from .values import Column, Factor
+
+
+def read_inputs(source: Source, requests: Iterable[Request], gaps: Gaps) -> dict[Lookup, Column]:
+    """Read each column that the requests use, once, and note its gaps."""
+    columns: dict[Lookup, Column] = {}
+    for request in requests:
+        for lookup in lookups(request.node):
+            is_new = lookup not in columns
+            if is_new:
+                columns[lookup] = source.read(*lookup)
+            is_hidden = lookup.as_labels or lookup is not request.node
+            if is_new or (is_hidden and not gaps.drop):
+                gaps.look(columns[lookup], lookup.name, always=is_hidden)
+    return columns
+
+
+def learn_parts(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Part, ...], list[Array]]:
+    if any(request.name == "Intercept" for request in requests):
+        raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
+    learned = [learn_part(request, sample) for request in requests]
+    return tuple(part for part, _ in learned), [values for _, values in learned]
+
+
+def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[NumberPart, ...], list[Array]]:
+    parts, vectors = [], []
+    for request in requests:
+        node, column, _ = sample.learn(request.node, request.name)
+        if isinstance(column, Factor) or column.ndim != 1:
+            raise InputError(f"{request.name} must be one number a row. Convert it to a numeric type.")
+        parts.append(NumberPart(request.name, node if sample.is_row_wise(node, column) else None))
+        vectors.append(column)
+    return tuple(parts), vectors
+
+
+def variables_of(requests: Iterable[Request], sample: Sample) -> dict[str, Column]:
+    """The columns that the requests use. One that serves both as numbers and as labels is given as numbers."""
+    used = sorted({lookup: None for request in requests for lookup in lookups(request.node)}, key=lambda k: -k[1])
+    return {lookup.name: sample.columns[lookup] for lookup in used}
+
+
+def text_levels(inputs: dict[str, Column], sample: Sample) -> dict[str, tuple[object, ...]]:
+    return {name: column.used_levels(sample.skip) for name, column in inputs.items() if isinstance(column, Factor)}

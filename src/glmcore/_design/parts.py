@@ -1,0 +1,129 @@
+"""The things that terms multiply: an expression's numbers, or its levels. Each is learned once and then reapplied."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._messages import listed, nearest
+from .._types import Array, Mask
+from ..errors import InputError
+from .checks import refuse_non_finite
+from .codings import Coding
+from .expressions import Lookup, Node, lookups
+from .sample import Sample
+from .text_checks import check_text
+from .values import Column, Factor, as_factor, at_row, either, first, positions
+from .vectors import read_numbers
+
+
+class Request(NamedTuple):
+    """An expression to be learned. With a `coding` it is a factor whatever its type, with `levels` in that order."""
+
+    name: str
+    node: Node
+    coding: Coding | None = None
+    levels: tuple[Any, ...] | None = None
+
+
+@dataclass(frozen=True)
+class NumberPart:
+    """A vector, or with `labels` a matrix. `node` is None if the expression cannot be applied to new rows."""
+
+    name: str
+    node: Node | None
+    labels: tuple[str, ...] | None = None
+    spans_intercept: bool = False
+
+    def encode(self, column: Column, skip: Mask | None) -> Array:
+        values = read_numbers(column, self.name)
+        if values.shape[1:] != (() if self.labels is None else (len(self.labels),)):
+            raise InputError(f"{self.name} has shape {values.shape}, with other columns than it had in the fit.")
+        return values
+
+
+@dataclass(frozen=True)
+class FactorPart:
+    """Codes for `levels`. `node` is None if the expression cannot be applied to new rows."""
+
+    name: str
+    node: Node | None
+    levels: tuple[Any, ...]
+    coding: Coding
+    spans_intercept = True
+
+    @cached_property
+    def _position(self) -> dict[Any, int]:
+        return positions(self.levels)
+
+    def encode(self, column: Column, skip: Mask | None) -> Array:
+        factor = _as_factor(column, self.name, skip)
+        codes = factor.recode(self._position)
+        if any(level not in self._position for level in factor.levels):
+            ignored = either(skip, factor.missing)
+            unseen = codes < 0 if ignored is None else (codes < 0) & ~ignored
+            if unseen.any():
+                raise self._unseen(factor.levels[factor.codes[first(unseen)]], first(unseen))
+        return codes
+
+    def _unseen(self, label: Any, row: int) -> InputError:
+        if isinstance(label, str) != isinstance(self.levels[0], str):
+            hint = f" Its type has changed: the levels are like {self.levels[0]!r}."
+        else:
+            hint = nearest(label, self.levels) if isinstance(label, str) else ""
+        return InputError(
+            f"{self.name} has the level {label!r} {at_row(row)}, which is not among the model's: "
+            f"{listed(self.levels)}.{hint} Correct it, or leave such rows out."
+        )
+
+
+Part: TypeAlias = NumberPart | FactorPart
+
+
+def _as_factor(column: Column, name: str, skip: Mask | None) -> Factor:
+    if isinstance(column, Factor):
+        return column
+    if column.ndim != 1:
+        raise InputError(f"{name} has shape {column.shape}, but a factor has one value a row.")
+    refuse_non_finite(column, name, skip, allow_nan=True)
+    return as_factor(column)
+
+
+def learn_levels(request: Request, column: Column, sample: Sample) -> tuple[FactorPart, Array]:
+    """The levels in use, in their order, and each row's code."""
+    factor = _as_factor(column, request.name, sample.skip)
+    levels = factor.used_levels(sample.skip)
+    if request.coding is None and not factor.declared:
+        check_text(levels, factor, f"Column {request.name!r}", sample.n_kept)
+    if _are_widened_integers(levels, request.node, sample):
+        levels = tuple(map(int, levels))
+    if request.levels is not None:
+        position = positions(request.levels)
+        FactorPart(request.name, None, request.levels, Coding()).encode(factor, sample.skip)  # Refuses the unlisted.
+        levels = tuple(sorted(levels, key=position.__getitem__))
+    return FactorPart(request.name, request.node, levels, request.coding or Coding()), factor.recode(positions(levels))
+
+
+def _are_widened_integers(levels: tuple[Any, ...], node: Node, sample: Sample) -> bool:
+    """Whether levels such as those of C(age // 10) are floats only because expressions work in float64."""
+    if isinstance(node, Lookup) or not all(type(level) is float and level.is_integer() for level in levels):
+        return False
+    columns = [sample.columns[lookup] for lookup in lookups(node)]
+    return all(isinstance(column, Factor) or column.dtype.kind != "f" for column in columns)
+
+
+def learn_part(request: Request, sample: Sample) -> tuple[Part, Array]:
+    """The part, and its codes or numbers on the training rows."""
+    node, column, transform = sample.learn(request.node, request.name)
+    kept = node if sample.is_row_wise(node, column) else None
+    if request.coding is not None or isinstance(column, Factor):
+        part, codes = learn_levels(request._replace(node=node), column, sample)
+        return FactorPart(part.name, kept, part.levels, part.coding), codes
+    if column.ndim == 1:
+        return NumberPart(request.name, kept), column
+    start = 0 if transform is None else transform.first_label
+    labels = tuple(map(str, np.arange(column.shape[1]) + start))
+    return NumberPart(request.name, kept, labels, transform is not None and transform.spans_intercept), column

@@ -1,0 +1,60 @@
+"""A schema from the plain values that its `to_state` gave. Nothing in them is run as code."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import InputError
+from .arrays import ArraySchema
+from .codings import Coding
+from .expression_state import node_from_state, value_from_state
+from .parts import FactorPart, NumberPart, Part
+from .schema import Schema
+from .table_schema import TableSchema
+
+
+def schema_from_state(state: Mapping[str, Any], functions: Mapping[str, Any] | None = None) -> Schema:
+    """`functions` supplies the caller's own functions, under the names that the formula used."""
+    try:
+        if state["kind"] == "array":
+            return ArraySchema(int(state["width"]), bool(state["intercept"]), bool(state["sparse"]))
+        if state["kind"] != "table":
+            raise ValueError(f"its kind {state['kind']!r:.60} is unknown")
+        return _table_schema(state, functions or {})
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"The saved recipe for the columns is damaged: {error!r}. Save the model again.") from error
+
+
+def _table_schema(state: Mapping[str, Any], functions: Mapping[str, Any]) -> TableSchema:
+    schema = TableSchema(
+        bool(state["intercept"]),
+        tuple(_part(part, functions) for part in state["parts"]),
+        tuple(tuple(product) for product in state["products"]),
+        tuple(_number_part(part, functions) for part in state["offsets"]),
+        {name: tuple(value_from_state(levels)) for name, levels in state["text_levels"].items()},
+        bool(state["whole_offset"]),
+        bool(state["all_levels"]),
+        state["formula"],
+    )
+    _ = schema.terms  # Lays the columns out, so that damage shows now.
+    return schema
+
+
+def _number_part(state: Mapping[str, Any], functions: Mapping[str, Any]) -> NumberPart:
+    node = None if state["expression"] is None else node_from_state(state["expression"], functions)
+    labels = None if state.get("labels") is None else tuple(state["labels"])
+    return NumberPart(state["name"], node, labels, bool(state.get("spans_intercept")))
+
+
+def _part(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Part:
+    part = _number_part(state, functions)
+    if "levels" not in state:
+        return part
+    levels = tuple(value_from_state(state["levels"]))
+    if not levels or len(set(levels)) < len(levels):
+        raise ValueError(f"the levels of {part.name} are not distinct")
+    coding = Coding(state["coding"]["kind"], value_from_state(state["coding"]["options"]))
+    return FactorPart(part.name, part.node, levels, coding)

@@ -1,0 +1,164 @@
+"""The recipe for a design over named columns, whether a formula gave its terms or each column is one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from ..errors import InputError
+from .arrays import check_width, read_matrix
+from .blocks import Design, Rows
+from .expression_state import node_state, value_state
+from .expressions import Lookup, Node, lookups
+from .layout import Product, scopes
+from .parts import FactorPart, NumberPart, Part
+from .sample import Sample, gaps_of
+from .schema import Schema, Term, Variable
+from .tables import Source, open_table, require_table
+from .values import Column, Factor, either, missing_rows
+
+
+@dataclass(eq=False)
+class TableSchema(Schema):
+    """Each of `products` is a term: the positions of the `parts` that it multiplies.
+
+    `text_levels` has the labels of each column that was not numbers. `whole_offset` is false if part of the fit's
+    offset came as an array. With `all_levels` no factor has a baseline. Columns follow from these fields alone, so
+    `dataclasses.replace` with other levels in the parts gives the schema for those.
+    """
+
+    intercept: bool
+    parts: tuple[Part, ...]
+    products: tuple[tuple[int, ...], ...]
+    offsets: tuple[NumberPart, ...]
+    text_levels: dict[str, tuple[Any, ...]]
+    whole_offset: bool = True
+    all_levels: bool = False
+    formula: str | None = None
+
+    @cached_property
+    def _layout(self) -> list[list[Product]]:
+        spans = tuple(part.spans_intercept and not self.all_levels for part in self.parts)
+        return [[Product(scope, self.parts) for scope in term] for term in scopes(self.intercept, self.products, spans)]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names = (name for term in self._layout for product in term for name in product.names())
+        return ("Intercept",) * self.intercept + tuple(names)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        terms, start = [], int(self.intercept)
+        for positions, layout in zip(self.products, self._layout, strict=True):
+            factors = [self.parts[position].name for position in positions]
+            if width := sum(product.width for product in layout):
+                terms.append(Term(":".join(factors), tuple(range(start, start + width)), frozenset(factors)))
+            start += width
+        return tuple(terms)
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        readers: dict[str, set[str]] = {}
+        levels = dict(self.text_levels)
+        for part in (*self.parts, *self.offsets):
+            for lookup in [] if part.node is None else lookups(part.node):
+                readers.setdefault(lookup.name, set()).add(part.name)
+            if isinstance(part, FactorPart) and isinstance(part.node, Lookup):
+                levels[part.node.name] = part.levels
+        return tuple(
+            Variable(name, levels.get(name), tuple(term.name for term in self.terms if term.factors & parts))
+            for name, parts in readers.items()
+        )
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.offsets) and self.whole_offset
+
+    def design(self, values: Sequence[Array], n: int) -> Design:
+        """The design of rows whose parts have these codes and numbers."""
+        blocks = (block for term in self._layout for product in term for block in product.blocks(values))
+        return Design(n, self.intercept, tuple(blocks))
+
+    def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
+        source = self._open(data)
+        offsets = self.offsets if with_offset else ()
+        parts = (*self.parts, *offsets)
+        nodes = [_reusable(part) for part in parts]
+        columns = {lookup: self._read(source, lookup) for lookup in {k: 0 for node in nodes for k in lookups(node)}}
+        source.check_indexes([lookup.name for lookup in columns], {})
+        sample = Sample(columns, source.n, gaps_of(columns))
+        skip, values = sample.skip, []
+        for part, node in zip(parts, nodes, strict=True):
+            column = sample.value(node, part.name)
+            if isinstance(part, FactorPart) and not isinstance(node, Lookup):
+                skip = either(skip, missing_rows(column))
+            values.append(part.encode(column, sample.skip))
+        return Rows(self.design(values, source.n), offset=total_offset(values[len(self.parts) :]), skip=skip)
+
+    def _open(self, data: Any) -> Source:
+        if (source := open_table(data, "X")) is not None:
+            return source
+        if self.formula is None and not self.text_levels:  # A table of numbers may be followed by a plain matrix.
+            matrix = read_matrix(data)
+            check_width(matrix, len(self.parts))
+            data = {part.name: matrix[:, j : j + 1] for j, part in enumerate(self.parts)} or {"": matrix}
+        return require_table(data, "X")
+
+    def _read(self, source: Source, lookup: Lookup) -> Column:
+        column = source.read(*lookup)
+        is_text, was_text = isinstance(column, Factor), lookup.name in self.text_levels
+        if lookup.as_labels or is_text == was_text:
+            return column
+        if not source.n or ((gaps := missing_rows(column)) is not None and gaps.all()):
+            # A column with no values has no type worth the name.
+            nothing = np.full(source.n, np.nan)
+            return Factor(np.zeros(source.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
+        if was_text and not any(isinstance(level, str) for level in self.text_levels[lookup.name]):
+            return column  # Categories that are numbers match those numbers.
+        now, before = ("labels", "numbers") if is_text else ("numbers", "labels")
+        raise InputError(
+            f"Column {lookup.name!r} holds {now}, but it held {before} when the model was fitted. "
+            "Convert it to the type it had."
+        )
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "kind": "table",
+            "formula": self.formula,
+            "intercept": self.intercept,
+            "parts": [_part_state(part) for part in self.parts],
+            "products": [list(product) for product in self.products],
+            "offsets": [_part_state(part) for part in self.offsets],
+            "text_levels": {name: value_state(levels) for name, levels in self.text_levels.items()},
+            "whole_offset": self.whole_offset,
+            "all_levels": self.all_levels,
+        }
+
+
+def _reusable(part: Part) -> Node:
+    if part.node is None:
+        raise InputError(
+            f"{part.name} gives a row a value that depends on the other rows, so it cannot be applied to new data. "
+            "Use center, scale, poly or a spline, which remember the fit's rows, or compute the column beforehand."
+        )
+    return part.node
+
+
+def _part_state(part: Part) -> dict[str, Any]:
+    state = {"name": part.name, "expression": None if part.node is None else node_state(part.node)}
+    if isinstance(part, FactorPart):
+        coding = {"kind": part.coding.kind, "options": value_state(part.coding.options)}
+        return state | {"levels": value_state(part.levels), "coding": coding}
+    return state | {"labels": value_state(part.labels), "spans_intercept": part.spans_intercept}
+
+
+def total_offset(offsets: Sequence[Array]) -> Array | None:
+    if len(offsets) < 2:
+        return offsets[0] if offsets else None
+    with np.errstate(all="ignore"):
+        return reduce(lambda a, b: np.add(a, b, dtype=np.float64), offsets)

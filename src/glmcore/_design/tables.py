@@ -1,0 +1,96 @@
+"""A data frame or a dict of columns, read by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sized
+from typing import Any
+
+import numpy as np
+
+from .._messages import listed, nearest
+from ..errors import InputError
+from .from_libraries import Frame, open_frame
+from .values import Column, Factor
+from .vectors import check_indexes, check_length, read_column
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not isinstance(value, Sized) or getattr(value, "ndim", 1) == 0
+
+
+class Source:
+    """Named columns of n rows. Only those asked for are read."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.native, self._keys, self.n = frame
+        self._added: dict[str, Any] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._keys)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys or name in self._added
+
+    def add(self, name: str, values: Any) -> None:
+        """Take in a vector from outside the table."""
+        self._added[name] = values
+
+    def unknown(self, name: str) -> InputError:
+        hint = " The file seems to have been read with the wrong separator or header row." * (len(self._keys) == 1)
+        return InputError(
+            f"The data have no column {name!r}.{nearest(name, self._keys)} Their columns are {listed(self._keys)}."
+            + (hint if any(name in key and len(key) > len(name) + 1 for key in self._keys) else "")
+        )
+
+    def check_indexes(self, names: Iterable[str], others: Mapping[str, Any]) -> None:
+        """Refuse pandas objects, among these columns and other arguments, whose rows are labelled differently."""
+        if isinstance(self.native, Mapping):
+            own = {f"column {name!r}": self.native[self._keys[name]] for name in names if name in self._keys}
+        else:
+            own = {"the data": self.native}
+        check_indexes({**own, **self._added, **others})
+
+    def read(self, name: str, as_labels: bool = False) -> Column:
+        if name not in self:
+            raise self.unknown(name)
+        values = self.native[self._keys[name]] if name in self._keys else self._added[name]
+        title = f"Column {name!r}"
+        if _is_single(values):
+            return _repeated(read_column([values], title, as_labels), self.n)
+        column = read_column(values, title, as_labels)
+        check_length(column, title, self.n)
+        if isinstance(column, Factor) or column.ndim == 1:
+            return column
+        if column.ndim > 2:
+            raise InputError(f"{title} has shape {column.shape}. Give it one value a row.")
+        return column[:, 0] if column.shape[1] == 1 else column
+
+
+def _repeated(column: Column, n: int) -> Column:
+    if not isinstance(column, Factor):
+        return np.broadcast_to(column, n)
+    missing = None if column.missing is None else np.ones(n, dtype=bool)
+    return Factor(np.broadcast_to(column.codes, n), column.levels, missing, column.declared)
+
+
+def open_table(data: Any, name: str) -> Source | None:
+    """A frame, a named series, a record array, or a dict of columns and single values; None for anything else."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        data = {field: data[field] for field in data.dtype.names}
+    elif hasattr(type(data), "to_frame") and isinstance(data.name, str) and data.name:
+        data = data.to_frame()
+    if isinstance(data, Mapping):
+        n = next((len(values) for values in data.values() if not _is_single(values)), 1)
+        return Source(Frame(data, {str(key): key for key in data}, n))
+    frame = open_frame(data, name)
+    return None if frame is None else Source(frame)
+
+
+def require_table(data: Any, name: str) -> Source:
+    if (source := open_table(data, name)) is None:
+        raise InputError(
+            f"{name} must have named columns, but it is a {type(data).__name__}. "
+            "Pass a pandas, Polars or Arrow table, or a dict of columns."
+        )
+    return source

@@ -1,0 +1,73 @@
+"""Text that would make a factor nobody meant: misread numbers, identifiers, and stray spellings.
+
+A column typed as categorical, or wrapped in C(), is taken as it is.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from ..errors import InputError
+from .values import Factor, at_row, first
+
+_AS_IT_IS = "To use it as a factor just as it is, type it as categorical or wrap it in C()."
+_NUMBER = re.compile(
+    r"""[\s'"=(]* [-+\u2212]? \s*[$€£¥]?\s* [-+\u2212]?
+    (?: [.,]?\d [\d.,'_\u2019\s]* (?:e[-+]?\d+)? | inf(?:inity)? )
+    [$€£¥%]? [\s")-]*""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# What pandas reads as missing and the other libraries as text, less "None", which is often a real level.
+_MISSING_MARKS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+_FEWEST_IDENTIFIERS = 10
+
+
+def _shown(label: str, factor: Factor) -> str:
+    rows = factor.codes == factor.levels.index(label)
+    return f"{label!r} {at_row(first(rows if factor.missing is None else rows & ~factor.missing))}"
+
+
+def check_spelling(levels: Sequence[str], factor: Factor, name: str) -> None:
+    """Refuse a mark for a missing value, and labels that differ only in spaces, Unicode form or letter case."""
+    seen: dict[str, str] = {}
+    for label in levels:
+        key = " ".join(unicodedata.normalize("NFKC", label).split())
+        if key in _MISSING_MARKS:
+            raise InputError(
+                f"{name} holds the text {_shown(label, factor)}, which looks like a missing value. "
+                f"Tell the reader that it is one (na_values, null_values). {_AS_IT_IS}"
+            )
+        # In short codes, such as the genotypes AA, Aa and aa, case carries the meaning.
+        if (other := seen.setdefault(key.casefold() if len(key) > 2 else key, label)) is not label:
+            raise InputError(
+                f"{name} holds both {_shown(other, factor)} and {_shown(label, factor)}, which look like one label. "
+                f"Spell them alike. {_AS_IT_IS}"
+            )
+
+
+def check_text(levels: Sequence[str], factor: Factor, name: str, n: int) -> None:
+    """Refuse text, with these levels in n rows, that is unlikely to be meant as a factor."""
+    words = [label for label in levels if not _NUMBER.fullmatch(label)]
+    n_numbers = len(levels) - len(words)
+    if n_numbers > sum(any(map(str.isalnum, word)) and word.strip() not in _MISSING_MARKS for word in words):
+        culprit = words[0] if words else next((label for label in levels if not _is_float(label)), levels[0])
+        raise InputError(
+            f"{name} is text that looks like numbers: see {_shown(culprit, factor)}. Convert it to numbers, "
+            f"minding decimal commas, thousands separators and marks for missing values. {_AS_IT_IS}"
+        )
+    if len(levels) >= _FEWEST_IDENTIFIERS and len(levels) >= 0.9 * n:
+        raise InputError(
+            f"{name} is text with {len(levels):,} distinct values in {n:,} rows, so it looks like a row identifier, "
+            f"and would get a coefficient for each. Leave it out, or convert it to numbers. {_AS_IT_IS}"
+        )
+    check_spelling(levels, factor, name)
+
+
+def _is_float(label: str) -> bool:
+    try:
+        float(label)
+    except ValueError:
+        return False
+    return True
