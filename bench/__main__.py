@@ -10,13 +10,12 @@ from dataclasses import fields
 from pathlib import Path
 
 from bench import report, suites
-from bench.machine import LoadMeter, Machine
+from bench.machine import BUSY, LoadMeter, Machine
 from bench.options import Options, Skipped
 from bench.workloads import Budget, Race, Row
 
 _ROOT = Path(__file__).parent.parent
 _SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
-_BUSY = 0.1
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,7 +44,7 @@ def _run(workload: Race | Budget, options: Options, machine: Machine) -> Row:
         row = workload.run(options, machine)
     except Skipped as reason:
         return Row(workload.name, workload.target, isinstance(workload, Budget), notes=[f"skipped: {reason}"])
-    if row.shape and (share := load.share()) > _BUSY:
+    if row.shape and (share := load.share()) > BUSY:
         row.notes.append(f"other programs took {share:.0%} of the machine")
     return row
 

@@ -29,7 +29,7 @@ def sample_response(rng: np.random.Generator, family: str, mu: Array) -> Array:
         case "gaussian":
             return rng.normal(mu)
         case "binomial":
-            return (rng.random(len(mu)) < mu).astype(float)
+            return np.asarray(rng.random(len(mu)) < mu, dtype=float)
         case "poisson":
             return rng.poisson(mu).astype(float)
         case "gamma":

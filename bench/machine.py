@@ -11,6 +11,7 @@ from bench.problems import Work
 from bench.timing import Call, Contender, Effort, trial
 
 CORES = len(os.sched_getaffinity(0))
+BUSY = 0.1  # the share of the machine that other programs may take before a timing is suspect
 _READ_BYTES = 400_000_000  # far beyond any cache
 _GEMM_ORDER = 1500
 

@@ -36,4 +36,4 @@ class Options:
     def _jittered(self, size: int) -> int:
         if not self.similar:
             return size
-        return round(size * _JITTER ** np.random.default_rng([self.seed, size]).uniform(-1, 1))
+        return round(size * float(_JITTER ** np.random.default_rng([self.seed, size]).uniform(-1, 1)))

@@ -63,7 +63,7 @@ class MatrixProblem:
     @property
     def work(self) -> Work:
         n, p = self.X.shape
-        if sparse.issparse(self.X):
+        if isinstance(self.X, sparse.csr_array):
             width, size = self.X.nnz / n + 1, self.X.data.nbytes + self.X.indices.nbytes
         else:
             width, size = p + 1, self.X.nbytes

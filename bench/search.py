@@ -5,11 +5,11 @@ import json
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from typing import Any
 
-from bench.machine import CORES
+from bench.machine import BUSY, CORES, LoadMeter
 from bench.options import Options
 from bench.timing import Contender, Effort, Setting, Trial, trial
 
@@ -100,33 +100,44 @@ def _read_cache(options: Options) -> dict[str, Any]:
     return dict(json.loads(options.cache.read_text())) if options.cache.exists() else {}
 
 
-def ranked_settings(name: str, peers: Sequence[Contender], problem: Any, options: Options) -> list[Trial]:
-    """The accurate settings, fastest first, then the broken peers: from the cache, or by a search that fills it.
+@dataclass(frozen=True)
+class Tuning:
+    ranking: list[Trial]  # the accurate settings, fastest first
+    notes: list[str]  # every reason to think that a peer was not at its best
+
+
+def _restore(saved: dict[str, Any]) -> Tuning:
+    ranking = [Trial(**{**found, "setting": Setting(**found["setting"])}) for found in saved["ranking"]]
+    return Tuning(ranking, saved["notes"])
+
+
+def tuning(name: str, peers: Sequence[Contender], problem: Any, options: Options) -> Tuning:
+    """From the cache, or by a search that fills it.
 
     Tolerances belong to one draw of the data, but being hopeless does not: a new draw searches among the contending.
     """
     key = f"{name} | scale {options.scale} | {CORES} cores | peers {_fingerprint(peers)}"
     draw = f"seed {options.seed}" + ", similar" * options.similar
     draws = {} if options.retune else _read_cache(options).get(key, {})
-    known = {
-        label: [Trial(**{**found, "setting": Setting(**found["setting"])}) for found in ranking]
-        for label, ranking in draws.items()
-    }
-    if draw in known:
-        return known[draw]
+    if draw in draws:
+        return _restore(draws[draw])
     if options.only_glmcore:
-        return []
-    if known:
-        full = next(iter(known.values()))
-        contending = {found.name for found in full if found.value <= _CONTENDING * full[0].value}
-        peers = [peer for peer in peers if peer.name in contending]
-    search = _Search(problem)
+        return Tuning([], [])
+    notes = []
+    if draws:
+        full = _restore(next(iter(draws.values())))
+        contending = {found.name for found in full.ranking if found.value <= _CONTENDING * full.ranking[0].value}
+        peers, notes = [peer for peer in peers if peer.name in contending], full.notes
+
+    search, load = _Search(problem), LoadMeter()
     search.run(peers)
-    ranking = search.ranking() + search.broken()
-    if search.ranking():
-        # Read again: another run may have added to the file during the search.
-        cache = _read_cache(options)
-        cache[key] = {**draws, draw: [asdict(found) for found in ranking]}
+    notes += [f"{found.name} could not run: {found.error}" for found in search.broken()]
+    if load.share() > BUSY:
+        notes.append("the peers were tuned on a busy machine, which handicaps threads; use --retune")
+    result = Tuning(search.ranking(), list(dict.fromkeys(notes)))
+    if result.ranking:
+        cache = _read_cache(options)  # again: another run may have added to it during the search
+        cache[key] = {**draws, draw: asdict(result)}
         options.cache.parent.mkdir(parents=True, exist_ok=True)
         options.cache.write_text(json.dumps(cache, indent=1))
-    return ranking
+    return result

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.machine import Machine
 from bench.options import Options
-from bench.search import SLACK, ranked_settings
+from bench.search import SLACK, tuning
 from bench.timing import Contender, Effort, Trial, trial
 
 _CLOSE = 1.25  # settings within this factor of the fastest are timed again beside it
@@ -67,9 +67,8 @@ class Race:
         if self.has_limit:
             row.limit = machine.limit(problem.work)
         peers = {peer.name: peer for peer in self.peers if peer.supports(problem)}
-        ranking = ranked_settings(self.name, list(peers.values()), problem, options)
-        row.notes += [f"{found.name} could not run: {found.error}" for found in ranking if found.error]
-        ranking = [found for found in ranking if not found.error]
+        tuned = tuning(self.name, list(peers.values()), problem, options)
+        ranking, row.notes = tuned.ranking, tuned.notes
         lowest = min((found.deviance for found in ranking), default=math.inf)
 
         if not options.only_peers:

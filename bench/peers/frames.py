@@ -82,13 +82,13 @@ def _statsmodels(problem: FrameProblem, tol: float) -> Call:
 
 
 def _pyfixest(problem: FrameProblem, tol: float) -> Call:
-    import pyfixest
+    from pyfixest import MapDemeaner, fepois
 
     formula = f"y ~ {' + '.join(problem.numbers)} | {' + '.join(problem.factors)}"
     fastest = {"fixef_rm": "none", "separation_check": [], "copy_data": False, "store_data": False}
-    demeaner = pyfixest.MapDemeaner(fixef_tol=tol)
+    demeaner = MapDemeaner(fixef_tol=min(100 * tol, 0.1))  # the inner loop can be far looser
     return Call(
-        lambda: pyfixest.fepois(
+        lambda: fepois(
             formula, problem.frame, "iid", offset=problem.offset, iwls_tol=tol, demeaner=demeaner, **fastest
         ),
         lambda fitted: problem.deviance(fitted.predict(type="response")),
@@ -106,7 +106,7 @@ _OTHERS = [
     STATSMODELS,
 ]
 
-PYFIXEST = Contender("pyfixest fepois", "pyfixest", _pyfixest, decades(-1, -8))
+PYFIXEST = Contender("pyfixest fepois", "pyfixest.estimation", _pyfixest, decades(-1, -8))
 FRAME_PEERS = [
     Contender("glum IRLS", "glum", partial(_glum, "irls-ls"), decades(-1, -9)),
     Contender("glum L-BFGS", "glum", partial(_glum, "lbfgs"), decades(-3, -9)),
