@@ -121,6 +121,11 @@ def test_a_table_is_the_formula_with_a_dot(make):
         assert_array_equal(dense(direct.rows), dense(written.rows))
 
 
+def test_float32_levels_are_the_numbers_that_they_print_as():
+    schema = design("y ~ C(dose)", {"y": [1, 2], "dose": np.float32([0.1, 0.2])}).schema
+    assert schema.names[1] == "C(dose)[T.0.2]" and dense(schema.encode({"dose": 0.2})).tolist() == [[1, 1]]
+
+
 def test_all_levels_leaves_no_baseline():
     assert table({"g": list("abab")}, 4, all_levels=True).schema.names == ("Intercept", "g[a]", "g[b]")
 
@@ -137,6 +142,10 @@ def test_all_levels_leaves_no_baseline():
         (["north", "south", "north "] * 4, "'north' at row 0 .* 'north ' at row 2"),
         (["north", "south", "North"] * 4, "look like one label"),
         (["caf\u00e9", "cafe\u0301"] * 6, "look like one label"),
+        (["north", "south", "north."] * 4, "look like one label"),
+        (["north", "south", "north\u200b"] * 4, "look like one label"),
+        (["2021-03-04", "2021-04-05 10:00"] * 6, "looks like dates"),
+        (["4.3.2021", "5 Apr 2021", "April 6, 2021"] * 4, "looks like dates"),
         (["north", "south", ""] * 4, "looks like a missing value"),
     ],
 )
@@ -148,7 +157,7 @@ def test_doubtful_text_is_refused_unless_declared(make, labels, message):
     assert len(table(pd.DataFrame({"g": pd.Categorical(labels)}), 12).schema.names) == len(set(labels))
 
 
-@pytest.mark.parametrize("labels", [["AA", "Aa", "aa"], ["0-9", "10-19", "20+"], ["None", "Some"], ["1st", "2nd"]])
+@pytest.mark.parametrize("labels", [["AA", "Aa", "aa"], ["0-9", "10-19", "20+"], ["None", "Some"], ["A", "A*"]])
 def test_ordinary_labels_are_accepted(labels):
     assert table({"g": labels}, len(labels)).schema.variables[0].levels == tuple(labels)
 
@@ -170,6 +179,19 @@ def test_ordinary_labels_are_accepted(labels):
 def test_bad_tables(data, message):
     with pytest.raises(InputError, match=message):
         table(data, 2)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"Y ": [1, 2]}, "Did you mean 'Y '"),
+        ({"y;x": ["1;2", "3;4"]}, "wrong separator"),
+        ({"y": ["1", "n/a"], "x": [1, 2]}, "y holds labels.*'n/a' at row 1"),
+    ],
+)
+def test_a_misread_file_is_explained(data, message):
+    with pytest.raises(InputError, match=message):
+        design("y ~ x", data)
 
 
 def test_other_things_with_names():

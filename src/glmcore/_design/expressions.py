@@ -95,7 +95,7 @@ def learn(node: Node, read: Reader, n: int, counts: Floats | None) -> Lesson:
         call = Call(f"learned.{transform.function}", (args[0].node, *map(Constant, transform.constants)), {})
         return Lesson(call, call.apply([x, *transform.constants], {}), transform)
     value = node.apply(values, options)
-    if (node.function is None and node.name in SUMMARIES) or np.shape(value)[:1] != (n,):
-        return Lesson(Constant(value, f"{node.name}(...)"), value)
     learned = {key: lesson.node for key, lesson in keywords.items()}
-    return Lesson(replace(node, args=tuple(arg.node for arg in args), keywords=learned), value)
+    call = replace(node, args=tuple(arg.node for arg in args), keywords=learned)
+    is_summary = node.name in SUMMARIES if node.function is None else n not in np.shape(value)
+    return Lesson(Constant(value, f"{node.name}(...)") if is_summary or not lookups(call) else call, value)

@@ -71,7 +71,7 @@ def _folded(call: Call) -> Node:
 
 def _value(node: Node) -> Any:
     if not isinstance(node, Constant):
-        raise TypeError("a list, an index, levels or contrasts must be constants, not columns.")
+        raise TypeError("levels, contrasts and anything indexed must be constants, not columns.")
     return node.value
 
 
@@ -129,6 +129,8 @@ class Binder:
             return CONTRASTS[name]()  # type: ignore[no-any-return]
         if isinstance(syntax, ast.Call) and (name := _dotted(syntax.func)) in CONTRASTS:
             return _value(self._applied(Call(name, (), {}, CONTRASTS[name]), syntax, 0))  # type: ignore[no-any-return]
+        if name is not None and name.startswith("contr."):
+            raise TypeError(f"there are no such contrasts.{nearest(name, CONTRASTS)}")
         return custom(_value(self._bind(syntax, is_option=True)))
 
     def _bind(self, syntax: ast.expr, is_option: bool = False) -> Node:
@@ -146,7 +148,7 @@ class Binder:
             case ast.Constant(value):
                 return Constant(value)
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-                return Constant([constant(item) for item in items])
+                return _folded(Call("[]", tuple(map(bind, items)), {}))
             case ast.Dict(keys, values):
                 return Constant({constant(k): constant(v) for k, v in zip(keys, values, strict=True) if k is not None})
             case ast.Subscript(owner, index):
@@ -177,7 +179,7 @@ class Binder:
         if name in self.source:
             return Lookup(name)
         value = self._outside(name)
-        if isinstance(value, type) and value in (float, int, bool):
+        if isinstance(value, type) and value in (float, int, bool, str):
             return Constant(value.__name__)
         if value is _NOT_FOUND or (name not in self.context and callable(value) and hasattr(builtins, name)):
             raise self.source.unknown(name)
@@ -199,7 +201,8 @@ class Binder:
         if name == "Q":
             return Lookup(str(_value(self._bind(syntax.args[0]))))
         function = self._outside(name)
-        if function is getattr(np, short := name.rpartition(".")[2], None) and f"np.{short}" in FUNCTIONS:
+        short = name.rpartition(".")[2]
+        if function is getattr(np, short, None) and f"np.{short}" in FUNCTIONS:
             name, function = f"np.{short}", None
         elif name in _OWN and not _overrides(name, function):
             function = None

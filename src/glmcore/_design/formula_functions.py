@@ -76,6 +76,8 @@ _NUMPY: dict[str, Callable[..., Any]] = _UFUNCS | {
     "where": lambda condition, x, y: np.where(condition, x, y),
     "clip": lambda x, a_min=None, a_max=None: np.clip(as_floats(x), a_min, a_max),
     "round": lambda x, decimals=0: np.round(as_floats(x), decimals),
+    "select": lambda conditions, choices, default=0: np.select(conditions, choices, default),
+    "column_stack": lambda columns: np.column_stack(columns),
     "digitize": lambda x, bins, right=False: np.digitize(as_floats(x), bins, right),
 }
 _SHORT_NAMES = ("abs", "sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "floor", "round")
@@ -91,7 +93,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pmin": _NUMPY["minimum"],
     "pmax": _NUMPY["maximum"],
     "ifelse": _NUMPY["where"],
+    "clip": lambda x, lower=None, upper=None: np.clip(as_floats(x), lower, upper),
     "astype": _as_type,
+    "[]": lambda *items: list(items),
     "c": lambda *values: np.hstack(values).tolist(),
     "cbind": lambda *columns: np.column_stack(np.broadcast_arrays(*map(as_floats, columns))),
 }
@@ -109,8 +113,7 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
 }
 
 # x.name(...) means function(x, ...), as it would for a pandas series.
-METHODS = {name: name for name in (*SUMMARIES, "abs", "round", "astype") if name != "sd"} | {
+METHODS = {name: name for name in (*SUMMARIES, "abs", "round", "clip", "astype") if name != "sd"} | {
     "std": "sd",
-    "clip": "np.clip",
     "isin": "np.isin",
 }

@@ -94,7 +94,27 @@ def split_formula(formula: str) -> Sides:
         response = _expression(left.strip().removeprefix("{").removesuffix("}"), formula)
     except SyntaxError as error:
         raise _unreadable(formula, error) from error
-    return Sides(response, right, bool(_DOT.search(right)))
+    outline = _outline(right)
+    if "~" in outline or "|" in outline:
+        raise InputError(f"The formula {formula!r} has a second ~ or a |. A GLM has neither parts nor random effects.")
+    if re.search(r"[\w`]\s*\*\*", outline):
+        raise InputError(f"In {formula!r}, a power crosses one term with itself, to no effect. Write it as I(x^2).")
+    return Sides(response, right, bool(_DOT.search(outline)))
+
+
+def _outline(code: str) -> str:
+    """The formula's own operators and names, without the Python code inside calls and braces."""
+    kept, is_call, previous = [], [False], " "
+    for character in re.sub(_STRING, "", code):
+        if character in "({[":
+            is_call.append(is_call[-1] or character == "{" or previous.isalnum() or previous in "_)")
+            kept.append("_" if is_call[-1] else character)
+        elif character in ")}]" and len(is_call) > 1:
+            kept.append("_" if is_call.pop() else character)
+        elif not is_call[-1]:
+            kept.append(character)
+        previous = character
+    return "".join(kept)
 
 
 def _is_offset(expression: Expression) -> bool:
@@ -109,10 +129,8 @@ def expand_terms(formula: str, dot: tuple[str, ...]) -> Terms:
     right = split_formula(formula).right
     try:
         parsed = formulaic.Formula(right, _context=available)
-        if not isinstance(parsed, formulaic.SimpleFormula):
-            raise SyntaxError("it has a second ~ or a |, and a GLM has neither parts nor random effects")
-        products = [[factor.expr for factor in term.factors] for term in parsed]
-        codes = dict.fromkeys(code for product in products if product != ["1"] for code in product)
+        products = [[factor.expr for factor in term.factors if factor.expr != "1"] for term in parsed]
+        codes = dict.fromkeys(code for product in products for code in product)
         expressions = {code: _expression(code, formula) for code in codes}
         mentioned = formulaic.Formula(right.replace("-", "+"), _context=available) if "-" in right else ()
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, TypeError, StopIteration) as error:
@@ -121,8 +139,8 @@ def expand_terms(formula: str, dot: tuple[str, ...]) -> Terms:
     if any(code in offsets for product in products if len(product) > 1 for code in product):
         raise InputError(f"An offset in {formula!r} is part of an interaction. Add it by itself: ... + offset(...).")
     position = {code: i for i, code in enumerate(code for code in codes if code not in offsets)}
-    terms = tuple(tuple(position[code] for code in product) for product in products if product[0] in position)
+    terms = tuple(tuple(position[code] for code in product) for product in products if {*product} - {*offsets})
     factors = tuple(expressions[code] for code in position)
     names = (factor.expr for term in mentioned for factor in term.factors if factor.eval_method.value == "lookup")
     removed = tuple(reveal(name) for name in names if name not in codes)
-    return Terms(["1"] in products, factors, terms, tuple(expressions[code] for code in offsets), removed)
+    return Terms([] in products, factors, terms, tuple(expressions[code] for code in offsets), removed)

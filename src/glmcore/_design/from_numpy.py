@@ -96,7 +96,10 @@ def _from_objects(array: Array, name: str, as_labels: bool) -> Column:
         position = positions(tuple(dict.fromkeys(items)))
         codes = np.fromiter(map(position.__getitem__, items), code_type(len(position)), len(items))
         return labelled(codes, list(position), None, declared=False, sort=True)
-    numbers = np.array(items, dtype=np.float64).reshape(array.shape)
+    try:
+        numbers = np.array(items, dtype=np.float64).reshape(array.shape)
+    except OverflowError as error:
+        raise InputError(f"{name} holds a number too large for float64. Rescale it.") from error
     missing = np.isnan(numbers)
     if isinstance(example, int | np.integer | np.bool_):  # Whole numbers and Booleans keep their type as labels.
         whole = np.array([0 if gap else item for item, gap in zip(items, missing.flat, strict=True)])

@@ -128,10 +128,14 @@ class Product:
             self._order = order = number.argsort(kind="stable")
         edges = [0, *(np.flatnonzero(np.diff(number[order])) + 1), self.width]
         picks = [(slot, own) for slot, own in zip(self._slots, index, strict=True) if slot.n_levels is None]
-        return [
-            (cells[..., cell[order[start:stop]]], tuple(int(slot.columns[own[order[start]]]) for slot, own in picks))
-            for start, stop in pairwise(edges)
-        ]
+        runs = []
+        for start, stop in pairwise(edges):
+            columns = cells[..., cell[order[start:stop]]]
+            if self._factors and columns.shape == (1,):
+                # The kernel pays for each pair of indicator blocks, but packs single contrasts with its dense columns.
+                columns = (np.arange(self._n_cells)[:, None] == columns).astype(np.float64)
+            runs.append((columns, tuple(int(slot.columns[own[order[start]]]) for slot, own in picks)))
+        return runs
 
     def names(self) -> list[str]:
         names = [":".join(reversed(words)) for words in product(*(slot.names() for slot in reversed(self._slots)))]

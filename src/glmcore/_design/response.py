@@ -40,12 +40,9 @@ def read_response(y: Any, name: str, family: ResponseRules) -> Column:
         raise InputError(f"{name} is None. Give the response, one value a row.")
     column = read_column(y, name, wants_labels(family))
     if isinstance(column, Factor):
-        if family.response == "number" and column.levels:
-            raise InputError(
-                f"{name} holds labels ({listed(column.levels, 4)}), but the {family.name} family needs numbers. "
-                "Convert it to a numeric type, or use the binomial or multinomial family."
-            )
-        return column if column.levels else read_numbers(column, name)
+        if family.response != "number" and column.levels:
+            return column
+        return read_numbers(column, name, "Convert it to a numeric type, or use the binomial or multinomial family.")
     if column.ndim == 1:
         return column
     width = column.shape[1] if column.ndim == 2 else 0

@@ -27,7 +27,8 @@ def evaluating(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        raise InputError(f"Cannot evaluate {name}: {error}") from error
+        hint = ". Columns reach a function as NumPy arrays." if isinstance(error, AttributeError) else ""
+        raise InputError(f"Cannot evaluate {name}: {error}{hint}") from error
 
 
 def _decoded(column: Column) -> Array:

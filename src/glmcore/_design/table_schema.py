@@ -21,6 +21,7 @@ from .sample import Sample, gaps_of
 from .schema import Schema, Term, Variable
 from .tables import Source, open_table, require_table
 from .values import Column, Factor, either, missing_rows
+from .vectors import read_numbers
 
 
 @dataclass(eq=False)
@@ -104,7 +105,7 @@ class TableSchema(Schema):
         if (source := open_table(data, "X")) is not None:
             return source
         if self.formula is None and not self.text_levels:  # A table of numbers may be followed by a plain matrix.
-            matrix = read_matrix(data)
+            matrix = read_matrix(read_numbers(data, "X"))
             check_width(matrix, len(self.parts))
             data = {part.name: matrix[:, j : j + 1] for j, part in enumerate(self.parts)} or {"": matrix}
         return require_table(data, "X")

@@ -37,11 +37,11 @@ class Source:
         self._added[name] = values
 
     def unknown(self, name: str) -> InputError:
-        hint = " The file seems to have been read with the wrong separator or header row." * (len(self._keys) == 1)
-        return InputError(
-            f"The data have no column {name!r}.{nearest(name, self._keys)} Their columns are {listed(self._keys)}."
-            + (hint if any(name in key and len(key) > len(name) + 1 for key in self._keys) else "")
-        )
+        alike = [key for key in self._keys if key.strip().casefold() == name.casefold()]
+        hint = f" Did you mean {alike[0]!r}?" if alike else nearest(name, self._keys)
+        if len(self._keys) == 1 and any(mark in self.names[0] for mark in ",;\t|"):
+            hint = " The file seems to have been read with the wrong separator."
+        return InputError(f"The data have no column {name!r}.{hint} Their columns are {listed(self._keys)}.")
 
     def check_indexes(self, names: Iterable[str], others: Mapping[str, Any]) -> None:
         """Refuse pandas objects, among these columns and other arguments, whose rows are labelled differently."""

@@ -1,4 +1,4 @@
-"""Text that would make a factor nobody meant: misread numbers, identifiers, and stray spellings.
+"""Text that would make a factor nobody meant: misread numbers and dates, identifiers, and stray spellings.
 
 A column typed as categorical, or wrapped in C(), is taken as it is.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 from ..errors import InputError
 from .values import Factor, at_row, first
@@ -19,28 +20,33 @@ _NUMBER = re.compile(
     [$€£¥%]? [\s")-]*""",
     re.VERBOSE | re.IGNORECASE,
 )
+_MONTH = r"(?:\d{1,2}|(?:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\.?)"
+_DATE = re.compile(
+    rf"\s*(?:\d{{1,4}}[-/. ]{_MONTH}[-/. ]|{_MONTH}[-/ ]\d{{1,2}},?[-/ ])\d{{1,4}}(?:[T ]\d.*)?\s*", re.IGNORECASE
+)
+_UNSEEN = re.compile(r"[\s\x00-\x1f\u200b-\u200f\ufeff]+")
 # What pandas reads as missing and the other libraries as text, less "None", which is often a real level.
-_MISSING_MARKS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+_MISSING_MARKS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
 _FEWEST_IDENTIFIERS = 10
 
 
-def _shown(label: str, factor: Factor) -> str:
+def _shown(label: Any, factor: Factor) -> str:
     rows = factor.codes == factor.levels.index(label)
     return f"{label!r} {at_row(first(rows if factor.missing is None else rows & ~factor.missing))}"
 
 
 def check_spelling(levels: Sequence[str], factor: Factor, name: str) -> None:
-    """Refuse a mark for a missing value, and labels that differ only in spaces, Unicode form or letter case."""
+    """Refuse marks for missing values, and labels that differ only in spaces, Unicode form, case or a full stop."""
     seen: dict[str, str] = {}
     for label in levels:
-        key = " ".join(unicodedata.normalize("NFKC", label).split())
+        key = _UNSEEN.sub(" ", unicodedata.normalize("NFKC", label)).strip()
         if key in _MISSING_MARKS:
             raise InputError(
                 f"{name} holds the text {_shown(label, factor)}, which looks like a missing value. "
                 f"Tell the reader that it is one (na_values, null_values). {_AS_IT_IS}"
             )
         # In short codes, such as the genotypes AA, Aa and aa, case carries the meaning.
-        if (other := seen.setdefault(key.casefold() if len(key) > 2 else key, label)) is not label:
+        if (other := seen.setdefault(key.casefold().removesuffix(".") if len(key) > 2 else key, label)) is not label:
             raise InputError(
                 f"{name} holds both {_shown(other, factor)} and {_shown(label, factor)}, which look like one label. "
                 f"Spell them alike. {_AS_IT_IS}"
@@ -49,13 +55,18 @@ def check_spelling(levels: Sequence[str], factor: Factor, name: str) -> None:
 
 def check_text(levels: Sequence[str], factor: Factor, name: str, n: int) -> None:
     """Refuse text, with these levels in n rows, that is unlikely to be meant as a factor."""
+    dates = [label for label in levels if _DATE.fullmatch(label)]
+    if 2 * len(dates) > len(levels):
+        raise InputError(
+            f"{name} is text that looks like dates: see {_shown(dates[0], factor)}. "
+            f"For a trend, convert it to a number, such as days since a start. {_AS_IT_IS}"
+        )
     words = [label for label in levels if not _NUMBER.fullmatch(label)]
     n_numbers = len(levels) - len(words)
     if n_numbers > sum(any(map(str.isalnum, word)) and word.strip() not in _MISSING_MARKS for word in words):
-        culprit = words[0] if words else next((label for label in levels if not _is_float(label)), levels[0])
         raise InputError(
-            f"{name} is text that looks like numbers: see {_shown(culprit, factor)}. Convert it to numbers, "
-            f"minding decimal commas, thousands separators and marks for missing values. {_AS_IT_IS}"
+            f"{name} is text that looks like numbers: see {least_numeric(words or levels, factor)}. Convert it to "
+            f"numbers, minding decimal commas, thousands separators and marks for missing values. {_AS_IT_IS}"
         )
     if len(levels) >= _FEWEST_IDENTIFIERS and len(levels) >= 0.9 * n:
         raise InputError(
@@ -65,7 +76,12 @@ def check_text(levels: Sequence[str], factor: Factor, name: str, n: int) -> None
     check_spelling(levels, factor, name)
 
 
-def _is_float(label: str) -> bool:
+def least_numeric(levels: Sequence[Any], factor: Factor) -> str:
+    """The label, and its row, most likely to have stopped a reader from seeing numbers."""
+    return _shown(next((label for label in levels if not _is_float(label)), levels[0]), factor)
+
+
+def _is_float(label: Any) -> bool:
     try:
         float(label)
     except ValueError:

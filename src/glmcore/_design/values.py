@@ -40,9 +40,13 @@ class Factor:
         """The levels that occur outside `skip`, which must cover the missing rows."""
         seen = np.zeros(len(self.levels), dtype=bool)
         start, step = 0, 4096  # Most factors show every level early, and then the rest need not be read.
-        while start < len(self.codes) and not seen.all():
+        while start < len(self.codes) and len(unseen := np.flatnonzero(~seen)):
             codes = self.codes[start : start + step]
-            seen[codes if skip is None else codes[~skip[start : start + step]]] = True
+            kept = True if skip is None else ~skip[start : start + step]
+            if start and len(unseen) * codes.itemsize <= 32:  # A comparison is far cheaper than a scatter.
+                seen[unseen] = [(hit := codes == code).any() and (hit & kept).any() for code in unseen.tolist()]
+            else:
+                seen[codes if skip is None else codes[kept]] = True
             start, step = start + step, min(4 * step, 1 << 18)
         return tuple(level for level, used in zip(self.levels, seen.tolist(), strict=True) if used)
 
@@ -134,4 +138,6 @@ def as_factor(column: Column) -> Factor:
         return Factor(codes, tuple(levels), missing, True)
     distinct = np.unique(present)
     codes = distinct.searchsorted(column).astype(code_type(len(distinct)))
-    return Factor(codes, tuple(distinct.tolist()), missing, True)
+    # A float32 0.1 is the level 0.1, as it prints, and not 0.10000000149.
+    labels = distinct.astype(str).astype(np.float64) if distinct.dtype == np.float32 else distinct
+    return Factor(codes, tuple(labels.tolist()), missing, True)

@@ -11,7 +11,8 @@ from .._types import Array
 from ..errors import InputError
 from .from_libraries import from_series, open_frame
 from .from_numpy import from_array, is_readable
-from .values import Column, Factor, at_row, first
+from .text_checks import least_numeric
+from .values import Column, Factor, at_row
 
 
 def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
@@ -35,16 +36,14 @@ def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
     return np.column_stack(numbers) if numbers else np.empty((frame.n, 0))
 
 
-def read_numbers(values: Any, name: str) -> Array:
+def read_numbers(values: Any, name: str, remedy: str = "Convert it to a numeric type.") -> Array:
     """Numbers of any shape, with NaN for missing values."""
     column = read_column(values, name)
     if not isinstance(column, Factor):
         return column
-    if not column.levels:
+    if not (levels := column.used_levels(column.missing)):
         return np.full(len(column), np.nan)
-    row = 0 if column.missing is None else first(~column.missing)
-    example = f": {column.levels[column.codes[row]]!r} {at_row(row)}" if len(column) else ""
-    raise InputError(f"{name} must be numbers, but holds labels{example}. Convert it to a numeric type.")
+    raise InputError(f"{name} holds labels, but must be numbers: see {least_numeric(levels, column)}. {remedy}")
 
 
 def read_vector(values: Any, name: str, n: int) -> Array:
