@@ -44,7 +44,7 @@ def _run(workload: Race | Budget, options: Options, machine: Machine) -> Row:
         row = workload.run(options, machine)
     except Skipped as reason:
         return Row(workload.name, workload.target, isinstance(workload, Budget), notes=[f"skipped: {reason}"])
-    if row.shape and (share := load.share()) > BUSY:
+    if (math.isfinite(row.ours) or math.isfinite(row.theirs)) and (share := load.share()) > BUSY:
         row.notes.append(f"other programs took {share:.0%} of the machine")
     return row
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bench import datasets, ours
 from bench.machine import CORES
@@ -28,6 +27,11 @@ def _sorted_by(key: Callable[[MatrixProblem], Any], options: Options) -> MatrixP
     problem = _logistic(options)
     order = np.argsort(key(problem), kind="stable")
     return replace(problem, X=problem.X[order], y=problem.y[order])
+
+
+def _rare_events(options: Options) -> MatrixProblem:
+    rate = max(0.001, 300 / options.rows(1_000_000))  # fewer events could separate a scaled-down run
+    return _logistic(options, intercept=np.log(rate) - 0.5)  # exp of a standard normal has mean exp(1/2)
 
 
 def _rare_dummy(separated: bool, options: Options) -> MatrixProblem:
@@ -120,8 +124,7 @@ def _importing(module: str) -> Contender:
 WORKLOADS = [
     _against_newton("rows sorted by the response", partial(_sorted_by, lambda problem: problem.y)),
     _against_newton("rows sorted by a column", partial(_sorted_by, lambda problem: problem.X[:, 0])),
-    # With a standard normal eta, the mean of exp(eta) is exp(1/2).
-    _against_newton("0.1% events", partial(_logistic, intercept=special.logit(0.001) - 0.5)),
+    _against_newton("0.1% events", _rare_events),
     _against_newton("a rare dummy", partial(_rare_dummy, False)),
     Budget(
         "a separated rare dummy",

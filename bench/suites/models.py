@@ -55,7 +55,7 @@ def _drop1_problem(options: Options) -> MatrixProblem:
     return datasets.dense("binomial", "logit", 200_000, 20, options)
 
 
-_R = Contender("R drop1", "subprocess", _drop1_in_r, decades(-1, -6), threaded=False)
+_R = Contender("R drop1", "subprocess", _drop1_in_r, decades(0, -5), threaded=False)
 _multinomial = partial(datasets.dense, "multinomial", "multinomial", 500_000, 20)
 _negative_binomial = partial(datasets.dense, "negative_binomial", "log", 1_000_000, 15, intercept=1.0)
 
