@@ -7,7 +7,7 @@ integer type, float32 or float64. Nothing here checks values.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,9 @@ def _times(matrix: Array, by: Array | None) -> Floats:
 @dataclass(slots=True, eq=False)
 class Numeric:
     """The given `columns` of a two-dimensional array, or all of them."""
+
+    is_dense: ClassVar[bool] = True
+    is_factor: ClassVar[bool] = False
 
     values: Array
     columns: Indices | None = None
@@ -53,6 +56,9 @@ class Indicators:
     `n_levels` should not be far above the number in use. A level without a column is a baseline.
     """
 
+    is_dense: ClassVar[bool] = False
+    is_factor: ClassVar[bool] = True
+
     codes: Array
     n_levels: int
     columns: Indices
@@ -61,6 +67,10 @@ class Indicators:
     @property
     def width(self) -> int:
         return len(self.columns)
+
+    @property
+    def n_slots(self) -> int:
+        return self.n_levels
 
     def select(self, columns: Indices) -> Indicators:
         return replace(self, columns=self.columns[columns])
@@ -80,6 +90,9 @@ class Indicators:
 @dataclass(slots=True, eq=False)
 class Contrasts:
     """Column j is table[codes, j] * by: a factor under any coding other than indicators."""
+
+    is_dense: ClassVar[bool] = True
+    is_factor: ClassVar[bool] = True
 
     codes: Array
     table: Floats
@@ -103,12 +116,19 @@ class Contrasts:
 class Sparse:
     """The given `columns` of a CSR array with sorted indices and no duplicates. A design has at most one."""
 
+    is_dense: ClassVar[bool] = False
+    is_factor: ClassVar[bool] = False
+
     csr: Any
     columns: Indices
 
     @property
     def width(self) -> int:
         return len(self.columns)
+
+    @property
+    def n_slots(self) -> int:
+        return int(self.csr.shape[1])
 
     def select(self, columns: Indices) -> Sparse:
         return Sparse(self.csr, self.columns[columns])
@@ -166,7 +186,7 @@ class Rows:
 
     `y` is a proportion for the binomial. For the multinomial it is each row's class code, or a matrix of
     proportions. `trials` holds the row totals of a response given as counts; `weights` already include them.
-    A row marked in `skip` is not part of the data and may hold anything.
+    A row marked in `skip` is not part of the data and may hold anything. `marks` are a diagnosis's own notes.
     """
 
     design: Design
@@ -176,12 +196,13 @@ class Rows:
     offset: Array | None = None
     skip: Array | None = None
     trials: Array | None = None
+    marks: Array | None = None
 
     def select(self, columns: Indices) -> Rows:
         return replace(self, design=self.design.select(columns))
 
     def take(self, rows: RowIndex) -> Rows:
-        vectors = (self.y, self.weights, self.freq_weights, self.offset, self.skip, self.trials)
+        vectors = (self.y, self.weights, self.freq_weights, self.offset, self.skip, self.trials, self.marks)
         return Rows(self.design.take(rows), *(_some(vector, rows) for vector in vectors))
 
     def total_weights(self) -> Floats:

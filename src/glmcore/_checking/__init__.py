@@ -1,0 +1,3 @@
+"""Checking one fitted model, and what it implies."""
+
+__all__: list[str] = []

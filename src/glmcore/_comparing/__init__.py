@@ -1,0 +1,3 @@
+"""Comparing models, and testing their terms."""
+
+__all__: list[str] = []

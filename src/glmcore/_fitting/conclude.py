@@ -1,0 +1,55 @@
+"""From prepared rows to a Fit: what every way of fitting one model ends with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .._design.checks import explain_bad_values
+from .._design.schema import Prepared
+from .._results.fit import Fit
+from .._results.outcomes import outcomes
+from .._results.training import Training
+from .._solver.control import Control
+from .._solver.estimate import Estimate
+from .._solver.models import solve_model
+from .._sources.source import InMemory, Source
+from ..errors import warn
+from ..families import Family
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """The model that the caller asks for, apart from the data."""
+
+    family: Family
+    control: Control
+    penalty: Any = None
+    bounds: Any = None
+
+    @property
+    def all_levels(self) -> bool:
+        """Whether factors should keep their first level too."""
+        return getattr(self.penalty, "all_levels", False)
+
+
+def estimate_and_warn(request: Request, prepared: Prepared, source: Source, explain: Callable[[], None]) -> Estimate:
+    classes = prepared.classes if request.family.response == "multinomial" else None
+    predictors = 1 if classes is None else len(classes) - 1
+    estimate = solve_model(source, request.family, request.control, predictors=predictors, explain=explain)
+    if not estimate.is_regular:
+        for message, category in outcomes(estimate, prepared.schema.names):
+            warn(message, category)
+    return estimate
+
+
+def fit_in_memory(request: Request, prepared: Prepared) -> Fit:
+    source = InMemory(prepared.rows, request.control.threads)
+    estimate = estimate_and_warn(request, prepared, source, partial(explain_bad_values, prepared, request.family))
+    if request.family.response == "multinomial":
+        from .._results.multinomial import MultinomialFit
+
+        return MultinomialFit(Training(estimate, prepared, source))
+    return Fit(Training(estimate, prepared, source))

@@ -1,0 +1,84 @@
+"""Fitting one model, from arrays or a formula."""
+
+from __future__ import annotations
+
+import sys
+from collections import ChainMap
+from typing import Any, Unpack
+
+from .._design.prepare import prepare
+from .._results.fit import Fit
+from .._solver.control import Options, read_options
+from ..families import Family, get_family
+from ..links import Link
+from .conclude import Request, fit_in_memory
+
+
+def fit(
+    X: Any,
+    y: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
+    penalty: Any = None,
+    bounds: Any = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit a generalized linear model of y on the columns of X: an array, a sparse matrix or a table.
+
+    `weights` are precisions, or a binomial proportion's trials. `freq_weights` count repeated rows.
+    The options are `start`, `tol`, `max_iter`, `threads`, `progress` and `subsample`.
+    """
+    request = Request(get_family(family, link), read_options(options), penalty, bounds)
+    prepared = prepare(
+        X,
+        y,
+        request.family,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        intercept=intercept,
+        missing=missing,
+        all_levels=request.all_levels,
+    )
+    return fit_in_memory(request, prepared)
+
+
+def glm(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    missing: str = "drop",
+    penalty: Any = None,
+    bounds: Any = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Fit the model that a formula such as "claims ~ age + region" describes. The keywords are those of `fit`.
+
+    `weights`, `freq_weights` and `offset` may name columns of the data.
+    """
+    from .._design.formula import prepare_formula
+
+    request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), sys._getframe(1)
+    prepared = prepare_formula(
+        formula,
+        data,
+        request.family,
+        weights=weights,
+        freq_weights=freq_weights,
+        offset=offset,
+        missing=missing,
+        context=ChainMap(caller.f_locals, caller.f_globals),
+        all_levels=request.all_levels,
+    )
+    return fit_in_memory(request, prepared)

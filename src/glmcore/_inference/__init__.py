@@ -1,0 +1,1 @@
+"""What follows from an estimate and its rows. Nothing here knows the Fit."""

@@ -1,0 +1,167 @@
+from collections.abc import Callable
+from typing import Any
+
+from ._types import Array, Floats, Indices, Mask
+
+# links
+IDENTITY: int
+LOG: int
+LOGIT: int
+PROBIT: int
+CLOGLOG: int
+LOGLOG: int
+CAUCHIT: int
+INVERSE: int
+NEGATIVE_INVERSE: int
+POWER: int
+NEGATIVE_BINOMIAL_LINK: int
+USER_LINK: int
+# families
+GAUSSIAN: int
+BINOMIAL: int
+POISSON: int
+GAMMA: int
+INVERSE_GAUSSIAN: int
+NEGATIVE_BINOMIAL: int
+TWEEDIE: int
+MULTINOMIAL: int
+USER_FAMILY: int
+# requests
+SCORE: int
+WITH_DEVIANCE: int
+WITH_OBSERVED: int
+WITH_EXPECTED: int
+WITH_AUDIT: int
+WITH_MATRIX: int
+# the header of a pass's sums
+DEVIANCE: int
+PEARSON: int
+WEIGHT: int
+COUNT: int
+CROWDING: int
+FINGERPRINT: int
+CLOSENESS: int
+ETA_SIZE: int
+HEADER: int
+# the entries of a survey
+OBSERVATIONS: int
+TOTAL_WEIGHT: int
+TOTAL_Y: int
+TOTAL_OFFSET: int
+SPOILT: int
+RESPONSE_FINGERPRINT: int
+Y_LOW: int
+Y_HIGH: int
+OFFSET_LOW: int
+OFFSET_HIGH: int
+SURVEY_SIZE: int
+# how the loop ends
+CONVERGED: int
+NOT_FINITE: int
+INVALID_START: int
+SINGULAR: int
+STUCK: int
+EXHAUSTED: int
+# row quantities
+ROW_ETA: int
+ROW_MEAN: int
+ROW_SLOPE: int
+ROW_SECOND_DERIVATIVE: int
+ROW_COMPLEMENT: int
+ROW_VARIANCE: int
+ROW_RESPONSE_RESIDUAL: int
+ROW_WORKING_RESIDUAL: int
+ROW_SCORE: int
+ROW_EXPECTED: int
+ROW_OBSERVED: int
+ROW_DEVIANCE: int
+ROW_PEARSON_RESIDUAL: int
+ROW_DEVIANCE_RESIDUAL: int
+
+class Model:
+    def __init__(
+        self,
+        family: int,
+        family_parameter: float,
+        link: int,
+        link_parameter: float,
+        *,
+        means: tuple[float, float] = ...,
+        etas: tuple[float, float] = ...,
+        pole: bool = False,
+        canonical: bool = False,
+        has_observed: bool = True,
+        free_dispersion: bool = False,
+        link_callbacks: tuple[Any, Any] = ...,
+        family_callbacks: tuple[Any, Any] = ...,
+    ) -> None: ...
+    @property
+    def etas(self) -> tuple[float, float]: ...
+    @property
+    def means(self) -> tuple[float, float]: ...
+    @property
+    def canonical(self) -> bool: ...
+    def starting_intercept(self, survey: Floats) -> float: ...
+    def rows(
+        self, what: int, eta: Array, y: Array | None, weights: Array | None, out: Floats, start: int, stop: int
+    ) -> None: ...
+
+class Data:
+    width: int
+    slots: Indices
+    centre: Floats
+    score_cost: float
+    matrix_cost: float
+    def __init__(
+        self,
+        rows: Any,
+        predictors: int = 1,
+        eliminate: bool = True,
+        centre: Floats | None = None,
+        derived: Indices | None = None,
+        combinations: Floats | None = None,
+        direction: Floats | None = None,
+    ) -> None: ...
+    @property
+    def n(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def matrix_at(self) -> int: ...
+    @property
+    def factorising_cost(self) -> float: ...
+    def survey(self, start: int, stop: int) -> Floats: ...
+    def sums(
+        self, model: Model, barrier: float, coef: Floats, request: int, stride: int, start: int, stop: int
+    ) -> Floats: ...
+    def predict(
+        self,
+        model: Model | None,
+        coef: Floats,
+        with_offset: bool,
+        with_fingerprint: bool,
+        out: Floats,
+        start: int,
+        stop: int,
+    ) -> int: ...
+    def products(self, u: Array | None, v: Array | None, start: int, stop: int) -> Floats: ...
+    def quadratic_form(self, matrix: Floats, out: Floats, start: int, stop: int) -> None: ...
+
+def add_sums(total: Floats, part: Floats) -> Floats: ...
+def add_surveys(total: Floats, part: Floats) -> Floats: ...
+def maximise(
+    data: Data,
+    model: Model,
+    coef: Floats,
+    is_free: Mask | None,
+    rows: float,
+    observations: float,
+    subsample: bool,
+    tol: float,
+    max_iter: int,
+    patience: int,
+    barrier: float,
+    check_rank: bool,
+    evaluate: Callable[[Floats, int, int], Floats] | None,
+    report: Callable[[int, int, float, float], None] | None,
+) -> tuple[int, int, Floats, Floats, Floats, float]: ...

@@ -1,0 +1,40 @@
+"""The kernel: one pass that turns coefficients into sums, and one loop that turns sums into a maximum.
+
+Each part uses only those above it. The compiler directives are in setup.py.
+"""
+
+cimport cython
+
+include "_kernel/vectors.pxi"
+include "_kernel/elementary.pxi"
+include "_kernel/blas.pxi"
+
+# from eta to each row's score, information and deviance
+include "_kernel/model.pxi"
+include "_kernel/links.pxi"
+include "_kernel/families.pxi"
+
+# from the caller's arrays to tiles and their products
+include "_kernel/data.pxi"
+include "_kernel/dense.pxi"
+include "_kernel/scattered.pxi"
+include "_kernel/tiles.pxi"
+
+# the pass, and the other walks over rows
+include "_kernel/sums.pxi"
+include "_kernel/survey.pxi"
+include "_kernel/multinomial.pxi"
+include "_kernel/pass.pxi"
+include "_kernel/products.pxi"
+
+# the loop
+include "_kernel/cholesky.pxi"
+include "_kernel/steps.pxi"
+include "_kernel/subsample.pxi"
+include "_kernel/loop.pxi"
+
+# what Python sees
+include "_kernel/buffers.pxi"
+include "_kernel/bind_model.pxi"
+include "_kernel/bind_data.pxi"
+include "_kernel/bind_loop.pxi"

@@ -1,0 +1,1 @@
+from ._irls import *  # noqa: F403

@@ -1,0 +1,287 @@
+# Rows from Python, laid out in slots, and the walks over them.
+
+cdef enum:
+    LEVELS_WORTH_ELIMINATING = 40
+
+
+cdef void find_runs(DataSpec* data) noexcept nogil:
+    cdef Py_ssize_t j, size
+    cdef DenseColumn* column
+    cdef const DenseColumn* after
+    for j in range(data.n_read - 1, -1, -1):
+        column, after = data.columns + j, data.columns + j + 1
+        size = 8 if column.values.kind == FLOAT64 else 4
+        column.run = 1
+        if (
+            j + 1 < data.n_read and column.table == NULL and after.table == NULL
+            and column.values.kind in (FLOAT64, FLOAT32) and after.values.kind == column.values.kind
+            and after.values.stride == column.values.stride and after.values.data == column.values.data + size
+        ):
+            column.run += after.run
+
+
+cdef void estimate_costs(const DataSpec* data, double* score, double* matrix) noexcept nogil:
+    """Rough nanoseconds a row, for a pass without and with the matrix. They depend on the shape alone."""
+    cdef double entries = data.n_factors + data.sparse_entries / <double>max(data.n, 1), m = data.predictors
+    cdef double dense = data.dense, product = 0.3 * dense + 2 * entries
+    score[0] = 0.3 * dense + entries + (3 + product) * m + 0.5 * product * data.n_derived
+    matrix[0] = score[0] + 3 * m + m * (m + 1) / 2 * (dense * dense / 40 + entries * (1 + dense / 8 + entries / 2))
+
+
+cdef double fixed_cost(Shape shape) noexcept nogil:
+    """Rough nanoseconds to factorise the matrix."""
+    return (shape.size - 2 * shape.head / 3.0) * shape.head * shape.head / 30
+
+
+@cython.final
+cdef class Data:
+    """Rows in a basis. The walks may run in several threads at once."""
+
+    cdef DataSpec spec
+    cdef Memory memory
+    cdef list kept
+    cdef Py_ssize_t* slot_of   # for each coefficient in the design's order
+    cdef readonly Py_ssize_t width
+    cdef readonly object slots, centre
+    cdef readonly double score_cost, matrix_cost
+
+    def __init__(self, rows, Py_ssize_t predictors=1, bint eliminate=True, centre=None, derived=None,
+                 combinations=None, direction=None):
+        cdef DataSpec* data = &self.spec
+        cdef Py_ssize_t j, k
+        design = rows.design
+        self.kept = [rows]
+        data.n, data.intercept, data.predictors = design.n, design.intercept, predictors
+        data.n_derived = 0 if derived is None else len(derived)
+        self.lay_out(design.blocks, eliminate and predictors == 1)
+        self.bind_vectors(rows)
+        self.bind_centre(centre)
+        if direction is not None:
+            data.direction = self.spread_out(direction, predictors)
+        if data.n_derived:
+            data.derived = self.spread_out(combinations, data.n_derived)
+            for k, j in enumerate(derived):
+                self.slot_of[j] = data.intercept + data.n_read + k
+        for k in range(1, predictors):
+            for j in range(self.width):
+                self.slot_of[k * self.width + j] = k * data.slots + self.slot_of[j]
+        estimate_costs(data, &self.score_cost, &self.matrix_cost)
+
+    cdef int lay_out(self, blocks, bint eliminate) except -1:
+        cdef DataSpec* data = &self.spec
+        cdef Py_ssize_t j, at = data.intercept, read = 0, last = 0, width
+        cdef Arena arena = Arena(NULL, 0)
+        self.width = data.intercept
+        scattered = []
+        for block in blocks:
+            width = block.width
+            if block.is_dense:
+                data.n_read += width
+            else:
+                scattered.append((block.n_slots if block.is_factor else -1, self.width, block))
+            self.width += width
+        data.slots = data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived, 4))
+        for _ in range(2):
+            data.columns = <DenseColumn*>carve(&arena, data.n_read * sizeof(DenseColumn) // 8 + 1)
+            data.factors = <Factor*>carve(&arena, len(scattered) * sizeof(Factor) // 8 + 1)
+            if arena.memory == NULL:
+                self.memory = allocate(&arena)
+        self.slots = zeros(self.width * data.predictors, INDEX)
+        self.slot_of = indices(self.slots, 0)
+        for block in blocks:
+            width = block.width
+            if block.is_dense:
+                self.bind_dense(block, data.columns + read, width)
+                for j in range(width):
+                    self.slot_of[at + j] = data.intercept + read + j
+                read += width
+            at += width
+        find_runs(data)
+        scattered.sort()  # the sparse block first, and the largest factor last
+        for last, at, block in scattered:
+            self.slots[at:at + block.width] = block.columns + data.slots
+            if block.is_factor:
+                self.bind_factor(block)
+            else:
+                self.bind_sparse(block.csr)
+            data.slots += block.n_slots
+        data.tile_entries += data.n_factors * TILE
+        data.shape.size = data.slots * data.predictors
+        data.shape.head = data.shape.size - (last if eliminate and last >= LEVELS_WORTH_ELIMINATING else 0)
+        return 0
+
+    cdef int bind_dense(self, block, DenseColumn* columns, Py_ssize_t width) except -1:
+        cdef Matrix matrix
+        cdef Py_ssize_t j
+        cdef const Py_ssize_t* chosen = NULL
+        cdef const double* table
+        memset(columns, 0, width * sizeof(DenseColumn))
+        if block.is_factor:
+            self.kept.append(np.ascontiguousarray(block.table, dtype=np.float64))
+            table = doubles(self.kept[len(self.kept) - 1], 0)
+            for j in range(width):
+                view_vector(block.codes, self.spec.n, &columns[j].values)
+                view_vector(block.by, self.spec.n, &columns[j].by)
+                columns[j].table, columns[j].table_stride, columns[j].table_size = table + j, width, len(block.table)
+            return 0
+        view_matrix(block.values, self.spec.n, &matrix)
+        if block.columns is not None:
+            picked = np.arange(matrix.columns)[block.columns]
+            chosen = indices(picked, width)
+        for j in range(width):
+            columns[j].values = matrix.first
+            columns[j].values.data += (j if chosen == NULL else chosen[j]) * matrix.column_stride
+        return 0
+
+    cdef int bind_factor(self, block) except -1:
+        cdef Factor* factor = self.spec.factors + self.spec.n_factors
+        view_vector(block.codes, self.spec.n, &factor.codes)
+        view_vector(block.by, self.spec.n, &factor.by)
+        factor.levels, factor.first_slot = block.n_slots, self.spec.slots
+        self.spec.n_factors += 1
+        return 0
+
+    cdef int bind_sparse(self, csr) except -1:
+        cdef DataSpec* data = &self.spec
+        cdef Py_ssize_t start = 0, first
+        if data.sparse_width:
+            raise ValueError("A design has at most one sparse block.")
+        self.kept.append((csr.indptr, csr.indices, csr.data))
+        data.sparse_width, data.sparse_entries = csr.shape[1], len(csr.indices)
+        view_vector(csr.indptr, data.n + 1, &data.indptr)
+        view_vector(csr.indices, data.sparse_entries, &data.indices)
+        view_vector(csr.data, data.sparse_entries, &data.values)
+        while start < data.n:
+            first, start = index_at(&data.indptr, start), min(start + TILE, data.n)
+            data.tile_entries = max(data.tile_entries, index_at(&data.indptr, start) - first)
+        return 0
+
+    cdef int bind_vectors(self, rows) except -1:
+        cdef DataSpec* data = &self.spec
+        cdef Matrix y
+        if rows.y is not None:
+            view_matrix(rows.y, data.n, &y)
+            data.y, data.y_columns, data.y_column_stride = y.first, y.columns, y.column_stride
+        view_vector(rows.weights, data.n, &data.weights)
+        view_vector(rows.freq_weights, data.n, &data.freq_weights)
+        view_vector(rows.offset, data.n, &data.offset)
+        view_vector(rows.skip, data.n, &data.skip)
+        return 0
+
+    cdef int bind_centre(self, centre) except -1:
+        """Take the given centres, or choose some if there is an intercept to absorb them."""
+        cdef DataSpec* data = &self.spec
+        cdef Py_ssize_t j, column
+        self.centre = zeros(self.width) if centre is None else centre
+        cdef double* values = doubles(self.centre, self.width)
+        if centre is None and data.intercept:
+            choose_centres(data)
+        for j in range(data.intercept, self.width):
+            column = self.slot_of[j] - data.intercept
+            if column < data.n_read and centre is None:
+                values[j] = data.columns[column].centre
+            elif column < data.n_read:
+                data.columns[column].centre = values[j]
+        return 0
+
+    cdef double* spread_out(self, vectors, Py_ssize_t count) except NULL:
+        """Vectors over the design's columns as vectors over the slots."""
+        spread = zeros((count, self.spec.slots))
+        spread[:, self.slots[:self.width]] = np.reshape(vectors, (count, self.width))
+        self.kept.append(spread)
+        return doubles(spread, 0)
+
+    cdef Memory make_tile(self, Tile* tile):
+        cdef Arena arena = Arena(NULL, 0)
+        carve_tile(&arena, &self.spec, tile)
+        cdef Memory memory = allocate(&arena)
+        carve_tile(&arena, &self.spec, tile)
+        return memory
+
+    @property
+    def n(self):
+        return self.spec.n
+
+    @property
+    def shape(self):
+        return self.spec.shape.size, self.spec.shape.head
+
+    @property
+    def matrix_at(self):
+        return matrix_at(self.spec.shape)
+
+    @property
+    def factorising_cost(self):
+        return fixed_cost(self.spec.shape)
+
+    def survey(self, Py_ssize_t start, Py_ssize_t stop):
+        cdef RowValues values
+        survey = empty(SURVEY_SIZE)
+        cdef double* out = doubles(survey, 0)
+        with nogil:
+            survey_rows(&self.spec, &values, start, min(stop, self.spec.n), out)
+        return survey
+
+    def sums(self, Model model not None, double barrier, coef, int request, Py_ssize_t stride, Py_ssize_t start,
+             Py_ssize_t stop):
+        cdef Tile tile
+        cdef Memory _memory = self.make_tile(&tile)
+        cdef ModelSpec spec = model.spec
+        cdef const double* b = doubles(coef, self.spec.shape.size)
+        sums = empty(sums_size(self.spec.shape, request))
+        cdef double* out = doubles(sums, 0)
+        spec.barrier = barrier
+        with nogil:
+            run_pass(&self.spec, &spec, &tile, b, request, stride, start, min(stop, self.spec.n), out)
+        return sums
+
+    def predict(self, Model model, coef, bint with_offset, bint with_fingerprint, out, Py_ssize_t start,
+                Py_ssize_t stop):
+        cdef Tile tile
+        cdef Memory _memory = self.make_tile(&tile)
+        cdef Py_ssize_t count = len(coef)
+        cdef const double* b = doubles(coef, count * self.spec.slots)
+        cdef double* target = doubles(out, count * self.spec.n)
+        cdef const ModelSpec* spec = NULL if model is None else &model.spec
+        cdef uint64_t print_ = 0
+        with nogil:
+            predict_rows(&self.spec, spec, &tile, b, count, with_offset, start, min(stop, self.spec.n), target,
+                         &print_ if with_fingerprint else NULL)
+        return print_
+
+    def products(self, u, v, Py_ssize_t start, Py_ssize_t stop):
+        cdef Tile tile
+        cdef Memory _memory = self.make_tile(&tile)
+        cdef Vector us, vs
+        view_vector(u, self.spec.n, &us)
+        view_vector(v, self.spec.n, &vs)
+        sums = empty(sums_size(self.spec.shape, SCORE if v is None else WITH_MATRIX))
+        cdef double* out = doubles(sums, 0)
+        with nogil:
+            product_rows(&self.spec, &tile, &us, &vs, start, min(stop, self.spec.n), out)
+        return sums
+
+    def quadratic_form(self, matrix, out, Py_ssize_t start, Py_ssize_t stop):
+        cdef Tile tile
+        cdef Memory _memory = self.make_tile(&tile)
+        cdef double* entries = doubles(matrix, matrix_size(self.spec.shape))
+        cdef double* target = doubles(out, self.spec.n)
+        with nogil:
+            quadratic_form_rows(&self.spec, &tile, entries, start, min(stop, self.spec.n), target)
+
+
+def add_sums(total, part):
+    cdef Py_ssize_t size = len(total)
+    cdef double* target = doubles(total, size)
+    cdef const double* source = doubles(part, size)
+    if size < 4096:  # too brief to hand over the GIL
+        merge_sums(target, source, size)
+    else:
+        with nogil:
+            merge_sums(target, source, size)
+    return total
+
+
+def add_surveys(total, part):
+    merge_surveys(doubles(total, SURVEY_SIZE), doubles(part, SURVEY_SIZE))
+    return total

@@ -1,0 +1,148 @@
+# Solving with an information matrix, restricted to the free slots.
+#
+# With the factor's diagonal block D last, H = [[A, B'], [B, D]]. Keep E = D^(-1/2) B and the Cholesky factor
+# of the Schur complement A - E'E, so that the cost is linear in the number of levels.
+
+cdef enum:
+    SMALL_MATRIX = 48  # up to this order LAPACK's overhead, and its lock, cost more than the arithmetic
+
+
+cdef struct Cholesky:
+    Shape shape
+    Py_ssize_t* free      # the free slots, in order
+    Py_ssize_t n_free
+    Py_ssize_t order      # how many of them lie in the head
+    double* lower         # order x order
+    double* cross         # E
+    double* root          # D^(-1/2)
+    double* work
+    double least_pivot    # relative to its diagonal entry
+
+
+cdef void carve_cholesky(Arena* arena, Shape shape, Cholesky* c) noexcept nogil:
+    c.shape = shape
+    c.free = <Py_ssize_t*>carve(arena, shape.size)
+    c.lower = carve(arena, shape.head * shape.head)
+    c.cross = carve(arena, (shape.size - shape.head) * shape.head)
+    c.root = carve(arena, shape.size - shape.head)
+    c.work = carve(arena, shape.size)
+
+
+cdef void choose_free(Cholesky* c, const uint8_t* is_free) noexcept nogil:
+    cdef Py_ssize_t j
+    c.n_free = c.order = 0
+    for j in range(c.shape.size):
+        if is_free[j]:
+            c.free[c.n_free] = j
+            c.n_free += 1
+            c.order += j < c.shape.head
+
+
+cdef bint small_cholesky(double* a, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double pivot
+    for j in range(k):
+        pivot = a[j * k + j] - dot(a + j * k, a + j * k, j)
+        if not pivot > 0:
+            return False
+        a[j * k + j] = sqrt(pivot)
+        pivot = 1 / a[j * k + j]
+        for i in range(j + 1, k):
+            a[i * k + j] = (a[i * k + j] - dot(a + i * k, a + j * k, j)) * pivot
+    return True
+
+
+cdef void solve_cholesky(const double* lower, Py_ssize_t k, double* x) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(k):
+        x[j] = (x[j] - dot(lower + j * k, x, j)) / lower[j * k + j]
+    for j in range(k - 1, -1, -1):
+        x[j] /= lower[j * k + j]
+        add_multiple(x, -x[j], lower + j * k, j)
+
+
+cdef void invert_cholesky(double* a, Py_ssize_t k) noexcept nogil:
+    """Replace L by the lower triangle of (L L')^-1."""
+    cdef double row[SMALL_MATRIX]
+    cdef Py_ssize_t i, j
+    if k > SMALL_MATRIX:
+        lapack_invert_cholesky(a, <int>k)
+        return
+    for i in range(k):  # M = L^-1, row by row
+        fill(row, 0, i)
+        row[i] = 1 / a[i * k + i]
+        for j in range(i):
+            add_multiple(row, -a[i * k + j] * row[i], a + j * k, j + 1)
+        copy(a + i * k, row, i + 1)
+    for i in range(k):  # M'M
+        fill(row, 0, i + 1)
+        for j in range(i, k):
+            add_multiple(row, a[j * k + i], a + j * k, i + 1)
+        copy(a + i * k, row, i + 1)
+
+
+cdef bint factorise(Cholesky* c, const double* matrix) noexcept nogil:
+    """False if the matrix is not positive definite beyond doubt."""
+    cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
+    cdef const double* row
+    cdef double diagonal
+    for i in range(k):
+        row = matrix + c.free[i] * head
+        for j in range(i + 1):
+            c.lower[i * k + j] = row[c.free[j]]
+    for i in range(levels):
+        row, diagonal = matrix + c.free[k + i] * head, matrix[diagonal_index(c.shape, c.free[k + i])]
+        if not 0 < diagonal < INFINITY:
+            return False
+        c.root[i] = 1 / sqrt(diagonal)
+        for j in range(k):
+            c.cross[i * k + j] = row[c.free[j]] * c.root[i]
+    if levels and k:
+        add_gram_of_columns(c.lower, <int>k, -1, c.cross, <int>levels)
+    if not (small_cholesky(c.lower, k) if k <= SMALL_MATRIX else lapack_cholesky(c.lower, <int>k)):
+        return False
+    c.least_pivot = 1
+    for i in range(k):
+        diagonal = c.lower[i * k + i] ** 2 / matrix[c.free[i] * (head + 1)]
+        if not diagonal > 1e-12:
+            return False
+        c.least_pivot = min(c.least_pivot, diagonal)
+    return True
+
+
+cdef void solve(Cholesky* c, double* x) noexcept nogil:
+    """x = H^-1 x on the free slots, and 0 on the others."""
+    cdef Py_ssize_t i, k = c.order, levels = c.n_free - c.order
+    cdef double* z = c.work
+    for i in range(c.n_free):
+        z[i] = x[c.free[i]]
+    for i in range(levels):
+        z[k + i] *= c.root[i]
+        add_multiple(z, -z[k + i], c.cross + i * k, k)
+    solve_cholesky(c.lower, k, z)
+    for i in range(levels):
+        z[k + i] = (z[k + i] - dot(c.cross + i * k, z, k)) * c.root[i]
+    fill(x, 0, c.shape.size)
+    for i in range(c.n_free):
+        x[c.free[i]] = z[i]
+
+
+cdef void invert(Cholesky* c, double* inverse) noexcept nogil:
+    """The entries of H^-1 that the matrix's own storage has room for. This uses up the factor."""
+    cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head, slot
+    cdef double* products = inverse + head * head
+    invert_cholesky(c.lower, k)
+    if levels and k:
+        times_symmetric(products, <int>k, c.cross, <int>levels, c.lower, <int>k)
+    for i in range(levels):
+        c.work[i] = (1 + dot(products + i * k, c.cross + i * k, k)) * c.root[i] ** 2
+    copy(c.cross, products, levels * k)
+    fill(inverse, 0, matrix_size(c.shape))
+    for i in range(k):
+        for j in range(i + 1):
+            inverse[c.free[i] * head + c.free[j]] = c.lower[i * k + j]
+    for i in range(levels):
+        slot = c.free[k + i]
+        inverse[diagonal_index(c.shape, slot)] = c.work[i]
+        for j in range(k):
+            inverse[slot * head + c.free[j]] = -c.cross[i * k + j] * c.root[i]

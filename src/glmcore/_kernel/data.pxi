@@ -1,0 +1,199 @@
+# Where the rows are, and one tile of them in float64.
+#
+# The kernel numbers its columns by slot: first the dense ones (intercept, read, derived, then zeros up to a
+# multiple of 4), then the scattered ones (a sparse block's columns, then every level of each factor).
+# A slot that belongs to no column of the model, such as a baseline level, keeps a coefficient of 0.
+
+cdef enum Kind:
+    ABSENT
+    FLOAT64
+    FLOAT32
+    BOOLEAN
+    INT8
+    INT16
+    INT32
+    INT64
+    UINT8
+    UINT16
+    UINT32
+    UINT64
+
+
+ctypedef fused Stored:
+    double
+    float
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef struct Vector:
+    const char* data
+    Py_ssize_t stride  # in bytes
+    int kind
+
+
+cdef struct DenseColumn:
+    Vector values          # or codes, if there is a table
+    const double* table    # the value of each code
+    Py_ssize_t table_stride, table_size
+    Vector by
+    double centre
+    Py_ssize_t run         # how many columns from this one lie side by side in each row
+
+
+cdef struct Factor:
+    Vector codes
+    Vector by
+    Py_ssize_t levels, first_slot
+
+
+cdef struct Shape:
+    # A symmetric matrix over `size` slots is stored as `size` rows of `head` entries, lower triangle only.
+    # The last size - head slots are the levels of one factor. Their own block is diagonal, and follows the rows.
+    Py_ssize_t size, head
+
+
+cdef struct DataSpec:
+    Py_ssize_t n
+    Py_ssize_t intercept, n_read, n_derived, dense, slots
+    DenseColumn* columns
+    const double* derived      # for each derived column, its combination of the slots
+    Vector indptr, indices, values
+    Py_ssize_t sparse_width, sparse_entries
+    Py_ssize_t n_factors
+    Factor* factors
+    Py_ssize_t tile_entries    # the most scattered entries in a tile
+    Vector y, weights, freq_weights, offset, skip
+    Py_ssize_t y_columns, y_column_stride
+    Py_ssize_t predictors      # linear predictors a row; coefficients are laid out one predictor after another
+    const double* direction    # rows that it moves are at their limit, and are left out
+    Shape shape
+
+
+cdef struct Tile:
+    Py_ssize_t start, rows, padded
+    Py_ssize_t span            # the distance between columns
+    double* dense              # column by column
+    double* spare              # as large: a scaled or transposed copy
+    int32_t* first_entry       # the scattered entries, row by row in increasing slots
+    int32_t* slot
+    double* value
+    double* classes            # the multinomial's values for each class
+    RowValues* r
+    const char* ahead          # the memory that the next tile will read
+    const char* ahead_end
+
+
+cdef inline Py_ssize_t matrix_size(Shape shape) noexcept nogil:
+    return shape.size * shape.head + shape.size - shape.head
+
+
+cdef inline Py_ssize_t diagonal_index(Shape shape, Py_ssize_t j) noexcept nogil:
+    return j * shape.head + j if j < shape.head else shape.size * shape.head + j - shape.head
+
+
+cdef inline bint is_scattered(const DataSpec* data) noexcept nogil:
+    return data.slots > data.dense
+
+
+cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile) noexcept nogil:
+    cdef Py_ssize_t span = min(round_up(data.n, GROUP), TILE) + 8
+    tile.r = <RowValues*>carve(arena, sizeof(RowValues) // sizeof(double))
+    tile.dense = carve(arena, data.dense * span)
+    tile.spare = carve(arena, data.dense * span)
+    tile.first_entry = <int32_t*>carve(arena, TILE // 2 + 1)
+    tile.slot = <int32_t*>carve(arena, data.tile_entries // 2 + 1)
+    tile.value = carve(arena, data.tile_entries)
+    tile.classes = carve(arena, 3 * (data.predictors + 1) * SPAN)
+
+
+cdef inline void convert(const Stored* first, Py_ssize_t stride, Py_ssize_t n, double centre,
+                         double* out) noexcept nogil:
+    cdef Py_ssize_t i
+    if stride == sizeof(Stored):
+        for i in range(n):
+            out[i] = first[i] - centre
+    else:
+        for i in range(n):
+            out[i] = (<const Stored*>(<const char*>first + i * stride))[0] - centre
+
+
+cdef void read_vector(const Vector* v, Py_ssize_t start, Py_ssize_t n, double centre, double* out) noexcept nogil:
+    """out = v[start:start + n] - centre."""
+    cdef const char* p = v.data + start * v.stride
+    cdef Py_ssize_t i
+    if v.kind == FLOAT64:
+        convert(<const double*>p, v.stride, n, centre, out)
+    elif v.kind == FLOAT32:
+        convert(<const float*>p, v.stride, n, centre, out)
+    elif v.kind == INT8:
+        convert(<const int8_t*>p, v.stride, n, centre, out)
+    elif v.kind == INT16:
+        convert(<const int16_t*>p, v.stride, n, centre, out)
+    elif v.kind == INT32:
+        convert(<const int32_t*>p, v.stride, n, centre, out)
+    elif v.kind == INT64:
+        convert(<const int64_t*>p, v.stride, n, centre, out)
+    elif v.kind == UINT8:
+        convert(<const uint8_t*>p, v.stride, n, centre, out)
+    elif v.kind == UINT16:
+        convert(<const uint16_t*>p, v.stride, n, centre, out)
+    elif v.kind == UINT32:
+        convert(<const uint32_t*>p, v.stride, n, centre, out)
+    elif v.kind == UINT64:
+        convert(<const uint64_t*>p, v.stride, n, centre, out)
+    else:  # any byte but 0 is True
+        convert(<const uint8_t*>p, v.stride, n, 0, out)
+        for i in range(n):
+            out[i] = (1.0 if out[i] != 0 else 0.0) - centre
+
+
+cdef void read_codes(const Vector* v, Py_ssize_t start, Py_ssize_t n, Py_ssize_t levels, int32_t* out) noexcept nogil:
+    """At most a tile of codes, forced into range(levels): skipped or changed rows must not lead out of bounds."""
+    cdef double codes[TILE]
+    cdef double last = levels - 1
+    cdef Py_ssize_t i
+    read_vector(v, start, n, 0, codes)
+    for i in range(n):
+        out[i] = <int32_t>(at_most(codes[i], last) if codes[i] > 0 else 0.0)
+
+
+cdef inline Py_ssize_t index_at(const Vector* v, Py_ssize_t i) noexcept nogil:
+    cdef const char* p = v.data + i * v.stride
+    return (<const int32_t*>p)[0] if v.kind == INT32 else (<const int64_t*>p)[0]
+
+
+cdef uint32_t ROW_KEYS[TILE]
+
+
+cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
+    """SplitMix64's output function (Steele, Lea and Flood), made odd."""
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL
+    return (x ^ (x >> 31)) | 1
+
+
+cdef void choose_row_keys() noexcept:
+    cdef Py_ssize_t i
+    for i in range(TILE):
+        ROW_KEYS[i] = <uint32_t>scramble(i + 1)
+
+
+choose_row_keys()
+
+
+cdef uint64_t fingerprint(const double* x, Py_ssize_t n, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """A hash of values and their places that adds over rows, however a tile is cut up."""
+    cdef const uint32_t* keys = ROW_KEYS + row % TILE
+    cdef uint64_t total = 0, bits
+    cdef Py_ssize_t i
+    for i in range(n):
+        bits = bits_of(x[i])
+        total += <uint64_t><uint32_t>(bits ^ (bits >> 32)) * keys[i]
+    return total * scramble((<uint64_t>(row // TILE) << 24) + column + 1)

@@ -1,0 +1,137 @@
+# The loop: Newton's method with a line search, until the step is small in standard errors and in eta.
+
+cdef double dispersion_of(Loop* s) noexcept nogil:
+    """The dispersion that standard errors will have after the proposed step, erring low."""
+    if not s.objective.free_dispersion:
+        return 1
+    cdef double left = min(s.sums[DEVIANCE], s.sums[PEARSON]) - s.decrement
+    return at_least(left, 0) / max(s.objective.observations - s.factor.n_free, 1.0)
+
+
+cdef int retreat(Loop* s, int request) except -1 nogil:
+    """From a subsample's maximum, go back towards the origin until all rows are valid. False if they never are."""
+    cdef Py_ssize_t j
+    cdef double share
+    for share in (0.9, 0.5, 0.0):
+        for j in range(s.objective.shape.size):
+            s.coef[j] = s.origin[j] + share * (s.coef[j] - s.origin[j])
+        if evaluate(s, request, 1):
+            return True
+    return False
+
+
+cdef int approach(Loop* s, int* request) except -1 nogil:
+    """Get as close as the subsamples allow and take the first exact pass there. CONVERGED means go on."""
+    cdef Py_ssize_t stride = warm_up(s)
+    cdef double weight = s.sums[WEIGHT], count = s.sums[COUNT], dispersion = sample_dispersion(s) if stride else 1.0
+    cdef bint cheap = stride and s.staleness < 1 and s.objective.has_observed and not s.objective.quadratic
+    cdef bint valid = evaluate(s, WITH_AUDIT | (SCORE if cheap else request[0]), 1)
+    if not read_audit(s):
+        return NOT_FINITE
+    if not stride:
+        return CONVERGED if valid else INVALID_START
+    # Rows that the sample missed can carry most of the weight. Newton's method would take many steps to undo that.
+    if valid and not s.objective.quadratic and s.sums[WEIGHT] * count > 4 * weight * s.objective.rows:
+        copy(s.coef, s.origin, s.objective.shape.size)
+        valid, s.staleness = evaluate(s, request[0], 1), 1
+    elif valid and cheap:
+        scale_factor(&s.factor, s.sums[WEIGHT] / weight)
+        s.iterations += 1
+        propose(s)
+        report(s, 1, NAN, dispersion)
+        if s.drift < 2 and coast(s, dispersion if s.objective.free_dispersion else 1.0):
+            request[0] = WITH_DEVIANCE | WITH_EXPECTED
+        else:
+            s.staleness = 1
+        valid = evaluate(s, request[0], 1)
+    else:
+        s.staleness = 1
+    if not valid:
+        s.staleness = 1
+    return CONVERGED if valid or retreat(s, request[0]) else INVALID_START
+
+
+cdef int finish(Loop* s, bint is_factored) except -1 nogil:
+    """Take the last step without a pass, and invert the expected information."""
+    cdef double* matrix = matrix_of(s)
+    cdef Py_ssize_t i, at, j
+    take_step(s)
+    s.sums[DEVIANCE] = at_least(s.sums[DEVIANCE] - s.decrement, 0)
+    s.sums[PEARSON] = at_least(s.sums[PEARSON] - s.decrement, 0)
+    if not s.settings.with_inverse:
+        return CONVERGED
+    if not is_factored and not factorise(&s.factor, matrix):
+        return SINGULAR
+    invert(&s.factor, s.inverse)
+    for i in range(s.factor.n_free):
+        j = s.factor.free[i]
+        at = diagonal_index(s.objective.shape, j)
+        if not s.inverse[at] * matrix[at] <= s.settings.most_inflation:
+            return SINGULAR
+        # Centring can leave nothing of a column but its rounding errors, which look well conditioned.
+        if s.centre != NULL and s.inverse[at] * s.sums[WEIGHT] * (1e-13 * s.centre[j]) ** 2 > 1:
+            return SINGULAR
+    return CONVERGED
+
+
+cdef int irls(Loop* s) except -1 nogil:
+    """Maximise from s.coef. On CONVERGED, the sums hold the deviance and the expected information."""
+    cdef int final = WITH_DEVIANCE | WITH_EXPECTED, newton = WITH_DEVIANCE | stepping_matrix(s), request = newton
+    cdef int status, lingering = 0, blocked = 0
+    cdef double last_drift = INFINITY, dispersion, error
+    cdef bint is_fresh, is_curvature, at_floor, was_at_floor = False
+    choose_free(&s.factor, s.is_free)
+    copy(s.origin, s.coef, s.objective.shape.size)
+    s.pairs = s.iterations = 0
+    s.staleness, s.met_edge = 1, False
+    status = approach(s, &request)
+    if status != CONVERGED:
+        return status
+
+    while s.iterations < s.settings.max_iter:
+        # The expected information steers only if it is the curvature too, or if nothing better is at hand.
+        is_curvature = s.objective.canonical or request & WITH_OBSERVED
+        is_fresh = is_curvature or s.staleness >= 1
+        if is_fresh and not factorise(&s.factor, matrix_of(s)):
+            if request == final:
+                return SINGULAR
+            request, s.staleness, s.pairs = final, 1, 0
+            evaluate(s, request, 1)
+            continue
+        if is_curvature:
+            s.staleness, s.pairs = EPSILON / s.factor.least_pivot * s.factor.n_free, 0
+        propose(s)
+        s.iterations += 1
+        dispersion, error = dispersion_of(s), s.staleness + s.drift
+        report(s, 1, s.sums[DEVIANCE], dispersion)
+
+        at_floor = s.decrement <= rounding_floor(s) ** 2
+        if request == final and (
+            # Subtracting the decrement must leave the deviance most of its digits.
+            is_precise(s, sqrt(s.decrement), s.drift, error, dispersion)
+            and s.decrement <= 0.999 * fabs(s.sums[DEVIANCE])
+            or at_floor and (s.drift <= s.settings.drift_tol or was_at_floor and last_drift / 4 < s.drift < 1e-3)
+        ):
+            return finish(s, is_fresh)
+
+        # Under separation the step stays as long in eta, while ever fewer rows feel it.
+        lingering = lingering + 1 if s.drift > max(0.1, 0.6 * last_drift) else 0
+        blocked += s.met_edge
+        if s.iterations >= s.settings.patience and (
+            lingering >= 8 or blocked >= 6 or lingering and sharpness(s) * typical_move(s) < 0.02 * s.drift
+        ):
+            return STUCK
+        last_drift, was_at_floor = s.drift, at_floor
+
+        request = final if at_floor and s.drift < 1e-3 or next_step_is_last(s, dispersion) else newton
+        if s.objective.matrix_is_dear and is_curvature and not next_step_is_last(s, dispersion) and 0 < s.drift < 0.5:
+            request = final if coast(s, dispersion) else newton
+            if not evaluate(s, request, 1) and not retreat(s, request):
+                return STUCK
+        elif search_line(s, request, 1):
+            s.staleness += s.drift
+            remember(s)
+        else:
+            evaluate(s, final, 1)
+            return STUCK
+    return EXHAUSTED

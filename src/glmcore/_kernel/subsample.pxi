@@ -1,0 +1,136 @@
+# Getting close cheaply: Newton's method on growing subsamples, then passes without the matrix.
+# These only accelerate. Whatever they leave, the exact passes of the loop decide.
+
+cdef enum:
+    FINEST_STRIDE = 8
+    ROWS_PER_COEFFICIENT = 20
+
+
+cdef double sample_dispersion(Loop* s) noexcept nogil:
+    cdef double dispersion = s.sums[PEARSON] / s.sums[COUNT]
+    return dispersion if s.objective.free_dispersion else min(dispersion, 1.0)
+
+
+cdef inline double typical_sharpness(Loop* s) noexcept nogil:
+    return s.objective.sharpness + sqrt(s.sums[CROWDING] / s.sums[WEIGHT])
+
+
+cdef bint damp(Loop* s, double dispersion) noexcept nogil:
+    """Add about one row's information to each column, so that one which is rare in the sample moves little.
+
+    False if some column has little more information than that.
+    """
+    cdef double* matrix = matrix_of(s)
+    cdef double scale = dispersion * typical_sharpness(s) ** 2, damping
+    cdef Py_ssize_t i, at
+    cdef bint informed = True
+    for i in range(s.factor.n_free):
+        at, damping = diagonal_index(s.objective.shape, s.factor.free[i]), scale * s.spread[s.factor.free[i]] ** 2
+        informed = informed and matrix[at] > 4 * damping
+        matrix[at] += damping * damping / (damping + fabs(matrix[at])) if damping > 0 else 0.0
+    return informed
+
+
+cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
+    """Move to within the sample's noise of its maximum, and leave its matrix factored. False if it is of no use."""
+    cdef int request = WITH_DEVIANCE | stepping_matrix(s)
+    cdef double dispersion, sharp, size = s.factor.n_free
+    cdef bint informed
+    if not evaluate(s, request | WITH_AUDIT, stride) or not read_audit(s) or s.sums[COUNT] < 4 * size:
+        return False
+    for _ in range(10):
+        dispersion, sharp = sample_dispersion(s), typical_sharpness(s)
+        informed = damp(s, dispersion)
+        if not factorise(&s.factor, matrix_of(s)):
+            if request & WITH_EXPECTED:
+                return False
+            request = WITH_DEVIANCE | WITH_EXPECTED
+            evaluate(s, request, stride)
+            continue
+        propose(s)
+        report(s, stride, s.sums[DEVIANCE] * stride, dispersion)
+        if s.decrement <= 4 * size * dispersion and size * dispersion * sharp * sharp > 0.4 * s.sums[WEIGHT]:
+            return False  # so few events that the sample's maximum is no better than the start
+        if s.objective.quadratic or (s.decrement <= 20 * size * dispersion and sharp * typical_move(s) <= 0.3):
+            take_step(s)
+            s.staleness = sqrt(size / s.sums[COUNT]) if informed and request & stepping_matrix(s) else 1.0
+            return True
+        request = WITH_DEVIANCE | stepping_matrix(s)
+        if not search_line(s, request, stride):
+            return False
+    return False
+
+
+cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
+    """Fit each subsample from the last one's maximum. Returns the stride of the last that helped, or 0."""
+    cdef double enough = max(ROWS_PER_COEFFICIENT * s.factor.n_free, 4 * TILE)
+    cdef Py_ssize_t size = s.objective.shape.size, stride = FINEST_STRIDE, used = 0
+    cdef double* fallback = s.history  # no pairs are remembered yet
+    if s.objective.rows < stride * enough:
+        return 0
+    while s.objective.rows >= 6 * stride * enough:
+        stride *= 6
+    while stride >= FINEST_STRIDE:
+        copy(fallback, s.coef, size)
+        if fit_sample(s, stride):
+            used = stride
+            if s.objective.quadratic:  # one exact step will finish it
+                break
+        else:
+            copy(s.coef, fallback, size)
+            s.staleness = 1
+        stride //= 6
+    return used
+
+
+cdef void scale_factor(Cholesky* c, double scale) noexcept nogil:
+    """Make it the factor of scale * H."""
+    cdef Py_ssize_t i, j, levels = c.n_free - c.order
+    cdef double root = sqrt(scale)
+    for i in range(c.order):
+        for j in range(i + 1):
+            c.lower[i * c.order + j] *= root
+    for i in range(levels * c.order):
+        c.cross[i] *= root
+    for i in range(levels):
+        c.root[i] /= root
+
+
+cdef inline bint is_precise(Loop* s, double length, double drift, double error, double dispersion) noexcept nogil:
+    """Whether a last step of this length and drift, with this relative error, meets both tolerances."""
+    return drift <= s.settings.drift_tol and length * min(error, 1.0) <= 0.5 * s.settings.tol * sqrt(dispersion)
+
+
+cdef bint next_step_is_last(Loop* s, double dispersion) noexcept nogil:
+    cdef double rate = min(s.staleness + 0.25 * s.drift, 1.0), drift = s.drift * rate
+    return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if s.objective.canonical else rate), dispersion)
+
+
+cdef int coast(Loop* s, double dispersion) except -1 nogil:
+    """Take the proposed step and more with the same matrix, for as long as they shrink fast.
+
+    True if one exact pass should now finish the fit. A step that did not help is undone.
+    """
+    cdef double before, rate, least = 0.5 * s.staleness
+    cdef int slow = 0
+    while not next_step_is_last(s, dispersion):
+        if slow == 2 or s.iterations + 2 >= s.settings.max_iter or s.decrement <= rounding_floor(s) ** 2:
+            return False
+        before = s.decrement
+        take_step(s)
+        if not evaluate(s, SCORE, 1):
+            move(s, 0)
+            return False
+        s.iterations += 1
+        remember(s)
+        propose(s)
+        report(s, 1, NAN, dispersion)
+        rate = sqrt(s.decrement / before)
+        if not rate < 0.8:
+            copy(s.coef, s.previous, s.objective.shape.size)
+            return False
+        slow += rate > 0.3
+        s.staleness = max(rate, least)
+    take_step(s)
+    s.staleness += s.drift
+    return True

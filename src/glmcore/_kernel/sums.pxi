@@ -1,0 +1,46 @@
+# What a pass is asked for and what it returns: one array that adds over ranges of rows.
+# After the header come the score, two moments of each coefficient's column, and the matrix.
+
+cpdef enum:  # requests, which combine with |
+    SCORE = 0
+    WITH_DEVIANCE = 1
+    WITH_OBSERVED = 2
+    WITH_EXPECTED = 4
+    WITH_AUDIT = 8      # the columns' moments and fingerprint
+    WITH_MATRIX = 6
+
+
+cpdef enum:  # the header
+    DEVIANCE
+    PEARSON
+    WEIGHT        # the sum of the working weights
+    COUNT         # the rows of positive weight
+    CROWDING      # the sum of working weight / gap^2, where gap is the distance from eta to its nearest limit
+    FINGERPRINT   # adds modulo 2^48
+    CLOSENESS     # the largest 1 / gap, or infinity if some eta has no valid mean
+    ETA_SIZE      # the largest |eta|
+    HEADER
+
+
+cdef inline Py_ssize_t moments_at(Shape shape) noexcept nogil:
+    return HEADER + shape.size
+
+
+cdef inline Py_ssize_t matrix_at(Shape shape) noexcept nogil:
+    return round_up(HEADER + 3 * shape.size, 8)
+
+
+cdef inline Py_ssize_t sums_size(Shape shape, int request) noexcept nogil:
+    return matrix_at(shape) + (matrix_size(shape) if request & WITH_MATRIX else 0)
+
+
+cdef inline double add_fingerprints(double total, uint64_t more) noexcept nogil:
+    return <double>((<uint64_t>total + more) & 0xffffffffffffULL)
+
+
+cdef void merge_sums(double* total, const double* part, Py_ssize_t size) noexcept nogil:
+    add_multiple(total, 1, part, FINGERPRINT)
+    total[FINGERPRINT] = add_fingerprints(total[FINGERPRINT], <uint64_t>part[FINGERPRINT])
+    total[CLOSENESS] = max(total[CLOSENESS], part[CLOSENESS])
+    total[ETA_SIZE] = max(total[ETA_SIZE], part[ETA_SIZE])
+    add_multiple(total + HEADER, 1, part + HEADER, size - HEADER)

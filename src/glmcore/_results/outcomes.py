@@ -1,0 +1,36 @@
+"""How a fit that is not an ordinary maximum says so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._messages import listed
+from .._solver.estimate import Estimate
+from .._types import Mask
+from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, SeparationWarning
+
+
+def outcomes(estimate: Estimate, names: Sequence[str]) -> Iterator[tuple[str, type[GLMWarning]]]:
+    """A sentence or two for each, with its kind of warning."""
+
+    def named(mask: Mask) -> str:
+        return listed(names[j] for j in np.flatnonzero(mask.reshape(-1, len(names)).any(axis=0)))
+
+    if estimate.aliasing is not None:
+        yield f"Aliased with earlier columns, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
+    if estimate.separation is not None:
+        cause = "whose response is 0" if estimate.family.response == "number" else "whose outcome they separate"
+        yield (
+            f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, fitting "
+            f"exactly {estimate.separation.rows:,} of the rows, {cause}. The other results are their limits. "
+            "For finite estimates, merge or drop those columns, or use a penalty.",
+            SeparationWarning,
+        )
+    if estimate.boundary:
+        yield (
+            f"The maximum lies on the edge of the means that the link {estimate.family.link.name} may give, so there "
+            "are no standard errors. A link that cannot leave the valid means, such as the canonical one, avoids this.",
+            BoundaryWarning,
+        )

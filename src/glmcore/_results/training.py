@@ -1,0 +1,53 @@
+"""A fit's hold on the caller's rows, which it refers to and does not own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._design.schema import Prepared
+from .._inference.prediction import linear_predictor, not_estimable
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._sources.piece import FINGERPRINT_MODULUS, Piece
+from .._sources.source import Source
+from .._types import Floats
+from ..errors import RowsUnavailableError
+
+
+def _design_fingerprint(piece: Piece) -> int:
+    return piece.audited_predict(np.empty((0, piece.data.width)))[1]
+
+
+@dataclass(slots=True, eq=False)
+class Training:
+    """Every way to the rows checks that they are still the ones that were fitted."""
+
+    estimate: Estimate
+    prepared: Prepared
+    unchecked: Source
+
+    def _compare(self, which: int, fingerprint: float) -> None:
+        if int(fingerprint) % FINGERPRINT_MODULUS != self.estimate.fingerprints[which]:
+            raise RowsUnavailableError(
+                f"The {('columns', 'response, weights or offset')[which]} have changed since the fit, which refers to "
+                "your data without copying them. Fit again, or ask for this result before you change the data."
+            )
+
+    def source(self, *, design: bool = True) -> Source:
+        """The rows, after a pass to check them. Without `design`, the columns are neither read nor checked."""
+        basis = self.estimate.basis
+        self._compare(1, self.unchecked.reduce(basis, Piece.survey, kernel.add_surveys)[kernel.RESPONSE_FINGERPRINT])
+        if design:
+            self._compare(0, self.unchecked.reduce(basis, _design_fingerprint))
+        return self.unchecked
+
+    def predictor(self, *, mean: bool = False) -> tuple[Piece, Floats]:
+        """The rows and their eta or mean, checked in the pass that computes it."""
+        piece = self.source(design=False).sample(self.estimate.basis)
+        values, fingerprint = linear_predictor(self.estimate, piece, mean=mean, audit=True)
+        self._compare(0, fingerprint)
+        if (broken := not_estimable(self.estimate, piece)) is not None:
+            values[broken] = np.nan
+        return piece, values

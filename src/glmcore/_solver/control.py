@@ -1,0 +1,76 @@
+"""The keywords that every fitting function takes, and the reporting of progress."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple, TypedDict
+
+from .._messages import nearest
+from ..errors import InputError, import_extra
+
+
+class Iteration(NamedTuple):
+    """What a `progress` function receives. Early iterations of a large fit look at a `fraction` of the rows."""
+
+    iteration: int  # passes over all rows so far
+    fraction: float
+    deviance: float  # scaled to all rows; NaN for a pass that only needs the score
+    step: float  # the length of the next step, in standard errors
+
+
+class Options(TypedDict, total=False):
+    """The fields of Control, as keywords."""
+
+    start: Any
+    tol: float
+    max_iter: int
+    threads: int | None
+    progress: bool | Callable[[Any], object]
+    subsample: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    """How to iterate. No field but `tol` changes the answer by more than `tol`."""
+
+    start: Any = None
+    tol: float = 1e-6
+    max_iter: int = 200
+    threads: int | None = None
+    progress: bool | Callable[[Any], object] = False
+    subsample: bool = True
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tol, Real) and 0 < self.tol < 1):
+            raise InputError(f"tol must lie between 0 and 1, not {self.tol!r}. It is measured in standard errors.")
+        for name, value in (("max_iter", self.max_iter), ("threads", 1 if self.threads is None else self.threads)):
+            if not (isinstance(value, Integral) and 1 <= value < 2**31):
+                raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        if not (callable(self.progress) or self.progress in (True, False, None)):
+            raise InputError(f"progress must be True, False or a function, not {self.progress!r}.")
+
+
+DEFAULT = Control()
+
+
+def read_options(options: Options) -> Control:
+    if not options:
+        return DEFAULT
+    known = [field.name for field in fields(Control)]
+    for name in options.keys() - known:
+        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, [*known, 'weights', 'offset', 'intercept'])}")
+    return Control(**options)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Iteration], None]]:
+    with import_extra("tqdm.auto", "progress").tqdm(desc="glmcore", unit=" passes") as bar:
+
+        def show(record: Iteration) -> None:
+            bar.set_postfix_str(f"rows {record.fraction:.0%}, step {record.step:.1e} se", refresh=False)
+            bar.update()
+
+        yield show

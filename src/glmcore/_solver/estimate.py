@@ -1,0 +1,95 @@
+"""What the solver finds. It holds no rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._sources.basis import Basis
+from .._sources.symmetric import Inverse
+from .._types import Floats, Mask
+from ..families import Family
+
+
+@dataclass(slots=True, eq=False)
+class Aliasing:
+    columns: Mask
+    probe: Floats  # plain coefficients of one predictor: a row with |x . probe| > 1 breaks a relation
+
+
+@dataclass(slots=True, eq=False)
+class Separation:
+    """The direction itself is the basis's."""
+
+    signs: Floats  # for each coefficient: 0 if it is finite, else the sign of its infinity, or NaN if that is open
+    rows: int  # how many are fitted exactly in the limit
+
+
+@dataclass(slots=True, eq=False)
+class Estimate:
+    """A maximum, or the finite part of a limit. Vectors hold one predictor's coefficients after another's."""
+
+    family: Family  # with its parameters filled in
+    basis: Basis
+    working: Floats  # the coefficients in that basis
+    free: Mask | None  # those that were estimated, if not all; the others are 0
+    finite: Floats  # the same coefficients for the caller's columns
+    unit_se: Floats  # their standard errors at dispersion 1
+    inverse: Inverse  # of the expected information `inverse.of`, in the working basis at dispersion 1
+    deviance: float
+    pearson: float
+    nobs: float
+    n_iter: int
+    fingerprints: tuple[int, int]  # of the design, and of the response, weights and offset
+    aliasing: Aliasing | None = None
+    separation: Separation | None = None
+    boundary: bool = False
+    family_parameters: int = 0  # how many were estimated: theta, or the power
+    theta_se: float = np.nan
+
+    @property
+    def aliased(self) -> Mask:
+        return np.zeros(len(self.finite), bool) if self.aliasing is None else self.aliasing.columns
+
+    @property
+    def separated(self) -> Mask:
+        return np.zeros(len(self.finite), bool) if self.separation is None else self.separation.signs != 0
+
+    @property
+    def rank(self) -> int:
+        return len(self.finite) - (0 if self.aliasing is None else int(self.aliasing.columns.sum()))
+
+    @property
+    def df_resid(self) -> float:
+        return self.nobs * self.basis.predictors - self.rank
+
+    @property
+    def dispersion(self) -> float:
+        if self.family.fixed_dispersion:
+            return 1.0
+        return self.pearson / self.df_resid if self.df_resid > 0 else np.nan
+
+    @property
+    def is_regular(self) -> bool:
+        return self.aliasing is None and self.separation is None and not self.boundary
+
+    @property
+    def without_error(self) -> Mask:
+        """The coefficients that have no standard error."""
+        return self.aliased | self.separated | self.boundary
+
+    @property
+    def coef(self) -> Floats:
+        if self.is_regular:
+            return self.finite
+        coef = np.where(self.aliased, np.nan, self.finite)
+        if self.separation is not None:
+            coef[self.separated] = self.separation.signs[self.separated] * np.inf
+        return coef
+
+    def covariance(self, working: Floats | None = None) -> Floats:
+        """The inverse information, or another covariance of the working coefficients, for the caller's columns."""
+        half = self.basis.to_caller(self.inverse.dense() if working is None else working)
+        full = self.basis.to_caller(half.T)
+        return (full + full.T) / 2

@@ -1,0 +1,99 @@
+"""One run of the kernel's loop over a source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._sources.source import InMemory, Source
+from .._sources.symmetric import Symmetric
+from .._types import Floats, Mask
+from ..families import Family
+from .control import Control, Iteration
+
+
+@dataclass(slots=True, eq=False)
+class Problem:
+    """What stays the same from one run to the next."""
+
+    source: Source
+    family: Family
+    control: Control
+    survey: Floats
+    explain: Callable[[], None]  # raises the InputError for bad values, if there are any
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """The sums are the last pass's. Only a converged run has an inverse, and the caller's coefficients."""
+
+    status: int
+    iterations: int
+    sums: Floats
+    inverse: Floats
+    vectors: Floats  # the caller's coefficients and standard errors if no column is derived; the last step
+    fingerprint: float
+
+
+def _sum_piece(family: Family, coef: Floats, request: int, stride: int, barrier: float, piece: Piece) -> Floats:
+    return piece.sums(family._model, coef, request, stride, barrier)
+
+
+def take_pass(
+    source: Source, family: Family, basis: Basis, barrier: float, slot_coef: Floats, request: int, stride: int = 1
+) -> Floats:
+    return source.reduce(basis, partial(_sum_piece, family, slot_coef, request, stride, barrier), kernel.add_sums)
+
+
+def sums_at(source: Source, family: Family, basis: Basis, working: Floats, request: int) -> Floats:
+    """The pass at working coefficients."""
+    return take_pass(source, family, basis, 0.0, source.sample(basis).in_slots(working), request)
+
+
+def information_at(source: Source, family: Family, basis: Basis, working: Floats) -> Symmetric:
+    return source.sample(basis).matrix_of(sums_at(source, family, basis, working, kernel.WITH_EXPECTED))
+
+
+def run_loop(
+    problem: Problem,
+    basis: Basis,
+    working: Floats,
+    free: Mask | None,
+    *,
+    done: int = 0,
+    subsample: bool = False,
+    patience: int = 0,
+    barrier: float = 0.0,
+    check_rank: bool = False,
+) -> Run:
+    """Iterate from `working`, which is overwritten, after `done` iterations of earlier runs."""
+    source, control = problem.source, problem.control
+    piece = source.sample(basis)
+    brief = type(source) is InMemory and piece.is_brief
+    progress = control.progress
+    return Run(
+        *kernel.maximise(
+            piece.data,
+            problem.family._model,
+            working,
+            free,
+            source.n,
+            problem.survey[kernel.OBSERVATIONS],
+            subsample,
+            control.tol,
+            control.max_iter - (0 if barrier else done),
+            patience,
+            barrier,
+            check_rank,
+            None if brief else partial(take_pass, source, problem.family, basis, barrier),
+            partial(_report, progress, done) if callable(progress) else None,
+        )
+    )
+
+
+def _report(show: Callable[[Iteration], object], done: int, count: int, stride: int, deviance: float, step: float) -> None:
+    show(Iteration(done + count, 1 / stride, deviance, step))

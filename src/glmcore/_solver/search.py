@@ -1,0 +1,217 @@
+"""The way past a stop: when the loop ends short of a maximum, change the problem and run it again."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.symmetric import Symmetric
+from .._types import Floats, Mask
+from ..errors import ConvergenceError, InputError
+from ..families import get_family
+from .control import DEFAULT
+from .estimate import Aliasing, Separation
+from .rank import Relations, find_relations, orthogonalise, rescale, unit_gram
+from .run import Problem, Run, information_at, run_loop
+from .starts import feasible_start, regression_target
+
+ALIASING_MARGIN = 1e3  # how much further than the training rows a new row may be from a relation
+MOST_REBASES = 12
+
+
+class Search:
+    """The state between runs. Each remedy returns whether it changed anything."""
+
+    # Most fits never set these.
+    free: Mask | None = None
+    aliasing: Aliasing | None = None
+    separation: Separation | None = None
+    iterations = 0
+    patience = 0  # iterations before the loop may stop as stuck
+    barrier = 0.0
+    rebases = 0
+    restarts = 0
+    rank_is_settled = False
+    limit_is_settled = False
+    may_stop_at_edge = True
+
+    def __init__(self, problem: Problem, basis: Basis, working: Floats) -> None:
+        self.problem, self.basis, self.working = problem, basis, working
+
+    def run(self, subsample: bool = False) -> Run:
+        run = run_loop(
+            self.problem,
+            self.basis,
+            self.working,
+            self.free,
+            done=self.iterations,
+            subsample=subsample,
+            patience=self.patience,
+            barrier=self.barrier,
+            check_rank=not self.rank_is_settled,
+        )
+        self.iterations += run.iterations
+        return run
+
+    def converge(self, run: Run) -> Run:
+        """Remedy and rerun until the loop converges, or is stuck where an edge may be the cause."""
+        while run.status != kernel.CONVERGED:
+            fresh = run.status in (kernel.NOT_FINITE, kernel.INVALID_START)
+            if fresh:
+                self.problem.explain()
+                mended = self.rescale(self.width_mask(True)) if run.status == kernel.NOT_FINITE else self.restart()
+            elif run.status == kernel.EXHAUSTED:
+                mended = False
+            elif self.drop_aliases(run) or self.take_limit(run):
+                mended = True
+            elif self.may_stop_at_edge and self.has_edge and (run.status == kernel.STUCK or self.rebases >= 2):
+                return run
+            else:
+                mended = self.rebase(run) if run.status == kernel.SINGULAR else self.persist(run)
+                mended = mended or self.take_limit(None) or (not self.barrier and self.restart())
+            if not mended:
+                self.fail(run)
+            run = self.run(fresh and self.problem.control.subsample)
+        return run
+
+    @property
+    def has_edge(self) -> bool:
+        return bool(np.isfinite(self.problem.family._model.etas).any())
+
+    def width_mask(self, value: bool) -> Mask:
+        return np.full(len(self.working) // self.basis.predictors, value)
+
+    @property
+    def unaliased(self) -> Mask:
+        """Of one predictor's columns."""
+        return self.width_mask(True) if self.aliasing is None else ~self.aliasing.columns[: len(self.aliasing.probe)]
+
+    def change_basis(self, basis: Basis | None) -> bool:
+        if basis is not None:
+            self.basis, self.working = basis, basis.from_plain(self.basis.to_plain(self.working))
+        return basis is not None
+
+    def information(self, run: Run | None) -> tuple[Symmetric, float] | None:
+        """The run's last matrix and total weight, if that is the expected information of one predictor."""
+        if run is None or self.basis.predictors > 1 or not np.isfinite(run.sums[: kernel.CLOSENESS + 1]).all():
+            return None
+        if run.status == kernel.SINGULAR or self.problem.family._model.canonical:
+            return self.problem.source.sample(self.basis).matrix_of(run.sums), run.sums[kernel.WEIGHT]
+        matrix = information_at(self.problem.source, self.problem.family, self.basis, self.working)
+        return matrix, run.sums[kernel.WEIGHT]
+
+    def hold_at_zero(self, relations: Relations, predictors: int) -> None:
+        """Stop estimating the relations' pivots, keeping the linear predictor as it is."""
+        plain = relations.remove_from(self.basis.to_plain(self.working).reshape(predictors, -1))
+        free = np.tile(self.unaliased, self.basis.predictors).reshape(predictors, -1)
+        free[:, relations.pivots] = False
+        self.free = free.ravel()
+        self.working = np.where(self.free, self.basis.from_plain(plain.ravel()), 0.0)
+
+    def rescale(self, doubtful: Mask) -> bool:
+        changed = self.change_basis(rescale(self.problem.source, self.basis, doubtful))
+        if changed:
+            self.drop_aliases(None)
+        return changed
+
+    def drop_aliases(self, run: Run | None) -> bool:
+        if self.rank_is_settled:
+            return False
+        source, one = self.problem.source, replace(self.basis, predictors=1)
+        known = self.information(run) or unit_gram(source, one)
+        if self.rescale(known[0].diagonal() == 0):
+            return True
+        self.rank_is_settled = True
+        relations = find_relations(source, one, self.width_mask(True), known)
+        if relations is not None:
+            columns = self.width_mask(False)
+            columns[relations.pivots] = True
+            self.aliasing = Aliasing(np.tile(columns, self.basis.predictors), relations.probe() / ALIASING_MARGIN)
+            self.hold_at_zero(relations, self.basis.predictors)
+        return relations is not None or (run is not None and run.status == kernel.SINGULAR and not self.is_poor(known[0]))
+
+    def is_poor(self, matrix: Symmetric) -> bool:
+        return orthogonalise(self.basis, matrix, self.unaliased) is not None or not matrix.diagonal().all()
+
+    def take_limit(self, run: Run | None) -> bool:
+        """Look for separation: among the rows that a stuck run's step suggests, or among all."""
+        from .class_separation import find_class_separation
+        from .separation import find_separation, limits_of
+
+        family, plain = self.problem.family, self.basis.to_plain(self.working)
+        if self.limit_is_settled or (run is not None and (run.status != kernel.STUCK or self.barrier)):
+            return False
+        has_classes = family.response == "multinomial"
+        possible = has_classes or not np.isnan(limits_of(family)).all()
+        self.limit_is_settled = run is None or self.patience > 15 or not possible
+        if not possible:
+            return False
+        step = None if run is None or self.limit_is_settled else self.basis.to_plain(run.vectors[2])
+        known = self.information(run) if step is not None and self.basis.derived is None else None
+        find = find_class_separation if has_classes else find_separation
+        limit = find(self.problem.source, family, self.basis.plain(), plain, step, self.unaliased, known)
+        if limit is None or (self.separation is not None and limit.separation.rows <= self.separation.rows):
+            return False
+        self.change_basis(replace(self.basis.plain(), direction=limit.direction))
+        self.separation = limit.separation
+        self.hold_at_zero(limit.relations, 1)
+        return True
+
+    def rebase(self, run: Run) -> bool:
+        self.rebases += 1
+        one = replace(self.basis, predictors=1)
+        matrix = (self.information(run) or unit_gram(self.problem.source, one))[0]
+        free = self.unaliased if self.free is None else self.free.reshape(self.basis.predictors, -1).all(axis=0)
+        if self.rebases == 3 and self.take_limit(None):  # weights that vanish look like poor conditioning
+            return True
+        return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, free))
+
+    def persist(self, run: Run) -> bool:
+        """A false alarm, unless the loop stopped because no step helped."""
+        went_on, self.patience = run.iterations >= self.patience, 2 * self.patience + 4
+        return went_on and self.patience < self.problem.control.max_iter * 4
+
+    def restart(self) -> bool:
+        """Start again from least squares on the mean response, then on each response, then from any valid point."""
+        problem, self.restarts = self.problem, self.restarts + 1
+        if self.basis.predictors > 1 or self.restarts > 2 + self.has_edge:
+            return False
+        if self.restarts == 3:
+            self.drop_aliases(None)
+            plain = feasible_start(problem, self.basis.plain(), self.unaliased if self.free is None else self.free)
+            if plain is not None:
+                self.working = self.basis.from_plain(plain)
+            return plain is not None
+        source = problem.source.transform(self.basis, regression_target(problem, from_response=self.restarts == 2))
+        squares = Search(
+            replace(problem, source=source, family=get_family("gaussian"), control=DEFAULT),
+            self.basis,
+            np.zeros(len(self.working)),
+        )
+        squares.free, squares.aliasing, squares.rank_is_settled = self.free, self.aliasing, self.rank_is_settled
+        squares.restarts = 3
+        squares.converge(squares.run())
+        self.free, self.aliasing, self.rank_is_settled = squares.free, squares.aliasing, squares.rank_is_settled
+        self.basis, self.working, self.patience = squares.basis, squares.working, 0
+        return True
+
+    def fail(self, run: Run) -> NoReturn:
+        family, limit = self.problem.family, self.problem.control.max_iter
+        if run.status == kernel.NOT_FINITE:
+            raise InputError("Some column's values span too many orders of magnitude to square. Rescale or remove it.")
+        if run.status == kernel.INVALID_START and not self.iterations:
+            raise InputError(
+                f"No coefficients give every row a mean that the {family.name} family allows under the link "
+                f"{family.link.name}. Add an intercept, check the offset and the size of the response, or change the link."
+            )
+        reason = f"within max_iter={limit} iterations" if run.status == kernel.EXHAUSTED else "since no step improves it"
+        raise ConvergenceError(
+            f"The fit did not converge {reason}. The likelihood may have no maximum under the link {family.link.name}: "
+            "try another link, other starting values, or fewer columns. The error's `coef` is the last iterate.",
+            self.basis.to_caller(self.working),
+            self.iterations,
+        )

@@ -1,0 +1,183 @@
+"""Deciding from the data whether some rows can be fitted exactly by sending coefficients to infinity.
+
+A row is *at a limit* if its response is the mean at eta = +inf (side +1) or -inf (side -1). A direction d separates
+if x . d is 0 in every other row, and has the row's own side or is 0 in these.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._design.blocks import Rows
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._sources.source import Source
+from .._sources.symmetric import Symmetric
+from .._types import Floats, Indices, Mask
+from ..families import Family
+from .cone import NEGLIGIBLE, Cone, Constraints, product
+from .estimate import Separation
+from .rank import Relations, find_relations
+from .run import sums_at
+
+
+@dataclass(slots=True, eq=False)
+class Limit:
+    direction: Floats  # plain coefficients
+    relations: Relations  # what the remaining rows leave undetermined
+    separation: Separation
+
+
+def limits_of(family: Family) -> tuple[float, float]:
+    """The means at eta = -inf and +inf, or NaN where eta or the mean is bounded or unbounded there."""
+    model = family._model
+    (low, high), etas = model.means, model.etas
+    if not (np.isfinite(low) or np.isfinite(high)):
+        return np.nan, np.nan
+    inside = low + min(high - low, 2) / 4 if np.isfinite(low) else high - 1
+    at = np.asarray(family.link(np.array([inside, inside + min(high - inside, 1) / 2])))
+    ends = (low, high) if at[1] > at[0] else (high, low)
+    first, last = (mu if np.isinf(eta) and np.isfinite(mu) else np.nan for mu, eta in zip(ends, etas, strict=True))
+    return first, last
+
+
+def _mark(family: Family, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
+    """Mark the suspects with their side. Without a step, every row at a limit is one.
+
+    If Newton's step took less than all of each row's score away, what is left would prove that a maximum exists
+    (Stiemke's lemma). The suspects are the rows where it takes much.
+    """
+    rows, (low, high), model = piece.rows, limits_of(family), family._model
+    assert rows.y is not None
+    sides = ((rows.y == high).astype(np.int8) - (rows.y == low)) * (rows.total_weights() > 0)
+    if step is not None:
+        eta, change, *earlier = piece.predict(np.array([plain, step] + ([] if before is None else [before])))
+        eta += 0 if rows.offset is None else rows.offset
+        information = piece.row_values(model, kernel.ROW_EXPECTED, eta)
+        if not model.canonical:
+            information = np.fmax(information, piece.row_values(model, kernel.ROW_OBSERVED, eta))
+        score = piece.row_values(model, kernel.ROW_SCORE, eta, out=eta)
+        cleared = information * change * sides < 0.4 * np.abs(score)
+        sides *= ~cleared | (np.abs(earlier[0]) > 0.5 if earlier else False)
+    return replace(rows, marks=sides)
+
+
+def _count_marked(piece: Piece) -> int:
+    assert piece.rows.marks is not None
+    return int(np.count_nonzero(piece.rows.marks))
+
+
+def _unmarked(piece: Piece) -> Rows:
+    rows = piece.rows
+    return replace(rows, skip=(rows.marks != 0) | (False if rows.skip is None else rows.skip))
+
+
+def _marked(piece: Piece) -> Rows:
+    """Copied out if they are few, so that walks over them are short."""
+    rows = piece.rows
+    assert rows.marks is not None
+    chosen = np.flatnonzero(rows.marks)
+    return rows.take(chosen) if 20 * len(chosen) <= rows.design.n else replace(rows, skip=rows.marks == 0)
+
+
+def plain_rows(piece: Piece, chosen: Indices) -> Any:
+    """Some rows of the centred design, as CSR."""
+    centres = sparse.csr_array(np.ones((len(chosen), 1))) @ sparse.csr_array(piece.data.centre[None])
+    return sparse.csr_array(piece.rows.design.take(chosen).matrix()) - centres
+
+
+def lowest_distinct(margins: Floats, probes: Floats, most: int) -> Indices:
+    """Up to `most` of the failed rows that the probe tells apart, lowest margin first."""
+    failed = np.flatnonzero((margins < 1) & (np.abs(probes) > NEGLIGIBLE))
+    if len(failed) > 50 * most:
+        failed = failed[np.argpartition(margins[failed], 50 * most)[: 50 * most]]
+    failed = failed[np.unique(probes[failed], return_index=True)[1]]
+    return failed[np.argsort(margins[failed], kind="stable")[:most]]
+
+
+def _failed(direction: Floats, probe: Floats, most: int, piece: Piece) -> Any:
+    marks = piece.rows.marks
+    assert marks is not None
+    margins, probes = piece.predict(np.array([direction, probe])) * marks
+    chosen = lowest_distinct(margins, probes, most)
+    return sparse.csr_array(plain_rows(piece, chosen).multiply(marks[chosen, None]))
+
+
+def stack_lowest(direction: Floats, most: int, first: Any, second: Any) -> Any:
+    both = sparse.vstack([first, second], format="csr")
+    return both[np.argsort(both @ direction, kind="stable")[:most]]
+
+
+def _total(piece: Piece) -> Floats:
+    assert piece.rows.marks is not None
+    return piece.score_of(piece.products(u=piece.rows.total_weights() * piece.rows.marks))
+
+
+def _count_moved(direction: Floats, piece: Piece) -> int:
+    return int(np.count_nonzero(np.abs(piece.predict(direction)) > 0.5))
+
+
+@dataclass(slots=True)
+class Suspects:
+    """The marked rows, each times its side."""
+
+    source: Source
+    basis: Basis
+
+    def total(self) -> Floats:
+        return self.source.reduce(self.basis, _total)
+
+    def failed(self, direction: Floats, probe: Floats, most: int) -> Any:
+        combine = partial(stack_lowest, direction, most)
+        return self.source.reduce(self.basis, partial(_failed, direction, probe, most), combine)
+
+
+def solve_cone(constraints: Constraints, relations: Relations, basis: Basis, guess: Floats) -> Limit | None:
+    """The limit along the separating direction, if there is one. Its count of rows is left to the caller."""
+    cone = Cone(constraints, relations, guess)
+    z = cone.direction()
+    if z is None:
+        return None
+    assert basis.centre is not None
+    width = len(basis.centre)
+    uncentre = sparse.eye_array(width, format="lil")
+    uncentre[:, [0]] = (np.arange(width) == 0)[:, None] - basis.centre[:, None]
+    coefficients = product(cone.span, sparse.kron(sparse.eye_array(basis.predictors), uncentre, format="csr"))
+    return Limit(z @ cone.span, cone.relations, Separation(cone.signs(z, sparse.csr_array(coefficients.T)), 0))
+
+
+def find_separation(
+    source: Source,
+    family: Family,
+    basis: Basis,
+    plain: Floats,
+    step: Floats | None,
+    free: Mask,
+    known: tuple[Symmetric, float] | None,
+) -> Limit | None:
+    """Look among the rows that Newton's step from `plain` suggests, or among all if there is no step.
+
+    `known` is the expected information at `plain`, in this plain basis, with its total weight.
+    """
+    bare = replace(basis, direction=None)
+    marked = source.transform(bare, partial(_mark, family, plain, step, basis.direction))
+    if not marked.reduce(bare, _count_marked):
+        return None
+    suspects = marked.transform(bare, _marked)
+    if known is not None:  # the other rows' matrix, by subtraction
+        theirs = sums_at(suspects, family, basis, plain, kernel.WITH_EXPECTED)
+        rest = known[0].like(known[0].values - theirs[len(theirs) - len(known[0].values) :])
+        share = rest.diagonal() / np.maximum(known[0].diagonal(), 1e-300)
+        clear = not ((share > 1e-12) & (share < 1e-3)).any()
+        known = (rest.without(share <= 1e-12), known[1] - theirs[kernel.WEIGHT]) if clear else None
+    relations = find_relations(marked.transform(bare, _unmarked), bare, free, known)
+    limit = None if relations is None else solve_cone(Suspects(suspects, bare), relations, bare, plain)
+    if limit is not None:
+        limit.separation.rows = suspects.reduce(bare, partial(_count_moved, limit.direction))
+    return limit

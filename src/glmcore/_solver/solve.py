@@ -1,0 +1,168 @@
+"""The solver's front door."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from math import isfinite
+
+import numpy as np
+
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._sources.source import Source
+from .._sources.symmetric import Inverse
+from .._sources.threads import serial_blas
+from .._types import Floats
+from ..errors import InputError
+from ..families import Family
+from .boundary import follow_barrier
+from .control import DEFAULT, Control, progress_bar
+from .estimate import Estimate
+from .run import Problem, Run
+from .search import Search
+
+MATRIX_COPIES = 6  # the sums, their factor and inverse, and the threads' own
+SUSPICIOUS_GAP = 1e-7  # beside the size of eta
+
+
+def no_bad_values() -> None:
+    return None
+
+
+def solve(
+    source: Source,
+    family: Family,
+    control: Control = DEFAULT,
+    *,
+    predictors: int = 1,
+    explain: Callable[[], None] = no_bad_values,
+) -> Estimate:
+    """Maximise the likelihood of the source's rows, or find its limit. This raises, but never warns.
+
+    `explain` is called when the kernel meets bad values, to raise the error that names them.
+    """
+    if control.progress is True:
+        with progress_bar() as show:
+            return solve(source, family, replace(control, progress=show), predictors=predictors, explain=explain)
+    basis = Basis(None, predictors)
+    piece = source.sample(basis)
+    basis.centre = piece.data.centre
+    if piece.is_brief and source.n == piece.data.n:
+        return _solve(Problem(source, family, control, piece.survey(), explain), basis, piece)
+    _check_memory(*piece.data.shape)
+    with serial_blas:
+        survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
+        return _solve(Problem(source, family, control, survey, explain), basis, piece)
+
+
+def _check_memory(size: int, head: int) -> None:
+    needed = 8 * size * head
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
+    if MATRIX_COPIES * needed > memory:
+        raise InputError(
+            f"X'WX would be {size:,} by {head:,}, which is {needed / 1e9:,.1f} GB. A fit holds {MATRIX_COPIES} such "
+            f"matrices, and this machine has {memory / 1e9:,.1f} GB. Use fewer columns, or give dummies as one factor."
+        )
+
+
+def _check_survey(problem: Problem) -> None:
+    survey, family = problem.survey.tolist(), problem.family
+    weight, support = survey[kernel.TOTAL_WEIGHT], family.support
+    if survey[kernel.SPOILT] or not (
+        weight > 0
+        and isfinite(weight + survey[kernel.TOTAL_Y])
+        and support.contains(survey[kernel.Y_LOW])
+        and support.contains(survey[kernel.Y_HIGH])
+    ):
+        problem.explain()
+        raise InputError("The weights, or the weighted response, are too large or too small to add up. Rescale them.")
+    highest, mean = family._model.means[1], survey[kernel.TOTAL_Y] / weight
+    if mean > highest and support.high > highest:
+        raise InputError(
+            f"The link {family.link.name} gives means below {highest:g}, but the response averages {mean:g}. "
+            "Choose another link, or the binomial family for proportions."
+        )
+
+
+def _given_start(problem: Problem, basis: Basis, count: int) -> Floats:
+    try:
+        start = np.asarray(problem.control.start, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"start must be numbers, one for each coefficient: {error}") from error
+    if start.size != count:
+        raise InputError(f"start has {start.size} values, but the model has {count} coefficients, any intercept first.")
+    # An earlier fit's coefficients are a fair start even if some are aliased or separated.
+    return basis.from_caller(np.where(np.isfinite(start), start, 0.0).T.ravel())
+
+
+def _solve(problem: Problem, basis: Basis, piece: Piece) -> Estimate:
+    _check_survey(problem)
+    model, count = problem.family._model, len(piece.data.slots)
+    search = Search(problem, basis, np.zeros(count))
+    if problem.control.start is not None:
+        search.working = _given_start(problem, basis, count)
+    elif piece.rows.design.intercept:
+        search.working[0] = model.starting_intercept(problem.survey)
+    elif count and not _starts_from_zero(problem.family):
+        with np.errstate(all="ignore"):
+            search.restart()
+    run, boundary = search.run(problem.control.subsample), False
+    if run.status != kernel.CONVERGED or _is_near_edge(run):
+        with np.errstate(all="ignore"), serial_blas:
+            run = search.converge(run)
+            if search.has_edge and (run.status != kernel.CONVERGED or _is_near_edge(run)):
+                run, boundary = follow_barrier(search)
+    return _estimate(search, run, boundary)
+
+
+def _starts_from_zero(family: Family) -> bool:
+    """Whether eta = 0 is a good start whatever the scale of the response."""
+    model = family._model
+    return model.etas == (-np.inf, np.inf) and (family.response != "number" or family.link.name == "identity")
+
+
+def _is_near_edge(run: Run) -> bool:
+    return bool(run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] * SUSPICIOUS_GAP > 1)
+
+
+def _estimate(search: Search, run: Run, boundary: bool) -> Estimate:
+    problem, basis = search.problem, search.basis
+    information = problem.source.sample(basis).matrix_of(run.sums)
+    inverse = Inverse(run.inverse, information.size, information.head, information.slots, information)
+    finite, unit_se = run.vectors[0], run.vectors[1]
+    if basis.derived is not None or boundary:
+        with np.errstate(all="ignore"):
+            finite, unit_se = basis.to_caller(search.working), _standard_errors(basis, inverse)
+    nobs = float(problem.survey[kernel.OBSERVATIONS])
+    return Estimate(
+        problem.family,
+        basis,
+        search.working,
+        search.free,
+        finite,
+        unit_se,
+        inverse,
+        float(run.sums[kernel.DEVIANCE]),
+        float(run.sums[kernel.PEARSON]),
+        int(nobs) if nobs.is_integer() else nobs,
+        search.iterations,
+        (int(run.fingerprint), int(problem.survey[kernel.RESPONSE_FINGERPRINT])),
+        search.aliasing,
+        search.separation,
+        boundary,
+    )
+
+
+def _standard_errors(basis: Basis, inverse: Inverse) -> Floats:
+    """sqrt(a'Ca) for each of the caller's coefficients a'working, a few hundred at a time."""
+    count = len(inverse.slots)
+    errors = np.empty(count)
+    for first in range(0, count, 512):
+        rows = basis.row_from_caller(np.eye(min(512, count - first), count, first))
+        size = np.abs(rows).max(axis=1, keepdims=True)  # its square might overflow
+        rows /= size
+        errors[first : first + 512] = size[:, 0] * np.sqrt((inverse.times(rows) * rows).sum(axis=1))
+    return errors

@@ -1,0 +1,84 @@
+"""Coefficients to start from, when the intercept alone will not do."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._types import Floats, Mask
+from ..families import Family
+from .run import Problem
+
+
+def _middle(problem: Problem) -> float:
+    """The linear predictor of the mean response, moved inside the valid means."""
+    survey = problem.survey.copy()
+    survey[kernel.OFFSET_LOW], survey[kernel.OFFSET_HIGH] = np.inf, -np.inf
+    return problem.family._model.starting_intercept(survey)
+
+
+def _constant_target(eta: float, piece: Piece) -> Rows:
+    return replace(piece.rows, y=np.broadcast_to(eta, piece.data.n))
+
+
+def _response_target(family: Family, middle: float, piece: Piece) -> Rows:
+    rows, (low, high) = piece.rows, family._model.means
+    assert rows.y is not None
+    y, mean = rows.y.astype(float), float(np.ravel(family.link.inverse(np.array([middle])))[0])
+    y = np.where(y <= low, 0.8 * low + 0.2 * mean, np.where(y >= high, 0.8 * high + 0.2 * mean, y))
+    eta = np.asarray(family.link(y), dtype=float)
+    return replace(rows, y=np.where(np.isfinite(eta), eta, middle))
+
+
+def regression_target(problem: Problem, from_response: bool) -> Any:
+    """Changes a piece's response to the eta that a least-squares start should aim at: each row's own, or the mean's."""
+    middle = _middle(problem)
+    return partial(_response_target, problem.family, middle) if from_response else partial(_constant_target, middle)
+
+
+def _nearest_rows(plain: Floats, etas: tuple[float, float], most: int, piece: Piece) -> list[tuple[Any, Floats, Floats]]:
+    """The rows closest to an edge: their columns, offsets and gaps."""
+    from .separation import plain_rows
+
+    eta, offset = piece.predict(plain, offset=True), piece.rows.offset
+    gap = np.where(piece.rows.total_weights() > 0, np.minimum(eta - etas[0], etas[1] - eta), np.inf)
+    chosen = np.argsort(gap, kind="stable")[:most]
+    chosen = chosen[gap[chosen] < np.inf]
+    return [(plain_rows(piece, chosen), np.zeros(len(chosen)) if offset is None else offset[chosen], gap[chosen])]
+
+
+def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
+    """Plain coefficients that keep every row as far from the edges as the mean response is, or as far as they can."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    etas, middle = problem.family._model.etas, _middle(problem)
+    unit = min(middle - etas[0], etas[1] - middle)
+    plain, least, found = np.zeros(len(free)), np.inf, []
+    for _ in range(200):
+        nearest = problem.source.reduce(basis, partial(_nearest_rows, plain, etas, 200 + 4 * len(free)))
+        if min(gaps.min(initial=np.inf) for *_, gaps in nearest) > 0.5 * least * unit:
+            return plain
+        found += nearest
+        rows = sparse.vstack([part[0] for part in found], format="csr")[:, free]
+        offsets, ones = np.concatenate([part[1] for part in found]), np.ones((rows.shape[0], 1))
+        sizes = abs(rows).max(axis=0).toarray().ravel()
+        scale = 1 / np.where(sizes > 0, sizes, 1.0)
+        edges = [(side, edge) for side, edge in zip((-1, 1), etas, strict=True) if np.isfinite(edge)]
+        result = linprog(  # maximise the least gap, in units of the mean's
+            np.r_[np.zeros(len(scale)), -1],
+            sparse.block_array([[side * rows.multiply(scale), ones] for side, _ in edges]),
+            np.concatenate([side * (edge - offsets) / unit for side, edge in edges]),
+            bounds=[(None, None)] * len(scale) + [(None, 1)],
+        )
+        if result.x is None or result.x[-1] < 1e-7:
+            return None
+        plain[free], least = result.x[:-1] * scale * unit, result.x[-1]
+    return None

@@ -1,0 +1,1 @@
+"""Who supplies ranges of rows to the kernel, and how their sums are added."""

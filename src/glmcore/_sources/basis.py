@@ -1,0 +1,97 @@
+"""The columns that the kernel works with, and the change to and from the caller's own.
+
+There are three sets of coefficients, each in the design's order, one predictor after another:
+the caller's; the *plain* ones, of centred columns; and the *working* ones, where a nearly dependent
+column has been replaced by its residual on the others. All three give the same linear predictor.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._types import Floats, Indices
+
+
+@dataclass(slots=True, eq=False)
+class Basis:
+    """The methods act on the last axis of their argument."""
+
+    centre: Floats | None = None  # of each column; None lets the kernel choose
+    predictors: int = 1
+    eliminate: bool = True  # whether the largest factor's diagonal block is kept apart
+    derived: Indices | None = None  # the replaced columns
+    combinations: Floats | None = None  # for each, the plain coefficients that make its replacement
+    direction: Floats | None = None  # plain coefficients: passes leave out the rows that it moves
+
+    def plain(self) -> Basis:
+        return self if self.derived is None else replace(self, derived=None, combinations=None)
+
+    def _split(self, values: Floats) -> Floats:
+        width = values.shape[-1] // self.predictors
+        return np.array(values, dtype=float).reshape(*values.shape[:-1], self.predictors, width)
+
+    def to_plain(self, working: Floats) -> Floats:
+        plain = self._split(working)
+        if self.derived is not None and self.combinations is not None:
+            replaced = plain[..., self.derived]
+            plain[..., self.derived] = 0
+            plain += replaced @ self.combinations
+        return plain.reshape(working.shape)
+
+    def from_plain(self, plain: Floats) -> Floats:
+        working = self._split(plain)
+        if self.derived is not None and self.combinations is not None:
+            replaced = _solve_right(working[..., self.derived], self.combinations[:, self.derived])
+            working -= replaced @ self.combinations
+            working[..., self.derived] = replaced
+        return working.reshape(plain.shape)
+
+    def _shift(self, values: Floats, sign: int) -> Floats:
+        shifted = self._split(values)
+        if self.centre is not None and self.centre.any():
+            shifted[..., 0] += sign * (shifted @ self.centre)
+        return shifted.reshape(values.shape)
+
+    def to_caller(self, working: Floats) -> Floats:
+        return self._shift(self.to_plain(working), -1)
+
+    def from_caller(self, coef: Floats) -> Floats:
+        return self.from_plain(self._shift(coef, 1))
+
+    def row_from_caller(self, row: Floats) -> Floats:
+        """A row of the caller's columns, or any linear function of the coefficients, in working columns."""
+        working = self._split(row)
+        if self.centre is not None:
+            working -= working[..., :1] * self.centre
+        if self.derived is not None and self.combinations is not None:
+            working[..., self.derived] = working @ self.combinations.T
+        return working.reshape(row.shape)
+
+    def row_to_caller(self, working: Floats) -> Floats:
+        """The inverse of `row_from_caller`. Scores change basis as rows do."""
+        row = self._split(working)
+        if self.derived is not None and self.combinations is not None:
+            replaced = row[..., self.derived]
+            row[..., self.derived] = 0
+            row[..., self.derived] = _solve_right(
+                replaced - row @ self.combinations.T, self.combinations[:, self.derived].T
+            )
+        if self.centre is not None:
+            row += row[..., :1] * self.centre
+        return row.reshape(working.shape)
+
+    def with_derived(self, columns: Indices, combinations: Floats) -> Basis:
+        """This basis with those columns replaced by these combinations of its working columns."""
+        plain = replace(self, predictors=1).to_plain(combinations)
+        if self.derived is not None and self.combinations is not None:
+            kept = ~np.isin(self.derived, columns)
+            columns, plain = np.r_[self.derived[kept], columns], np.vstack([self.combinations[kept], plain])
+        order = np.argsort(columns)
+        return replace(self, derived=columns[order], combinations=plain[order])
+
+
+def _solve_right(b: Floats, a: Floats) -> Floats:
+    """x with x a = b."""
+    return np.asarray(np.linalg.solve(a.T, b.reshape(-1, len(a)).T).T.reshape(b.shape), dtype=float)

@@ -1,0 +1,22 @@
+"""Families: the distribution of the response, each with a link."""
+
+from .base import Family, Interval
+from .continuous import Exponential, Gamma, Gaussian, InverseGaussian, Tweedie
+from .discrete import Binomial, NegativeBinomial, Poisson, QuasiBinomial, QuasiPoisson
+from .names import get_family
+
+__all__ = [
+    "Binomial",
+    "Exponential",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Interval",
+    "InverseGaussian",
+    "NegativeBinomial",
+    "Poisson",
+    "QuasiBinomial",
+    "QuasiPoisson",
+    "Tweedie",
+    "get_family",
+]

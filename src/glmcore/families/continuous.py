@@ -1,0 +1,123 @@
+"""Families for measurements and amounts. All have V = mu^power."""
+
+from __future__ import annotations
+
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._kernel import kernel
+from .._kernel.elementwise import as_floats
+from .._types import Array, Floats
+from ..errors import InputError
+from ..links import LINKS, Link, Power
+from .base import Interval
+from .exponential_family import ExponentialFamily, log_poisson_peak
+
+_POSITIVE = Interval(0.0, inf, open_low=True)
+_CODES = {0.0: kernel.GAUSSIAN, 1.0: kernel.POISSON, 2.0: kernel.GAMMA, 3.0: kernel.INVERSE_GAUSSIAN}
+
+
+class PowerVariance(ExponentialFamily):
+    """V = mu^power, so that theta = mu^(1 - power) / (1 - power) and b = mu^(2 - power) / (2 - power)."""
+
+    support, mean_range, fixed_dispersion = _POSITIVE, (0.0, inf), False
+    power: Any
+
+    def _known_power(self) -> float:
+        if self.power is None:
+            raise InputError("This needs a value of the power: give Tweedie(power=...), or use fit.family.")
+        return float(self.power)
+
+    def _kernel_family(self) -> tuple[int, float]:
+        power = self._known_power()
+        return _CODES.get(power, kernel.TWEEDIE), power
+
+    @property
+    def canonical_link(self) -> Link:
+        power = self._known_power()
+        name = {0.0: "identity", 1.0: "log", 2.0: "negative_inverse", 3.0: "inverse_squared"}.get(power)
+        return LINKS[name] if name else Power(1 - power)
+
+    def canonical_parameter(self, mu: Any) -> Floats:
+        power = self._known_power()
+        return self.canonical_link(mu) / (1 if power in (1, 2) else 1 - power)
+
+    def _cumulant(self, theta: Floats) -> Floats:
+        power = self._known_power()
+        if power in (1, 2):
+            return np.exp(theta) if power == 1 else -np.log(-theta)
+        return ((1 - power) * theta) ** ((2 - power) / (1 - power)) / (2 - power)
+
+    def variance_derivative(self, mu: Any) -> Floats:
+        power = self._known_power()
+        return power * as_floats(mu=mu)[0] ** max(power - 1, 0)
+
+    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
+        power, precision = self._known_power(), weights / dispersion
+        if power == 1:
+            return log_poisson_peak(precision * y)
+        if power == 2:
+            return log_poisson_peak(precision) + np.log(precision / y)
+        if power in (0, 3):
+            return 0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else 0))
+        return np.full(len(y), np.nan)
+
+    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
+        power = self._known_power()
+        if power == 0:
+            return rng.normal(mu, precision**-0.5)
+        if power == 1:
+            return rng.poisson(precision * mu) / precision
+        if power == 2:
+            return rng.gamma(precision, mu / precision)
+        if power == 3:
+            return rng.wald(mu, precision)
+        if power > 2:
+            raise InputError(f"A Tweedie power of {power} cannot be sampled.")
+        # A Poisson number of gamma amounts.
+        claims = rng.poisson(precision * mu ** (2 - power) / (2 - power))
+        return rng.gamma(claims * (2 - power) / (power - 1), (power - 1) * mu ** (power - 1) / precision)
+
+
+class Gaussian(PowerVariance):
+    """Normal errors. V = 1."""
+
+    label, power, default_link = "gaussian", 0.0, "identity"
+    support, mean_range = Interval(-inf, inf), (-inf, inf)
+
+
+class Gamma(PowerVariance):
+    """Positive amounts with a constant coefficient of variation. V = mu^2."""
+
+    label, power, default_link = "gamma", 2.0, "inverse"
+
+
+class Exponential(Gamma):
+    """The gamma family with dispersion 1."""
+
+    label, default_link, fixed_dispersion = "exponential", "negative_inverse", True
+
+
+class InverseGaussian(PowerVariance):
+    """Positive amounts with a long right tail. V = mu^3."""
+
+    label, power, default_link = "inverse_gaussian", 3.0, "inverse_squared"
+
+
+class Tweedie(PowerVariance):
+    """V = mu^power. Between 1 and 2 the response is positive or exactly 0. With `power=None` a fit estimates it."""
+
+    label, parameters = "tweedie", ("power",)
+
+    def __init__(self, power: float | None = 1.5, link: str | Link | None = None) -> None:
+        if power is not None and not (isinstance(power, Real) and (power == 0 or 1 <= float(power) < inf)):
+            raise InputError(f"The Tweedie power must be 0, at least 1, or None to estimate it, not {power!r}.")
+        vars(self)["power"] = None if power is None else float(power)
+        if power == 0:
+            vars(self).update(support=Gaussian.support, mean_range=Gaussian.mean_range)
+        elif power is None or power < 2:
+            vars(self)["support"] = Interval(0.0, inf)
+        super().__init__(link)

@@ -1,0 +1,147 @@
+"""Families for counts and proportions."""
+
+from __future__ import annotations
+
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._kernel import kernel
+from .._kernel.elementwise import as_floats
+from .._types import Array, Floats
+from ..errors import InputError
+from ..links import LINKS, Link, get_link, negative_binomial_link
+from .base import Interval
+from .exponential_family import ExponentialFamily, log_poisson_peak
+
+
+class Binomial(ExponentialFamily):
+    """Proportions of successes, with the trials as weights. V = mu (1 - mu).
+
+    `success` chooses which of two labels is modelled; otherwise it is the second in level order.
+    """
+
+    label, code, default_link, response = "binomial", kernel.BINOMIAL, "logit", "binomial"
+    support, mean_range, fixed_dispersion = Interval(0.0, 1.0), (0.0, 1.0), True
+    parameters = ("success",)
+
+    def __init__(self, link: str | Link | None = None, *, success: Any = None) -> None:
+        vars(self)["success"] = success
+        super().__init__(link)
+
+    @property
+    def canonical_link(self) -> Link:
+        return LINKS["logit"]
+
+    def _cumulant(self, theta: Floats) -> Floats:
+        return np.logaddexp(0.0, theta)
+
+    def variance_derivative(self, mu: Any) -> Floats:
+        return 1 - 2 * as_floats(mu=mu)[0]
+
+    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
+        saturated = np.zeros(len(y))
+        mixed = (y != 0) & (y != 1)
+        # As in R, weights beside two columns of counts multiply the log-density; alone they are the trials.
+        m, y = (weights if trials is None else trials)[mixed], y[mixed]
+        peaks = log_poisson_peak(m * y) + log_poisson_peak(m * (1 - y)) - log_poisson_peak(m)
+        saturated[mixed] = weights[mixed] / m * peaks
+        return saturated
+
+    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
+        if (precision != np.round(precision)).any():
+            raise InputError("To sample the binomial family, weights must be whole numbers of trials.")
+        return rng.binomial(precision.astype(np.int64), mu) / precision
+
+
+class QuasiBinomial(Binomial):
+    """The binomial's mean and variance, with a dispersion to estimate and no likelihood."""
+
+    label, fixed_dispersion, has_likelihood = "quasibinomial", False, False
+
+
+class Poisson(ExponentialFamily):
+    """Counts, or rates with the exposure as weights. V = mu."""
+
+    label, code = "poisson", kernel.POISSON
+    support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, inf), True
+
+    @property
+    def canonical_link(self) -> Link:
+        return LINKS["log"]
+
+    def _cumulant(self, theta: Floats) -> Floats:
+        return np.exp(theta)
+
+    def variance_derivative(self, mu: Any) -> Floats:
+        return np.ones_like(as_floats(mu=mu)[0])[()]
+
+    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
+        return log_poisson_peak(weights * y)
+
+    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
+        return rng.poisson(precision * mu) / precision
+
+
+class QuasiPoisson(Poisson):
+    """The Poisson's mean and variance, with a dispersion to estimate and no likelihood."""
+
+    label, fixed_dispersion, has_likelihood = "quasipoisson", False, False
+
+
+class NegativeBinomial(ExponentialFamily):
+    """Overdispersed counts. V = mu + mu^2 / theta.
+
+    With `theta=None` a fit estimates theta. Infinite theta is the Poisson. `fit_many` takes one theta a response.
+    """
+
+    label, code = "negative_binomial", kernel.NEGATIVE_BINOMIAL
+    support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, inf), True
+    parameters = ("theta",)
+    theta: Any
+
+    def __init__(self, theta: Any = None, link: str | Link | None = None) -> None:
+        if theta is not None:
+            values = np.array(theta)
+            if values.dtype.kind not in "iuf" or values.ndim > 1 or not (values > 0).all():
+                raise InputError(f"theta must be positive, or None to estimate it, not {theta!r}.")
+            theta = values.astype(float) if values.ndim else float(values)
+        vars(self)["theta"] = theta
+        super().__init__(link)
+
+    def _read_link(self, link: str | Link) -> Link:
+        return get_link(link, self.theta if isinstance(self.theta, float) else None)
+
+    def _known_theta(self) -> float:
+        if not isinstance(self.theta, Real):
+            raise InputError("This needs one value of theta: give NegativeBinomial(theta=...), or use fit.family.")
+        return float(self.theta)
+
+    def _kernel_family(self) -> tuple[int, float]:
+        theta = self._known_theta()
+        return (kernel.POISSON, 0.0) if theta == inf else (self.code, theta)
+
+    @property
+    def canonical_link(self) -> Link:
+        theta = self._known_theta()
+        return LINKS["log"] if theta == inf else negative_binomial_link(theta)
+
+    def _cumulant(self, theta: Floats) -> Floats:
+        size = self._known_theta()
+        return np.exp(theta) if size == inf else -size * np.log(-np.expm1(theta))
+
+    def variance_derivative(self, mu: Any) -> Floats:
+        return 1 + 2 * as_floats(mu=mu)[0] / self._known_theta()
+
+    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
+        """As in R, a weight multiplies the log-density."""
+        theta, saturated = self._known_theta(), log_poisson_peak(y)
+        if theta < inf:
+            saturated += log_poisson_peak(theta) - log_poisson_peak(y + theta) - np.log1p(y / theta)
+        return weights * saturated
+
+    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
+        theta = self._known_theta()
+        return rng.poisson(precision * mu if theta == inf else rng.gamma(precision * theta, mu / theta)) / precision

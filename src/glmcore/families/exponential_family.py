@@ -1,0 +1,129 @@
+"""The built-in families' common form: log f(y) = w (y theta - b(theta)) / phi + c(y, phi / w)."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from math import inf, isfinite
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._kernel import kernel
+from .._kernel.elementwise import as_floats, elementwise
+from .._types import Array, Floats
+from ..errors import InputError
+from ..links import LINKS, KernelLink, Link
+from .base import Family
+
+
+def log_poisson_peak(k: Any) -> Floats:
+    """log(k^k e^-k / k!), the Poisson density at its own mean, without the cancellation of that formula."""
+    from scipy.special import gammaln, xlogy
+
+    k = np.asarray(k, dtype=float)
+    peak = np.asarray(xlogy(k, k) - k - gammaln(k + 1))
+    if (large := k > 100).any():
+        s = 1 / k[large]  # Stirling's series
+        peak[large] = 0.5 * np.log(s / (2 * np.pi)) - s * (1 / 12 - s * s * (1 / 360 - s * s / 1260))
+    return peak
+
+
+class ExponentialFamily(Family):
+    """An immutable family whose variance and deviance the kernel defines."""
+
+    label: ClassVar[str]
+    code: ClassVar[int]
+    parameters: ClassVar[tuple[str, ...]] = ()  # the constructor's arguments, other than the link
+    has_likelihood: ClassVar[bool] = True
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A family is immutable. Make a new {type(self).__name__} to change its {name}.")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def _identity(self) -> tuple[Any, ...]:
+        values = (getattr(self, name) for name in self.parameters)
+        return type(self), self.link, *(tuple(v) if isinstance(v, np.ndarray) else v for v in values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ExponentialFamily) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        link = self.link.name if type(self.link) is KernelLink else self.link
+        given = [f"{name}={getattr(self, name)!r}" for name in self.parameters if name != "success" or self.success]
+        return f"{type(self).__name__}({', '.join([*given, f'link={link!r}'])})"
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    def _kernel_family(self) -> tuple[int, float]:
+        return self.code, 0.0
+
+    def _is_canonical(self, link: Link) -> bool:
+        canonical = self.canonical_link
+        return link == canonical or {link, canonical} == {LINKS["inverse"], LINKS["negative_inverse"]}
+
+    @property
+    @abstractmethod
+    def canonical_link(self) -> Link:
+        """The link whose eta is theta, or R's multiple of it."""
+
+    def canonical_parameter(self, mu: Any) -> Floats:
+        """theta, for which b'(theta) = mu."""
+        return self.canonical_link(mu)
+
+    @abstractmethod
+    def _cumulant(self, theta: Floats) -> Floats: ...
+
+    def cumulant(self, theta: Any) -> Floats:
+        """b(theta)."""
+        with np.errstate(all="ignore"):
+            return self._cumulant(*as_floats(theta=theta))[()]
+
+    def variance(self, mu: Any) -> Floats:
+        return elementwise(self._at_means, kernel.ROW_VARIANCE, *as_floats(mu=mu))
+
+    @abstractmethod
+    def variance_derivative(self, mu: Any) -> Floats: ...
+
+    def unit_deviance(self, y: Any, mu: Any) -> Floats:
+        return elementwise(self._at_means, kernel.ROW_DEVIANCE, *self._read_rows(y, mu, None))
+
+    @abstractmethod
+    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
+        """Each row's log-likelihood at mu = y. With it, loglik = sum(saturated) - deviance / (2 dispersion)."""
+
+    def _read_dispersion(self, dispersion: float) -> float:
+        if not (isfinite(dispersion) and dispersion > 0) or (self.fixed_dispersion and dispersion != 1):
+            allowed = "1" if self.fixed_dispersion else "a positive number"
+            raise InputError(f"dispersion is {dispersion}, but the {self.name} family's must be {allowed}.")
+        return float(dispersion)
+
+    def loglik(self, y: Any, mu: Any, weights: Any = None, dispersion: float = 1.0) -> float:
+        """The log-likelihood of all rows, where a row has dispersion `dispersion / weight`."""
+        dispersion = self._read_dispersion(dispersion)
+        mu, y, weights = self._read_rows(y, mu, weights)
+        if not self.has_likelihood:
+            return np.nan
+        live = weights != 0
+        saturated = self._saturated(y[live], weights[live], dispersion, None).sum()
+        return float(saturated - self.deviance(y, mu, weights) / (2 * dispersion))
+
+    @abstractmethod
+    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
+        """`precision` is weight / dispersion."""
+
+    def sample(self, mu: Any, weights: Any = None, dispersion: float = 1.0, rng: Any = None) -> Floats:
+        """A response for each mean, with variance dispersion * V(mu) / weight. `rng` is a Generator or a seed."""
+        if not self.has_likelihood:
+            raise InputError(f"The {self.name} family gives only a mean and a variance, so it cannot be sampled.")
+        mu, _, weights = self._read_rows(np.nan, mu, weights)
+        if not (np.isfinite(mu).all() and ((weights > 0) & (weights < inf)).all()):
+            raise InputError("To sample, every mu must be finite and every weight positive and finite.")
+        precision = weights / self._read_dispersion(dispersion)
+        return np.asarray(self._draw(mu, precision, np.random.default_rng(rng)), dtype=float)[()]
