@@ -283,6 +283,11 @@ def test_an_expression_does_not_hide_a_bad_value(term):
             design(f"y ~ {term}", {"y": [1, 2, 3, 4], "x": [1, value, 3, 4]}, missing="raise")
 
 
+def test_a_gap_is_blamed_on_its_column_and_not_on_a_term():
+    with pytest.raises(InputError, match=r"^x is missing .* row 1"):
+        design("y ~ x:g", {"y": [1, 2], "x": [1, None], "g": ["a", "b"]}, missing="raise")
+
+
 def test_memory_grows_with_terms_and_not_levels():
     n, rng = 50_000, np.random.default_rng(2)
     data = {"y": np.ones(n), "x": rng.random(n), "f": rng.integers(0, 300, n), "h": rng.integers(0, 20, n)}

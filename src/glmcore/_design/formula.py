@@ -60,7 +60,7 @@ def prepare_formula(
 
     given = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
     labels = Labels(response.name, offset=" + ".join([o.name for o in offsets] + ["offset"] * (offset is not None)))
-    columns = read_inputs(source, [response, *factors, *offsets], gaps)
+    columns = read_inputs(source, [response, *factors, *offsets], gaps, in_formula=True)
     named = [values for values in given.values() if isinstance(values, str)]
     source.check_indexes([*(lookup.name for lookup in columns), *named], given)
     for argument, values in given.items():

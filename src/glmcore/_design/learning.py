@@ -14,17 +14,12 @@ from .tables import Source
 from .values import Column, Factor
 
 
-def read_inputs(source: Source, requests: Iterable[Request], gaps: Gaps) -> dict[Lookup, Column]:
-    """Read each column that the requests use, once, and note its gaps."""
+def read_inputs(source: Source, requests: Iterable[Request], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
+    """Read each column that the requests use, once, and note its gaps, which a formula's terms could hide."""
     columns: dict[Lookup, Column] = {}
-    for request in requests:
-        for lookup in lookups(request.node):
-            is_new = lookup not in columns
-            if is_new:
-                columns[lookup] = source.read(*lookup)
-            is_hidden = lookup.as_labels or lookup is not request.node
-            if is_new or (is_hidden and not gaps.drop):
-                gaps.look(columns[lookup], lookup.name, always=is_hidden)
+    for lookup in dict.fromkeys(lookup for request in requests for lookup in lookups(request.node)):
+        columns[lookup] = source.read(*lookup)
+        gaps.look(columns[lookup], lookup.name, always=in_formula)
     return columns
 
 

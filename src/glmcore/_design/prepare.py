@@ -84,7 +84,7 @@ def _table_design(
     from .table_schema import TableSchema
 
     requests = [Request(name, Lookup(name)) for name in source.names]
-    columns = read_inputs(source, requests, gaps)
+    columns = read_inputs(source, requests, gaps, in_formula=False)
     gaps.check_some_left()
     sample = Sample(columns, source.n, gaps.skip)
     parts, values = learn_parts(requests, sample)
