@@ -1,3 +1,5 @@
 """Checking one fitted model, and what it implies."""
 
-__all__: list[str] = []
+from .._table import Table
+
+__all__ = ["Table"]

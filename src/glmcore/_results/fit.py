@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,13 +14,14 @@ from .._design.schema import Schema
 from .._design.vectors import read_vector
 from .._inference import likelihood
 from .._inference.prediction import linear_predictor, not_estimable
+from .._inference.sandwich import Robust
 from .._kernel import kernel
 from .._messages import choose
 from .._solver.estimate import Estimate
 from .._solver.run import sums_at
 from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._types import Floats, Mask
+from .._types import Array, Floats, Mask
 from ..errors import AliasingWarning, InputError, RowsUnavailableError, warn
 from ..families import Family
 from ..families.base import RESIDUALS
@@ -55,6 +57,7 @@ class Fit:
     _schema: Schema
     _training: Training | None
     _has_offset: bool
+    _robust: Robust | None = None
     classes: tuple[Any, ...] | None
     n_dropped: int
 
@@ -83,6 +86,36 @@ class Fit:
             raise RowsUnavailableError(f"{wanted} needs the training rows, which a saved or pickled fit leaves behind.")
         return self._training
 
+    def _allow_inference(self, wanted: str, *, likelihood: bool = False) -> None:
+        """Every test and interval asks here first. Those that compare likelihoods say so."""
+        if likelihood and self._robust is not None:
+            raise InputError(
+                f"{wanted} trusts the likelihood, which a robust covariance ({self._robust.label}) does not. "
+                "Use the Wald form, or the fit from before robust()."
+            )
+        if self.boundary and not likelihood:
+            raise InputError(
+                f"{wanted} needs standard errors, and there are none: the maximum lies on the edge of the valid means. "
+                "Fit with a link that cannot leave them, such as the canonical one."
+            )
+
+    def _working_covariance_times(self, vectors: Floats) -> Floats:
+        """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
+        if self._robust is not None:
+            return vectors @ self._robust.working
+        return self._estimate.inverse.times(vectors) * self.dispersion
+
+    # Inside, vectors are flat: one predictor's coefficients after another's. A model with several overrides these two.
+
+    def _shaped(self, flat: Array) -> Array:
+        """Values whose first axis runs over the flat coefficients, as users see them."""
+        return flat
+
+    @property
+    def _labels(self) -> Sequence[str]:
+        """A name for each flat coefficient."""
+        return self.names
+
     # What the fit's own passes gave.
 
     @property
@@ -99,10 +132,14 @@ class Fit:
 
     @lazy
     def coef(self) -> Floats:
-        return self._estimate.coef
+        return self._shaped(self._estimate.coef)
 
     @lazy
     def se(self) -> Floats:
+        return self._shaped(self._flat_se)
+
+    @lazy
+    def _flat_se(self) -> Floats:
         estimate = self._estimate
         se: Floats = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
         return se if estimate.is_regular else np.where(estimate.without_error, np.nan, se)
@@ -137,11 +174,11 @@ class Fit:
 
     @lazy
     def aliased(self) -> Mask:
-        return self._estimate.aliased
+        return self._shaped(self._estimate.aliased)
 
     @lazy
     def separated(self) -> Mask:
-        return self._estimate.separated
+        return self._shaped(self._estimate.separated)
 
     @property
     def boundary(self) -> bool:
@@ -211,7 +248,8 @@ class Fit:
         estimate, source = self._estimate, self._rows("score").source()
         sums = sums_at(source, self.family, estimate.basis, estimate.working, kernel.SCORE)
         with np.errstate(all="ignore"):
-            return estimate.basis.row_to_caller(source.sample(estimate.basis).score_of(sums)) / self.dispersion
+            flat = estimate.basis.row_to_caller(source.sample(estimate.basis).score_of(sums))
+            return self._shaped(flat / self.dispersion)
 
     @lazy
     def sufficient_statistic(self) -> Floats:
@@ -276,9 +314,20 @@ class Fit:
         """Lower and upper limits for each coefficient."""
         from scipy.special import ndtri, stdtrit
 
-        choose("method", method, ("wald",))
+        profile = choose("method", method, ("wald", "profile")) == "profile"
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+        if profile:
+            from .._inference.profile import profile_intervals
+
+            self._allow_inference("A profile interval", likelihood=True)
+            return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         tail = (1 - level) / 2
         quantile = ndtri(tail) if self.family.fixed_dispersion else stdtrit(self.df_resid, tail)
         return self.coef[..., None] + self.se[..., None] * np.array([quantile, -quantile])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file that `glmcore.load` reads. It predicts and summarises, and holds no training rows."""
+        from .saving import save_fit
+
+        save_fit(self, path)

@@ -1,0 +1,132 @@
+"""Named columns of results, and how they print."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from ._messages import listed, nearest
+from ._types import Array
+from .errors import InputError, import_extra
+
+MOST_ROWS, END_ROWS = 60, 10  # a table with more rows prints only so many at each end
+LONGEST_LABEL = 60
+
+
+def printable(text: object) -> str:
+    """Text on one line, with control characters written out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def _label(value: object) -> str:
+    """A long label loses its middle: levels of one factor differ at the end."""
+    text, half = printable(value), LONGEST_LABEL // 2
+    return text if len(text) <= LONGEST_LABEL else f"{text[: half - 3]}...{text[-half:]}"
+
+
+def _numbers(values: Array) -> list[str]:
+    """With the same decimals, enough to give each four significant digits. Outliers in size get an exponent."""
+    sizes = np.abs(values[np.isfinite(values)])
+    if (sizes == np.round(sizes)).all() and (sizes < 1e15).all():
+        return [f"{value:.0f}" for value in values.tolist()]
+    ordinary = sizes[(sizes >= 1e-4) & (sizes < 1e9)]
+    decimals = int(np.clip(3 - np.floor(np.log10(ordinary.min(initial=1e9))), 2, 7))
+    return [f"{v:.3e}" if 0 < abs(v) < 1e-4 or abs(v) >= 1e9 else f"{v:.{decimals}f}" for v in values.tolist()]
+
+
+def format_pvalue(value: float) -> str:
+    return "<1e-300" if value < 1e-300 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def _cells(name: str, values: Array) -> list[str]:
+    if values.dtype.kind != "f" or values.ndim != 1:
+        return [_label(value) for value in values.tolist()]
+    cells = [format_pvalue(value) for value in values.tolist()] if name == "pvalue" else _numbers(values)
+    return ["NaN" if cell == "nan" else cell for cell in cells]
+
+
+class Table(Mapping[str, Array]):
+    """A mapping of column names to arrays of one length. As for a dict, `len` counts columns; `n_rows` counts rows."""
+
+    def __init__(self, columns: Mapping[str, Any], title: str = "") -> None:
+        self._columns = {name: np.asarray(values) for name, values in columns.items()}
+        self.title = title
+        lengths = {values.shape[:1] for values in self._columns.values()}
+        if len(lengths) > 1 or () in lengths:
+            raise InputError(f"The columns of a Table must be arrays of one length, and {listed(columns)} are not.")
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._columns:
+            raise KeyError(f"No column {name!r}.{nearest(name, self)} The columns are {listed(self, 20)}.")
+        return self._columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Table):
+            return NotImplemented
+        return list(self) == list(other) and all(
+            np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
+            for a, b in zip(self.values(), other.values(), strict=True)
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.values()), ()))
+
+    def to_pandas(self) -> Any:
+        return import_extra("pandas", "pandas").DataFrame(self._columns)
+
+    def to_polars(self) -> Any:
+        columns = {name: values.tolist() if values.dtype == object else values for name, values in self.items()}
+        return import_extra("polars", "polars").DataFrame(columns)
+
+    def _shown_rows(self) -> Sequence[int]:
+        """The rows to print, in order."""
+        n = self.n_rows
+        return range(n) if n <= MOST_ROWS else [*range(END_ROWS), *range(n - END_ROWS, n)]
+
+    def _grid(self) -> tuple[list[list[str]], list[bool], str]:
+        """The cells by row, headings first; which columns are numbers; and a line about the rows left out."""
+        shown = np.array(self._shown_rows(), dtype=np.intp)
+        columns = [[_label(name), *_cells(name, values[shown])] for name, values in self.items()]
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        for gap in np.flatnonzero(np.diff(np.r_[-1, shown, self.n_rows]) > 1)[::-1].tolist():
+            rows.insert(gap + 1, ["..."] * len(columns))
+        footer = f"{len(shown):,} of {self.n_rows:,} rows are shown." if len(shown) < self.n_rows else ""
+        return rows, [values.dtype.kind in "fiu" for values in self.values()], footer
+
+    def __repr__(self) -> str:
+        rows, numeric, footer = self._grid()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        formats = [f"{'>' if right else '<'}{width}" for right, width in zip(numeric, widths, strict=True)]
+        lines = ["  ".join(map(format, row, formats)).rstrip() for row in rows]
+        return "\n".join(line for line in (*map(printable, self.title.split("\n")), *lines, footer) if line)
+
+    def _repr_html_(self) -> str:
+        rows, numeric, footer = self._grid()
+        sides = ["right" if right else "left" for right in numeric]
+
+        def line(tag: str, row: list[str]) -> str:
+            pairs = zip(sides, map(escape, row), strict=True)
+            return f"<tr>{''.join(f'<{tag} style={_align(side)}>{cell}</{tag}>' for side, cell in pairs)}</tr>"
+
+        title = escape(self.title).replace("\n", "<br>")
+        caption = f"<caption style={_align('left')}>{title}</caption>" if title else ""
+        head, body = "".join(line("th", row) for row in rows[:1]), "\n".join(line("td", row) for row in rows[1:])
+        table = f"<table>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
+        return table + (f"\n<p>{footer}</p>" if footer else "")
+
+
+def _align(side: str) -> str:
+    return f'"text-align: {side}"'
