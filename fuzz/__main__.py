@@ -1,0 +1,49 @@
+"""Fit random hard problems, and print each whose answer differs from an independent one."""
+
+import argparse
+import time
+import traceback
+from collections import Counter
+from itertools import count
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from .cases import draw
+from .judge import Fault, judge
+from .oracle import Undecided
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seed", type=int, default=0, help="of the first case")
+    parser.add_argument("--step", type=int, default=1, help="between seeds; multiples of 25 are the large cases")
+    parser.add_argument("--only", type=int, nargs="+", help="repeat these cases")
+    options = parser.parse_args()
+    tally, end, faults = Counter(), time.monotonic() + options.seconds, 0
+    for seed in options.only or count(options.seed, options.step):
+        if time.monotonic() > end:
+            break
+        case = draw(seed)
+        try:
+            tally[judge(case, seed)] += 1
+            continue
+        except Undecided as reason:
+            tally[f"undecided: {reason}"] += 1
+            continue
+        except Fault as fault:
+            kind, *details = fault.args
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            kind, details = "crash", [repr(error)[:100], f"{place.name}:{place.lineno}"]
+        tally[f"FAULT: {kind}"] += 1
+        faults += 1
+        print(f"{seed} {kind}: {' '.join(map(str, details))[:160]} | {case}", flush=True)
+    print(f"{tally.total()} cases:", ", ".join(f"{number} {name}" for name, number in tally.most_common()))
+    return faults > 0
+
+
+if __name__ == "__main__":
+    with np.errstate(all="ignore"), threadpool_limits(1):
+        raise SystemExit(main())
