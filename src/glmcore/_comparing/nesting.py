@@ -1,0 +1,155 @@
+"""Whether one fit is a special case of another, judged by their columns' values and not by their names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._inference.refit import flat_positions, other_columns, unit_rows
+from .._messages import listed
+from .._results.fit import Fit
+from .._solver.estimate import Estimate
+from .._solver.rank import generic_vector
+from .._solver.solve import solve
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._sources.source import Source
+from .._types import Floats, Indices
+from ..errors import InputError
+from ..families import Family, Gaussian
+
+SAME_COLUMN = 1e-12  # between two signatures
+IN_SPAN = 1e-7  # the residual of a column on the larger model's, beside its own spread
+
+
+@dataclass(slots=True, eq=False)
+class Model:
+    """An estimate, with rows that have its columns."""
+
+    estimate: Estimate
+    source: Source
+
+    @property
+    def width(self) -> int:
+        return len(self.estimate.finite) // self.estimate.basis.predictors
+
+
+class Embedding:
+    """The small model's columns in terms of the big one's. Column j is the big model's `matches[j]`, or -1 if none."""
+
+    def __init__(self, small: Model, big: Model, matches: Indices) -> None:
+        self.small, self.big, self.matches = small, big, matches
+
+    def express(self, coef: Floats) -> Floats | None:
+        """One predictor's coefficients for the big model that give the same linear predictor, if any do."""
+        result, matched = np.zeros(self.big.width), self.matches >= 0
+        np.add.at(result, self.matches[matched], coef[matched])
+        if not coef[~matched].any():
+            return result
+        rest = _regress(self.small, np.where(matched, 0.0, coef), self.big)
+        return None if rest is None else result + rest
+
+    def _expressed(self, vectors: Floats) -> Floats:
+        results = [result for vector in vectors if (result := self.express(vector)) is not None]
+        if len(results) < len(vectors):
+            raise InputError("The fits are not nested. Compare them by AIC.")
+        return np.reshape(results, (len(vectors), self.big.width))
+
+    def embed(self, coef: Floats) -> Floats:
+        """`express` for every predictor."""
+        return self._expressed(coef.reshape(self.small.estimate.basis.predictors, self.small.width)).ravel()
+
+    def constraints(self) -> Floats:
+        """Independent linear functions of the big model's coefficients that are zero throughout the small one."""
+        estimate, unmatched = self.big.estimate, np.flatnonzero(self.matches < 0)
+        extra = other_columns(estimate, self.matches)
+        rows = unit_rows(len(estimate.finite), flat_positions(estimate, extra))
+        unmatched = unmatched[~self.small.estimate.aliased[unmatched]]
+        if not len(unmatched):
+            return rows
+        from scipy.linalg import svd
+
+        spanned = self._expressed(unit_rows(self.small.width, unmatched))[:, extra]
+        scale = np.nan_to_num(estimate.unit_se[extra])
+        scale[scale == 0] = 1
+        spanned /= scale
+        sizes, vectors = svd(spanned / np.abs(spanned).max(axis=1, keepdims=True, initial=1e-300))[1:]
+        return np.kron(np.eye(estimate.basis.predictors), vectors[(sizes > IN_SPAN).sum() :] / scale) @ rows
+
+
+def _signatures(piece: Piece) -> Floats:
+    noise = np.random.default_rng(0).standard_normal(piece.data.n)
+    return piece.score_of(piece.products(u=noise * (piece.rows.total_weights() > 0)))
+
+
+def _with_response(y: Floats, piece: Piece) -> Rows:
+    return Rows(piece.rows.design, y, skip=piece.rows.total_weights() == 0)
+
+
+def _regress(small: Model, coef: Floats, big: Model) -> Floats | None:
+    """Least squares of the small model's X b on the big one's columns, if it leaves nothing."""
+    piece = small.source.sample(Basis(np.zeros(small.width)))
+    if piece.data.n < small.source.n:
+        raise InputError("Fits whose rows come in pieces can be compared only if the larger has the smaller's columns.")
+    y = piece.predict(coef)
+    live = y[piece.rows.total_weights() > 0]
+    fit = solve(big.source.transform(big.estimate.basis, partial(_with_response, y)), Gaussian())
+    allowed = IN_SPAN * live.std() + 1e-13 * np.abs(live).max()
+    return fit.finite if fit.deviance <= len(live) * allowed**2 else None
+
+
+def _match_columns(small: Model, big: Model) -> tuple[Indices, Floats]:
+    """Equal columns have equal products with a random vector. Those products also serve as the columns' sizes."""
+    ours, theirs = (model.source.reduce(Basis(np.zeros(model.width)), _signatures) for model in (small, big))
+    matches = np.full(len(ours), -1, dtype=np.intp)
+    for j, signature in enumerate(ours.tolist()):
+        if len(same := np.flatnonzero(np.abs(theirs - signature) <= SAME_COLUMN * abs(signature))):
+            matches[j] = same[0]
+    return matches, np.abs(ours)
+
+
+def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
+    model = family._kernel_family()
+    link = family.link
+    return type(family), None if estimated else model, type(link), link.name, getattr(link, "parameter", None)
+
+
+def check_comparable(first: Fit, second: Fit) -> None:
+    """Refuse fits of different data or of different families."""
+    one, other = first._estimate, second._estimate
+    if one.nobs != other.nobs:
+        raise InputError(
+            f"The fits use different rows: {one.nobs:,} and {other.nobs:,} of them. If missing values are the cause, "
+            "drop the incomplete rows first and fit both models to what is left."
+        )
+    if one.fingerprints[1] != other.fingerprints[1]:
+        raise InputError(
+            "The fits use different rows: their response, weights or offset differ, in value or in order. "
+            "Fit both models to the same data."
+        )
+    estimated = bool(one.family_parameters)
+    if estimated != bool(other.family_parameters):
+        raise InputError("One fit estimates the family's parameter and the other is given it. Treat both alike.")
+    if _family_settings(one.family, estimated) != _family_settings(other.family, estimated):
+        raise InputError(f"The fits have different families or links: {one.family!r} and {other.family!r}. Compare by AIC.")
+
+
+def model_of(fit: Fit, wanted: str) -> Model:
+    return Model(fit._estimate, fit._rows(wanted).source())
+
+
+def find_embedding(small: Model, big: Model, names: tuple[str, ...]) -> Embedding:
+    """Refuse models that are not nested. `names` are the small model's."""
+    matches, sizes = _match_columns(small, big)
+    embedding = Embedding(small, big, matches)
+    # If a generic combination of the columns lies in the span, they all do.
+    generic = generic_vector(len(matches)) / np.where(sizes > 0, sizes, 1.0)
+    if embedding.express(generic) is None:
+        raise InputError(
+            f"The fits are not nested: the larger cannot reproduce all of {listed(np.array(names)[matches < 0])} "
+            "in the smaller. Compare them by AIC."
+        )
+    return embedding

@@ -1,0 +1,36 @@
+"""From a chi-square to the statistic that is reported, and its p-value."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from .._results.fit import Fit
+from .._types import Floats
+
+
+def reference_df(fit: Fit) -> float:
+    """The degrees of freedom of the fit's own t statistics: infinite if they are z statistics."""
+    return inf if fit.family.fixed_dispersion else fit.df_resid
+
+
+def significance(chi_square: Any, df: Any, denominator_df: float | None = None) -> tuple[Floats, Floats]:
+    """The chi-square itself or, given a denominator's degrees of freedom, F. A test of nothing has neither."""
+    from scipy.special import chdtrc, fdtrc
+
+    df = np.asarray(df, dtype=float)
+    chi_square = np.where(df > 0, np.maximum(chi_square, 0), np.nan)
+    if denominator_df is None:
+        return chi_square, chdtrc(df, chi_square)
+    ratio = chi_square / df
+    return ratio, chdtrc(df, chi_square) if denominator_df == inf else fdtrc(df, denominator_df, ratio)
+
+
+def wald_significance(fit: Fit, chi_square: Any, df: Any) -> tuple[Floats, Floats, str]:
+    """The statistic, p-value and name of a Wald test. On one coefficient it agrees with `fit.pvalues`."""
+    denominator = reference_df(fit)
+    name = "Wald chi-square" if denominator == inf else "Wald F"
+    covariance = "" if fit._robust is None else f" ({fit._robust.label})"
+    return *significance(chi_square, df, None if denominator == inf else denominator), name + covariance

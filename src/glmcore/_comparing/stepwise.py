@@ -1,0 +1,159 @@
+"""Choosing terms one at a time by an information criterion."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import inf, log
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._design.selection import select_terms
+from .._inference.refit import quadratic_start, solve_from, with_columns
+from .._messages import choose, listed
+from .._results.fit import Fit
+from .._results.outcomes import outcomes
+from .._results.training import Training
+from .._sources.source import InMemory
+from .._types import Floats
+from ..errors import InputError, warn
+from ..families import Family, NegativeBinomial, Tweedie
+from .nesting import check_comparable, find_embedding, model_of
+from .terms import addable, droppable, read_terms, require_fit
+
+LEAST_GAIN = 1e-7  # in the criterion, as in R
+
+
+def step(
+    fit: Fit,
+    *,
+    direction: str = "both",
+    criterion: str | float = "aic",
+    lower: Any = (),
+    upper: Any = None,
+    start: Any = None,
+    trace: bool = False,
+) -> Fit:
+    """Add or drop one term at a time while that lowers the criterion: "aic", "bic", or a price per parameter.
+
+    `direction` is "both", "backward" or "forward". The model always has the terms in `lower`, and only those in
+    `upper`, by default the fit's. Each of `lower`, `upper` and `start` is a list of terms, or a Fit; a Fit as `upper`
+    may have terms that `fit` lacks. The search starts from `start`, or else from `fit`; forward, with nothing to add
+    to `fit`, it starts from `lower`. `trace` prints each move.
+    """
+    require_fit(fit, "step")
+    direction = choose("direction", direction, ("both", "backward", "forward"))
+    price = _read_criterion(criterion, fit.nobs)
+    pool = upper if isinstance(upper, Fit) else fit
+    for each in (fit, pool):
+        each._allow_inference("step", likelihood=True)
+    if np.isnan(fit.loglik):
+        raise InputError(f"The {fit.family.name} family has no likelihood, and so no AIC. Choose terms with drop1.")
+    if pool is not fit:
+        check_comparable(fit, pool)
+        find_embedding(model_of(fit, "step"), model_of(pool, "step"), fit.names)
+        if fit._schema.intercept != pool._schema.intercept:
+            raise InputError("step does not add or drop the intercept. Give it to both fit and upper, or to neither.")
+
+    def named(given: Any, argument: str) -> frozenset[str]:
+        return frozenset(term.name for term in read_terms(given, argument, pool._schema.terms))
+
+    least, most = named(lower, "lower"), named(pool if upper is None else upper, "upper")
+    current = named(fit, "fit") & most if start is None else named(start, "start")
+    if start is None and direction == "forward" and current == most:
+        current = least
+    if outside := (least | current) - most:
+        raise InputError(f"upper lacks {listed(sorted(outside))}, which lower or start has. Add them to upper.")
+    search = _Search(pool, price, least, most, direction)
+    chosen = search.run(current | least, trace)
+    if chosen is not pool:
+        for message, category in outcomes(chosen._estimate, chosen.names):
+            warn(message, category)
+    return chosen
+
+
+def _read_criterion(criterion: str | float, nobs: float) -> float:
+    if not isinstance(criterion, Real):
+        return 2.0 if choose("criterion", criterion, ("aic", "bic")) == "aic" else log(nobs)
+    if not 0 <= float(criterion) < inf:
+        raise InputError(f"criterion must be 'aic', 'bic' or a price per parameter of at least 0, not {criterion!r}.")
+    return float(criterion)
+
+
+def _as_requested(fit: Fit) -> Family:
+    """The family with an estimated parameter open again, so that each candidate gets its own."""
+    family = fit.family
+    if not fit._estimate.family_parameters:
+        return family
+    return (Tweedie if isinstance(family, Tweedie) else NegativeBinomial)(None, link=family.link)
+
+
+def _start(near: Fit, names: tuple[str, ...]) -> Floats | None:
+    """Coefficients for these columns, from a fit that has some of them."""
+    position = {name: j for j, name in enumerate(near.names)}
+    shared = sorted((position[name], j) for j, name in enumerate(names) if name in position)
+    theirs, ours = np.array(shared, dtype=np.intp).reshape(-1, 2).T
+    if (known := quadratic_start(near._estimate, theirs)) is None:
+        return None
+    start = np.zeros((near._estimate.basis.predictors, len(names)))
+    start[:, ours] = known.reshape(len(start), len(ours))
+    return start.ravel()
+
+
+class _Search:
+    def __init__(self, pool: Fit, price: float, least: frozenset[str], most: frozenset[str], direction: str) -> None:
+        self.pool, self.price, self.least, self.most, self.direction = pool, price, least, most, direction
+        self.family, self.source = _as_requested(pool), pool._rows("step").source()
+
+    def fit(self, terms: frozenset[str], near: Fit) -> Fit:
+        """The model with these terms, on the pool's rows."""
+        pool, source, predictors = self.pool, self.source, self.pool._estimate.basis.predictors
+        if len(terms) == len(pool.terms):
+            return pool
+        threads = source.sample(pool._estimate.basis).threads
+        prepared, columns = select_terms(pool._rows("step").prepared, terms, whole=isinstance(source, InMemory))
+        rows = InMemory(prepared.rows, threads) if columns is None else with_columns(pool._estimate, source, columns)
+        estimate = solve_from(_start(near, prepared.schema.names), rows, self.family, predictors)
+        return type(pool)(Training(estimate, prepared, rows))
+
+    def criterion(self, fit: Fit) -> float:
+        if fit.family.fixed_dispersion and not fit._estimate.family_parameters:  # the likelihood needs no pass
+            return fit.deviance - self.pool.deviance - 2 * self.pool.loglik + self.price * fit._parameters
+        return self.price * fit._parameters - 2 * fit.loglik
+
+    def moves(self, current: frozenset[str]) -> Iterator[tuple[str, frozenset[str]]]:
+        terms = self.pool._schema.terms
+        if self.direction != "forward":
+            for term in droppable([term for term in terms if term.name in current]):
+                if term.name not in self.least:
+                    yield f"- {term.name}", current - {term.name}
+        if self.direction != "backward":
+            for term in addable([term for term in terms if term.name in self.most - current]):
+                yield f"+ {term.name}", current | {term.name}
+
+    def run(self, terms: frozenset[str], trace: bool) -> Fit:
+        fit = self.fit(terms, self.pool)
+        move, value, visited = "start", self.criterion(fit), {terms}
+        while True:
+            if trace:
+                print(f"{value:12.2f}  {move}")
+            best, bar = None, value - LEAST_GAIN
+            for move, others in self.moves(terms):
+                if others in visited:
+                    continue
+                try:
+                    candidate = self.fit(others, fit)
+                except InputError:  # those terms give no valid means
+                    continue
+                # A term that is wholly aliased goes first, the last such one before the others, and never comes in.
+                idle = candidate.rank == fit.rank
+                if idle and others < terms:
+                    best, bar = (move, others, candidate), -inf
+                elif not idle and (its := self.criterion(candidate)) < bar:
+                    best, bar = (move, others, candidate), its
+            if best is None:
+                return fit
+            move, terms, fit = best
+            value = self.criterion(fit)
+            visited.add(terms)

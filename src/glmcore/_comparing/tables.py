@@ -1,0 +1,195 @@
+"""The analysis of deviance: terms in sequence, terms one at a time, and nested fits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.schema import Term
+from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
+from .._inference.likelihood import loglik
+from .._inference.refit import flat_positions, other_columns, refit, unit_rows
+from .._messages import choose
+from .._results.fit import Fit
+from .._table import Table
+from .._types import Floats, Indices
+from ..errors import InputError
+from ..families import Gaussian
+from .nesting import Embedding, Model, check_comparable, find_embedding, model_of
+from .significance import reference_df, significance, wald_significance
+from .terms import droppable, read_terms, require_fit
+
+TESTS = {"lrt": "likelihood-ratio chi-square", "f": "F", "score": "score chi-square", "wald": "Wald"}
+R_SPELLINGS = {"chisq": "lrt", "rao": "score"}
+
+
+class Change(NamedTuple):
+    """What a term brings to the model without it."""
+
+    df: int
+    deviance: float
+    evidence: float  # the test's chi-square at dispersion 1
+
+
+def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
+    for fit in fits:
+        require_fit(fit, wanted)
+    if test is None:
+        robust = any(fit._robust is not None for fit in fits)
+        test = "wald" if robust else "lrt" if fits[0].family.fixed_dispersion else "f"
+    test = choose("test", R_SPELLINGS.get(str(test).lower(), test), TESTS)
+    if test != "wald":
+        for fit in fits:
+            fit._allow_inference(f"{wanted} with test={test!r}", likelihood=True)
+    return test
+
+
+def _reduced(big: Model, columns: Indices) -> Model | None:
+    """The model with only these columns, or None if they cannot give valid means."""
+    try:
+        return Model(*refit(big.estimate, big.source, columns))
+    except InputError:
+        return None
+
+
+def _change(embedding: Embedding, test: str) -> Change:
+    small, big = embedding.small.estimate, embedding.big.estimate
+    df = big.rank - small.rank
+    deviance = max(small.deviance - big.deviance, 0.0) if df else 0.0
+    score = test == "score" and df
+    return Change(df, deviance, score_statistic(small, big, embedding.big.source, embedding.embed) if score else deviance)
+
+
+def _untestable(fit: Fit, term: Term) -> Change:
+    return Change(int((~fit._estimate.aliased[_positions(fit, term)]).sum()), np.nan, np.nan)
+
+
+def _table(
+    title: str, names: Iterable[str], changes: Sequence[Change], test: str, scale: tuple[float, float], **more: Any
+) -> Table:
+    """`scale` is the dispersion that divides the evidence, and its degrees of freedom."""
+    df, deviance, evidence = np.array(changes, dtype=float).reshape(-1, 3).T
+    with np.errstate(all="ignore"):
+        statistic, pvalue = significance(evidence / scale[0], df, scale[1] if test == "f" else None)
+    columns = {"term": np.array(list(names), dtype=str), "df": df.astype(int), "deviance": deviance}
+    return Table(columns | more | {"statistic": statistic, "pvalue": pvalue}, f"{title}: {TESTS[test]} tests")
+
+
+def _wald_table(title: str, names: Iterable[str], results: Sequence[tuple[float, int]], fit: Fit) -> Table:
+    chi_square, df = np.array(results, dtype=float).reshape(-1, 2).T
+    statistic, pvalue, name = wald_significance(fit, chi_square, df)
+    columns = {"term": np.array(list(names), dtype=str), "df": df.astype(int), "statistic": statistic, "pvalue": pvalue}
+    return Table(columns, f"{title}: {name} tests")
+
+
+def _wald_test(fit: Fit, rows: Floats, wanted: str) -> tuple[float, int]:
+    """That the linear functions are zero, as far as aliasing lets that be told."""
+    fit._allow_inference(wanted)
+    rows = estimable_part(fit._estimate, rows)
+    return wald_statistic(fit._estimate, fit._working_covariance_times, rows, np.zeros(len(rows)))
+
+
+def _positions(fit: Fit, term: Term) -> Indices:
+    return flat_positions(fit._estimate, np.array(term.columns, dtype=np.intp))
+
+
+def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
+    """Test a fit's terms in order, each after those before it; or test nested fits, each against the next smaller.
+
+    `test` is "lrt", "f", "score" or "wald". The default is "lrt" if the dispersion is fixed, "f" if it is estimated,
+    and "wald" for a robust fit. `df` and `deviance` are the change due to the term.
+    """
+    test = _choose_test(test, (fit, *others), "anova")
+    return _nested(sorted((fit, *others), key=lambda each: each.rank), test) if others else _sequential(fit, test)
+
+
+def _sequential(fit: Fit, test: str) -> Table:
+    title, terms = "Terms added in order", fit._schema.terms
+    if test == "wald":
+        fit._allow_inference("anova")
+        groups = [_positions(fit, term) for term in terms]
+        return _wald_table(title, fit.terms, sequential_wald(fit._estimate, fit._working_covariance_times, groups), fit)
+    # From the last term back, so that each fit starts from the one before.
+    big, changes, left = model_of(fit, "anova"), [], []
+    is_valid = True
+    for term in reversed(terms):
+        columns = np.arange(term.columns[0])
+        small = _reduced(big, columns) if is_valid else None
+        changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
+        left.append(big.estimate.deviance if is_valid else np.nan)
+        big, is_valid = small or big, small is not None
+    df_resid = fit.df_resid + np.cumsum([0, *(change.df for change in changes)])[:-1]
+    scale = fit.dispersion, reference_df(fit)
+    return _table(title, fit.terms, changes[::-1], test, scale, df_resid=df_resid[::-1], resid_deviance=left[::-1])
+
+
+def _added(small: Fit, big: Fit, embedding: Embedding) -> str:
+    """The big fit's terms that have a column of their own."""
+    shared = set(embedding.matches.tolist())
+    names = [term.name for term in big._schema.terms if not shared.issuperset(term.columns)]
+    return " + ".join(["Intercept"] * (big._schema.intercept and 0 not in shared) + names)
+
+
+def _nested(fits: Sequence[Fit], test: str) -> Table:
+    title, largest = "Nested fits", fits[-1]
+    for small, big in pairwise(fits):
+        check_comparable(small, big)
+    models = [model_of(fit, "anova") for fit in fits]
+    embeddings = [find_embedding(*pair, fit.names) for pair, fit in zip(pairwise(models), fits, strict=False)]
+    steps = list(zip(fits, fits[1:], embeddings, strict=False))
+    names = [_added(*step) for step in steps]
+    if test == "wald":
+        if len({fit._robust and fit._robust.label for fit in fits[1:]}) > 1 or (fits[0]._robust and not largest._robust):
+            raise InputError("Wald tests use the larger fit's covariance. Call robust() on every fit in the same way.")
+        results = []
+        for small, big, embedding in steps:
+            chi_square = _wald_test(big, embedding.constraints(), "anova")[0]
+            with np.errstate(all="ignore"):
+                rescale = 1.0 if big._robust else np.float64(big.dispersion) / largest.dispersion
+                results.append((chi_square * rescale, big.rank - small.rank))
+        return _wald_table(title, names, results, largest)
+    changes = [_change(embedding, test) for embedding in embeddings]
+    if largest._estimate.family_parameters and test != "score":
+        # Deviances at different thetas or powers are on different scales. Likelihoods are not.
+        gains = [2 * (big.loglik - small.loglik) * largest.dispersion for small, big, _ in steps]
+        changes = [Change(change.df, gain, gain) for change, gain in zip(changes, gains, strict=True)]
+    elif largest._estimate.family_parameters:
+        changes = [change._replace(deviance=np.nan) for change in changes]
+    more = {"df_resid": [fit.df_resid for fit in fits[1:]], "resid_deviance": [fit.deviance for fit in fits[1:]]}
+    return _table(title, names, changes, test, (largest.dispersion, reference_df(largest)), **more)
+
+
+def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
+    """Test each term against the model without it: those in `terms`, or else all that no other term contains.
+
+    `test` is as in `anova`. `df_resid`, `resid_deviance` and `aic` describe the model without the term.
+    """
+    test = _choose_test(test, (fit,), "drop1")
+    schema, estimate, title = fit._schema, fit._estimate, "Each term dropped in turn"
+    chosen = droppable(schema.terms) if terms is None else read_terms(terms, "terms", schema.terms)
+    names = [term.name for term in chosen]
+    if test == "wald":
+        rows = (unit_rows(len(estimate.finite), _positions(fit, term)) for term in chosen)
+        return _wald_table(title, names, [_wald_test(fit, each, "drop1") for each in rows], fit)
+    big, changes, logliks = model_of(fit, "drop1"), [], []
+    for term in chosen:
+        columns = other_columns(estimate, np.array(term.columns))
+        small = _reduced(big, columns)
+        changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
+        if small is None or fit.family.fixed_dispersion:
+            logliks.append(fit.loglik - changes[-1].deviance / 2)
+        else:
+            logliks.append(loglik(small.estimate, small.source))
+    df, deviance, _ = np.array(changes, dtype=float).reshape(-1, 3).T
+    aic = 2 * (fit._parameters - df) - 2 * np.array(logliks)
+    # Both scales are R's: F divides by the mean deviance, and the Gaussian likelihood ratio is the exact one.
+    with np.errstate(all="ignore"):
+        scale = np.float64(fit.deviance) / fit.df_resid if test == "f" else fit.dispersion
+        if test == "lrt" and isinstance(fit.family, Gaussian):
+            exact, scale = fit.nobs * np.log1p(deviance / fit.deviance), 1.0
+            changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
+    more = {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
+    return _table(title, names, changes, test, (float(scale), fit.df_resid), **more)

@@ -1,0 +1,45 @@
+"""Naming a model's terms, and which of them marginality lets come and go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._design.schema import Term
+from .._messages import listed, nearest
+from .._results.fit import Fit
+from ..errors import InputError
+
+
+def require_fit(fit: Any, wanted: str) -> None:
+    if not isinstance(fit, Fit):
+        raise InputError(f"{wanted} takes the Fit that glmcore.fit or glmcore.glm returns, not a {type(fit).__name__}.")
+
+
+def read_terms(given: Any, argument: str, terms: Sequence[Term]) -> list[Term]:
+    """The terms, in the model's order, that a name, a list of names or a Fit stands for. `b:a` is `a:b`."""
+    names = given.terms if isinstance(given, Fit) else [given] if isinstance(given, str) else given
+    if not isinstance(names, Iterable):
+        raise InputError(f"{argument} must be a list of the names of terms, not {given!r}.")
+    by_name, by_factors = {term.name: term for term in terms}, {term.factors: term for term in terms}
+    chosen = set()
+    for name in map(str, names):
+        term = by_name.get(name) or by_factors.get(frozenset(map(str.strip, name.split(":"))))
+        if term is None:
+            raise InputError(
+                f"{argument} names {name!r}, which is not a term of the model.{nearest(name, by_name)} "
+                f"Give a list of names from {listed(by_name)}."
+            )
+        chosen.add(term.name)
+    return [term for term in terms if term.name in chosen]
+
+
+def droppable(terms: Sequence[Term]) -> list[Term]:
+    """The terms that no other contains."""
+    products = [term.factors for term in terms if len(term.factors) > 1]
+    return [term for term in terms if not any(term.factors < other for other in products)]
+
+
+def addable(absent: Sequence[Term]) -> list[Term]:
+    """Those of the absent terms that contain no other."""
+    return [term for term in absent if len(term.factors) == 1 or not any(t.factors < term.factors for t in absent)]

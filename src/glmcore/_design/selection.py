@@ -1,0 +1,113 @@
+"""A model with only some of another's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._types import Indices
+from .blocks import Design, Rows
+from .expressions import lookups
+from .sample import Sample
+from .schema import Prepared, Schema, Term, Variable
+from .table_schema import TableSchema
+
+
+def columns_of(schema: Schema, terms: Collection[str]) -> Indices:
+    """The columns of the intercept and of these terms."""
+    chosen = [column for term in schema.terms if term.name in terms for column in term.columns]
+    return np.array([0] * schema.intercept + chosen, dtype=np.intp)
+
+
+class SelectedSchema(Schema):
+    """Reads what the `whole` schema reads, and keeps the columns of some terms, under the names they had."""
+
+    def __init__(self, whole: Schema, kept: Collection[str]) -> None:
+        self.whole: Schema = whole.whole if isinstance(whole, SelectedSchema) else whole
+        self.kept = frozenset(kept)
+        self.intercept = whole.intercept
+        self.columns = columns_of(self.whole, self.kept)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.whole.names[j] for j in self.columns)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        kept = (term for term in self.whole.terms if term.name in self.kept)
+        return tuple(replace(term, columns=tuple(self.columns.searchsorted(term.columns).tolist())) for term in kept)
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        # A column of an array that no term uses can hold anything. A table's has to be there.
+        every = (replace(v, terms=tuple(name for name in v.terms if name in self.kept)) for v in self.whole.variables)
+        return tuple(variable for variable in every if variable.terms or isinstance(self.whole, TableSchema))
+
+    @property
+    def has_offset(self) -> bool:
+        return self.whole.has_offset
+
+    def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
+        return self.whole.encode(data, with_offset=with_offset).select(self.columns)
+
+    def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
+        unused = {variable.name: 0.0 for variable in self.whole.variables}
+        return self.whole.encode_inputs({**unused, **inputs}, with_offset=with_offset).select(self.columns)
+
+    def to_state(self) -> dict[str, Any]:
+        return {"kind": "selection", "whole": self.whole.to_state(), "terms": [term.name for term in self.terms]}
+
+
+def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
+    """The schema that the smaller formula would have had. It does not read the columns that it has no use for."""
+    products = [product for product in schema.products if ":".join(schema.parts[i].name for i in product) in terms]
+    used = sorted({i for product in products for i in product})
+    parts = tuple(schema.parts[i] for i in used)
+    read = {lookup.name for part in (*parts, *schema.offsets) if part.node is not None for lookup in lookups(part.node)}
+    return replace(
+        schema,
+        parts=parts,
+        products=tuple(tuple(map(used.index, product)) for product in products),
+        text_levels={name: levels for name, levels in schema.text_levels.items() if name in read},
+        formula=None if schema.formula is None else _smaller_formula(schema, terms),
+    )
+
+
+def _smaller_formula(schema: TableSchema, terms: Collection[str]) -> str:
+    words = [term.name for term in schema.terms if term.name in terms]
+    words += [part.name for part in schema.offsets if part.name.startswith("offset(")]
+    right = " + ".join(words or ["1"] if schema.intercept else ["0", *words])
+    return f"{str(schema.formula).partition('~')[0].strip()} ~ {right}"
+
+
+def _recoded(schema: TableSchema, prepared: Prepared) -> Design | None:
+    """The training rows' design under the schema, if their variables are at hand."""
+    nodes = [part.node for part in schema.parts if part.node is not None]
+    if prepared.inputs is None or len(nodes) < len(schema.parts):
+        return None
+    n, skip = prepared.rows.design.n, prepared.rows.skip
+    sample = Sample({lookup: prepared.inputs[lookup.name] for node in nodes for lookup in lookups(node)}, n, skip)
+    pairs = zip(schema.parts, nodes, strict=True)
+    return schema.design([part.encode(sample.value(node, part.name), skip) for part, node in pairs], n)
+
+
+def select_terms(prepared: Prepared, terms: Collection[str], *, whole: bool) -> tuple[Prepared, Indices | None]:
+    """The same rows with only these terms, and which of the old columns they have, unless a factor was coded anew.
+
+    That happens when a term leaves that had spanned another's baseline, as `a` does in `0 + a + b`.
+    `whole` says that `prepared` holds all of the rows, without which they cannot be recoded.
+    """
+    selected = SelectedSchema(prepared.schema, terms)
+    columns = columns_of(prepared.schema, terms)
+    rows = prepared.rows.select(columns)
+    if isinstance(prepared.schema, TableSchema):
+        schema = _smaller_table(prepared.schema, terms)
+        if schema.names == selected.names:
+            return replace(prepared, rows=rows, schema=schema), columns
+        if whole and (design := _recoded(schema, prepared)) is not None:
+            return replace(prepared, rows=replace(rows, design=design), schema=schema), None
+    return replace(prepared, rows=rows, schema=selected), columns

@@ -1,0 +1,182 @@
+"""Profile-likelihood intervals: how far a coefficient can go before the deviance has risen by a chi-square quantile.
+
+The signed root of that rise is nearly straight in the coefficient, with the standard error as its slope. So the Wald
+limit is the first guess, and secants find the rest in a refit or two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from math import inf, isfinite, nan
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._solver.run import sums_at
+from .._sources.piece import Piece
+from .._sources.source import Source
+from .._types import Floats, Indices
+from ..errors import ConvergenceError, InputError
+from .hypotheses import solve_semidefinite
+from .refit import solve_from, unit_rows
+
+ACCURACY = 1e-7  # of a limit, in standard errors
+FARTHEST = 1e9  # standard errors; a profile that is still below the cutoff there has levelled off
+MOST_REFITS = 100
+
+
+def profile_intervals(estimate: Estimate, source: Source, level: float) -> Floats:
+    """Lower and upper limits for each coefficient: NaN if it is aliased, and infinite on a side where it diverges."""
+    from scipy.special import ndtri
+
+    cutoff, dispersion = -float(ndtri((1 - level) / 2)), estimate.dispersion
+    limits = np.full((len(estimate.finite), 2), nan)
+    if not dispersion > 0:
+        return limits if np.isnan(dispersion) else estimate.coef[:, None].repeat(2, axis=1)
+    for j in np.flatnonzero(~estimate.aliased).tolist():
+        with np.errstate(all="ignore"):
+            profile = _Profile(estimate, source, j)
+            limits[j] = profile.one_sided(cutoff) if estimate.separated[j] else profile.two_sided(cutoff)
+    return limits
+
+
+def _with_offset(plain: Floats, columns: Indices, piece: Piece) -> Rows:
+    return replace(piece.rows.select(columns), offset=piece.predict(plain, offset=True))
+
+
+def _mean_square(plain: Floats, piece: Piece) -> Floats:
+    values = piece.predict(plain)[piece.rows.total_weights() > 0]
+    return np.array([values @ values, np.count_nonzero(values)])
+
+
+class _Profile:
+    """The least deviance when one coefficient is held at a value."""
+
+    def __init__(self, estimate: Estimate, source: Source, j: int) -> None:
+        self.estimate, self.source, self.j = estimate, source, j
+        self.plain = replace(estimate.basis.plain(), direction=None)
+        self.unit = unit_rows(len(estimate.finite), np.array([j]))[0]
+        self.others = np.flatnonzero(~estimate.aliased & (self.unit == 0))
+        self.trend: Floats | None = None  # how all coefficients move with this one
+        if not estimate.without_error[j]:
+            moves = estimate.basis.to_caller(estimate.inverse.times(estimate.basis.row_from_caller(self.unit)))
+            self.trend = moves / moves[j]
+
+    def root(self, value: float) -> float:
+        """The root of the scaled rise in deviance. Infinite if no valid means are left, and NaN if the refit fails."""
+        estimate = self.estimate
+        guess = None if self.trend is None else estimate.finite + (value - estimate.finite[self.j]) * self.trend
+        try:
+            deviance = (self._by_offset if estimate.basis.predictors == 1 else self._by_newton)(value, guess)
+        except InputError:
+            return inf
+        except ConvergenceError:
+            return nan
+        return float(np.sqrt(max(deviance - estimate.deviance, 0) / estimate.dispersion))
+
+    def _by_offset(self, value: float, guess: Floats | None) -> float:
+        """The column moves into the offset, centred, and the solver meets whatever that brings: an edge, or a limit."""
+        assert self.plain.centre is not None
+        if guess is not None:
+            guess[0] += value * self.plain.centre[self.j]
+        source = self.source.transform(self.plain, partial(_with_offset, value * self.unit, self.others))
+        start = None if guess is None or self.estimate.separation is not None else guess[self.others]
+        return solve_from(start, source, self.estimate.family, 1).deviance
+
+    def _by_newton(self, value: float, guess: Floats | None) -> float:
+        """An offset cannot hold one class's coefficient. The multinomial deviance is convex, with no edge, so damped
+        Newton steps along the constraint reach its infimum, even one at infinity."""
+        estimate = self.estimate
+        basis = self.plain if guess is None else estimate.basis
+        free = ~estimate.aliased if guess is None or estimate.free is None else estimate.free
+        row = basis.row_from_caller(self.unit) * free
+        pivot = int(np.abs(row * np.sqrt(estimate.inverse.diagonal())).argmax()) if basis.derived is not None else self.j
+        along = unit_rows(len(row), np.flatnonzero(free & (np.arange(len(row)) != pivot)))
+        along[:, pivot] = -(along @ row) / row[pivot]
+        working = basis.from_caller(value * self.unit if guess is None else guess)
+        piece, best, step = self.source.sample(basis), inf, np.zeros(len(row))
+        for _ in range(500):
+            sums = sums_at(self.source, estimate.family, basis, working + step, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED)
+            if not sums[kernel.DEVIANCE] <= best * (1 + 1e-13):
+                step /= 2
+                continue
+            working, best, score = working + step, float(sums[kernel.DEVIANCE]), along @ piece.score_of(sums)
+            shares = solve_semidefinite(piece.matrix_of(sums).times(along) @ along.T, score)[0]
+            if (decrement := float(shares @ score)) < 1e-9:
+                return best - decrement
+            step = shares @ along
+            if decrement > best:  # it promises more than there is to gain
+                step *= best / decrement
+        raise ConvergenceError("The profile's refit did not converge.")
+
+    def _scale(self) -> float:
+        """The standard error or, without one, a change that matters to the linear predictor."""
+        estimate = self.estimate
+        if self.trend is not None:
+            return float(estimate.unit_se[self.j] * estimate.dispersion**0.5)
+        column = self.unit.reshape(estimate.basis.predictors, -1).sum(axis=0)
+        square, count = self.source.reduce(self.plain, partial(_mean_square, column))
+        own = abs(estimate.finite[self.j]) / 10 if estimate.boundary else 0.0
+        return float(own or np.sqrt(count / square))
+
+    def two_sided(self, cutoff: float) -> list[float]:
+        centre, scale = float(self.estimate.finite[self.j]), self._scale()
+        slope = None if self.trend is None else 1.0
+        below = _crossing(lambda distance: self.root(centre - scale * distance), cutoff, 0.0, cutoff, slope)
+        # To first order, skewness moves both limits the same way.
+        guess = cutoff**2 / below if 0.5 < below / cutoff < 2 else cutoff
+        above = _crossing(lambda distance: self.root(centre + scale * distance), cutoff, 0.0, guess, slope)
+        return [centre - scale * below, centre + scale * above]
+
+    def one_sided(self, cutoff: float) -> list[float]:
+        """The deviance falls to its limit as the coefficient diverges. If it can do so both ways, it is flat."""
+        sign = float(np.sign(self.estimate.coef[self.j]))
+        if np.isnan(sign):
+            return [-inf, inf]
+        scale = sign * self._scale()
+        for inside in (0.0, *np.geomspace(1, 2**30, 31).tolist()):
+            if (height := self.root(scale * inside)) < cutoff:
+                back = _crossing(lambda distance: self.root(scale * (inside - distance)), cutoff, height, max(inside / 2, 1))
+                return [scale * (inside - back), inf][:: int(sign)]
+        return [nan, inf][:: int(sign)]
+
+
+def _crossing(
+    root: Callable[[float], float], cutoff: float, first: float, guess: float, slope: float | None = None
+) -> float:
+    """The distance at which `root` rises to the cutoff, from `first` and with `slope`, if that is known, at 0.
+
+    Each step goes where the parabola through the latest three points says, if that is inside the bracket.
+    """
+    low, high, beyond = 0.0, inf, 0.0
+    last, height, distance = 0.0, first, guess
+    earlier = first  # the height at the other end of `gradient`
+    gradient = None if slope is None else 1 / slope  # of distance against height
+    for _ in range(MOST_REFITS):
+        now, proposal = root(distance), nan
+        if now < cutoff:
+            low = distance
+        else:
+            high, beyond = distance, now
+        if isfinite(now) and now != height:
+            secant = (distance - last) / (now - height)
+            curve = 0.0 if gradient is None or now == earlier else (secant - gradient) / (now - earlier)
+            bend = curve * (cutoff - now) * (cutoff - height)
+            proposal = distance + secant * (cutoff - now) + bend
+            # The parabola's correction to the secant bounds its own error.
+            if abs(now - cutoff) < (ACCURACY if gradient is None else 1e-2) and abs(bend) < ACCURACY:
+                return proposal
+            last, earlier, height, gradient = distance, height, now, secant
+        if low > FARTHEST:
+            return inf
+        if high - low < 1e-11 * max(low, 1):  # an edge of the valid means, or of where refits succeed
+            return nan if np.isnan(beyond) else low
+        if high == inf:
+            distance = min(proposal, 4 * low) if proposal > low else 4 * low
+        else:
+            distance = proposal if low < proposal < high else (low + high) / 2
+    return nan

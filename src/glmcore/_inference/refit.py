@@ -1,0 +1,80 @@
+"""Fitting a model again with some of its columns, from where the fit's own quadratic approximation points."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._solver.control import Control
+from .._solver.estimate import Estimate
+from .._solver.models import solve_model
+from .._sources.piece import Piece
+from .._sources.source import Source
+from .._types import Floats, Indices
+from ..errors import ConvergenceError, InputError
+from ..families import Family
+
+MOST_HELD = 300  # beyond so many coefficients, working out a start costs more than it saves
+
+
+def flat_positions(estimate: Estimate, columns: Indices) -> Indices:
+    """Where these columns' coefficients are, in every predictor."""
+    predictors = estimate.basis.predictors
+    return (np.arange(predictors)[:, None] * (len(estimate.finite) // predictors) + columns).ravel()
+
+
+def other_columns(estimate: Estimate, columns: Indices) -> Indices:
+    return np.setdiff1d(np.arange(len(estimate.finite) // estimate.basis.predictors), columns)
+
+
+def unit_rows(count: int, positions: Indices) -> Floats:
+    """Those rows of the identity matrix."""
+    rows = np.zeros((len(positions), count))
+    rows[np.arange(len(positions)), positions] = 1
+    return rows
+
+
+def _selected(columns: Indices, piece: Piece) -> Rows:
+    return piece.rows.select(columns)
+
+
+def with_columns(estimate: Estimate, source: Source, columns: Indices) -> Source:
+    """The rows with only these columns, given in increasing order. Nothing is copied."""
+    return source.transform(estimate.basis, partial(_selected, columns))
+
+
+def quadratic_start(estimate: Estimate, columns: Indices) -> Floats | None:
+    """These columns' coefficients at the maximum of the quadratic approximation with the others held at zero.
+
+    That is b - C A' (A C A')^-1 A b, where the rows of A pick the others. None if it would not help.
+    """
+    held = flat_positions(estimate, other_columns(estimate, columns))
+    held = held[~estimate.aliased[held]]
+    if estimate.separation is not None or estimate.boundary or len(held) > MOST_HELD:
+        return None
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        rows = estimate.basis.row_from_caller(unit_rows(len(estimate.finite), held))
+        spread = estimate.inverse.times(rows)
+        moved = estimate.working - np.linalg.solve(spread @ rows.T, estimate.finite[held]) @ spread
+        return estimate.basis.to_caller(moved)[flat_positions(estimate, columns)]
+    return None
+
+
+def solve_from(start: Floats | None, source: Source, family: Family, predictors: int) -> Estimate:
+    """Solve from a good guess, or without it if there is none or it leads nowhere."""
+    # Under the inverse link a Gaussian mean has a pole, and a guess may land some rows on its wrong side.
+    has_pole = family.link.name in ("inverse", "negative_inverse") and family.mean_range[0] < 0
+    if start is not None and not has_pole:
+        with suppress(ConvergenceError, InputError):
+            # A subsample's maximum is further from the answer than the guess is.
+            return solve_model(source, family, Control(start=start, subsample=False), predictors=predictors)
+    return solve_model(source, family, predictors=predictors)
+
+
+def refit(estimate: Estimate, source: Source, columns: Indices) -> tuple[Estimate, Source]:
+    """The estimate with only these columns, and its rows. An estimated theta or power keeps its value."""
+    reduced = with_columns(estimate, source, columns)
+    return solve_from(quadratic_start(estimate, columns), reduced, estimate.family, estimate.basis.predictors), reduced
