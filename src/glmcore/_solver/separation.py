@@ -6,6 +6,7 @@ if x . d is 0 in every other row, and has the row's own side or is 0 in these.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from .._design.blocks import Rows
+from .._design.checks import row_chunks
 from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.piece import Piece
@@ -25,6 +27,8 @@ from .cone import NEGLIGIBLE, Cone, Constraints, product
 from .estimate import Separation
 from .rank import Relations, find_relations
 from .run import sums_at
+
+Moves = Callable[[Piece, Floats], Floats]  # how far a direction moves each suspect towards its limit
 
 
 @dataclass(slots=True, eq=False)
@@ -112,6 +116,26 @@ def _failed(direction: Floats, probe: Floats, most: int, piece: Piece) -> Any:
 def stack_lowest(direction: Floats, most: int, first: Any, second: Any) -> Any:
     both = sparse.vstack([first, second], format="csr")
     return both[np.argsort(both @ direction, kind="stable")[:most]]
+
+
+def _stack_triangles(first: Floats, second: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))
+
+
+def _triangle(basis: Basis, moves: Moves, directions: Floats, piece: Piece) -> Floats:
+    triangle = np.zeros((len(directions), len(directions)))
+    for part in row_chunks(piece.data.n, len(directions) // 4):
+        chunk = Piece(piece.rows.take(part), basis, piece.threads)
+        values = np.nan_to_num([moves(chunk, direction).reshape(chunk.data.n, -1) for direction in directions])
+        if chunk.rows.freq_weights is not None:
+            values *= np.sqrt(np.fmax(chunk.rows.freq_weights, 0.0))[:, None]
+        triangle = _stack_triangles(triangle, values.reshape(len(directions), -1).T)
+    return triangle
+
+
+def moves_triangle(source: Source, basis: Basis, moves: Moves, directions: Floats) -> Floats:
+    """R of the QR factorisation whose columns are moves(piece, direction), over all rows."""
+    return source.reduce(basis, partial(_triangle, basis, moves, directions), _stack_triangles)
 
 
 def _total(piece: Piece) -> Floats:
