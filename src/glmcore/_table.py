@@ -13,7 +13,7 @@ from ._types import Array
 from .errors import InputError, import_extra
 
 MOST_ROWS, END_ROWS = 60, 10  # a table with more rows prints only so many at each end
-LONGEST_LABEL = 60
+LONGEST_LABEL = 80
 
 
 def printable(text: object) -> str:

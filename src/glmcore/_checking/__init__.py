@@ -1,5 +1,8 @@
 """Checking one fitted model, and what it implies."""
 
 from .._table import Table
+from .adequacy import goodness_of_fit, overdispersion
+from .influence import influence
+from .margins import marginal_effects
 
-__all__ = ["Table"]
+__all__ = ["Table", "goodness_of_fit", "influence", "marginal_effects", "overdispersion"]

@@ -1,13 +1,92 @@
-"""Covariances that do not rely on the family's variance function."""
+"""Covariances that do not rely on the family's variance: C M C, for the inverse information C and a meat M."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._sources.symmetric import Inverse, Symmetric
 from .._types import Floats
+from .influence import informative_values, leverages
+
+KINDS = ("hc0", "hc1", "hc2", "hc3")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Robust:
+    """A sandwich in the working basis. Only `working` writes out the block of an eliminated factor."""
+
     label: str
-    working: Floats  # the covariance of the working coefficients
+    inverse: Inverse
+    meat: Symmetric
+    is_difference: bool = False  # of several meats, so that a variance can come out negative
+
+    def times(self, vectors: Floats) -> Floats:
+        """vectors @ the covariance."""
+        return self.inverse.times(self.meat.times(self.inverse.times(vectors)))
+
+    @property
+    def working(self) -> Floats:
+        """The covariance of the working coefficients."""
+        full = self.inverse.times(self.meat.times(self.inverse.dense()))
+        return (full + full.T) / 2
+
+    def _head_rows(self) -> Floats:
+        """The rows of the identity that lie outside the eliminated factor."""
+        head = np.flatnonzero(~self.inverse.in_tail)
+        return (head[:, None] == np.arange(len(self.inverse.slots))).astype(float)
+
+    def standard_errors(self, convert: Callable[[Floats], Floats] = np.asarray) -> Floats:
+        """Of the working coefficients, or of those that `convert` makes from them. NaN for a negative variance.
+
+        C = E + K'U, where E is 1 / D on the tail's diagonal, K = C[head] and U = [I, -B'/D]. A change of basis mixes
+        in head columns only, so it changes just K. Then diag(C M C) = E^2 diag(M) + 2 E diag(K'U M) + diag(K'U M U'K).
+        """
+        inverse, u = self.inverse, self._head_rows()
+        head, tail = np.flatnonzero(~inverse.in_tail), np.flatnonzero(inverse.in_tail)
+        k, e = convert(inverse.times(u)), np.zeros(u.shape[1])
+        e[tail], shares = inverse._tail_parts(tail, head)
+        u[:, tail] = -shares.T
+        size = np.maximum(np.abs(k).max(axis=0, initial=1e-300), e)  # squares might overflow
+        k, e, um = k / size, e / size, self.meat.times(u)
+        variances = e * e * self.meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
+        with np.errstate(invalid="ignore"):
+            errors: Floats = size * np.sqrt(variances if self.is_difference else np.maximum(variances, 0))
+        return errors
+
+    @cached_property
+    def stored(self) -> Symmetric:
+        """The entries that a row's x'Vx needs."""
+        layout = self.inverse
+        stored, tail = layout.like(np.zeros_like(layout.values)), layout.in_tail
+        stored.rows[np.ix_(layout.slots, layout.slots[~tail])] = self.times(self._head_rows()).T
+        stored.values[(layout.size - 1) * layout.head + layout.slots[tail]] = self.standard_errors()[tail] ** 2
+        return stored
+
+
+def row_meat(estimate: Estimate, kind: str, piece: Piece, eta: Floats) -> Floats:
+    """The entries of the sum of squared scores, followed by the number of rows whose leverage is 1.
+
+    Such a row is fitted exactly whatever its variance, so HC2 and HC3 are 0 / 0 there. It keeps the model's variance.
+    """
+    rows, pinned = piece.rows, np.zeros(0, dtype=np.intp)
+    squares = informative_values(estimate, piece, kernel.ROW_SCORE, eta)
+    squares *= squares
+    if kind == "hc1":
+        squares *= estimate.nobs / estimate.df_resid
+    elif kind != "hc0":
+        information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
+        room = leverages(estimate, piece, information)
+        np.subtract(1, room, out=room)
+        pinned = np.flatnonzero(room == 0)
+        room[pinned], squares[pinned] = 1, information[pinned] * estimate.dispersion
+        squares /= room if kind == "hc2" else np.square(room, out=room)
+    if rows.freq_weights is not None:
+        squares *= rows.freq_weights
+    return np.append(piece.matrix_of(piece.products(v=squares)).values, len(pinned))

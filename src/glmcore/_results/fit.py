@@ -2,47 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._design.checks import check_design, refuse_non_finite
 from .._design.schema import Schema
 from .._design.vectors import read_vector
 from .._inference import likelihood
-from .._inference.prediction import linear_predictor, not_estimable
+from .._inference.intervals import check_level, critical_value, two_sided_pvalues
 from .._inference.sandwich import Robust
 from .._kernel import kernel
-from .._messages import choose
+from .._messages import choose, listed
 from .._solver.estimate import Estimate
 from .._solver.run import sums_at
 from .._sources.basis import Basis
 from .._sources.piece import Piece
+from .._table import Table
 from .._types import Array, Floats, Mask
-from ..errors import AliasingWarning, InputError, RowsUnavailableError, warn
+from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
 from ..families import Family
-from ..families.base import RESIDUALS
+from .lazy import lazy as lazy
+from .robust import robust_covariance
+from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals
+from .summary import Summary, summarise
 from .training import Training
-
-T = TypeVar("T")
-
-
-class lazy(Generic[T]):
-    """A member that is computed on first use. An array is made read-only, since every caller gets the same one."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = vars(instance)[self.compute.__name__] = self.compute(instance)
-        if isinstance(value, np.ndarray):
-            value.setflags(write=False)
-        return value
 
 
 def _sufficient_statistic(piece: Piece) -> Floats:
@@ -53,11 +39,14 @@ def _sufficient_statistic(piece: Piece) -> Floats:
 class Fit:
     """A fitted model. It is immutable, and its vectors are in the order of `names`."""
 
+    _KEPT: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik")  # what `summary` shows that only the rows can give
+
     _estimate: Estimate
     _schema: Schema
     _training: Training | None
     _has_offset: bool
     _robust: Robust | None = None
+    _withheld: str | None = None  # why this kind of fit has no tests or intervals
     classes: tuple[Any, ...] | None
     n_dropped: int
 
@@ -81,13 +70,33 @@ class Fit:
     def __repr__(self) -> str:
         return f"<Fit of {self.family!r}: {self.rank} coefficients, {self.nobs:,} rows, deviance {self.deviance:.6g}>"
 
+    def _attributes(self) -> dict[str, Any]:
+        """Without what was computed on first use, unless it is `_KEPT`."""
+        return {
+            k: v for k, v in vars(self).items() if k in self._KEPT or not isinstance(getattr(type(self), k, 0), lazy)
+        }
+
+    def _with(self, **changes: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(self._attributes(), **changes)
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy can predict and summarise, and holds no rows."""
+        return self._attributes() | {name: getattr(self, name) for name in self._KEPT} | {"_training": None}
+
     def _rows(self, wanted: str) -> Training:
         if self._training is None:
-            raise RowsUnavailableError(f"{wanted} needs the training rows, which a saved or pickled fit leaves behind.")
+            raise RowsUnavailableError(
+                f"{wanted} needs the training rows, which a saved, pickled or copied fit leaves behind. "
+                "Ask the original fit, or fit again."
+            )
         return self._training
 
     def _allow_inference(self, wanted: str, *, likelihood: bool = False) -> None:
         """Every test and interval asks here first. Those that compare likelihoods say so."""
+        if self._withheld:
+            raise InputError(f"{wanted} is not available. {self._withheld}")
         if likelihood and self._robust is not None:
             raise InputError(
                 f"{wanted} trusts the likelihood, which a robust covariance ({self._robust.label}) does not. "
@@ -99,10 +108,20 @@ class Fit:
                 "Fit with a link that cannot leave them, such as the canonical one."
             )
 
+    def _allow_diagnosis(self, wanted: str) -> None:
+        """The same for what is built from one eta a row."""
+        self._allow_inference(wanted)
+        if self.family.response == "multinomial":
+            raise InputError(f"{wanted} is not available for a multinomial response. Fit two classes as binomial.")
+
+    def _diagnosed(self, wanted: str) -> Training:
+        self._allow_diagnosis(wanted)
+        return self._rows(wanted)
+
     def _working_covariance_times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
         if self._robust is not None:
-            return vectors @ self._robust.working
+            return self._robust.times(vectors)
         return self._estimate.inverse.times(vectors) * self.dispersion
 
     # Inside, vectors are flat: one predictor's coefficients after another's. A model with several overrides these two.
@@ -141,14 +160,20 @@ class Fit:
     @lazy
     def _flat_se(self) -> Floats:
         estimate = self._estimate
-        se: Floats = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
+        if self._withheld:
+            return np.full(len(estimate.finite), np.nan)
+        if self._robust is not None:
+            se = self._robust.standard_errors(estimate.basis.to_caller)
+        else:
+            se = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
         return se if estimate.is_regular else np.where(estimate.without_error, np.nan, se)
 
     @lazy
     def cov(self) -> Floats:
+        estimate, unknown = self._estimate, self._estimate.without_error | bool(self._withheld)
         with np.errstate(all="ignore"):
-            cov = self._estimate.covariance() * self.dispersion
-        cov[self._estimate.without_error] = cov[:, self._estimate.without_error] = np.nan
+            cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
+        cov[unknown] = cov[:, unknown] = np.nan
         return cov
 
     @lazy
@@ -159,10 +184,7 @@ class Fit:
 
     @lazy
     def pvalues(self) -> Floats:
-        from scipy.special import ndtr, stdtr
-
-        lower = -np.abs(self.statistic)
-        return 2 * (ndtr(lower) if self.family.fixed_dispersion else stdtr(self.df_resid, lower))
+        return two_sided_pvalues(self._estimate, self.statistic)
 
     @lazy
     def information(self) -> Floats:
@@ -267,11 +289,14 @@ class Fit:
     def fitted(self) -> Floats:
         return self._rows("fitted").predictor(mean=True)[1]
 
-    def residuals(self, kind: str = "deviance") -> Floats:
-        """One for each row. A row that stands for several by its frequency weight has the residual of one."""
-        what = RESIDUALS[choose("kind of residual", kind, RESIDUALS)]
-        piece, eta = self._rows("residuals").predictor()
-        return piece.row_values(self.family._model, what, eta, piece.rows.weights, out=eta)
+    def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats:
+        """One for each row. A row that stands for several by its frequency weight has the residual of one.
+
+        `kind` is deviance, pearson, working, response, anscombe, quantile or partial, which has a column for each term.
+        `rng`, a seed or a Generator, randomises the quantile residuals of a discrete response.
+        """
+        kind = choose("kind of residual", kind, RESIDUAL_KINDS)
+        return residuals(self._estimate, *self._rows("residuals").predictor(), kind, self._schema.terms, rng)
 
     def _new_rows(self, X: Any, offset: Any) -> Piece:
         """New data, or the training rows, with the offset that a prediction should use."""
@@ -282,7 +307,9 @@ class Fit:
         else:
             rows = self._schema.encode(X, with_offset=offset is None)
             if offset is None and self._has_offset and not self._schema.has_offset:
-                raise InputError("The model was fitted with an offset. Give offset= for the new rows; offset=0 omits it.")
+                raise InputError(
+                    "The model was fitted with an offset. Give offset= for the new rows; offset=0 omits it."
+                )
         if offset is not None:
             rows = replace(rows, offset=read_vector(offset, "offset", rows.design.n))
         threads = None if training is None else training.unchecked.sample(self._estimate.basis).threads
@@ -296,35 +323,67 @@ class Fit:
         return self._predict(self._new_rows(X, offset), mean)
 
     def _predict(self, piece: Piece, mean: bool) -> Floats:
-        values, rows = linear_predictor(self._estimate, piece, mean=mean)[0], piece.rows
-        if np.isnan(values).any():
-            check_design(rows.design, self.names, rows.skip, allow_nan=True)
-            refuse_non_finite(rows.offset, "offset", rows.skip, allow_nan=True)
-        broken = not_estimable(self._estimate, piece)
-        if broken is not None and broken.any():
-            values[broken] = np.nan
-            warn(
-                f"{broken.sum():,} of the rows, the first at row {broken.argmax()}, break a relation that held among "
-                "the training columns. The data cannot predict them, so they are NaN.",
-                AliasingWarning,
-            )
-        return values
+        return checked_predictions(self._estimate, piece, self.names, mean)
+
+    def predict_interval(
+        self,
+        X: Any = None,
+        *,
+        offset: Any = None,
+        scale: str = "response",
+        level: float = 0.95,
+        kind: str = "mean",
+        weights: Any = None,
+    ) -> Table:
+        """Each row's `estimate`, `se`, `lower` and `upper`: for its mean, or with kind="observation" a new response.
+
+        `weights` are the new response's trials or precision: by default 1, or without X the fit's own.
+        """
+        on_link = choose("scale", scale, ("response", "link")) == "link"
+        kind = choose("kind of interval", kind, ("mean", "observation"))
+        check_level(level)
+        if kind == "observation" and on_link:
+            raise InputError("An observation has no value on the link scale. Use scale='response'.")
+        if kind == "mean" and weights is not None:
+            raise InputError("weights describe a new response, so they need kind='observation'.")
+        self._allow_diagnosis("An interval for a prediction")
+        if kind == "observation":
+            self._allow_inference("An interval for an observation", likelihood=True)
+        if X is None and offset is None:
+            piece, eta = self._rows("predict_interval without X").predictor()
+        else:
+            eta = self._predict(piece := self._new_rows(X, offset), False)
+        return interval_table(self._estimate, self._robust, piece, eta, "link" if on_link else kind, level, weights)
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
-        """Lower and upper limits for each coefficient."""
-        from scipy.special import ndtri, stdtrit
-
-        profile = choose("method", method, ("wald", "profile")) == "profile"
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
-        if profile:
+        """Lower and upper limits for each coefficient, by method "wald" or "profile"."""
+        check_level(level)
+        if choose("method", method, ("wald", "profile")) == "profile":
             from .._inference.profile import profile_intervals
 
             self._allow_inference("A profile interval", likelihood=True)
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
-        tail = (1 - level) / 2
-        quantile = ndtri(tail) if self.family.fixed_dispersion else stdtrit(self.df_resid, tail)
-        return self.coef[..., None] + self.se[..., None] * np.array([quantile, -quantile])
+        if not self.boundary:  # where the limits are NaN, as the standard errors are
+            self._allow_inference("A confidence interval")
+        return self.coef[..., None] + self.se[..., None] * np.array([-1, 1]) * critical_value(self._estimate, level)
+
+    def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
+        """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.
+
+        `cluster` is a column name or an id for each row of the input, or a list of two such for two-way clustering.
+        """
+        fit = self._with(_robust=robust_covariance(self._diagnosed("A robust covariance"), kind, cluster))
+        if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
+            warn(
+                f"Clustering in several ways gives a negative variance, and so no standard error, to "
+                f"{listed(self._labels[j] for j in negative)}. Cluster in the one way that has the fewest clusters.",
+                GLMWarning,
+            )
+        return fit
+
+    def summary(self, exponentiate: bool = False) -> Summary:
+        """A report that prints as text and renders in notebooks. `exponentiate` gives odds or rate ratios."""
+        return summarise(self, exponentiate)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file that `glmcore.load` reads. It predicts and summarises, and holds no training rows."""

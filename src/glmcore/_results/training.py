@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,13 +13,22 @@ from .._inference.prediction import linear_predictor, not_estimable
 from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
-from .._sources.source import Source
+from .._sources.source import InMemory, Source
 from .._types import Floats
-from ..errors import RowsUnavailableError
+from ..errors import InputError, RowsUnavailableError
 
 
 def _design_fingerprint(piece: Piece) -> int:
     return piece.audited_predict(np.empty((0, piece.data.width)))[1]
+
+
+def _with_predictor(estimate: Estimate, task: Callable[[Piece, Floats], Floats], piece: Piece) -> tuple[Floats, int]:
+    eta, fingerprint = linear_predictor(estimate, piece, audit=True)
+    return task(piece, eta), fingerprint
+
+
+def _add_both(first: tuple[Floats, int], second: tuple[Floats, int]) -> tuple[Floats, int]:
+    return first[0] + second[0], first[1] + second[1]
 
 
 @dataclass(slots=True, eq=False)
@@ -51,3 +62,16 @@ class Training:
         if (broken := not_estimable(self.estimate, piece)) is not None:
             values[broken] = np.nan
         return piece, values
+
+    def reduce(self, task: Callable[[Piece, Floats], Floats]) -> Floats:
+        """The sum of task(piece, eta) over the pieces, checked in the pass that computes eta."""
+        source, estimate = self.source(design=False), self.estimate
+        total, fingerprint = source.reduce(estimate.basis, partial(_with_predictor, estimate, task), _add_both)
+        self._compare(0, fingerprint)
+        return total
+
+    def whole(self, wanted: str) -> Training:
+        """These rows, if they are all in memory."""
+        if not isinstance(self.unchecked, InMemory):
+            raise InputError(f"{wanted} needs all rows at once, and these came in pieces. Fit data held in memory.")
+        return self

@@ -1,0 +1,124 @@
+"""Whether the responses vary about their means as much as the family says."""
+
+from __future__ import annotations
+
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from .._inference.influence import informative_values, leverages
+from .._kernel import kernel
+from .._results.fit import Fit
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._table import Table
+from .._types import Floats, Indices
+from ..errors import GLMWarning, InputError, warn
+from ..families import Binomial, Poisson
+from .arguments import require_fit
+
+TOLERABLE_BIAS = 0.5  # of the deviance, in standard deviations of its chi-square
+
+
+def _counts(piece: Piece, rows: Indices) -> Floats:
+    """How many observations each of some rows stands for."""
+    repeats = piece.rows.freq_weights
+    return np.ones(len(rows)) if repeats is None else repeats[rows].astype(float)
+
+
+@np.errstate(all="ignore")
+def _sparseness(estimate: Estimate, dispersion: float, piece: Piece, eta: Floats) -> Floats:
+    """Roughly how far the deviance's mean may lie from its degrees of freedom; and the rows not of a single trial.
+
+    A row of expected count m, or in general 1 / cv^2, adds about 1 / (6 m), and never more than 1.
+    """
+    family, rows = estimate.family, np.flatnonzero(piece.rows.total_weights() > 0)
+    weights = np.ones(len(rows)) if piece.rows.weights is None else piece.rows.weights[rows].astype(float)
+    mu, variance = (piece.row_values(family._model, what, eta)[rows] for what in (kernel.ROW_MEAN, kernel.ROW_VARIANCE))
+    if family.response != "binomial":
+        size = weights * mu * mu / variance if family.support.low == 0 else np.inf
+        return np.array([np.sum(_counts(piece, rows) * np.fmin(dispersion / (6 * size), 1)), len(rows)])
+    trials = weights if piece.rows.trials is None else piece.rows.trials[rows]
+    bias = _counts(piece, rows) @ np.fmin(dispersion / (6 * weights * variance), 1)
+    return np.array([bias, np.count_nonzero(trials != 1)])
+
+
+def _require_residuals(fit: Fit) -> None:
+    if fit.df_resid <= 0:
+        raise InputError("A saturated model leaves no residuals to test. Drop a term.")
+
+
+def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
+    """The deviance and Pearson's statistic against the chi-square on the residual degrees of freedom.
+
+    A family whose dispersion is estimated needs a known `dispersion`. Binary responses have no such test: their
+    p-values are NaN. Counts too small for the chi-square give a warning.
+    """
+    from scipy.special import chdtrc
+
+    training = require_fit(fit)._diagnosed("Goodness of fit")
+    _require_residuals(fit)
+    if dispersion is None and not fit.family.fixed_dispersion:
+        raise InputError(
+            f"The {fit.family.name} family estimates its dispersion from the residuals, so they cannot also test the "
+            "fit. Give a known dispersion=, or look at the residuals."
+        )
+    if dispersion is not None and not (isinstance(dispersion, Real) and 0 < dispersion < np.inf):
+        raise InputError(f"dispersion must be a positive number, not {dispersion!r}.")
+    scale = 1.0 if dispersion is None else float(dispersion)
+    statistics = np.array([fit.deviance, training.estimate.pearson]) / scale
+    bias, grouped = training.reduce(partial(_sparseness, training.estimate, scale))
+    pvalues, caution = chdtrc(fit.df_resid, statistics), ""
+    if not grouped:
+        pvalues[:], caution = (
+            np.nan,
+            "With one trial a row, neither statistic is chi-square. Group the rows into counts.",
+        )
+    elif bias > TOLERABLE_BIAS * np.sqrt(2 * fit.df_resid):
+        caution = "The responses are too sparse or skewed to trust the chi-square. Look at quantile residuals."
+    if caution:
+        warn(caution, GLMWarning)
+    columns = {"test": ["deviance", "pearson"], "statistic": statistics, "df": [fit.df_resid] * 2, "pvalue": pvalues}
+    return Table(columns, f"Goodness of fit\n{caution}".strip())
+
+
+@np.errstate(all="ignore")
+def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
+    """The score for extra variance at zero, and its variance.
+
+    A row adds m (r^2 - 1 - V' (y - mu) / V) + k h, for the Pearson residual r. For counts, m = k is the expected count
+    and the variance is 2 m^2. For m trials, k = m - 1 and it is 2 m k. The leverage h restores what fitting took.
+    """
+    model, given = estimate.family._model, piece.rows
+    information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
+    rows = np.flatnonzero(information > 0)
+    leverage, repeats = leverages(estimate, piece, information)[rows], _counts(piece, rows)
+    quantities = (kernel.ROW_MEAN, kernel.ROW_VARIANCE, kernel.ROW_RESPONSE_RESIDUAL)
+    mu, variance, residual = (piece.row_values(model, what, eta)[rows] for what in quantities)
+    weights = np.ones(len(rows)) if given.weights is None else given.weights[rows].astype(float)
+    if given.trials is not None:  # weights beside counts repeat the row
+        repeats, weights = repeats * weights / given.trials[rows], given.trials[rows]
+    binomial = isinstance(estimate.family, Binomial)
+    m, k = (weights, np.maximum(weights - 1, 0)) if binomial else (weights * mu,) * 2
+    excess = m * (residual * (weights * residual - estimate.family.variance_derivative(mu)) / variance - 1)
+    return np.array([repeats @ np.where(k > 0, excess + k * leverage, 0), 2 * repeats @ (m * k)])
+
+
+def overdispersion(fit: Fit) -> Table:
+    """Dean's (1992) score test that Poisson or binomial counts vary more than the family allows.
+
+    The alternative is negative binomial or beta-binomial. The statistic is standard normal, and the test one-sided.
+    """
+    from scipy.special import ndtr
+
+    training = require_fit(fit)._diagnosed("The test of overdispersion")
+    if not isinstance(fit.family, Poisson | Binomial):
+        raise InputError(f"Overdispersion is tested on a Poisson or binomial fit, and this one is {fit.family.name}.")
+    _require_residuals(fit)
+    score, variance = training.reduce(partial(_excess_score, training.estimate))
+    if not variance > 0:
+        raise InputError("Single trials, or counts that are all 0, cannot show overdispersion. Group the rows.")
+    z, dispersion = score / np.sqrt(variance), training.estimate.pearson / fit.df_resid
+    columns = {"dispersion": [dispersion], "statistic": [z], "pvalue": [ndtr(-z)]}
+    return Table(columns, "Score test of overdispersion (one-sided)")

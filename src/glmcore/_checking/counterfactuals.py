@@ -1,0 +1,121 @@
+"""The training rows with one variable changed: the average effect on the mean, and its gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.blocks import RowIndex
+from .._design.inputs import training_inputs
+from .._design.values import Column, Factor
+from .._inference.prediction import linear_predictor, not_estimable
+from .._kernel import kernel
+from .._results.training import Training
+from .._sources.piece import Piece
+from .._types import Floats
+from ..errors import RowsUnavailableError
+
+FIRST_STEP = 1e-5  # in standard deviations: it balances truncation and rounding in a central difference
+SHRINK, MOST_SHRINKS = 30, 12
+BEND, ROUNDING = 2e-4, 1e-9  # a second difference of eta is small if within these shares of its change and its size
+
+
+class Effect(NamedTuple):
+    value: float
+    gradient: Floats | None  # in the working coefficients; None if there is no standard error
+
+
+UNDEFINED = Effect(np.nan, None)
+
+
+class Counterfactuals:
+    """Only the rows of positive weight take part. Each counts by its frequency weight, times any binomial trials."""
+
+    def __init__(self, training: Training) -> None:
+        self.estimate, self.prepared = training.estimate, training.prepared
+        self.piece, self.eta = training.predictor()
+        rows = self.piece.rows
+        total = rows.total_weights()
+        self.live: RowIndex = slice(None) if total.all() else np.flatnonzero(total)
+        if self.estimate.family.response != "binomial":
+            total = replace(rows, weights=None).total_weights() * (total > 0)
+        self.shares = total / total.sum()
+
+    def weighted(self, piece: Piece, what: int, eta: Floats, shares: Floats) -> Floats:
+        """The mean or one of its derivatives, times each row's share. The derivatives are 0 at a limit."""
+        values = piece.row_values(self.estimate.family._model, what, eta)
+        values[(shares == 0) | (np.isinf(eta) & (what != kernel.ROW_MEAN))] = 0
+        return values * shares
+
+    @cached_property
+    def inputs(self) -> dict[str, Column]:
+        return training_inputs(self.prepared, self.live)
+
+    @cached_property
+    def _given_offset(self) -> Any:
+        """The part of the offset that came as an array. This also checks the inputs, which no fingerprint covers."""
+        rows, whole = self.prepared.schema.encode_inputs(self.inputs), self.piece.rows.offset
+        given = 0.0 if whole is None else whole[self.live] - (0.0 if rows.offset is None else rows.offset)
+        piece = Piece(replace(rows, offset=None if whole is None else whole[self.live]), self.estimate.basis)
+        if not np.allclose(linear_predictor(self.estimate, piece)[0], self.eta[self.live], 1e-5, 1e-5):
+            raise RowsUnavailableError("The data have changed since the fit, which does not copy them. Fit again.")
+        return given
+
+    def _changed(self, name: str, column: Column) -> tuple[Piece, Floats]:
+        """The rows and their eta, which is NaN where the data cannot predict it."""
+        given = self._given_offset
+        rows = self.prepared.schema.encode_inputs(self.inputs | {name: column})
+        if self.piece.rows.offset is not None:
+            rows.offset = given if rows.offset is None else given + rows.offset
+        piece = Piece(rows, self.estimate.basis, self.piece.threads)
+        eta = linear_predictor(self.estimate, piece)[0]
+        if (broken := not_estimable(self.estimate, piece)) is not None:
+            eta[broken] = np.nan
+        return piece, eta
+
+    def _mean_gradient(self, piece: Piece, eta: Floats, shares: Floats) -> Floats:
+        return piece.score_of(piece.products(u=self.weighted(piece, kernel.ROW_SLOPE, eta, shares)))
+
+    def level_effects(self, name: str, levels: tuple[Any, ...]) -> Iterator[Effect]:
+        """The average mean with every row at each later level, minus that at the first."""
+        shares = self.shares[self.live]
+
+        def at(level: Any) -> tuple[Floats, Floats, Floats]:
+            column: Column = Factor(np.zeros(len(shares), np.int8), (level,), None, True)
+            if not isinstance(own := self.inputs[name], Factor):
+                column = np.full(len(shares), level, own.dtype)
+            piece, eta = self._changed(name, column)
+            means = self.weighted(piece, kernel.ROW_MEAN, eta, shares)
+            return means, self._mean_gradient(piece, eta, shares), np.where(np.isinf(eta), eta, 0)
+
+        base_means, base_gradient, base_limits = at(levels[0])
+        for level in levels[1:]:
+            means, gradient, limits = at(level)
+            # Rows that the change sends to a limit, or back from one, have an uncertainty that no gradient shows.
+            is_smooth = np.array_equal(limits, base_limits)
+            yield Effect(float((means - base_means).sum()), gradient - base_gradient if is_smooth else None)
+
+    def slope(self, name: str) -> Effect:
+        """The average derivative, by central differences whose steps shrink in the rows where eta bends, as log does."""
+        values, shares, eta = np.asarray(self.inputs[name], float), self.shares[self.live], self.eta[self.live]
+        step = np.full(len(values), FIRST_STEP * (values.std() or abs(values[0]) or 1))
+        for _ in range(MOST_SHRINKS):
+            step = np.maximum((np.abs(values) + step) - np.abs(values), np.spacing(np.abs(values)))  # exact
+            (above, high), (below, low) = (self._changed(name, values + side * step) for side in (1, -1))
+            is_straight = np.abs(high + low - 2 * eta) <= BEND * np.abs(high - low) + ROUNDING * (1 + np.abs(eta))
+            if not (bent := ~is_straight & np.isfinite(eta)).any():
+                break
+            if self.estimate.aliasing is not None and not_estimable(self.estimate, above).any():  # type: ignore[union-attr]
+                return UNDEFINED
+            step[bent] /= SHRINK
+        else:
+            return UNDEFINED
+        if not (change := np.where(np.isfinite(eta), high - low, 0)).any() and self.estimate.working.any():
+            return UNDEFINED  # a step function, which has an effect and no slope
+        rates = shares / (2 * step)
+        gradient = self._mean_gradient(above, high, rates) - self._mean_gradient(below, low, rates)
+        return Effect(float(self.weighted(above, kernel.ROW_SLOPE, eta, rates) @ change), gradient)

@@ -1,0 +1,147 @@
+"""The meat of a clustered sandwich: the sum of t t' over each cluster's total score t."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._design.blocks import Design
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._sources.symmetric import Symmetric
+from .._types import Floats, Indices, Mask
+from .influence import informative_values
+
+BATCH_ENTRIES = 1 << 21  # of dense totals held at once
+CHUNK_ROWS = 1 << 14
+
+
+@dataclass(slots=True, eq=False)
+class ClusteredMeat(Symmetric):
+    """Clusters that span levels of the eliminated factor fill its block off the diagonal, as T' diag(scales) T does."""
+
+    totals: Any  # T, sparse: those clusters by the tail's columns
+    scales: Floats
+
+    def _own_diagonal(self, tail: Indices) -> Floats:
+        return np.asarray(self.diagonal()[tail] - self.scales @ self.totals.power(2))
+
+    def _tail_block(self, tail: Indices, head: Indices) -> Floats:
+        return self._tail_times(np.eye(len(tail)), tail, head)
+
+    def _tail_times(self, vectors: Floats, tail: Indices, head: Indices) -> Floats:
+        flat = vectors.reshape(-1, len(tail))
+        product, step = flat * self._own_diagonal(tail), max(BATCH_ENTRIES // max(len(self.scales), 1), 1)
+        for first in range(0, len(flat), step):
+            product[first : first + step] += (flat[first : first + step] @ self.totals.T * self.scales) @ self.totals
+        return product.reshape(vectors.shape)
+
+
+def renumbered(codes: Indices) -> Indices:
+    """Codes from 0 with none unused."""
+    if codes.max() >= 4 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def _dense_columns(design: Design) -> Mask:
+    widths = [int(design.intercept), *(block.width for block in design.blocks)]
+    return np.repeat([True, *(block.is_dense for block in design.blocks)], widths)
+
+
+def _totals(design: Design, basis: Basis, rows: Indices, scores: Floats, codes: Indices) -> tuple[Floats, Any]:
+    """For each code, the sum of score * x over these rows: in the centred dense columns, and in the others as CSR."""
+    assert basis.centre is not None
+    is_dense, count = _dense_columns(design), int(codes.max()) + 1
+    dense, scattered = design.select(np.flatnonzero(is_dense)), design.select(np.flatnonzero(~is_dense))
+    members = sparse.csc_array((scores, codes, np.arange(len(rows) + 1)), shape=(count, len(rows)))
+    totals, step = np.zeros((count, dense.width)), max(CHUNK_ROWS, count)
+    for first in range(0, len(rows), step):
+        matrix = dense.take(rows[first : first + step]).matrix()
+        matrix -= basis.centre[is_dense]
+        totals += members[:, first : first + step] @ matrix
+    return totals, sparse.csr_array(members.tocsr() @ sparse.csr_array(scattered.take(rows).matrix()))
+
+
+def _batches(codes: Indices, size: int) -> Iterator[tuple[Indices, Indices]]:
+    """The positions that belong to each run of `size` clusters, with their codes counted from its first."""
+    batch = codes // size
+    for number, members in enumerate(np.split(batch.argsort(kind="stable"), np.bincount(batch).cumsum()[:-1])):
+        yield members, codes[members] - number * size
+
+
+class _Meat:
+    """Adds up scale * t t' in working columns."""
+
+    def __init__(self, estimate: Estimate, design: Design) -> None:
+        self.basis, self.layout, self.design = estimate.basis, estimate.inverse, design
+        is_dense = _dense_columns(design)
+        self.read, self.coded = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
+        self.matrix = self.layout.like(np.zeros_like(self.layout.values))
+        self.spanning = [sparse.csr_array((0, int(self.layout.in_tail.sum())))]
+        self.scales = [np.zeros(0)]
+
+    def _working(self, dense: Floats, scattered: Any) -> tuple[Floats, Indices, Any, Indices]:
+        """The two parts with derived columns in place, each with its columns in the design."""
+        derived, mix = self.basis.derived, self.basis.combinations
+        if derived is None or mix is None:
+            return dense, self.read, scattered, self.coded
+        made = dense @ mix[:, self.read].T + scattered @ mix[:, self.coded].T
+        read, coded = ~np.isin(self.read, derived), ~np.isin(self.coded, derived)
+        return (
+            np.hstack([dense[:, read], made]),
+            np.r_[self.read[read], derived],
+            scattered[:, coded],
+            self.coded[coded],
+        )
+
+    def _add_block(self, rows: Indices, columns: Indices, block: Floats) -> None:
+        self.matrix.rows[np.ix_(self.layout.slots[rows], self.layout.slots[columns])] += block
+
+    def add(self, scale: float, rows: Indices, scores: Floats, codes: Indices) -> None:
+        layout = self.layout
+        for members, own in _batches(codes, BATCH_ENTRIES // (len(self.read) + 1) + 1):
+            totals = _totals(self.design, self.basis, rows[members], scores[members], own)
+            dense, read, scattered, coded = self._working(*totals)
+            in_tail = layout.in_tail[coded]
+            head, tail = scattered[:, ~in_tail], scattered[:, in_tail]
+            self._add_block(read, read, scale * (dense.T @ dense))
+            self._add_block(coded, read, scale * (scattered.T @ dense))
+            self._add_block(coded, coded[~in_tail], scale * (scattered.T @ head).toarray())
+            diagonal = (layout.size - 1) * layout.head + layout.slots[coded[in_tail]]
+            self.matrix.values[diagonal] += scale * tail.power(2).sum(axis=0)
+            self.spanning.append(tail[np.diff(tail.indptr) > 1])
+            self.scales.append(np.full(self.spanning[-1].shape[0], scale))
+
+
+def clustered_meat(estimate: Estimate, piece: Piece, eta: Floats, ways: Sequence[Indices], kind: str) -> Symmetric:
+    """As R's sandwich::vcovCL. Each of `ways` numbers the clusters of the rows of positive weight, with none unused.
+
+    Several ways combine by inclusion and exclusion (Cameron, Gelbach and Miller, 2011), each term times G / (G - 1).
+    """
+    weights = piece.rows.total_weights()
+    live, meat = np.flatnonzero(weights > 0), _Meat(estimate, piece.rows.design)
+    scores = informative_values(estimate, piece, kernel.ROW_SCORE, eta, weights)[live]
+    correction = (estimate.nobs - 1) / estimate.df_resid if kind == "hc1" else 1.0
+    alone = np.zeros(len(eta))  # a cluster of one row needs no total, and the kernel adds those
+    for chosen in (chosen for size in range(len(ways)) for chosen in combinations(ways, size + 1)):
+        codes = chosen[0]
+        for other in chosen[1:]:
+            codes = renumbered(codes * (other.max() + 1) + other)
+        sizes = np.bincount(codes)
+        scale, shared = (-1) ** (len(chosen) + 1) * correction * len(sizes) / (len(sizes) - 1), sizes[codes] > 1
+        alone[live[~shared]] += scale * scores[~shared] ** 2
+        if shared.any():
+            meat.add(scale, live[shared], scores[shared], renumbered(codes[shared]))
+    matrix = meat.matrix
+    if alone.any():
+        matrix.values += piece.matrix_of(piece.products(v=alone)).values
+    totals = sparse.vstack(meat.spanning, format="csr")
+    return ClusteredMeat(matrix.values, matrix.size, matrix.head, matrix.slots, totals, np.concatenate(meat.scales))

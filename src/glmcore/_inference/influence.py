@@ -1,0 +1,92 @@
+"""What each row contributes to a fit. A row with a frequency weight is measured as one of its repeats."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._types import Array, Floats
+from ..families import NegativeBinomial
+
+FULL_LEVERAGE = 1 - 1e-9  # above this, 1 - h is rounding error
+
+
+def unweighted(piece: Piece) -> Array | slice:
+    """An index of the rows that were skipped or have no weight."""
+    rows = piece.rows
+    if rows.weights is None and rows.freq_weights is None:
+        return slice(0) if rows.skip is None else rows.skip
+    return rows.total_weights() == 0
+
+
+def informative_values(
+    estimate: Estimate, piece: Piece, what: int, eta: Floats, weights: Array | None = None
+) -> Floats:
+    """A row quantity at the prior weights, or those given. It is 0 in rows that have no weight or are separated."""
+    values = piece.row_values(estimate.family._model, what, eta, piece.rows.weights if weights is None else weights)
+    values[unweighted(piece)] = 0
+    if estimate.separation is not None:
+        values[np.isinf(eta)] = 0
+    return values
+
+
+def leverages(estimate: Estimate, piece: Piece, information: Floats) -> Floats:
+    """w x'Cx, from each row's expected information w."""
+    leverage = piece.quadratic_form(estimate.inverse)
+    with np.errstate(all="ignore"):  # a row without weight may hold anything
+        leverage *= information
+    leverage[information == 0] = 0
+    leverage[leverage > FULL_LEVERAGE] = 1
+    return leverage
+
+
+class Measures(NamedTuple):
+    leverage: Floats
+    cooks_distance: Floats
+    standardized: Floats
+    studentized: Floats
+
+
+@np.errstate(all="ignore")
+def measures(estimate: Estimate, piece: Piece, eta: Floats) -> Measures:
+    """R's hatvalues, cooks.distance, rstandard and rstudent. The arithmetic is in place, as it would rival the pass."""
+    family = estimate.family
+    leverage = leverages(estimate, piece, informative_values(estimate, piece, kernel.ROW_EXPECTED, eta))
+    leverage[unweighted(piece)] = np.nan
+    room = 1 - leverage
+    room[room == 0] = np.nan
+    deviance = informative_values(estimate, piece, kernel.ROW_DEVIANCE_RESIDUAL, eta)
+    shift = informative_values(estimate, piece, kernel.ROW_PEARSON_RESIDUAL, eta)
+    shift *= shift
+    shift *= leverage
+    shift /= room
+    studentized = np.square(deviance)
+    studentized += shift
+    np.copysign(np.sqrt(studentized, out=studentized), deviance, out=studentized)
+    shift /= room
+    shift /= estimate.dispersion * estimate.rank
+    deviance /= np.sqrt(room, out=room)
+    if not family.fixed_dispersion or isinstance(family, NegativeBinomial):  # by the scale without the row, as in R
+        spare = estimate.df_resid - 1 if estimate.df_resid > 1 else np.nan
+        studentized /= np.sqrt((estimate.deviance - deviance * deviance) / spare)
+    deviance /= estimate.dispersion**0.5
+    return Measures(leverage, shift, deviance, studentized)
+
+
+@np.errstate(all="ignore")
+def dfbeta(estimate: Estimate, piece: Piece, eta: Floats, leverage: Floats) -> Floats:
+    """The coefficients minus their values without each row, to one step: C x sqrt(w) d / (1 - h).
+
+    As in R, d is the deviance residual. Its sign is the score's, which under a decreasing link is not that of y - mu.
+    """
+    pull = np.sqrt(informative_values(estimate, piece, kernel.ROW_EXPECTED, eta))
+    pull *= informative_values(estimate, piece, kernel.ROW_DEVIANCE_RESIDUAL, eta)
+    pull = np.copysign(pull, informative_values(estimate, piece, kernel.ROW_SCORE, eta))
+    changes = piece.predict(estimate.basis.to_caller(estimate.inverse.dense()).T)
+    changes *= pull / np.where(leverage < 1, 1 - leverage, np.nan)
+    changes[estimate.without_error] = np.nan
+    return changes.T

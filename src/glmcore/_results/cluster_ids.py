@@ -1,0 +1,70 @@
+"""The `cluster` argument of `Fit.robust`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._design.from_libraries import open_frame
+from .._design.schema import Prepared
+from .._design.tables import open_table
+from .._design.values import Column, Factor, as_factor, at_row, missing_rows
+from .._design.vectors import check_length, read_column
+from .._inference.clusters import renumbered
+from .._types import Indices
+from ..errors import InputError
+
+MOST_WAYS = 4  # k ways cost 2^k - 1 walks
+
+
+def _ways(cluster: Any, n: int) -> list[Any]:
+    """A column name or a vector of ids for each way of clustering."""
+    if isinstance(cluster, list | tuple) and cluster:
+        are_names = len(cluster) != n and all(isinstance(way, str) for way in cluster)
+        has_vector = any(np.iterable(way) and not isinstance(way, str) and len(way) == n for way in cluster[:MOST_WAYS])
+        return list(cluster) if (are_names and len(cluster) <= MOST_WAYS + 1) or has_vector else [cluster]
+    if isinstance(cluster, np.ndarray):
+        return list(cluster.T) if cluster.ndim == 2 else [cluster]
+    if isinstance(cluster, dict):
+        return list(cluster.values())
+    if isinstance(cluster, str) or (frame := open_frame(cluster, "cluster")) is None:
+        return [cluster]
+    return [frame.native[key] for key in frame.keys.values()]
+
+
+def _read(way: Any, title: str, prepared: Prepared) -> Column:
+    data = getattr(prepared, "data", None)
+    table = open_table(prepared.inputs if data is None else data, "data") if prepared.inputs is not None else None
+    if not isinstance(way, str):
+        if table is not None:
+            table.check_indexes(table.names, {title: way})
+        return read_column(way, title, as_labels=True)
+    if table is None:
+        raise InputError(
+            f"{title} names a column, but the model was fitted to an array. Give the ids, one for each row."
+        )
+    return table.read(way, as_labels=True)
+
+
+def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]:
+    """For each way, the clusters of the rows of positive weight, numbered from 0; and a description."""
+    n, live = prepared.rows.design.n, np.flatnonzero(prepared.rows.total_weights() > 0)
+    ways, numbered, phrases = _ways(cluster, n), [], []
+    if not 0 < len(ways) <= MOST_WAYS:
+        raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}, each with an id a row.")
+    for way in ways:
+        title = f"cluster {way!r}" if isinstance(way, str) else "cluster"
+        ids = _read(way, title, prepared)
+        if not isinstance(ids, Factor) and ids.ndim != 1:
+            raise InputError(f"{title} has shape {ids.shape}. Give a column name, or an id for each of {n:,} rows.")
+        check_length(ids, title, n)
+        if (gaps := missing_rows(ids)) is not None and gaps[live].any():
+            row = int(live[gaps[live].argmax()])
+            raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
+        codes = renumbered((ids.codes[live] if isinstance(ids, Factor) else as_factor(ids[live]).codes).astype(np.intp))
+        if not codes.any():
+            raise InputError(f"{title} has the same id in every row. A clustered covariance needs two or more.")
+        numbered.append(codes)
+        phrases.append(f"{codes.max() + 1:,} clusters" + (f" of {way}" if isinstance(way, str) else ""))
+    return numbered, " and ".join(phrases)

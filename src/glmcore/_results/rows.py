@@ -1,0 +1,88 @@
+"""A fit's results for each row: residuals, predictions and their intervals."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._design.checks import check_design, refuse_non_finite, refuse_where
+from .._design.schema import Term
+from .._design.vectors import read_vector
+from .._inference import intervals
+from .._inference.prediction import linear_predictor, not_estimable
+from .._inference.sandwich import Robust
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._table import Table
+from .._types import Array, Floats
+from ..errors import AliasingWarning, InputError, warn
+from ..families.base import RESIDUALS
+
+RESIDUAL_KINDS = (*RESIDUALS, "anscombe", "quantile", "partial")
+
+
+def check_result_size(what: str, rows: int, columns: int) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
+    if 8 * rows * columns > memory / 2:
+        raise InputError(
+            f"{what} would be {rows:,} by {columns:,}, which is {8e-9 * rows * columns:,.1f} GB: over half of this "
+            "machine's memory. Fit fewer rows or columns."
+        )
+
+
+def residuals(estimate: Estimate, piece: Piece, eta: Floats, kind: str, terms: Sequence[Term], rng: Any) -> Floats:
+    if kind in RESIDUALS:
+        return piece.row_values(estimate.family._model, RESIDUALS[kind], eta, piece.rows.weights, out=eta)
+    from .._inference.residuals import anscombe_residuals, partial_residuals, quantile_residuals  # loads scipy.special
+
+    if kind == "partial":
+        check_result_size("The partial residuals", len(eta), len(terms))
+        return partial_residuals(estimate, piece, eta, terms)
+    return (
+        quantile_residuals(estimate, piece, eta, rng)
+        if kind == "quantile"
+        else anscombe_residuals(estimate, piece, eta)
+    )
+
+
+def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], mean: bool) -> Floats:
+    """For rows that no fit has checked."""
+    values, rows = linear_predictor(estimate, piece, mean=mean)[0], piece.rows
+    if np.isnan(values).any():
+        check_design(rows.design, names, rows.skip, allow_nan=True)
+        refuse_non_finite(rows.offset, "offset", rows.skip, allow_nan=True)
+    broken = not_estimable(estimate, piece)
+    if broken is not None and broken.any():
+        values[broken] = np.nan
+        warn(
+            f"{broken.sum():,} of the rows, the first at row {broken.argmax()}, break a relation that held among "
+            "the training columns. The data cannot predict them, so they are NaN.",
+            AliasingWarning,
+        )
+    return values
+
+
+def _observation_weights(piece: Piece, weights: Any) -> Array:
+    rows = piece.rows
+    if weights is None:
+        return np.ones(rows.design.n) if rows.weights is None else rows.weights
+    given = read_vector(weights, "weights", rows.design.n)
+    refuse_non_finite(given, "weights", rows.skip, allow_nan=True)
+    refuse_where(given, lambda part: part < 0, "weights", rows.skip, "Weights cannot be negative.")
+    return given
+
+
+def interval_table(
+    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, target: str, level: float, weights: Any
+) -> Table:
+    """`target` is "link", "mean" or "observation"."""
+    se, percent = intervals.predictor_se(estimate, robust, piece, eta), f"{100 * level:.10g}%"
+    if target == "link":
+        return Table(intervals.link_interval(estimate, eta, se, level), f"{percent} intervals for the linear predictor")
+    if target == "mean":
+        return Table(intervals.mean_interval(estimate, piece, eta, se, level), f"{percent} intervals for the mean")
+    columns = intervals.observation_interval(estimate, piece, eta, se, level, _observation_weights(piece, weights))
+    return Table(columns, f"{percent} intervals for a new observation")

@@ -1,0 +1,157 @@
+"""A fit as a report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._inference.intervals import critical_value, two_sided_pvalues
+from .._table import Table, printable
+from ..families import Binomial, NegativeBinomial, Poisson
+from .outcomes import outcomes
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+MOST_COEFFICIENTS = 100  # that are printed
+LONG_TERM, ENDS = 12, 3  # if there are more, a term with over 12 columns shows only 3 at each end
+WIDTH = 100
+
+Facts = list[tuple[str, str]]
+
+
+class Summary(Table):
+    """The whole table of coefficients. It prints between the facts of the model and those of its fit."""
+
+    def __init__(
+        self, columns: Mapping[str, Any], heading: str, model: Facts, fit: Facts, notes: list[str], shown: Sequence[int]
+    ) -> None:
+        super().__init__(columns)
+        self.heading, self._model, self._fit, self.notes, self._shown = heading, model, fit, notes, shown
+
+    def _shown_rows(self) -> Sequence[int]:
+        return self._shown
+
+    def __repr__(self) -> str:
+        indent = max(len(name) for name, _ in self._model + self._fit) + 2
+
+        def lines(facts: Facts) -> str:
+            wrapped = (
+                fill(name.ljust(indent) + printable(v), WIDTH, subsequent_indent=" " * indent) for name, v in facts
+            )
+            return "\n".join(wrapped)
+
+        notes = "\n".join(fill(printable(note), WIDTH, break_on_hyphens=False) for note in self.notes)
+        parts = (f"{printable(self.heading)}\n{lines(self._model)}", super().__repr__(), lines(self._fit), notes)
+        return "\n\n".join(part for part in parts if part)
+
+    def _repr_html_(self) -> str:
+        def table(facts: Facts) -> str:
+            left = 'style="text-align: left"'
+            rows = (
+                f"<tr><th {left}>{escape(name)}</th><td {left}>{escape(value)}</td></tr>\n" for name, value in facts
+            )
+            return f"<table>\n{''.join(rows)}</table>"
+
+        heading, notes = f"<p><b>{escape(self.heading)}</b></p>", [f"<p>{escape(note)}</p>" for note in self.notes]
+        return "\n".join(
+            ["<div>", heading, table(self._model), super()._repr_html_(), table(self._fit), *notes, "</div>"]
+        )
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if float(value).is_integer() else f"{value:,.2f}"
+
+
+def _amount(value: float) -> str:
+    return "NaN" if np.isnan(value) else f"{value:,.2f}" if 100 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def _ratio_name(fit: Fit) -> str:
+    """What exp(coefficient) is."""
+    family, link = fit.family, fit.family.link.name
+    if family.response == "multinomial" or link == "logit":
+        return "odds_ratio"
+    if isinstance(family, Binomial):
+        return {"log": "risk_ratio", "cloglog": "hazard_ratio"}.get(link, "exp_estimate")
+    if link == "log":
+        return "rate_ratio" if isinstance(family, Poisson | NegativeBinomial) else "mean_ratio"
+    return "exp_estimate"
+
+
+@np.errstate(all="ignore")
+def _coefficients(fit: Fit, exponentiate: bool) -> dict[str, Any]:
+    estimate, se = fit._estimate, fit._flat_se
+    coef, scale = estimate.coef, np.exp if exponentiate else np.asarray
+    columns = {
+        "term": np.array(fit._labels, dtype=object),
+        _ratio_name(fit) if exponentiate else "estimate": scale(coef),
+    }
+    if fit._withheld or fit.boundary:
+        return columns
+    reach = critical_value(estimate, 0.95) * se
+    return columns | {
+        "se_of_log" if exponentiate else "se": se,
+        "z" if fit.family.fixed_dispersion else "t": coef / se,
+        "pvalue": two_sided_pvalues(estimate, coef / se),
+        "lower": scale(coef - reach),
+        "upper": scale(coef + reach),
+    }
+
+
+def _shown(fit: Fit) -> list[int]:
+    """The coefficients to print. Long terms are cut first, so that the others all appear."""
+    shown = np.ones(len(fit._labels), dtype=bool)
+    if len(shown) > MOST_COEFFICIENTS:
+        for term in fit._schema.terms:
+            if len(term.columns) > LONG_TERM:
+                shown.reshape(-1, len(fit.names))[:, term.columns[ENDS:-ENDS]] = False
+    rows: list[int] = np.flatnonzero(shown).tolist()
+    return rows if len(rows) <= MOST_COEFFICIENTS else rows[:30] + rows[-10:]
+
+
+def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+    if formula := getattr(fit._schema, "formula", None):
+        yield "Formula", " ".join(formula.split())
+    if fit.classes is not None:
+        others = ", ".join(map(repr, fit.classes[1:]))
+        yield "Modelled", f"{'each of ' * (len(fit.classes) > 2)}{others} against {fit.classes[0]!r}"
+    elif fit.family.response == "binomial":
+        yield "Modelled", "success (1) against failure (0)"
+    dropped = f" ({fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} dropped for missing values)" if fit.n_dropped else ""
+    yield "Observations", _count(fit.nobs) + dropped
+    if fit._robust is not None:
+        yield "Standard errors", f"robust ({fit._robust.label})"
+
+
+def _fit_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+    family, estimated = fit.family, fit._estimate.family_parameters
+    yield "Deviance", f"{_amount(fit.deviance)} on {_count(fit.df_resid)} degrees of freedom"
+    yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
+    yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else 'Pearson estimate'})"
+    for name in ("theta", "power"):
+        if name in getattr(family, "parameters", ()):
+            value = getattr(family, name)
+            error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
+            limit = ": the Poisson model" if value == np.inf else ""
+            yield name.title(), f"{_amount(value)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
+    if not np.isnan(fit.loglik):
+        yield "Log-likelihood", _amount(fit.loglik)
+        yield "AIC", _amount(fit.aic)
+        yield "BIC", _amount(fit.bic)
+
+
+def summarise(fit: Fit, exponentiate: bool) -> Summary:
+    family, columns, shown = fit.family, _coefficients(fit, exponentiate), _shown(fit)
+    name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
+    notes = ["lower and upper are 95% Wald limits."] if "lower" in columns else []
+    if len(shown) < len(fit._labels):
+        notes.append("summary().to_pandas() holds every coefficient.")
+    notes += [message for message, _ in outcomes(fit._estimate, fit.names)]
+    notes += [fit._withheld] if fit._withheld else []
+    heading = f"{name[:1].upper()}{name[1:]} GLM, {family.link.name} link"
+    return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit)), notes, shown)

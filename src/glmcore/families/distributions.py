@@ -1,0 +1,188 @@
+"""The built-in families as distributions: tail probabilities, prediction limits and Anscombe's transformation.
+
+`precision` is weight / dispersion. In the discrete families, y * precision is the count, as in `Family.sample`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._types import Floats, Indices
+from ..errors import InputError
+from .base import Family
+from .continuous import PowerVariance
+from .discrete import Binomial, NegativeBinomial, Poisson
+from .exponential_family import log_poisson_peak
+
+POISSON_SIZE = 1e12  # times the mean: a negative binomial of this size is the Poisson to rounding
+
+
+def _power(family: Family) -> float | None:
+    """p, if V = mu^p."""
+    if isinstance(family, PowerVariance):
+        return family._known_power()
+    return 1.0 if isinstance(family, Poisson) or getattr(family, "theta", None) == np.inf else None
+
+
+def is_discrete(family: Family) -> bool:
+    return isinstance(family, Binomial | NegativeBinomial) or _power(family) == 1
+
+
+def require_distribution(family: Family, wanted: str, remedy: str) -> None:
+    power = _power(family)
+    if not getattr(family, "has_likelihood", False) or not (is_discrete(family) or power is not None):
+        raise InputError(f"{wanted} needs a distribution, and the {family.name} family gives none. {remedy}")
+    if power is not None and power > 2 and power != 3:
+        raise InputError(f"{wanted} needs a distribution function, which a Tweedie power above 2 lacks. {remedy}")
+
+
+def _binomial_tail(count: Floats, trials: Floats, mu: Floats, upper: bool) -> Floats:
+    """P(count or fewer), or with `upper` P(more). Neither number need be whole."""
+    tail = (special.betainc if upper else special.betaincc)(count + 1, trials - count, mu)
+    return np.where(count <= -1, float(upper), np.where(count >= trials, float(not upper), tail))
+
+
+def _count_tail(count: Floats, mean: Floats, excess: Any, upper: bool) -> Floats:
+    """The same for a negative binomial whose variance is mean + excess * mean^2."""
+    if np.any(excess):
+        size = np.minimum(1 / excess, POISSON_SIZE * (1 + mean))
+        tail = (special.betainc if upper else special.betaincc)(count + 1, size, mean / (size + mean))
+    else:
+        tail = (special.gammainc if upper else special.gammaincc)(count + 1, mean)
+    return np.where(count < 0, float(upper), tail)
+
+
+def _excess(family: Family, precision: Floats) -> Any:
+    return 1 / (family.theta * precision) if isinstance(family, NegativeBinomial) else 0.0
+
+
+def _compound_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """P(Y <= y) and P(Y > y) for a Poisson number k of gamma amounts.
+
+    The tail away from the mean is summed. Its terms peak where k would have its mean if mu were y, and are so smooth
+    that where the peak is wide, every few terms give the whole sum (the trapezoid rule).
+    """
+    shape, rate, peak = (2 - power) / (power - 1), *(precision * v ** (2 - power) / (2 - power) for v in (mu, y))
+    amount, is_upper = y * precision / ((power - 1) * mu ** (power - 1)), y > mu
+    stride, reach = np.maximum(np.floor(np.sqrt(peak / (1 + shape)) / 1.5), 1), 8 * np.sqrt(peak) + 10
+    k, tail = np.maximum(np.floor(peak - reach), 1), np.where(is_upper, 0.0, np.exp(-rate))
+    for side, gamma_tail in ((is_upper, special.gammaincc), (~is_upper, special.gammainc)):
+        rows = np.flatnonzero(side & (y > 0) & np.isfinite(peak))
+        while len(rows):
+            chance = np.exp(log_poisson_peak(k[rows]) - special.kl_div(k[rows], rate[rows]))
+            tail[rows] += stride[rows] * chance * gamma_tail(k[rows] * shape, amount[rows])
+            k[rows] += stride[rows]
+            rows = rows[k[rows] < peak[rows] + reach[rows]]
+    return np.where(is_upper, 1 - tail, tail), np.where(is_upper, tail, 1 - tail)
+
+
+def _continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """P(Y <= y) and P(Y > y)."""
+    if power == 0:
+        z = (y - mu) * np.sqrt(precision)
+        return special.ndtr(z), special.ndtr(-z)
+    if power == 2:
+        return special.gammainc(precision, precision * y / mu), special.gammaincc(precision, precision * y / mu)
+    if power == 3:
+        root = np.sqrt(precision / y)
+        z = root * (y / mu - 1)
+        # exp(2 precision / mu) Phi(-root (y / mu + 1)), whose factors overflow and underflow
+        reflected = special.erfcx(root * (y / mu + 1) / 2**0.5) * np.exp(-z * z / 2) / 2
+        return special.ndtr(z) + reflected, special.ndtr(-z) - reflected
+    return _compound_tails(power, y, mu, precision)
+
+
+@np.errstate(all="ignore")
+def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, uniform: Floats) -> Floats:
+    """The normal quantile of P(Y < y) + uniform * P(Y = y), taken from the nearer tail. It is infinite on underflow."""
+    if is_discrete(family):
+        count = np.round(y * precision)
+
+        def tail(k: Floats, upper: bool) -> Floats:
+            if isinstance(family, Binomial):
+                return _binomial_tail(k, np.round(precision), mu, upper)
+            return _count_tail(k, mu * precision, _excess(family, precision), upper)
+
+        below, above = (uniform * tail(count, side) + (1 - uniform) * tail(count - 1, side) for side in (False, True))
+    else:
+        power = _power(family) or 0.0
+        below, above = _continuous_tails(power, y, mu, precision)
+        if 1 < power < 2:
+            below, above = np.where(y == 0, uniform * below, below), np.where(y == 0, 1 - uniform * below, above)
+    return np.where(below < above, special.ndtri(below), -special.ndtri(np.maximum(above, 0)))
+
+
+def _least(reaches: Callable[[Floats, Indices], Any], low: Floats, high: Floats, whole: bool) -> Floats:
+    """The least value in (low, high] that `reaches(values, rows)`, by bisection: of whole numbers, or of logarithms."""
+    rows = np.arange(len(low))
+    while True:
+        middle = np.floor((low[rows] + high[rows]) / 2) if whole else np.sqrt(low[rows]) * np.sqrt(high[rows])
+        is_open = (middle > low[rows]) & (middle * (1 if whole else 1 + 1e-9) < high[rows])
+        rows, middle = rows[is_open], middle[is_open]
+        if not len(rows):
+            return high
+        reached = reaches(middle, rows)
+        high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+
+
+@np.errstate(all="ignore")
+def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, tail: float, upper: bool) -> Floats:
+    """The value that a new response falls below, or with `upper` exceeds, with probability `tail` at most.
+
+    The mean's standard error widens the distribution. A count is mixed over a gamma mean and stays negative binomial;
+    a gamma amount over the estimated mean is F; the other families lose the precision that matches the variance.
+    """
+    power, variance = _power(family), family.variance(mu)
+    spread = np.sqrt(variance / precision + se * se)
+    if power == 0:
+        return np.asarray(mu + special.ndtri(tail) * spread * (-1 if upper else 1))
+    relative = np.maximum((se / mu) ** 2, 1 / POISSON_SIZE)
+    if power == 2:
+        degrees = (2 * precision, 2 / relative)
+        return np.asarray(mu / special.fdtri(*degrees[::-1], tail) if upper else mu * special.fdtri(*degrees, tail))
+    excess = (own := _excess(family, precision)) + relative * (1 + own)
+    # The trials that a beta-binomial is worth. A single trial has no room for more variance.
+    trials = precision / (1 + (precision - 1) * se * se / (variance + se * se))
+
+    def reaches(values: Floats, rows: Indices) -> Any:
+        if isinstance(family, Binomial):
+            chance = _binomial_tail(
+                (values + 0.5) * trials[rows] / precision[rows] - 0.5, trials[rows], mu[rows], upper
+            )
+        elif is_discrete(family):
+            chance = _count_tail(values, mu[rows] * precision[rows], excess[rows], upper)
+        else:
+            chance = _continuous_tails(power or 0.0, values, mu[rows], variance[rows] / spread[rows] ** 2)[upper]
+        return chance <= tail if upper else chance >= tail
+
+    high = mu + 2 * spread / np.sqrt(tail if upper else 1 - tail)  # well beyond Chebyshev's bound
+    if is_discrete(family):
+        high = precision.copy() if isinstance(family, Binomial) else np.ceil(high * precision)
+        return _least(reaches, np.full(len(mu), -1.0), high, whole=True) / precision
+    high[reaches(np.zeros(len(mu)), np.arange(len(mu)))] = 0
+    return _least(reaches, mu * 1e-200, high, whole=False)
+
+
+@np.errstate(all="ignore")
+def anscombe_gap(family: Family, y: Floats, mu: Floats) -> Floats:
+    """The integral of V^(-1/3) from mu to y."""
+    if (power := _power(family)) is not None:
+        exponent = 1 - power / 3
+        return y - mu if power == 0 else mu**exponent * special.boxcox(y / mu, exponent)
+    if isinstance(family, Binomial):
+        gap = special.betainc(2 / 3, 2 / 3, y) - special.betainc(2 / 3, 2 / 3, mu)
+        return np.asarray(gap * special.beta(2 / 3, 2 / 3))
+    if isinstance(family, NegativeBinomial):
+        ends = [1.5 * v ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -v / family.theta) for v in (y, mu)]
+        return np.asarray(ends[0] - ends[1])
+    # The tanh-sinh rule, which does not mind that V may vanish at y.
+    total, step = np.zeros(len(y)), 1 / 8
+    for t in np.arange(-3, 3 + step, step):
+        share, rest = special.expit(np.pi * np.sinh([t, -t]))
+        heights = family.variance(share * y + rest * mu) ** (-1 / 3)
+        total += np.where(np.isinf(heights), 0, heights) * share * rest * np.pi * np.cosh(t) * step
+    return total * (y - mu)
