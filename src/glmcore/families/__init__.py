@@ -3,6 +3,7 @@
 from .base import Family, Interval
 from .continuous import Exponential, Gamma, Gaussian, InverseGaussian, Tweedie
 from .discrete import Binomial, NegativeBinomial, Poisson, QuasiBinomial, QuasiPoisson
+from .multinomial import Multinomial
 from .names import get_family
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Gaussian",
     "Interval",
     "InverseGaussian",
+    "Multinomial",
     "NegativeBinomial",
     "Poisson",
     "QuasiBinomial",

@@ -63,7 +63,18 @@ class PowerVariance(ExponentialFamily):
             return log_poisson_peak(precision) + np.log(precision / y)
         if power in (0, 3):
             return 0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else 0))
-        return np.full(len(y), np.nan)
+        saturated, positive = np.zeros(len(y)), y != 0  # a zero is certain at a mean of zero
+        log_y = np.log(y[positive])
+        saturated[positive] = self._log_unit_density((power - 2) * log_y - np.log(precision[positive])) - log_y
+        return saturated
+
+    def _log_unit_density(self, log_dispersion: Floats) -> Floats:
+        """The log-density of y = 1 at mu = 1, for a power above 1."""
+        from .tweedie import log_unit_density
+
+        if self.power in (2, 3):
+            return self._saturated(np.ones(len(log_dispersion)), np.exp(-log_dispersion), 1.0, None)
+        return log_unit_density(log_dispersion, self.power)
 
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
         power = self._known_power()
@@ -76,7 +87,11 @@ class PowerVariance(ExponentialFamily):
         if power == 3:
             return rng.wald(mu, precision)
         if power > 2:
-            raise InputError(f"A Tweedie power of {power} cannot be sampled.")
+            from .tweedie import draw_tilted_stable
+
+            with np.errstate(divide="ignore"):
+                log_xi = (power - 2) * np.log(mu) - np.log(precision)
+            return mu * draw_tilted_stable(np.ravel(log_xi), power, rng).reshape(mu.shape)
         # A Poisson number of gamma amounts.
         claims = rng.poisson(precision * mu ** (2 - power) / (2 - power))
         return rng.gamma(claims * (2 - power) / (power - 1), (power - 1) * mu ** (power - 1) / precision)
@@ -121,3 +136,6 @@ class Tweedie(PowerVariance):
         elif power is None or power < 2:
             vars(self)["support"] = Interval(0.0, inf)
         super().__init__(link)
+
+    def _with_power(self, power: float) -> Tweedie:
+        return Tweedie(power, self._link)

@@ -51,9 +51,7 @@ class Binomial(ExponentialFamily):
         return saturated
 
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
-        if (precision != np.round(precision)).any():
-            raise InputError("To sample the binomial family, weights must be whole numbers of trials.")
-        return rng.binomial(precision.astype(np.int64), mu) / precision
+        return rng.binomial(self._whole_trials(precision), mu) / precision
 
 
 class QuasiBinomial(Binomial):

@@ -22,9 +22,10 @@ def log_poisson_peak(k: Any) -> Floats:
 
     k = np.asarray(k, dtype=float)
     peak = np.asarray(xlogy(k, k) - k - gammaln(k + 1))
-    if (large := k > 100).any():
+    if (large := k > 15).any():
         s = 1 / k[large]  # Stirling's series
-        peak[large] = 0.5 * np.log(s / (2 * np.pi)) - s * (1 / 12 - s * s * (1 / 360 - s * s / 1260))
+        series = np.polyval([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], s * s)
+        peak[large] = 0.5 * np.log(s / (2 * np.pi)) - s * series
     return peak
 
 
@@ -113,6 +114,11 @@ class ExponentialFamily(Family):
         live = weights != 0
         saturated = self._saturated(y[live], weights[live], dispersion, None).sum()
         return float(saturated - self.deviance(y, mu, weights) / (2 * dispersion))
+
+    def _whole_trials(self, weights: Floats) -> Array:
+        if (weights != np.round(weights)).any():
+            raise InputError(f"To sample the {self.name} family, weights must be whole numbers of trials.")
+        return weights.astype(np.int64)
 
     @abstractmethod
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:

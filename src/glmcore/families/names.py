@@ -11,6 +11,7 @@ from .base import Family
 from .continuous import Exponential, Gamma, Gaussian, InverseGaussian, Tweedie
 from .discrete import Binomial, NegativeBinomial, Poisson, QuasiBinomial, QuasiPoisson
 from .exponential_family import ExponentialFamily
+from .multinomial import Multinomial
 
 FAMILIES: dict[str, type[ExponentialFamily]] = {
     family.label: family
@@ -25,6 +26,7 @@ FAMILIES: dict[str, type[ExponentialFamily]] = {
         Tweedie,
         QuasiPoisson,
         QuasiBinomial,
+        Multinomial,
     )
 }
 
