@@ -9,12 +9,14 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # Never -ffast-math: it removes the checks for NaN and changes the host's handling of subnormal numbers.
+# Inlining is forced, because a loop that still holds a call does not vectorise.
 if sys.platform == "win32":
-    FLAGS, AVX2 = ["/O2"], ["/arch:AVX2"]
+    FLAGS, AVX2, INLINE = ["/O2"], ["/arch:AVX2"], "__forceinline"
 else:
-    FLAGS, AVX2 = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"], ["-mavx2", "-mfma"]
-if sys.platform == "linux":
-    FLAGS.append("-finline-limit=1200")  # a loop that still holds a call does not vectorise
+    FLAGS = ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+    AVX2, INLINE = ["-mavx2", "-mfma"], "inline __attribute__((always_inline))"
+    if "-fsanitize" not in os.environ.get("CFLAGS", ""):  # `make sanitize` keeps its own level and its line numbers
+        FLAGS += ["-O3", "-g0"]
 if sys.platform == "darwin":
     AVX2 = ["-Xarch_x86_64", "-mavx2", "-Xarch_x86_64", "-mfma"]  # a universal build compiles for Arm too
 
@@ -33,10 +35,10 @@ def extension(name: str, flags: list[str]) -> Extension:
     return Extension(
         name,
         [f"src/{name.replace('.', '/')}.pyx"],
-        include_dirs=["src/glmcore/_kernel"],
-        depends=glob("src/glmcore/**/*.h", recursive=True),
+        include_dirs=["src/glmcore/_kernel", "src/glmcore/include"],
+        depends=["setup.py", *glob("src/glmcore/**/*.h", recursive=True)],  # Cython follows .pxi and .pxd files itself
         extra_compile_args=flags,
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_INLINE", INLINE)],
         py_limited_api=True,
     )
 
@@ -47,6 +49,6 @@ if "x86_64" in target or "amd64" in target or "universal2" in target:
     extensions.append(extension("glmcore._irls_avx2", FLAGS + AVX2))
 
 setup(
-    ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(extensions, build_dir="build/cython", include_path=["src"], compiler_directives=DIRECTIVES),
     options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
 )
