@@ -26,7 +26,7 @@ from ..families.multinomial import log_probabilities
 from .classes import class_predictors, class_shares, left_behind
 from .cone import _tidy
 from .rank import Relations, find_relations, unit_gram
-from .separation import Limit, lowest_distinct, plain_rows, solve_cone, stack_lowest
+from .separation import Limit, lowest_distinct, moves_triangle, plain_rows, solve_cone, stack_lowest
 
 
 def _mark(classes: int, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
@@ -110,6 +110,9 @@ class SuspectCells:
 
     def total(self) -> Floats:
         return self.source.reduce(self.basis, _total)
+
+    def triangle(self, directions: Floats) -> Floats:
+        return moves_triangle(self.source, self.basis, _leads, directions)
 
     def failed(self, direction: Floats, probe: Floats, most: int) -> Any:
         combine = partial(stack_lowest, direction, most)

@@ -28,6 +28,7 @@ _LOW = (1.01, 1.02, 1.05, 1.1, 1.2, 1.35, FIRST_POWER)
 WITH_ZEROS = (*_LOW, 1.65, 1.8, 1.9, 1.97, 1.99, 1.999, 1.99999)
 WITHOUT_ZEROS = (*_LOW, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0, 20.0)
 BINS_PER_UNIT = 1024
+ROUNDING_ONLY = 1e-24  # a squared coefficient of variation that leaves no variance to model
 
 Bins = tuple[Floats, Floats]  # each bin's number; its count, two sums of powers of the excess over that, and sum of log y
 
@@ -59,12 +60,12 @@ def best_loglik(source: Source, estimate: Estimate, tol: float) -> float:
     family = estimate.family
     assert isinstance(family, Tweedie)
     numbers, (count, first, second, log_y) = source.reduce(estimate.basis, partial(_bin_scales, family.power), _add_bins)
-    if not (len(numbers) and estimate.deviance > 0 and estimate.df_resid > 0):
+    start = log(max(estimate.deviance / estimate.nobs, 1e-300))
+    if not (len(numbers) and start + numbers[-1] / BINS_PER_UNIT > log(ROUNDING_ONLY) and estimate.df_resid > 0):
         raise InputError("The model fits every response exactly, so the Tweedie power cannot be estimated. Give a power.")
     mean = first / count
     spread = np.sqrt(np.maximum(second / count - mean**2, 0))
     scales = (numbers + mean + np.array([spread, -spread])) / BINS_PER_UNIT
-    start = log(estimate.deviance / estimate.nobs)
 
     def loss(shift: float) -> float:
         densities = family._log_unit_density(scales.ravel() + start + shift).reshape(scales.shape)
