@@ -100,7 +100,7 @@ class Counterfactuals:
             yield Effect(float((means - base_means).sum()), gradient - base_gradient if is_smooth else None)
 
     def slope(self, name: str) -> Effect:
-        """The average derivative, by central differences whose steps shrink in the rows where eta bends, as log does."""
+        """The average derivative, by central differences. Steps shrink in the rows where eta bends, as log does."""
         values, shares, eta = np.asarray(self.inputs[name], float), self.shares[self.live], self.eta[self.live]
         step = np.full(len(values), FIRST_STEP * (values.std() or abs(values[0]) or 1))
         for _ in range(MOST_SHRINKS):
@@ -109,7 +109,7 @@ class Counterfactuals:
             is_straight = np.abs(high + low - 2 * eta) <= BEND * np.abs(high - low) + ROUNDING * (1 + np.abs(eta))
             if not (bent := ~is_straight & np.isfinite(eta)).any():
                 break
-            if self.estimate.aliasing is not None and not_estimable(self.estimate, above).any():  # type: ignore[union-attr]
+            if (broken := not_estimable(self.estimate, above)) is not None and broken.any():
                 return UNDEFINED
             step[bent] /= SHRINK
         else:

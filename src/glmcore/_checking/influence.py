@@ -12,7 +12,7 @@ from .arguments import require_fit
 
 
 class Influence(Table):
-    """R's influence measures, as attributes and as columns. They are NaN in rows that were dropped or have no weight."""
+    """R's influence measures, as attributes and as columns. They are NaN in dropped and zero-weight rows."""
 
     leverage: Floats
     cooks_distance: Floats

@@ -109,7 +109,7 @@ def _effects(fit: Fit, rows: Counterfactuals, variables: list[Variable]) -> Iter
             for level, effect in zip(levels[1:], rows.level_effects(name, levels), strict=True):
                 yield name, f"{level} - {levels[0]}", effect.value, _standard_error(fit, effect)
         elif name in plain:
-            yield name, "slope", *plain[name]
+            yield name, "slope", plain[name][0], plain[name][1]
         else:
             diverges = any(fit._estimate.separated[list(terms[term].columns)].any() for term in variable.terms)
             effect = UNDEFINED if diverges or name in cut else rows.slope(name)

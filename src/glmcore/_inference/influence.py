@@ -20,7 +20,7 @@ def unweighted(piece: Piece) -> Array | slice:
     rows = piece.rows
     if rows.weights is None and rows.freq_weights is None:
         return slice(0) if rows.skip is None else rows.skip
-    return rows.total_weights() == 0
+    return np.flatnonzero(rows.total_weights() == 0)
 
 
 def informative_values(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import sqrt
 from numbers import Real
 
 import numpy as np
@@ -35,7 +36,7 @@ def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     lower = -np.abs(statistics)
-    return 2 * (ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower))
+    return 2 * np.asarray(ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower), float)
 
 
 def separation_probe(estimate: Estimate) -> Floats:
@@ -47,7 +48,7 @@ def separation_probe(estimate: Estimate) -> Floats:
     information, sizes = estimate.inverse.of, estimate.inverse.of.diagonal()
     move = held * np.random.default_rng(0).uniform(1, 2, len(held)) / np.sqrt(np.where(sizes > 0, sizes, 1))
     pull = information.times(move)
-    return (move - estimate.inverse.times(pull)) / (UNDETERMINED * np.sqrt(max(move @ pull, 1)))
+    return (move - estimate.inverse.times(pull)) / (UNDETERMINED * sqrt(max(float(move @ pull), 1)))
 
 
 def predictor_se(estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats) -> Floats:

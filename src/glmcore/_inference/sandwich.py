@@ -40,7 +40,7 @@ class Robust:
     def _head_rows(self) -> Floats:
         """The rows of the identity that lie outside the eliminated factor."""
         head = np.flatnonzero(~self.inverse.in_tail)
-        return (head[:, None] == np.arange(len(self.inverse.slots))).astype(float)
+        return np.asarray(head[:, None] == np.arange(len(self.inverse.slots)), dtype=float)
 
     def standard_errors(self, convert: Callable[[Floats], Floats] = np.asarray) -> Floats:
         """Of the working coefficients, or of those that `convert` makes from them. NaN for a negative variance.

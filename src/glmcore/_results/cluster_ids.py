@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def _ways(cluster: Any, n: int) -> list[Any]:
     """A column name or a vector of ids for each way of clustering."""
     if isinstance(cluster, list | tuple) and cluster:
         are_names = len(cluster) != n and all(isinstance(way, str) for way in cluster)
-        has_vector = any(np.iterable(way) and not isinstance(way, str) and len(way) == n for way in cluster[:MOST_WAYS])
+        has_vector = any(isinstance(w, Sized) and not isinstance(w, str) and len(w) == n for w in cluster[:MOST_WAYS])
         return list(cluster) if (are_names and len(cluster) <= MOST_WAYS + 1) or has_vector else [cluster]
     if isinstance(cluster, np.ndarray):
         return list(cluster.T) if cluster.ndim == 2 else [cluster]

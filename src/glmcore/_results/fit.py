@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._design.schema import Schema
 from .._design.vectors import read_vector
 from .._inference import likelihood
-from .._inference.intervals import check_level, critical_value, two_sided_pvalues
+from .._inference.intervals import check_level, critical_value
+from .._inference.prediction import linear_predictor
 from .._inference.sandwich import Robust
 from .._kernel import kernel
 from .._messages import choose, listed
-from .._solver.estimate import Estimate
 from .._solver.run import sums_at
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._table import Table
-from .._types import Array, Floats, Mask
+from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
-from ..families import Family
+from .coefficients import Coefficients
 from .lazy import lazy as lazy
-from .robust import robust_covariance
+from .robust import read_request, sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals
 from .summary import Summary, summarise
 from .training import Training
@@ -36,17 +34,13 @@ def _sufficient_statistic(piece: Piece) -> Floats:
     return piece.score_of(piece.products(u=piece.rows.total_weights() * piece.rows.y))
 
 
-class Fit:
+class Fit(Coefficients):
     """A fitted model. It is immutable, and its vectors are in the order of `names`."""
 
     _KEPT: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik")  # what `summary` shows that only the rows can give
 
-    _estimate: Estimate
-    _schema: Schema
     _training: Training | None
     _has_offset: bool
-    _robust: Robust | None = None
-    _withheld: str | None = None  # why this kind of fit has no tests or intervals
     classes: tuple[Any, ...] | None
     n_dropped: int
 
@@ -60,12 +54,6 @@ class Fit:
             classes=prepared.classes,
             n_dropped=prepared.n_dropped,
         )
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError(f"A Fit is immutable, so {name} cannot be changed.")
-
-    def __delattr__(self, name: str) -> None:
-        self.__setattr__(name, None)
 
     def __repr__(self) -> str:
         return f"<Fit of {self.family!r}: {self.rank} coefficients, {self.nobs:,} rows, deviance {self.deviance:.6g}>"
@@ -93,153 +81,9 @@ class Fit:
             )
         return self._training
 
-    def _allow_inference(self, wanted: str, *, likelihood: bool = False) -> None:
-        """Every test and interval asks here first. Those that compare likelihoods say so."""
-        if self._withheld:
-            raise InputError(f"{wanted} is not available. {self._withheld}")
-        if likelihood and self._robust is not None:
-            raise InputError(
-                f"{wanted} trusts the likelihood, which a robust covariance ({self._robust.label}) does not. "
-                "Use the Wald form, or the fit from before robust()."
-            )
-        if self.boundary and not likelihood:
-            raise InputError(
-                f"{wanted} needs standard errors, and there are none: the maximum lies on the edge of the valid means. "
-                "Fit with a link that cannot leave them, such as the canonical one."
-            )
-
-    def _allow_diagnosis(self, wanted: str) -> None:
-        """The same for what is built from one eta a row."""
-        self._allow_inference(wanted)
-        if self.family.response == "multinomial":
-            raise InputError(f"{wanted} is not available for a multinomial response. Fit two classes as binomial.")
-
     def _diagnosed(self, wanted: str) -> Training:
         self._allow_diagnosis(wanted)
         return self._rows(wanted)
-
-    def _working_covariance_times(self, vectors: Floats) -> Floats:
-        """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
-        if self._robust is not None:
-            return self._robust.times(vectors)
-        return self._estimate.inverse.times(vectors) * self.dispersion
-
-    # Inside, vectors are flat: one predictor's coefficients after another's. A model with several overrides these two.
-
-    def _shaped(self, flat: Array) -> Array:
-        """Values whose first axis runs over the flat coefficients, as users see them."""
-        return flat
-
-    @property
-    def _labels(self) -> Sequence[str]:
-        """A name for each flat coefficient."""
-        return self.names
-
-    # What the fit's own passes gave.
-
-    @property
-    def family(self) -> Family:
-        return self._estimate.family
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._schema.names
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return tuple(term.name for term in self._schema.terms)
-
-    @lazy
-    def coef(self) -> Floats:
-        return self._shaped(self._estimate.coef)
-
-    @lazy
-    def se(self) -> Floats:
-        return self._shaped(self._flat_se)
-
-    @lazy
-    def _flat_se(self) -> Floats:
-        estimate = self._estimate
-        if self._withheld:
-            return np.full(len(estimate.finite), np.nan)
-        if self._robust is not None:
-            se = self._robust.standard_errors(estimate.basis.to_caller)
-        else:
-            se = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
-        return se if estimate.is_regular else np.where(estimate.without_error, np.nan, se)
-
-    @lazy
-    def cov(self) -> Floats:
-        estimate, unknown = self._estimate, self._estimate.without_error | bool(self._withheld)
-        with np.errstate(all="ignore"):
-            cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
-        cov[unknown] = cov[:, unknown] = np.nan
-        return cov
-
-    @lazy
-    def statistic(self) -> Floats:
-        """z, or t where the dispersion is estimated."""
-        with np.errstate(all="ignore"):
-            return self.coef / self.se
-
-    @lazy
-    def pvalues(self) -> Floats:
-        return two_sided_pvalues(self._estimate, self.statistic)
-
-    @lazy
-    def information(self) -> Floats:
-        """The expected information at the estimate, divided by the dispersion."""
-        basis = self._estimate.basis
-        with np.errstate(all="ignore"):
-            full = basis.row_to_caller(basis.row_to_caller(self._estimate.inverse.of.dense()).T)
-            return (full + full.T) / (np.nan if self.boundary else 2 * np.float64(self.dispersion))
-
-    @lazy
-    def aliased(self) -> Mask:
-        return self._shaped(self._estimate.aliased)
-
-    @lazy
-    def separated(self) -> Mask:
-        return self._shaped(self._estimate.separated)
-
-    @property
-    def boundary(self) -> bool:
-        return self._estimate.boundary
-
-    @property
-    def deviance(self) -> float:
-        return self._estimate.deviance
-
-    @property
-    def dispersion(self) -> float:
-        return self._estimate.dispersion
-
-    @property
-    def nobs(self) -> float:
-        """The rows of positive weight, each counted by its frequency weight."""
-        return self._estimate.nobs
-
-    @property
-    def rank(self) -> int:
-        return self._estimate.rank
-
-    @property
-    def df_resid(self) -> float:
-        return self._estimate.df_resid
-
-    @property
-    def df_null(self) -> float:
-        return (self.nobs - self._schema.intercept) * self._estimate.basis.predictors
-
-    @property
-    def theta_se(self) -> float:
-        """The standard error of an estimated negative binomial theta, with the means held fixed; otherwise NaN."""
-        return self._estimate.theta_se
-
-    @property
-    def n_iter(self) -> int:
-        """The steps that were taken from all rows."""
-        return self._estimate.n_iter
 
     # What costs another pass.
 
@@ -323,7 +167,10 @@ class Fit:
         return self._predict(self._new_rows(X, offset), mean)
 
     def _predict(self, piece: Piece, mean: bool) -> Floats:
-        return checked_predictions(self._estimate, piece, self.names, mean)
+        return self._with_gaps(piece, linear_predictor(self._estimate, piece, mean=mean)[0])
+
+    def _with_gaps(self, piece: Piece, values: Floats) -> Floats:
+        return checked_predictions(self._estimate, piece, self.names, values)
 
     def predict_interval(
         self,
@@ -365,18 +212,24 @@ class Fit:
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         if not self.boundary:  # where the limits are NaN, as the standard errors are
             self._allow_inference("A confidence interval")
-        return self.coef[..., None] + self.se[..., None] * np.array([-1, 1]) * critical_value(self._estimate, level)
+        reach = np.array([-1, 1]) * critical_value(self._estimate, level)
+        return np.asarray(self.coef[..., None] + self.se[..., None] * reach)
+
+    def _sandwich(self, kind: str, ways: list[Indices], label: str) -> Robust:
+        """`kind` is hc0 to hc3. Each of `ways`, if any, numbers the clusters of the rows of positive weight."""
+        return sandwich(self._diagnosed("A robust covariance"), kind, ways, label)
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.
 
         `cluster` is a column name or an id for each row of the input, or a list of two such for two-way clustering.
         """
-        fit = self._with(_robust=robust_covariance(self._diagnosed("A robust covariance"), kind, cluster))
+        self._allow_inference("A robust covariance")
+        fit = self._with(_robust=self._sandwich(*read_request(self._rows("A robust covariance"), kind, cluster)))
         if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
             warn(
                 f"Clustering in several ways gives a negative variance, and so no standard error, to "
-                f"{listed(self._labels[j] for j in negative)}. Cluster in the one way that has the fewest clusters.",
+                f"{listed(self._labels[j] for j in negative.tolist())}. Cluster in the one way that has the fewest clusters.",
                 GLMWarning,
             )
         return fit

@@ -16,16 +16,20 @@ def outcomes(estimate: Estimate, names: Sequence[str]) -> Iterator[tuple[str, ty
     """A sentence or two for each, with its kind of warning."""
 
     def named(mask: Mask) -> str:
-        return listed(names[j] for j in np.flatnonzero(mask.reshape(-1, len(names)).any(axis=0)))
+        return listed(names[j] for j in np.flatnonzero(mask.reshape(-1, len(names)).any(axis=0)).tolist())
 
     if estimate.aliasing is not None:
         yield f"Aliased with earlier columns, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
     if estimate.separation is not None:
-        cause = "whose response is 0" if estimate.family.response == "number" else "whose outcome they separate"
+        count = estimate.separation.rows
+        effect = {
+            "number": f"fitting exactly {count:,} of the rows, whose response is 0",
+            "binomial": f"fitting exactly {count:,} of the rows, whose outcome they separate",
+            "multinomial": f"giving probability 0 to {count:,} of the pairs of a row and a class",
+        }[estimate.family.response]
         yield (
-            f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, fitting "
-            f"exactly {estimate.separation.rows:,} of the rows, {cause}. The other results are their limits. "
-            "For finite estimates, merge or drop those columns, or use a penalty.",
+            f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, {effect}. "
+            "The other results are their limits. For finite estimates, merge or drop those columns, or use a penalty.",
             SeparationWarning,
         )
     if estimate.boundary:

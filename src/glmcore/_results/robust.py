@@ -7,18 +7,35 @@ from typing import Any
 
 from .._inference.sandwich import KINDS, Robust, row_meat
 from .._messages import choose
+from .._types import Indices
 from ..errors import GLMWarning, InputError, warn
 from .training import Training
 
 
-def robust_covariance(training: Training, kind: str | None, cluster: Any) -> Robust:
-    estimate, default = training.estimate, "hc3" if cluster is None else "hc0"
+def read_request(training: Training, kind: str | None, cluster: Any) -> tuple[str, list[Indices], str]:
+    """The kind in lower case, the codes of each way of clustering, and a label."""
+    default = "hc3" if cluster is None else "hc0"
     kind = choose("kind of covariance", default if kind is None else kind, KINDS)
-    if estimate.df_resid <= 0:
+    if training.estimate.df_resid <= 0:
         raise InputError("A robust covariance is estimated from the residuals, and a saturated model leaves none.")
-    if cluster is not None:
-        return _clustered(training, kind, cluster)
-    sums, label = training.reduce(partial(row_meat, estimate, kind)), kind.upper()
+    if cluster is None:
+        return kind, [], kind.upper()
+    if kind not in ("hc0", "hc1"):
+        raise InputError(f"{kind.upper()} corrects single rows for their leverage. With clusters, choose HC0 or HC1.")
+    from .cluster_ids import read_clusters  # which loads scipy.sparse
+
+    ways, description = read_clusters(cluster, training.whole("A clustered covariance").prepared)
+    return kind, ways, f"{kind.upper()}, {description}"
+
+
+def sandwich(training: Training, kind: str, ways: list[Indices], label: str) -> Robust:
+    estimate = training.estimate
+    if ways:
+        from .._inference.clusters import clustered_meat
+
+        meat = clustered_meat(estimate, *training.predictor(), ways, kind)
+        return Robust(label, estimate.inverse, meat, is_difference=len(ways) > 1)
+    sums = training.reduce(partial(row_meat, estimate, kind))
     if pinned := int(sums[-1]):
         label += f", with the model's variance in {pinned:,} row{'s' * (pinned > 1)} of leverage 1"
         warn(
@@ -27,14 +44,3 @@ def robust_covariance(training: Training, kind: str | None, cluster: Any) -> Rob
             GLMWarning,
         )
     return Robust(label, estimate.inverse, estimate.inverse.like(sums[:-1]))
-
-
-def _clustered(training: Training, kind: str, cluster: Any) -> Robust:
-    from .._inference.clusters import clustered_meat  # which loads scipy.sparse
-    from .cluster_ids import read_clusters
-
-    if kind not in ("hc0", "hc1"):
-        raise InputError(f"{kind.upper()} corrects single rows for their leverage. With clusters, choose HC0 or HC1.")
-    ways, description = read_clusters(cluster, training.whole("A clustered covariance").prepared)
-    meat = clustered_meat(training.estimate, *training.predictor(), ways, kind)
-    return Robust(f"{kind.upper()}, {description}", training.estimate.inverse, meat, len(ways) > 1)

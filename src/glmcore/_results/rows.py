@@ -12,7 +12,7 @@ from .._design.checks import check_design, refuse_non_finite, refuse_where
 from .._design.schema import Term
 from .._design.vectors import read_vector
 from .._inference import intervals
-from .._inference.prediction import linear_predictor, not_estimable
+from .._inference.prediction import not_estimable
 from .._inference.sandwich import Robust
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
@@ -48,9 +48,9 @@ def residuals(estimate: Estimate, piece: Piece, eta: Floats, kind: str, terms: S
     )
 
 
-def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], mean: bool) -> Floats:
-    """For rows that no fit has checked."""
-    values, rows = linear_predictor(estimate, piece, mean=mean)[0], piece.rows
+def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], values: Floats) -> Floats:
+    """The predictions of rows that no fit has checked, with NaN in those that the data cannot predict."""
+    rows = piece.rows
     if np.isnan(values).any():
         check_design(rows.design, names, rows.skip, allow_nan=True)
         refuse_non_finite(rows.offset, "offset", rows.skip, allow_nan=True)

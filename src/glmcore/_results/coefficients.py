@@ -1,0 +1,175 @@
+"""The part of a fit that needs no rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._design.schema import Schema
+from .._inference.intervals import two_sided_pvalues
+from .._inference.sandwich import Robust
+from .._solver.estimate import Estimate
+from .._types import Array, Floats, Mask
+from ..errors import InputError
+from ..families import Family
+from .lazy import lazy
+
+
+class Coefficients:
+    """An estimate with its names and covariance, and the rules for which inferences it allows."""
+
+    _estimate: Estimate
+    _schema: Schema
+    _robust: Robust | None = None
+    _withheld: str | None = None  # why this kind of fit has no tests or intervals
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A Fit is immutable, so {name} cannot be changed.")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def _allow_inference(self, wanted: str, *, likelihood: bool = False) -> None:
+        """Every test and interval asks here first. Those that compare likelihoods say so."""
+        if self._withheld:
+            raise InputError(f"{wanted} is not available. {self._withheld}")
+        if likelihood and self._robust is not None:
+            raise InputError(
+                f"{wanted} trusts the likelihood, which a robust covariance ({self._robust.label}) does not. "
+                "Use the Wald form, or the fit from before robust()."
+            )
+        if self.boundary and not likelihood:
+            raise InputError(
+                f"{wanted} needs standard errors, and there are none: the maximum lies on the edge of the valid means. "
+                "Fit with a link that cannot leave them, such as the canonical one."
+            )
+
+    def _allow_diagnosis(self, wanted: str) -> None:
+        """The same for what is built from one eta a row."""
+        self._allow_inference(wanted)
+        if self.family.response == "multinomial":
+            raise InputError(f"{wanted} is not available for a multinomial response. Fit two classes as binomial.")
+
+    def _working_covariance_times(self, vectors: Floats) -> Floats:
+        """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
+        if self._robust is not None:
+            return self._robust.times(vectors)
+        return self._estimate.inverse.times(vectors) * self.dispersion
+
+    # Inside, vectors are flat: one predictor's coefficients after another's. A model with several overrides these two.
+
+    def _shaped(self, flat: Array) -> Array:
+        """Values whose first axis runs over the flat coefficients, as users see them."""
+        return flat
+
+    @property
+    def _labels(self) -> Sequence[str]:
+        """A name for each flat coefficient."""
+        return self.names
+
+    # What the fit's own passes gave.
+
+    @property
+    def family(self) -> Family:
+        return self._estimate.family
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._schema.names
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return tuple(term.name for term in self._schema.terms)
+
+    @lazy
+    def coef(self) -> Floats:
+        return self._shaped(self._estimate.coef)
+
+    @lazy
+    def se(self) -> Floats:
+        return self._shaped(self._flat_se)
+
+    @lazy
+    def _flat_se(self) -> Floats:
+        estimate = self._estimate
+        if self._withheld:
+            return np.full(len(estimate.finite), np.nan)
+        if self._robust is not None:
+            se = self._robust.standard_errors(estimate.basis.to_caller)
+        else:
+            se = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
+        return se if estimate.is_regular else np.where(estimate.without_error, np.nan, se)
+
+    @lazy
+    def cov(self) -> Floats:
+        estimate, unknown = self._estimate, self._estimate.without_error | bool(self._withheld)
+        with np.errstate(all="ignore"):
+            cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
+        cov[unknown] = cov[:, unknown] = np.nan
+        return cov
+
+    @lazy
+    def statistic(self) -> Floats:
+        """z, or t where the dispersion is estimated."""
+        with np.errstate(all="ignore"):
+            return self.coef / self.se
+
+    @lazy
+    def pvalues(self) -> Floats:
+        return two_sided_pvalues(self._estimate, self.statistic)
+
+    @lazy
+    def information(self) -> Floats:
+        """The expected information at the estimate, divided by the dispersion."""
+        basis = self._estimate.basis
+        with np.errstate(all="ignore"):
+            full = basis.row_to_caller(basis.row_to_caller(self._estimate.inverse.of.dense()).T)
+            return (full + full.T) / (np.nan if self.boundary else 2 * np.float64(self.dispersion))
+
+    @lazy
+    def aliased(self) -> Mask:
+        return self._shaped(self._estimate.aliased)
+
+    @lazy
+    def separated(self) -> Mask:
+        return self._shaped(self._estimate.separated)
+
+    @property
+    def boundary(self) -> bool:
+        return self._estimate.boundary
+
+    @property
+    def deviance(self) -> float:
+        return self._estimate.deviance
+
+    @property
+    def dispersion(self) -> float:
+        return self._estimate.dispersion
+
+    @property
+    def nobs(self) -> float:
+        """The rows of positive weight, each counted by its frequency weight."""
+        return self._estimate.nobs
+
+    @property
+    def rank(self) -> int:
+        return self._estimate.rank
+
+    @property
+    def df_resid(self) -> float:
+        return self._estimate.df_resid
+
+    @property
+    def df_null(self) -> float:
+        return (self.nobs - self._schema.intercept) * self._estimate.basis.predictors
+
+    @property
+    def theta_se(self) -> float:
+        """The standard error of an estimated negative binomial theta, with the means held fixed; otherwise NaN."""
+        return self._estimate.theta_se
+
+    @property
+    def n_iter(self) -> int:
+        """The steps that were taken from all rows."""
+        return self._estimate.n_iter
