@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import inf
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._inference.hypotheses import undetermined, wald_statistic
+from .._inference.intervals import critical_value, two_sided_pvalues
 from .._messages import listed
 from .._results.fit import Fit
 from .._table import Table, format_pvalue
 from ..errors import InputError
 from .equations import Equations, read_equations
-from .significance import reference_df, significance, wald_significance
+from .significance import wald_significance
 from .terms import require_fit
 
 
@@ -60,26 +59,22 @@ def contrast(
     coefficient, whose right side is `value`. `estimate` and its limits are for the part that involves coefficients,
     with all of them moved to the left. `exponentiate` gives those three as odds or rate ratios.
     """
-    from scipy.special import ndtri, stdtrit
-
     require_fit(fit, "contrast")
     fit._allow_inference("contrast")
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
     estimate, equations = fit._estimate, read_equations(hypotheses, fit._labels, value)
     _refuse_undetermined(fit, equations)
-    working, df, tail = estimate.basis.row_from_caller(equations.matrix), reference_df(fit), (1 - level) / 2
+    working, reach = estimate.basis.row_from_caller(equations.matrix), critical_value(estimate, level)
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))
-        ratio, margin = (centre - equations.values) / se, -se * (ndtri(tail) if df == inf else stdtrit(df, tail))
+        ratio, margin = (centre - equations.values) / se, reach * se
         shown = np.exp if exponentiate else np.asarray
         columns = {
             "hypothesis": equations.labels,
             "estimate": shown(centre),
             "se": se,
             "statistic": ratio,
-            "pvalue": significance(ratio**2, 1, df)[1],
+            "pvalue": two_sided_pvalues(estimate, ratio),
             "lower": shown(centre - margin),
             "upper": shown(centre + margin),
         }

@@ -71,7 +71,7 @@ def _from_matrix(weights: Any, names: Sequence[str], value: Any) -> Equations:
 def _written(row: Floats, value: float, names: Sequence[str]) -> str:
     words = [
         f"{'-' if row[j] < 0 else '+'} {'' if abs(row[j]) == 1 else f'{abs(row[j]):g}*'}{names[j]}"
-        for j in np.flatnonzero(row)
+        for j in np.flatnonzero(row).tolist()
     ]
     return f"{' '.join(words).removeprefix('+ ') or 0} = {value:g}"
 
@@ -166,9 +166,9 @@ class _Parser:
         for length in self.lengths:
             if at + length <= len(text) and (name := text[at : at + length]) in self.position:
                 readings.append((at + length, self.position[name], 1.0))
-            if text[at : at + 1] == text[at + length + 1 : at + length + 2] == "`":
-                if (name := text[at + 1 : at + length + 1]) in self.position:
-                    readings.append((at + length + 2, self.position[name], 1.0))
+            is_quoted = text[at : at + 1] == text[at + length + 1 : at + length + 2] == "`"
+            if is_quoted and (name := text[at + 1 : at + length + 1]) in self.position:
+                readings.append((at + length + 2, self.position[name], 1.0))
         if number := NUMBER.match(text, at):
             readings.append((number.end(), -1, float(number.group())))
         readings = [reading for reading in readings if OPERAND_ENDS.match(text, reading[0])]

@@ -134,7 +134,9 @@ def check_comparable(first: Fit, second: Fit) -> None:
     if estimated != bool(other.family_parameters):
         raise InputError("One fit estimates the family's parameter and the other is given it. Treat both alike.")
     if _family_settings(one.family, estimated) != _family_settings(other.family, estimated):
-        raise InputError(f"The fits have different families or links: {one.family!r} and {other.family!r}. Compare by AIC.")
+        raise InputError(
+            f"The fits have different families or links: {one.family!r} and {other.family!r}. Compare by AIC."
+        )
 
 
 def model_of(fit: Fit, wanted: str) -> Model:

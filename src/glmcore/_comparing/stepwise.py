@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import inf, log
 from numbers import Real
 from typing import Any
@@ -14,7 +15,6 @@ from .._inference.refit import quadratic_start, solve_from, with_columns
 from .._messages import choose, listed
 from .._results.fit import Fit
 from .._results.outcomes import outcomes
-from .._results.training import Training
 from .._sources.source import InMemory
 from .._types import Floats
 from ..errors import InputError, warn
@@ -111,11 +111,11 @@ class _Search:
         pool, source, predictors = self.pool, self.source, self.pool._estimate.basis.predictors
         if len(terms) == len(pool.terms):
             return pool
-        threads = source.sample(pool._estimate.basis).threads
-        prepared, columns = select_terms(pool._rows("step").prepared, terms, whole=isinstance(source, InMemory))
+        training, threads = pool._rows("step"), source.sample(pool._estimate.basis).threads
+        prepared, columns = select_terms(training.prepared, terms, whole=isinstance(source, InMemory))
         rows = InMemory(prepared.rows, threads) if columns is None else with_columns(pool._estimate, source, columns)
         estimate = solve_from(_start(near, prepared.schema.names), rows, self.family, predictors)
-        return type(pool)(Training(estimate, prepared, rows))
+        return type(pool)(replace(training, estimate=estimate, prepared=prepared, unchecked=rows))
 
     def criterion(self, fit: Fit) -> float:
         if fit.family.fixed_dispersion and not fit._estimate.family_parameters:  # the likelihood needs no pass

@@ -60,7 +60,9 @@ def _change(embedding: Embedding, test: str) -> Change:
     df = big.rank - small.rank
     deviance = max(small.deviance - big.deviance, 0.0) if df else 0.0
     score = test == "score" and df
-    return Change(df, deviance, score_statistic(small, big, embedding.big.source, embedding.embed) if score else deviance)
+    return Change(
+        df, deviance, score_statistic(small, big, embedding.big.source, embedding.embed) if score else deviance
+    )
 
 
 def _untestable(fit: Fit, term: Term) -> Change:
@@ -142,7 +144,9 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     steps = list(zip(fits, fits[1:], embeddings, strict=False))
     names = [_added(*step) for step in steps]
     if test == "wald":
-        if len({fit._robust and fit._robust.label for fit in fits[1:]}) > 1 or (fits[0]._robust and not largest._robust):
+        if len({fit._robust and fit._robust.label for fit in fits[1:]}) > 1 or (
+            fits[0]._robust and not largest._robust
+        ):
             raise InputError("Wald tests use the larger fit's covariance. Call robust() on every fit in the same way.")
         results = []
         for small, big, embedding in steps:

@@ -48,7 +48,8 @@ def _with_offset(plain: Floats, columns: Indices, piece: Piece) -> Rows:
     return replace(piece.rows.select(columns), offset=piece.predict(plain, offset=True))
 
 
-def _mean_square(plain: Floats, piece: Piece) -> Floats:
+def _sum_of_squares(plain: Floats, piece: Piece) -> Floats:
+    """Of X b, with the number of rows where it is not 0."""
     values = piece.predict(plain)[piece.rows.total_weights() > 0]
     return np.array([values @ values, np.count_nonzero(values)])
 
@@ -94,13 +95,17 @@ class _Profile:
         basis = self.plain if guess is None else estimate.basis
         free = ~estimate.aliased if guess is None or estimate.free is None else estimate.free
         row = basis.row_from_caller(self.unit) * free
-        pivot = int(np.abs(row * np.sqrt(estimate.inverse.diagonal())).argmax()) if basis.derived is not None else self.j
+        pivot = (
+            int(np.abs(row * np.sqrt(estimate.inverse.diagonal())).argmax()) if basis.derived is not None else self.j
+        )
         along = unit_rows(len(row), np.flatnonzero(free & (np.arange(len(row)) != pivot)))
         along[:, pivot] = -(along @ row) / row[pivot]
         working = basis.from_caller(value * self.unit if guess is None else guess)
         piece, best, step = self.source.sample(basis), inf, np.zeros(len(row))
         for _ in range(500):
-            sums = sums_at(self.source, estimate.family, basis, working + step, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED)
+            sums = sums_at(
+                self.source, estimate.family, basis, working + step, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED
+            )
             if not sums[kernel.DEVIANCE] <= best * (1 + 1e-13):
                 step /= 2
                 continue
@@ -119,9 +124,11 @@ class _Profile:
         if self.trend is not None:
             return float(estimate.unit_se[self.j] * estimate.dispersion**0.5)
         column = self.unit.reshape(estimate.basis.predictors, -1).sum(axis=0)
-        square, count = self.source.reduce(self.plain, partial(_mean_square, column))
-        own = abs(estimate.finite[self.j]) / 10 if estimate.boundary else 0.0
-        return float(own or np.sqrt(count / square))
+        square, count = self.source.reduce(self.plain, partial(_sum_of_squares, column))
+        if not estimate.boundary:
+            return float(np.sqrt(count / square))
+        eta = self.source.reduce(self.plain, partial(_sum_of_squares, estimate.basis.to_plain(estimate.working)))
+        return float(np.sqrt(count / square * (eta[0] / eta[1] if eta[1] else 1.0))) / 10
 
     def two_sided(self, cutoff: float) -> list[float]:
         centre, scale = float(self.estimate.finite[self.j]), self._scale()
@@ -140,9 +147,11 @@ class _Profile:
         scale = sign * self._scale()
         for inside in (0.0, *np.geomspace(1, 2**30, 31).tolist()):
             if (height := self.root(scale * inside)) < cutoff:
-                back = _crossing(lambda distance: self.root(scale * (inside - distance)), cutoff, height, max(inside / 2, 1))
-                return [scale * (inside - back), inf][:: int(sign)]
-        return [nan, inf][:: int(sign)]
+                break
+        else:
+            return [nan, sign * inf][:: int(sign)]
+        back = _crossing(lambda distance: self.root(scale * (inside - distance)), cutoff, height, max(inside / 2, 1))
+        return [scale * (inside - back), sign * inf][:: int(sign)]
 
 
 def _crossing(

@@ -1,0 +1,8 @@
+"""Plots of a fit. Each returns its matplotlib figure, and imports matplotlib only then."""
+
+from ._calibration import calibration
+from ._coefficients import coefficients
+from ._diagnostics import diagnostics
+from ._effects import effects
+
+__all__ = ["calibration", "coefficients", "diagnostics", "effects"]

@@ -1,0 +1,79 @@
+"""Observed against predicted means."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._comparing.terms import require_fit
+from .._inference.intervals import critical_value
+from .._results.fit import Fit
+from .._types import Array, Floats
+from ..errors import InputError
+from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, panels
+
+MOST_BINS = 1000
+CELLS = 4096  # bins are unions of cells that each hold about as many rows
+
+
+def _binned(mu: Floats, y: Array, weights: Floats, variance: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
+    """In bins of about equal weight: the mean prediction, the mean response, and the variance of that mean.
+
+    Rows with the same prediction share a bin, so their order cannot matter.
+    """
+    ordered = np.sort(mu)
+    edges = np.unique(ordered[np.linspace(0, len(mu) - 1, min(CELLS, len(mu))).round().astype(np.intp)])
+    edges = edges[np.r_[np.diff(edges) > 1e-12 * np.abs(edges[1:]), True]]  # ties, but for rounding
+    cells = edges.searchsorted(mu)
+    sums = [np.bincount(cells, weights * values) for values in (1.0, mu, y, variance)]
+    shares = (sums[0].cumsum() - sums[0] / 2) / sums[0].sum()
+    groups = np.arange(len(edges)) if len(edges) <= bins else (shares * bins).astype(np.intp)
+    total, predicted, observed, spread = (np.bincount(groups, each)[np.unique(groups)] for each in sums)
+    return predicted / total, observed / total, spread / total**2
+
+
+def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None) -> Any:
+    """The mean response against the mean prediction, in `bins` groups of the training rows by their prediction.
+
+    A bar is the error that the model expects of that mean, so about `level` of them should reach the diagonal.
+    """
+    require_fit(fit, "plot.calibration")
+    if not (isinstance(bins, Integral) and 1 <= bins <= MOST_BINS):
+        raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}.")
+    reach, classes, prepared = (
+        critical_value(fit._estimate, level),
+        class_names(fit),
+        fit._rows("plot.calibration").prepared,
+    )
+    fitted, weights = fit.predict(), prepared.rows.total_weights()
+    if len(fitted) != len(weights):
+        raise InputError("plot.calibration needs a fit whose rows are in memory. Fit a sample of them.")
+    assert prepared.rows.y is not None
+    kept = slice(None) if weights.all() else weights > 0
+    fitted, y, weights = fitted[kept], prepared.rows.y[kept], weights[kept]
+    with np.errstate(all="ignore"):
+        if classes is None:
+            series = [_binned(fitted, y, weights, fit.dispersion * fit.family.variance(fitted), bins)]
+        else:
+            series = [
+                _binned(mu, y == k if y.ndim == 1 else y[:, k], weights, mu * (1 - mu), bins)
+                for k, mu in enumerate(fitted.T)
+            ]
+    figure, (ax,) = panels(ax, 1, (4.8, 4.6))
+    handles, (low, high) = [], (0, 1) if classes else fit.family.mean_range
+    for k, (predicted, observed, variance) in enumerate(series):
+        lower, upper = (np.clip(observed + side * reach * np.sqrt(variance), low, high) for side in (-1, 1))
+        ax.vlines(predicted, lower, upper, color=colour(k), linewidth=1.2, alpha=0.7)
+        handles += ax.plot(predicted, observed, "o", color=colour(k), markersize=5)
+    ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(ends, ends, **GUIDE)
+    ax.set(xlim=ends, ylim=ends, aspect="equal")
+    if fit.family.response == "number":
+        name_axes(ax, "Mean prediction", "Mean response")
+    else:
+        name_axes(ax, "Predicted probability", "Observed proportion")
+    if classes:
+        add_legend(ax, handles, classes)
+    return figure

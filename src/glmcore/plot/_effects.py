@@ -1,0 +1,241 @@
+"""How the prediction changes with one variable, while the others are held."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from .._comparing.terms import require_fit
+from .._design.inputs import input_range, training_input, typical_inputs
+from .._design.schema import Variable
+from .._design.values import Factor
+from .._inference.bands import bands
+from .._inference.intervals import critical_value
+from .._messages import choose, listed, nearest
+from .._results.fit import Fit
+from .._types import Floats
+from ..errors import InputError
+from ._canvas import (
+    AS_TEXT,
+    COLOURS,
+    add_legend,
+    class_names,
+    colour,
+    label,
+    name_axes,
+    name_ticks,
+    panels,
+)
+
+POINTS = 101
+MOST_PANELS = 12
+MOST_NAMED_LEVELS = 30
+MOST_TICKS = 500  # in the rug
+MOST_HELD_SHOWN = 8
+
+
+@dataclass(slots=True, eq=False)
+class _Panel:
+    variable: Variable
+    grid: Sequence[Any]
+    rug: Floats
+    curves: list[Floats]  # each has the estimate and its limits at every point of the grid
+    names: list[str]
+    legend_title: str
+
+
+def _variable(fit: Fit, name: Any, argument: str) -> Variable:
+    known = {variable.name: variable for variable in fit._schema.variables}
+    if not isinstance(name, str) or name not in known:
+        raise InputError(
+            f"{argument} names {name!r}, which the model does not read.{nearest(name, known)} It has {listed(known)}."
+        )
+    return known[name]
+
+
+def _requests(fit: Fit, term: Any, by: str | None) -> list[tuple[Variable, Variable | None]]:
+    """For each panel, the variable along its axis and the one that gives it several curves."""
+    variables, second = fit._schema.variables, None if by is None else _variable(fit, by, "by")
+    names = [v.name for v in variables if v.terms and v.name != by] if term is None else term
+    names = list(names) if isinstance(names, list | tuple) else [names]
+    if not 1 <= len(names) <= MOST_PANELS:
+        raise InputError(f"There are {len(names):,} effects to plot. Name from 1 to {MOST_PANELS} variables or terms.")
+    requests: list[tuple[Variable, Variable | None]] = []
+    for name in names:
+        read = [v for v in variables if v.name == name] or [v for v in variables if name in v.terms]
+        read = [v for v in read or [_variable(fit, name, "term")] if v != second]
+        read.sort(key=lambda v: v.levels is not None)  # a number goes along the axis
+        if not 1 <= len(read) <= 2 - (second is not None):
+            raise InputError(
+                f"A panel shows one variable, or one by another, and {name!r} does not fit. Use at= to hold more."
+            )
+        requests.append((read[0], read[1] if len(read) > 1 else second))
+    return requests
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else label(value)
+
+
+class _Effects:
+    def __init__(self, fit: Fit, at: Mapping[str, Any], mean: bool, level: float) -> None:
+        self.fit, self.mean, self.reach = fit, mean, critical_value(fit._estimate, level)
+        training = fit._rows("plot.effects")
+        training.source()
+        self.prepared = training.prepared
+        self.at = {
+            _variable(fit, name, "at").name: np.ravel(np.array(values, object)).tolist() for name, values in at.items()
+        }
+        self.held = typical_inputs(self.prepared) | {name: values[0] for name, values in self.at.items() if values}
+        rows = self.prepared.rows
+        self.live = np.flatnonzero(rows.total_weights() > 0)
+        self.offset = None  # one that came as an array cannot be worked out from the variables
+        if rows.offset is not None and not fit._schema.has_offset:
+            repeats = None if rows.freq_weights is None else rows.freq_weights[self.live]
+            self.offset = float(np.average(rows.offset[self.live], weights=repeats))
+
+    def observed(self, variable: Variable) -> Floats:
+        """A number's training values, in order."""
+        column = training_input(self.prepared, variable.name, self.live)
+        if isinstance(column, Factor) or column.ndim != 1:
+            raise InputError(f"{variable.name!r} has several columns, so it cannot be varied. Choose another variable.")
+        return np.sort(column).astype(float)
+
+    def curves_at(self, by: Variable) -> Sequence[Any]:
+        values = self.at.get(by.name) or by.levels
+        if not values:
+            ordered = self.observed(by)
+            values = np.unique(ordered[(len(ordered) * np.array([0.1, 0.5, 0.9])).astype(np.intp)]).tolist()
+        if len(values) > len(COLOURS):
+            raise InputError(
+                f"{by.name!r} would give {len(values):,} curves. Choose up to {len(COLOURS)} values with at=."
+            )
+        return values
+
+    def predict(self, inputs: Mapping[str, Any]) -> Floats:
+        fit = self.fit
+        rows = fit._schema.encode_inputs(self.held | dict(inputs), with_offset=self.offset is None)
+        if self.offset is not None:
+            rows = replace(rows, offset=np.full(rows.design.n, self.offset))
+        return bands(fit._estimate, fit._working_covariance_times, rows, self.reach, mean=self.mean)
+
+    def panel(self, variable: Variable, by: Variable | None) -> _Panel:
+        grid, rug = self.at.get(variable.name) or variable.levels, np.empty(0)
+        if variable.levels is None:
+            ordered = self.observed(variable)
+            try:
+                ends = np.array(grid or input_range(self.prepared, variable.name), dtype=float)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"at must give numbers for {variable.name!r}, not {listed(grid or ())}.") from error
+            is_binary = not grid and ((ordered == ends[0]) | (ordered == ends[1])).all()
+            grid = np.linspace(ends.min(), ends.max(), POINTS).tolist()
+            if is_binary:  # nothing lies between, so it is drawn as a factor
+                grid = np.unique(ends).tolist()
+                variable = replace(variable, levels=tuple(grid))
+            rug = ordered[np.linspace(0, len(ordered) - 1, min(MOST_TICKS, len(ordered))).round().astype(np.intp)]
+        assert grid is not None
+        along, classes = {variable.name: list(grid)}, class_names(self.fit)
+        if by is None:
+            names = [] if classes is None else classes[not self.mean :]
+            return _Panel(variable, grid, rug, list(self.predict(along).swapaxes(0, 1)), names, "")
+        if classes is not None:
+            raise InputError(
+                f"A multinomial fit already has a curve for each class. Hold {by.name!r} with at= instead."
+            )
+        values = self.curves_at(by)
+        curves = [self.predict(along | {by.name: [value] * len(grid)})[:, 0] for value in values]
+        return _Panel(variable, grid, rug, curves, [_shown(value) for value in values], by.name)
+
+    def caption(self, varied: set[str]) -> str:
+        words = [f"{label(name)} = {_shown(value)}" for name, value in self.held.items() if name not in varied]
+        words[MOST_HELD_SHOWN:] = [f"{len(words) - MOST_HELD_SHOWN:,} more"] * (len(words) > MOST_HELD_SHOWN)
+        words += [] if self.offset is None else [f"offset = {self.offset:.4g}"]
+        return f"Others held at {', '.join(words)}" if words else ""
+
+
+def _draw_number(ax: Any, panel: _Panel) -> list[Any]:
+    handles, x = [], np.array(panel.grid)
+    for k, curve in enumerate(panel.curves):
+        ax.fill_between(x, curve[:, 1], curve[:, 2], color=colour(k), alpha=0.18, linewidth=0)
+        handles += ax.plot(x, curve[:, 0], color=colour(k), linewidth=1.8)
+    rug = panel.rug[(panel.rug >= x[0]) & (panel.rug <= x[-1])]
+    ax.vlines(rug, 0, 0.025, transform=ax.get_xaxis_transform(), color="0.3", linewidth=0.5, alpha=0.5)
+    ax.margins(x=0.02, y=0.07)
+    return handles
+
+
+def _draw_levels(ax: Any, panel: _Panel) -> list[Any]:
+    """Levels too many to name are put in the order of their predictions."""
+    count, series, handles = len(panel.grid), len(panel.curves), []
+    many = count > MOST_NAMED_LEVELS
+    order = np.argsort(panel.curves[0][:, 0], kind="stable") if many else np.arange(count)
+    for k, curve in enumerate(panel.curves):
+        x, (centre, lower, upper) = np.arange(count) + (k - (series - 1) / 2) * 0.5 / series, curve[order].T
+        ax.vlines(x, lower, upper, color=colour(k), linewidth=0.6 if many else 1.6, alpha=0.3 if many else 1)
+        handles += ax.plot(x, centre, "o", color=colour(k), markersize=2 if many else 5)
+    ax.set_xlim(-0.6, count - 0.4)
+    if not many:
+        names = [_shown(level) for level in panel.grid]
+        crowded = count * (max(map(len, names)) + 1) > 36
+        name_ticks(ax.xaxis, names, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+        for gap in np.flatnonzero(np.isnan(panel.curves)[..., 0].all(axis=0)).tolist():
+            style = {"rotation": 90, "ha": "center", "va": "center", "color": "0.4", "size": 9}
+            ax.text(gap, 0.5, "no finite estimate", transform=ax.get_xaxis_transform(), **style)
+    return handles
+
+
+def _response_name(effects: _Effects) -> str:
+    fit, response = effects.fit, effects.prepared.labels.y
+    if not effects.mean:
+        return "Linear predictor"
+    if fit.family.response == "number":
+        return f"Mean of {label(response)}"
+    is_named = fit.family.response == "binomial" and fit.classes is not None and isinstance(fit.classes[-1], str)
+    return f"Probability of {label(fit.classes[-1])}" if is_named and fit.classes else "Probability"
+
+
+def effects(
+    fit: Fit,
+    term: str | Sequence[str] | None = None,
+    *,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    scale: str = "response",
+    level: float = 0.95,
+    ax: Any = None,
+) -> Any:
+    """The prediction and its confidence band along a variable, with a panel for each of several, or of all.
+
+    `term` names a variable or a term. `by`, or an interaction's second variable, gives a curve for each of its values.
+    The other variables are held at their mean or commonest level. `at` gives other values to hold them at, the values
+    of `by`, or the range to plot.
+    """
+    require_fit(fit, "plot.effects")
+    if not isinstance(at, Mapping | None):
+        raise InputError(f"at must map the names of variables to values, as {{'age': 40}} does, not {at!r:.80}.")
+    requests = _requests(fit, term, by)
+    model = _Effects(fit, at or {}, choose("scale", scale, ("response", "link")) == "response", level)
+    varied = [{v.name for v in request if v is not None} for request in requests]
+    for name in {name for name, values in model.at.items() if len(values) != 1} - set.intersection(*varied):
+        raise InputError(f"at must give one value for {name!r}, which is held. To compare several, use by={name!r}.")
+    computed = [model.panel(*request) for request in requests]
+    across = len(computed) if len(computed) < 4 else 2 if len(computed) == 4 else 3
+    figure, axes = panels(ax, len(computed), (5.6, 4.0) if len(computed) == 1 else (3.4, 3.1), across)
+    for i, (each, panel) in enumerate(zip(axes, computed, strict=True)):
+        handles = (_draw_number if panel.variable.levels is None else _draw_levels)(each, panel)
+        ranked = len(panel.variable.levels or ()) > MOST_NAMED_LEVELS and len(panel.grid) > MOST_NAMED_LEVELS
+        name = label(panel.variable.name) + ", levels ranked by prediction" * ranked
+        name_axes(each, name, _response_name(model) if ax is not None or i % across == 0 else "")
+        if panel.names and (i == 0 or panel.legend_title != computed[i - 1].legend_title):
+            add_legend(each, handles, panel.names, panel.legend_title)
+        if ax is None and i:
+            each.sharey(axes[0])
+    if ax is None:
+        axes[0].autoscale(axis="y")
+        if caption := model.caption(set.intersection(*varied)):
+            figure.supxlabel(fill(caption, int(14 * figure.get_figwidth())), size=8, color="0.35", **AS_TEXT)
+    return figure
