@@ -18,7 +18,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m fuzz", description=__doc__)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seed", type=int, default=0, help="of the first case")
-    parser.add_argument("--step", type=int, default=1, help="between seeds; multiples of 25 are the large cases")
+    parser.add_argument("--step", type=int, default=1, help="between seeds; multiples of 100 are the large cases")
     parser.add_argument("--only", type=int, nargs="+", help="repeat these cases")
     options = parser.parse_args()
     tally, end, faults = Counter(), time.monotonic() + options.seconds, 0

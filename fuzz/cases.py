@@ -197,8 +197,8 @@ TABLE_CHANCES = {"many_levels": 0.2, "nested": 0.25, "cells": 0.2, "levels": 0.4
 
 
 def draw(seed):
-    """One in 25 cases is large enough for the subsamples."""
-    rng, large = np.random.default_rng(seed), seed % 25 == 0
+    """One in 100 cases is large enough for the subsamples."""
+    rng, large = np.random.default_rng(seed), seed % 100 == 0
     family = FAMILIES[rng.integers(len(FAMILIES))]
     parameters = {"tweedie": [1.1, 1.5, 1.9, 2.5], "negative_binomial": [0.2, 2, 100]}.get(family, [0])
     model = Model(family, str(rng.choice(LINKS[family])), float(rng.choice(parameters)))

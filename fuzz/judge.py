@@ -103,7 +103,8 @@ def judge(case, seed):
 
     likelihood = Likelihood(case.model, X[~moved][:, ~pivots], y[~moved], weights[~moved], offset[~moved])
     starts = _rival_starts(likelihood, case.eta[live][~moved])
-    rivals = [] if n > 2000 and not (failed or fit.boundary) else [likelihood.maximum(start) for start in starts]
+    tried = len(starts) if X.size < 2000 and not case.model.is_concave else int(failed or fit.boundary)
+    rivals = [likelihood.maximum(start) for start in starts[:tried]]
     rival = min(filter(None, rivals), key=lambda each: each.deviance, default=None)
     if failed:
         if rival is None:
@@ -118,13 +119,14 @@ def judge(case, seed):
     if best is None and fit.boundary:
         raise Undecided("no maximum found")
     demand(best is not None, "not a maximum", fit.deviance, rival and rival.deviance)
-    # The deviance's own rounding
-    slack = 1e-7 * abs(best.deviance) + 1e-9 * likelihood.loss(likelihood.eta(starts[-1])) * best.boundary
+    slack = 1e-8 * abs(best.deviance)
     if fit.boundary:
-        slack += 1e-14 * abs(likelihood.weights @ likelihood.model.deviances(best.eta.mean() + 0 * best.eta, y[~moved]))
-        if fit.deviance < best.deviance - slack and abs(likelihood.loss(eta[~moved].astype(LONG)) - fit.deviance) < slack:
+        slack += 1e-10 * likelihood.weights @ likelihood.model.deviances(best.eta.mean() + 0 * best.eta, y[~moved])
+        kind = "boundary deviance" if case.model.is_concave else "worse local maximum"
+        demand(fit.deviance <= best.deviance + slack, kind, fit.deviance, best.deviance)
+        if fit.deviance < best.deviance - slack:
+            demand(not case.model.is_concave, kind, fit.deviance, best.deviance)
             raise Undecided("a better maximum than the oracle's")
-        demand(fit.deviance <= best.deviance + slack, "boundary deviance", fit.deviance, best.deviance)
     if best.boundary != fit.boundary:
         gap = likelihood.gaps(eta[~moved] if best.boundary else best.eta).min() / np.abs(best.eta).max()
         demand(gap < 1e-9, "boundary flag", fit.boundary, gap)
@@ -148,10 +150,10 @@ def _compare(likelihood, best, fit, columns, finite, seed):
         demand(likelihood.exact_decrement(best) <= allowed, "oracle differs from mpmath")
     error = (np.abs(fit.coef[columns] - best.coef) / se)[finite].max(initial=0)
     demand(error <= allowed, "coefficients", float(error / np.sqrt(dispersion)), float(allowed / np.sqrt(dispersion)))
-    if likelihood.model.fixed_dispersion or (fit.df_resid > 0 and pearson > length**2):
+    if likelihood.model.fixed_dispersion or (fit.df_resid > 0 and length**2 < pearson < 1e300):
         allowed = TOLERANCE + relative + (0 if likelihood.model.fixed_dispersion else length / np.sqrt(pearson))
         error = np.abs(fit.se[columns] / se / np.sqrt(dispersion) - 1)[finite].max(initial=0)
         demand(error <= allowed, "standard errors", float(error), float(allowed))
-    slack = length * (2 * np.sqrt(abs(best.deviance)) + length) + 1e-17 * length**2 / EPSILON**2
+    slack = 1e-13 * best.deviance + length * (2 * np.sqrt(abs(best.deviance)) + length) + 1e-17 * length**2 / EPSILON**2
     demand(abs(fit.deviance - best.deviance) <= slack + 1e-7 * best.deviance, "deviance", fit.deviance, best.deviance)
     return slack

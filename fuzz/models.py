@@ -15,8 +15,8 @@ ARRAYS = SimpleNamespace(
     exp=np.exp,
     expm1=np.expm1,
     atan2=np.arctan2,
-    pi=4 * np.arctan(LONG(1)),
-    ncdf=lambda x: np.exp(special.log_ndtr(x.astype(float)).astype(LONG)),
+    pi=np.pi,
+    ncdf=lambda x: np.exp(special.log_ndtr(x.astype(float)).astype(x.dtype)),
 )
 POWERS = {"identity": 1, "sqrt": 0.5, "inverse": -1, "inverse_squared": -2, "cube_root": 1 / 3, "square": 2}
 UNIT_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
@@ -57,13 +57,22 @@ class Model:
             return -np.inf, 0
         return -np.inf, np.inf
 
+    @property
+    def is_concave(self):
+        """Whether the likelihood is known to have one peak."""
+        if self.is_binomial:
+            return self.link in ("logit", "probit", "cloglog", "loglog", "log", "identity", "sqrt")
+        if self.power == 1:
+            return self.link in ("log", "identity", "sqrt", "cube_root")
+        return self.link == {0: "identity", 2.5: "", 3: "inverse_squared"}.get(self.power, "log")
+
     def sides(self, y):
         """The infinity at which each row's fit is best, or 0."""
         if self.link in UNIT_LINKS:
-            return (y >= 1).astype(int) - (y <= 0)
+            return (y == 1).astype(int) - (y == 0)
         if self.link in ("log", "negative_inverse", "negative_binomial"):
-            return -(y <= 0).astype(int)
-        return (y <= 0).astype(int) * (POWERS[self.link] < 0 and self.edges[0] >= 0)
+            return -(y == 0).astype(int)
+        return (y == 0).astype(int) * (POWERS[self.link] < 0 and self.edges[0] >= 0)
 
     def eta(self, mu):
         if self.link in POWERS:
@@ -137,5 +146,5 @@ class Model:
             return 2 * ((y - mu) / mu - np.log(y / mu))
         if k == 3:
             return (y / mu - 1) ** 2 / y
-        a, b = 1 - LONG(k), 2 - LONG(k)
+        a, b = 1 - y.dtype.type(k), 2 - y.dtype.type(k)
         return 2 * (y**b / (a * b) - np.where(y == 0, 0, y * mu**a / a) + mu**b / b)

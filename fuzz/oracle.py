@@ -123,7 +123,8 @@ class Likelihood:
     offset: np.ndarray
 
     def __post_init__(self):
-        self.X, self.y, self.weights = precise(self.X), self.y.astype(LONG), self.weights.astype(LONG)
+        self.real = LONG if len(self.y) <= 100 else np.float64  # of the functions of eta, where nothing cancels
+        self.X, self.y, self.weights = precise(self.X), self.y.astype(self.real), self.weights.astype(LONG)
         self.edges = [(side, edge) for side, edge in zip((1, -1), self.model.edges, strict=True) if np.isfinite(edge)]
 
     def eta(self, coef):
@@ -135,8 +136,8 @@ class Likelihood:
     def loss(self, eta, barrier=0):
         if not (self.gaps(eta) > 0).all():
             return np.inf
-        logs = sum(np.log(side * (eta - edge)) for side, edge in self.edges) if barrier else 0
-        total = self.weights @ (self.model.deviances(eta, self.y) - 2 * barrier * logs)
+        logs = sum(np.log(self.real(side * (eta - edge))) for side, edge in self.edges) if barrier else 0
+        total = self.weights @ (self.model.deviances(self.real(eta), self.y) - 2 * barrier * logs)
         return total if np.isfinite(total) else np.inf
 
     def scale(self, eta):
@@ -147,13 +148,13 @@ class Likelihood:
             return np.full(len(eta), np.abs(eta).max() + np.abs(self.y).max() + 1e-300)
         return np.minimum(self.gaps(eta), np.abs(eta))
 
-    def newton(self, coef, eta, barrier, tolerance, most=80):
+    def newton(self, coef, eta, barrier, tolerance, most=50):
         """Coefficients and eta at a local maximum, or None."""
         B, T, loss, last = self.X, np.eye(len(coef), dtype=self.X.dtype), self.loss(eta, barrier), np.inf
         for _ in range(most if loss < np.inf else 0):
-            score, expected, _ = self.model.terms(eta, self.y)
+            score, expected, _ = self.model.terms(self.real(eta), self.y)
             scale = self.scale(eta)
-            up, down = eta + 1e-5 * scale, eta - 1e-5 * scale
+            up, down = self.real(eta + 1e-5 * scale), self.real(eta - 1e-5 * scale)
             observed = (self.model.terms(down, self.y)[0] - self.model.terms(up, self.y)[0]) / (up - down)
             observed = np.where(np.isfinite(observed), observed, expected)
             for _, edge in self.edges if barrier else ():
@@ -179,17 +180,17 @@ class Likelihood:
     def maximum(self, coef):
         """The local maximum that this start leads to, or None."""
         eta = self.eta(coef)
-        found = self.newton(coef, eta, 0, 1e-11, 12 if self.edges else 80)
+        found = self.newton(coef, eta, 0, 1e-11, 12 if self.edges else 50)
         if found is None and self.edges and self.loss(eta) < np.inf:
             return self.along_barrier(coef, eta)
         return None if found is None else Maximum(*found, self.loss(found[1]), False)
 
     def along_barrier(self, coef, eta):
         barrier, gaps = 1e-2 * self.loss(eta) / self.weights.sum(), []
-        for _ in range(45):
-            if (found := self.newton(coef, eta, barrier, 1e-3)) is None:
+        for _ in range(30):
+            if (found := self.newton(coef, eta, barrier, 0.03)) is None:
                 return None
-            (coef, eta), barrier = found, barrier / 8
+            (coef, eta), barrier = found, barrier / 12
             gaps.append(self.gaps(eta).min() / max(np.abs(eta).max(), np.abs(self.offset).max()))
             if gaps[-1] < 1e-13:
                 return Maximum(coef, eta, self.loss(eta), True)

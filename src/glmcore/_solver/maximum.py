@@ -1,28 +1,64 @@
-"""From a start to the highest maximum that can be found."""
+"""From a first run to the highest maximum that can be found."""
 
 from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from .._kernel import kernel
 from .._sources.threads import serial_blas
-from .boundary import follow_barrier
+from ..errors import ConvergenceError, InputError
+from .boundary import follow_barrier, relative_gap
 from .run import Run
 from .search import Search
+from .shape import is_concave
+from .starts import Target
 
 SUSPICIOUS_GAP = 1e-7  # beside the size of eta
+MOST_CELLS_FOR_RIVALS = 50_000  # rows times coefficients: few rows for each are what makes several peaks likely
+
+Peak = tuple[Search, Run, bool]
 
 
-def _is_near_edge(run: Run) -> bool:
-    return bool(run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] * SUSPICIOUS_GAP > 1)
-
-
-def find_maximum(search: Search, run: Run) -> tuple[Search, Run, bool]:
+def find_maximum(search: Search, run: Run) -> Peak:
     """After the search's first run: the search that ended highest, its last run, and whether that is on an edge."""
-    boundary = False
-    if run.status != kernel.CONVERGED or _is_near_edge(run):
-        with np.errstate(all="ignore"), serial_blas:
-            run = search.converge(run)
-            if search.has_edge and (run.status != kernel.CONVERGED or _is_near_edge(run)):
-                run, boundary = follow_barrier(search)
-    return search, run, boundary
+    peak = (search, run, False) if _is_inside(run) else _climb(search, run)
+    return _best_of_rivals(peak) if _may_have_rivals(search) else peak
+
+
+def _is_inside(run: Run) -> bool:
+    return run.status == kernel.CONVERGED and relative_gap(run.sums) > SUSPICIOUS_GAP
+
+
+def _climb(search: Search, run: Run) -> Peak:
+    with np.errstate(all="ignore"), serial_blas:
+        run = search.converge(run)
+        return (search, run, False) if _is_inside(run) or not search.has_edge else (search, *follow_barrier(search))
+
+
+def _may_have_rivals(search: Search) -> bool:
+    """A start that the caller gave chooses the peak."""
+    problem = search.problem
+    model, support = problem.family._model, problem.family.support
+    return (
+        not model.canonical
+        and problem.control.start is None
+        and 0 < problem.source.n * len(search.working) <= MOST_CELLS_FOR_RIVALS
+        and not is_concave(model, support.low, support.high)
+    )
+
+
+def _best_of_rivals(first: Peak) -> Peak:
+    """Climb again from starts near each row's own response, which weigh outlying rows differently."""
+    best = first
+    for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
+        rival = first[0].fork(replace(first[0].problem, control=replace(first[0].problem.control, progress=False)))
+        rival.starts = ()
+        with suppress(ConvergenceError, InputError), np.errstate(all="ignore"):
+            if rival.start_towards(target):
+                peak = _climb(rival, rival.run())
+                if peak[1].sums[kernel.DEVIANCE] < best[1].sums[kernel.DEVIANCE] * (1 - 1e-9):
+                    best = peak
+    return best

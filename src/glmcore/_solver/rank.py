@@ -25,7 +25,9 @@ RANK_TOLERANCE = 1e-11  # a residual this small beside its centred column is dep
 ROUNDING_TOLERANCE = 1e-14  # and so is one this small beside the uncentred terms that cancel in it
 RESOLVED = 1e-10  # the least squared residual, beside those terms, that X'WX measures
 WELL_CONDITIONED = 1e-3
-ROUNDS = 6
+TRACE = 1e-13  # a term this small beside the largest of its relation is rounding
+ROUNDS = 8
+BLOCK = 48
 
 
 @dataclass(slots=True, eq=False)
@@ -67,6 +69,26 @@ def generic_vector(size: int) -> Floats:
     return values / np.sqrt(values @ values)
 
 
+def _eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each column's residual as a combination, its quality (0 if it is dependent), and a bound on its square."""
+    count = len(schur)
+    terms, reciprocals, quality, squares = np.eye(count), np.zeros(count), np.zeros(count), np.zeros(count)
+    for first in range(0, count, BLOCK):  # matrix products against the earlier blocks, and a loop within each
+        block = slice(first, min(first + BLOCK, count))
+        shares = schur[block, :first] @ terms[:first, :first].T
+        terms[block, :first] = -(shares * reciprocals[:first]) @ terms[:first, :first]
+        rest = schur[block, block] - (shares * reciprocals[:first]) @ shares.T
+        for k, j in enumerate(range(first, block.stop)):
+            pivot, size = max(rest[k, k], 0.0), terms[j] @ terms[j]
+            squares[j] = pivot + 1e-14 * size
+            if pivot > RESOLVED * size and squares[j] > floors[j]:
+                quality[j], reciprocals[j] = pivot / size, 1 / pivot
+                ratios = rest[k + 1 :, k, None] / pivot
+                terms[j + 1 : block.stop, : j + 1] -= ratios * terms[j, : j + 1]
+                rest[k + 1 :, k + 1 :] -= ratios * rest[k + 1 :, k]
+    return terms, quality, squares
+
+
 def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
     """Orthogonalise the free columns, after the eliminated factor. A squared residual under its floor counts as none."""
     diagonal = matrix.diagonal()
@@ -74,18 +96,8 @@ def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
     scale = 1 / np.sqrt(diagonal[head])
     cross = matrix.block(tail, head) * scale / np.sqrt(diagonal[tail])[:, None]
     schur = matrix.block(head, head) * scale * scale[:, None] - cross.T @ cross
-    terms, orthonormal = np.eye(len(head)), np.zeros((len(head), len(head)))
-    quality, square, count = np.empty(len(head)), np.empty(len(head)), 0
-    for j, column in enumerate(head):
-        shares = orthonormal[:count, :j] @ schur[j, :j]
-        terms[j, :j] = -shares @ orthonormal[:count, :j]
-        pivot, size = max(schur[j, j] - shares @ shares, 0.0), terms[j] @ terms[j]
-        quality[j], square[j] = pivot / size, (pivot + 1e-14 * size) * diagonal[column]
-        if quality[j] > RESOLVED and square[j] > floors[column]:
-            orthonormal[count] = terms[j] / np.sqrt(pivot)
-            count += 1
-        else:
-            quality[j] = 0
+    terms, quality, pivots = _eliminate(schur, floors[head] / diagonal[head])
+    square = pivots * diagonal[head]
     combinations = np.zeros((len(head), len(free)))
     combinations[:, head] = terms * scale
     combinations[:, tail] = -(terms @ cross.T) / np.sqrt(diagonal[tail])
@@ -126,6 +138,15 @@ def _holds(source: Source, basis: Basis, relations: Relations) -> bool:
     return bool(square <= count)
 
 
+def _spreads(matrix: Symmetric, total: float, scale: Floats, has_intercept: bool) -> Floats:
+    """Each column's standard deviation if there is an intercept, whatever its centre or storage."""
+    squares = matrix.diagonal() / total
+    if has_intercept and squares[0] > 0:
+        means = matrix.block(np.arange(len(squares)), np.zeros(1, np.intp))[:, 0] / total
+        squares[1:] -= means[1:] ** 2 / squares[0]
+    return np.asarray(np.sqrt(np.maximum(squares, 0)) / scale)
+
+
 def find_relations(
     source: Source, basis: Basis, free: Mask, known: tuple[Symmetric, float] | None = None
 ) -> Relations | None:
@@ -134,19 +155,38 @@ def find_relations(
     `known` is X'WX in this basis with the sum of W. It saves a pass when it leaves no doubt.
     """
     basis = replace(basis, predictors=1, direction=None)
+    found = _null_space(source, basis, free, known)
+    if found is None:
+        return None
+    # Rounding leaves traces of unrelated columns, large ones if those are nearly dependent. Try without them.
+    shares = abs(found.vectors).multiply(_weights(found.sizes)).tocsr()
+    shares = shares.multiply(1 / shares.max(axis=1).toarray().reshape(-1, 1)).max(axis=0).toarray().ravel()
+    if ((shares > TRACE) & (shares < 1e-4)).any() and basis.derived is None:
+        fewer = _null_space(source, basis, shares >= 1e-4, known)
+        if fewer is not None and len(fewer.pivots) == len(found.pivots):
+            found = replace(fewer, sizes=found.sizes)
+    size, head = source.sample(basis).data.shape
+    if basis.derived is None and size == head:
+        return found
+    return in_echelon_form(found.vectors, found.sizes, found.tolerances)
+
+
+def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric, float] | None) -> Relations | None:
+    """Its pivots are the later columns in the order of elimination, which begins with the largest factor."""
     assert basis.centre is not None
     scale = np.ones(len(free))  # of each working column, in plain units
     if basis.derived is not None and basis.combinations is not None:
         scale[basis.derived] = np.abs(basis.combinations[np.arange(len(basis.derived)), basis.derived])
-    relations, sizes = None, None
+    relations, has_intercept = None, source.sample(basis).rows.design.intercept
     for round_ in range(ROUNDS):
         weighted = known is not None and round_ == 0
         matrix, total = known if known is not None and weighted else unit_gram(source, basis)
         total, diagonal = max(total, 1e-300), matrix.diagonal()
-        if sizes is None or (known is not None and round_ == 1):
+        if round_ <= (known is not None):  # no column has been replaced yet
             sizes = np.sqrt(np.where(free, diagonal, 0) / total) / scale
-        whole = np.hypot(sizes, basis.centre)
-        least = np.maximum(RANK_TOLERANCE * sizes, ROUNDING_TOLERANCE * whole)
+            whole = np.hypot(sizes, basis.centre)
+            least = RANK_TOLERANCE * _spreads(matrix, total, scale, has_intercept)
+            least = np.maximum(least, ROUNDING_TOLERANCE * whole)
         empty = free & ~(diagonal > 0)
         residuals = gram_schmidt(matrix, free & ~empty, (least * scale) ** 2 * total)
         plain = basis.to_plain(residuals.combinations) / scale[residuals.columns, None]
@@ -165,18 +205,22 @@ def find_relations(
         if not weighted:
             poor = residuals[doubtful | (residuals.quality < WELL_CONDITIONED)]
             basis = basis.with_derived(poor.columns, poor.combinations)
-    if relations is not None and (matrix.in_tail.any() or basis.derived is not None):
-        return in_echelon_form(relations.vectors, relations.sizes, relations.tolerances)
     return relations
 
 
-def _stack(basis: Basis, empties: Indices, scale: Floats, plain: Floats) -> Any:
-    from scipy.sparse import csr_array, eye_array, vstack
+def _weights(sizes: Floats) -> Floats:
+    return np.where(sizes > 0, sizes, 1.0)
 
-    columns = eye_array(len(scale), format="lil")
+
+def _stack(basis: Basis, empties: Indices, scale: Floats, plain: Floats) -> Any:
+    from scipy.sparse import csr_array, vstack
+
+    lone = np.ones(len(empties), bool) if basis.derived is None else ~np.isin(empties, basis.derived)
+    columns = csr_array((lone * 1.0, empties, np.arange(len(empties) + 1)), shape=(len(empties), len(scale)))
     if basis.derived is not None and basis.combinations is not None:
-        columns[basis.derived] = basis.combinations / scale[basis.derived, None]
-    return vstack([columns.tocsr()[empties], csr_array(plain)], format="csr")
+        chosen = csr_array(empties[:, None] == basis.derived)
+        columns += chosen @ csr_array(basis.combinations / scale[basis.derived, None])
+    return vstack([columns, csr_array(plain)], format="csr")
 
 
 def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relations:
@@ -185,24 +229,38 @@ def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relation
 
     lone = np.diff(vectors.indptr) == 1
     pivots = list(vectors[lone].indices)
-    rest, limits, weights = vectors[~lone].toarray(), tolerances[~lone], np.where(sizes > 0, sizes, 1.0)
+    rest, limits, weights = vectors[~lone].toarray(), tolerances[~lone], _weights(sizes)
     rest[:, pivots] = 0
-    for k in range(len(rest)):
-        shares = np.abs(rest[k:]) * weights
-        shares /= shares.max(axis=1, keepdims=True)
-        pivot = np.flatnonzero((shares > 1e-7).any(axis=0))[-1]
-        best = k + int(shares[:, pivot].argmax())
-        rest[[k, best]], limits[[k, best]] = rest[[best, k]], limits[[best, k]]
+
+    def last_terms(rows: Floats) -> tuple[Indices, Floats]:
+        """Each row's last column that is more than rounding, and its share of the row."""
+        shares = np.abs(rows) * weights
+        shares /= shares.max(axis=1, keepdims=True, initial=1e-300)
+        last = len(weights) - 1 - (shares[:, ::-1] > 1e-10).argmax(axis=1)
+        return last, shares[np.arange(len(rows)), last]
+
+    (last, share), waiting, order = last_terms(rest), np.ones(len(rest), bool), []
+    for _ in range(len(rest)):
+        pivot = last[waiting].max()
+        k = int(np.where(waiting & (last == pivot), share, -1).argmax())
         limits[k] /= abs(rest[k, pivot])
         rest[k] /= rest[k, pivot]
-        others = np.flatnonzero(rest[:, pivot] * (np.arange(len(rest)) != k))
-        limits[others] += np.abs(rest[others, pivot]) * limits[k]
-        rest[others] -= np.outer(rest[others, pivot], rest[k])
+        waiting[k], entries = False, rest[:, pivot].copy()
+        entries[k], rest[np.arange(len(rest)) != k, pivot] = 0, 0
+        # Most entries are only rounding, and following them up would cost a factor of the number of relations.
+        leads = np.abs(rest[np.arange(len(rest)), last]) * weights[last]
+        others = np.flatnonzero(np.abs(entries) * weights[pivot] > TRACE * leads)
+        limits[others] += np.abs(entries[others]) * limits[k]
+        rest[others] -= np.outer(entries[others], rest[k])
+        rest[others, pivot] = 0
+        changed = others[waiting[others]]
+        last[changed], share[changed] = last_terms(rest[changed])
         pivots.append(pivot)
+        order.append(k)
     units = vectors[lone]
     units.data[:] = 1
-    stacked = vstack([units, csr_array(rest)], format="csr")
-    return Relations(np.array(pivots, np.intp), stacked, np.r_[tolerances[lone], limits], sizes)
+    stacked = vstack([units, csr_array(rest[order])], format="csr")
+    return Relations(np.array(pivots, np.intp), stacked, np.r_[tolerances[lone], limits[order]], sizes)
 
 
 def _largest(columns: Indices, piece: Piece) -> Floats:

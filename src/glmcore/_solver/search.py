@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -16,11 +18,13 @@ from ..families import get_family
 from .control import DEFAULT
 from .estimate import Aliasing, Separation
 from .rank import Relations, find_relations, orthogonalise, rescale, unit_gram
-from .run import Problem, Run, information_at, run_loop
-from .starts import feasible_start, regression_target
+from .run import Problem, Run, information_at, run_loop, sums_at
+from .shape import can_peak_on_edge, limits_of
+from .starts import Target, feasible_start, regression_target
 
 ALIASING_MARGIN = 1e3  # how much further than the training rows a new row may be from a relation
 MOST_REBASES = 12
+MOST_PATIENCE = 200
 
 
 class Search:
@@ -34,13 +38,19 @@ class Search:
     patience = 0  # iterations before the loop may stop as stuck
     barrier = 0.0
     rebases = 0
-    restarts = 0
+    starts: tuple[Target, ...] = (Target.MEAN, Target.RESPONSE, Target.VALID)  # those not yet tried
     rank_is_settled = False
     limit_is_settled = False
     may_stop_at_edge = True
 
     def __init__(self, problem: Problem, basis: Basis, working: Floats) -> None:
         self.problem, self.basis, self.working = problem, basis, working
+
+    def fork(self, problem: Problem) -> Search:
+        """A search of the same columns that begins where this one is."""
+        other = copy(self)
+        other.problem, other.working, other.patience, other.rebases = problem, self.working.copy(), 0, 0
+        return other
 
     def run(self, subsample: bool = False) -> Run:
         run = run_loop(
@@ -66,21 +76,32 @@ class Search:
                 mended = self.rescale(self.width_mask(True)) if run.status == kernel.NOT_FINITE else self.restart()
             elif run.status == kernel.EXHAUSTED:
                 mended = False
+            # The faults of the data come first: a new basis would make a column of their rounding errors.
             elif self.drop_aliases(run) or self.take_limit(run):
                 mended = True
             elif self.may_stop_at_edge and self.has_edge and (run.status == kernel.STUCK or self.rebases >= 2):
                 return run
             else:
                 mended = self.rebase(run) if run.status == kernel.SINGULAR else self.persist(run)
-                mended = mended or self.take_limit(None) or (not self.barrier and self.restart())
+                mended = mended or self.take_limit(None) or self.restart()
             if not mended:
                 self.fail(run)
             run = self.run(fresh and self.problem.control.subsample)
         return run
 
-    @property
+    @cached_property
     def has_edge(self) -> bool:
-        return bool(np.isfinite(self.problem.family._model.etas).any())
+        """Whether the maximum can lie on one."""
+        return can_peak_on_edge(self.problem.family, self.problem.survey)
+
+    def deviance_sums(self, working: Floats | None = None) -> Floats:
+        at = self.working if working is None else working
+        return sums_at(self.problem.source, self.problem.family, self.basis, at, kernel.WITH_DEVIANCE)
+
+    @property
+    def estimated(self) -> Mask:
+        """The columns that are free in every predictor."""
+        return self.width_mask(True) if self.free is None else self.free.reshape(self.basis.predictors, -1).all(axis=0)
 
     def width_mask(self, value: bool) -> Mask:
         return np.full(len(self.working) // self.basis.predictors, value)
@@ -138,20 +159,22 @@ class Search:
         return orthogonalise(self.basis, matrix, self.unaliased) is not None or not matrix.diagonal().all()
 
     def take_limit(self, run: Run | None) -> bool:
-        """Look for separation: among the rows that a stuck run's step suggests, or among all."""
-        from .class_separation import find_class_separation
-        from .separation import find_separation, limits_of
-
+        """Look for separation: among the rows that the run's last step suggests, or among all."""
         family, plain = self.problem.family, self.basis.to_plain(self.working)
-        if self.limit_is_settled or (run is not None and (run.status != kernel.STUCK or self.barrier)):
-            return False
         has_classes = family.response == "multinomial"
-        possible = has_classes or not np.isnan(limits_of(family)).all()
-        self.limit_is_settled = run is None or self.patience > 15 or not possible
-        if not possible:
+        responses = self.problem.survey[[kernel.Y_LOW, kernel.Y_HIGH]]
+        if self.limit_is_settled or not (has_classes or np.isin(limits_of(family), responses).any()):
             return False
+        if run is not None and not self.iterations:
+            return False
+        from .class_separation import find_class_separation
+        from .separation import find_separation
+
+        # Among all rows the answer is final, but dear if there are many columns.
+        self.limit_is_settled = run is None or (self.patience > 15 and len(plain) <= 100)
         step = None if run is None or self.limit_is_settled else self.basis.to_plain(run.vectors[2])
-        known = self.information(run) if step is not None and self.basis.derived is None else None
+        is_plain = self.basis.derived is None and step is not None
+        known = self.information(run) if is_plain and run is not None and run.status == kernel.STUCK else None
         find = find_class_separation if has_classes else find_separation
         limit = find(self.problem.source, family, self.basis.plain(), plain, step, self.unaliased, known)
         if limit is None or (self.separation is not None and limit.separation.rows <= self.separation.rows):
@@ -163,41 +186,70 @@ class Search:
 
     def rebase(self, run: Run) -> bool:
         self.rebases += 1
-        one = replace(self.basis, predictors=1)
-        matrix = (self.information(run) or unit_gram(self.problem.source, one))[0]
-        free = self.unaliased if self.free is None else self.free.reshape(self.basis.predictors, -1).all(axis=0)
         if self.rebases == 3 and self.take_limit(None):  # weights that vanish look like poor conditioning
             return True
-        return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, free))
+        matrix = (self.information(run) or unit_gram(self.problem.source, replace(self.basis, predictors=1)))[0]
+        return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, self.estimated))
 
     def persist(self, run: Run) -> bool:
         """A false alarm, unless the loop stopped because no step helped."""
         went_on, self.patience = run.iterations >= self.patience, 2 * self.patience + 4
-        return went_on and self.patience < self.problem.control.max_iter * 4
+        return went_on and (self.patience < MOST_PATIENCE or not self.barrier)
 
     def restart(self) -> bool:
-        """Start again from least squares on the mean response, then on each response, then from any valid point."""
-        problem, self.restarts = self.problem, self.restarts + 1
-        if self.basis.predictors > 1 or self.restarts > 2 + self.has_edge:
-            return False
-        if self.restarts == 3:
+        """Take the next start that there is."""
+        while self.starts and self.basis.predictors == 1:
+            target, self.starts = self.starts[0], self.starts[1:]
+            if self.start_at(target):
+                return True
+        return False
+
+    def start_at(self, target: Target) -> bool:
+        """The start may prove invalid."""
+        problem, self.patience, self.rebases = self.problem, 0, 0
+        if target is Target.VALID:
+            if not np.isfinite(problem.family._model.etas).any():
+                return False
             self.drop_aliases(None)
-            plain = feasible_start(problem, self.basis.plain(), self.unaliased if self.free is None else self.free)
+            plain = feasible_start(problem, self.basis.plain(), self.estimated)
             if plain is not None:
                 self.working = self.basis.from_plain(plain)
             return plain is not None
-        source = problem.source.transform(self.basis, regression_target(problem, from_response=self.restarts == 2))
+        source = problem.source.transform(self.basis, regression_target(problem, target))
         squares = Search(
             replace(problem, source=source, family=get_family("gaussian"), control=DEFAULT),
             self.basis,
             np.zeros(len(self.working)),
         )
         squares.free, squares.aliasing, squares.rank_is_settled = self.free, self.aliasing, self.rank_is_settled
-        squares.restarts = 3
-        squares.converge(squares.run())
+        squares.starts, squares.may_stop_at_edge = (), False
+        try:
+            squares.converge(squares.run())
+        except ConvergenceError:
+            return False
         self.free, self.aliasing, self.rank_is_settled = squares.free, squares.aliasing, squares.rank_is_settled
-        self.basis, self.working, self.patience = squares.basis, squares.working, 0
+        self.basis, self.working = squares.basis, squares.working
         return True
+
+    def is_valid(self) -> bool:
+        return bool(np.isfinite(self.deviance_sums()[: kernel.CLOSENESS + 1]).all())
+
+    def start_towards(self, target: Target) -> bool:
+        """Go from a valid point as far towards that start as is valid."""
+        origin, self.iterations, self.may_stop_at_edge = self.basis.to_plain(self.working), 0, True
+        if self.start_at(target):
+            start, goal = self.basis.from_plain(origin), self.working
+            for share in (1, 0.7, 0.4, 0.1):
+                self.working = start + share * (goal - start)
+                if self.is_valid():
+                    return True
+        return False
+
+    def move_inside(self) -> None:
+        """Go to a point far from the edges, if one can be found."""
+        plain = self.basis.to_plain(self.working)
+        if not any(self.start_at(target) and self.is_valid() for target in (Target.MEAN, Target.VALID)):
+            self.working = self.basis.from_plain(plain)
 
     def fail(self, run: Run) -> NoReturn:
         family, limit = self.problem.family, self.problem.control.max_iter

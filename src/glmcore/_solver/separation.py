@@ -27,7 +27,9 @@ from .cone import NEGLIGIBLE, Cone, Constraints, product
 from .estimate import Separation
 from .rank import Relations, find_relations
 from .run import sums_at
+from .shape import limits_of
 
+UNFELT = 1e-9  # a score this small beside the largest
 Moves = Callable[[Piece, Floats], Floats]  # how far a direction moves each suspect towards its limit
 
 
@@ -38,19 +40,6 @@ class Limit:
     separation: Separation
 
 
-def limits_of(family: Family) -> tuple[float, float]:
-    """The means at eta = -inf and +inf, or NaN where eta or the mean is bounded or unbounded there."""
-    model = family._model
-    (low, high), etas = model.means, model.etas
-    if not (np.isfinite(low) or np.isfinite(high)):
-        return np.nan, np.nan
-    inside = low + min(high - low, 2) / 4 if np.isfinite(low) else high - 1
-    at = np.asarray(family.link(np.array([inside, inside + min(high - inside, 1) / 2])))
-    ends = (low, high) if at[1] > at[0] else (high, low)
-    first, last = (mu if np.isinf(eta) and np.isfinite(mu) else np.nan for mu, eta in zip(ends, etas, strict=True))
-    return first, last
-
-
 def _mark(family: Family, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
     """Mark the suspects with their side. Without a step, every row at a limit is one.
 
@@ -59,7 +48,8 @@ def _mark(family: Family, plain: Floats, step: Floats | None, before: Floats | N
     """
     rows, (low, high), model = piece.rows, limits_of(family), family._model
     assert rows.y is not None
-    sides = ((rows.y == high).astype(np.int8) - (rows.y == low)) * (rows.total_weights() > 0)
+    weights = rows.total_weights()
+    sides = ((rows.y == high).astype(np.int8) - (rows.y == low)) * (weights > 0)
     if step is not None:
         eta, change, *earlier = piece.predict(np.array([plain, step] + ([] if before is None else [before])))
         eta += 0 if rows.offset is None else rows.offset
@@ -67,7 +57,9 @@ def _mark(family: Family, plain: Floats, step: Floats | None, before: Floats | N
         if not model.canonical:
             information = np.fmax(information, piece.row_values(model, kernel.ROW_OBSERVED, eta))
         score = piece.row_values(model, kernel.ROW_SCORE, eta, out=eta)
-        cleared = information * change * sides < 0.4 * np.abs(score)
+        cleared = information * change * sides < 0.4 * np.abs(score, out=score)
+        score *= weights  # the step says nothing about a row that the sums cannot feel
+        cleared &= score > UNFELT * np.nanmax(score, initial=0)
         sides *= ~cleared | (np.abs(earlier[0]) > 0.5 if earlier else False)
     return replace(rows, marks=sides)
 
@@ -99,8 +91,6 @@ def plain_rows(piece: Piece, chosen: Indices) -> Any:
 def lowest_distinct(margins: Floats, probes: Floats, most: int) -> Indices:
     """Up to `most` of the failed rows that the probe tells apart, lowest margin first."""
     failed = np.flatnonzero((margins < 1) & (np.abs(probes) > NEGLIGIBLE))
-    if len(failed) > 50 * most:
-        failed = failed[np.argpartition(margins[failed], 50 * most)[: 50 * most]]
     failed = failed[np.unique(probes[failed], return_index=True)[1]]
     return failed[np.argsort(margins[failed], kind="stable")[:most]]
 
@@ -143,6 +133,11 @@ def _total(piece: Piece) -> Floats:
     return piece.score_of(piece.products(u=piece.rows.total_weights() * piece.rows.marks))
 
 
+def _moves(piece: Piece, direction: Floats) -> Floats:
+    assert piece.rows.marks is not None
+    return piece.predict(direction) * piece.rows.marks
+
+
 def _count_moved(direction: Floats, piece: Piece) -> int:
     return int(np.count_nonzero(np.abs(piece.predict(direction)) > 0.5))
 
@@ -157,6 +152,9 @@ class Suspects:
     def total(self) -> Floats:
         return self.source.reduce(self.basis, _total)
 
+    def triangle(self, directions: Floats) -> Floats:
+        return moves_triangle(self.source, self.basis, _moves, directions)
+
     def failed(self, direction: Floats, probe: Floats, most: int) -> Any:
         combine = partial(stack_lowest, direction, most)
         return self.source.reduce(self.basis, partial(_failed, direction, probe, most), combine)
@@ -170,8 +168,8 @@ def solve_cone(constraints: Constraints, relations: Relations, basis: Basis, gue
         return None
     assert basis.centre is not None
     width = len(basis.centre)
-    uncentre = sparse.eye_array(width, format="lil")
-    uncentre[:, [0]] = (np.arange(width) == 0)[:, None] - basis.centre[:, None]
+    shifts = sparse.csr_array((basis.centre, (np.arange(width), np.zeros(width, int))), shape=(width, width))
+    uncentre = sparse.eye_array(width, format="csr") - shifts
     coefficients = product(cone.span, sparse.kron(sparse.eye_array(basis.predictors), uncentre, format="csr"))
     return Limit(z @ cone.span, cone.relations, Separation(cone.signs(z, sparse.csr_array(coefficients.T)), 0))
 

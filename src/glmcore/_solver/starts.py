@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
@@ -15,32 +17,47 @@ from .._sources.piece import Piece
 from .._types import Floats, Mask
 from ..families import Family
 from .run import Problem
+from .shape import without_offset
+
+
+class Target(Enum):
+    """The eta that a start aims at."""
+
+    MEAN = auto()  # the mean response's, by least squares
+    RESPONSE = auto()  # each row's own
+    WEIGHTED_RESPONSE = auto()  # the same, weighted by the information there: R's first step
+    VALID = auto()  # any that is well inside the edges
 
 
 def _middle(problem: Problem) -> float:
     """The linear predictor of the mean response, moved inside the valid means."""
-    survey = problem.survey.copy()
-    survey[kernel.OFFSET_LOW], survey[kernel.OFFSET_HIGH] = np.inf, -np.inf
-    return problem.family._model.starting_intercept(survey)
+    return problem.family._model.starting_intercept(without_offset(problem.survey))
 
 
 def _constant_target(eta: float, piece: Piece) -> Rows:
-    return replace(piece.rows, y=np.broadcast_to(eta, piece.data.n))
+    """The weights are left out, since a light row must be as valid as a heavy one."""
+    rows = piece.rows
+    return replace(rows, y=np.broadcast_to(eta, piece.data.n), weights=rows.total_weights() > 0, freq_weights=None)
 
 
-def _response_target(family: Family, middle: float, piece: Piece) -> Rows:
-    rows, (low, high) = piece.rows, family._model.means
+def _response_target(family: Family, middle: float, weighted: bool, piece: Piece) -> Rows:
+    rows, model, (low, high) = piece.rows, family._model, family._model.means
     assert rows.y is not None
     y, mean = rows.y.astype(float), float(np.ravel(family.link.inverse(np.array([middle])))[0])
     y = np.where(y <= low, 0.8 * low + 0.2 * mean, np.where(y >= high, 0.8 * high + 0.2 * mean, y))
     eta = np.asarray(family.link(y), dtype=float)
-    return replace(rows, y=np.where(np.isfinite(eta), eta, middle))
+    eta = np.where(np.isfinite(eta), eta, middle)
+    if weighted:
+        information = np.nan_to_num(piece.row_values(model, kernel.ROW_EXPECTED, eta), nan=1.0).clip(1e-150, 1e150)
+        rows = replace(rows, weights=information if rows.weights is None else information * rows.weights)
+    return replace(rows, y=eta)
 
 
-def regression_target(problem: Problem, from_response: bool) -> Any:
-    """Changes a piece's response to the eta that a least-squares start should aim at: each row's own, or the mean's."""
-    middle = _middle(problem)
-    return partial(_response_target, problem.family, middle) if from_response else partial(_constant_target, middle)
+def regression_target(problem: Problem, target: Target) -> Callable[[Piece], Rows]:
+    """Changes a piece's response to the eta that a least-squares start should aim at."""
+    if target is Target.MEAN:
+        return partial(_constant_target, _middle(problem))
+    return partial(_response_target, problem.family, _middle(problem), target is Target.WEIGHTED_RESPONSE)
 
 
 def _nearest_rows(plain: Floats, etas: tuple[float, float], most: int, piece: Piece) -> list[tuple[Any, Floats, Floats]]:

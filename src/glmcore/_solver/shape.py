@@ -1,0 +1,64 @@
+"""What a family with its link allows the likelihood to do: rise for ever, peak on an edge, or peak more than once."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from .._kernel import kernel
+from .._kernel.elementwise import elementwise
+from .._types import Floats
+from ..families import Family
+
+
+def means_at_ends(family: Family) -> tuple[float, float]:
+    """The means at the lowest and the highest eta."""
+    low, high = family._model.means
+    if not (np.isfinite(low) or np.isfinite(high)):
+        return low, high
+    inside = low + min(high - low, 2) / 4 if np.isfinite(low) else high - 1
+    at = np.asarray(family.link(np.array([inside, inside + min(high - inside, 1) / 2])))
+    return (low, high) if at[1] > at[0] else (high, low)
+
+
+def limits_of(family: Family) -> tuple[float, float]:
+    """The means at eta = -inf and +inf, or NaN where eta or the mean is bounded or unbounded there."""
+    ends = zip(means_at_ends(family), family._model.etas, strict=True)
+    first, last = (mu if np.isinf(eta) and np.isfinite(mu) else np.nan for mu, eta in ends)
+    return first, last
+
+
+def can_peak_on_edge(family: Family, survey: Floats) -> bool:
+    """False if every row's score pushes away from each edge without bound. It is linear in y, so two rows tell."""
+    model = family._model
+    middle, y = model.starting_intercept(without_offset(survey)), survey[[kernel.Y_LOW, kernel.Y_HIGH]]
+    for edge in filter(np.isfinite, model.etas):
+        near, nearer = (
+            elementwise(model, kernel.ROW_SCORE, np.full(2, edge + gap * (middle - edge)), y) * np.sign(middle - edge)
+            for gap in (1e-9, 1e-12)
+        )
+        if not ((near > 0) & (nearer > 2 * near)).all():
+            return True
+    return False
+
+
+def without_offset(survey: Floats) -> Floats:
+    bare = survey.copy()
+    bare[kernel.OFFSET_LOW], bare[kernel.OFFSET_HIGH] = np.inf, -np.inf
+    return bare
+
+
+@lru_cache(maxsize=64)
+def is_concave(model: kernel.Model, lowest_y: float, highest_y: float) -> bool:
+    """Whether the observed information is nowhere negative, on a grid of means and of responses in that range."""
+    low, high = model.means
+    steps = np.array([1e-4, 0.02, 0.3, 0.7, 0.98, 50, 1e4])
+    with np.errstate(all="ignore"):
+        means = (low if np.isfinite(low) else 0) + steps
+        eta = elementwise(model, kernel.ROW_ETA, means[means < high])
+        expected = elementwise(model, kernel.ROW_EXPECTED, eta, np.ones(len(eta)))
+        return all(
+            (elementwise(model, kernel.ROW_OBSERVED, eta, np.full(len(eta), y)) >= -1e-6 * expected).all()
+            for y in (max(lowest_y, -1e6), min(highest_y, 1e6))
+        )
