@@ -93,7 +93,7 @@ def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
     model, given = estimate.family._model, piece.rows
     information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
     rows = np.flatnonzero(information > 0)
-    leverage, repeats = leverages(estimate, piece, information)[rows], _counts(piece, rows)
+    leverage, repeats = leverages(estimate, piece, eta, information)[rows], _counts(piece, rows)
     quantities = (kernel.ROW_MEAN, kernel.ROW_VARIANCE, kernel.ROW_RESPONSE_RESIDUAL)
     mu, variance, residual = (piece.row_values(model, what, eta)[rows] for what in quantities)
     weights = np.ones(len(rows)) if given.weights is None else given.weights[rows].astype(float)

@@ -78,13 +78,15 @@ def _linear_effects(fit: Fit, rows: Counterfactuals, columns: Indices) -> tuple[
         bends = (high - low) / (2 * step)
     m, q = slopes.sum(), piece.score_of(piece.products(u=bends))
     vq, b, se = fit._working_covariance_times(q), estimate.coef[columns], fit._flat_se[columns]
-    variances = b * b * (q @ vq) + 2 * b * m * estimate.basis.to_caller(vq)[columns] + (m * se) ** 2
+    unit = estimate.unit_se[columns]  # in which squares cannot overflow
+    shared, size = estimate.basis.to_caller(vq)[columns] / unit, b / unit
+    errors = unit * np.sqrt(size * size * (q @ vq) + 2 * size * m * shared + (m * se / unit) ** 2)
     known = np.isfinite(b)
     if estimate.aliasing is not None:  # a column in a relation cannot move by its own spread while the others stay
         total = informative_values(estimate, piece, kernel.ROW_EXPECTED, rows.eta, piece.rows.total_weights()).sum()
-        spread = 1 / (estimate.unit_se[columns] * np.sqrt(total))
+        spread = 1 / (unit * np.sqrt(total))
         known &= np.abs(estimate.aliasing.probe[columns]) * spread <= 1
-    return np.where(known, b * m, np.nan), np.where(known, np.sqrt(variances), np.nan)
+    return np.where(known, b * m, np.nan), np.where(known, errors, np.nan)
 
 
 def _standard_error(fit: Fit, effect: Effect) -> float:

@@ -12,7 +12,8 @@ from .._sources.piece import Piece
 from .._types import Array, Floats
 from ..families import NegativeBinomial
 
-FULL_LEVERAGE = 1 - 1e-9  # above this, 1 - h is rounding error
+ROUNDING, STALENESS = 1e-9, 1e-5  # bounds on the error of a leverage near 1
+NO_RESIDUAL = 3e-6  # in standard deviations
 
 
 def unweighted(piece: Piece) -> Array | slice:
@@ -34,13 +35,19 @@ def informative_values(
     return values
 
 
-def leverages(estimate: Estimate, piece: Piece, information: Floats) -> Floats:
-    """w x'Cx, from each row's expected information w."""
+def leverages(estimate: Estimate, piece: Piece, eta: Floats, information: Floats) -> Floats:
+    """w x'Cx, from each row's expected information w.
+
+    C dates from before the fit's last small step, so a leverage of 1 comes out only near 1. Such a row has no residual.
+    """
     leverage = piece.quadratic_form(estimate.inverse)
     with np.errstate(all="ignore"):  # a row without weight may hold anything
         leverage *= information
     leverage[information == 0] = 0
-    leverage[leverage > FULL_LEVERAGE] = 1
+    if len(near := np.flatnonzero(leverage > 1 - STALENESS)):
+        residual = informative_values(estimate, piece, kernel.ROW_PEARSON_RESIDUAL, eta)[near]
+        is_exact = ~(np.abs(residual) > NO_RESIDUAL * estimate.dispersion**0.5)
+        leverage[near[is_exact | (leverage[near] > 1 - ROUNDING)]] = 1
     return leverage
 
 
@@ -55,7 +62,7 @@ class Measures(NamedTuple):
 def measures(estimate: Estimate, piece: Piece, eta: Floats) -> Measures:
     """R's hatvalues, cooks.distance, rstandard and rstudent. The arithmetic is in place, as it would rival the pass."""
     family = estimate.family
-    leverage = leverages(estimate, piece, informative_values(estimate, piece, kernel.ROW_EXPECTED, eta))
+    leverage = leverages(estimate, piece, eta, informative_values(estimate, piece, kernel.ROW_EXPECTED, eta))
     leverage[unweighted(piece)] = np.nan
     room = 1 - leverage
     room[room == 0] = np.nan

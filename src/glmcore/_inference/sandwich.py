@@ -10,6 +10,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._solver.estimate import Estimate
+from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.symmetric import Inverse, Symmetric
 from .._types import Floats
@@ -42,8 +43,8 @@ class Robust:
         head = np.flatnonzero(~self.inverse.in_tail)
         return np.asarray(head[:, None] == np.arange(len(self.inverse.slots)), dtype=float)
 
-    def standard_errors(self, convert: Callable[[Floats], Floats] = np.asarray) -> Floats:
-        """Of the working coefficients, or of those that `convert` makes from them. NaN for a negative variance.
+    def _variances(self, convert: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+        """Of the coefficients that `convert` makes from the working ones, as a unit and a multiple of its square.
 
         C = E + K'U, where E is 1 / D on the tail's diagonal, K = C[head] and U = [I, -B'/D]. A change of basis mixes
         in head columns only, so it changes just K. Then diag(C M C) = E^2 diag(M) + 2 E diag(K'U M) + diag(K'U M U'K).
@@ -55,10 +56,13 @@ class Robust:
         u[:, tail] = -shares.T
         size = np.maximum(np.abs(k).max(axis=0, initial=1e-300), e)  # squares might overflow
         k, e, um = k / size, e / size, self.meat.times(u)
-        variances = e * e * self.meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
+        return size, e * e * self.meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
+
+    def standard_errors(self, basis: Basis) -> Floats:
+        """Of the caller's coefficients. A variance that is truly negative gives NaN."""
+        size, variances = self._variances(basis.to_caller)
         with np.errstate(invalid="ignore"):
-            errors: Floats = size * np.sqrt(variances if self.is_difference else np.maximum(variances, 0))
-        return errors
+            return size * np.sqrt(variances if self.is_difference else np.maximum(variances, 0))
 
     @cached_property
     def stored(self) -> Symmetric:
@@ -66,7 +70,8 @@ class Robust:
         layout = self.inverse
         stored, tail = layout.like(np.zeros_like(layout.values)), layout.in_tail
         stored.rows[np.ix_(layout.slots, layout.slots[~tail])] = self.times(self._head_rows()).T
-        stored.values[(layout.size - 1) * layout.head + layout.slots[tail]] = self.standard_errors()[tail] ** 2
+        size, variances = self._variances(np.asarray)
+        stored.values[(layout.size - 1) * layout.head + layout.slots[tail]] = size[tail] ** 2 * variances[tail]
         return stored
 
 
@@ -82,7 +87,7 @@ def row_meat(estimate: Estimate, kind: str, piece: Piece, eta: Floats) -> Floats
         squares *= estimate.nobs / estimate.df_resid
     elif kind != "hc0":
         information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
-        room = leverages(estimate, piece, information)
+        room = leverages(estimate, piece, eta, information)
         np.subtract(1, room, out=room)
         pinned = np.flatnonzero(room == 0)
         room[pinned], squares[pinned] = 1, information[pinned] * estimate.dispersion

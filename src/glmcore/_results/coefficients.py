@@ -96,7 +96,7 @@ class Coefficients:
         if self._withheld:
             return np.full(len(estimate.finite), np.nan)
         if self._robust is not None:
-            se = self._robust.standard_errors(estimate.basis.to_caller)
+            se = self._robust.standard_errors(estimate.basis)
         else:
             se = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
         return se if estimate.is_regular else np.where(estimate.without_error, np.nan, se)

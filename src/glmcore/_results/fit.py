@@ -228,8 +228,8 @@ class Fit(Coefficients):
         fit = self._with(_robust=self._sandwich(*read_request(self._rows("A robust covariance"), kind, cluster)))
         if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
             warn(
-                f"Clustering in several ways gives a negative variance, and so no standard error, to "
-                f"{listed(self._labels[j] for j in negative.tolist())}. Cluster in the one way that has the fewest clusters.",
+                "Clustering in several ways gives a negative variance, and so no standard error, to "
+                f"{listed(self._labels[j] for j in negative.tolist())}. Cluster in one way only.",
                 GLMWarning,
             )
         return fit

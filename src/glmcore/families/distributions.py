@@ -18,6 +18,7 @@ from .continuous import PowerVariance
 from .discrete import Binomial, NegativeBinomial, Poisson
 from .exponential_family import log_poisson_peak
 
+MOST_TERMS = 1 << 16  # of a series, held at once
 POISSON_SIZE = 1e12  # times the mean: a negative binomial of this size is the Poisson to rounding
 
 
@@ -69,14 +70,16 @@ def _compound_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> t
     shape, rate, peak = (2 - power) / (power - 1), *(precision * v ** (2 - power) / (2 - power) for v in (mu, y))
     amount, is_upper = y * precision / ((power - 1) * mu ** (power - 1)), y > mu
     stride, reach = np.maximum(np.floor(np.sqrt(peak / (1 + shape)) / 1.5), 1), 8 * np.sqrt(peak) + 10
-    k, tail = np.maximum(np.floor(peak - reach), 1), np.where(is_upper, 0.0, np.exp(-rate))
+    first, tail = np.maximum(np.floor(peak - reach), 1), np.where(is_upper, 0.0, np.exp(-rate))
     for side, gamma_tail in ((is_upper, special.gammaincc), (~is_upper, special.gammainc)):
         rows = np.flatnonzero(side & (y > 0) & np.isfinite(peak))
-        while len(rows):
-            chance = np.exp(log_poisson_peak(k[rows]) - special.kl_div(k[rows], rate[rows]))
-            tail[rows] += stride[rows] * chance * gamma_tail(k[rows] * shape, amount[rows])
-            k[rows] += stride[rows]
-            rows = rows[k[rows] < peak[rows] + reach[rows]]
+        terms = ((peak + reach - first)[rows] / stride[rows]).astype(np.intp) + 1
+        step = MOST_TERMS // terms.max(initial=1) + 1
+        for some, counts in ((rows[i : i + step], terms[i : i + step]) for i in range(0, len(rows), step)):
+            starts, row = counts.cumsum() - counts, some.repeat(counts)
+            k = first[row] + stride[row] * (np.arange(len(row)) - starts.repeat(counts))
+            chance = np.exp(log_poisson_peak(k) - special.kl_div(k, rate[row]))
+            tail[some] += stride[some] * np.add.reduceat(chance * gamma_tail(k * shape, amount[row]), starts)
     return np.where(is_upper, 1 - tail, tail), np.where(is_upper, tail, 1 - tail)
 
 
@@ -96,9 +99,14 @@ def _continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) ->
     return _compound_tails(power, y, mu, precision)
 
 
+def _normal_quantile(below: Floats, above: Floats) -> Floats:
+    """From the nearer tail, which is the accurate one."""
+    return np.where(below < above, special.ndtri(below), -special.ndtri(np.maximum(above, 0)))
+
+
 @np.errstate(all="ignore")
 def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, uniform: Floats) -> Floats:
-    """The normal quantile of P(Y < y) + uniform * P(Y = y), taken from the nearer tail. It is infinite on underflow."""
+    """The normal quantile of P(Y < y) + uniform * P(Y = y). It is infinite on underflow."""
     if is_discrete(family):
         count = np.round(y * precision)
 
@@ -113,20 +121,41 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
         below, above = _continuous_tails(power, y, mu, precision)
         if 1 < power < 2:
             below, above = np.where(y == 0, uniform * below, below), np.where(y == 0, 1 - uniform * below, above)
-    return np.where(below < above, special.ndtri(below), -special.ndtri(np.maximum(above, 0)))
+    return _normal_quantile(below, above)
 
 
-def _least(reaches: Callable[[Floats, Indices], Any], low: Floats, high: Floats, whole: bool) -> Floats:
-    """The least value in (low, high] that `reaches(values, rows)`, by bisection: of whole numbers, or of logarithms."""
-    rows = np.arange(len(low))
+def _least_count(reaches: Callable[[Floats, Indices], Any], high: Floats) -> Floats:
+    """For each row, the least count up to `high` that `reaches(counts, rows)`, by bisection."""
+    rows, low = np.arange(len(high)), np.full(len(high), -1.0)
     while True:
-        middle = np.floor((low[rows] + high[rows]) / 2) if whole else np.sqrt(low[rows]) * np.sqrt(high[rows])
-        is_open = (middle > low[rows]) & (middle * (1 if whole else 1 + 1e-9) < high[rows])
+        middle = np.floor((low[rows] + high[rows]) / 2)
+        is_open = (middle > low[rows]) & (middle < high[rows])
         rows, middle = rows[is_open], middle[is_open]
         if not len(rows):
             return high
         reached = reaches(middle, rows)
         high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+
+
+def _continuous_quantile(power: float, mu: Floats, precision: Floats, z: float, high: Floats) -> Floats:
+    """The amount up to `high` whose normal score is z, by the Illinois method on a power that makes it nearly linear."""
+    exponent = max(1 - power / 3, 0.1)
+
+    def miss(values: Floats, rows: Indices) -> Floats:
+        return _normal_quantile(*_continuous_tails(power, values ** (1 / exponent), mu[rows], precision[rows])) - z
+
+    rows, old, new = np.arange(len(mu)), np.zeros(len(mu)), high**exponent
+    old_miss, new_miss = miss(old, rows), miss(new, rows)
+    new[old_miss >= 0], rows = 0, np.flatnonzero(old_miss < 0)  # the mass at 0 may hold the quantile
+    while len(rows):
+        a, b, fa, fb = old[rows], new[rows], old_miss[rows], new_miss[rows]
+        guess = (a * fb - b * fa) / (fb - fa)
+        new[rows] = guess = np.where((guess - a) * (guess - b) < 0, guess, (a + b) / 2)
+        new_miss[rows] = found = miss(guess, rows)
+        crossed = (found > 0) != (fb > 0)
+        old[rows], old_miss[rows] = np.where(crossed, b, a), np.where(crossed, fb, fa / 2)
+        rows = rows[(np.abs(found) > 1e-9) & (np.abs(guess - old[rows]) > 1e-13 * guess + 1e-100)]
+    return np.asarray(new ** (1 / exponent))
 
 
 @np.errstate(all="ignore")
@@ -144,27 +173,24 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
     if power == 2:
         degrees = (2 * precision, 2 / relative)
         return np.asarray(mu / special.fdtri(*degrees[::-1], tail) if upper else mu * special.fdtri(*degrees, tail))
+    high = mu + 2 * spread / np.sqrt(tail if upper else 1 - tail)  # well beyond Chebyshev's bound
+    if power is not None and power > 1:
+        z = float(special.ndtri(tail)) * (-1 if upper else 1)
+        return _continuous_quantile(power, mu, variance / spread**2, z, high)
     excess = (own := _excess(family, precision)) + relative * (1 + own)
     # The trials that a beta-binomial is worth. A single trial has no room for more variance.
-    trials = precision / (1 + (precision - 1) * se * se / (variance + se * se))
+    trials = precision / (1 + (precision - 1) * se * se / (variance + se * se + 1e-300))
 
-    def reaches(values: Floats, rows: Indices) -> Any:
+    def reaches(counts: Floats, rows: Indices) -> Any:
         if isinstance(family, Binomial):
-            chance = _binomial_tail(
-                (values + 0.5) * trials[rows] / precision[rows] - 0.5, trials[rows], mu[rows], upper
-            )
-        elif is_discrete(family):
-            chance = _count_tail(values, mu[rows] * precision[rows], excess[rows], upper)
+            worth = trials[rows]
+            chance = _binomial_tail((counts + 0.5) * worth / precision[rows] - 0.5, worth, mu[rows], upper)
         else:
-            chance = _continuous_tails(power or 0.0, values, mu[rows], variance[rows] / spread[rows] ** 2)[upper]
+            chance = _count_tail(counts, mu[rows] * precision[rows], excess[rows], upper)
         return chance <= tail if upper else chance >= tail
 
-    high = mu + 2 * spread / np.sqrt(tail if upper else 1 - tail)  # well beyond Chebyshev's bound
-    if is_discrete(family):
-        high = precision.copy() if isinstance(family, Binomial) else np.ceil(high * precision)
-        return _least(reaches, np.full(len(mu), -1.0), high, whole=True) / precision
-    high[reaches(np.zeros(len(mu)), np.arange(len(mu)))] = 0
-    return _least(reaches, mu * 1e-200, high, whole=False)
+    most = precision.copy() if isinstance(family, Binomial) else np.ceil(high * precision)
+    return _least_count(reaches, most) / precision
 
 
 @np.errstate(all="ignore")

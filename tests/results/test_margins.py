@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from results_tools import at_boundary, close, counts, dataset, dummies, quietly
+from scipy import sparse, special
+
+import glmcore
+
+
+def effects(fit, *args):
+    table = glmcore.marginal_effects(fit, *args)
+    return np.c_[table["estimate"], table["se"]]
+
+
+def test_effects_match_r():
+    # m <- glm(low ~ age + I(age^2) + log(lwt) * smoke + factor(race) + ftv, binomial, MASS::birthwt)
+    # The mean difference of predict(m, type = "response") at v + 1e-3 and v - 1e-3, or between races,
+    # and sqrt(g %*% vcov(m) %*% g) for its numerical gradient g in the coefficients.
+    fit = glmcore.glm("low ~ age + I(age**2) + log(lwt) * smoke + C(race) + ftv", dataset("birthwt"), "binomial")
+    want = [[5.4691897e-05, 0.0069550045], [-0.0032066398, 0.0014267326], [0.18923336, 0.069279312]]
+    want += [[0.25068942, 0.10511784], [0.15188778, 0.078943248], [-0.0051961743, 0.031670752]]
+    close(effects(fit), want)
+    assert list(glmcore.marginal_effects(fit, "race")["change"]) == ["2 - 1", "3 - 1"]
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_under_the_identity_link_effects_are_coefficients(robust):
+    data = counts().assign(flag=lambda d: d["z"] > 2)
+    fit = glmcore.glm("y ~ x + I(z) + g + flag", data)
+    fit = fit.robust(cluster=data["a"]) if robust else fit
+    close(effects(fit), np.c_[fit.coef, fit.se][1:])
+
+
+def test_every_block_and_both_routes_agree():
+    data = counts(1500, levels=150)
+    X = dummies(data, ["x", "z", "g"])
+    want = effects(glmcore.fit(X, data["y"], "poisson"))
+    close(effects(glmcore.fit(sparse.csr_array(X), data["y"], "poisson")), want)
+    for formula in ("y ~ x + z + g", "y ~ I(x + z) + scale(z) + g"):
+        fit = glmcore.glm(formula, data, "poisson")
+        close(effects(fit), want[:2])
+    assert "'g'" in glmcore.marginal_effects(fit).title
+    # Under the log link, a level's effect is the mean at the baseline times exp(b) - 1.
+    close(effects(fit, "g")[:, 0], fit.predict(data.assign(g=0)).mean() * np.expm1(fit.coef[3:]))
+
+
+def test_slopes_stay_accurate_over_many_orders_of_magnitude():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.lognormal(0, 6, 500), "t": 1e9 + rng.normal(size=500), "y": rng.normal(size=500)}
+    fit = glmcore.glm("y ~ log(x) + center(t)", data)
+    close(effects(fit), np.c_[fit.coef, fit.se][1:] * [[np.mean(1 / data["x"])], [1]], 1e-5)
+
+
+def test_a_variable_acts_through_the_offset_too():
+    data = counts()
+    fit = glmcore.glm("y ~ z + offset(log(z))", data, "poisson", offset=data["x"] / 4)
+    close(effects(fit)[:, 0], [np.mean(fit.fitted * (fit.coef[1] + 1 / data["z"]))])
+
+
+def test_frequency_weights_and_trials_equal_repeats_and_idle_rows_do_not_count():
+    data, formula = counts().assign(y=lambda d: d["y"] > 3), "y ~ x + log(z) * h"
+    data.loc[0, ["x", "h"]] = np.nan, "unseen"
+    want = effects(glmcore.glm(formula, data.loc[data.index.repeat(data["f"])].dropna(), "binomial"))
+    close(effects(quietly(glmcore.glm, formula, data, "binomial", freq_weights="f")), want)
+    close(effects(quietly(glmcore.glm, formula, data, "binomial", weights="f")), want)
+
+
+def test_a_link_without_a_second_derivative():
+    class OwnLogit(glmcore.Link):
+        mean_range = (0, 1)
+        __call__, inverse = staticmethod(special.logit), staticmethod(special.expit)
+
+        def inverse_derivative(self, eta):
+            return special.expit(eta) * special.expit(-eta)
+
+    data = counts().assign(y=lambda d: d["y"] > 3)
+    close(*(effects(glmcore.glm("y ~ x + z", data, "binomial", link=link)) for link in (OwnLogit(), "logit")))
+
+
+@pytest.mark.parametrize(
+    ("terms", "undefined"),
+    [
+        ("x + I(2 * x) + z", []),
+        ("x + twice + z", ["x", "twice"]),
+        ("I(x) + I(twice) + z", ["x", "twice"]),
+        ("I(x > 0) + z", ["x"]),
+        ("C(f // 2) + z", ["f"]),
+        ("never + z", ["never"]),
+        ("C(never) + z", ["never"]),
+    ],
+)
+def test_effects_that_the_data_do_not_determine_are_named(terms, undefined):
+    data = counts().assign(twice=lambda d: 2 * d["x"], never=lambda d: 1 * (d["y"] == 0))
+    fit = quietly(glmcore.glm, f"y ~ {terms}", data, "poisson")
+    table = quietly(glmcore.marginal_effects, fit)
+    assert list(table["variable"][np.isnan(table["se"])]) == undefined
+    close(table["estimate"][-1], fit.coef[-1] * data["y"].mean())
+    if undefined:
+        with pytest.warns(glmcore.GLMWarning, match=undefined[0]):
+            glmcore.marginal_effects(fit)
+
+
+def test_refusals():
+    with pytest.raises(glmcore.InputError, match="edge"):
+        glmcore.marginal_effects(at_boundary())
+    data = {"y": counts()["y"], "dose": counts()["z"].to_numpy().copy()}
+    fit = glmcore.glm("y ~ log(dose)", data, "poisson")
+    with pytest.raises(glmcore.InputError, match="Did you mean 'dose'"):
+        glmcore.marginal_effects(fit, "Dose")
+    data["dose"] *= 2
+    with pytest.raises(glmcore.RowsUnavailableError, match="changed"):
+        glmcore.marginal_effects(fit)

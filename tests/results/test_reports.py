@@ -1,0 +1,106 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from results_tools import at_boundary, close, counts, dataset, quietly, seizures, timber
+
+import glmcore
+
+
+def test_a_table_is_a_mapping_that_converts():
+    table = glmcore.Table({"term": np.array(["a", "b"], object), "pvalue": [0.25, np.nan]}, "Title")
+    assert str(table).splitlines() == ["Title", "term  pvalue", "a     0.2500", "b        NaN"]
+    assert table.to_pandas()["term"].tolist() == table.to_polars()["term"].to_list() == ["a", "b"]
+    assert table == pickle.loads(pickle.dumps(table))
+    with pytest.raises(KeyError, match="Did you mean 'pvalue'"):
+        table["pvalues"]
+    with pytest.raises(glmcore.InputError, match="one length"):
+        glmcore.Table({"a": [1], "b": [1, 2]})
+
+
+def test_long_and_empty_tables_print():
+    lines = str(glmcore.Table({"k": np.arange(10**6)})).splitlines()
+    assert len(lines) == 23
+    assert lines[-2:] == ["999999", "20 of 1,000,000 rows are shown."]
+    assert str(glmcore.Table({"k": []})) == "k"
+    assert str(glmcore.Table({})) == ""
+
+
+def test_users_text_stays_text():
+    evil = "<script>\x1b[2J"
+    data = counts().assign(y=lambda d: np.where(d["y"] > 3, evil, "0 fine")).rename(columns={"x": evil})
+    X = data[[evil]].assign(**{evil + "2": data[evil]})
+    summary = quietly(glmcore.fit, X, data["y"], "binomial").robust(cluster=evil).summary()
+    for shown in (summary, glmcore.Table({evil: [evil]}, evil)):
+        assert "<script" not in shown._repr_html_()
+        assert "&lt;script" in shown._repr_html_()
+        assert "\x1b" not in str(shown)
+
+
+def test_the_summary_has_rs_figures():
+    # summary(glm(breaks ~ wool, poisson, warpbreaks))
+    summary = glmcore.glm("breaks ~ wool", dataset("warpbreaks", "datasets"), "poisson").summary()
+    for words in ("Poisson GLM, log link", "-0.2060", "0.05157", "-3.994", "281.33 on 52", "297.37 on 53", "560.00"):
+        assert words in str(summary)
+        assert words in summary._repr_html_()
+
+
+def test_the_summary_states_what_happened():
+    data = counts().assign(y=lambda d: np.where((d["y"] > 3) & (d["g"] != 3), "sick", "well"))
+    data.loc[:1, "x"] = np.nan
+    fit = quietly(glmcore.glm, "y ~ x + I(2 * x) + g", data, glmcore.Binomial(success="sick"))
+    summary = fit.robust("HC1", data["a"]).summary()
+    for words in ("'sick' against 'well'", "2 rows dropped", "Aliased", "'g[T.3]' diverge", "HC1, 40 clusters"):
+        assert words in " ".join(str(summary).split())
+    assert "edge" in str(at_boundary().summary())
+    assert "AIC" not in str(timber("quasipoisson").summary())
+
+
+def test_the_summary_gives_theta():
+    # MASS::glm.nb(Days ~ Eth + Sex + Age + Lrn, quine): Theta 1.2749, Std. Err. 0.1610
+    fit = glmcore.glm("Days ~ Eth + Sex + Age + Lrn", dataset("quine"), "negative_binomial")
+    assert "1.2749 (estimated, se 0.161" in str(fit.summary())
+
+
+def test_ratios():
+    fit = seizures()
+    summary = fit.summary(exponentiate=True)
+    close(np.c_[summary["rate_ratio"], summary["lower"], summary["upper"]], np.exp(np.c_[fit.coef, fit.conf_int()]))
+    close(summary["pvalue"], fit.pvalues)
+
+
+def test_5000_coefficients_stay_readable_and_every_term_appears():
+    summary = quietly(glmcore.glm, "y ~ x + g + z", counts(20_000, 5000), "poisson").summary()
+    lines = str(summary).splitlines()
+    assert len(lines) < 40
+    assert {"Intercept", "x", "g[T.1]", "g[T.4999]", "z"} <= {line.split(" ")[0] for line in lines}
+    assert len(summary._repr_html_()) < 10_000
+    assert len(summary.to_pandas()) == 5002
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda fit: pickle.loads(pickle.dumps(fit))])
+def test_a_copy_summarises_and_predicts_and_holds_no_rows(duplicate):
+    data = counts(20_000)
+    fit = glmcore.glm("y ~ x + g", data, "poisson").robust(cluster=[data["a"], np.arange(20_000) // 2])
+    assert len(fit.fitted) == 20_000
+    other = duplicate(fit)
+    assert len(pickle.dumps(vars(other))) < 6000
+    assert str(other.summary()) == str(fit.summary())
+    assert other.predict_interval(data[:5]) == fit.predict_interval(data[:5])
+    assert not other.coef.flags.writeable
+    asks = (other.residuals, other.predict, other.predict_interval, other.robust, lambda: other.fitted)
+    for ask in (*asks, lambda: glmcore.influence(other), lambda: glmcore.marginal_effects(other)):
+        with pytest.raises(glmcore.RowsUnavailableError, match="training rows"):
+            ask()
+    assert len(fit.residuals()) == 20_000
+
+
+def test_withheld_inference_gives_its_reason_everywhere():
+    fit = seizures()._with(_withheld="A penalty biases the estimates.")
+    assert np.isnan([*fit.se, *fit.pvalues, *fit.cov.ravel()]).all()
+    assert "A penalty biases" in str(fit.summary())
+    checks = (glmcore.influence, glmcore.marginal_effects, glmcore.goodness_of_fit, glmcore.overdispersion)
+    for ask in (glmcore.Fit.conf_int, glmcore.Fit.robust, glmcore.Fit.predict_interval, *checks):
+        with pytest.raises(glmcore.InputError, match="A penalty biases"):
+            ask(fit)
