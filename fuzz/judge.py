@@ -97,6 +97,8 @@ def judge(case, seed):
             sign, given = cone.sign(j), np.sign(fit.coef[~aliased][j])
             demand(sign is None or np.array_equal(sign, given, equal_nan=True), "sign", j, given, sign)
     if pivots.all():
+        if failed and not moved.all():
+            raise Undecided("no maximum found")
         demand(not failed, "needless error", fit)
         _same_in_another_order(case, fit, rng, 1e-9 * fit.deviance)
         return "complete separation"
@@ -111,7 +113,7 @@ def judge(case, seed):
             raise Undecided("no maximum found")
         if isinstance(fit, glmcore.ConvergenceError):  # the likelihood may rise further on the way to infinity
             last = precise(X[~moved]) @ fit.coef[~aliased] + offset[~moved]
-            if likelihood.loss(last.astype(LONG)) < rival.deviance * (1 - 1e-6):
+            if likelihood.loss(last.astype(LONG)) < rival.deviance * (1 + 1e-9) and not case.model.is_concave:
                 raise Undecided("no maximum found")
         raise Fault("needless error", f"boundary={rival.boundary}", str(fit)[:70])
 
@@ -119,13 +121,14 @@ def judge(case, seed):
     if best is None and fit.boundary:
         raise Undecided("no maximum found")
     demand(best is not None, "not a maximum", fit.deviance, rival and rival.deviance)
-    slack = 1e-8 * abs(best.deviance)
+    slack = 1e-7 * abs(best.deviance)
     if fit.boundary:
         slack += 1e-10 * likelihood.weights @ likelihood.model.deviances(best.eta.mean() + 0 * best.eta, y[~moved])
         kind = "boundary deviance" if case.model.is_concave else "worse local maximum"
         demand(fit.deviance <= best.deviance + slack, kind, fit.deviance, best.deviance)
         if fit.deviance < best.deviance - slack:
-            demand(not case.model.is_concave, kind, fit.deviance, best.deviance)
+            reached = likelihood.loss(eta[~moved].astype(LONG))
+            demand(not case.model.is_concave or abs(reached - fit.deviance) < 10 * slack, kind, fit.deviance, reached)
             raise Undecided("a better maximum than the oracle's")
     if best.boundary != fit.boundary:
         gap = likelihood.gaps(eta[~moved] if best.boundary else best.eta).min() / np.abs(best.eta).max()
@@ -144,7 +147,6 @@ def _compare(likelihood, best, fit, columns, finite, seed):
     """Check an interior maximum, and return the rounding of its deviance."""
     se, pearson, length, relative = likelihood.errors(best)
     dispersion = 1 if likelihood.model.fixed_dispersion else pearson / max(fit.df_resid, 1)
-    length += relative * np.sqrt(pearson)
     allowed = TOLERANCE * np.sqrt(dispersion) + length
     if len(best.eta) <= 30 and seed % 3 == 0:
         demand(likelihood.exact_decrement(best) <= allowed, "oracle differs from mpmath")

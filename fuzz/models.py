@@ -137,7 +137,8 @@ class Model:
             return 2 * (_times_log(y, y, mu) + _times_log(1 - y, 1 - y, rest))
         if k is None:
             theta = self.parameter
-            return 2 * (_times_log(y, y * (mu + theta), mu * (y + theta)) - theta * np.log1p((y - mu) / (mu + theta)))
+            first = np.where(y == 0, 0, y * np.log1p(theta * (y - mu) / (mu * (y + theta))))
+            return 2 * (first - theta * np.log((y + theta) / (mu + theta)))
         if k == 0:
             return (y - mu) ** 2
         if k == 1:

@@ -213,7 +213,11 @@ class Likelihood:
         terms, scale = np.abs(self.X) @ np.abs(best.coef) + np.abs(self.offset), self.scale(best.eta)
         pearson = self.weights @ pearson
         length = 8 * EPSILON * np.sqrt(weights @ (terms + scale) ** 2)
-        return se, pearson, length, 8 * EPSILON * (condition + (terms / scale).max())
+        # A direction that only rows far in a tail inform is lost in the rounding of the others' scores.
+        score = self.weights * self.model.terms(best.eta, self.y)[0]
+        noise = EPSILON * (np.sqrt(score**2 @ self.X.astype(LONG) ** 2) * se).sum()
+        drift = noise * (np.sqrt((B * B).sum(axis=1)) / scale * np.minimum(1, 1e6 * weights * (B * B).sum(axis=1))).max()
+        return se, pearson, length + 8 * noise, 8 * EPSILON * (condition + (terms / scale).max()) + 8 * drift
 
     def exact_decrement(self, best):
         """The length in standard errors of the scoring step from the maximum, with the score taken by mpmath."""

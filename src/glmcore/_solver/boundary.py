@@ -26,7 +26,6 @@ from .starts import Target
 SHRINK = 0.03
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
 VANISHED = 1e-10  # a barrier, beside the first
-MOST_STAGES = 60
 
 
 def relative_gap(sums: Floats) -> float:
@@ -54,21 +53,21 @@ def _imperfectly_fitted(family: Family, working: Floats, gap: float, piece: Piec
     return _leaving_out(piece.rows, lower & (y == low) | upper & (y == high))
 
 
-def _pin(path: Search, gap: float) -> Search | None:
-    """The search over the other rows, with the coefficients that are still free as its only free columns."""
-    problem, basis = path.problem, path.basis
+def _pin(search: Search, path: Search, gap: float) -> Search | None:
+    """The search over the rows beyond that gap, in the directions that leave the others where they are."""
+    problem, basis = search.problem, search.simplest_basis
     pinned, others = (
-        problem.source.transform(basis, partial(_pinned, problem.family, path.working, gap, wanted))
+        problem.source.transform(path.basis, partial(_pinned, problem.family, path.working, gap, wanted))
         for wanted in (True, False)
     )
-    relations = find_relations(pinned, basis, path.estimated)
+    relations = find_relations(pinned, basis, search.estimated)
     if relations is None:
         return None
-    rest = path.fork(replace(problem, source=others))
-    mixed = np.diff(relations.vectors.indptr) > 1
+    rest, mixed = path.fork(replace(problem, source=others)), np.diff(relations.vectors.indptr) > 1
     if mixed.any():
-        working = basis.from_plain(relations.vectors[mixed].toarray())
-        rest.change_basis(basis.with_derived(relations.pivots[mixed], working))
+        columns, working = relations.pivots[mixed], basis.from_plain(relations.vectors[mixed].toarray())
+        basis = basis.with_derived(columns, working / working[np.arange(len(columns)), columns, None])
+    rest.change_basis(basis)
     rest.free = np.isin(np.arange(len(path.working)), relations.pivots)
     return rest
 
@@ -100,33 +99,45 @@ def follow_barrier(search: Search) -> tuple[Run, bool]:
     search.may_stop_at_edge = False
     search.drop_aliases(None)
     search.take_limit(None)
-    path = _set_out(search)
-    earlier, gaps, vanished, touching = None, [np.inf], path.barrier * VANISHED, 0.0
-    for _ in range(MOST_STAGES):
-        sums, plain = path.deviance_sums(), path.basis.to_plain(path.working)
-        gaps.append(relative_gap(sums))
-        if gaps[-1] < TOUCHING:
-            touching = max(touching, 100 * TOUCHING * sums[kernel.ETA_SIZE])
-            if path.barrier < vanished or (rest := _pin(path, touching)) is None:
-                break
-            path, earlier = rest, None
-        elif gaps[-1] > 0.9 * gaps[-2] and path.barrier < vanished * (1 if touching else 1e4):
-            break
-        if earlier is not None:  # near its end the path is straight in the barrier's weight
-            guess = path.basis.from_plain(plain + SHRINK * (plain - earlier))
-            if path.deviance_sums(guess)[kernel.CLOSENESS] < np.inf:
-                path.working = guess
-        earlier, path.barrier = plain, path.barrier * SHRINK
-        _advance(path)
+    path, touching = _follow(search, _set_out(search))
     steps = path.iterations - search.iterations
-    if not touching:
+    if touching:
+        search.basis, search.working = path.basis, path.working
+        run = _on_edge(search, touching)
+    else:
         search.basis, search.working, search.starts = path.basis, path.working, (Target.RESPONSE,)
         run = _advance(search)
-    else:
-        search.working = search.basis.from_plain(path.basis.to_plain(path.working))
-        run = _on_edge(search, touching)
     search.iterations += steps
     return run, bool(touching)
+
+
+def _follow(search: Search, path: Search) -> tuple[Search, float]:
+    """The end of the path, and the gap within which rows are on the edge, or 0 if none is."""
+    first, earlier, last_gap, touching, size = path.barrier, None, np.inf, 0.0, 0.0
+    while True:
+        sums, plain = path.deviance_sums(), path.basis.to_plain(path.working)
+        gap, size, left = 1 / sums[kernel.CLOSENESS], max(size, sums[kernel.ETA_SIZE]), path.barrier / first
+        if gap > 0.9 * last_gap and left < (VANISHED if touching else VANISHED**0.6) or left < VANISHED**3:
+            return path, touching if gap > 0.9 * last_gap else max(touching, 30 * gap)
+        if gap > TOUCHING * size:
+            ahead = path.fork(path.problem)
+            ahead.barrier *= SHRINK
+            if earlier is not None:  # near its end the path is straight in the barrier's weight
+                guess = path.basis.from_plain(plain + SHRINK * (plain - earlier))
+                ahead.working = guess if path.deviance_sums(guess)[kernel.CLOSENESS] < np.inf else ahead.working
+            try:
+                _advance(ahead)
+                path, earlier, last_gap = ahead, plain, gap
+                continue
+            except ConvergenceError:  # the rounding of eta may be far larger than its size suggests
+                if gap > 0.9 * last_gap and left < VANISHED**0.5:
+                    return path, touching
+                if gap > 1e-5 * size:
+                    raise
+        touching = max(touching, 30 * gap)
+        if left < VANISHED or (rest := _pin(search, path, touching)) is None:
+            return path, touching
+        path, earlier, last_gap = rest, None, np.inf
 
 
 def _on_edge(search: Search, touching: float) -> Run:

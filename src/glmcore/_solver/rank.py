@@ -161,9 +161,9 @@ def find_relations(
     # Rounding leaves traces of unrelated columns, large ones if those are nearly dependent. Try without them.
     shares = abs(found.vectors).multiply(_weights(found.sizes)).tocsr()
     shares = shares.multiply(1 / shares.max(axis=1).toarray().reshape(-1, 1)).max(axis=0).toarray().ravel()
-    if ((shares > TRACE) & (shares < 1e-4)).any() and basis.derived is None:
+    if ((shares > TRACE) & (shares < 1e-4)).any():
         fewer = _null_space(source, basis, shares >= 1e-4, known)
-        if fewer is not None and len(fewer.pivots) == len(found.pivots):
+        if fewer is not None and np.array_equal(fewer.pivots, found.pivots):
             found = replace(fewer, sizes=found.sizes)
     size, head = source.sample(basis).data.shape
     if basis.derived is None and size == head:
@@ -188,17 +188,23 @@ def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric
             least = RANK_TOLERANCE * _spreads(matrix, total, scale, has_intercept)
             least = np.maximum(least, ROUNDING_TOLERANCE * whole)
         empty = free & ~(diagonal > 0)
-        residuals = gram_schmidt(matrix, free & ~empty, (least * scale) ** 2 * total)
-        plain = basis.to_plain(residuals.combinations) / scale[residuals.columns, None]
-        tolerances = np.maximum(least[residuals.columns], ROUNDING_TOLERANCE * (np.abs(plain) @ whole))
-        certain = residuals.square <= (tolerances * scale[residuals.columns]) ** 2 * total
+        floors = (least * scale) ** 2 * total
+        while True:  # how much rounding a residual may hold is known only once its terms are
+            residuals = gram_schmidt(matrix, free & ~empty, floors)
+            plain = basis.to_plain(residuals.combinations) / scale[residuals.columns, None]
+            tolerances = np.maximum(least[residuals.columns], ROUNDING_TOLERANCE * (np.abs(plain) @ whole))
+            certain = residuals.square <= (tolerances * scale[residuals.columns]) ** 2 * total
+            if not (mistaken := certain & (residuals.quality > 0)).any():
+                break
+            floors[residuals.columns[mistaken.argmax()]] = np.inf
         doubtful = certain | (residuals.quality == 0)
         if not (doubtful.any() or empty.any()):
             return None
         # An empty derived column is its combination; any other is itself.
         empties = np.flatnonzero(empty)
         pivots = np.r_[empties, residuals.columns[doubtful]]
-        limits = np.maximum(np.r_[least[empties], tolerances[doubtful]], 1e-100)
+        limits = np.r_[least[empties], tolerances[doubtful]]
+        limits[limits == 0] = 1e-100  # a column of zeros
         relations = Relations(pivots, _stack(basis, empties, scale, plain[doubtful]), limits, sizes)
         if (not weighted and certain[doubtful].all()) or _holds(source, basis, relations):
             break

@@ -42,6 +42,7 @@ class Search:
     rank_is_settled = False
     limit_is_settled = False
     may_stop_at_edge = True
+    rescaled: Basis | None = None
 
     def __init__(self, problem: Problem, basis: Basis, working: Floats) -> None:
         self.problem, self.basis, self.working = problem, basis, working
@@ -82,7 +83,9 @@ class Search:
             elif self.may_stop_at_edge and self.has_edge and (run.status == kernel.STUCK or self.rebases >= 2):
                 return run
             else:
-                mended = self.rebase(run) if run.status == kernel.SINGULAR else self.persist(run)
+                # Steps that will not shrink may be the noise of a poor basis.
+                mended = (run.status == kernel.SINGULAR or self.patience > 10) and self.rebase(run)
+                mended = (run.status == kernel.STUCK and self.persist(run)) or mended
                 mended = mended or self.take_limit(None) or self.restart()
             if not mended:
                 self.fail(run)
@@ -136,8 +139,14 @@ class Search:
     def rescale(self, doubtful: Mask) -> bool:
         changed = self.change_basis(rescale(self.problem.source, self.basis, doubtful))
         if changed:
+            self.rescaled = self.basis
             self.drop_aliases(None)
         return changed
+
+    @property
+    def simplest_basis(self) -> Basis:
+        """The plain columns, rescaled if they had to be."""
+        return replace(self.rescaled or self.basis.plain(), direction=self.basis.direction)
 
     def drop_aliases(self, run: Run | None) -> bool:
         if self.rank_is_settled:
@@ -175,11 +184,11 @@ class Search:
         step = None if run is None or self.limit_is_settled else self.basis.to_plain(run.vectors[2])
         is_plain = self.basis.derived is None and step is not None
         known = self.information(run) if is_plain and run is not None and run.status == kernel.STUCK else None
-        find = find_class_separation if has_classes else find_separation
-        limit = find(self.problem.source, family, self.basis.plain(), plain, step, self.unaliased, known)
+        find, basis = (find_class_separation, self.basis.plain()) if has_classes else (find_separation, self.simplest_basis)
+        limit = find(self.problem.source, family, basis, plain, step, self.unaliased, known)
         if limit is None or (self.separation is not None and limit.separation.rows <= self.separation.rows):
             return False
-        self.change_basis(replace(self.basis.plain(), direction=limit.direction))
+        self.change_basis(replace(self.simplest_basis, direction=limit.direction))
         self.separation = limit.separation
         self.hold_at_zero(limit.relations, 1)
         return True
@@ -228,7 +237,7 @@ class Search:
         except ConvergenceError:
             return False
         self.free, self.aliasing, self.rank_is_settled = squares.free, squares.aliasing, squares.rank_is_settled
-        self.basis, self.working = squares.basis, squares.working
+        self.basis, self.working, self.rescaled = squares.basis, squares.working, self.rescaled or squares.rescaled
         return True
 
     def is_valid(self) -> bool:

@@ -185,9 +185,9 @@ def find_separation(
 ) -> Limit | None:
     """Look among the rows that Newton's step from `plain` suggests, or among all if there is no step.
 
-    `known` is the expected information at `plain`, in this plain basis, with its total weight.
+    The basis is plain, or only rescaled. `known` is the expected information at `plain` in it, with its total weight.
     """
-    bare = replace(basis, direction=None)
+    bare = replace(basis.plain(), direction=None)
     marked = source.transform(bare, partial(_mark, family, plain, step, basis.direction))
     if not marked.reduce(bare, _count_marked):
         return None
@@ -198,7 +198,7 @@ def find_separation(
         share = rest.diagonal() / np.maximum(known[0].diagonal(), 1e-300)
         clear = not ((share > 1e-12) & (share < 1e-3)).any()
         known = (rest.without(share <= 1e-12), known[1] - theirs[kernel.WEIGHT]) if clear else None
-    relations = find_relations(marked.transform(bare, _unmarked), bare, free, known)
+    relations = find_relations(marked.transform(bare, _unmarked), basis, free, known)
     limit = None if relations is None else solve_cone(Suspects(suspects, bare), relations, bare, plain)
     if limit is not None:
         limit.separation.rows = suspects.reduce(bare, partial(_count_moved, limit.direction))
