@@ -12,12 +12,16 @@ MEASURES = ("leverage", "cooks_distance", "standardized", "studentized")
 @pytest.mark.parametrize(
     ("model", "measures", "dfbeta"),
     [
-        (seizures, [0.033401722, 0.053932991, -2.8395204, -2.8287963], [-0.014034378, -0.00075952321, 0.017825189, 0.036949134]),
+        (
+            seizures,
+            [0.033401722, 0.053932991, -2.8395204, -2.8287963],
+            [-0.014034378, -0.00075952321, 0.017825189, 0.036949134],
+        ),
         (menarche, [0.095691004, 0.028100199, -0.71464728, -0.71601109], [0.052955012, -0.0045293785]),
-        # R has the opposite signs under this decreasing link. Its refit without the row moves by 0.0076, 0.00029, -0.00016.
+        # R's signs are opposite under this decreasing link, but its refit moves by 0.0076, 0.00029, -0.00016.
         (timber, [0.14224732, 0.15223383, 1.511997, 1.4812434], [0.0068023959, 0.00025808986, -0.00014089581]),
     ],
-)  # fmt: skip
+)
 def test_measures_match_r(model, measures, dfbeta):
     found = glmcore.influence(model())
     close([getattr(found, name)[16] for name in MEASURES], measures)

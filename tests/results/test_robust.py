@@ -39,7 +39,6 @@ def test_clusters_match_r(kind, ways, se):
     robust = seizures().robust(kind, dataset("epil")[ways])
     close(robust.se, se)
     close(np.sqrt(robust.cov.diagonal()), se)
-    close(seizures().robust(kind, ways).se, se)
 
 
 def test_ids_may_come_in_any_form():
@@ -47,10 +46,22 @@ def test_ids_may_come_in_any_form():
     fit = glmcore.glm("y ~ x + g", data, "poisson")
     a, b = data["a"].to_numpy(), data["b"].to_numpy()
     texts = [f"firm {k}" for k in a]
-    for ids in ("a", data["a"], list(a), texts, a / 3, a + 2**60, pd.Categorical(a, range(99)), pl.Series(texts)):
+    for ids in (data["a"], list(a), texts, a / 3, a + 2**60, pd.Categorical(a, range(99)), pl.Series(texts)):
         close(fit.robust(cluster=ids).se, fit.robust(cluster=a).se, 1e-10)
-    for ids in (("a", "b"), ["a", b], np.c_[a, b], {"a": texts, "b": b}, pl.DataFrame({"a": a, "b": b})):
+    for ids in ((a, b), np.c_[a, b], {"a": texts, "b": b}, pl.DataFrame({"a": a, "b": b})):
         close(fit.robust(cluster=ids).se, fit.robust(cluster=[a, b]).se, 1e-10)
+
+
+def test_clusters_may_be_any_column_of_the_data():
+    data = counts()
+    for fit in (
+        glmcore.glm("y ~ x", data, "poisson"),
+        glmcore.glm("y ~ x", pl.from_pandas(data[list("yxab")]), "poisson"),
+    ):
+        close(fit.robust(cluster="a").se, fit.robust(cluster=data["a"]).se)
+        close(fit.robust(cluster=["a", data["b"]]).se, fit.robust(cluster=("a", "b")).se)
+    with pytest.raises(glmcore.InputError, match="indexes"):
+        glmcore.glm("y ~ x", data, "poisson").robust(cluster=data["a"][::-1])
 
 
 def textbook_sandwich(X, y, mu, ways):
@@ -150,7 +161,6 @@ def test_the_original_fit_is_unchanged_and_tests_follow_the_new_errors():
         ({"cluster": "firm"}, "no column 'firm'"),
         ({"cluster": 3}, "shape"),
         ({"cluster": np.ones((2, 400))}, "400 ways"),
-        ({"cluster": pd.Series(np.arange(400), np.arange(400)[::-1])}, "indexes"),
     ],
 )
 def test_bad_requests_are_named(options, message):

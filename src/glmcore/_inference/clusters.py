@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -16,11 +16,12 @@ from .._solver.estimate import Estimate
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
+from .._sources.threads import serial_blas
 from .._types import Floats, Indices, Mask
 from .influence import informative_values
 
-BATCH_ENTRIES = 1 << 21  # of dense totals held at once
-CHUNK_ROWS = 1 << 14
+BATCH_ENTRIES = 1 << 20  # of dense totals held at once
+CHUNK_ROWS = 1 << 12
 
 
 @dataclass(slots=True, eq=False)
@@ -56,17 +57,20 @@ def _dense_columns(design: Design) -> Mask:
     return np.repeat([True, *(block.is_dense for block in design.blocks)], widths)
 
 
-def _totals(design: Design, basis: Basis, rows: Indices, scores: Floats, codes: Indices) -> tuple[Floats, Any]:
+def cluster_totals(design: Design, basis: Basis, rows: Indices, scores: Floats, codes: Indices) -> tuple[Floats, Any]:
     """For each code, the sum of score * x over these rows: in the centred dense columns, and in the others as CSR."""
     assert basis.centre is not None
     is_dense, count = _dense_columns(design), int(codes.max()) + 1
-    dense, scattered = design.select(np.flatnonzero(is_dense)), design.select(np.flatnonzero(~is_dense))
+    dense = replace(design, blocks=tuple(block for block in design.blocks if block.is_dense))
+    scattered = design.select(np.flatnonzero(~is_dense))
     members = sparse.csc_array((scores, codes, np.arange(len(rows) + 1)), shape=(count, len(rows)))
     totals, step = np.zeros((count, dense.width)), max(CHUNK_ROWS, count)
     for first in range(0, len(rows), step):
         matrix = dense.take(rows[first : first + step]).matrix()
         matrix -= basis.centre[is_dense]
         totals += members[:, first : first + step] @ matrix
+    if not scattered.width:
+        return totals, sparse.csr_array((count, 0))
     return totals, sparse.csr_array(members.tocsr() @ sparse.csr_array(scattered.take(rows).matrix()))
 
 
@@ -77,7 +81,7 @@ def _batches(codes: Indices, size: int) -> Iterator[tuple[Indices, Indices]]:
         yield members, codes[members] - number * size
 
 
-class _Meat:
+class Meat:
     """Adds up scale * t t' in working columns."""
 
     def __init__(self, estimate: Estimate, design: Design) -> None:
@@ -105,20 +109,28 @@ class _Meat:
     def _add_block(self, rows: Indices, columns: Indices, block: Floats) -> None:
         self.matrix.rows[np.ix_(self.layout.slots[rows], self.layout.slots[columns])] += block
 
-    def add(self, scale: float, rows: Indices, scores: Floats, codes: Indices) -> None:
+    def add_totals(self, scale: float, dense: Floats, scattered: Any) -> None:
+        """Of whole clusters, as `cluster_totals` gives them."""
         layout = self.layout
-        for members, own in _batches(codes, BATCH_ENTRIES // (len(self.read) + 1) + 1):
-            totals = _totals(self.design, self.basis, rows[members], scores[members], own)
-            dense, read, scattered, coded = self._working(*totals)
-            in_tail = layout.in_tail[coded]
-            head, tail = scattered[:, ~in_tail], scattered[:, in_tail]
+        with serial_blas:  # so that the bits do not depend on the threads
+            dense, read, scattered, coded = self._working(dense, scattered)
             self._add_block(read, read, scale * (dense.T @ dense))
-            self._add_block(coded, read, scale * (scattered.T @ dense))
-            self._add_block(coded, coded[~in_tail], scale * (scattered.T @ head).toarray())
-            diagonal = (layout.size - 1) * layout.head + layout.slots[coded[in_tail]]
-            self.matrix.values[diagonal] += scale * tail.power(2).sum(axis=0)
-            self.spanning.append(tail[np.diff(tail.indptr) > 1])
-            self.scales.append(np.full(self.spanning[-1].shape[0], scale))
+        in_tail = layout.in_tail[coded]
+        head, tail = scattered[:, ~in_tail], scattered[:, in_tail]
+        self._add_block(coded, read, scale * (scattered.T @ dense))
+        self._add_block(coded, coded[~in_tail], scale * (scattered.T @ head).toarray())
+        diagonal = (layout.size - 1) * layout.head + layout.slots[coded[in_tail]]
+        self.matrix.values[diagonal] += scale * tail.power(2).sum(axis=0)
+        self.spanning.append(tail[np.diff(tail.indptr) > 1])
+        self.scales.append(np.full(self.spanning[-1].shape[0], scale))
+
+    def add(self, scale: float, rows: Indices, scores: Floats, codes: Indices) -> None:
+        for members, own in _batches(codes, BATCH_ENTRIES // (len(self.read) + 1) + 1):
+            self.add_totals(scale, *cluster_totals(self.design, self.basis, rows[members], scores[members], own))
+
+    def result(self) -> ClusteredMeat:
+        matrix, totals = self.matrix, sparse.vstack(self.spanning, format="csr")
+        return ClusteredMeat(matrix.values, matrix.size, matrix.head, matrix.slots, totals, np.concatenate(self.scales))
 
 
 def clustered_meat(estimate: Estimate, piece: Piece, eta: Floats, ways: Sequence[Indices], kind: str) -> Symmetric:
@@ -127,7 +139,7 @@ def clustered_meat(estimate: Estimate, piece: Piece, eta: Floats, ways: Sequence
     Several ways combine by inclusion and exclusion (Cameron, Gelbach and Miller, 2011), each term times G / (G - 1).
     """
     weights = piece.rows.total_weights()
-    live, meat = np.flatnonzero(weights > 0), _Meat(estimate, piece.rows.design)
+    live, meat = np.flatnonzero(weights > 0), Meat(estimate, piece.rows.design)
     scores = informative_values(estimate, piece, kernel.ROW_SCORE, eta, weights)[live]
     correction = (estimate.nobs - 1) / estimate.df_resid if kind == "hc1" else 1.0
     alone = np.zeros(len(eta))  # a cluster of one row needs no total, and the kernel adds those
@@ -140,8 +152,6 @@ def clustered_meat(estimate: Estimate, piece: Piece, eta: Floats, ways: Sequence
         alone[live[~shared]] += scale * scores[~shared] ** 2
         if shared.any():
             meat.add(scale, live[shared], scores[shared], renumbered(codes[shared]))
-    matrix = meat.matrix
     if alone.any():
-        matrix.values += piece.matrix_of(piece.products(v=alone)).values
-    totals = sparse.vstack(meat.spanning, format="csr")
-    return ClusteredMeat(matrix.values, matrix.size, matrix.head, matrix.slots, totals, np.concatenate(meat.scales))
+        meat.matrix.values += piece.matrix_of(piece.products(v=alone)).values
+    return meat.result()

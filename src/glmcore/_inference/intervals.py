@@ -36,7 +36,8 @@ def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     lower = -np.abs(statistics)
-    return 2 * np.asarray(ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower), float)
+    tails = ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower)
+    return np.asarray(2 * tails, dtype=float)
 
 
 def separation_probe(estimate: Estimate) -> Floats:

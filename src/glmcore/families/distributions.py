@@ -138,7 +138,7 @@ def _least_count(reaches: Callable[[Floats, Indices], Any], high: Floats) -> Flo
 
 
 def _continuous_quantile(power: float, mu: Floats, precision: Floats, z: float, high: Floats) -> Floats:
-    """The amount up to `high` whose normal score is z, by the Illinois method on a power that makes it nearly linear."""
+    """The amount up to `high` whose normal score is z, by the Illinois method on a power that straightens it."""
     exponent = max(1 - power / 3, 0.1)
 
     def miss(values: Floats, rows: Indices) -> Floats:
