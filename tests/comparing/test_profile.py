@@ -44,6 +44,12 @@ def test_an_empty_level_has_an_upper_limit():
     assert np.isfinite(limits[[0, 1, 3]]).all()
 
 
+def test_a_profile_that_levels_off_is_unbounded():
+    fit = glmcore.glm("y ~ 0 + g", {"y": [0.2, 1.0, 4.0, 6.0], "g": list("aabb")}, link="log")
+    reach = np.sqrt(CUTOFF * fit.dispersion / 2)  # of a mean; the first may be 0
+    assert_allclose(np.exp(profile(fit)), [[0, 0.6 + reach], [5 - reach, 5 + reach]], rtol=1e-6)
+
+
 def test_complete_separation():
     x, y = np.array([-3.0, -2, -1, 1, 2, 3]), np.repeat([0, 1], 3)
     limit = optimize.brentq(lambda b: 2 * np.log1p(np.exp(-b * np.abs(x))).sum() - CUTOFF, 0, 9)  # by symmetry

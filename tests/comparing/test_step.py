@@ -77,6 +77,12 @@ def test_arrays_keep_their_width_and_names(make, tmp_path):
         assert_allclose(fit.predict(make(X[:5])), glmcore.fit(X[:, [1, 3]], data["y"], "poisson").fitted[:5], rtol=1e-6)
 
 
+def test_a_larger_array_may_order_its_columns_differently():
+    data = counts()
+    small, big = (glmcore.fit(X, data["y"], "poisson") for X in (data["z"], np.c_[data["x"], data["z"]]))
+    assert step(small, upper=big, direction="forward", criterion=1e3).terms == ("x1",)
+
+
 def test_an_aliased_term_goes_first():
     assert step(quietly(glmcore.glm, "y ~ x + I(2 * x) + g", counts(), "poisson")).terms == ("x", "g")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import inf, log
 from numbers import Real
@@ -50,17 +50,13 @@ def step(
         each._allow_inference("step", likelihood=True)
     if np.isnan(fit.loglik):
         raise InputError(f"The {fit.family.name} family has no likelihood, and so no AIC. Choose terms with drop1.")
-    if pool is not fit:
-        check_comparable(fit, pool)
-        find_embedding(model_of(fit, "step"), model_of(pool, "step"), fit.names)
-        if fit._schema.intercept != pool._schema.intercept:
-            raise InputError("step does not add or drop the intercept. Give it to both fit and upper, or to neither.")
 
     def named(given: Any, argument: str) -> frozenset[str]:
         return frozenset(term.name for term in read_terms(given, argument, pool._schema.terms))
 
     least, most = named(lower, "lower"), named(pool if upper is None else upper, "upper")
-    current = named(fit, "fit") & most if start is None else named(start, "start")
+    own = fit.terms if pool is fit else _terms_within(fit, pool)
+    current = named(own, "fit") & most if start is None else named(start, "start")
     if start is None and direction == "forward" and current == most:
         current = least
     if outside := (least | current) - most:
@@ -71,6 +67,16 @@ def step(
         for message, category in outcomes(chosen._estimate, chosen.names):
             warn(message, category)
     return chosen
+
+
+def _terms_within(fit: Fit, pool: Fit) -> Sequence[str]:
+    """The fit's terms as the pool names them. A column of an array is named by its position, which may differ."""
+    check_comparable(fit, pool)
+    if fit._schema.intercept != pool._schema.intercept:
+        raise InputError("step does not add or drop the intercept. Give it to both fit and upper, or to neither.")
+    matches = set(find_embedding(model_of(fit, "step"), model_of(pool, "step"), fit.names).matches.tolist())
+    same = [term.name for term in pool._schema.terms if matches.issuperset(term.columns)]
+    return same if len(same) == len(fit.terms) else fit.terms
 
 
 def _read_criterion(criterion: str | float, nobs: float) -> float:

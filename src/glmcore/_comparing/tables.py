@@ -11,9 +11,10 @@ import numpy as np
 from .._design.schema import Term
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
-from .._inference.refit import flat_positions, other_columns, refit, unit_rows
+from .._inference.refit import DEVIANCE_TOL, flat_positions, other_columns, refit, unit_rows
 from .._messages import choose
 from .._results.fit import Fit
+from .._solver.control import DEFAULT
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
@@ -47,10 +48,10 @@ def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
     return test
 
 
-def _reduced(big: Model, columns: Indices) -> Model | None:
+def _reduced(big: Model, columns: Indices, test: str) -> Model | None:
     """The model with only these columns, or None if they cannot give valid means."""
     try:
-        return Model(*refit(big.estimate, big.source, columns))
+        return Model(*refit(big.estimate, big.source, columns, DEFAULT.tol if test == "score" else DEVIANCE_TOL))
     except InputError:
         return None
 
@@ -119,7 +120,7 @@ def _sequential(fit: Fit, test: str) -> Table:
     is_valid = True
     for term in reversed(terms):
         columns = np.arange(term.columns[0])
-        small = _reduced(big, columns) if is_valid else None
+        small = _reduced(big, columns, test) if is_valid else None
         changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
         left.append(big.estimate.deviance if is_valid else np.nan)
         big, is_valid = small or big, small is not None
@@ -181,7 +182,7 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
     big, changes, logliks = model_of(fit, "drop1"), [], []
     for term in chosen:
         columns = other_columns(estimate, np.array(term.columns))
-        small = _reduced(big, columns)
+        small = _reduced(big, columns, test)
         changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
         if small is None or fit.family.fixed_dispersion:
             logliks.append(fit.loglik - changes[-1].deviance / 2)

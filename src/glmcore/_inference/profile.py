@@ -7,9 +7,10 @@ limit is the first guess, and secants find the rest in a refit or two.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from math import inf, isfinite, nan
+from math import inf, isfinite, isnan, nan
 
 import numpy as np
 
@@ -22,11 +23,13 @@ from .._sources.source import Source
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from .hypotheses import solve_semidefinite
-from .refit import solve_from, unit_rows
+from .refit import DEVIANCE_TOL, solve_from, unit_rows
 
 ACCURACY = 1e-7  # of a limit, in standard errors
 FARTHEST = 1e9  # standard errors; a profile that is still below the cutoff there has levelled off
 MOST_REFITS = 100
+MOST_FAILURES = 8
+FEW_ROWS = 500  # with so few, a link that is not canonical can give several maxima, so refits start twice
 
 
 def profile_intervals(estimate: Estimate, source: Source, level: float) -> Floats:
@@ -75,9 +78,7 @@ class _Profile:
             deviance = (self._by_offset if estimate.basis.predictors == 1 else self._by_newton)(value, guess)
         except InputError:
             return inf
-        except ConvergenceError:
-            return nan
-        return float(np.sqrt(max(deviance - estimate.deviance, 0) / estimate.dispersion))
+        return float(np.sqrt(np.maximum(deviance - estimate.deviance, 0) / estimate.dispersion))
 
     def _by_offset(self, value: float, guess: Floats | None) -> float:
         """The column moves into the offset, centred, and the solver meets whatever that brings: an edge, or a limit."""
@@ -86,7 +87,14 @@ class _Profile:
             guess[0] += value * self.plain.centre[self.j]
         source = self.source.transform(self.plain, partial(_with_offset, value * self.unit, self.others))
         start = None if guess is None or self.estimate.separation is not None else guess[self.others]
-        return solve_from(start, source, self.estimate.family, 1).deviance
+        family, starts = self.estimate.family, [start]
+        if start is not None and not family._model.canonical and source.n <= FEW_ROWS:
+            starts.append(None)
+        deviances = []
+        for each in starts:
+            with suppress(ConvergenceError):
+                deviances.append(solve_from(each, source, family, 1, DEVIANCE_TOL).deviance)
+        return min(deviances, default=nan)
 
     def _by_newton(self, value: float, guess: Floats | None) -> float:
         """An offset cannot hold one class's coefficient. The multinomial deviance is convex, with no edge, so damped
@@ -100,7 +108,7 @@ class _Profile:
         )
         along = unit_rows(len(row), np.flatnonzero(free & (np.arange(len(row)) != pivot)))
         along[:, pivot] = -(along @ row) / row[pivot]
-        working = basis.from_caller(value * self.unit if guess is None else guess)
+        working = self._towards_limit(value) if guess is None else basis.from_caller(guess)
         piece, best, step = self.source.sample(basis), inf, np.zeros(len(row))
         for _ in range(500):
             sums = sums_at(
@@ -116,7 +124,16 @@ class _Profile:
             step = shares @ along
             if decrement > best:  # it promises more than there is to gain
                 step *= best / decrement
-        raise ConvergenceError("The profile's refit did not converge.")
+        return nan
+
+    def _towards_limit(self, value: float) -> Floats:
+        """Plain coefficients with the value: as far along the separating direction as it allows."""
+        estimate, row = self.estimate, self.plain.row_from_caller(self.unit)
+        plain, direction = estimate.basis.to_plain(estimate.working), estimate.basis.direction
+        assert direction is not None
+        share = (value - row @ plain) / (row @ direction)
+        plain = plain + (share if 0 < share < inf else 0.0) * direction
+        return np.asarray(plain + (value - row @ plain) * self.unit)
 
     def _scale(self) -> float:
         """The standard error or, without one, a change that matters to the linear predictor."""
@@ -161,16 +178,20 @@ def _crossing(
 
     Each step goes where the parabola through the latest three points says, if that is inside the bracket.
     """
-    low, high, beyond = 0.0, inf, 0.0
+    low, high, failures = 0.0, inf, 0
     last, height, distance = 0.0, first, guess
     earlier = first  # the height at the other end of `gradient`
     gradient = None if slope is None else 1 / slope  # of distance against height
     for _ in range(MOST_REFITS):
         now, proposal = root(distance), nan
-        if now < cutoff:
-            low = distance
-        else:
-            high, beyond = distance, now
+        if isnan(now):  # which says nothing about the side, so try nearby
+            failures, distance = failures + 1, distance - (distance - low) * (0.5 if failures else 0.01)
+            if failures == MOST_FAILURES:
+                break
+            continue
+        low, high = (distance, high) if now < cutoff else (low, distance)
+        if high == inf and (low > FARTHEST or (now > 0 and distance >= 4 * last > 0 and abs(now - height) < 1e-9)):
+            return inf  # it has levelled off, as when some means tend to 0
         if isfinite(now) and now != height:
             secant = (distance - last) / (now - height)
             curve = 0.0 if gradient is None or now == earlier else (secant - gradient) / (now - earlier)
@@ -180,10 +201,8 @@ def _crossing(
             if abs(now - cutoff) < (ACCURACY if gradient is None else 1e-2) and abs(bend) < ACCURACY:
                 return proposal
             last, earlier, height, gradient = distance, height, now, secant
-        if low > FARTHEST:
-            return inf
-        if high - low < 1e-11 * max(low, 1):  # an edge of the valid means, or of where refits succeed
-            return nan if np.isnan(beyond) else low
+        if high - low < 1e-11 * max(low, 1):  # an edge of the valid means
+            return low
         if high == inf:
             distance = min(proposal, 4 * low) if proposal > low else 4 * low
         else:

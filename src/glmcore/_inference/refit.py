@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._design.blocks import Rows
-from .._solver.control import Control
+from .._solver.control import DEFAULT, Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
 from .._sources.piece import Piece
@@ -18,6 +18,7 @@ from ..errors import ConvergenceError, InputError
 from ..families import Family
 
 MOST_HELD = 300  # beyond so many coefficients, working out a start costs more than it saves
+DEVIANCE_TOL = 1e-4  # in standard errors; the deviance's own error is of the order of its square
 
 
 def flat_positions(estimate: Estimate, columns: Indices) -> Indices:
@@ -63,18 +64,21 @@ def quadratic_start(estimate: Estimate, columns: Indices) -> Floats | None:
     return None
 
 
-def solve_from(start: Floats | None, source: Source, family: Family, predictors: int) -> Estimate:
+def solve_from(
+    start: Floats | None, source: Source, family: Family, predictors: int, tol: float = DEFAULT.tol
+) -> Estimate:
     """Solve from a good guess, or without it if there is none or it leads nowhere."""
     # Under the inverse link a Gaussian mean has a pole, and a guess may land some rows on its wrong side.
     has_pole = family.link.name in ("inverse", "negative_inverse") and family.mean_range[0] < 0
     if start is not None and not has_pole:
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
-            return solve_model(source, family, Control(start=start, subsample=False), predictors=predictors)
+            return solve_model(source, family, Control(start=start, tol=tol, subsample=False), predictors=predictors)
     return solve_model(source, family, predictors=predictors)
 
 
-def refit(estimate: Estimate, source: Source, columns: Indices) -> tuple[Estimate, Source]:
+def refit(estimate: Estimate, source: Source, columns: Indices, tol: float = DEFAULT.tol) -> tuple[Estimate, Source]:
     """The estimate with only these columns, and its rows. An estimated theta or power keeps its value."""
     reduced = with_columns(estimate, source, columns)
-    return solve_from(quadratic_start(estimate, columns), reduced, estimate.family, estimate.basis.predictors), reduced
+    start = quadratic_start(estimate, columns)
+    return solve_from(start, reduced, estimate.family, estimate.basis.predictors, tol), reduced

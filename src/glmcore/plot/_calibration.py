@@ -45,11 +45,9 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
     reach, classes, prepared = (
         critical_value(fit._estimate, level),
         class_names(fit),
-        fit._rows("plot.calibration").prepared,
+        fit._rows("plot.calibration").whole("plot.calibration").prepared,
     )
     fitted, weights = fit.predict(), prepared.rows.total_weights()
-    if len(fitted) != len(weights):
-        raise InputError("plot.calibration needs a fit whose rows are in memory. Fit a sample of them.")
     assert prepared.rows.y is not None
     kept = slice(None) if weights.all() else weights > 0
     fitted, y, weights = fitted[kept], prepared.rows.y[kept], weights[kept]

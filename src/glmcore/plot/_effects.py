@@ -84,7 +84,7 @@ def _shown(value: Any) -> str:
 class _Effects:
     def __init__(self, fit: Fit, at: Mapping[str, Any], mean: bool, level: float) -> None:
         self.fit, self.mean, self.reach = fit, mean, critical_value(fit._estimate, level)
-        training = fit._rows("plot.effects")
+        training = fit._rows("plot.effects").whole("plot.effects")
         training.source()
         self.prepared = training.prepared
         self.at = {
