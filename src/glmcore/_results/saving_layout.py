@@ -1,0 +1,134 @@
+"""Schemas and symmetric matrices in a saved model.
+
+A file orders matrices by the design's columns. The kernel's slots are worked out afresh, and never taken from a file.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._design.blocks import Design, Rows
+from .._design.parts import FactorPart
+from .._design.schema import Schema
+from .._design.selection import SelectedSchema
+from .._design.state import schema_from_state
+from .._design.table_schema import TableSchema
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._sources.symmetric import Inverse, Symmetric
+from .saving_codecs import Codec, Reader, array, group, optional
+
+SPARE_CELLS = 1 << 22  # a design may have this many more cells than coefficients, as one interaction can
+SPARE_FACTORS = 10  # in one term, whose layout visits every subset of them
+
+
+def _check_size(state: Any, coefficients: int) -> None:
+    """A few bytes can describe an enormous design. Refuse one that is far larger than the arrays beside it."""
+    if state["kind"] == "selection":
+        return _check_size(state["whole"], coefficients)
+    cells, factors = state.get("width", 0), 0
+    for product in state.get("products", ()):
+        parts = [state["parts"][position] for position in product]
+        cells += prod(len(part.get("levels") or part.get("labels") or [0]) for part in parts)
+        factors = max(factors, sum("levels" in part or bool(part.get("spans_intercept")) for part in parts))
+    if cells > SPARE_CELLS + 64 * coefficients or factors > max(SPARE_FACTORS, coefficients.bit_length()):
+        raise ValueError("it describes far more columns than it has coefficients")
+
+
+def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
+    _check_size(state, max(len(values) for values in reader.arrays.values()))
+    schema = schema_from_state(state, reader.functions)
+    reader.sizes["columns"] = len(schema.names)
+    return schema
+
+
+SCHEMA = Codec(lambda schema: schema.to_state(), _read_schema)
+
+
+def _empty_design(schema: Schema) -> Design:
+    if isinstance(schema, SelectedSchema):
+        return _empty_design(schema.whole).select(schema.columns)
+    if not isinstance(schema, TableSchema):
+        return schema.encode(np.empty((0, len(schema.names) - schema.intercept))).design
+    values = [
+        np.empty(0, np.intp) if isinstance(part, FactorPart) else np.empty((0, len(part.labels)) if part.labels else 0)
+        for part in schema.parts
+    ]
+    return schema.design(values, 0)
+
+
+def check_basis(basis: Basis, reader: Reader) -> Basis:
+    """The kernel trusts these sizes and positions."""
+    width, derived = reader.sizes["columns"], basis.derived
+    if basis.centre is None or basis.predictors * width != reader.sizes["coefficients"]:
+        raise ValueError("its basis does not suit its columns")
+    if (derived is None) != (basis.combinations is None):
+        raise ValueError("its basis has only half of a change of columns")
+    if derived is not None and (len(np.unique(derived)) < len(derived) or not np.isin(derived, range(width)).all()):
+        raise ValueError("its basis replaces columns that are not there")
+    return basis
+
+
+# The entries between all columns and those outside an eliminated factor, which is the tail; and the tail's diagonal.
+_ENTRIES = {
+    "in_tail": array(np.bool_, "coefficients"),
+    "block": array(np.float64, "coefficients", "head"),
+    "diagonal": array(np.float64, "tail"),
+}
+_SPANNING = group(
+    scales=array(np.float64, "clusters"),
+    data=array(np.float64, "totals"),
+    indices=array(np.int64, "totals"),
+    indptr=array(np.int64, "clusters + 1"),
+)
+_MATRIX = group(**_ENTRIES, clusters=optional(_SPANNING))
+
+
+def _write_matrix(matrix: Symmetric) -> Any:
+    tail, everything = matrix.in_tail, np.arange(len(matrix.slots))
+    entries = {"in_tail": tail, "block": matrix.block(everything, everything[~tail]), "diagonal": matrix.diagonal()[tail]}
+    if type(matrix) in (Symmetric, Inverse):
+        return _MATRIX.write(entries)
+    from .._inference.clusters import ClusteredMeat
+
+    assert isinstance(matrix, ClusteredMeat)
+    csr = {name: getattr(matrix.totals, name) for name in ("data", "indices", "indptr")}
+    return _MATRIX.write(entries | {"clusters": {"scales": matrix.scales, **csr}})
+
+
+def _read_matrix(state: Any, path: str, reader: Reader) -> Symmetric:
+    entries = _MATRIX.read(state, path, reader)
+    tail, block = entries["in_tail"], entries["block"]
+    data = Piece(Rows(_empty_design(reader.found["schema"])), reader.found["estimate.basis"]).data
+    (size, head), slots = data.shape, data.slots
+    if (tail != (slots >= head)).any() or (block.shape[1], len(entries["diagonal"])) != ((~tail).sum(), tail.sum()):
+        raise ValueError(f"{path} does not suit the model's columns")
+    matrix = Symmetric(np.zeros(size * head + size - head), size, head, slots)
+    matrix.rows[np.ix_(slots, slots[~tail])] = block
+    matrix.values[(size - 1) * head + slots[tail]] = entries["diagonal"]
+    if (clusters := entries.get("clusters")) is None:
+        return matrix
+    from scipy.sparse import csr_array
+
+    from .._inference.clusters import ClusteredMeat
+
+    shape = len(clusters["scales"]), int(tail.sum())
+    totals = csr_array((clusters["data"], clusters["indices"], clusters["indptr"]), shape=shape)
+    totals.check_format(full_check=True)
+    return ClusteredMeat(matrix.values, size, head, slots, totals, clusters["scales"])
+
+
+MATRIX = Codec(_write_matrix, _read_matrix)
+_PAIR = group(matrix=MATRIX, of=MATRIX)
+
+
+def _read_inverse(state: Any, path: str, reader: Reader) -> Inverse:
+    pair = _PAIR.read(state, path, reader)
+    matrix = pair["matrix"]
+    return Inverse(matrix.values, matrix.size, matrix.head, matrix.slots, pair["of"])
+
+
+INVERSE = Codec(lambda inverse: _PAIR.write({"matrix": inverse, "of": inverse.of}), _read_inverse)
