@@ -1,0 +1,236 @@
+"""Estimators for scikit-learn. Each keeps its Fit as `fit_`."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+import glmcore
+
+from ._design.checks import check_design, refuse_non_finite
+from ._design.from_libraries import open_frame
+from ._design.vectors import read_vector
+from ._solver.control import DEFAULT
+from ._types import Array, Floats
+from .errors import AliasingWarning, InputError, import_extra, warn
+from .families import Family, get_family
+from .families.multinomial import with_baseline
+from .links import Link
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.metrics import accuracy_score  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
+
+__all__ = ["GLMClassifier", "GLMRegressor"]
+
+CERTAIN = 1e100  # stands for an infinite decision function, which scikit-learn's scorers refuse
+
+
+def _own_vector(values: Any, name: str, n: int) -> Array | None:
+    """A copy, matched by position as scikit-learn matches it. The Fit can then be pickled whatever the caller reuses."""
+    return None if values is None else np.array(read_vector(values, name, n))
+
+
+class _GLM(BaseEstimator):  # type: ignore[misc]
+    link: str | Link | None
+    alpha: float
+    l1_ratio: float
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    threads: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read_x(self, X: Any, *, reset: bool) -> Any:
+        """A table goes on as it is, so that its factors stay factors. The fit's own pass finds NaN and infinity."""
+        if open_frame(X, "X") is not None:
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, accept_sparse=["csr", "csc"], ensure_all_finite=False)
+
+    def _read_y(self, y: Any) -> Array:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return np.array(column_or_1d(y, warn=True))
+
+    def _penalty(self) -> Any:
+        if not (isinstance(self.alpha, Real) and self.alpha >= 0):
+            raise InputError(f"alpha must be 0, for no penalty, or a positive number, not {self.alpha!r}.")
+        return glmcore.ElasticNet(self.alpha, self.l1_ratio) if self.alpha > 0 else None
+
+    def _fit(self, X: Any, y: Array, family: Family, sample_weight: Any, offset: Any) -> tuple[Any, Floats]:
+        """Set `fit_`, and return the intercept and the other coefficients."""
+        weights = _own_vector(sample_weight, "sample_weight", len(y))
+        if weights is not None and not weights.any():
+            raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
+        self.fit_ = glmcore.fit(
+            X,
+            y,
+            family,
+            weights=weights,
+            offset=_own_vector(offset, "offset", len(y)),
+            intercept=self.fit_intercept,
+            penalty=self._penalty(),
+            tol=self.tol,
+            max_iter=self.max_iter,
+            threads=self.threads,
+        )
+        self.n_iter_ = max(self.fit_.n_iter, 1)
+        coef = np.array(self.fit_.coef)
+        return (coef[0], coef[1:]) if self.fit_intercept else (np.zeros(coef.shape[1:])[()], coef)
+
+    def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
+        """As `Fit.predict`, but an incomplete row is an error."""
+        check_is_fitted(self, "fit_")
+        X = self._read_x(X, reset=False)
+        values = self.fit_.predict(X, offset=offset, scale=scale)
+        if np.isnan(values).any():
+            rows = self.fit_._new_rows(X, offset).rows
+            if rows.skip is not None and rows.skip.any():
+                raise InputError(f"X has a missing value (NaN) at row {rows.skip.argmax()}. Impute it, or drop the row.")
+            check_design(rows.design, self.fit_.names, None)
+            refuse_non_finite(rows.offset, "offset", None)
+        return values
+
+
+class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
+    """A generalized linear model of a numeric response, with an elastic net if `alpha` is positive.
+
+    `family` and `link` are those of `glmcore.fit`. `coef_` follows `fit_.names`, less the intercept.
+    """
+
+    def __init__(
+        self,
+        family: str | Family = "gaussian",
+        *,
+        link: str | Link | None = None,
+        alpha: float = 0.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        tol: float = DEFAULT.tol,
+        max_iter: int = DEFAULT.max_iter,
+        threads: int | None = None,
+    ) -> None:
+        self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
+        self.fit_intercept, self.tol, self.max_iter, self.threads = fit_intercept, tol, max_iter, threads
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        try:
+            tags.target_tags.positive_only = get_family(self.family).support.low >= 0
+        except InputError:  # which `fit` will raise
+            return tags
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """`sample_weight` gives prior weights. `offset` is added to the linear predictor."""
+        family = get_family(self.family, self.link)
+        if family.response == "multinomial":
+            raise InputError("GLMRegressor predicts one number a row. For the multinomial family use GLMClassifier.")
+        self.intercept_, self.coef_ = self._fit(self._read_x(X, reset=True), self._read_y(y), family, sample_weight, offset)
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """The mean of each row."""
+        return self._predict(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian."""
+        mu, family = self.predict(X, offset), self.fit_.family
+        y, weights = read_vector(self._read_y(y), "y", len(mu)), _own_vector(sample_weight, "sample_weight", len(mu))
+        deviance = family.deviance(y, mu, weights)
+        if offset is None:
+            null = family.deviance(y, np.average(y, weights=weights), weights)
+        else:
+            null = glmcore.fit(None, y, family, weights=weights, offset=_own_vector(offset, "offset", len(mu))).deviance
+        return float(1 - deviance / null if null else deviance == 0)
+
+
+class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
+    """A binomial model of two classes, or a multinomial one of more, with an elastic net if `alpha` is positive.
+
+    `coef_` has one row for two classes. Otherwise it has a row for each class, and the baseline's is zero.
+    """
+
+    def __init__(
+        self,
+        link: str | Link = "logit",
+        *,
+        alpha: float = 0.0,
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        tol: float = DEFAULT.tol,
+        max_iter: int = DEFAULT.max_iter,
+        threads: int | None = None,
+    ) -> None:
+        self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
+        self.fit_intercept, self.tol, self.max_iter, self.threads = fit_intercept, tol, max_iter, threads
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """`sample_weight` gives prior weights. `offset`, for two classes only, is added to the linear predictor."""
+        X, y = self._read_x(X, reset=True), self._read_y(y)
+        if y.dtype.kind == "f":
+            refuse_non_finite(y, "y", None)
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError(f"y has {('no', 'only one')[len(classes)]} class. A classifier needs two or more.")
+        family = get_family("binomial" if len(classes) == 2 else "multinomial", self.link)
+        intercept, coef = self._fit(X, codes, family, sample_weight, offset)
+        if len(classes) == 2:
+            self.intercept_, self.coef_ = np.array([intercept]), coef[None, :]
+        else:
+            self.intercept_, self.coef_ = with_baseline(intercept), with_baseline(coef).T
+        self.classes_, self.fit_ = classes, self.fit_._with(classes=tuple(classes.tolist()))
+        self._commonest = np.bincount(codes, _own_vector(sample_weight, "sample_weight", len(y))).argmax()
+        return self
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The probability of each of `classes_`."""
+        if (eta := self._binary_predictor(X, offset)) is None:
+            return self._predict(X, offset)
+        return np.column_stack([self.fit_.family.link.complement(eta), self.fit_.family.link.inverse(eta)])
+
+    def _binary_predictor(self, X: Any, offset: Any) -> Floats | None:
+        check_is_fitted(self, "fit_")
+        return self._predict(X, offset, "link") if len(self.classes_) == 2 else None
+
+    @np.errstate(divide="ignore")
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        return np.log(self.predict_proba(X, offset))
+
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
+        """Log odds: of the second of two classes, or of each class against the baseline.
+
+        Under separation they are infinite and given as ±1e100, and more than two classes get log probabilities.
+        """
+        scores = self._binary_predictor(X, offset)
+        if scores is None:
+            separated = self.fit_.separated.any()
+            scores = self.predict_log_proba(X, offset) if separated else with_baseline(self._predict(X, offset, "link"))
+        elif (link := self.fit_.family.link).name != "logit":
+            with np.errstate(divide="ignore", invalid="ignore"):
+                scores = np.log(link.inverse(scores)) - np.log(link.complement(scores))
+        return scores.clip(-CERTAIN, CERTAIN)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The likeliest class of each row."""
+        shares = self.predict_proba(X, offset)
+        chosen = shares.argmax(axis=1)
+        if (unknown := np.isnan(shares).any(axis=1)).any():
+            chosen[unknown] = self._commonest
+            warn("A label cannot be NaN, so the rows that have no probabilities get the commonest class.", AliasingWarning)
+        labels: Array = self.classes_[chosen]
+        return labels
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of the rows whose class is predicted."""
+        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
