@@ -64,6 +64,17 @@ def test_clusters_may_be_any_column_of_the_data():
         glmcore.glm("y ~ x", data, "poisson").robust(cluster=data["a"][::-1])
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ h"])
+def test_a_column_is_not_read_from_data_that_were_sorted_since(formula):
+    data = counts()
+    fit = glmcore.glm(formula, data, "poisson")
+    assert np.isfinite(fit.robust(cluster="a").se).all()
+    for name in data:
+        data[name] = data[name].array[::-1]
+    with pytest.raises(glmcore.RowsUnavailableError, match="changed"):
+        fit.robust(cluster="a")
+
+
 def textbook_sandwich(X, y, mu, ways):
     """For a Poisson fit: HC3, or vcovCL with one or two ways."""
     bread, scores = np.linalg.inv(X.T * mu @ X), X * (y - mu)[:, None]

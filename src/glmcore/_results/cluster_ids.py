@@ -9,13 +9,14 @@ import numpy as np
 
 from .._design.from_libraries import open_frame
 from .._design.schema import Prepared
-from .._design.tables import open_table
-from .._design.values import Column, Factor, as_factor, at_row, missing_rows
+from .._design.tables import Source, open_table
+from .._design.values import Column, Factor, as_factor, at_row, missing_rows, positions
 from .._design.vectors import check_length, read_column
 from .._inference.clusters import renumbered
 from .._types import Indices
-from ..errors import InputError
+from ..errors import InputError, RowsUnavailableError
 
+COLUMNS_COMPARED = 3  # with the fit's own, before another is trusted
 MOST_WAYS = 4  # k ways cost 2^k - 1 walks
 
 
@@ -34,6 +35,24 @@ def _ways(cluster: Any, n: int) -> list[Any]:
     return [frame.native[key] for key in frame.keys.values()]
 
 
+def _is_same(now: Column, before: Column) -> bool:
+    if not isinstance(before, Factor):
+        return not isinstance(now, Factor) and np.array_equal(now, before, equal_nan=True)
+    present = slice(None) if before.missing is None else ~before.missing
+    return np.array_equal(as_factor(now).recode(positions(before.levels))[present], before.codes[present])
+
+
+def _check_order(table: Source, prepared: Prepared) -> None:
+    """A frame that was sorted in place has new arrays, so the fit's own are intact and no fingerprint shows it."""
+    shared = [(name, column) for name, column in (prepared.inputs or {}).items() if name in table]
+    for name, column in sorted(shared, key=lambda pair: isinstance(pair[1], Factor))[:COLUMNS_COMPARED]:
+        if table.n != len(column) or not _is_same(table.read(name, isinstance(column, Factor)), column):
+            raise RowsUnavailableError(
+                f"Column {name!r} has changed since the fit, so the rows may no longer match. Fit again, or give the "
+                "cluster ids in the order that the rows had."
+            )
+
+
 def _read(way: Any, title: str, prepared: Prepared) -> Column:
     data = getattr(prepared, "data", None)
     table = open_table(prepared.inputs if data is None else data, "data") if prepared.inputs is not None else None
@@ -45,6 +64,7 @@ def _read(way: Any, title: str, prepared: Prepared) -> Column:
         raise InputError(
             f"{title} names a column, but the model was fitted to an array. Give the ids, one for each row."
         )
+    _check_order(table, prepared)
     return table.read(way, as_labels=True)
 
 
