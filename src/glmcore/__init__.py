@@ -1,11 +1,16 @@
 """Fast generalized linear models that are right, or say why not."""
 
+from . import plot
+from ._batches import *
 from ._checking import *
 from ._comparing import *
+from ._penalised import *
 from ._streaming import *
 from ._fitting.single import fit, glm
 from ._results.fit import Fit
+from ._results.saving import load
 from ._solver.control import Iteration
+from .capi import get_include
 from .errors import (
     AliasingWarning,
     BoundaryWarning,

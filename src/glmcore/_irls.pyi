@@ -33,12 +33,14 @@ WITH_OBSERVED: int
 WITH_EXPECTED: int
 WITH_AUDIT: int
 WITH_MATRIX: int
+WITH_JEFFREYS: int
 # the header of a pass's sums
 DEVIANCE: int
 PEARSON: int
 WEIGHT: int
 COUNT: int
 CROWDING: int
+THETA_INFORMATION: int
 FINGERPRINT: int
 CLOSENESS: int
 ETA_SIZE: int
@@ -77,6 +79,15 @@ ROW_OBSERVED: int
 ROW_DEVIANCE: int
 ROW_PEARSON_RESIDUAL: int
 ROW_DEVIANCE_RESIDUAL: int
+# the columns of a batch's scalars
+FIT_STATUS: int
+FIT_ITERATIONS: int
+FIT_OBSERVATIONS: int
+FIT_DEVIANCE: int
+FIT_PEARSON: int
+FIT_THETA: int
+FIT_THETA_SE: int
+FIT_SCALARS: int
 
 class Model:
     def __init__(
@@ -101,6 +112,8 @@ class Model:
     def means(self) -> tuple[float, float]: ...
     @property
     def canonical(self) -> bool: ...
+    @property
+    def is_built_in(self) -> bool: ...
     def starting_intercept(self, survey: Floats) -> float: ...
     def rows(
         self, what: int, eta: Array, y: Array | None, weights: Array | None, out: Floats, start: int, stop: int
@@ -121,6 +134,7 @@ class Data:
         derived: Indices | None = None,
         combinations: Floats | None = None,
         direction: Floats | None = None,
+        with_theta: bool = False,
     ) -> None: ...
     @property
     def n(self) -> int: ...
@@ -129,7 +143,7 @@ class Data:
     @property
     def matrix_at(self) -> int: ...
     @property
-    def factorising_cost(self) -> float: ...
+    def theta_slot(self) -> int: ...
     def survey(self, start: int, stop: int) -> Floats: ...
     def sums(
         self, model: Model, barrier: float, coef: Floats, request: int, stride: int, start: int, stop: int
@@ -147,6 +161,11 @@ class Data:
     def products(self, u: Array | None, v: Array | None, start: int, stop: int) -> Floats: ...
     def quadratic_form(self, matrix: Floats, out: Floats, start: int, stop: int) -> None: ...
 
+class Crew:
+    def __init__(self, data: Data) -> None: ...
+    def serve(self) -> None: ...
+    def dismiss(self) -> None: ...
+
 def add_sums(total: Floats, part: Floats) -> Floats: ...
 def add_surveys(total: Floats, part: Floats) -> Floats: ...
 def maximise(
@@ -154,14 +173,41 @@ def maximise(
     model: Model,
     coef: Floats,
     is_free: Mask | None,
+    survey: Floats,
     rows: float,
-    observations: float,
     subsample: bool,
+    start_is_close: bool,
     tol: float,
     max_iter: int,
     patience: int,
     barrier: float,
     check_rank: bool,
-    evaluate: Callable[[Floats, int, int], Floats] | None,
+    penalty: Any,
+    earlier: tuple[Floats, float] | None,
+    evaluate: Callable[[Floats, int, int], Floats] | Crew | None,
     report: Callable[[int, int, float, float], None] | None,
-) -> tuple[int, int, Floats, Floats, Floats, float]: ...
+) -> tuple[int, int, Floats, Floats, Floats, float, float, float, float]: ...
+def fit_batch(
+    data: Data,
+    model: Model,
+    count: int,
+    *,
+    tol: float,
+    max_iter: int,
+    firth: bool = False,
+    y: Array | None = None,
+    weights: Array | None = None,
+    offset: Array | None = None,
+    skip: Array | None = None,
+    column: Array | None = None,
+    bounds: Indices | None = None,
+    thetas: Floats | None = None,
+    starts: Floats | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """`count` fits of the data. Each (n, count) array replaces that vector, or the last dense column, for each fit.
+
+    Fit k has rows bounds[k] to bounds[k + 1], and starts from starts[k]. Gives the coefficients, their standard
+    errors at dispersion 1 and the FIT_ scalars. A status other than CONVERGED leaves NaN, and needs the solver.
+    """
+
+def function_table(describer: Callable[[str | None, str | None, float, int, bool], tuple[Data, Model]]) -> object: ...

@@ -16,6 +16,8 @@ include "_kernel/families.pxi"
 
 # from the caller's arrays to tiles and their products
 include "_kernel/data.pxi"
+include "_kernel/fingerprint.pxi"
+include "_kernel/packing.pxi"
 include "_kernel/dense.pxi"
 include "_kernel/scattered.pxi"
 include "_kernel/tiles.pxi"
@@ -24,17 +26,25 @@ include "_kernel/tiles.pxi"
 include "_kernel/sums.pxi"
 include "_kernel/survey.pxi"
 include "_kernel/multinomial.pxi"
+include "_kernel/theta_terms.pxi"
 include "_kernel/pass.pxi"
 include "_kernel/products.pxi"
 
 # the loop
 include "_kernel/cholesky.pxi"
+include "_kernel/penalty.pxi"
 include "_kernel/steps.pxi"
 include "_kernel/subsample.pxi"
 include "_kernel/loop.pxi"
+include "_kernel/jeffreys.pxi"
+include "_kernel/theta_search.pxi"
 
-# what Python sees
+# what Python and C see
 include "_kernel/buffers.pxi"
 include "_kernel/bind_model.pxi"
 include "_kernel/bind_data.pxi"
+include "_kernel/crew.pxi"
+include "_kernel/fitter.pxi"
 include "_kernel/bind_loop.pxi"
+include "_kernel/bind_batch.pxi"
+include "_kernel/bind_c.pxi"

@@ -18,6 +18,7 @@ from .._solver.models import solve_model
 from .._sources.source import InMemory, Source
 from ..errors import warn
 from ..families import Family
+from ..families.multinomial import refuse_offset
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +38,8 @@ class Request:
 
 def estimate_and_warn(request: Request, prepared: Prepared, source: Source, explain: Callable[[], None]) -> Estimate:
     classes = prepared.classes if request.family.response == "multinomial" else None
+    if classes is not None:
+        refuse_offset(prepared.rows.offset)
     predictors = 1 if classes is None else len(classes) - 1
     estimate = solve_model(source, request.family, request.control, predictors=predictors, explain=explain)
     if not estimate.is_regular:

@@ -20,11 +20,31 @@ cdef void find_runs(DataSpec* data) noexcept nogil:
             column.run += after.run
 
 
+cdef void add_stream(DataSpec* data, const Vector* v, Py_ssize_t run) noexcept nogil:
+    """Note a vector, or a run of them, if it fills the cache lines that it touches and no stream holds it yet."""
+    cdef const Vector* last = data.streams + data.n_streams - 1
+    if v.kind == ABSENT or not 0 < v.stride <= max(64, 16 * run):
+        return
+    if not (data.n_streams and last.stride == v.stride and 0 <= v.data - last.data < v.stride):
+        data.streams[data.n_streams] = v[0]
+        data.n_streams += 1
+
+
+cdef void find_streams(DataSpec* data) noexcept nogil:
+    cdef Py_ssize_t j
+    data.n_streams = 0
+    for j in range(data.n_read):
+        add_stream(data, &data.columns[j].values, data.columns[j].run)
+    add_stream(data, &data.y, 1)
+    add_stream(data, &data.weights, 1)
+    add_stream(data, &data.offset, 1)
+
+
 cdef void estimate_costs(const DataSpec* data, double* score, double* matrix) noexcept nogil:
     """Rough nanoseconds a row, for a pass without and with the matrix. They depend on the shape alone."""
     cdef double entries = data.n_factors + data.sparse_entries / <double>max(data.n, 1), m = data.predictors
     cdef double dense = data.dense, product = 0.3 * dense + 2 * entries
-    score[0] = 0.3 * dense + entries + (3 + product) * m + 0.5 * product * data.n_derived
+    score[0] = 0.3 * dense + entries + (3 + product) * m + 4 * (data.theta_slot > 0) + 0.5 * product * data.n_derived
     matrix[0] = score[0] + 3 * m + m * (m + 1) / 2 * (dense * dense / 40 + entries * (1 + dense / 8 + entries / 2))
 
 
@@ -46,15 +66,16 @@ cdef class Data:
     cdef readonly double score_cost, matrix_cost
 
     def __init__(self, rows, Py_ssize_t predictors=1, bint eliminate=True, centre=None, derived=None,
-                 combinations=None, direction=None):
+                 combinations=None, direction=None, bint with_theta=False):
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, k
         design = rows.design
         self.kept = [rows]
         data.n, data.intercept, data.predictors = design.n, design.intercept, predictors
         data.n_derived = 0 if derived is None else len(derived)
-        self.lay_out(design.blocks, eliminate and predictors == 1)
+        self.lay_out(design.blocks, eliminate and predictors == 1, with_theta)
         self.bind_vectors(rows)
+        find_streams(data)
         self.bind_centre(centre)
         if direction is not None:
             data.direction = self.spread_out(direction, predictors)
@@ -67,7 +88,7 @@ cdef class Data:
                 self.slot_of[k * self.width + j] = k * data.slots + self.slot_of[j]
         estimate_costs(data, &self.score_cost, &self.matrix_cost)
 
-    cdef int lay_out(self, blocks, bint eliminate) except -1:
+    cdef int lay_out(self, blocks, bint eliminate, bint with_theta) except -1:
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, at = data.intercept, read = 0, last = 0, width
         cdef Arena arena = Arena(NULL, 0)
@@ -80,10 +101,12 @@ cdef class Data:
             else:
                 scattered.append((block.n_slots if block.is_factor else -1, self.width, block))
             self.width += width
-        data.slots = data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived, 4))
+        data.slots = data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived + with_theta, 4))
+        data.theta_slot = data.dense - 1 if with_theta else 0
         for _ in range(2):
             data.columns = <DenseColumn*>carve(&arena, data.n_read * sizeof(DenseColumn) // 8 + 1)
             data.factors = <Factor*>carve(&arena, len(scattered) * sizeof(Factor) // 8 + 1)
+            data.streams = <Vector*>carve(&arena, (data.n_read + 3) * sizeof(Vector) // 8)
             if arena.memory == NULL:
                 self.memory = allocate(&arena)
         self.slots = zeros(self.width * data.predictors, INDEX)
@@ -211,8 +234,8 @@ cdef class Data:
         return matrix_at(self.spec.shape)
 
     @property
-    def factorising_cost(self):
-        return fixed_cost(self.spec.shape)
+    def theta_slot(self):
+        return self.spec.theta_slot
 
     def survey(self, Py_ssize_t start, Py_ssize_t stop):
         cdef RowValues values
@@ -227,7 +250,7 @@ cdef class Data:
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile)
         cdef ModelSpec spec = model.spec
-        cdef const double* b = doubles(coef, self.spec.shape.size)
+        cdef const double* b = doubles(coef, coef_size(self.spec.shape, request))
         sums = empty(sums_size(self.spec.shape, request))
         cdef double* out = doubles(sums, 0)
         spec.barrier = barrier

@@ -1,126 +1,132 @@
-# The loop over rows in memory, or over whatever a Python function sums.
+# The loop for Python: over rows in memory, or over whatever a Python function sums.
 
-cdef struct Problem:
-    const DataSpec* data
-    const ModelSpec* model
-    Tile tile
-    void* evaluate  # Python functions, or NULL
+cdef struct Calls:
+    Fitter* fitter
+    Board* board
+    void* evaluate  # Python functions
     void* report
 
 
-cdef int evaluate_here(void* context, const double* coef, int request, Py_ssize_t stride,
-                       double* sums) except -1 nogil:
-    cdef Problem* problem = <Problem*>context
-    return run_pass(problem.data, problem.model, &problem.tile, coef, request, stride, 0, problem.data.n, sums)
-
-
-cdef int evaluate_in_python(void* context, const double* coef, int request, Py_ssize_t stride,
+cdef int evaluate_in_python(Calls* calls, const double* coef, int request, Py_ssize_t stride,
                             double* sums) except -1 with gil:
-    cdef Problem* problem = <Problem*>context
-    cdef Py_ssize_t size = sums_size(problem.data.shape, request)
-    result = (<object>problem.evaluate)(as_array(<double*>coef, problem.data.shape.size), request, stride)
-    copy(sums, doubles(result, size), size)
+    cdef Shape shape = calls.fitter.data.shape
+    result = (<object>calls.evaluate)(as_array(<double*>coef, coef_size(shape, request)), request, stride)
+    copy(sums, doubles(result, sums_size(shape, request)), sums_size(shape, request))
     return 0
+
+
+cdef int evaluate_somehow(void* context, const double* coef, int request, Py_ssize_t stride,
+                          double* sums) except -1 nogil:
+    cdef Calls* calls = <Calls*>context
+    if calls.evaluate != NULL:
+        return evaluate_in_python(calls, coef, request, stride, sums)
+    if calls.board != NULL:
+        return evaluate_by_crew(calls.board, coef, request, stride, sums)
+    return evaluate_here(calls.fitter, coef, request, stride, sums)
 
 
 cdef int report_in_python(void* context, int iteration, Py_ssize_t stride, double deviance,
                           double step) except -1 with gil:
-    (<object>(<Problem*>context).report)(iteration, stride, deviance, step)
+    (<object>(<Calls*>context).report)(iteration, stride, deviance, step)
     return 0
 
 
-cdef void prepare_loop(Loop* s, Problem* problem, double rows, double observations, bint subsample, double tol,
-                       int max_iter) noexcept nogil:
-    """The objective and the settings of an ordinary fit."""
-    cdef const ModelSpec* model = problem.model
-    cdef double score_cost, matrix_cost
-    cdef bint quadratic = model.family == GAUSSIAN and model.link == IDENTITY
-    estimate_costs(problem.data, &score_cost, &matrix_cost)
-    matrix_cost += fixed_cost(problem.data.shape) / rows
-    cdef bint brief = rows * matrix_cost < 5e4
-    s.objective = Objective(
-        evaluate=evaluate_here, report=NULL, context=problem, shape=problem.data.shape, canonical=model.canonical,
-        has_observed=model.has_observed, free_dispersion=model.free_dispersion, sharpness=link_sharpness(model),
-        quadratic=quadratic, rows=rows if subsample else 0, observations=observations,
-        matrix_is_dear=subsample and not brief and matrix_cost > 1.8 * score_cost,
-    )
-    if brief:  # where another step costs nothing, leave a margin
-        tol *= 0.01
-    s.settings = Settings(tol=tol, drift_tol=tol, max_iter=max_iter, patience=0, most_inflation=1e7, with_inverse=True)
-    s.centre = NULL
-
-
-cdef void uncentre(Loop* s, const DataSpec* data, const double* centre) noexcept nogil:
-    """Leave the coefficients of the caller's own columns in s.previous and their standard errors in s.score.
-
-    Only the intercept differs: it is a'coef with a = (1, -centre). Derived columns are left to Python.
-    """
-    cdef Py_ssize_t j, k, first, head = data.shape.head
-    cdef const double* row
-    cdef double variance
-    for j in range(data.shape.size):
-        s.previous[j], s.score[j] = s.coef[j], s.inverse[diagonal_index(data.shape, j)]
-    for k in range(data.predictors * data.intercept):
-        first = k * data.slots
-        s.previous[first] -= dot(centre, s.coef + first, data.dense)
-        variance = s.score[first]
-        for j in range(1, data.dense):
-            row = s.inverse + (first + j) * head + first
-            variance += centre[j] * (2 * (dot(row, centre, j) - row[0]) + centre[j] * row[j])
-        s.score[first] = variance
-    for j in range(data.shape.size):
-        s.score[j] = sqrt(s.score[j])
-
-
-def maximise(Data data not None, Model model not None, coef, is_free, double rows, double observations, bint subsample,
-             double tol, int max_iter, int patience, double barrier, bint check_rank, evaluate, report):
+cdef int into_slots(Data data, values, double absent, double* out) except -1:
+    """A vector over the coefficients, or None, as one over the slots."""
     cdef Py_ssize_t j, count = data.width * data.spec.predictors
-    cdef Shape shape = data.spec.shape
-    cdef ModelSpec spec = model.spec
-    cdef Problem problem
-    cdef Loop s
-    cdef Arena arena = Arena(NULL, 0)
-    cdef Memory _memory
-    cdef uint8_t* free_slots
-    cdef double* centre
-    cdef int status
-    cdef double* b = doubles(coef, count)
-    cdef const double* centres = doubles(data.centre, data.width)
-    cdef const uint8_t* chosen = NULL if is_free is None else <uint8_t*>contiguous(is_free, BOOLEAN, count)
-    spec.barrier = barrier
-    problem.data, problem.model, problem.evaluate, problem.report = &data.spec, &spec, <void*>evaluate, <void*>report
-    prepare_loop(&s, &problem, rows, observations, subsample, tol, max_iter)
-    for _ in range(2):
-        carve_loop(&arena, shape, &s)
-        if evaluate is None:
-            carve_tile(&arena, &data.spec, &problem.tile)
-        s.coef, centre = carve(&arena, shape.size), carve(&arena, shape.size)
-        free_slots = <uint8_t*>carve(&arena, shape.size // 8 + 1)
-        if arena.memory == NULL:
-            _memory = allocate(&arena)
-    sums, inverse, vectors = empty(sums_size(shape, WITH_MATRIX)), empty(matrix_size(shape)), empty((3, count))
-    s.sums, s.inverse, s.is_free = doubles(sums, 0), doubles(inverse, 0), free_slots
-    fill(s.coef, 0, shape.size)
-    fill(s.step, 0, shape.size)
-    fill(centre, 0, shape.size)
-    memset(free_slots, 0, shape.size)
+    cdef const double* given = NULL if values is None else doubles(values, count)
+    fill(out, absent, data.spec.shape.size)
+    for j in range(count if given != NULL else 0):
+        out[data.slot_of[j]] = given[j]
+    return 0
+
+
+cdef int mask_into_slots(Data data, mask, uint8_t* out) except -1:
+    cdef Py_ssize_t j, count = data.width * data.spec.predictors
+    cdef const uint8_t* given = NULL if mask is None else <uint8_t*>contiguous(mask, BOOLEAN, count)
+    memset(out, 0, data.spec.shape.size)
     for j in range(count):
-        s.coef[data.slot_of[j]], centre[data.slot_of[j]] = b[j], centres[j % data.width]
-        free_slots[data.slot_of[j]] = chosen == NULL or chosen[j]
-    s.settings.patience, s.centre = patience, centre if check_rank else NULL
-    if barrier > 0:  # a stage on the way to an edge needs only the coefficients
-        s.settings.drift_tol, s.settings.with_inverse = 0.1, False
-    if evaluate is not None:
-        s.objective.evaluate = evaluate_in_python
+        out[data.slot_of[j]] = given == NULL or given[j]
+    return 0
+
+
+cdef object bind_penalty(Data data, penalty, Penalty* p):
+    """Returns what must be kept alive."""
+    cdef Py_ssize_t size = p.shape.size
+    into_slots(data, penalty.l1, 0, p.l1)
+    into_slots(data, penalty.l2, 0, p.l2)
+    into_slots(data, penalty.lower, -INFINITY, p.lower)
+    into_slots(data, penalty.upper, INFINITY, p.upper)
+    p.quadratic = NULL
+    if penalty.quadratic is None:
+        return None
+    if p.shape.head < size:
+        raise ValueError("A quadratic penalty needs a basis that eliminates no factor.")
+    full = zeros((size, size))
+    full[np.ix_(data.slots, data.slots)] = penalty.quadratic
+    p.quadratic = doubles(full, 0)
+    return full
+
+
+def maximise(Data data not None, Model model not None, coef, is_free, survey, double rows, bint subsample,
+             bint start_is_close, double tol, int max_iter, int patience, double barrier, bint check_rank, penalty,
+             earlier, evaluate, report):
+    cdef Py_ssize_t j, slot, count = data.width * data.spec.predictors
+    cdef Shape shape = data.spec.shape
+    cdef Fitter f
+    cdef Loop* s = &f.loop
+    cdef Calls calls = Calls(&f, NULL, NULL, <void*>report)
+    cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
+    cdef const double* centres = doubles(data.centre, data.width)
+    cdef double* b = doubles(coef, count)
+    cdef double staleness = 0
+    cdef bint resuming = earlier is not None
+    cdef int status
+    f.data, f.model = data.spec, model.spec
+    f.model.barrier = barrier
+    f.is_firth = penalty is not None and penalty.firth is not None
+    f.is_penalised = penalty is not None and not f.is_firth
+    f.penalty.is_smooth = f.is_penalised and penalty.l1 is None and penalty.lower is None and penalty.upper is None
+    cdef Memory _memory = allocate_fitter(&f, evaluate is None, False)
+    sums, inverse, vectors = empty(sums_size(shape, WITH_MATRIX)), empty(matrix_size(shape)), empty((3, count))
+    s.sums, s.inverse, s.fingerprint = doubles(sums, 0), doubles(inverse, 0), 0
+    mask_into_slots(data, is_free, f.is_free)
+    for j in range(count):
+        s.coef[data.slot_of[j]], f.centre[data.slot_of[j]] = b[j], centres[j % data.width]
+    if f.is_firth:
+        mask_into_slots(data, penalty.firth, f.jeffreys.counted)
+    _kept = bind_penalty(data, penalty, &f.penalty) if f.is_penalised else None
+    if resuming:
+        if not f.is_penalised or f.penalty.is_smooth:
+            raise ValueError("Only a fit with an l1 term resumes from an earlier one.")
+        copy(s.sums, doubles(earlier[0], len(sums)), len(sums))
+        staleness = earlier[1]
+
+    prepare_loop(&f, rows, surveyed[OBSERVATIONS], subsample, tol, max_iter)
+    s.objective.evaluate, s.objective.context = evaluate_somehow, &calls
     if report is not None:
         s.objective.report = report_in_python
+    s.settings.patience, s.settings.start_is_close = patience, start_is_close
+    s.centre = f.centre if check_rank else NULL
+    if barrier > 0:  # a stage on the way to an edge needs only the coefficients
+        s.settings.drift_tol, s.settings.with_inverse = 0.1, False
+    if type(evaluate) is Crew:
+        calls.board = &(<Crew>evaluate).board
+        calls.board.model = &f.model
+    elif evaluate is not None:
+        calls.evaluate = <void*>evaluate
+    f.theta.theta = f.theta.theta_se = NAN
     with nogil:
-        status = irls(&s)
-        if status == CONVERGED and s.settings.with_inverse:
-            uncentre(&s, &data.spec, centre)
+        if f.data.theta_slot:
+            status = search_theta(s, &f.theta, surveyed[Y_HIGH])
+            s.iterations, s.settings.with_inverse = f.theta.iterations, False
+        else:
+            status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else resume(s, &staleness) if resuming else irls(s)
+        if status == CONVERGED:
+            uncentre(&f)
+
     cdef double* out = doubles(vectors, 0)
-    cdef Py_ssize_t slot
     for j in range(count):
         slot = data.slot_of[j]
         b[j], out[j], out[count + j], out[2 * count + j] = s.coef[slot], s.previous[slot], s.score[slot], s.step[slot]
-    return status, s.iterations, sums, inverse, vectors, s.fingerprint
+    return status, s.iterations, sums, inverse, vectors, s.fingerprint, staleness, f.theta.theta, f.theta.theta_se

@@ -126,6 +126,10 @@ cdef class Model:
     def canonical(self):
         return self.spec.canonical
 
+    @property
+    def is_built_in(self):
+        return self.spec.family != USER_FAMILY and self.spec.link != USER_LINK
+
     def starting_intercept(self, survey):
         return starting_intercept(&self.spec, doubles(survey, SURVEY_SIZE))
 

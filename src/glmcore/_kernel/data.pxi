@@ -73,21 +73,35 @@ cdef struct DataSpec:
     Py_ssize_t y_columns, y_column_stride
     Py_ssize_t predictors      # linear predictors a row; coefficients are laid out one predictor after another
     const double* direction    # rows that it moves are at their limit, and are left out
+    Py_ssize_t theta_slot      # if not 0, a slot with no column whose coefficient is log(theta)
     Shape shape
+    Vector* streams            # stretches of memory that are read from end to end
+    Py_ssize_t n_streams
+
+
+cdef struct Lookahead:
+    # The memory that the next tile will read, and how far it has been fetched.
+    const char* at             # NULL when all is
+    const char* end
+    const Vector* stream
+    const Vector* last_stream
+    Py_ssize_t start, rows
 
 
 cdef struct Tile:
+    Py_ssize_t height          # the rows of a full tile
     Py_ssize_t start, rows, padded
     Py_ssize_t span            # the distance between columns
+    bint may_stay, in_place    # floating-point columns are read where they are, and not packed
     double* dense              # column by column
     double* spare              # as large: a scaled or transposed copy
     int32_t* first_entry       # the scattered entries, row by row in increasing slots
     int32_t* slot
     double* value
     double* classes            # the multinomial's values for each class
+    double* theta_cross        # the information between each slot and log(theta)
     RowValues* r
-    const char* ahead          # the memory that the next tile will read
-    const char* ahead_end
+    Lookahead next
 
 
 cdef inline Py_ssize_t matrix_size(Shape shape) noexcept nogil:
@@ -110,7 +124,33 @@ cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile) noexcept no
     tile.first_entry = <int32_t*>carve(arena, TILE // 2 + 1)
     tile.slot = <int32_t*>carve(arena, data.tile_entries // 2 + 1)
     tile.value = carve(arena, data.tile_entries)
+    tile.theta_cross = carve(arena, data.slots if data.theta_slot else 0)
     tile.classes = carve(arena, 3 * (data.predictors + 1) * SPAN)
+
+
+cdef void next_stream(Lookahead* ahead) noexcept nogil:
+    ahead.at = NULL
+    if ahead.stream < ahead.last_stream:
+        ahead.at = ahead.stream.data + ahead.start * ahead.stream.stride
+        ahead.end = ahead.at + ahead.rows * ahead.stream.stride
+        ahead.stream += 1
+
+
+cdef inline void look_ahead(Lookahead* ahead) noexcept nogil:
+    """Fetch a little of the next tile. The products call this evenly, so that memory works while they compute."""
+    cdef int line
+    if ahead.at != NULL:
+        for line in range(4):
+            prefetch(ahead.at + 64 * line)
+        ahead.at += 256
+        if ahead.at >= ahead.end:
+            next_stream(ahead)
+
+
+cdef void expect_rows(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
+    tile.next = Lookahead(NULL, NULL, data.streams, data.streams + data.n_streams, start, min(rows, data.n - start))
+    if start < data.n:
+        next_stream(&tile.next)
 
 
 cdef inline void convert(const Stored* first, Py_ssize_t stride, Py_ssize_t n, double centre,
@@ -167,33 +207,3 @@ cdef void read_codes(const Vector* v, Py_ssize_t start, Py_ssize_t n, Py_ssize_t
 cdef inline Py_ssize_t index_at(const Vector* v, Py_ssize_t i) noexcept nogil:
     cdef const char* p = v.data + i * v.stride
     return (<const int32_t*>p)[0] if v.kind == INT32 else (<const int64_t*>p)[0]
-
-
-cdef uint32_t ROW_KEYS[TILE]
-
-
-cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
-    """SplitMix64's output function (Steele, Lea and Flood), made odd."""
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL
-    x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL
-    return (x ^ (x >> 31)) | 1
-
-
-cdef void choose_row_keys() noexcept:
-    cdef Py_ssize_t i
-    for i in range(TILE):
-        ROW_KEYS[i] = <uint32_t>scramble(i + 1)
-
-
-choose_row_keys()
-
-
-cdef uint64_t fingerprint(const double* x, Py_ssize_t n, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    """A hash of values and their places that adds over rows, however a tile is cut up."""
-    cdef const uint32_t* keys = ROW_KEYS + row % TILE
-    cdef uint64_t total = 0, bits
-    cdef Py_ssize_t i
-    for i in range(n):
-        bits = bits_of(x[i])
-        total += <uint64_t><uint32_t>(bits ^ (bits >> 32)) * keys[i]
-    return total * scramble((<uint64_t>(row // TILE) << 24) + column + 1)

@@ -3,138 +3,144 @@
 cdef Py_ssize_t NARROW = 128 if LANES == 4 else 16  # up to this many columns, the products below beat dsyrk
 
 
-ctypedef fused Real:
-    double
-    float
+cdef inline void column_predictor(const double* x, double centre, double coef, Tile* tile, double* out) noexcept nogil:
+    cdef lanes c = lanes_splat(centre), b = lanes_splat(coef)
+    cdef Py_ssize_t i = 0, k, n = tile.padded
+    while i < n:
+        if i & 63 == 0:
+            look_ahead(&tile.next)
+        for k in range(GROUP // LANES):
+            lanes_store(out + i, lanes_fma(lanes_sub(lanes_load(x + i), c), b, lanes_load(out + i)))
+            i += LANES
 
 
-cdef inline void look_ahead(Tile* tile, Py_ssize_t lines) noexcept nogil:
-    """Fetch a little of the next tile, so that memory works while this one is computed."""
-    if tile.ahead < tile.ahead_end:
-        for _ in range(lines):
-            prefetch(tile.ahead)
-            tile.ahead += 64
+cdef inline double column_score(const double* x, double centre, const double* u, Tile* tile) noexcept nogil:
+    cdef lanes c = lanes_splat(centre)
+    cdef lanes total[4]
+    cdef Py_ssize_t i = 0, k, n = tile.padded
+    total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
+    while i < n:
+        if i & 63 == 0:
+            look_ahead(&tile.next)
+        for k in range(4):
+            total[k] = lanes_fma(lanes_sub(lanes_load(x + i), c), lanes_load(u + i), total[k])
+            i += LANES
+    return lanes_sum(lanes_add(lanes_add(total[0], total[1]), lanes_add(total[2], total[3])))
 
 
-cdef inline void transpose_square(const Real* source, Py_ssize_t stride, lanes centre, double* out,
-                                  Py_ssize_t span) noexcept nogil:
-    cdef lanes square[4]
-    cdef Py_ssize_t k
-    for k in range(LANES):
-        if Real is double:
-            square[k] = lanes_sub(lanes_load(<const double*>(<const char*>source + k * stride)), centre)
-        else:
-            square[k] = lanes_sub(lanes_load_float(<const float*>(<const char*>source + k * stride)), centre)
-    lanes_transpose(square)
-    for k in range(LANES):
-        lanes_store(out + k * span, square[k])
-
-
-cdef void pack_run(const Real* first, const DenseColumn* columns, Py_ssize_t rows, double* out, Py_ssize_t span,
-                   double* centres) noexcept nogil:
-    """Transpose a multiple of 8 rows of adjacent columns. The last square overlaps the one before it."""
-    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i = 0, j, k, at
-    cdef const Real* row
-    for j in range(run):
-        centres[j] = columns[j].centre
-    while i < rows:
+cdef void run_predictor(const Real* first, const DenseColumn* columns, const double* coef, Tile* tile,
+                        double* out) noexcept nogil:
+    """For adjacent columns, row by row. The last register overlaps the one before it, with zero coefficients."""
+    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, width = round_up(run, LANES), i = 0, j, k, at
+    cdef double* centres = tile.spare
+    cdef double* coefs = tile.spare + width
+    cdef lanes total[8]
+    cdef lanes c, b
+    for j in range(width):
+        at = j if j < width - LANES else j - width + run
+        centres[j], coefs[j] = columns[at].centre, coef[at] if at == j or at >= width - LANES else 0.0
+    while i < tile.padded:
+        for k in range(8):
+            total[k] = lanes_splat(0)
         j = 0
-        while j < run:
-            at = min(j, run - LANES)
-            for k in range(8 // LANES):
-                row = <const Real*>(<const char*>first + (i + k * LANES) * stride)
-                transpose_square(row + at, stride, lanes_load(centres + at), out + at * span + i + k * LANES, span)
+        while j < width:
+            if j & 7 == 0:
+                look_ahead(&tile.next)
+            at, c, b = min(j, run - LANES), lanes_load(centres + j), lanes_load(coefs + j)
+            for k in range(8):
+                total[k] = lanes_fma(lanes_sub(load_real(first + at, i + k, stride), c), b, total[k])
             j += LANES
+        for k in range(8 // LANES):
+            lanes_accumulate(out + i + k * LANES, lanes_sums(total + k * LANES))
         i += 8
 
 
-cdef void read_dense_column(const DenseColumn* column, Py_ssize_t start, Py_ssize_t n, double* out) noexcept nogil:
-    cdef int32_t codes[TILE]
-    cdef Py_ssize_t i
-    if column.table == NULL:
-        read_vector(&column.values, start, n, column.centre, out)
-        return
-    read_codes(&column.values, start, n, column.table_size, codes)
-    if column.by.kind == ABSENT:
-        fill(out, 1, n)
-    else:
-        read_vector(&column.by, start, n, 0, out)
-    for i in range(n):
-        out[i] *= column.table[codes[i] * column.table_stride]
-    for i in range(n):
-        out[i] -= column.centre
+cdef void run_score(const Real* first, const DenseColumn* columns, const double* u, Tile* tile,
+                    double* out) noexcept nogil:
+    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i, j = 0, k, at
+    cdef double values[4]
+    cdef lanes total[4]
+    cdef lanes c
+    while j < run:
+        at, i = min(j, run - LANES), 0
+        for k in range(LANES):
+            values[k] = columns[at + k].centre
+        c = lanes_load(values)
+        total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
+        while i < tile.padded:
+            look_ahead(&tile.next)
+            for k in range(GROUP):
+                total[k % 4] = lanes_fma(lanes_sub(load_real(first + at, i + k, stride), c), lanes_splat(u[i + k]),
+                                         total[k % 4])
+            i += GROUP
+        lanes_store(values, lanes_add(lanes_add(total[0], total[1]), lanes_add(total[2], total[3])))
+        for k in range(j - at, LANES):
+            out[at + k] += values[k]
+        j += LANES
 
 
-cdef void pack_dense(const DataSpec* data, Tile* tile) noexcept nogil:
-    """Read and centre the tile's columns. Derived columns are left at zero."""
-    cdef Py_ssize_t j = 0, k, done, span = tile.span
-    cdef double* out = tile.dense + data.intercept * span
+cdef inline void dense_product(const DataSpec* data, Tile* tile, bint transposed, const double* v,
+                               double* out) noexcept nogil:
+    """out += X v, or X'v, over the columns other than the intercept, wherever each one is."""
+    cdef Py_ssize_t j = data.intercept, read_end = data.intercept + data.n_read
     cdef const DenseColumn* column
-    cdef const char* first
-    while j < data.n_read:
-        column = data.columns + j
-        done = tile.rows // 8 * 8 if column.run >= LANES else 0
-        first = column.values.data + tile.start * column.values.stride
-        if done and column.values.kind == FLOAT64:
-            pack_run(<const double*>first, column, done, out + j * span, span, tile.spare)
-        elif done:
-            pack_run(<const float*>first, column, done, out + j * span, span, tile.spare)
-        if done < tile.padded:
-            for k in range(j, j + column.run):
-                read_dense_column(data.columns + k, tile.start + done, tile.rows - done, out + k * span + done)
-                fill(out + k * span + tile.rows, 0, tile.padded - tile.rows)
-        j += column.run
-    fill(out + data.n_read * span, 0, data.n_derived * span)
+    cdef const char* x
+    cdef double centre
+    while j < read_end + data.n_derived:
+        column, x, centre = data.columns + j - data.intercept, <const char*>(tile.dense + j * tile.span), 0
+        if j < read_end and is_read_in_place(tile, column):
+            x, centre = column.values.data + tile.start * column.values.stride, column.centre
+            if column.run >= LANES:
+                if column.values.kind == FLOAT64 and transposed:
+                    run_score(<const double*>x, column, v, tile, out + j)
+                elif column.values.kind == FLOAT64:
+                    run_predictor(<const double*>x, column, v + j, tile, out)
+                elif transposed:
+                    run_score(<const float*>x, column, v, tile, out + j)
+                else:
+                    run_predictor(<const float*>x, column, v + j, tile, out)
+                j += column.run
+                continue
+        if transposed:
+            out[j] += column_score(<const double*>x, centre, v, tile)
+        elif j < read_end or v[j] != 0:  # a derived column does not enter its own combination
+            column_predictor(<const double*>x, centre, v[j], tile, out)
+        j += 1
 
 
 cdef void dense_predictor(const DataSpec* data, Tile* tile, const double* coef, double* out) noexcept nogil:
     """out = X coef."""
-    cdef Py_ssize_t i = 0, j, k, span = tile.span
-    cdef lanes total[8]
-    cdef lanes b
-    cdef const double* x
-    while i < tile.padded:
-        for k in range(GROUP // LANES):
-            total[k] = lanes_splat(0)
-        x = tile.dense + i
-        for j in range(data.intercept + data.n_read + data.n_derived):
-            b = lanes_splat(coef[j])
-            for k in range(GROUP // LANES):
-                total[k] = lanes_fma(lanes_load(x + k * LANES), b, total[k])
-            x += span
-        for k in range(GROUP // LANES):
-            lanes_store(out + i + k * LANES, total[k])
-        i += GROUP
-
-
-cdef inline void add_dots(const double* left, Py_ssize_t span, const double* right, Py_ssize_t count, Py_ssize_t n,
-                          double* out, Py_ssize_t ld) noexcept nogil:
-    """out[a, b] += left[a] . right[b], for 4 left columns and `count` right ones, which is a constant up to 3."""
-    cdef lanes total[12]
-    cdef lanes held[3]
-    cdef lanes x
-    cdef Py_ssize_t i = 0, a, b
-    for a in range(4 * count):
-        total[a] = lanes_splat(0)
-    while i < n:
-        for b in range(count):
-            held[b] = lanes_load(right + b * span + i)
-        for a in range(4):
-            x = lanes_load(left + a * span + i)
-            for b in range(count):
-                total[a * count + b] = lanes_fma(x, held[b], total[a * count + b])
-        i += LANES
-    for a in range(4):
-        for b in range(count):
-            out[a * ld + b] += lanes_sum(total[a * count + b])
+    fill(out, coef[0] if data.intercept else 0.0, tile.padded)
+    dense_product(data, tile, False, coef, out)
 
 
 cdef void dense_score(const DataSpec* data, Tile* tile, const double* u, double* out) noexcept nogil:
     """out += X'u."""
-    cdef Py_ssize_t j = 0
-    while j < data.dense:
-        add_dots(tile.dense + j * tile.span, tile.span, u, 1, tile.padded, out + j, 1)
-        j += 4
+    if data.intercept:
+        out[0] += tile_sum(u, tile.padded)
+    dense_product(data, tile, True, u, out)
+
+
+cdef inline void add_dots(const double* four, const double* others, Py_ssize_t count, const Tile* tile, double* out,
+                          Py_ssize_t ld) noexcept nogil:
+    """out[b, a] += others[b] . four[a]. `count` is a constant up to 3, so that the sums stay in registers."""
+    cdef lanes total[12]
+    cdef lanes held[3]
+    cdef lanes x
+    cdef Py_ssize_t i = 0, a, b, span = tile.span, n = tile.padded
+    for a in range(4 * count):
+        total[a] = lanes_splat(0)
+    while i < n:
+        for b in range(count):
+            held[b] = lanes_load(others + b * span + i)
+        for a in range(4):
+            x = lanes_load(four + a * span + i)
+            for b in range(count):
+                total[4 * b + a] = lanes_fma(x, held[b], total[4 * b + a])
+        i += LANES
+    for b in range(count):
+        for a in range(4 // LANES):
+            lanes_accumulate(out + b * ld + a * LANES, lanes_sums(total + 4 * b + a * LANES))
 
 
 cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, Py_ssize_t count, const double* v) noexcept nogil:
@@ -150,18 +156,21 @@ cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, Py_ssize_t co
 
 cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double* out, Py_ssize_t ld) noexcept nogil:
     """Four weighted columns at a time stay in the first cache while the others stream past."""
-    cdef Py_ssize_t j = 0, k, span = tile.span
-    while j < data.dense:
+    cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived
+    while j < columns:
         scale_columns(tile, j, 4, v)
-        k = 0
-        while k < j + 4:
-            look_ahead(tile, 16)
-            if j + 4 - k == 2 or j + 4 - k == 4:
-                add_dots(tile.spare, span, tile.dense + k * span, 2, tile.padded, out + j * ld + k, ld)
-                k += 2
+        k = j
+        while k < columns:
+            for _ in range(3):
+                look_ahead(&tile.next)
+            if columns - k == 1:
+                add_dots(tile.spare, tile.dense + k * tile.span, 1, tile, out + k * ld + j, ld)
+            elif columns - k == 2 or columns - k == 4:
+                add_dots(tile.spare, tile.dense + k * tile.span, 2, tile, out + k * ld + j, ld)
+                k -= 1
             else:
-                add_dots(tile.spare, span, tile.dense + k * span, 3, tile.padded, out + j * ld + k, ld)
-                k += 3
+                add_dots(tile.spare, tile.dense + k * tile.span, 3, tile, out + k * ld + j, ld)
+            k += 3
         j += 4
 
 
@@ -189,7 +198,14 @@ cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix,
     cdef const double* product
     cdef double diagonal
     fill(out, 0, tile.padded)
-    if columns == 0:
+    if data.dense <= NARROW // 4:
+        for j in range(columns):
+            fill(tile.spare, 0, tile.padded)
+            for i in range(j + 1):
+                column_predictor(tile.dense + i * span, 0, matrix[j * ld + i] * (2 if i < j else 1), tile, tile.spare)
+            x, product = tile.dense + j * span, tile.spare
+            for i in range(tile.padded):
+                out[i] += x[i] * product[i]
         return
     copy(tile.spare, tile.dense, columns * span)
     lower_times(matrix, <int>ld, tile.spare, <int>span, <int>columns, <int>tile.padded)

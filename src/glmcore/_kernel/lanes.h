@@ -1,5 +1,6 @@
 /* One register of doubles. The kernel's sums are written in these so that their order is fixed
    and no compiler has to reassociate floating-point additions to vectorise them. */
+#include <stdint.h>
 #include <string.h>
 
 #if defined(__AVX2__)
@@ -19,6 +20,16 @@ typedef __m256d lanes;
 static inline double lanes_sum(lanes v) {
     __m128d half = _mm_add_pd(_mm256_castpd256_pd128(v), _mm256_extractf128_pd(v, 1));
     return _mm_cvtsd_f64(_mm_add_sd(half, _mm_unpackhi_pd(half, half)));
+}
+static inline lanes lanes_sums(const lanes *v) { /* the sum of each of LANES registers */
+    lanes a = _mm256_add_pd(_mm256_unpacklo_pd(v[0], v[1]), _mm256_unpackhi_pd(v[0], v[1]));
+    lanes b = _mm256_add_pd(_mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3]));
+    return _mm256_add_pd(_mm256_permute2f128_pd(a, b, 0x21), _mm256_blend_pd(a, b, 12));
+}
+static inline lanes lanes_hash(lanes total, lanes x, const uint64_t *keys) { /* on the bits, as integers */
+    __m256i bits = _mm256_castpd_si256(x), folded = _mm256_xor_si256(bits, _mm256_srli_epi64(bits, 32));
+    __m256i product = _mm256_mul_epu32(folded, _mm256_loadu_si256((const __m256i *)keys));
+    return _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(total), product));
 }
 static inline void lanes_transpose(lanes *v) {
     lanes a = _mm256_unpacklo_pd(v[0], v[1]), b = _mm256_unpackhi_pd(v[0], v[1]);
@@ -56,6 +67,15 @@ static inline lanes lanes_max(lanes a, lanes b) {
     return lanes_of(LANE(a, 0) > LANE(b, 0) ? LANE(a, 0) : LANE(b, 0), LANE(a, 1) > LANE(b, 1) ? LANE(a, 1) : LANE(b, 1));
 }
 static inline double lanes_sum(lanes v) { return LANE(v, 0) + LANE(v, 1); }
+static inline lanes lanes_sums(const lanes *v) { return lanes_of(lanes_sum(v[0]), lanes_sum(v[1])); }
+static inline lanes lanes_hash(lanes total, lanes x, const uint64_t *keys) {
+    uint64_t sums[2], bits[2];
+    memcpy(sums, &total, 16);
+    memcpy(bits, &x, 16);
+    for (int i = 0; i < 2; i++) sums[i] += (uint64_t)(uint32_t)(bits[i] ^ bits[i] >> 32) * (uint32_t)keys[i];
+    memcpy(&total, sums, 16);
+    return total;
+}
 static inline void lanes_transpose(lanes *v) {
     lanes first = lanes_of(LANE(v[0], 0), LANE(v[1], 0));
     v[1] = lanes_of(LANE(v[0], 1), LANE(v[1], 1));

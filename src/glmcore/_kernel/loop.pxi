@@ -21,34 +21,31 @@ cdef int retreat(Loop* s, int request) except -1 nogil:
 
 
 cdef int approach(Loop* s, int* request) except -1 nogil:
-    """Get as close as the subsamples allow and take the first exact pass there. CONVERGED means go on."""
+    """Get as close as the subsamples allow, and take the first exact pass there. CONVERGED means go on."""
     cdef Py_ssize_t stride = warm_up(s)
     cdef double weight = s.sums[WEIGHT], count = s.sums[COUNT], dispersion = sample_dispersion(s) if stride else 1.0
-    cdef bint cheap = stride and s.staleness < 1 and s.objective.has_observed and not s.objective.quadratic
-    cdef bint valid = evaluate(s, WITH_AUDIT | (SCORE if cheap else request[0]), 1)
+    # Rows that the sample missed can carry most of the weight. Newton's method would take many steps to undo that.
+    cdef double too_heavy = 4 * weight * s.objective.rows / count if stride else INFINITY
+    cdef bint valid, coasted = False
+    if stride and s.staleness < 1 and s.objective.has_observed and not s.objective.quadratic:
+        if evaluate(s, SCORE, 1) and s.sums[WEIGHT] < too_heavy:
+            scale_matrix(s, s.sums[WEIGHT] / weight)
+            s.iterations += 1
+            propose(s)
+            report(s, 1, NAN, dispersion)
+            coasted = s.drift < 2 and coast(s, dispersion if s.objective.free_dispersion else 1.0)
+    if coasted:
+        request[0] = WITH_DEVIANCE | WITH_EXPECTED
+    valid = evaluate(s, request[0] | WITH_AUDIT, 1)
     if not read_audit(s):
         return NOT_FINITE
-    if not stride:
-        return CONVERGED if valid else INVALID_START
-    # Rows that the sample missed can carry most of the weight. Newton's method would take many steps to undo that.
-    if valid and not s.objective.quadratic and s.sums[WEIGHT] * count > 4 * weight * s.objective.rows:
+    if valid and coasted:
+        return CONVERGED
+    s.staleness = 1
+    if valid and s.sums[WEIGHT] > too_heavy and not s.objective.quadratic:
         copy(s.coef, s.origin, s.objective.shape.size)
-        valid, s.staleness = evaluate(s, request[0], 1), 1
-    elif valid and cheap:
-        scale_factor(&s.factor, s.sums[WEIGHT] / weight)
-        s.iterations += 1
-        propose(s)
-        report(s, 1, NAN, dispersion)
-        if s.drift < 2 and coast(s, dispersion if s.objective.free_dispersion else 1.0):
-            request[0] = WITH_DEVIANCE | WITH_EXPECTED
-        else:
-            s.staleness = 1
         valid = evaluate(s, request[0], 1)
-    else:
-        s.staleness = 1
-    if not valid:
-        s.staleness = 1
-    return CONVERGED if valid or retreat(s, request[0]) else INVALID_START
+    return CONVERGED if valid or stride and retreat(s, request[0]) else INVALID_START
 
 
 cdef int finish(Loop* s, bint is_factored) except -1 nogil:
@@ -56,9 +53,15 @@ cdef int finish(Loop* s, bint is_factored) except -1 nogil:
     cdef double* matrix = matrix_of(s)
     cdef Py_ssize_t i, at, j
     take_step(s)
-    s.sums[DEVIANCE] = at_least(s.sums[DEVIANCE] - s.decrement, 0)
-    s.sums[PEARSON] = at_least(s.sums[PEARSON] - s.decrement, 0)
-    if not s.settings.with_inverse:
+    s.sums[DEVIANCE] -= s.decrement
+    s.sums[PEARSON] -= s.decrement
+    if not is_smooth(s):  # the next penalty of a path starts from this score
+        add_multiple(s.sums + HEADER, 1, s.penalty.slack, s.objective.shape.size)
+        add_multiple(s.sums + HEADER, -1, s.score, s.objective.shape.size)
+    if s.penalty != NULL:
+        add_penalty(s.penalty, s.coef, WITH_DEVIANCE | (0 if is_smooth(s) else WITH_MATRIX), -1, s.sums)
+    s.sums[DEVIANCE], s.sums[PEARSON] = at_least(s.sums[DEVIANCE], 0), at_least(s.sums[PEARSON], 0)
+    if not s.settings.with_inverse or not is_smooth(s):
         return CONVERGED
     if not is_factored and not factorise(&s.factor, matrix):
         return SINGULAR
@@ -74,16 +77,22 @@ cdef int finish(Loop* s, bint is_factored) except -1 nogil:
     return CONVERGED
 
 
+cdef void begin(Loop* s) noexcept nogil:
+    choose_free(&s.factor, s.is_free)
+    if not is_smooth(s):
+        keep_in_bounds(s.penalty, s.coef)
+    copy(s.origin, s.coef, s.objective.shape.size)
+    s.pairs = s.iterations = 0
+    s.staleness, s.met_edge = 1, False
+
+
 cdef int irls(Loop* s) except -1 nogil:
     """Maximise from s.coef. On CONVERGED, the sums hold the deviance and the expected information."""
     cdef int final = WITH_DEVIANCE | WITH_EXPECTED, newton = WITH_DEVIANCE | stepping_matrix(s), request = newton
     cdef int status, lingering = 0, blocked = 0
     cdef double last_drift = INFINITY, dispersion, error
     cdef bint is_fresh, is_curvature, at_floor, was_at_floor = False
-    choose_free(&s.factor, s.is_free)
-    copy(s.origin, s.coef, s.objective.shape.size)
-    s.pairs = s.iterations = 0
-    s.staleness, s.met_edge = 1, False
+    begin(s)
     status = approach(s, &request)
     if status != CONVERGED:
         return status
@@ -91,8 +100,8 @@ cdef int irls(Loop* s) except -1 nogil:
     while s.iterations < s.settings.max_iter:
         # The expected information steers only if it is the curvature too, or if nothing better is at hand.
         is_curvature = s.objective.canonical or request & WITH_OBSERVED
-        is_fresh = is_curvature or s.staleness >= 1
-        if is_fresh and not factorise(&s.factor, matrix_of(s)):
+        is_fresh = is_curvature or s.staleness >= 1 or not is_smooth(s)
+        if is_fresh and not adopt_matrix(s, request):
             if request == final:
                 return SINGULAR
             request, s.staleness, s.pairs = final, 1, 0
@@ -100,6 +109,8 @@ cdef int irls(Loop* s) except -1 nogil:
             continue
         if is_curvature:
             s.staleness, s.pairs = EPSILON / s.factor.least_pivot * s.factor.n_free, 0
+        elif is_fresh:
+            s.staleness = 1
         propose(s)
         s.iterations += 1
         dispersion, error = dispersion_of(s), s.staleness + s.drift
@@ -109,7 +120,7 @@ cdef int irls(Loop* s) except -1 nogil:
         if request == final and (
             # Subtracting the decrement must leave the deviance most of its digits.
             is_precise(s, sqrt(s.decrement), s.drift, error, dispersion)
-            and s.decrement <= 0.999 * fabs(s.sums[DEVIANCE])
+            and s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
             or at_floor and (s.drift <= s.settings.drift_tol or was_at_floor and last_drift / 4 < s.drift < 1e-3)
         ):
             return finish(s, is_fresh)
@@ -118,7 +129,8 @@ cdef int irls(Loop* s) except -1 nogil:
         lingering = lingering + 1 if s.drift > max(0.1, 0.6 * last_drift) else 0
         blocked += s.met_edge
         if s.iterations >= s.settings.patience and (
-            lingering >= 8 or blocked >= 6 or lingering and sharpness(s) * typical_move(s) < 0.02 * s.drift
+            s.iterations >= 20 or lingering >= 8 or blocked >= 6
+            or lingering and sharpness(s) * typical_move(s) < 0.02 * s.drift
         ):
             return STUCK
         last_drift, was_at_floor = s.drift, at_floor
@@ -130,8 +142,43 @@ cdef int irls(Loop* s) except -1 nogil:
                 return STUCK
         elif search_line(s, request, 1):
             s.staleness += s.drift
-            remember(s)
+            remember(s, False)
         else:
             evaluate(s, final, 1)
             return STUCK
     return EXHAUSTED
+
+
+cdef int resume(Loop* s, double* staleness) except -1 nogil:
+    """One stage of a path: from the unpenalised sums that the last stage left, with its matrix while that serves.
+
+    Only the coefficients and the deviance are wanted, so no exact pass is needed at the end.
+    """
+    cdef int request, matrix = WITH_DEVIANCE | WITH_EXPECTED
+    cdef double before, loss, rate = 0, dispersion
+    begin(s)
+    fill(s.spread, 1, s.objective.shape.size)
+    add_penalty(s.penalty, s.coef, matrix, 1, s.sums)
+    adopt_matrix(s, matrix)
+    propose(s)
+    while s.iterations < 8:
+        before, loss = s.decrement, s.sums[DEVIANCE]
+        staleness[0] += typical_sharpness(s) * typical_move(s)
+        request = matrix if staleness[0] > 0.25 or rate > 0.1 or not s.objective.matrix_is_dear else WITH_DEVIANCE
+        take_step(s)
+        if not evaluate(s, request, 1) or s.sums[DEVIANCE] > loss + 1e-6 * fabs(loss):
+            move(s, 0)
+            break
+        if request == matrix:
+            staleness[0] = 0
+            adopt_matrix(s, matrix)
+        else:
+            remember(s, True)
+        propose(s)
+        s.iterations += 1
+        rate, dispersion = sqrt(s.decrement / before) if before > 0 else 0.0, dispersion_of(s)
+        report(s, 1, s.sums[DEVIANCE], dispersion)
+        if is_precise(s, sqrt(s.decrement), 0, rate + 0.25 * staleness[0] + (not s.objective.canonical), dispersion):
+            return finish(s, True)
+    staleness[0] = 0
+    return irls(s)

@@ -27,8 +27,19 @@ cdef double closeness(const ModelSpec* model, RowValues* r, Py_ssize_t n, double
     return 1 / gap if gap > 0 else INFINITY
 
 
+cdef void add_jeffreys_score(const DataSpec* data, const ModelSpec* model, Tile* tile, double* inverse) noexcept nogil:
+    """The gradient of log det(X'WX) / 2 is X'(leverage * d log W / d eta) / 2. For the binomial and the Poisson."""
+    cdef RowValues* r = tile.r
+    cdef Py_ssize_t i
+    cdef double rate
+    tile_quadratic_form(data, tile, inverse, r.scratch)
+    for i in range(tile.padded):
+        rate = 2 * r.bend[i] - r.rise[i] + (r.fall[i] if model.family == BINOMIAL else 0.0)
+        r.score[i] += 0.5 * r.expected[i] * r.scratch[i] * rate if (r.prior[i] > 0) & (r.expected[i] > 0) else 0.0
+
+
 cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                  double* sums) except -1 nogil:
+                  const Stirling* table, double* sums) except -1 nogil:
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, n = tile.padded
     if data.direction != NULL:
@@ -48,6 +59,10 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     family_terms(model, r, n)
     if request & WITH_DEVIANCE:
         family_deviances(model, r, n)
+    if data.theta_slot:
+        add_theta_terms(data, tile, model.family_parameter, table, request, sums)
+    if request & WITH_JEFFREYS:
+        add_jeffreys_score(data, model, tile, <double*>coef + data.shape.size)
     if model.barrier > 0:
         add_barrier(model, r, n, request & WITH_DEVIANCE)
     if request & WITH_DEVIANCE:
@@ -81,35 +96,43 @@ cdef inline bint is_sampled(Py_ssize_t tile, Py_ssize_t stride) noexcept nogil:
 cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
                   Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, double* sums) except -1 nogil:
     """Sum over the sampled tiles of rows start to stop. `start` is a multiple of TILE."""
-    cdef Py_ssize_t i, k, rows = choose_tile_rows(data, request & WITH_MATRIX), size = data.shape.size
+    cdef Py_ssize_t i, k, size = data.shape.size
     cdef double* moments = sums + moments_at(data.shape)
+    cdef double* live = tile.r.scratch
     cdef uint64_t print_ = 0
+    cdef ModelSpec current = model[0]
+    cdef Stirling table[SERIES_FROM + 1]
+    if data.theta_slot:
+        current.family_parameter = exp(coef[data.theta_slot])
+        tabulate_stirling(current.family_parameter, table)
+        fill(tile.theta_cross, 0, data.slots)
     fill(sums, 0, sums_size(data.shape, request))
-    begin_tiles(data, tile, rows)
+    begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS))
     while start < stop:
         if not is_sampled(start // TILE, stride):
             start += TILE
             continue
-        load_tile(data, tile, start, min(rows, stop - start))
+        load_tile(data, tile, start, stop)
         load_weights(data, start, tile.rows, tile.r)
-        start += rows
+        start += tile.height
         if stride == 1:
-            expect_rows(data, tile, start, rows)
-        if request & WITH_AUDIT:
-            add_moments(data, tile, moments, moments + size)
-            print_ += design_fingerprint(data, tile)
-        if request & WITH_DEVIANCE:
+            expect_rows(data, tile, start, tile.height)
+        if request != SCORE:
             for i in range(tile.padded):
-                tile.r.scratch[i] = 1.0 if tile.r.prior[i] > 0 else 0.0
-            sums[COUNT] += tile_sum(tile.r.scratch, tile.padded)
+                live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0
+            sums[COUNT] += tile_sum(live, tile.padded)
+        if request & WITH_AUDIT:
+            print_ += audit_tile(data, tile, live, moments, moments + size)
         if model.family == MULTINOMIAL:
             add_multinomial_tile(data, tile, coef, request, sums)
         else:
-            add_tile(data, model, tile, coef, request, sums)
+            add_tile(data, &current, tile, coef, request, table, sums)
     sums[FINGERPRINT] = add_fingerprints(0, print_)
     for k in range(1, data.predictors):
         copy(moments + k * data.slots, moments, data.slots)
         copy(moments + size + k * data.slots, moments + size, data.slots)
     if request & WITH_MATRIX:
         mirror_class_blocks(data, sums + matrix_at(data.shape))
+        if data.theta_slot:
+            place_theta_cross(data, tile, sums + matrix_at(data.shape))
     return 0

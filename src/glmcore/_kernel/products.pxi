@@ -4,12 +4,12 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
                       bint with_offset, Py_ssize_t start, Py_ssize_t stop, double* out,
                       uint64_t* print_) except -1 nogil:
     """out[k] = X coef[k], or its mean if there is a model. A skipped row gives NaN."""
-    cdef Py_ssize_t i, k, rows = choose_tile_rows(data, False)
+    cdef Py_ssize_t i, k
     cdef double* target
-    begin_tiles(data, tile, rows)
+    begin_tiles(data, tile, print_ != NULL)
     while start < stop:
-        load_tile(data, tile, start, min(rows, stop - start))
-        expect_rows(data, tile, start + rows, rows)
+        load_tile(data, tile, start, stop)
+        expect_rows(data, tile, start + tile.height, tile.height)
         if print_ != NULL:
             print_[0] += design_fingerprint(data, tile)
         for k in range(count):
@@ -24,7 +24,7 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
             if data.skip.kind != ABSENT:
                 for i in range(tile.rows):
                     target[i] = NAN if is_skipped(data, start + i) else target[i]
-        start += rows
+        start += tile.height
     return 0
 
 
@@ -40,12 +40,11 @@ cdef void read_multipliers(const DataSpec* data, Tile* tile, const Vector* v, do
 cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const Vector* v, Py_ssize_t start,
                        Py_ssize_t stop, double* sums) noexcept nogil:
     """X'u as the score and X' diag(v) X as the matrix of `sums`. Either vector may be absent."""
-    cdef Py_ssize_t rows = choose_tile_rows(data, v.kind != ABSENT)
     fill(sums, 0, sums_size(data.shape, SCORE if v.kind == ABSENT else WITH_MATRIX))
-    begin_tiles(data, tile, rows)
+    begin_tiles(data, tile, v.kind != ABSENT)
     while start < stop:
-        load_tile(data, tile, start, min(rows, stop - start))
-        expect_rows(data, tile, start + rows, rows)
+        load_tile(data, tile, start, stop)
+        expect_rows(data, tile, start + tile.height, tile.height)
         if u.kind != ABSENT:
             read_multipliers(data, tile, u, tile.r.score)
             tile_score(data, tile, tile.r.score, sums + HEADER)
@@ -53,19 +52,18 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
             read_multipliers(data, tile, v, tile.r.expected)
             if dot(tile.r.expected, tile.r.expected, tile.padded) != 0 or tile_sum(tile.r.expected, tile.padded) != 0:
                 tile_gram(data, tile, tile.r.expected, sums + matrix_at(data.shape))
-        start += rows
+        start += tile.height
 
 
 cdef void quadratic_form_rows(const DataSpec* data, Tile* tile, double* matrix, Py_ssize_t start, Py_ssize_t stop,
                               double* out) noexcept nogil:
     """out = each row's x'Cx, or NaN if the row is skipped."""
     cdef Py_ssize_t i
-    begin_tiles(data, tile, TILE)
+    begin_tiles(data, tile, True)
     while start < stop:
-        load_tile(data, tile, start, min(TILE, stop - start))
-        dense_quadratic_form(data, tile, matrix, data.shape.head, tile.r.eta)
-        if is_scattered(data):
-            scattered_quadratic_form(data, tile, matrix, tile.r.eta)
+        load_tile(data, tile, start, stop)
+        expect_rows(data, tile, start + tile.height, tile.height)
+        tile_quadratic_form(data, tile, matrix, tile.r.eta)
         for i in range(tile.rows):
             out[start + i] = NAN if is_skipped(data, start + i) else at_least(tile.r.eta[i], 0)
-        start += TILE
+        start += tile.height

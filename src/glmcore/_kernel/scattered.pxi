@@ -114,4 +114,5 @@ cdef uint64_t scattered_fingerprint(const Tile* tile) noexcept nogil:
             bits = bits_of(tile.value[k])
             total = (total + (bits ^ (bits >> 32)) + <uint64_t>tile.slot[k] * 0x2545f4914f6cdd1dULL) * 0x9e3779b1ULL
         folded[i] = from_bits(total)
-    return fingerprint(folded, tile.rows, tile.start, 0)
+    fill(folded + tile.rows, 0, tile.padded - tile.rows)
+    return fingerprint(folded, tile.padded, tile.start, 0)

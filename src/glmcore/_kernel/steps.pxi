@@ -34,11 +34,13 @@ cdef struct Settings:
     int patience            # no STUCK before this many iterations
     double most_inflation   # the largest variance inflation that the inverse is trusted with
     bint with_inverse
+    bint start_is_close     # a subsample gives only a matrix, since its own maximum would be a worse start
 
 
 cdef struct Loop:
     Objective objective
     Settings settings
+    Penalty* penalty        # or NULL
     Cholesky factor
     double* coef            # in and out
     double* sums            # from the latest pass
@@ -55,6 +57,7 @@ cdef struct Loop:
     int pairs
     int iterations
     double decrement        # score . step: the squared length of the step in standard errors at dispersion 1
+    double l1_rise          # what the step adds to the penalty's l1 term
     double drift            # the relative change in the weights that the step may cause
     double staleness        # the relative error of the factored matrix
     double fingerprint
@@ -76,6 +79,9 @@ cdef int evaluate(Loop* s, int request, Py_ssize_t stride) except -1 nogil:
     cdef Py_ssize_t i
     cdef double total
     s.objective.evaluate(s.objective.context, s.coef, request, stride, s.sums)
+    if s.penalty != NULL:
+        s.penalty.share = 1.0 / stride
+        add_penalty(s.penalty, s.coef, request, s.penalty.share, s.sums)
     total = s.sums[DEVIANCE] + s.sums[WEIGHT] + s.sums[CLOSENESS]
     for i in range(s.factor.n_free):
         total += s.sums[HEADER + s.factor.free[i]]
@@ -103,6 +109,19 @@ cdef inline int stepping_matrix(Loop* s) noexcept nogil:
     return WITH_OBSERVED if s.objective.has_observed and not s.objective.canonical else WITH_EXPECTED
 
 
+cdef inline bint is_smooth(Loop* s) noexcept nogil:
+    return s.penalty == NULL or s.penalty.is_smooth
+
+
+cdef bint adopt_matrix(Loop* s, int request) noexcept nogil:
+    """Make the latest matrix the one to step with. False if it will not do. A proximal step can use a singular one."""
+    if is_smooth(s):
+        return factorise(&s.factor, matrix_of(s))
+    mirror(s.objective.shape, matrix_of(s))
+    s.factor.least_pivot = 1e-10
+    return request & WITH_EXPECTED or factorise(&s.factor, matrix_of(s))
+
+
 cdef double reach(Loop* s, const double* coef) noexcept nogil:
     """The most that any one of these coefficients adds to eta."""
     cdef Py_ssize_t j
@@ -126,8 +145,8 @@ cdef double rounding_floor(Loop* s) noexcept nogil:
     return 4 * EPSILON * (s.sums[ETA_SIZE] + reach(s, s.coef) + s.objective.sharpness) * sqrt(s.sums[WEIGHT])
 
 
-cdef void remember(Loop* s) noexcept nogil:
-    """Learn the curvature along the step just taken, for BFGS."""
+cdef void remember(Loop* s, bint update) noexcept nogil:
+    """Learn the curvature along the step just taken, for BFGS. `update` says that the sums hold the old matrix."""
     cdef Py_ssize_t j, size = s.objective.shape.size
     cdef double* moved = s.history + 2 * (s.pairs % MEMORY) * size
     cdef double* change = moved + size
@@ -139,18 +158,19 @@ cdef void remember(Loop* s) noexcept nogil:
         for j in range(size):
             moved[j] = s.coef[j] - s.previous[j]
             change[j] = s.score[j] - s.sums[HEADER + j] if s.is_free[j] else 0.0
-        s.scales[s.pairs % MEMORY] = 1 / curvature
-        s.pairs += 1
+        if is_smooth(s):
+            s.scales[s.pairs % MEMORY] = 1 / curvature
+            s.pairs += 1
+        elif update:
+            update_matrix(s.penalty, matrix_of(s), moved, change, curvature)
 
 
-cdef void propose(Loop* s) noexcept nogil:
+cdef void newton_step(Loop* s) noexcept nogil:
     """step = H^-1 score, with H corrected by the remembered pairs (the two-loop recursion of L-BFGS)."""
-    cdef Py_ssize_t j, size = s.objective.shape.size
+    cdef Py_ssize_t size = s.objective.shape.size
     cdef int k, oldest = max(0, s.pairs - MEMORY)
     cdef double shares[MEMORY]
     cdef double* moved
-    for j in range(size):
-        s.score[j] = s.sums[HEADER + j] if s.is_free[j] else 0.0
     copy(s.step, s.score, size)
     for k in range(s.pairs - 1, oldest - 1, -1):
         moved = s.history + 2 * (k % MEMORY) * size
@@ -160,13 +180,26 @@ cdef void propose(Loop* s) noexcept nogil:
     for k in range(oldest, s.pairs):
         moved = s.history + 2 * (k % MEMORY) * size
         add_multiple(s.step, shares[k % MEMORY] - s.scales[k % MEMORY] * dot(moved + size, s.step, size), moved, size)
-    s.decrement = at_least(dot(s.score, s.step, size), 0)
+    s.decrement, s.l1_rise = dot(s.score, s.step, size), 0
+
+
+cdef void propose(Loop* s) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(s.objective.shape.size):
+        s.score[j] = s.sums[HEADER + j] if s.is_free[j] else 0.0
+    if is_smooth(s):
+        newton_step(s)
+    else:
+        s.decrement = proximal_step(s.penalty, matrix_of(s), s.is_free, s.coef, s.score, s.step, &s.l1_rise)
+    s.decrement = at_least(s.decrement, 0)
     s.drift = sharpness(s) * max(reach(s, s.step), typical_move(s))
 
 
 cdef inline void move(Loop* s, double length) noexcept nogil:
     copy(s.coef, s.previous, s.objective.shape.size)
     add_multiple(s.coef, length, s.step, s.objective.shape.size)
+    if not is_smooth(s):
+        keep_in_bounds(s.penalty, s.coef)
 
 
 cdef inline void take_step(Loop* s) noexcept nogil:
@@ -192,7 +225,7 @@ cdef int search_line(Loop* s, int request, Py_ssize_t stride) except -1 nogil:
             s.met_edge = s.met_edge or s.sums[CLOSENESS] == INFINITY
             length *= 0.5 if s.sums[CLOSENESS] == INFINITY and length > 1e-2 else 0.1
         else:
-            rise, gain, slope = s.sums[DEVIANCE] - before, 2 * length * s.decrement, 0
+            rise, gain, slope = s.sums[DEVIANCE] - before, 2 * length * s.decrement, -s.l1_rise
             if gain > 10 * noise:
                 if rise <= -0.05 * gain:
                     break

@@ -41,19 +41,21 @@ cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
     for _ in range(10):
         dispersion, sharp = sample_dispersion(s), typical_sharpness(s)
         informed = damp(s, dispersion)
-        if not factorise(&s.factor, matrix_of(s)):
+        if not adopt_matrix(s, request):
             if request & WITH_EXPECTED:
                 return False
             request = WITH_DEVIANCE | WITH_EXPECTED
             evaluate(s, request, stride)
             continue
+        s.staleness = sqrt(size / s.sums[COUNT]) if informed and request & stepping_matrix(s) else 1.0
+        if s.settings.start_is_close:
+            return True
         propose(s)
         report(s, stride, s.sums[DEVIANCE] * stride, dispersion)
         if s.decrement <= 4 * size * dispersion and size * dispersion * sharp * sharp > 0.4 * s.sums[WEIGHT]:
             return False  # so few events that the sample's maximum is no better than the start
         if s.objective.quadratic or (s.decrement <= 20 * size * dispersion and sharp * typical_move(s) <= 0.3):
             take_step(s)
-            s.staleness = sqrt(size / s.sums[COUNT]) if informed and request & stepping_matrix(s) else 1.0
             return True
         request = WITH_DEVIANCE | stepping_matrix(s)
         if not search_line(s, request, stride):
@@ -66,9 +68,9 @@ cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
     cdef double enough = max(ROWS_PER_COEFFICIENT * s.factor.n_free, 4 * TILE)
     cdef Py_ssize_t size = s.objective.shape.size, stride = FINEST_STRIDE, used = 0
     cdef double* fallback = s.history  # no pairs are remembered yet
-    if s.objective.rows < stride * enough:
+    if s.objective.rows < stride * enough or s.settings.start_is_close and s.objective.quadratic:
         return 0
-    while s.objective.rows >= 6 * stride * enough:
+    while s.objective.rows >= 6 * stride * enough and not s.settings.start_is_close:
         stride *= 6
     while stride >= FINEST_STRIDE:
         copy(fallback, s.coef, size)
@@ -83,10 +85,15 @@ cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
     return used
 
 
-cdef void scale_factor(Cholesky* c, double scale) noexcept nogil:
-    """Make it the factor of scale * H."""
+cdef void scale_matrix(Loop* s, double scale) noexcept nogil:
+    """Make the adopted matrix that many times larger."""
+    cdef Cholesky* c = &s.factor
     cdef Py_ssize_t i, j, levels = c.n_free - c.order
     cdef double root = sqrt(scale)
+    if not is_smooth(s):
+        for i in range(matrix_size(c.shape)):
+            matrix_of(s)[i] *= scale
+        return
     for i in range(c.order):
         for j in range(i + 1):
             c.lower[i * c.order + j] *= root
@@ -122,7 +129,7 @@ cdef int coast(Loop* s, double dispersion) except -1 nogil:
             move(s, 0)
             return False
         s.iterations += 1
-        remember(s)
+        remember(s, True)
         propose(s)
         report(s, 1, NAN, dispersion)
         rate = sqrt(s.decrement / before)

@@ -8,6 +8,7 @@ cpdef enum:  # requests, which combine with |
     WITH_EXPECTED = 4
     WITH_AUDIT = 8      # the columns' moments and fingerprint
     WITH_MATRIX = 6
+    WITH_JEFFREYS = 16  # add that prior's score; the inverse information follows the coefficients
 
 
 cpdef enum:  # the header
@@ -16,6 +17,7 @@ cpdef enum:  # the header
     WEIGHT        # the sum of the working weights
     COUNT         # the rows of positive weight
     CROWDING      # the sum of working weight / gap^2, where gap is the distance from eta to its nearest limit
+    THETA_INFORMATION  # observed, times theta^2
     FINGERPRINT   # adds modulo 2^48
     CLOSENESS     # the largest 1 / gap, or infinity if some eta has no valid mean
     ETA_SIZE      # the largest |eta|
@@ -32,6 +34,10 @@ cdef inline Py_ssize_t matrix_at(Shape shape) noexcept nogil:
 
 cdef inline Py_ssize_t sums_size(Shape shape, int request) noexcept nogil:
     return matrix_at(shape) + (matrix_size(shape) if request & WITH_MATRIX else 0)
+
+
+cdef inline Py_ssize_t coef_size(Shape shape, int request) noexcept nogil:
+    return shape.size + (matrix_size(shape) if request & WITH_JEFFREYS else 0)
 
 
 cdef inline double add_fingerprints(double total, uint64_t more) noexcept nogil:

@@ -29,7 +29,7 @@ cdef uint64_t survey_vector(const DataSpec* data, const Vector* v, int label, Py
         r.scratch[i] = r.y[i] - r.y[i]
     out[SPOILT] += tile_sum(r.scratch, padded) != 0
     widen_range(r.y, padded, low, high)
-    return fingerprint(r.y, rows, start, label)
+    return fingerprint(r.y, padded, start, label)
 
 
 cdef void survey_rows(const DataSpec* data, RowValues* r, Py_ssize_t start, Py_ssize_t stop,

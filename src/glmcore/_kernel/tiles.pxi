@@ -1,18 +1,17 @@
 # Walking a range of rows tile by tile, and the products of a whole tile.
 
-cdef Py_ssize_t choose_tile_rows(const DataSpec* data, bint with_matrix) noexcept nogil:
-    """Matrix products like long columns. Without them, a tile that fits the first cache is faster."""
-    cdef Py_ssize_t rows = TILE
-    if not with_matrix and data.n_read and data.columns.run >= LANES:
-        while rows > 2 * GROUP and rows * data.dense > 2048:
-            rows //= 2
-    return rows
+cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed) noexcept nogil:
+    """Choose the tiles' height, and write the columns that are the same in all.
 
-
-cdef void begin_tiles(const DataSpec* data, Tile* tile, Py_ssize_t tile_rows) noexcept nogil:
-    """Write the columns that are the same in every tile."""
+    Matrix products need packed tiles and like long columns. Others are faster in place, in the first cache.
+    """
     cdef Py_ssize_t used = data.intercept + data.n_read
-    tile.span = min(round_up(data.n, GROUP), tile_rows) + 8
+    tile.height = TILE
+    tile.may_stay = not packed and data.n_derived == 0
+    if tile.may_stay and data.n_read and data.columns.run >= LANES:
+        while tile.height > 2 * GROUP and tile.height * data.dense > 1024:
+            tile.height //= 2
+    tile.span, tile.next.at = min(round_up(data.n, GROUP), tile.height) + 8, NULL
     fill(tile.dense, 1, data.intercept * tile.span)
     fill(tile.dense + used * tile.span, 0, (data.dense - used) * tile.span)
 
@@ -38,19 +37,30 @@ cdef void tile_gram(const DataSpec* data, Tile* tile, const double* v, double* o
         scattered_gram(data, tile, v, out)
 
 
+cdef void tile_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, double* out) noexcept nogil:
+    """out = each row's x'Cx."""
+    dense_quadratic_form(data, tile, matrix, data.shape.head, out)
+    if is_scattered(data):
+        scattered_quadratic_form(data, tile, matrix, out)
+
+
 cdef inline bint is_skipped(const DataSpec* data, Py_ssize_t row) noexcept nogil:
     return data.skip.kind != ABSENT and data.skip.data[row * data.skip.stride] != 0
 
 
-cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
-    """Pack the design's rows. A skipped row, whatever it holds, becomes zeros beside the intercept."""
-    cdef Py_ssize_t i, j, read_end = data.intercept + data.n_read
+cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Pack the design's next rows. A skipped row, whatever it holds, becomes zeros beside the intercept."""
+    cdef Py_ssize_t i, j, read_end = data.intercept + data.n_read, rows = min(tile.height, stop - start)
+    cdef bint any_skipped = False
     tile.start, tile.rows, tile.padded = start, rows, round_up(rows, GROUP)
-    tile.ahead = tile.ahead_end = NULL
+    if data.skip.kind != ABSENT:
+        for i in range(rows):
+            any_skipped |= data.skip.data[(start + i) * data.skip.stride]
+    tile.in_place = tile.may_stay and rows == tile.padded and not any_skipped
     pack_dense(data, tile)
     if is_scattered(data):
         pack_scattered(data, tile)
-    if data.skip.kind != ABSENT:
+    if any_skipped:
         for i in range(rows):
             if is_skipped(data, start + i):
                 for j in range(data.intercept, read_end):
@@ -61,43 +71,42 @@ cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize
         tile_predictor(data, tile, data.derived + j * data.slots, tile.dense + (read_end + j) * tile.span)
 
 
-cdef void expect_rows(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
-    """Say which rows come next. Only whole rows that lie end to end are worth fetching early."""
-    cdef const DenseColumn* column = data.columns
-    if data.n_read and column.run >= LANES and 0 < column.values.stride <= 16 * column.run and start < data.n:
-        tile.ahead = column.values.data + start * column.values.stride
-        tile.ahead_end = tile.ahead + min(rows, data.n - start) * column.values.stride
-
-
 cdef uint64_t design_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:
     cdef uint64_t total = scattered_fingerprint(tile) if is_scattered(data) else 0
     cdef Py_ssize_t j
-    for j in range(data.n_read):
-        total += fingerprint(tile.dense + (data.intercept + j) * tile.span, tile.rows, tile.start, j + 1)
+    for j in range(data.intercept, data.intercept + data.n_read):
+        total += fingerprint(tile.dense + j * tile.span, tile.padded, tile.start, j + 1)
     return total
 
 
-cdef void add_moments(const DataSpec* data, Tile* tile, double* squares, double* fourths) noexcept nogil:
-    """Add each slot's sums of x^2 and x^4 over the rows of positive weight. NaN or infinity in any row spoils them."""
-    cdef double* live = tile.r.scratch
+cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, double* squares,
+                         double* fourths) noexcept nogil:
+    """Add each slot's sums of x^2 and x^4 over the live rows, and return the design's fingerprint.
+
+    NaN or infinity in any row spoils the sums.
+    """
     cdef Py_ssize_t i, j, k
-    cdef lanes x
+    cdef uint64_t total = scattered_fingerprint(tile) if is_scattered(data) else 0
+    cdef const uint64_t* keys = ROW_KEYS + tile.start % TILE
+    cdef lanes x, hashed
     cdef lanes second[2]
     cdef lanes fourth[2]
     cdef double square
-    for i in range(tile.padded):
-        live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0
-    for j in range(data.intercept + data.n_read + data.n_derived):
-        second[0] = second[1] = fourth[0] = fourth[1] = lanes_splat(0)
+    for j in range(data.intercept, data.intercept + data.n_read + data.n_derived):
+        second[0] = second[1] = fourth[0] = fourth[1] = hashed = lanes_splat(0)
         i = 0
         while i < tile.padded:
             for k in range(2):
-                x = lanes_mul(lanes_load(tile.dense + j * tile.span + i), lanes_load(live + i))
+                x = lanes_load(tile.dense + j * tile.span + i)
+                hashed = lanes_hash(hashed, x, keys + i)
+                x = lanes_mul(x, lanes_load(live + i))
                 x = lanes_mul(x, x)
                 second[k], fourth[k] = lanes_add(second[k], x), lanes_fma(x, x, fourth[k])
                 i += LANES
         squares[j] += lanes_sum(lanes_add(second[0], second[1]))
         fourths[j] += lanes_sum(lanes_add(fourth[0], fourth[1]))
+        if j < data.intercept + data.n_read:
+            total += place_hash(hashed, tile.start, j + 1)
     if is_scattered(data):
         for i in range(tile.rows):
             for k in range(tile.first_entry[i], tile.first_entry[i + 1]):
@@ -105,6 +114,7 @@ cdef void add_moments(const DataSpec* data, Tile* tile, double* squares, double*
                     square = (tile.value[k] * live[i]) ** 2
                     squares[tile.slot[k]] += square
                     fourths[tile.slot[k]] += square * square
+    return total
 
 
 cdef void load_weights(const DataSpec* data, Py_ssize_t start, Py_ssize_t rows, RowValues* r) noexcept nogil:

@@ -20,6 +20,8 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_fma(lanes a, lanes b, lanes c)
     lanes lanes_max(lanes a, lanes b)
     double lanes_sum(lanes v)
+    lanes lanes_sums(const lanes* v)
+    lanes lanes_hash(lanes total, lanes x, const uint64_t* keys)
     void lanes_transpose(lanes* v)
     void prefetch(const void* p)
 
@@ -62,6 +64,10 @@ cdef inline double dot(const double* x, const double* y, Py_ssize_t n) noexcept 
         rest += x[i] * y[i]
         i += 1
     return lanes_sum(lanes_add(even, odd)) + rest
+
+
+cdef inline void lanes_accumulate(double* p, lanes v) noexcept nogil:
+    lanes_store(p, lanes_add(lanes_load(p), v))
 
 
 cdef inline double tile_sum(const double* x, Py_ssize_t n) noexcept nogil:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import nan
 
 from .._kernel import kernel
 from .._sources.basis import Basis
@@ -17,6 +18,20 @@ from .control import Control, Iteration
 
 
 @dataclass(slots=True, eq=False)
+class Shrinkage:
+    """The loop minimises deviance / 2 + l1 . |b| + l2 . b^2 / 2 + b' quadratic b / 2 over the working coefficients,
+    within the bounds; or, with `firth`, deviance / 2 - log det(X'WX) / 2 over the columns that it marks.
+    """
+
+    l1: Floats | None = None
+    l2: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+    quadratic: Floats | None = None  # needs a basis that eliminates no factor
+    firth: Mask | None = None
+
+
+@dataclass(slots=True, eq=False)
 class Problem:
     """What stays the same from one run to the next."""
 
@@ -25,6 +40,7 @@ class Problem:
     control: Control
     survey: Floats
     explain: Callable[[], None]  # raises the InputError for bad values, if there are any
+    shrinkage: Shrinkage | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +53,9 @@ class Run:
     inverse: Floats
     vectors: Floats  # the caller's coefficients and standard errors if no column is derived; the last step
     fingerprint: float
+    staleness: float = 0.0  # how far eta has moved since the matrix was summed, along a path
+    theta: float = nan  # if the basis has a slot for it
+    theta_se: float = nan
 
 
 def _sum_piece(family: Family, coef: Floats, request: int, stride: int, barrier: float, piece: Piece) -> Floats:
@@ -69,30 +88,45 @@ def run_loop(
     patience: int = 0,
     barrier: float = 0.0,
     check_rank: bool = False,
+    earlier: Run | None = None,
 ) -> Run:
-    """Iterate from `working`, which is overwritten, after `done` iterations of earlier runs."""
-    source, control = problem.source, problem.control
+    """Iterate from `working`, which is overwritten, after `done` iterations of earlier runs.
+
+    With an l1 term or bounds there is no inverse, and the sums are left without the penalty. `earlier` is such a run
+    that ended at `working` under another penalty: this one goes on from its sums, and takes no audit.
+    """
+    source, control, model = problem.source, problem.control, problem.family._model
     piece = source.sample(basis)
-    brief = type(source) is InMemory and piece.is_brief
-    progress = control.progress
-    return Run(
-        *kernel.maximise(
-            piece.data,
-            problem.family._model,
-            working,
-            free,
-            source.n,
-            problem.survey[kernel.OBSERVATIONS],
-            subsample,
-            control.tol,
-            control.max_iter - (0 if barrier else done),
-            patience,
-            barrier,
-            check_rank,
-            None if brief else partial(take_pass, source, problem.family, basis, barrier),
-            partial(_report, progress, done) if callable(progress) else None,
+
+    def maximise(evaluate: Callable[[Floats, int, int], Floats] | kernel.Crew | None) -> Run:
+        return Run(
+            *kernel.maximise(
+                piece.data,
+                model,
+                working,
+                free,
+                problem.survey,
+                source.n,
+                subsample and not source.rereads,
+                control.start is not None,
+                control.tol,
+                control.max_iter - (0 if barrier else done),
+                patience,
+                barrier,
+                check_rank,
+                problem.shrinkage,
+                None if earlier is None else (earlier.sums, earlier.staleness),
+                evaluate,
+                partial(_report, control.progress, done) if callable(control.progress) else None,
+            )
         )
-    )
+
+    if type(source) is InMemory and piece.is_brief:
+        return maximise(None)
+    if type(source) is InMemory and piece.suits_crew and model.is_built_in:
+        with piece.crew() as crew:
+            return maximise(crew)
+    return maximise(partial(take_pass, source, problem.family, basis, barrier))
 
 
 def _report(show: Callable[[Iteration], object], done: int, count: int, stride: int, deviance: float, step: float) -> None:

@@ -5,27 +5,30 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import isfinite
+from typing import TypeVar
 
 import numpy as np
 
 from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._sources.source import Source
+from .._sources.source import InMemory, Source
 from .._sources.symmetric import Inverse
 from .._sources.threads import serial_blas
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family
-from .boundary import follow_barrier
 from .control import DEFAULT, Control, progress_bar
 from .estimate import Estimate
+from .maximum import find_maximum
+from .pilot import from_pilot
 from .run import Problem, Run
 from .search import Search
 
+T = TypeVar("T")
 MATRIX_COPIES = 6  # the sums, their factor and inverse, and the threads' own
-SUSPICIOUS_GAP = 1e-7  # beside the size of eta
 
 
 def no_bad_values() -> None:
@@ -44,18 +47,36 @@ def solve(
 
     `explain` is called when the kernel meets bad values, to raise the error that names them.
     """
+    if source.rereads and control.subsample:
+        again = partial(solve, predictors=predictors, explain=explain)
+        return from_pilot(again, partial(solve, predictors=predictors), source, family, control)
+    return with_search(source, family, control, Basis(None, predictors), explain, _maximum)
+
+
+def _maximum(search: Search) -> Estimate:
+    return estimate_of(*find_maximum(search, search.run(search.problem.control.subsample)))
+
+
+def with_search(
+    source: Source,
+    family: Family,
+    control: Control,
+    basis: Basis,
+    explain: Callable[[], None],
+    use: Callable[[Search], T],
+) -> T:
+    """Check the rows, and `use` a search that stands at the start. The basis is given its centres if it has none."""
     if control.progress is True:
         with progress_bar() as show:
-            return solve(source, family, replace(control, progress=show), predictors=predictors, explain=explain)
-    basis = Basis(None, predictors)
+            return with_search(source, family, replace(control, progress=show), basis, explain, use)
     piece = source.sample(basis)
     basis.centre = piece.data.centre
-    if piece.is_brief and source.n == piece.data.n:
-        return _solve(Problem(source, family, control, piece.survey(), explain), basis, piece)
+    if type(source) is InMemory and piece.is_brief:
+        return use(_begin(Problem(source, family, control, piece.survey(), explain), basis, piece))
     _check_memory(*piece.data.shape)
     with serial_blas:
         survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
-        return _solve(Problem(source, family, control, survey, explain), basis, piece)
+        return use(_begin(Problem(source, family, control, survey, explain), basis, piece))
 
 
 def _check_memory(size: int, head: int) -> None:
@@ -98,7 +119,7 @@ def _given_start(problem: Problem, basis: Basis, count: int) -> Floats:
     return basis.from_caller(np.where(np.isfinite(start), start, 0.0).T.ravel())
 
 
-def _solve(problem: Problem, basis: Basis, piece: Piece) -> Estimate:
+def _begin(problem: Problem, basis: Basis, piece: Piece) -> Search:
     _check_survey(problem)
     model, count = problem.family._model, len(piece.data.slots)
     search = Search(problem, basis, np.zeros(count))
@@ -109,13 +130,7 @@ def _solve(problem: Problem, basis: Basis, piece: Piece) -> Estimate:
     elif count and not _starts_from_zero(problem.family):
         with np.errstate(all="ignore"):
             search.restart()
-    run, boundary = search.run(problem.control.subsample), False
-    if run.status != kernel.CONVERGED or _is_near_edge(run):
-        with np.errstate(all="ignore"), serial_blas:
-            run = search.converge(run)
-            if search.has_edge and (run.status != kernel.CONVERGED or _is_near_edge(run)):
-                run, boundary = follow_barrier(search)
-    return _estimate(search, run, boundary)
+    return search
 
 
 def _starts_from_zero(family: Family) -> bool:
@@ -124,11 +139,7 @@ def _starts_from_zero(family: Family) -> bool:
     return model.etas == (-np.inf, np.inf) and (family.response != "number" or family.link.name == "identity")
 
 
-def _is_near_edge(run: Run) -> bool:
-    return bool(run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] * SUSPICIOUS_GAP > 1)
-
-
-def _estimate(search: Search, run: Run, boundary: bool) -> Estimate:
+def estimate_of(search: Search, run: Run, boundary: bool) -> Estimate:
     problem, basis = search.problem, search.basis
     information = problem.source.sample(basis).matrix_of(run.sums)
     inverse = Inverse(run.inverse, information.size, information.head, information.slots, information)

@@ -24,6 +24,7 @@ class Basis:
     derived: Indices | None = None  # the replaced columns
     combinations: Floats | None = None  # for each, the plain coefficients that make its replacement
     direction: Floats | None = None  # plain coefficients: passes leave out the rows that it moves
+    with_theta: bool = False  # the kernel keeps a slot for the negative binomial's log(theta)
 
     def plain(self) -> Basis:
         return self if self.derived is None else replace(self, derived=None, combinations=None)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from operator import add
 from typing import TypeVar
 
@@ -13,12 +14,13 @@ from .._kernel import kernel
 from .._types import Array, Floats
 from .basis import Basis
 from .symmetric import Symmetric
-from .threads import serial_blas, share
+from .threads import _pool, serial_blas, share
 
 T = TypeVar("T")
 TILE = 256
 FINGERPRINT_MODULUS = 1 << 48
 SHORTEST_RANGE, LONGEST_RANGE = 8e4, 5e7  # nanoseconds: worth handing over, and soon open to Ctrl-C
+LONGEST_CREW_PASS, LARGEST_CREW = 4e6, 4
 LARGEST_SERIAL_BLAS = 40  # BLAS runs products with no more columns than this in one thread anyway
 
 
@@ -42,7 +44,14 @@ class Piece:
     def __init__(self, rows: Rows, basis: Basis, threads: int | None = None) -> None:
         self.rows, self.threads = rows, threads
         self.data = kernel.Data(
-            rows, basis.predictors, basis.eliminate, basis.centre, basis.derived, basis.combinations, basis.direction
+            rows,
+            basis.predictors,
+            basis.eliminate,
+            basis.centre,
+            basis.derived,
+            basis.combinations,
+            basis.direction,
+            basis.with_theta,
         )
 
     @property
@@ -50,6 +59,23 @@ class Piece:
         """Whether even the dearest pass is one range and leaves BLAS alone."""
         data = self.data
         return data.n * data.matrix_cost < 2 * SHORTEST_RANGE and data.shape[0] <= LARGEST_SERIAL_BLAS
+
+    @property
+    def suits_crew(self) -> bool:
+        """Whether passes are too short to be worth waking a thread for, and their sums small."""
+        size, head = self.data.shape
+        return self.data.n * self.data.matrix_cost < LONGEST_CREW_PASS and size * head < 20_000
+
+    @contextmanager
+    def crew(self) -> Iterator[kernel.Crew]:
+        crew = kernel.Crew(self.data)
+        with serial_blas as allowed:
+            try:
+                for _ in range(min(self.threads or allowed, allowed, LARGEST_CREW) - 1):
+                    _pool().submit(crew.serve)
+                yield crew
+            finally:
+                crew.dismiss()
 
     def walk(
         self,
@@ -86,7 +112,7 @@ class Piece:
         return self.walk(
             lambda start, stop: self.data.sums(model, barrier, slot_coef, request, stride, start, stop),
             kernel.add_sums,
-            *self._summing_costs(bool(request & kernel.WITH_MATRIX)),
+            *self._summing_costs(bool(request & (kernel.WITH_MATRIX | kernel.WITH_JEFFREYS))),
             stride,
         )
 

@@ -18,6 +18,7 @@ class Source(ABC):
     """Tasks should return something small, and pickle: they may run wherever the piece is."""
 
     n: int  # rows in all pieces, skipped ones included
+    rereads = False  # whether a pass costs a read, even over a subsample
 
     @abstractmethod
     def sample(self, basis: Basis) -> Piece:

@@ -1,0 +1,3 @@
+"""Thousands of fits of one shape."""
+
+__all__: list[str] = []

@@ -1,0 +1,37 @@
+# A hash of values and their places, by which a later pass knows that the caller has changed the data.
+
+cdef uint64_t ROW_KEYS[TILE]
+
+
+cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
+    """SplitMix64's output function (Steele, Lea and Flood), made odd."""
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL
+    return (x ^ (x >> 31)) | 1
+
+
+cdef void choose_row_keys() noexcept:
+    cdef Py_ssize_t i
+    for i in range(TILE):
+        ROW_KEYS[i] = scramble(i + 1)
+
+
+choose_row_keys()
+
+
+cdef inline uint64_t place_hash(lanes hashed, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef uint64_t parts[4]
+    memset(parts, 0, sizeof(parts))
+    memcpy(parts, &hashed, sizeof(lanes))
+    return (parts[0] + parts[1] + parts[2] + parts[3]) * scramble((<uint64_t>(row // TILE) << 24) + column + 1)
+
+
+cdef uint64_t fingerprint(const double* x, Py_ssize_t padded, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """It adds over rows, however a tile is cut up, and zeros add nothing."""
+    cdef const uint64_t* keys = ROW_KEYS + row % TILE
+    cdef lanes total = lanes_splat(0)
+    cdef Py_ssize_t i = 0
+    while i < padded:
+        total = lanes_hash(total, lanes_load(x + i), keys + i)
+        i += LANES
+    return place_hash(total, row, column)

@@ -1,0 +1,3 @@
+"""Penalised fits along a path."""
+
+__all__: list[str] = []
