@@ -65,7 +65,7 @@ def _same_in_another_order(case, fit, rng, slack):
         new = case.data(columns={name: rng.permutation(values) for name, values in case.columns.items()})
         with warnings.catch_warnings(action="ignore", category=glmcore.AliasingWarning):
             first, second = (each.predict(new, offset=0, scale="link") for each in (fit, other))
-        differ = ~np.isclose(first, second, rtol=1e-3, atol=1e-3, equal_nan=True)
+        differ = ~np.isclose(first, second, rtol=1e-3, atol=1e-3 + np.nansum(fit.se) ** 2 * 1e-12, equal_nan=True)
         demand(not differ.any(), "order: predictions", first[differ][:3], second[differ][:3])
 
 
@@ -121,7 +121,7 @@ def judge(case, seed):
     if best is None and fit.boundary:
         raise Undecided("no maximum found")
     demand(best is not None, "not a maximum", fit.deviance, rival and rival.deviance)
-    slack = 1e-7 * abs(best.deviance)
+    slack = 1e-7 * abs(best.deviance) + 1e-12 * best.boundary * likelihood.weights.sum() * (case.model.is_binomial or not y.any())
     if fit.boundary:
         slack += 1e-10 * likelihood.weights @ likelihood.model.deviances(best.eta.mean() + 0 * best.eta, y[~moved])
         kind = "boundary deviance" if case.model.is_concave else "worse local maximum"

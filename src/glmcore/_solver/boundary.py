@@ -72,11 +72,12 @@ def _pin(search: Search, path: Search, gap: float) -> Search | None:
     return rest
 
 
-def _set_out(search: Search) -> Search:
+def _set_out(search: Search, local: bool) -> Search:
     """The first point of the path. It begins well inside, since the edge itself may have stopped the loop."""
-    search.move_inside()
+    if not local:
+        search.move_inside()
     typical = search.deviance_sums()[kernel.DEVIANCE] / search.problem.survey[kernel.TOTAL_WEIGHT]
-    barrier, tries = 0.01 * (typical or 1.0), 3
+    barrier, tries = (1e-4 if local else 1e-2) * (typical or 1.0), 3
     while True:
         path = search.fork(search.problem)
         path.barrier, path.starts = barrier, ()
@@ -94,12 +95,15 @@ def _advance(path: Search) -> Run:
     return path.converge(path.run())
 
 
-def follow_barrier(search: Search) -> tuple[Run, bool]:
-    """The last run, and whether it ends on the edge. If not, it is an ordinary run from near the maximum."""
+def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
+    """The last run, and whether it ends on the edge. If not, it is an ordinary run from near the maximum.
+
+    A `local` path keeps to the peak that the search is near.
+    """
     search.may_stop_at_edge = False
     search.drop_aliases(None)
     search.take_limit(None)
-    path, touching = _follow(search, _set_out(search))
+    path, touching = _follow(search, _set_out(search, local))
     steps = path.iterations - search.iterations
     if touching:
         search.basis, search.working = path.basis, path.working
@@ -117,7 +121,7 @@ def _follow(search: Search, path: Search) -> tuple[Search, float]:
     while True:
         sums, plain = path.deviance_sums(), path.basis.to_plain(path.working)
         gap, size, left = 1 / sums[kernel.CLOSENESS], max(size, sums[kernel.ETA_SIZE]), path.barrier / first
-        if gap > 0.9 * last_gap and left < (VANISHED if touching else VANISHED**0.6) or left < VANISHED**3:
+        if (gap > 0.9 * last_gap and left < VANISHED) or left < VANISHED**2:
             return path, touching if gap > 0.9 * last_gap else max(touching, 30 * gap)
         if gap > TOUCHING * size:
             ahead = path.fork(path.problem)

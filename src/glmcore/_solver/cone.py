@@ -66,6 +66,7 @@ class Cone:
         if not more.shape[0]:
             return False
         reduced = product(more, self.span.T)
+        self.sizes = np.maximum(self.sizes, row_peaks(more.T))
         marks = generic_vector(len(self.sizes)) / np.where(self.sizes > 0, self.sizes, 1.0)
         new = (np.diff(reduced.indptr) > 0) & (reduced @ z < 1 - SHORTFALL) & ~np.isin(more @ marks, self.rows @ marks)
         self.rows = sparse.vstack([self.rows, more[new]], format="csr")

@@ -32,10 +32,12 @@ def _is_inside(run: Run) -> bool:
     return run.status == kernel.CONVERGED and relative_gap(run.sums) > SUSPICIOUS_GAP
 
 
-def _climb(search: Search, run: Run) -> Peak:
+def _climb(search: Search, run: Run, local: bool = False) -> Peak:
     with np.errstate(all="ignore"), serial_blas:
         run = search.converge(run)
-        return (search, run, False) if _is_inside(run) or not search.has_edge else (search, *follow_barrier(search))
+        if _is_inside(run) or not search.has_edge:
+            return search, run, False
+        return search, *follow_barrier(search, local)
 
 
 def _may_have_rivals(search: Search) -> bool:
@@ -58,7 +60,7 @@ def _best_of_rivals(first: Peak) -> Peak:
         rival.starts = ()
         with suppress(ConvergenceError, InputError), np.errstate(all="ignore"):
             if rival.start_towards(target):
-                peak = _climb(rival, rival.run())
+                peak = _climb(rival, rival.run(), local=True)
                 if peak[1].sums[kernel.DEVIANCE] < best[1].sums[kernel.DEVIANCE] * (1 - 1e-9):
                     best = peak
     return best

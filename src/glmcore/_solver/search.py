@@ -84,7 +84,7 @@ class Search:
                 return run
             else:
                 # Steps that will not shrink may be the noise of a poor basis.
-                mended = (run.status == kernel.SINGULAR or self.patience > 10) and self.rebase(run)
+                mended = (run.status == kernel.SINGULAR or run.iterations > 10) and self.rebase(run)
                 mended = (run.status == kernel.STUCK and self.persist(run)) or mended
                 mended = mended or self.take_limit(None) or self.restart()
             if not mended:
@@ -144,6 +144,10 @@ class Search:
         return changed
 
     @property
+    def one_predictor(self) -> Basis:
+        return self.basis if self.basis.predictors == 1 else replace(self.basis, predictors=1, direction=None)
+
+    @property
     def simplest_basis(self) -> Basis:
         """The plain columns, rescaled if they had to be."""
         return replace(self.rescaled or self.basis.plain(), direction=self.basis.direction)
@@ -151,7 +155,7 @@ class Search:
     def drop_aliases(self, run: Run | None) -> bool:
         if self.rank_is_settled:
             return False
-        source, one = self.problem.source, replace(self.basis, predictors=1)
+        source, one = self.problem.source, self.one_predictor
         known = self.information(run) or unit_gram(source, one)
         if self.rescale(known[0].diagonal() == 0):
             return True
@@ -197,7 +201,7 @@ class Search:
         self.rebases += 1
         if self.rebases == 3 and self.take_limit(None):  # weights that vanish look like poor conditioning
             return True
-        matrix = (self.information(run) or unit_gram(self.problem.source, replace(self.basis, predictors=1)))[0]
+        matrix = (self.information(run) or unit_gram(self.problem.source, self.one_predictor))[0]
         return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, self.estimated))
 
     def persist(self, run: Run) -> bool:
