@@ -90,7 +90,9 @@ def test_a_frame_keeps_its_factors(frame):
     dummies = np.column_stack([X[:, 0], REGION == "south", REGION == "west"])
     assert model.fit_.names == ("Intercept", "x", "region[T.south]", "region[T.west]")
     assert model.feature_names_in_.tolist() == ["x", "region"]
-    assert_allclose(model.predict(table), PoissonRegressor(alpha=0, tol=1e-10).fit(dummies, COUNTS).predict(dummies), 1e-5)
+    assert_allclose(
+        model.predict(table), PoissonRegressor(alpha=0, tol=1e-10).fit(dummies, COUNTS).predict(dummies), 1e-5
+    )
     for incomplete in ({"x": [0.0, np.nan], "region": ["west"] * 2}, {"x": [0.0, 1.0], "region": ["west", None]}):
         with pytest.raises(glmcore.InputError, match="row 1"):
             model.predict(frame(incomplete))
@@ -101,7 +103,9 @@ def test_weights_and_offsets_are_routed_through_a_search_and_a_pipeline():
         model = GLMRegressor("poisson").set_fit_request(sample_weight=True, offset=True)
         model.set_score_request(sample_weight=True, offset=True).set_predict_request(offset=True)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
-        search = GridSearchCV(pipeline, {"glmregressor__fit_intercept": [False, True]}, cv=KFold(2), error_score="raise")
+        search = GridSearchCV(
+            pipeline, {"glmregressor__fit_intercept": [False, True]}, cv=KFold(2), error_score="raise"
+        )
         search.fit(X, COUNTS, sample_weight=WEIGHTS, offset=OFFSET)
         predicted = search.best_estimator_.predict(X, offset=OFFSET)
     # A Poisson model with an offset is one of rates, weighted by their exposures.
@@ -129,7 +133,11 @@ def test_a_pickle_holds_no_rows_and_outlives_the_callers_buffers(model, y):
 
 @pytest.mark.parametrize(
     ("model", "word"),
-    [(GLMRegressor(alpha=-1), "alpha"), (GLMRegressor("multinomial"), "GLMClassifier"), (GLMRegressor("poison"), "poisson")],
+    [
+        (GLMRegressor(alpha=-1), "alpha"),
+        (GLMRegressor("multinomial"), "GLMClassifier"),
+        (GLMRegressor("poison"), "poisson"),
+    ],
 )
 def test_bad_parameters_are_named(model, word):
     with pytest.raises(glmcore.InputError, match=word):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from numbers import Real
 from typing import Any, Self
 
@@ -32,7 +33,7 @@ CERTAIN = 1e100  # stands for an infinite decision function, which scikit-learn'
 
 
 def _own_vector(values: Any, name: str, n: int) -> Array | None:
-    """A copy, matched by position as scikit-learn matches it. The Fit can then be pickled whatever the caller reuses."""
+    """A copy, matched by position as scikit-learn matches it. The Fit then pickles whatever the caller reuses."""
     return None if values is None else np.array(read_vector(values, name, n))
 
 
@@ -95,7 +96,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         if np.isnan(values).any():
             rows = self.fit_._new_rows(X, offset).rows
             if rows.skip is not None and rows.skip.any():
-                raise InputError(f"X has a missing value (NaN) at row {rows.skip.argmax()}. Impute it, or drop the row.")
+                raise InputError(f"X has a missing value at row {rows.skip.argmax()}. Impute it, or drop the row.")
             check_design(rows.design, self.fit_.names, None)
             refuse_non_finite(rows.offset, "offset", None)
         return values
@@ -124,10 +125,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        try:
+        with suppress(InputError):  # which `fit` will raise
             tags.target_tags.positive_only = get_family(self.family).support.low >= 0
-        except InputError:  # which `fit` will raise
-            return tags
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
@@ -135,7 +134,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         family = get_family(self.family, self.link)
         if family.response == "multinomial":
             raise InputError("GLMRegressor predicts one number a row. For the multinomial family use GLMClassifier.")
-        self.intercept_, self.coef_ = self._fit(self._read_x(X, reset=True), self._read_y(y), family, sample_weight, offset)
+        X, y = self._read_x(X, reset=True), self._read_y(y)
+        self.intercept_, self.coef_ = self._fit(X, y, family, sample_weight, offset)
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
@@ -227,7 +227,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         chosen = shares.argmax(axis=1)
         if (unknown := np.isnan(shares).any(axis=1)).any():
             chosen[unknown] = self._commonest
-            warn("A label cannot be NaN, so the rows that have no probabilities get the commonest class.", AliasingWarning)
+            warn("A label cannot be NaN, so rows without probabilities get the commonest class.", AliasingWarning)
         labels: Array = self.classes_[chosen]
         return labels
 

@@ -10,9 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from saved_kinds import FIXTURES, fitted
 
-from glmcore import InputError
+from glmcore import InputError, load
 from glmcore._results import saving_archive
-from glmcore._results.saving import load
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from saved_kinds import FIXTURES, FUNCTIONS, KINDS, ScaledLogit, fitted, sample
 
 import glmcore
-from glmcore._results.saving import load
+from glmcore import load
 
 MEMBERS = ("coef", "se", "pvalues", "cov", "information", "deviance", "null_deviance", "dispersion", "aic", "theta_se")
 EXACT_MEMBERS = ("names", "terms", "classes", "nobs", "rank", "df_null", "n_dropped", "boundary")
@@ -102,7 +102,9 @@ def test_levels_of_every_type_survive(path):
     assert_array_equal(load(path).predict(frame), fit.predict(frame))
 
 
-@pytest.mark.parametrize(("kind", "name"), [("own_function", "softplus"), ("own_link", "ScaledLogit"), ("own_family", "Squared")])
+@pytest.mark.parametrize(
+    ("kind", "name"), [("own_function", "softplus"), ("own_link", "ScaledLogit"), ("own_family", "Squared")]
+)
 def test_the_callers_own_code_must_be_handed_back(kind, name):
     with pytest.raises(glmcore.InputError, match=rf"functions=\{{'{name}'"):
         load(FIXTURES / f"{kind}.glm")

@@ -113,8 +113,7 @@ def _read_description(archive: zipfile.ZipFile, path: Path) -> Any:
 def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
     """The model's description, and the arrays by name. Reading a member checks its CRC."""
     with open(path, "rb") as file, reporting_damage(path):
-        start = file.read(64)
-        if not zipfile.is_zipfile(file) and not (b"PK\3\4".startswith(start[:4])):
+        if not b"PK\3\4".startswith(file.read(4)):
             raise InputError(f"{str(path)!r} is not a model that Fit.save wrote. Pickles are never loaded.")
         if not zipfile.is_zipfile(file):
             raise ValueError("its index, which comes last, is missing")

@@ -71,12 +71,12 @@ def group(**codecs: Codec) -> Codec:
 
     def write(values: Mapping[str, Any]) -> dict[str, Any]:
         if forgotten := sorted(values.keys() - codecs.keys()):
-            raise NotImplementedError(f"The file format has no place for {forgotten}. Add it in _results/saving.py.")
+            raise NotImplementedError(f"A file has no place for {forgotten}. Add one in _results/saving_fields.py.")
         return {key: codec.write(values[key]) for key, codec in codecs.items() if key in values}
 
     def read(state: Any, path: str, reader: Reader) -> dict[str, Any]:
         if unknown := sorted(state.keys() - codecs.keys()):
-            raise ValueError(f"{path or 'the model'} has {unknown[0]!r:.60}, which this version of glmcore does not know")
+            raise ValueError(f"{path or 'it'} has {unknown[0]!r:.60}, which this version of glmcore does not know")
         values = {}
         for key, codec in codecs.items():
             if key in state:

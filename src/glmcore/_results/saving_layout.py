@@ -89,7 +89,8 @@ _MATRIX = group(**_ENTRIES, clusters=optional(_SPANNING))
 
 def _write_matrix(matrix: Symmetric) -> Any:
     tail, everything = matrix.in_tail, np.arange(len(matrix.slots))
-    entries = {"in_tail": tail, "block": matrix.block(everything, everything[~tail]), "diagonal": matrix.diagonal()[tail]}
+    block = matrix.block(everything, everything[~tail])
+    entries = {"in_tail": tail, "block": block, "diagonal": matrix.diagonal()[tail]}
     if type(matrix) in (Symmetric, Inverse):
         return _MATRIX.write(entries)
     from .._inference.clusters import ClusteredMeat

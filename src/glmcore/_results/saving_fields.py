@@ -1,0 +1,98 @@
+"""What a saved model holds: a codec for each field of a Fit and of its parts. docs/saving.md describes the file.
+
+To save a new field, give it a default in its class and a line below. Until then, saving raises.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._design.expression_state import value_state
+from .._inference.sandwich import Robust
+from .._solver.estimate import Aliasing, Estimate, Separation
+from .._sources.basis import Basis
+from .._types import Array
+from .fit import Fit
+from .multinomial import MultinomialFit
+from .saving_codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
+from .saving_families import family_from_state, family_state
+from .saving_layout import INVERSE, MATRIX, SCHEMA, check_basis
+
+# The axes: "columns" of the design, and "coefficients", which are the columns once for each linear predictor.
+_BASIS = record(
+    Basis,
+    centre=array(np.float64, "columns", finite=True),
+    predictors=plain(int, least=1),
+    eliminate=FLAG,
+    derived=optional(array(np.int64, "derived")),
+    combinations=optional(array(np.float64, "derived", "columns", finite=True)),
+    direction=optional(array(np.float64, "coefficients", finite=True)),
+    with_theta=unsaved(lambda reader: False),  # it is set only while theta is sought
+)
+_ALIASING = record(Aliasing, columns=array(np.bool_, "coefficients"), probe=array(np.float64, "columns"))
+_ESTIMATE = record(
+    Estimate,
+    family=Codec(family_state, lambda state, path, reader: family_from_state(state, reader.functions)),
+    working=array(np.float64, "coefficients", finite=True),
+    basis=Codec(_BASIS.write, lambda state, path, reader: check_basis(_BASIS.read(state, path, reader), reader)),
+    free=optional(array(np.bool_, "coefficients")),
+    finite=array(np.float64, "coefficients"),
+    unit_se=array(np.float64, "coefficients"),
+    inverse=INVERSE,
+    deviance=NUMBER,
+    pearson=NUMBER,
+    nobs=plain(float, int, least=0),
+    n_iter=COUNT,
+    fingerprints=unsaved(lambda reader: (0, 0)),  # they would let a reader test a guess at the rows
+    aliasing=optional(_ALIASING),
+    separation=optional(record(Separation, signs=array(np.float64, "coefficients"), rows=COUNT)),
+    boundary=FLAG,
+    family_parameters=COUNT,
+    theta_se=NUMBER,
+)
+_ROBUST = record(
+    Robust,
+    label=TEXT,
+    inverse=unsaved(lambda reader: reader.found["estimate.inverse"]),
+    meat=MATRIX,
+    is_difference=FLAG,
+)
+_CLASSES = Codec(value_state, lambda state, path, reader: tuple(plain(list).read(state, path, reader)))
+
+# The attributes that a pickle of the Fit keeps, without their leading underscores.
+_FIT = group(
+    schema=SCHEMA,
+    estimate=_ESTIMATE,
+    robust=optional(_ROBUST),
+    withheld=optional(TEXT),
+    has_offset=FLAG,
+    classes=optional(_CLASSES),
+    n_dropped=COUNT,
+    null_deviance=NUMBER,
+    loglik=NUMBER,
+)
+_PUBLIC = ("classes", "n_dropped", *Fit._KEPT)
+_REQUIRED = ("schema", "estimate", "has_offset", "classes", "n_dropped", "null_deviance", "loglik")
+
+
+def fit_state(fit: Fit) -> dict[str, Any]:
+    attributes = {name.lstrip("_"): value for name, value in fit.__getstate__().items() if name != "_training"}
+    state: dict[str, Any] = _FIT.write(attributes)
+    return state
+
+
+def fit_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[str, Any]) -> Fit:
+    attributes = _FIT.read(state, "", Reader(arrays, functions))
+    if lacking := [name for name in _REQUIRED if name not in attributes]:
+        raise KeyError(lacking[0])
+    estimate, classes = attributes["estimate"], attributes["classes"]
+    predictors, is_multinomial = estimate.basis.predictors, estimate.family.response == "multinomial"
+    if (predictors > 1 and not is_multinomial) or ((is_multinomial or classes) and len(classes) != predictors + 1):
+        raise ValueError("its family and classes do not suit its coefficients")
+    fit = object.__new__(MultinomialFit if is_multinomial else Fit)
+    vars(fit).update({name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()})
+    vars(fit)["_training"] = None
+    return fit
