@@ -25,7 +25,7 @@ test: $(VENV)/test.extra
 
 lint: $(VENV)/test.extra $(VENV)/lint.extra
 	$(BIN)/ruff check .
-	$(BIN)/python .ci/lint_cython.py
+	PATH="$(abspath $(BIN)):$$PATH" python .ci/lint_cython.py
 	$(BIN)/mypy
 
 bench: $(VENV)/bench.extra

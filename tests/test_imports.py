@@ -1,0 +1,73 @@
+"""Imports run one way, and `import glmcore` stays light."""
+
+import ast
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+import glmcore
+
+PACKAGE = Path(glmcore.__file__).parent
+
+# A part may import from its own layer and from those before it.
+LAYERS = [
+    ["_types", "errors", "_messages", "_table"],
+    ["_irls", "_irls_avx2", "_kernel"],
+    ["links", "families", "penalties"],
+    ["_design"],
+    ["_sources"],
+    ["_solver"],
+    ["_penalised", "_inference"],
+    ["_results"],
+    ["_fitting", "_streaming", "_checking", "_comparing", "_batches"],
+    ["plot", "capi", ""],
+    ["sklearn"],
+]
+LAYER = {f"glmcore.{part}".rstrip("."): level for level, parts in enumerate(LAYERS) for part in parts}
+HEAVY = ["scipy.stats", "scipy.sparse", "scipy.special", "scipy.optimize", "scipy.interpolate"]
+HEAVY += ["pandas", "polars", "pyarrow", "narwhals", "formulaic", "dask", "sklearn", "matplotlib", "tqdm"]
+
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in [*PACKAGE.rglob("*.pyi"), *PACKAGE.rglob("*.py")]
+}
+
+
+def imported(module, *, deferred):
+    """glmcore's modules that this one imports as it loads, or with `deferred` at any time."""
+    path = MODULES[module]
+    tree, package = ast.parse(path.read_text("utf-8")), module if path.stem == "__init__" else module.rpartition(".")[0]
+    for node in ast.walk(tree) if deferred else tree.body:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), package)
+            if origin in MODULES:
+                yield from (name if (name := f"{origin}.{a.name}") in MODULES else origin for a in node.names)
+
+
+def part(module):
+    return ".".join(module.split(".")[:2])
+
+
+def loaded_by(statement):
+    code = f"import sys\n{statement}\nprint(*sys.modules)"
+    return set(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split())
+
+
+def test_no_module_imports_from_a_later_layer():
+    assert set(map(part, MODULES)) - set(LAYER) == set(), "Give each new part a layer."
+    pairs = {(module, other) for module in MODULES for other in imported(module, deferred=True)}
+    assert {(module, other) for module, other in pairs if LAYER[part(other)] > LAYER[part(module)]} == set()
+
+
+def test_no_modules_load_each_other():
+    graph = {module: set(imported(module, deferred=False)) - {module} for module in MODULES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_importing_and_fitting_arrays_load_nothing_heavy():
+    loaded = loaded_by("import glmcore; glmcore.fit([[0.0], [1.0], [3.0]], [1, 3, 4], 'poisson').se")
+    assert (loaded - loaded_by("import scipy.linalg")).intersection(HEAVY) == set()
