@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Link(ABC):
     """
 
     mean_range: tuple[float, float]
+    _joins_classes: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -106,6 +107,9 @@ class Power(KernelLink):
 
     k: float
 
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A link is immutable. Make a new Power to change its {name}.")
+
     def __repr__(self) -> str:
         return f"Power({self.k!r})"
 
@@ -143,6 +147,8 @@ def get_link(link: str | Link, theta: float | None = None) -> Link:
     if isinstance(link, type) and issubclass(link, Link):
         raise InputError(f"link is the class {link.__name__}. Give an instance of it, as in {link.__name__}(...).")
     if isinstance(link, Link):
+        if link._joins_classes:
+            raise InputError("The baseline-category logit serves only the multinomial family. Give link='logit'.")
         if np.shape(getattr(link, "mean_range", ())) != (2,):
             raise InputError(f"The link {link.name} must set mean_range, the interval of its means, such as (0, 1).")
         return link

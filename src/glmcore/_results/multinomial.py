@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.classes import class_log_probabilities, class_logits, class_totals
+from .._inference.classes import class_log_probabilities, class_logits, class_meat, class_totals, clustered_class_meat
 from .._inference.prediction import not_estimable
+from .._inference.sandwich import Robust
 from .._messages import choose
 from .._solver.classes import class_shares
 from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._types import Array, Floats
+from .._types import Array, Floats, Indices
 from ..families.multinomial import class_residuals, refuse_offset
-from .fit import Fit, lazy
+from .fit import Fit
+from .lazy import lazy
 
 
 class MultinomialFit(Fit):
@@ -37,6 +39,27 @@ class MultinomialFit(Fit):
     def _values(self, piece: Piece, mean: bool) -> Floats:
         return np.exp(class_log_probabilities(self._estimate, piece)) if mean else class_logits(self._estimate, piece)
 
+    def _blanked(self, piece: Piece, values: Floats) -> Floats:
+        """With NaN in the training rows of zero weight that the others cannot predict."""
+        if (broken := not_estimable(self._estimate, piece)) is not None:
+            values[broken] = np.nan
+        return values
+
+    def _training_values(self, wanted: str, mean: bool) -> Floats:
+        piece = self._training_rows(wanted)
+        return self._blanked(piece, self._values(piece, mean))
+
+    def _predict(self, piece: Piece, mean: bool) -> Floats:
+        return self._with_gaps(piece, self._values(piece, mean))
+
+    def _sandwich(self, kind: str, ways: list[Indices], label: str) -> Robust:
+        estimate, wanted = self._estimate, "A robust covariance"
+        if ways:
+            meat = clustered_class_meat(estimate, kind, self._training_rows(wanted), ways)
+        else:
+            meat = self._rows(wanted).source().reduce(estimate.basis, partial(class_meat, estimate, kind))
+        return Robust(label, estimate.inverse, estimate.inverse.stored(meat), len(ways) > 1)
+
     @lazy
     def sufficient_statistic(self) -> Floats:
         """X'(w y), for each class after the baseline."""
@@ -45,25 +68,17 @@ class MultinomialFit(Fit):
 
     @lazy
     def linear_predictor(self) -> Floats:
-        return self._blanked(self._training_rows("linear_predictor"), mean=False)
+        return self._training_values("linear_predictor", mean=False)
 
     @lazy
     def fitted(self) -> Floats:
         """The probability of every class, in the order of `classes`."""
-        return self._blanked(self._training_rows("fitted"), mean=True)
+        return self._training_values("fitted", mean=True)
 
-    def _blanked(self, piece: Piece, mean: bool) -> Floats:
-        values = self._values(piece, mean)
-        if (broken := not_estimable(self._estimate, piece)) is not None:
-            values[broken] = np.nan
-        return values
-
-    def residuals(self, kind: str = "deviance") -> Floats:
+    def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats:
         """Deviance, Pearson, working or response residuals, in the shapes that `Multinomial.residuals` gives."""
         piece = self._training_rows("residuals")
-        rows, log_mu = piece.rows, class_log_probabilities(self._estimate, piece)
-        if (broken := not_estimable(self._estimate, piece)) is not None:
-            log_mu[broken] = np.nan
+        rows, log_mu = piece.rows, self._blanked(piece, class_log_probabilities(self._estimate, piece))
         weights = np.ones(len(log_mu)) if rows.weights is None else rows.weights.astype(float)
         return class_residuals(kind, class_shares(rows, len(self.classes)), log_mu, weights)
 
@@ -72,6 +87,5 @@ class MultinomialFit(Fit):
         mean = choose("scale", scale, ("response", "link")) == "response"
         refuse_offset(offset)
         if X is None:
-            return self._blanked(self._training_rows("predict without X"), mean)
-        piece = self._new_rows(X, None)
-        return self._with_gaps(piece, self._values(piece, mean))
+            return self._training_values("predict without X", mean)
+        return self._predict(self._new_rows(X, None), mean)

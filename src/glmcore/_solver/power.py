@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from math import exp, log
 
 import numpy as np
@@ -30,7 +30,8 @@ WITHOUT_ZEROS = (*_LOW, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0, 20.0)
 BINS_PER_UNIT = 1024
 ROUNDING_ONLY = 1e-24  # a squared coefficient of variation that leaves no variance to model
 
-Bins = tuple[Floats, Floats]  # each bin's number; its count, two sums of powers of the excess over that, and sum of log y
+# Each bin's number, and its sums of 1, e, e^2 and log y, where e is how far into the bin a row lies.
+Bins = tuple[Floats, Floats]
 
 
 def _add_bins(first: Bins, second: Bins) -> Bins:
@@ -40,29 +41,36 @@ def _add_bins(first: Bins, second: Bins) -> Bins:
 
 def _bin_scales(power: float, piece: Piece) -> Bins:
     """The positive responses' log(y^(power - 2) / weight), in bins so narrow that two moments describe each."""
-    vectors, parts = replace(piece.rows, design=Design(piece.data.n, False, ())), []
+    vectors = replace(piece.rows, design=Design(piece.data.n, False, ()))
+    bins: Bins = np.empty(0), np.empty((4, 0))
     for part in row_chunks(piece.data.n, 2):
         rows = vectors.take(part)
         assert rows.y is not None
         rows = rows.take(np.flatnonzero((rows.total_weights() > 0) & (rows.y > 0)))
         log_y = np.log(np.asarray(rows.y, dtype=float))
-        scales = BINS_PER_UNIT * ((power - 2) * log_y - (0 if rows.weights is None else np.log(rows.weights, dtype=float)))
+        scales = BINS_PER_UNIT * (
+            (power - 2) * log_y - (0 if rows.weights is None else np.log(rows.weights, dtype=float))
+        )
         numbers, count = np.floor(scales), 1.0 if rows.freq_weights is None else rows.freq_weights.astype(float)
         if len(numbers):
             places, excess = (numbers - numbers.min()).astype(np.intp), scales - numbers
             sums = np.array([np.bincount(places, count * x) for x in (np.ones(len(places)), excess, excess**2, log_y)])
-            parts.append((numbers.min() + np.flatnonzero(sums[0]), sums[:, sums[0] > 0]))
-    return reduce(_add_bins, parts, (np.empty(0), np.empty((4, 0))))
+            bins = _add_bins(bins, (numbers.min() + np.flatnonzero(sums[0]), sums[:, sums[0] > 0].astype(float)))
+    return bins
 
 
 def best_loglik(source: Source, estimate: Estimate, tol: float) -> float:
     """The log-likelihood at the best dispersion. One walk over the responses serves the whole search for it."""
     family = estimate.family
     assert isinstance(family, Tweedie)
-    numbers, (count, first, second, log_y) = source.reduce(estimate.basis, partial(_bin_scales, family.power), _add_bins)
+    numbers, (count, first, second, log_y) = source.reduce(
+        estimate.basis, partial(_bin_scales, family.power), _add_bins
+    )
     start = log(max(estimate.deviance / estimate.nobs, 1e-300))
     if not (len(numbers) and start + numbers[-1] / BINS_PER_UNIT > log(ROUNDING_ONLY) and estimate.df_resid > 0):
-        raise InputError("The model fits every response exactly, so the Tweedie power cannot be estimated. Give a power.")
+        raise InputError(
+            "The model fits every response exactly, so the Tweedie power cannot be estimated. Give a power."
+        )
     mean = first / count
     spread = np.sqrt(np.maximum(second / count - mean**2, 0))
     scales = (numbers + mean + np.array([spread, -spread])) / BINS_PER_UNIT
@@ -102,10 +110,10 @@ def solve_with_power(source: Source, family: Tweedie, control: Control, explain:
     if 0 < at < len(powers) - 1:
         minimize_scalar(loss, bracket=(inside[0], powers[at], inside[1]), tol=tol)
     elif minimize_scalar(loss, bounds=inside, options={"xatol": tol}).fun >= loss(powers[at]):
-        hint = "Counts and rounded amounts do this: use the quasipoisson family, or" if step < 0 else "Choose a family, or"
+        hint = "Counts, rounded amounts and a constant variance do this: try quasipoisson or gaussian, or give a power."
         raise ConvergenceError(
             f"The likelihood is still rising at a Tweedie power of {powers[at]:g}, where the search ends. "
-            f"{hint} give a power.",
+            + (hint if step < 0 else "Give a power."),
             best.finite,
             iterations,
         )

@@ -71,6 +71,14 @@ class Family(ABC):
     def __init__(self, link: str | Link | None = None) -> None:
         vars(self)["_link"] = None if link is None else self._read_link(link)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, Interval(*value) if name == "support" and isinstance(value, tuple) else value)
+
+    def _check_description(self) -> None:
+        for needed in ("support", "mean_range", "fixed_dispersion"):
+            if not hasattr(self, needed):
+                raise InputError(f"The family {self.name} must set {needed}.")
+
     def _read_link(self, link: str | Link) -> Link:
         return get_link(link)
 
@@ -129,7 +137,8 @@ class Family(ABC):
             bad = np.flatnonzero(~allowed.contains(values) & ~np.isnan(values))
             if len(bad):
                 raise InputError(
-                    f"{name} is {values.flat[bad[0]]} at position {bad[0]}. The {self.name} family needs it in {allowed}."
+                    f"{name} is {values.flat[bad[0]]} at position {bad[0]}. "
+                    f"The {self.name} family needs it in {allowed}."
                 )
         return mu, y, weights
 
@@ -152,9 +161,7 @@ class Family(ABC):
 
 
 def _build_model(family: Family, link: Link) -> kernel.Model:
-    for needed in ("support", "mean_range", "fixed_dispersion"):
-        if not hasattr(family, needed):
-            raise InputError(f"The family {family.name} must set {needed}.")
+    family._check_description()
     low, high = max(family.mean_range[0], link.mean_range[0]), min(family.mean_range[1], link.mean_range[1])
     if not low < high:
         raise InputError(
@@ -201,5 +208,7 @@ def _eta_range(eta_of: Any, low: float, high: float) -> tuple[float, float]:
     """The link's values at the ends of the means. A formula that gives NaN at an end is taken to be unbounded there."""
     first = (low + min(high, low + 2)) / 2 if isfinite(low) else min(high - 1, 0.0)
     sign = 1 if eta_of((first + min(high, first + 2)) / 2) > eta_of(first) else -1
-    ends = [np.nan_to_num(eta_of(mu), nan=side * inf, posinf=inf, neginf=-inf) for mu, side in ((low, -sign), (high, sign))]
+    ends = [
+        np.nan_to_num(eta_of(mu), nan=side * inf, posinf=inf, neginf=-inf) for mu, side in ((low, -sign), (high, sign))
+    ]
     return float(min(ends)), float(max(ends))

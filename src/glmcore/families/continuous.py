@@ -60,9 +60,9 @@ class PowerVariance(ExponentialFamily):
         if power == 1:
             return log_poisson_peak(precision * y)
         if power == 2:
-            return log_poisson_peak(precision) + np.log(precision / y)
+            return np.asarray(log_poisson_peak(precision) + np.log(precision / y))
         if power in (0, 3):
-            return 0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else 0))
+            return np.asarray(0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else 0)))
         saturated, positive = np.zeros(len(y)), y != 0  # a zero is certain at a mean of zero
         log_y = np.log(y[positive])
         saturated[positive] = self._log_unit_density((power - 2) * log_y - np.log(precision[positive])) - log_y

@@ -105,7 +105,9 @@ class NegativeBinomial(ExponentialFamily):
             values = np.array(theta)
             if values.dtype.kind not in "iuf" or values.ndim > 1 or not (values > 0).all():
                 raise InputError(f"theta must be positive, or None to estimate it, not {theta!r}.")
-            theta = values.astype(float) if values.ndim else float(values)
+            values = values.astype(float)
+            values.setflags(write=False)
+            theta = values if values.ndim else float(values)
         vars(self)["theta"] = theta
         super().__init__(link)
 

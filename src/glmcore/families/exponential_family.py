@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from math import inf, isfinite
+from math import inf
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,9 +44,12 @@ class ExponentialFamily(Family):
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
+    def _values(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.parameters}
+        return {name: tuple(v.tolist()) if isinstance(v, np.ndarray) else v for name, v in values.items()}
+
     def _identity(self) -> tuple[Any, ...]:
-        values = (getattr(self, name) for name in self.parameters)
-        return type(self), self.link, *(tuple(v) if isinstance(v, np.ndarray) else v for v in values)
+        return type(self), self.link, *self._values().values()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ExponentialFamily) and self._identity() == other._identity()
@@ -55,7 +59,7 @@ class ExponentialFamily(Family):
 
     def __repr__(self) -> str:
         link = self.link.name if type(self.link) is KernelLink else self.link
-        given = [f"{name}={getattr(self, name)!r}" for name in self.parameters if name != "success" or self.success]
+        given = [f"{name}={value!r}" for name, value in self._values().items() if (name, value) != ("success", None)]
         return f"{type(self).__name__}({', '.join([*given, f'link={link!r}'])})"
 
     @property
@@ -100,7 +104,7 @@ class ExponentialFamily(Family):
         """Each row's log-likelihood at mu = y. With it, loglik = sum(saturated) - deviance / (2 dispersion)."""
 
     def _read_dispersion(self, dispersion: float) -> float:
-        if not (isfinite(dispersion) and dispersion > 0) or (self.fixed_dispersion and dispersion != 1):
+        if not (isinstance(dispersion, Real) and 0 < dispersion < inf) or (self.fixed_dispersion and dispersion != 1):
             allowed = "1" if self.fixed_dispersion else "a positive number"
             raise InputError(f"dispersion is {dispersion}, but the {self.name} family's must be {allowed}.")
         return float(dispersion)
@@ -112,7 +116,8 @@ class ExponentialFamily(Family):
         if not self.has_likelihood:
             return np.nan
         live = weights != 0
-        saturated = self._saturated(y[live], weights[live], dispersion, None).sum()
+        with np.errstate(all="ignore"):
+            saturated = self._saturated(y[live], weights[live], dispersion, None).sum()
         return float(saturated - self.deviance(y, mu, weights) / (2 * dispersion))
 
     def _whole_trials(self, weights: Floats) -> Array:
@@ -132,4 +137,10 @@ class ExponentialFamily(Family):
         if not (np.isfinite(mu).all() and ((weights > 0) & (weights < inf)).all()):
             raise InputError("To sample, every mu must be finite and every weight positive and finite.")
         precision = weights / self._read_dispersion(dispersion)
-        return np.asarray(self._draw(mu, precision, np.random.default_rng(rng)), dtype=float)[()]
+        generator = np.random.default_rng(rng)
+        try:
+            return np.asarray(self._draw(mu, precision, generator), dtype=float)[()]
+        except InputError:
+            raise
+        except ValueError as error:  # NumPy's own limits
+            raise InputError(f"The {self.name} family cannot be sampled at these means and weights: {error}") from error

@@ -45,7 +45,8 @@ def class_residuals(kind: str, y: Floats, log_mu: Floats, weights: Floats) -> Fl
         return ratios[..., 1:] - ratios[..., :1]
     if kind == "deviance":
         squares = np.where(((y == 0) | (weights[..., None] == 0)) & ~unknown, 0.0, -2 * y * log_mu).sum(axis=-1)
-        return np.sqrt(weights * squares + 0.0)
+        roots: Floats = np.sqrt(weights * squares + 0.0)  # adding 0 clears the sign of -0
+        return roots
     difference = -y * np.expm1(log_mu) - (1 - y) * mu
     if kind == "response":
         return difference
@@ -54,7 +55,7 @@ def class_residuals(kind: str, y: Floats, log_mu: Floats, weights: Floats) -> Fl
 
 
 def _by_class(**array: Any) -> Floats:
-    return np.atleast_1d(*as_floats(**array))
+    return np.atleast_1d(as_floats(**array)[0])
 
 
 def _covariance(mu: Floats) -> Floats:
@@ -65,7 +66,7 @@ def _covariance(mu: Floats) -> Floats:
 class BaselineLogit(Link):
     """eta_k = log(mu_k / mu_0): from K probabilities to K - 1 linear predictors."""
 
-    mean_range = (0.0, 1.0)
+    mean_range, _joins_classes = (0.0, 1.0), True
 
     @property
     def name(self) -> str:

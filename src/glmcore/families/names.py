@@ -44,6 +44,7 @@ def get_family(family: str | Family | type[Family], link: str | Link | None = No
         family = family()
     if not isinstance(family, Family):
         raise InputError(f"family must be a name such as 'poisson' or a glmcore.Family, not {type(family).__name__}.")
+    family._check_description()
     if link is None:
         return family
     linked = family.with_link(link)

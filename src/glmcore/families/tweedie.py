@@ -43,9 +43,11 @@ def _interpolated(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     low, high = x.min(), x.max()
     middle, half = (low + high) / 2, (high - low) / 2
     if not low < middle < high:
-        return np.where(x == low, *function(np.array([low, high])))
+        ends = function(np.array([low, high]))
+        return np.where(x == low, ends[0], ends[1])
     if half <= 2:
-        coef = chebyshev.chebinterpolate(lambda t: function(middle + half * t), DEGREE)
+        nodes = chebyshev.chebpts1(DEGREE + 1)
+        coef = chebyshev.chebfit(nodes, function(middle + half * nodes), DEGREE)
         if np.abs(coef[-4:]).max() < 2e-14 * max(1, abs(coef[0])):
             return np.asarray(chebyshev.chebval((x - middle) / half, coef))
     values, left = np.empty(len(x)), x < middle
