@@ -44,7 +44,7 @@ def _interpolated(function: Callable[[Floats], Floats], x: Floats) -> Floats:
     middle, half = (low + high) / 2, (high - low) / 2
     if not low < middle < high:
         ends = function(np.array([low, high]))
-        return np.where(x == low, ends[0], ends[1])
+        return np.asarray(np.where(x == low, ends[0], ends[1]))
     if half <= 2:
         nodes = chebyshev.chebpts1(DEGREE + 1)
         coef = chebyshev.chebfit(nodes, function(middle + half * nodes), DEGREE)
