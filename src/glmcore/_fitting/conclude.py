@@ -15,10 +15,12 @@ from .._results.training import Training
 from .._solver.control import Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
+from .._solver.penalised import Task
 from .._sources.source import InMemory, Source
 from ..errors import warn
 from ..families import Family
 from ..families.multinomial import refuse_offset
+from .constraints import Tuning, read_constraints
 
 
 @dataclass(slots=True, eq=False)
@@ -36,23 +38,35 @@ class Request:
         return getattr(self.penalty, "all_levels", False)
 
 
-def estimate_and_warn(request: Request, prepared: Prepared, source: Source, explain: Callable[[], None]) -> Estimate:
+def estimate_and_warn(
+    request: Request, prepared: Prepared, source: Source, explain: Callable[[], None], *, quiet: bool = False
+) -> Estimate:
     classes = prepared.classes if request.family.response == "multinomial" else None
     if classes is not None:
         refuse_offset(prepared.rows.offset)
     predictors = 1 if classes is None else len(classes) - 1
-    estimate = solve_model(source, request.family, request.control, predictors=predictors, explain=explain)
-    if not estimate.is_regular:
+    family, control, penalty, bounds = request.family, request.control, request.penalty, request.bounds
+    if penalty is not None or bounds is not None:
+        penalty, bounds = read_constraints(family, penalty, bounds, prepared.schema)
+    if isinstance(penalty, Tuning):
+        estimate = penalty.tune(prepared, Task(source, family, control, predictors, explain), bounds)
+    else:
+        estimate = solve_model(
+            source, family, control, predictors=predictors, explain=explain, penalty=penalty, bounds=bounds
+        )
+    if not (estimate.is_regular or quiet):
         for message, category in outcomes(estimate, prepared.schema.names):
             warn(message, category)
     return estimate
 
 
-def fit_in_memory(request: Request, prepared: Prepared) -> Fit:
+def fit_in_memory(request: Request, prepared: Prepared, *, quiet: bool = False) -> Fit:
     source = InMemory(prepared.rows, request.control.threads)
-    estimate = estimate_and_warn(request, prepared, source, partial(explain_bad_values, prepared, request.family))
+    explain = partial(explain_bad_values, prepared, request.family)
+    estimate = estimate_and_warn(request, prepared, source, explain, quiet=quiet)
     if request.family.response == "multinomial":
         from .._results.multinomial import MultinomialFit
 
         return MultinomialFit(Training(estimate, prepared, source))
-    return Fit(Training(estimate, prepared, source))
+    fit = Fit(Training(estimate, prepared, source))
+    return fit if estimate.penalised is None else fit._with(_withheld=estimate.penalised.withheld)

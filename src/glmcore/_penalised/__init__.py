@@ -1,3 +1,5 @@
 """Penalised fits along a path."""
 
-__all__: list[str] = []
+from ..penalties import ElasticNet, Firth, Quadratic
+
+__all__ = ["ElasticNet", "Firth", "Quadratic"]

@@ -12,6 +12,13 @@ from .._types import Mask
 from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, SeparationWarning
 
 
+def _cure(estimate: Estimate) -> str:
+    if estimate.penalised is not None:
+        return "penalise them too"
+    has_firth = estimate.family.name in ("binomial", "poisson") and not np.isfinite(estimate.family._model.etas).any()
+    return f"use penalty=glmcore.{'Firth()' if has_firth else 'ElasticNet(alpha, l1_ratio=0)'}"
+
+
 def outcomes(estimate: Estimate, names: Sequence[str]) -> Iterator[tuple[str, type[GLMWarning]]]:
     """A sentence or two for each, with its kind of warning."""
 
@@ -29,7 +36,8 @@ def outcomes(estimate: Estimate, names: Sequence[str]) -> Iterator[tuple[str, ty
         }[estimate.family.response]
         yield (
             f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, {effect}. "
-            "The other results are their limits. For finite estimates, merge or drop those columns, or use a penalty.",
+            "The other results are their limits. For finite estimates, merge or drop those columns, or "
+            f"{_cure(estimate)}.",
             SeparationWarning,
         )
     if estimate.boundary:

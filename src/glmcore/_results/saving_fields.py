@@ -12,7 +12,7 @@ import numpy as np
 
 from .._design.expression_state import value_state
 from .._inference.sandwich import Robust
-from .._solver.estimate import Aliasing, Estimate, Separation
+from .._solver.estimate import Aliasing, Estimate, Penalised, Separation
 from .._sources.basis import Basis
 from .._types import Array
 from .fit import Fit
@@ -33,6 +33,14 @@ _BASIS = record(
     with_theta=unsaved(lambda reader: False),  # it is set only while theta is sought
 )
 _ALIASING = record(Aliasing, columns=array(np.bool_, "coefficients"), probe=array(np.float64, "columns"))
+_PENALISED = record(
+    Penalised,
+    label=TEXT,
+    df=NUMBER,
+    withheld=optional(TEXT),
+    shrunk=optional(array(np.bool_, "coefficients")),
+    is_firth=FLAG,
+)
 _ESTIMATE = record(
     Estimate,
     family=Codec(family_state, lambda state, path, reader: family_from_state(state, reader.functions)),
@@ -52,6 +60,7 @@ _ESTIMATE = record(
     boundary=FLAG,
     family_parameters=COUNT,
     theta_se=NUMBER,
+    penalised=optional(_PENALISED),
 )
 _ROBUST = record(
     Robust,

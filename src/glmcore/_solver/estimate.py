@@ -27,6 +27,17 @@ class Separation:
 
 
 @dataclass(slots=True, eq=False)
+class Penalised:
+    """What a penalty, or a bound that is reached, changes about inference."""
+
+    label: str
+    df: float  # the effective number of coefficients
+    withheld: str | None = None  # why there is no covariance; the estimate's inverse is then empty
+    shrunk: Mask | None = None  # under a quadratic penalty, which the inverse then includes
+    is_firth: bool = False
+
+
+@dataclass(slots=True, eq=False)
 class Estimate:
     """A maximum, or the finite part of a limit. Vectors hold one predictor's coefficients after another's."""
 
@@ -47,6 +58,7 @@ class Estimate:
     boundary: bool = False
     family_parameters: int = 0  # how many were estimated: theta, or the power
     theta_se: float = np.nan
+    penalised: Penalised | None = None
 
     @property
     def aliased(self) -> Mask:
@@ -61,8 +73,13 @@ class Estimate:
         return len(self.finite) - (0 if self.aliasing is None else int(self.aliasing.columns.sum()))
 
     @property
+    def df(self) -> float:
+        """The rank, or what a penalty leaves of it."""
+        return self.rank if self.penalised is None else self.penalised.df
+
+    @property
     def df_resid(self) -> float:
-        return self.nobs * self.basis.predictors - self.rank
+        return self.nobs * self.basis.predictors - self.df
 
     @property
     def dispersion(self) -> float:

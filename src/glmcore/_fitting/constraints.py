@@ -1,0 +1,127 @@
+"""Reading `penalty=` and `bounds=`, which may name columns and terms."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._design.schema import Prepared, Schema
+from .._messages import nearest
+from .._solver.estimate import Estimate
+from .._solver.firth import check_firth
+from .._solver.penalised import Bounds, Task
+from .._types import Floats
+from ..errors import InputError
+from ..families import Family
+from ..penalties import ElasticNet, Firth, Penalty, Quadratic, is_named, read_numbers
+
+
+class Tuning(Penalty, ABC):
+    """Stands in for a penalty whose strength is chosen once the rows are ready."""
+
+    @abstractmethod
+    def tune(self, prepared: Prepared, task: Task, bounds: Bounds | None) -> Estimate:
+        """The estimate at the chosen strength."""
+
+
+def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterator[tuple[list[int], Any]]:
+    """The columns that each key names. Terms come first, so that a column's own entry overrides its term's."""
+    terms = {term.name: list(term.columns) for term in schema.terms}
+    known = terms | {name: [j] for j, name in enumerate(schema.names)}
+    for name in sorted(given, key=lambda name: name not in terms):
+        if name not in known:
+            raise InputError(f"{argument} names {name!r}, which is no column or term of the model.{nearest(name, known)}")
+        yield known[name], given[name]
+
+
+def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:
+    """With any named factors as a vector."""
+    if not (penalty is None or isinstance(penalty, Penalty)):
+        raise InputError(
+            f"penalty must be glmcore.ElasticNet(alpha), glmcore.Quadratic(P) or glmcore.Firth(), not {penalty!r:.60}."
+        )
+    if not (isinstance(penalty, ElasticNet) and isinstance(penalty.factors, dict)):
+        return penalty
+    factors = np.ones(len(schema.names))
+    for columns, value in _by_name(penalty.factors, schema, "factors"):
+        if schema.intercept and columns == [0] and value:
+            raise InputError("factors names the intercept, which is never penalised. Leave it out.")
+        factors[columns] = value
+    return replace(penalty, factors=factors[int(schema.intercept) :])
+
+
+def _pair(given: Any) -> tuple[Any, Any]:
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise InputError(
+            "bounds must be a pair (lower, upper), or a dict from names to such pairs, with None for no bound; "
+            f"not {given!r:.60}."
+        )
+    return given[0], given[1]
+
+
+def _side(given: Any, absent: float, count: int, intercept: bool = False) -> Floats:
+    """One number leaves the intercept free, and so does a vector that is one short."""
+    if is_named(given):
+        raise InputError("To give bounds by name, use a dict from each name to a pair (lower, upper).")
+    if isinstance(given, tuple | list):
+        given = [absent if value is None else value for value in given]
+    values, side = read_numbers(absent if given is None else given, "bounds"), np.full(count, absent)
+    if values.shape not in ((), (count,), (count - intercept,)):
+        raise InputError(
+            f"A bound has shape {values.shape}, but it is for {count:,} coefficients{', with the intercept' * intercept}."
+            " Give one number, or one for each."
+        )
+    side[0 if values.shape == (count,) else int(intercept) :] = values
+    return side
+
+
+def read_bounds(bounds: Any, schema: Schema) -> Bounds | None:
+    if bounds is None:
+        return None
+    count = len(schema.names)
+    if isinstance(bounds, Mapping):
+        lower, upper = np.full(count, -np.inf), np.full(count, np.inf)
+        for columns, pair in _by_name(bounds, schema, "bounds"):
+            low, high = _pair(pair)
+            lower[columns], upper[columns] = _side(low, -np.inf, len(columns)), _side(high, np.inf, len(columns))
+    else:
+        low, high = _pair(bounds)
+        if count - schema.intercept == 2 and all(isinstance(side, tuple) and len(side) == 2 for side in (low, high)):
+            raise InputError(
+                "These bounds could be a pair for each column, or the lower and the upper bounds. "
+                "Give (lower, upper) as two lists, or a dict from names to pairs."
+            )
+        lower, upper = _side(low, -np.inf, count, schema.intercept), _side(high, np.inf, count, schema.intercept)
+    for j in np.flatnonzero(~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)))[:1]:
+        raise InputError(
+            f"No coefficient of {schema.names[j]!r} lies between the bounds {lower[j]:g} and {upper[j]:g}. "
+            "Give the lower one first, and None for no bound."
+        )
+    return Bounds(lower, upper) if np.isfinite([lower, upper]).any() else None
+
+
+def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) -> tuple[Penalty | None, Bounds | None]:
+    """Both as the solver takes them. This refuses any pairing that cannot be fitted, without a pass over the rows."""
+    penalty, bounds = read_penalty(penalty, schema), read_bounds(bounds, schema)
+    if isinstance(penalty, Firth):
+        check_firth(family)
+        if bounds is not None:
+            raise InputError("Firth's penalty cannot be combined with bounds. Leave out one of them.")
+    elif isinstance(penalty, Quadratic):
+        _check_length(penalty.P, "P", schema)
+    elif isinstance(penalty, ElasticNet) and penalty.factors is not None:
+        _check_length(penalty.factors, "factors", schema)
+    return penalty, bounds
+
+
+def _check_length(values: Floats, name: str, schema: Schema) -> None:
+    if len(values) != (count := len(schema.names) - schema.intercept):
+        raise InputError(
+            f"{name} is for {len(values):,} columns, but the model has {count:,}"
+            f"{' besides the intercept, which is never penalised' * schema.intercept}. A factor has a column for each "
+            "level but the first, or with all_levels=True for every level."
+        )
