@@ -76,7 +76,7 @@ def _set_out(search: Search, local: bool) -> Search:
     """The first point of the path. It begins well inside, since the edge itself may have stopped the loop."""
     if not local:
         search.move_inside()
-    typical = search.deviance_sums()[kernel.DEVIANCE] / search.problem.survey[kernel.TOTAL_WEIGHT]
+    typical = search.deviance_sums()[kernel.DEVIANCE] / search.problem.source.n
     barrier, tries = (1e-4 if local else 1e-2) * (typical or 1.0), 3
     while True:
         path = search.fork(search.problem)

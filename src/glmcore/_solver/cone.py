@@ -15,7 +15,7 @@ from .._types import Floats
 from .programmes import Squares, Sums, row_peaks
 from .rank import Relations, generic_vector, in_echelon_form
 
-NEGLIGIBLE = 1e-11  # beside the terms that cancel in it
+NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
 FEW_DIRECTIONS = 100
 SHORTFALL = 1e-5  # how much less than 1 a separated row may move
 
@@ -23,14 +23,11 @@ SHORTFALL = 1e-5  # how much less than 1 a separated row may move
 class Constraints(Protocol):
     """The suspect rows' vectors a, over plain coefficients."""
 
-    def total(self) -> Floats:
-        """Their weighted sum."""
-
     def triangle(self, directions: Floats) -> Floats:
         """R of the QR factorisation of a . direction, with a column for each direction."""
 
     def failed(self, direction: Floats, probe: Floats, most: int) -> Any:
-        """As CSR, up to `most` distinct rows with |a . probe| > NEGLIGIBLE and a . direction < 1, lowest first."""
+        """As CSR, up to `most` distinct rows that the probe moves and that have a . direction < 1, lowest first."""
 
 
 def product(left: Any, right: Any) -> Any:
@@ -57,7 +54,7 @@ class Cone:
         reduced = product(self.rows, self.span.T)
         self.reduced = reduced[np.diff(reduced.indptr) > 0]
         if self.span.shape[0] > FEW_DIRECTIONS:
-            return Sums(self.span @ self.constraints.total())
+            return Sums(self.span.shape[0])
         return Squares(self.constraints.triangle(self.span.toarray()))
 
     def _grow(self, z: Floats) -> bool:
@@ -116,7 +113,7 @@ class Cone:
 
     def _can_reverse(self, functions: Any, z: Floats) -> Any:
         """Which of these functions, all positive at z, are not so at some other separating direction."""
-        reverses, groups = np.zeros(functions.shape[0], bool), self.programme.groups(self.reduced, functions, z)
+        reverses, groups = np.zeros(functions.shape[0], bool), self.programme.groups(self.reduced, functions)
         while groups:
             group = groups.pop()
             if not len(group := group[~reverses[group]]):
@@ -144,6 +141,6 @@ def _tidy(vectors: Any, sizes: Floats) -> Any:
     terms, owners = np.abs(tidy.data) * weights[tidy.indices], np.repeat(np.arange(tidy.shape[0]), np.diff(tidy.indptr))
     peaks = np.zeros(tidy.shape[0])
     np.maximum.at(peaks, owners, terms)
-    tidy.data = np.where(terms > 0.1 * NEGLIGIBLE * peaks[owners], tidy.data / peaks[owners], 0.0)
+    tidy.data = np.where(terms > 10 * NEGLIGIBLE * peaks[owners], tidy.data / peaks[owners], 0.0)
     tidy.eliminate_zeros()
     return tidy

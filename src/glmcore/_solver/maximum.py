@@ -24,8 +24,15 @@ Peak = tuple[Search, Run, bool]
 
 def find_maximum(search: Search, run: Run) -> Peak:
     """After the search's first run: the search that ended highest, its last run, and whether that is on an edge."""
-    peak = (search, run, False) if _is_inside(run) else _climb(search, run)
-    return _best_of_rivals(peak) if _may_have_rivals(search) else peak
+    if not _may_have_rivals(search):
+        return _climb(search, run)
+    try:
+        first = _climb(search, run)
+    except ConvergenceError:  # perhaps on a plateau, with a peak elsewhere
+        if (rival := _better_rival(search, search.deviance_sums()[kernel.DEVIANCE])) is None:
+            raise
+        return rival
+    return _better_rival(search, first[1].sums[kernel.DEVIANCE]) or first
 
 
 def _is_inside(run: Run) -> bool:
@@ -33,9 +40,11 @@ def _is_inside(run: Run) -> bool:
 
 
 def _climb(search: Search, run: Run, local: bool = False) -> Peak:
+    if _is_inside(run):
+        return search, run, False
     with np.errstate(all="ignore"), serial_blas:
         run = search.converge(run)
-        if _is_inside(run) or not search.has_edge:
+        if _is_inside(run) or (run.status == kernel.CONVERGED and not search.has_edge):
             return search, run, False
         return search, *follow_barrier(search, local)
 
@@ -52,15 +61,15 @@ def _may_have_rivals(search: Search) -> bool:
     )
 
 
-def _best_of_rivals(first: Peak) -> Peak:
+def _better_rival(search: Search, deviance: float) -> Peak | None:
     """Climb again from starts near each row's own response, which weigh outlying rows differently."""
-    best = first
+    best, problem = None, search.problem
     for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
-        rival = first[0].fork(replace(first[0].problem, control=replace(first[0].problem.control, progress=False)))
+        rival = search.fork(replace(problem, control=replace(problem.control, progress=False)))
         rival.starts = ()
         with suppress(ConvergenceError, InputError), np.errstate(all="ignore"):
             if rival.start_towards(target):
                 peak = _climb(rival, rival.run(), local=True)
-                if peak[1].sums[kernel.DEVIANCE] < best[1].sums[kernel.DEVIANCE] * (1 - 1e-9):
-                    best = peak
+                if peak[1].sums[kernel.DEVIANCE] < deviance * (1 - 1e-9):
+                    best, deviance = peak, peak[1].sums[kernel.DEVIANCE]
     return best

@@ -14,6 +14,7 @@ from .._types import Floats, Indices, Mask
 from .rank import generic_vector
 
 EXACT = 1e-11  # a sum this small beside its terms is 0
+MOST_SHARED = 30
 
 
 def row_peaks(matrix: Any) -> Floats:
@@ -68,7 +69,7 @@ class Squares:
         ray = self.whitener @ ray
         return np.asarray(z - ray * 2 * (functions @ z) / (functions @ ray))
 
-    def groups(self, rows: Any, functions: Any, z: Floats) -> list[Indices]:
+    def groups(self, rows: Any, functions: Any) -> list[Indices]:
         """The functions that may not be positive at every separating z, as `opposing` should be given them."""
         return list(np.arange(functions.shape[0])[:, None])
 
@@ -88,60 +89,128 @@ def _programme(cost: Floats, rows: Any, limits: Floats, slacks: int = 0, most: f
 
 
 class Sums:
-    """The least sum of moves, total . z. It keeps the rows sparse, as thousands of levels need."""
+    """For thousands of levels. It keeps the rows sparse, and leaves to HiGHS only what simpler steps cannot settle."""
 
-    def __init__(self, total: Floats) -> None:
-        self.total, self.probe = total, generic_vector(len(total))
+    def __init__(self, width: int) -> None:
+        self.probe = generic_vector(width)
+        self._arrow: _Arrow | None = None
 
     def least(self, rows: Any) -> tuple[Floats | None, Mask]:
+        """A coordinate that moves all its rows one way is set aside with them, and at last given just what they lack."""
+        left, aside = np.arange(rows.shape[0]), []
+        while len(left) and (sides := _sides(rows[left])).any():
+            served = abs(rows[left]) @ np.abs(sides) > 0
+            aside.append((left[served], sides))
+            left = left[~served]
+        z, stuck = np.zeros(rows.shape[1]), np.zeros(rows.shape[0], bool)
+        if len(left):
+            found, stuck[left] = self._least_sum(rows[left])
+            if found is None:
+                return None, stuck
+            z = found
+        for served, sides in reversed(aside):
+            z += _make_up(rows[served], sides, z)
+        return z, stuck
+
+    def _least_sum(self, rows: Any) -> tuple[Floats | None, Mask]:
         count, width = rows.shape
-        if rows.nnz == count:  # the coordinates are independent, as the levels of a factor are
-            low, high = np.full(width, np.inf), np.full(width, -np.inf)
-            np.minimum.at(low, rows.indices, rows.data)
-            np.maximum.at(high, rows.indices, rows.data)
-            stuck = ((low < 0) & (high > 0))[rows.indices]
-            return None if stuck.any() else 1 / np.where(low > 0, low, high), stuck
+        if rows.nnz == count:  # each coordinate has rows on both sides
+            return None, np.ones(count, bool)
+        shared = _most_used(rows)
+        if np.diff((few := rows[:, shared]).indptr).all():  # a column or two may separate whatever the levels
+            z = Squares(np.linalg.qr(few.toarray(), mode="r")).least(few)[0]
+            if z is not None:
+                return np.bincount(np.flatnonzero(shared), z, width), np.zeros(count, bool)
         peaks = row_peaks(rows.T)
-        cost = self.total + 1e-3 * peaks * self.probe / self.probe.max()  # the second term breaks ties
-        cost /= peaks.max()
-        # The full problem's cost is positive. Saying so keeps the working set's bounded.
-        z = _programme(cost, sparse.vstack([-rows, sparse.csr_array(-cost[None])]), np.r_[-np.ones(count), 0])
+        cost = rows.sum(axis=0) + 1e-3 * peaks * self.probe / self.probe.max()  # the second term breaks ties
+        z = _programme(cost / peaks.max(), -rows, -np.ones(count))
         if z is not None:
             return z, np.zeros(count, bool)
         system = sparse.hstack([-sparse.diags_array(1 / row_peaks(rows)) @ rows, sparse.eye_array(count)])
         moves = _programme(np.r_[np.zeros(width), -np.ones(count)], system, np.zeros(count), count, 1)
         return None, np.zeros(count, bool) if moves is None else moves[width:] < 0.5
 
+    def _arrow_of(self, rows: Any) -> _Arrow:
+        if self._arrow is None or self._arrow.rows is not rows:
+            self._arrow = _Arrow(rows)
+        return self._arrow
+
     def opposing(self, rows: Any, functions: Any, z: Floats) -> Floats | None:
         """A separating z that takes some of the functions to 0 or beyond. For one, None proves there is none."""
-        count, width = functions.shape
+        arrow, (count, width) = self._arrow_of(rows), functions.shape
+        (owner,), (values,) = _by_owner(functions[:1], arrow.shared)
+        if owner >= -1:
+            if (ray := arrow.ray(owner, values)) is None:
+                return None
+            if (found := arrow.completed(z - ray * 1e3 * (functions[:1] @ z) / (functions[:1] @ ray), owner)) is not None:
+                return found
         pushed = sparse.diags_array(1 / row_peaks(functions)) @ functions
         system = sparse.block_array([[-rows, None], [pushed, -sparse.eye_array(count)]])
         limits = np.r_[-np.ones(rows.shape[0]), np.zeros(count)]
         found = _programme(np.r_[np.zeros(width), np.ones(count)], system, limits, count)
         return None if found is None or found[width:].min() > 0 else found[:width]
 
-    def groups(self, rows: Any, functions: Any, z: Floats) -> list[Indices]:
-        """Leave out each function that is a sum of rows in its own coordinate and the few that most rows share."""
-        shared = np.zeros(rows.shape[1], bool)
-        shared[np.argsort(-np.bincount(rows.indices, minlength=len(shared)), kind="stable")[:20]] = True
-        rows = rows[np.argsort(rows @ z, kind="stable")]
-        (row_owners, row_values), (owners, values) = _by_owner(rows, shared), _by_owner(functions, shared)
-        order = np.argsort(row_owners, kind="stable")
-        ends = np.searchsorted(row_owners[order], np.arange(-1, len(shared) + 1))
-        common, doubtful = order[ends[0] : ends[1]][:200], []
-        for j, owner in enumerate(owners):
-            near = common if owner < 0 else np.r_[common, order[ends[owner + 1] : ends[owner + 2]][:200]]
-            if owner < -1 or _ray(row_values[near], values[j]) is not None:
-                doubtful.append(j)
-        return [np.array(doubtful, np.intp)]
+    def groups(self, rows: Any, functions: Any) -> list[Indices]:
+        arrow = self._arrow_of(rows)
+        parts = zip(*_by_owner(functions, arrow.shared), strict=True)
+        return [np.flatnonzero([owner < -1 or arrow.ray(owner, values) is not None for owner, values in parts])]
+
+
+class _Arrow:
+    """Most rows have a few shared coordinates and at most one other, their owner: a level, as a rule."""
+
+    def __init__(self, rows: Any) -> None:
+        self.rows, self.shared = rows, _most_used(rows)
+        self.owners, self.values = _by_owner(rows, self.shared)
+        self.order = np.argsort(self.owners, kind="stable")
+        self.starts = np.searchsorted(self.owners[self.order], np.arange(-1, rows.shape[1] + 1))
+
+    def ray(self, owner: int, function: Floats) -> Floats | None:
+        """As `_ray`, among that owner's rows and those that have none. Only None holds for all rows."""
+        near = np.concatenate([self.order[self.starts[k + 1] : self.starts[k + 2]][-300:] for k in {-1, owner}])
+        if (local := _ray(self.values[near], function)) is None:
+            return None
+        ray = np.zeros(len(self.shared))
+        ray[owner], ray[self.shared] = local[-1] if owner >= 0 else 0, local[:-1]
+        return ray
+
+    def completed(self, z: Floats, owner: int) -> Floats | None:
+        """z with every other owner as low as its rows allow, if that separates."""
+        owned = np.flatnonzero((self.owners >= 0) & (self.owners != owner))
+        owners, own = self.owners[owned], self.values[owned, -1]
+        needs, z = (1 - self.values[owned, :-1] @ z[self.shared]) / own, z.copy()
+        z[owners] = np.where(own > 0, -np.inf, np.inf)
+        np.maximum.at(z, owners[own > 0], needs[own > 0])
+        np.minimum.at(z, owners[own < 0], needs[own < 0])
+        sides = _sides(self.rows) * ~self.shared * (np.arange(len(z)) != owner)
+        z += _make_up(self.rows, sides, z)
+        return z if (self.rows @ z > 1 - 1e-6).all() else None
+
+
+def _most_used(rows: Any) -> Mask:
+    uses = np.bincount(rows.indices, minlength=rows.shape[1])
+    return np.asarray(uses > np.sort(uses)[-MOST_SHARED:][0])
+
+
+def _sides(rows: Any) -> Floats:
+    """1 for a coordinate whose entries are all positive, -1 if all are negative, else 0."""
+    up, down = (np.bincount(rows.indices[side * rows.data > 0], minlength=rows.shape[1]) > 0 for side in (1, -1))
+    return up.astype(float) - down
+
+
+def _make_up(rows: Any, sides: Floats, z: Floats) -> Floats:
+    """For each coordinate with a side, the change by which it alone would bring all its rows up to 1."""
+    lacks, change = np.repeat(1 - rows @ z, np.diff(rows.indptr)), np.zeros(len(z))
+    np.maximum.at(change, rows.indices, lacks / np.abs(rows.data))
+    return change * sides
 
 
 def _by_owner(matrix: Any, shared: Mask) -> tuple[Indices, Floats]:
     """Each row's one unshared coordinate (-1 for none, -2 for several), and its shared values followed by that one's."""
-    own = sparse.csr_array(matrix.multiply(~shared))
-    own.eliminate_zeros()
-    counts = np.diff(own.indptr)
-    owners = np.where(counts == 0, -1, -2)
-    owners[counts == 1] = own[counts == 1].indices
-    return owners, np.column_stack([matrix[:, shared].toarray(), own.sum(axis=1)])
+    count = matrix.shape[0]
+    rows, is_shared = np.repeat(np.arange(count), np.diff(matrix.indptr)), shared[matrix.indices]
+    owners, values = np.full(count, -1), np.zeros((count, shared.sum() + 1))
+    values[rows, np.where(is_shared, np.cumsum(shared)[matrix.indices] - 1, -1)] = matrix.data
+    owners[rows[~is_shared]] = matrix.indices[~is_shared]
+    owners[np.bincount(rows[~is_shared], minlength=count) > 1] = -2
+    return owners, values

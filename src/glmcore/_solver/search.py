@@ -80,7 +80,7 @@ class Search:
             # The faults of the data come first: a new basis would make a column of their rounding errors.
             elif self.drop_aliases(run) or self.take_limit(run):
                 mended = True
-            elif self.may_stop_at_edge and self.has_edge and (run.status == kernel.STUCK or self.rebases >= 2):
+            elif self.may_stop_at_edge and self.is_held_by_edge(run):
                 return run
             else:
                 # Steps that will not shrink may be the noise of a poor basis.
@@ -91,6 +91,13 @@ class Search:
                 self.fail(run)
             run = self.run(fresh and self.problem.control.subsample)
         return run
+
+    def is_held_by_edge(self, run: Run) -> bool:
+        """Even an edge that repels can hold the loop up, when heavy rows run a light one into it."""
+        if self.has_edge:
+            return run.status == kernel.STUCK or self.rebases >= 2
+        is_near = run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > 1e4
+        return bool(is_near and self.iterations > 40 and np.isfinite(self.problem.family._model.etas).any())
 
     @cached_property
     def has_edge(self) -> bool:

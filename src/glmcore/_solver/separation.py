@@ -23,12 +23,13 @@ from .._sources.source import Source
 from .._sources.symmetric import Symmetric
 from .._types import Floats, Indices, Mask
 from ..families import Family
-from .cone import NEGLIGIBLE, Cone, Constraints, product
+from .cone import Cone, Constraints, product
 from .estimate import Separation
 from .rank import Relations, find_relations
 from .run import sums_at
 from .shape import limits_of
 
+STILL = 1e-11  # a move this small under a probe is rounding
 UNFELT = 1e-9  # a score this small beside the largest
 Moves = Callable[[Piece, Floats], Floats]  # how far a direction moves each suspect towards its limit
 
@@ -90,7 +91,7 @@ def plain_rows(piece: Piece, chosen: Indices) -> Any:
 
 def lowest_distinct(margins: Floats, probes: Floats, most: int) -> Indices:
     """Up to `most` of the failed rows that the probe tells apart, lowest margin first."""
-    failed = np.flatnonzero((margins < 1) & (np.abs(probes) > NEGLIGIBLE))
+    failed = np.flatnonzero((margins < 1) & (np.abs(probes) > STILL))
     failed = failed[np.unique(probes[failed], return_index=True)[1]]
     return failed[np.argsort(margins[failed], kind="stable")[:most]]
 
@@ -128,11 +129,6 @@ def moves_triangle(source: Source, basis: Basis, moves: Moves, directions: Float
     return source.reduce(basis, partial(_triangle, basis, moves, directions), _stack_triangles)
 
 
-def _total(piece: Piece) -> Floats:
-    assert piece.rows.marks is not None
-    return piece.score_of(piece.products(u=piece.rows.total_weights() * piece.rows.marks))
-
-
 def _moves(piece: Piece, direction: Floats) -> Floats:
     assert piece.rows.marks is not None
     return piece.predict(direction) * piece.rows.marks
@@ -148,9 +144,6 @@ class Suspects:
 
     source: Source
     basis: Basis
-
-    def total(self) -> Floats:
-        return self.source.reduce(self.basis, _total)
 
     def triangle(self, directions: Floats) -> Floats:
         return moves_triangle(self.source, self.basis, _moves, directions)
