@@ -13,7 +13,7 @@ import numpy as np
 from .._types import Array, Mask
 from ..errors import InputError
 from .blocks import Design, Numeric, Rows, Sparse
-from .schema import Prepared
+from .schema import Labels, Prepared
 from .values import at_row, first
 
 if TYPE_CHECKING:
@@ -123,17 +123,23 @@ def _has_weight(rows: Rows) -> bool:
         return any((weights.take(part).total_weights() > 0).any() for part in row_chunks(rows.design.n))
 
 
-def explain_bad_values(prepared: Prepared, family: ResponseRules) -> None:
-    """Raise the InputError for the first value that the kernel cannot use, if there is one."""
-    rows, labels, skip = prepared.rows, prepared.labels, prepared.rows.skip
-    if rows.y is not None and rows.trials is None and prepared.classes is None:
+def refuse_bad_vectors(rows: Rows, labels: Labels, family: ResponseRules) -> None:
+    """Raise at the first bad value of the response, the weights or the offset. Counts and labels come checked."""
+    skip = rows.skip
+    if rows.y is not None and rows.trials is None and family.response != "multinomial":
         refuse_non_finite(rows.y, labels.y, skip)
         if (row := _find(rows.y, lambda part: ~family.support.contains(part), skip)) is not None:
             raise InputError(f"{labels.y} is {rows.y[row]} {at_row(row)}. {_support_remedy(rows.y, family, skip)}")
     check_weights(rows.weights, labels.weights, skip)
     check_weights(rows.freq_weights, labels.freq_weights, skip)
     refuse_non_finite(rows.offset, labels.offset, skip)
-    check_design(rows.design, prepared.schema.names, skip)
+
+
+def explain_bad_values(prepared: Prepared, family: ResponseRules) -> None:
+    """Raise the InputError for the first value that the kernel cannot use, if there is one."""
+    rows, labels = prepared.rows, prepared.labels
+    refuse_bad_vectors(rows, labels, family)
+    check_design(rows.design, prepared.schema.names, rows.skip)
     if not _has_weight(rows):
         weights = labels.weights if rows.trials is None else f"the trials of {labels.y}, or {labels.weights}"
         given = [(weights, rows.weights), (labels.freq_weights, rows.freq_weights)]

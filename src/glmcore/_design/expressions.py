@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from .._types import Array, Floats
-from .formula_functions import FUNCTIONS, SUMMARIES, as_floats
+from .formula_functions import FUNCTIONS, OBSERVED_SUMMARIES, SUMMARIES, as_floats
 from .formula_transforms import LEARNERS, Learned, Observed
 
 
@@ -78,12 +78,35 @@ class Lesson(NamedTuple):
     transform: Learned | None = None
 
 
-def learn(node: Node, read: Reader, n: int, counts: Floats | None) -> Lesson:
+class Population(Protocol):
+    """All of the complete rows, when those at hand are a sample of them."""
+
+    @property
+    def n(self) -> int: ...
+
+    def observe(self, node: Node, sample: Observed) -> Observed:
+        """The values of a learned expression in all rows, from those in the sample."""
+
+
+def has_to_learn(node: Node) -> bool:
+    """Whether one of glmcore's functions in it looks at the rows as a whole."""
+    calls = (call for call in walk(node) if isinstance(call, Call) and call.function is None)
+    return any(call.name in LEARNERS or call.name in SUMMARIES for call in calls)
+
+
+def _population_summary(node: Call, args: list[Lesson], options: dict[str, Any], population: Population) -> Any:
+    if node.function is not None or np.ndim(args[0].value) != 1 or any(lookups(arg.node) for arg in args[1:]):
+        raise TypeError(f"{node.name} needs all rows at once. On data read in pieces use {', '.join(SUMMARIES)}.")
+    x = population.observe(args[0].node, Observed(as_floats(args[0].value)))
+    return OBSERVED_SUMMARIES[node.name](x, *(arg.value for arg in args[1:]), **options)
+
+
+def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: Population | None = None) -> Lesson:
     """`counts` are the frequency weights of the n rows, if they have any."""
     if not isinstance(node, Call):
         return Lesson(node, evaluate(node, read))
-    args = [learn(arg, read, n, counts) for arg in node.args]
-    keywords = {key: learn(value, read, n, counts) for key, value in node.keywords.items()}
+    args = [learn(arg, read, n, counts, population) for arg in node.args]
+    keywords = {key: learn(value, read, n, counts, population) for key, value in node.keywords.items()}
     values, options = [arg.value for arg in args], {key: lesson.value for key, lesson in keywords.items()}
     if node.function is None and node.name in LEARNERS:
         if not values or np.ndim(values[0]) != 1 or any(np.ndim(value) for value in values[1:2] if value is not None):
@@ -91,11 +114,14 @@ def learn(node: Node, read: Reader, n: int, counts: Floats | None) -> Lesson:
         x = as_floats(values[0])
         if not np.isfinite(x).all():
             raise ValueError(f"the argument of {node.name} is {x[~np.isfinite(x)][0]} in some rows.")
-        transform = LEARNERS[node.name](Observed(x, counts), *values[1:], **options)
+        observed = Observed(x, counts) if population is None else population.observe(args[0].node, Observed(x, counts))
+        transform = LEARNERS[node.name](observed, *values[1:], **options)
         call = Call(f"learned.{transform.function}", (args[0].node, *map(Constant, transform.constants)), {})
         return Lesson(call, call.apply([x, *transform.constants], {}), transform)
     value = node.apply(values, options)
     learned = {key: lesson.node for key, lesson in keywords.items()}
     call = replace(node, args=tuple(arg.node for arg in args), keywords=learned)
     is_summary = node.name in SUMMARIES if node.function is None else n not in np.shape(value)
+    if is_summary and population is not None and lookups(call):
+        value = _population_summary(node, args, options, population)
     return Lesson(Constant(value, f"{node.name}(...)") if is_summary or not lookups(call) else call, value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
@@ -19,9 +20,75 @@ from .response import ResponseRules, read_response, set_response, wants_labels
 from .sample import Sample
 from .schema import Labels, Prepared
 from .table_schema import TableSchema, total_offset
-from .tables import require_table
+from .tables import Source, require_table
 from .values import Column, Factor
 from .vectors import check_not_empty, read_vector
+
+
+@dataclass(frozen=True, slots=True)
+class BoundFormula:
+    """A formula whose names have been looked up, and which has not yet seen a row."""
+
+    text: str
+    response: Request
+    factors: list[Request]
+    offsets: list[Request]
+    intercept: bool
+    terms: tuple[tuple[int, ...], ...]
+    headings: list[str]
+    labels: Labels
+
+    @property
+    def requests(self) -> list[Request]:
+        return [self.response, *self.factors, *self.offsets]
+
+    def learn(self, sample: Sample, vectors: Mapping[str, Any], family: ResponseRules, all_levels: bool) -> Prepared:
+        """`vectors` has the rows' `weights`, `freq_weights` and `offset`, or None for any that was not given."""
+        offset = vectors["offset"]
+        y = read_response(_response_column(self.response, sample), self.labels.y, family)
+        parts, values = learn_parts(self.factors, sample)
+        offsets, shares = learn_offsets(self.offsets, sample)
+        inputs = variables_of([*self.factors, *self.offsets], sample)
+        texts = text_levels(inputs, sample)
+        schema = TableSchema(self.intercept, parts, self.terms, offsets, texts, offset is None, all_levels, self.text)
+        design, whole = schema.design(values, sample.n), total_offset(shares if offset is None else [*shares, offset])
+        rows = Rows(design, None, vectors["weights"], vectors["freq_weights"], whole, sample.skip)
+        classes = set_response(rows, y, family, self.labels, self.headings)
+        return Prepared(rows, schema, self.labels, classes, 0, inputs)
+
+
+def check_is_text(formula: object) -> None:
+    if not isinstance(formula, str):
+        raise InputError(f"formula must be text such as 'y ~ x', not a {type(formula).__name__}. For arrays, use fit.")
+
+
+def bind_formula(
+    formula: str, source: Source, family: ResponseRules, vectors: Mapping[str, Any], context: Mapping[str, Any]
+) -> tuple[BoundFormula, dict[str, Any]]:
+    """The formula, and the vectors that are still to be read: an offset that names a column joins the formula."""
+    binder, sides = Binder(source, context), split_formula(formula)
+    response = binder.request(sides.response)
+    on_the_left = {lookup.name for lookup in lookups(response.node)}
+    model = expand_terms(formula, tuple(name for name in source.names if name not in on_the_left) * sides.has_dot)
+    factors = [binder.request(expression) for expression in model.factors]
+    offsets = [binder.request(expression) for expression in model.offsets]
+    for name in model.removed:
+        if name not in source:  # Or a misspelling in `. - id` would leave the column in the model.
+            raise source.unknown(name)
+    if any(factor.name == response.name for factor in factors):
+        raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
+    if isinstance(response.node, Lookup) and wants_labels(family):
+        response = response._replace(node=Lookup(response.node.name, True))
+    given = dict(vectors)
+    if isinstance(offset := given["offset"], str):
+        offsets.append(Request(f"offset {offset!r}", Lookup(offset)))
+        given["offset"] = offset = None
+    labels = Labels(response.name, offset=" + ".join([o.name for o in offsets] + ["offset"] * (offset is not None)))
+    for argument, values in given.items():
+        if isinstance(values, str):
+            setattr(labels, argument, f"{argument} {values!r}")
+    headings = _headings(sides.response)
+    return BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels), given
 
 
 def prepare_formula(
@@ -37,54 +104,24 @@ def prepare_formula(
     all_levels: bool = False,
 ) -> Prepared:
     """`context` is the caller's namespace. With `all_levels`, factors have no baseline."""
-    if not isinstance(formula, str):
-        raise InputError(f"formula must be text such as 'y ~ x', not a {type(formula).__name__}. For arrays, use fit.")
-    gaps, source = Gaps(missing), require_table(data, "data")
+    gaps, vectors = Gaps(missing), {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    check_is_text(formula)
+    source = require_table(data, "data")
     check_not_empty(source.n)
-    binder, sides = Binder(source, {} if context is None else context), split_formula(formula)
-    response = binder.request(sides.response)
-    on_the_left = {lookup.name for lookup in lookups(response.node)}
-    model = expand_terms(formula, tuple(name for name in source.names if name not in on_the_left) * sides.has_dot)
-    factors = [binder.request(expression) for expression in model.factors]
-    offsets = [binder.request(expression) for expression in model.offsets]
-    for name in model.removed:
-        if name not in source:  # Or a misspelling in `. - id` would leave the column in the model.
-            raise source.unknown(name)
-    if any(factor.name == response.name for factor in factors):
-        raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
-    if isinstance(response.node, Lookup) and wants_labels(family):
-        response = response._replace(node=Lookup(response.node.name, True))
-    if isinstance(offset, str):
-        offsets.append(Request(f"offset {offset!r}", Lookup(offset)))
-        offset = None
-
-    given = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
-    labels = Labels(response.name, offset=" + ".join([o.name for o in offsets] + ["offset"] * (offset is not None)))
-    columns = read_inputs(source, [response, *factors, *offsets], gaps, in_formula=True)
+    bound, given = bind_formula(formula, source, family, vectors, {} if context is None else context)
+    columns = read_inputs(source, bound.requests, gaps, in_formula=True)
     named = [values for values in given.values() if isinstance(values, str)]
     source.check_indexes([*(lookup.name for lookup in columns), *named], given)
     for argument, values in given.items():
         if values is not None:
-            if isinstance(values, str):
-                setattr(labels, argument, f"{argument} {values!r}")
-                values = source.read(values)
-            title = "offset" if argument == "offset" else getattr(labels, argument)
-            given[argument] = read_vector(values, title, source.n)
+            title = "offset" if argument == "offset" else getattr(bound.labels, argument)
+            given[argument] = read_vector(source.read(values) if isinstance(values, str) else values, title, source.n)
             gaps.look(given[argument], title)
     gaps.check_some_left()
-
-    check_weights(given["freq_weights"], labels.freq_weights, gaps.skip)
-    sample = Sample(columns, source.n, gaps.skip, given["freq_weights"])
-    y = read_response(_response_column(response, sample), labels.y, family)
-    parts, values = learn_parts(factors, sample)
-    offset_parts, vectors = learn_offsets(offsets, sample)
-    inputs = variables_of([*factors, *offsets], sample)
-    texts = text_levels(inputs, sample)
-    schema = TableSchema(model.intercept, parts, model.terms, offset_parts, texts, offset is None, all_levels, formula)
-    whole_offset = total_offset(vectors if offset is None else [*vectors, given["offset"]])
-    rows = Rows(schema.design(values, source.n), None, given["weights"], given["freq_weights"], whole_offset, gaps.skip)
-    classes = set_response(rows, y, family, labels, _headings(sides.response))
-    return Prepared(rows, schema, labels, classes, gaps.report(), inputs)
+    check_weights(given["freq_weights"], bound.labels.freq_weights, gaps.skip)
+    prepared = bound.learn(Sample(columns, source.n, gaps.skip, given["freq_weights"]), given, family, all_levels)
+    prepared.n_dropped, prepared.data = gaps.report(), data
+    return prepared
 
 
 def _response_column(request: Request, sample: Sample) -> Column:

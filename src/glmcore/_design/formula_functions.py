@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .formula_transforms import APPLIERS
+from .formula_transforms import APPLIERS, Observed
 
 
 def _is_text(value: Any) -> bool:
@@ -110,6 +110,32 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
     "var": _on_floats(np.var, ddof=1),
     "min": lambda x: as_floats(x).min(),
     "max": lambda x: as_floats(x).max(),
+}
+
+
+def _mean(x: Observed) -> Any:
+    return x.total(np.positive) / x.size
+
+
+def _variance(x: Observed, ddof: float = 1) -> Any:
+    mean = _mean(x)
+    return x.total(lambda values: (values - mean) ** 2) / (x.size - ddof)
+
+
+def _quantile(x: Observed, q: Any) -> Any:
+    return x.quantiles(np.asarray(q, dtype=float), *x.ranges[0])
+
+
+# The same, of values that are not all at hand.
+OBSERVED_SUMMARIES: dict[str, Callable[..., Any]] = {
+    "mean": _mean,
+    "median": lambda x: _quantile(x, 0.5),
+    "quantile": _quantile,
+    "sum": lambda x: x.total(np.positive),
+    "sd": lambda x, ddof=1: np.sqrt(_variance(x, ddof)),
+    "var": _variance,
+    "min": lambda x: x.ranges[0, 0],
+    "max": lambda x: x.ranges[0, 1],
 }
 
 # x.name(...) means function(x, ...), as it would for a pandas series.

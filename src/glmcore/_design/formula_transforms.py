@@ -6,6 +6,7 @@ Each learns once and names a function, with constants, that then treats every ro
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,21 +24,38 @@ class Learned(NamedTuple):
     spans_intercept: bool = False
 
 
-class Observed(NamedTuple):
-    """Training values, each as many times as `counts` says, so that frequency weights equal repeated rows."""
+def quantile_ranks(size: float, shares: Any) -> Any:
+    """R's default quantile lies a fraction of the way from the value of some rank, from 0, to the next: these two."""
+    return np.divmod(max(size - 1, 0) * shares, 1)
 
-    values: Floats
-    counts: Floats | None = None
 
-    @property
-    def size(self) -> float:
-        return len(self.values) if self.counts is None else float(self.counts.sum())
+class Observed:
+    """Training values, each as many times as `counts` says, so that frequency weights equal repeated rows.
 
-    def total(self, terms: Any) -> Any:
-        return terms.sum(axis=0) if self.counts is None else self.counts @ terms
+    Transforms use only `size` and the methods, which a subclass can answer for rows that are not at hand.
+    """
 
-    def present(self) -> Floats:
+    def __init__(self, values: Floats, counts: Floats | None = None) -> None:
+        self.values, self.counts = values, counts
+        self.size = len(values) if counts is None else float(counts.sum())
+
+    def total(self, terms: Callable[[Floats], Any]) -> Any:
+        """The sum of a function that gives a value, or a row of them, for each value."""
+        return terms(self.values).sum(axis=0) if self.counts is None else self.counts @ terms(self.values)
+
+    def _present(self) -> Floats:
         return self.values if self.counts is None else self.values[self.counts > 0]
+
+    @cached_property
+    def ranges(self) -> Floats:
+        """The least and the greatest of all values, and then of those whose count is not 0."""
+        return np.array([[x.min(initial=np.inf), x.max(initial=-np.inf)] for x in (self.values, self._present())])
+
+    def distinct(self, enough: int | None = None) -> Floats:
+        """The different values in order, or at least `enough` of them."""
+        if enough is not None and len(some := np.unique(self._present()[:1000])) >= enough:
+            return some
+        return np.unique(self._present())
 
     def quantiles(self, shares: Any, lower: float, upper: float) -> Any:
         """R's default quantiles of the values between two bounds."""
@@ -49,7 +67,7 @@ class Observed(NamedTuple):
             return np.quantile(values, shares)
         order = values.argsort()
         ends = self.counts[within][order].cumsum()
-        below, fraction = np.divmod(max(ends[-1] - 1, 0) * shares, 1)
+        below, fraction = quantile_ranks(ends[-1], shares)
         low, high = (values[order.take(ends.searchsorted(rank, "right"), mode="clip")] for rank in (below, below + 1))
         return low + fraction * (high - low)
 
@@ -61,9 +79,9 @@ def _count(name: str, value: Any, least: int, most: int = 1000) -> int:
 
 
 def scale(x: Observed, center: bool | float = True, scale: bool | float = True, ddof: float = 1) -> Learned:
-    middle = x.total(x.values) / x.size if center is True else float(center)
-    spread = np.sqrt(x.total((x.values - middle) ** 2) / (x.size - ddof)) if scale is True else float(scale or 1)
-    if not spread > 0 or (center is True and scale is True and np.ptp(x.present()) == 0):
+    middle = x.total(np.positive) / x.size if center is True else float(center)
+    spread = np.sqrt(x.total(lambda v: (v - middle) ** 2) / (x.size - ddof)) if scale is True else float(scale or 1)
+    if not spread > 0 or (center is True and scale is True and np.ptp(x.ranges[1]) == 0):
         raise ValueError("its values are all the same, so they cannot be scaled. Leave the term out.")
     return Learned("shifted", (middle, spread), 0)
 
@@ -81,29 +99,36 @@ def _next_polynomial(x: Floats, columns: list[Floats], centres: Any, norms: Any,
     return (x - centres[k]) * columns[k] - (norms[k] * columns[k - 1] if k else 0.0)
 
 
-def orthogonal_recurrence(x: Observed, degree: int) -> tuple[Floats, Floats]:
-    centres, norms = np.empty(degree), np.full(degree + 1, np.sqrt(x.size))
-    columns = [np.full(len(x.values), 1 / norms[0])]
-    for k in range(degree):
-        centres[k] = x.total(x.values * columns[k] ** 2)
-        column = _next_polynomial(x.values, columns, centres, norms, k)
-        norms[k + 1] = np.sqrt(x.total(column**2))
-        columns.append(column / norms[k + 1])
-    return centres, norms
-
-
-def orthogonal_columns(x: Floats, centres: Floats, norms: Floats) -> Floats:
+def _polynomials(x: Floats, centres: Floats, norms: Floats) -> list[Floats]:
     columns = [np.full(len(x), 1 / norms[0])]
     for k in range(len(centres)):
         columns.append(_next_polynomial(x, columns, centres, norms, k) / norms[k + 1])
-    return np.array(columns[1:]).reshape(len(centres), len(x)).T
+    return columns
+
+
+def _last_moments(centres: Floats, norms: Floats, x: Floats) -> Any:
+    square = _polynomials(x, centres, norms)[-1] ** 2
+    return np.array([square, x * square]).T
+
+
+def orthogonal_recurrence(x: Observed, degree: int) -> tuple[Floats, Floats]:
+    """Each polynomial's norm and centre come from one sum, taken while its norm is still 1."""
+    centres, norms = np.empty(degree + 1), np.ones(degree + 1)
+    for k in range(degree + 1):
+        square, moment = x.total(partial(_last_moments, centres[:k], norms))
+        centres[k], norms[k] = moment / square, np.sqrt(square)
+    return centres[:degree], norms
+
+
+def orthogonal_columns(x: Floats, centres: Floats, norms: Floats) -> Floats:
+    return np.array(_polynomials(x, centres, norms)[1:]).reshape(len(centres), len(x)).T
 
 
 def poly(x: Observed, degree: int = 1, raw: bool = False) -> Learned:
     degree = _count("degree", degree, 1, 25)
     if raw:
         return Learned("powers", (np.arange(1.0, degree + 1),), 0)
-    if len(np.unique(x.present()[:1000])) <= degree and (distinct := len(np.unique(x.present()))) <= degree:
+    if (distinct := len(x.distinct(degree + 1))) <= degree:
         raise ValueError(f"the degree must be below the number of distinct values, which is {distinct}.")
     return Learned("orthogonal", orthogonal_recurrence(x, degree))
 
@@ -114,8 +139,8 @@ def _powers(x: Floats, exponents: Floats) -> Any:
 
 def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, upper: float | None) -> Floats:
     """The two bounds, and between them the given knots or `n_inner` quantiles."""
-    lower = x.present().min() if lower is None else lower
-    upper = x.present().max() if upper is None else upper
+    lower = x.ranges[1, 0] if lower is None else lower
+    upper = x.ranges[1, 1] if upper is None else upper
     if knots is not None:
         if n_inner is not None:
             raise ValueError("give either df or knots, not both.")
@@ -164,8 +189,8 @@ def bs(
     fewest = degree + bool(include_intercept)
     n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
     # The range takes in rows of no weight too, as they need values. It does not change what the basis spans.
-    lower = x.values.min() if lower_bound is None else lower_bound
-    upper = x.values.max() if upper_bound is None else upper_bound
+    lower = x.ranges[0, 0] if lower_bound is None else lower_bound
+    upper = x.ranges[0, 1] if upper_bound is None else upper_bound
     padded = np.pad(_knots(x, n_inner, knots, lower, upper), degree, mode="edge")
     dropped = int(not include_intercept)
     outside = choose("extrapolation", extrapolation, ("raise", "extend", "clip"))
@@ -210,12 +235,12 @@ def _cardinal(cyclic: bool) -> Callable[..., Learned]:
         centred = constraints is not None and bool(choose("constraints", constraints, ("center",)))
         fewest = 2 - centred - cyclic
         n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
-        points = _knots(Observed(np.unique(x.present())), n_inner, knots, lower_bound, upper_bound)
+        points = _knots(Observed(x.distinct()) if n_inner else x, n_inner, knots, lower_bound, upper_bound)
         values = np.eye(len(points) - cyclic)[np.arange(len(points)) % (len(points) - cyclic)]
         spline = make_interp_spline(points, values, bc_type="periodic" if cyclic else "natural")
         outside, coefficients = "periodic" if cyclic else "linear", spline.c
         if centred:
-            totals = x.total(_spline(x.values, spline.t, coefficients, 3, outside))
+            totals = x.total(lambda values: _spline(values, spline.t, spline.c, 3, outside))
             coefficients = coefficients @ _orthogonal_to(totals[None, :])
         return Learned("spline", (spline.t, coefficients, 3, outside))
 

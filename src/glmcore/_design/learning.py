@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from .._types import Array
 from ..errors import InputError
+from .blocks import Design
 from .expressions import Lookup, lookups
 from .missing import Gaps
 from .parts import NumberPart, Part, Request, learn_part
 from .sample import Sample
+from .table_schema import TableSchema
 from .tables import Source
 from .values import Column, Factor
 
@@ -28,6 +30,16 @@ def learn_parts(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Part
         raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
     learned = [learn_part(request, sample) for request in requests]
     return tuple(part for part, _ in learned), [values for _, values in learned]
+
+
+def learn_table(sample: Sample, intercept: bool, all_levels: bool) -> tuple[TableSchema, Design, dict[str, Column]]:
+    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows' design and their variables."""
+    requests = [Request(lookup.name, lookup) for lookup in sample.columns]
+    parts, values = learn_parts(requests, sample)
+    inputs = variables_of(requests, sample)
+    products = tuple((position,) for position in range(len(parts)))
+    schema = TableSchema(intercept, parts, products, (), text_levels(inputs, sample), all_levels=all_levels)
+    return schema, schema.design(values, sample.n), inputs
 
 
 def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[NumberPart, ...], list[Array]]:

@@ -45,18 +45,27 @@ class Gaps:
             self.skip = either(self.skip, missing)
             self.names += [names[j] for j in np.flatnonzero(columns).tolist()]
 
-    def _where(self) -> str:
-        names = list(dict.fromkeys(self.names))
-        return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
-
     def check_some_left(self) -> None:
         if self.skip is not None and self.skip.all():
-            raise InputError(f"No row is complete: values are missing in {self._where()}. Fill in or leave out these.")
+            raise nothing_left(self.names)
 
     def report(self) -> int:
         """Warn of the dropped rows, and count them."""
         if self.skip is None:
             return 0
         count = int(np.count_nonzero(self.skip))
-        warn(f"Dropped {count:,} of {len(self.skip):,} rows for missing values in {self._where()}.", MissingDataWarning)
+        warn_of_dropped(count, len(self.skip), self.names)
         return count
+
+
+def _where(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
+
+
+def nothing_left(names: Sequence[str]) -> InputError:
+    return InputError(f"No row is complete: values are missing in {_where(names)}. Fill in or leave out these.")
+
+
+def warn_of_dropped(count: int, n: int, names: Sequence[str]) -> None:
+    warn(f"Dropped {count:,} of {n:,} rows for missing values in {_where(names)}.", MissingDataWarning)

@@ -60,7 +60,7 @@ class FactorPart:
         return positions(self.levels)
 
     def encode(self, column: Column, skip: Mask | None) -> Array:
-        factor = _as_factor(column, self.name, skip)
+        factor = labels_of(column, self.name, skip)
         codes = factor.recode(self._position)
         if any(level not in self._position for level in factor.levels):
             ignored = either(skip, factor.missing)
@@ -83,7 +83,8 @@ class FactorPart:
 Part: TypeAlias = NumberPart | FactorPart
 
 
-def _as_factor(column: Column, name: str, skip: Mask | None) -> Factor:
+def labels_of(column: Column, name: str, skip: Mask | None) -> Factor:
+    """The column as a factor, with a level for each number if it is numbers."""
     if isinstance(column, Factor):
         return column
     if column.ndim != 1:
@@ -94,10 +95,10 @@ def _as_factor(column: Column, name: str, skip: Mask | None) -> Factor:
 
 def learn_levels(request: Request, column: Column, sample: Sample) -> tuple[FactorPart, Array]:
     """The levels in use, in their order, and each row's code."""
-    factor = _as_factor(column, request.name, sample.skip)
+    factor = labels_of(column, request.name, sample.skip)
     levels = factor.used_levels(sample.skip)
     if request.coding is None and not factor.declared:
-        check_text(levels, factor, f"Column {request.name!r}", sample.n_kept)
+        check_text(levels, factor, f"Column {request.name!r}", sample.n_all)
     if _are_widened_integers(levels, request.node, sample):
         levels = tuple(map(int, levels))
     if request.levels is not None:

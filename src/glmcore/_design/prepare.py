@@ -69,26 +69,19 @@ def prepare(
     rows = Rows(design, None, vectors["weights"], vectors["freq_weights"], vectors["offset"], gaps.skip)
     counts = open_frame(y, "y") if family.response == "multinomial" else None
     classes = set_response(rows, response, family, _LABELS, () if counts is None else tuple(counts.keys))
-    return Prepared(rows, schema, _LABELS, classes, gaps.report(), inputs)
+    return Prepared(rows, schema, _LABELS, classes, gaps.report(), inputs, None if source is None else X)
 
 
 def _table_design(
     source: Source, intercept: bool, all_levels: bool, gaps: Gaps
 ) -> tuple[Schema, Design, dict[str, Column]]:
-    """Each column is a term, as in the formula `y ~ .`."""
     # Imported here, to keep them out of `import glmcore`.
     from .expressions import Lookup
-    from .learning import learn_parts, read_inputs, text_levels, variables_of
+    from .learning import learn_table, read_inputs
     from .parts import Request
     from .sample import Sample
-    from .table_schema import TableSchema
 
     requests = [Request(name, Lookup(name)) for name in source.names]
     columns = read_inputs(source, requests, gaps, in_formula=False)
     gaps.check_some_left()
-    sample = Sample(columns, source.n, gaps.skip)
-    parts, values = learn_parts(requests, sample)
-    inputs = variables_of(requests, sample)
-    products = tuple((position,) for position in range(len(parts)))
-    schema = TableSchema(intercept, parts, products, (), text_levels(inputs, sample), all_levels=all_levels)
-    return schema, schema.design(values, source.n), inputs
+    return learn_table(Sample(columns, source.n, gaps.skip), intercept, all_levels)

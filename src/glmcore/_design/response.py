@@ -58,11 +58,16 @@ def read_response(y: Any, name: str, family: ResponseRules) -> Column:
 
 
 def set_response(
-    rows: Rows, y: Column, family: ResponseRules, labels: Labels, headings: Sequence[str] = ()
+    rows: Rows,
+    y: Column,
+    family: ResponseRules,
+    labels: Labels,
+    headings: Sequence[str] = (),
+    classes: tuple[Any, ...] | None = None,
 ) -> tuple[Any, ...] | None:
     """Fill in `rows.y`, with trials and weights for counts, and return the classes.
 
-    `rows.skip` must be final. `headings` name the columns of counts.
+    `rows.skip` must be final. `headings` name the columns of counts. `classes` are given if these are not all the rows.
     """
     multinomial = family.response == "multinomial"
     success = getattr(family, "success", None)
@@ -77,12 +82,13 @@ def set_response(
             return None
         refuse_non_finite(y, labels.y, rows.skip)
     factor = as_factor(y)
-    if not factor.declared:
-        check_spelling(factor.used_levels(rows.skip), factor, labels.y)
-    if multinomial:
-        classes = _multinomial_classes(factor, labels.y, rows.skip)
-    else:
-        classes = _binomial_classes(factor, labels.y, rows.skip, success)
+    if classes is None:
+        if not factor.declared:
+            check_spelling(factor.used_levels(rows.skip), factor, labels.y)
+        if multinomial:
+            classes = _multinomial_classes(factor, labels.y, rows.skip)
+        else:
+            classes = _binomial_classes(factor, labels.y, rows.skip, success)
     rows.y = factor.recode(positions(classes))
     return classes
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._types import Array, Mask
 from ..errors import InputError
 from .checks import refuse_non_finite
-from .expressions import Call, Constant, Lesson, Lookup, Node, evaluate, learn, walk
+from .expressions import Call, Constant, Lesson, Lookup, Node, Population, evaluate, learn, walk
 from .values import Column, Factor, at_row, either, first, missing_rows
 from .vectors import read_column
 
@@ -46,10 +46,16 @@ class Sample:
     """Expressions see only the rows outside `skip`, so a dropped row is as good as deleted.
 
     `counts` are frequency weights, which transforms learn from as if the rows were repeated.
+    If the rows were drawn from a `population`, transforms learn from that.
     """
 
     def __init__(
-        self, columns: Mapping[Lookup, Column], n: int, skip: Mask | None, counts: Array | None = None
+        self,
+        columns: Mapping[Lookup, Column],
+        n: int,
+        skip: Mask | None,
+        counts: Array | None = None,
+        population: Population | None = None,
     ) -> None:
         self.columns = columns
         self.n = n
@@ -57,6 +63,8 @@ class Sample:
         self._kept = None if skip is None else ~skip
         self._counts = counts
         self.n_kept = n if skip is None else n - int(np.count_nonzero(skip))
+        self._population = population
+        self.n_all = self.n_kept if population is None else population.n
 
     def _operand(self, lookup: Lookup) -> Array:
         """A column as functions get it: read-only, and float64, Boolean or text."""
@@ -100,7 +108,7 @@ class Sample:
         if counts is not None:
             counts = np.asarray(counts if self._kept is None else counts[self._kept], dtype=np.float64)
         with evaluating(name):
-            lesson = learn(node, self._operand, self.n_kept, counts)
+            lesson = learn(node, self._operand, self.n_kept, counts, self._population)
         column = self._spread(lesson.value, name)
         if (undefined := missing_rows(column)) is not None:
             raise InputError(

@@ -96,3 +96,4 @@ class Prepared:
     classes: tuple[Any, ...] | None = None
     n_dropped: int = 0
     inputs: Mapping[str, Column] | None = None
+    data: Any = None  # the caller's table, not copied

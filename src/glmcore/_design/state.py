@@ -11,6 +11,7 @@ from .codings import Coding
 from .expression_state import node_from_state, value_from_state
 from .parts import FactorPart, NumberPart, Part
 from .schema import Schema
+from .selection import SelectedSchema
 from .table_schema import TableSchema
 
 
@@ -19,6 +20,8 @@ def schema_from_state(state: Mapping[str, Any], functions: Mapping[str, Any] | N
     try:
         if state["kind"] == "array":
             return ArraySchema(int(state["width"]), bool(state["intercept"]), bool(state["sparse"]))
+        if state["kind"] == "selection":
+            return SelectedSchema(schema_from_state(state["whole"], functions), [str(t) for t in state["terms"]])
         if state["kind"] != "table":
             raise ValueError(f"its kind {state['kind']!r:.60} is unknown")
         return _table_schema(state, functions or {})

@@ -87,19 +87,20 @@ class TableSchema(Schema):
 
     def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
         source = self._open(data)
-        offsets = self.offsets if with_offset else ()
-        parts = (*self.parts, *offsets)
-        nodes = [_reusable(part) for part in parts]
+        nodes = [_reusable(part) for part in self.parts + self.offsets * with_offset]
         columns = {lookup: self._read(source, lookup) for lookup in {k: 0 for node in nodes for k in lookups(node)}}
         source.check_indexes([lookup.name for lookup in columns], {})
-        sample = Sample(columns, source.n, gaps_of(columns))
+        return self.encode_sample(Sample(columns, source.n, gaps_of(columns)), with_offset=with_offset)
+
+    def encode_sample(self, sample: Sample, *, with_offset: bool = True) -> Rows:
+        """`encode` for columns that have been read."""
         skip, values = sample.skip, []
-        for part, node in zip(parts, nodes, strict=True):
-            column = sample.value(node, part.name)
+        for part in self.parts + self.offsets * with_offset:
+            column = sample.value(node := _reusable(part), part.name)
             if isinstance(part, FactorPart) and not isinstance(node, Lookup):
                 skip = either(skip, missing_rows(column))
             values.append(part.encode(column, sample.skip))
-        return Rows(self.design(values, source.n), offset=total_offset(values[len(self.parts) :]), skip=skip)
+        return Rows(self.design(values, sample.n), offset=total_offset(values[len(self.parts) :]), skip=skip)
 
     def _open(self, data: Any) -> Source:
         if (source := open_table(data, "X")) is not None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -63,8 +65,21 @@ def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
     return {level: i for i, level in enumerate(levels)}
 
 
+_row_names: ContextVar[Callable[[int], str]] = ContextVar("row_names", default="at row {} (counting from 0)".format)
+
+
 def at_row(row: int) -> str:
-    return f"at row {row} (counting from 0)"
+    return _row_names.get()(row)
+
+
+@contextmanager
+def naming_rows(describe: Callable[[int], str]) -> Iterator[None]:
+    """Let `describe` word `at_row`, while the rows at hand are only some of the caller's."""
+    token = _row_names.set(describe)
+    try:
+        yield
+    finally:
+        _row_names.reset(token)
 
 
 def first(mask: Mask) -> int:

@@ -1,0 +1,169 @@
+"""Rows that are never all in one place: collections of parts, and the source that is made of one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._design.vectors import check_not_empty
+from .._types import Floats
+from ..errors import RowsUnavailableError
+from .basis import Basis
+from .piece import Piece
+from .source import Source
+from .threads import _limit_own_blas, serial_blas
+
+T = TypeVar("T")
+U = TypeVar("U")
+MOST_THREADS = 16  # each holds a part, so this bounds the memory on a large machine
+
+
+class Parts(ABC, Generic[T]):
+    """A sequence whose items are made when a pass needs them. Only `fold` and iteration make a pass."""
+
+    rereads = True  # whether each pass reads the data again
+
+    @abstractmethod
+    def map(self, change: Callable[[T], U]) -> Parts[U]:
+        """The changed items."""
+
+    @abstractmethod
+    def numbered(self, change: Callable[[int, T], U]) -> Parts[U]:
+        """As `map`, with each item's position."""
+
+    @abstractmethod
+    def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Parts[U]:
+        """As `map`, with the note that an earlier pass took of each item."""
+
+    @abstractmethod
+    def zipped(self, other: Parts[U]) -> Parts[tuple[T, U]]:
+        """Each item with its fellow in another reading of the same data."""
+
+    @abstractmethod
+    def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
+        """Combine the task's results in an order that depends only on their number. `combine` may reuse its first."""
+
+    def kept(self, size: float | None) -> Parts[T]:
+        """The same items, held in memory if that is possible and wanted. `size` is their bytes, if known."""
+        return self
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[T]:
+        """The items in order, a few at a time."""
+
+    def least_count(self) -> int:
+        """How many items there are known to be."""
+        return 0
+
+
+def changed(how: str) -> RowsUnavailableError:
+    """Not an InputError, which a search for a start or a null model takes as the model's fault and passes over."""
+    return RowsUnavailableError(
+        f"The data have changed since they were first read: {how}. Every pass must give the same rows in the same "
+        "order. Leave the files alone, seed anything random, sort a query that has no fixed order, and fit again."
+    )
+
+
+def _as_it_is(position: int, item: T) -> T:
+    return item
+
+
+@dataclass(frozen=True)
+class Stream(Parts[T]):
+    """The calling thread reads, as some readers require, while others work on what it has read."""
+
+    read: Callable[[], Iterable[Any]]
+    threads: int | None = None
+    make: Callable[[int, Any], T] = _as_it_is
+    count: int | None = None
+
+    def _making(self, make: Callable[[int, Any], U], count: int | None) -> Stream[U]:
+        return Stream(self.read, self.threads, make, count)
+
+    def map(self, change: Callable[[T], U]) -> Stream[U]:
+        return self.numbered(lambda _, item: change(item))
+
+    def numbered(self, change: Callable[[int, T], U]) -> Stream[U]:
+        return self._making(lambda i, raw: change(i, self.make(i, raw)), self.count)
+
+    def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Stream[U]:
+        return self._making(lambda i, raw: change(notes[i], self.make(i, raw)), len(notes))
+
+    def zipped(self, other: Parts[U]) -> Stream[tuple[T, U]]:
+        assert isinstance(other, Stream)
+
+        def make(i: int, raws: tuple[Any, Any]) -> tuple[T, U]:
+            return self.make(i, raws[0]), other.make(i, raws[1])
+
+        return Stream(lambda: zip(self._raws(), other.read(), strict=True), self.threads, make)
+
+    def _raws(self) -> Iterator[Any]:
+        return (raw for _, raw in self._counted())
+
+    def _counted(self) -> Iterator[tuple[int, Any]]:
+        position = -1
+        for position, raw in enumerate(self.read()):
+            if position == self.count:
+                raise changed("there are more rows")
+            yield position, raw
+        if position < 0:
+            check_not_empty(self.count or 0)
+            raise RowsUnavailableError(
+                "The data gave no rows when they were read again, as happens with a one-shot iterator. A fit takes "
+                "several passes: give a function that opens the data afresh each time that it is called."
+            )
+        if self.count is not None and position + 1 < self.count:
+            raise changed("there are fewer rows")
+
+    def __iter__(self) -> Iterator[T]:
+        with serial_blas as allowed:
+            threads = min(self.threads or allowed, MOST_THREADS)
+        pending: deque[Future[T]] = deque()
+        with ThreadPoolExecutor(threads, "glmcore-chunks", _limit_own_blas) as pool:
+            for position, raw in self._counted():
+                pending.append(pool.submit(self.make, position, raw))
+                while len(pending) > threads or (pending and pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
+        with serial_blas:
+            return reduce(combine, self.map(task))
+
+
+def _on_piece(task: Callable[[Piece], T], basis: Basis, errors: dict[str, Any], rows: Rows) -> T:
+    with np.errstate(**errors):  # NumPy's setting belongs to the caller's thread
+        return task(Piece(rows, basis, 1))
+
+
+def _bound(task: Callable[[Piece], T], basis: Basis) -> Callable[[Rows], T]:
+    return partial(_on_piece, task, replace(basis), dict(np.geterr()))
+
+
+class Chunked(Source):
+    """Pieces with one layout, and a random sample of their rows. `survey` is the kernel's, if a pass has taken it."""
+
+    def __init__(self, parts: Parts[Rows], n: int, sampled: Source, survey: Floats | None = None) -> None:
+        self.parts, self.n, self.rereads = parts, n, parts.rereads
+        self._sampled, self._survey = sampled, survey
+
+    def sample(self, basis: Basis) -> Piece:
+        return self._sampled.sample(basis)
+
+    def reduce(self, basis: Basis, task: Callable[[Piece], T], combine: Callable[[T, T], T] = add) -> T:
+        if task is Piece.survey and self._survey is not None:
+            return self._survey.copy()  # type: ignore[return-value]
+        return self.parts.fold(_bound(task, basis), combine)
+
+    def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:
+        return Chunked(self.parts.map(_bound(change, basis)), self.n, self._sampled.transform(basis, change))

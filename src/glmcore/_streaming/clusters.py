@@ -1,0 +1,173 @@
+"""A clustered sandwich over chunks. Each cluster's total score adds over them, so memory grows with the clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import blake2b
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._design.blocks import Rows
+from .._design.tables import require_table
+from .._design.values import Factor, at_row, missing_rows
+from .._design.vectors import check_length, read_column
+from .._inference.clusters import Meat, cluster_totals
+from .._inference.influence import informative_values
+from .._inference.prediction import linear_predictor
+from .._inference.sandwich import Robust
+from .._kernel import kernel
+from .._messages import choose
+from .._results.cluster_ids import MOST_WAYS, _ways
+from .._solver.estimate import Estimate
+from .._sources.chunks import Parts
+from .._sources.piece import Piece
+from .._types import Array, Floats, Indices
+from ..errors import InputError
+from .chunk import Chunk, located
+from .first_pass import Note
+from .partitions import is_dask
+from .results import ChunkedTraining
+
+MOST_ENTRIES = 2**25  # of the totals of one grouping
+Given = tuple[Rows, list[Any]]  # with their ids in each way
+
+
+@dataclass(slots=True, eq=False)
+class _Totals:
+    """Runs of clusters, each with its keys and its dense and scattered totals. Keys recur until they are merged."""
+
+    runs: list[tuple[Array, Floats, Any]]
+
+    def merged(self) -> tuple[Array, Floats, Any]:
+        keys, dense, scattered = zip(*self.runs, strict=True)
+        distinct, codes = np.unique(np.concatenate(keys), return_inverse=True)
+        members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+        self.runs = [(distinct, members @ np.vstack(dense), members @ sparse.vstack(scattered, format="csr"))]
+        if self.runs[0][1].size + self.runs[0][2].nnz > MOST_ENTRIES:
+            raise InputError(
+                f"There are over {len(distinct):,} clusters, or combinations of them, and their totals pass the limit "
+                f"of {MOST_ENTRIES:,} numbers for data that are read in pieces. Use larger clusters, or fewer ways."
+            )
+        return self.runs[0]
+
+
+def _absorb(first: list[_Totals], second: list[_Totals]) -> list[_Totals]:
+    for total, part in zip(first, second, strict=True):
+        total.runs += part.runs
+        if total.runs and sum(len(run[0]) for run in total.runs) > 2 * len(total.runs[0][0]):
+            total.merged()
+    return first
+
+
+def _key(label: Any) -> int:
+    if not isinstance(label, str) and label == int(label) and abs(label) < 2**63:
+        return int(label)
+    return int.from_bytes(blake2b(repr(label).encode(), digest_size=8).digest(), signed=True)
+
+
+def _keys(given: Any, title: str, n: int, live: Indices) -> Array:
+    """64 bits for each id, the same in every chunk whatever type it has there."""
+    ids = read_column(given, title, as_labels=True)
+    if not isinstance(ids, Factor) and ids.ndim != 1:
+        raise InputError(f"{title} has shape {ids.shape}. Give a column name, or an id for each row.")
+    check_length(ids, title, n)
+    if (gaps := missing_rows(ids)) is not None and gaps[live].any():
+        raise InputError(f"{title} is missing {at_row(int(live[gaps[live].argmax()]))}. Give that row an id.")
+    if isinstance(ids, Factor):
+        labels, codes = ids.levels, ids.codes[live]
+    elif ids.dtype.kind != "f":
+        return ids[live].astype(np.int64)
+    else:
+        distinct, codes = np.unique(ids[live], return_inverse=True)
+        labels = tuple(distinct.tolist())
+    return np.array([_key(label) for label in labels], np.int64)[codes]
+
+
+def _mixed(keys: Sequence[Array]) -> Array:
+    """One key for each combination. Two share it with a chance of 2^-64."""
+    total = keys[0].view(np.uint64)
+    for other in keys[1:]:
+        for _ in range(2):
+            total = (total ^ (total >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        total += other.view(np.uint64)
+    return total
+
+
+def _groupings(count: int) -> list[tuple[int, ...]]:
+    return [chosen for size in range(count) for chosen in combinations(range(count), size + 1)]
+
+
+def _chunk_totals(estimate: Estimate, titles: Sequence[str], note: Note, given: Given) -> list[_Totals]:
+    rows, groupings = given[0], _groupings(len(titles))
+    piece, weights = Piece(rows, estimate.basis, 1), rows.total_weights()
+    if not len(live := np.flatnonzero(weights > 0)):
+        return [_Totals([]) for _ in groupings]
+    with located(note.places):
+        keys = [_keys(ids, title, note.n, live) for ids, title in zip(given[1], titles, strict=True)]
+    scores = informative_values(estimate, piece, kernel.ROW_SCORE, linear_predictor(estimate, piece)[0], weights)[live]
+    totals = []
+    for chosen in groupings:
+        distinct, codes = np.unique(_mixed([keys[way] for way in chosen]), return_inverse=True)
+        totals.append(_Totals([(distinct, *cluster_totals(rows.design, estimate.basis, live, scores, codes))]))
+    return totals
+
+
+def _alone(rows: Rows) -> Given:
+    return rows, []
+
+
+def _with_ids(ids: Any, given: Given) -> Given:
+    return given[0], [*given[1], ids]
+
+
+def _with_read_ids(way: str | None, both: tuple[Given, Chunk]) -> Given:
+    table, *vector = both[1].arguments.values()
+    with located([both[1].place]):
+        return _with_ids(vector[0] if way is None else require_table(table, "data").read(way, True), both[0])
+
+
+def _attach(training: ChunkedTraining, parts: Parts[Given], way: Any) -> Parts[Given]:
+    inputs = training.inputs
+    if not isinstance(way, str) and not (is_dask(way) and inputs is not None and is_dask(inputs.data)):
+        return parts.paired(_with_ids, training.cut("cluster", np.asarray(way) if is_dask(way) else way))
+    if inputs is None or (isinstance(way, str) and inputs.names() is None):
+        raise InputError(f"cluster {way!r} names a column, but there is no table to read it from. Give the ids.")
+    names, name = inputs.names(), way if isinstance(way, str) else None
+    if name is not None and name not in (header := inputs.header()):
+        raise header.unknown(name)
+    own = replace(inputs, arguments={inputs.lead: inputs.data} | ({"cluster": way} if name is None else {}))
+    return parts.zipped(own.chunks(names and [name or names[0]])).map(partial(_with_read_ids, name))
+
+
+def _itself(totals: list[_Totals]) -> list[_Totals]:
+    return totals
+
+
+def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Robust:
+    """As `clustered_meat` gives in memory, in one pass."""
+    choose("kind of clustered covariance", kind, ("hc0", "hc1"))
+    estimate, parts = training.estimate, training.parts.map(_alone)
+    ways = [cluster] if is_dask(cluster) else _ways(cluster, training.unchecked.n)
+    if not 0 < len(ways) <= MOST_WAYS:
+        raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}.")
+    titles = [f"cluster {way!r}" if isinstance(way, str) else "cluster" for way in ways]
+    for way in ways:
+        parts = _attach(training, parts, way)
+    totals = parts.paired(partial(_chunk_totals, estimate, titles), training.notes).fold(_itself, _absorb)
+    meat, phrases = Meat(estimate, training.prepared.rows.design), []
+    correction = (estimate.nobs - 1) / estimate.df_resid if kind == "hc1" else 1.0
+    for chosen, total in zip(_groupings(len(ways)), totals, strict=True):
+        keys, dense, scattered = total.merged()
+        if len(keys) == 1:
+            raise InputError(f"{titles[chosen[0]]} has the same id in every row. Clustering needs two or more.")
+        if len(chosen) == 1:
+            phrases.append(
+                f"{len(keys):,} clusters" + (f" of {way}" if isinstance(way := ways[chosen[0]], str) else "")
+            )
+        meat.add_totals((-1) ** (len(chosen) + 1) * correction * len(keys) / (len(keys) - 1), dense, scattered)
+    return Robust(f"{kind.upper()}, {' and '.join(phrases)}", estimate.inverse, meat.result(), len(ways) > 1)

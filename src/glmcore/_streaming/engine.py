@@ -1,0 +1,164 @@
+"""From chunks to a Fit: one pass to learn the columns, and then the same solver as in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._design.checks import check_design, explain_bad_values, refuse_bad_vectors
+from .._design.expressions import has_to_learn
+from .._design.formula import bind_formula, check_is_text
+from .._design.missing import Gaps, nothing_left, warn_of_dropped
+from .._design.parts import FactorPart, Request
+from .._design.schema import Labels, Prepared
+from .._design.table_schema import TableSchema
+from .._design.values import naming_rows
+from .._design.vectors import check_not_empty
+from .._fitting import conclude
+from .._kernel import kernel
+from .._results.fit import Fit
+from .._sources.chunks import Chunked, Parts, Stream
+from .._sources.source import InMemory
+from .._types import Indices
+from ..errors import InputError, RowsUnavailableError
+from ..families import Family
+from .batch import Batch, Key, with_fingerprints
+from .chunk import describe, located
+from .first_pass import Findings, Note, look, unchanged
+from .inputs import Inputs
+from .plans import VECTORS, ArgumentPlan, FormulaPlan, Plan
+from .population import AllRows
+from .readers import callers_chunks, recut
+from .reservoir import ROW_BITS
+from .results import ChunkedTraining, fit_of
+
+# The sample's bytes. A large one saves a pass; where passes are cheap it need only show the layout.
+LARGE_SAMPLE, SMALL_SAMPLE = 2**26, 2**20
+
+Reader = Callable[[Collection[Key] | None], Parts[Batch]]  # every batch, with those columns or with all
+
+
+def _argument_plan(request: conclude.Request, intercept: bool, missing: str) -> Plan:
+    Gaps(missing)
+    if intercept not in (True, False):
+        raise InputError(f"intercept must be True or False, not {intercept!r}.")
+    return ArgumentPlan(request.family, missing, request.all_levels, bool(intercept))
+
+
+def _reader(plan: Plan, inputs: Inputs) -> Reader:
+    return lambda keys: inputs.chunks(plan.names(keys)).map(partial(plan.read, keys=keys)).map(with_fingerprints)
+
+
+def fit_arguments(request: conclude.Request, inputs: Inputs, intercept: bool, missing: str) -> Fit:
+    plan = _argument_plan(request, intercept, missing)
+    return _fit(request, plan, _reader(plan, inputs), inputs)
+
+
+def fit_callers_chunks(
+    request: conclude.Request, chunks: Callable[[], Iterable[Any]], intercept: bool, missing: str
+) -> Fit:
+    plan = _argument_plan(request, intercept, missing)
+    batches: Stream[Batch] = Stream(lambda: recut(map(plan.read, callers_chunks(chunks))), request.control.threads)
+    return _fit(request, plan, lambda _: batches.map(with_fingerprints), None)
+
+
+def fit_formula(
+    request: conclude.Request, formula: str, inputs: Inputs, missing: str, context: Mapping[str, Any]
+) -> Fit:
+    Gaps(missing)
+    check_is_text(formula)
+    header = inputs.header()
+    bound, given = bind_formula(formula, header, request.family, {k: inputs.arguments[k] for k in VECTORS}, context)
+    vectors = {name: value if isinstance(value, str) else None for name, value in given.items() if value is not None}
+    plan = FormulaPlan(request.family, missing, request.all_levels, bound, vectors)
+    for name in plan.names(None):
+        if name not in header:
+            raise header.unknown(name)
+    inputs = replace(inputs, arguments={"data": inputs.data} | {k: given[k] for k in vectors if vectors[k] is None})
+    return _fit(request, plan, _reader(plan, inputs), inputs)
+
+
+def _first_pass(plan: Plan, expressions: Sequence[Request], batches: Parts[Batch]) -> Findings:
+    task = partial(look, plan, expressions, LARGE_SAMPLE if batches.rereads else SMALL_SAMPLE, batches.least_count())
+    found = batches.numbered(task).fold(_itself, Findings.absorb)
+    check_not_empty(found.n)
+    if not found.n_kept:
+        raise nothing_left(found.gap_names)
+    return found
+
+
+def _itself(found: Findings) -> Findings:
+    return found
+
+
+def _sample_row(notes: Sequence[Note], numbers: Indices, row: int) -> str:
+    position, own = divmod(int(numbers[row]), 1 << ROW_BITS)
+    return describe(notes[position].places, own)
+
+
+def _learn(plan: Plan, found: Findings, batches: Parts[Batch], read: Reader) -> tuple[Plan, Prepared]:
+    def narrow(keys: Collection[Key]) -> Parts[Batch]:
+        return (read(keys) if batches.rereads else batches).paired(partial(unchanged, whole=False), found.notes)
+
+    assert found.reservoir is not None
+    sample = found.reservoir.whole()
+    with naming_rows(partial(_sample_row, found.notes, sample.numbers)):
+        return plan.learn(sample.batch, AllRows(found, narrow))
+
+
+def _late_factors(plan: Plan, prepared: Prepared) -> list[Request]:
+    """Factors such as C(x > median(x)), whose levels the first pass could not work out."""
+    if not isinstance(schema := prepared.schema, TableSchema):
+        return []
+    late = {request.name for request in plan.expressions if has_to_learn(request.node)}
+    return [
+        Request(part.name, part.node, part.coding)
+        for part in schema.parts
+        if isinstance(part, FactorPart) and part.name in late and part.node is not None
+    ]
+
+
+def _refuse_bad_rows(names: Sequence[str], labels: Labels, family: Family, note: Note, rows: Rows) -> int:
+    with located(note.places):
+        refuse_bad_vectors(rows, labels, family)
+        check_design(rows.design, names, rows.skip)
+    return 0
+
+
+def _fit(request: conclude.Request, plan: Plan, read: Reader, inputs: Inputs | None) -> Fit:
+    try:
+        return _fit_unchanging(request, plan, read, inputs)
+    except RowsUnavailableError as error:  # Until there is a fit, rows that change are bad input.
+        raise InputError(str(error)) from None
+
+
+def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, inputs: Inputs | None) -> Fit:
+    batches = read(None).kept(None)
+    found = _first_pass(unlearned, unlearned.expressions, batches)
+    batches = batches.paired(unchanged, found.notes)
+    plan, prepared = _learn(unlearned, found, batches, read)
+    if late := _late_factors(unlearned, prepared):
+        found = _first_pass(unlearned, [*unlearned.expressions, *late], batches)
+        plan, prepared = _learn(unlearned, found, batches, read)
+    survey, notes = found.survey_for(prepared.classes), found.notes
+    if survey is not None and not survey[kernel.TOTAL_WEIGHT]:
+        explain_bad_values(prepared, request.family)
+    if found.n_kept < found.n:
+        prepared.n_dropped = found.n - found.n_kept
+        warn_of_dropped(prepared.n_dropped, found.n, found.gap_names)
+
+    blank = prepared.rows.take(np.zeros(1, np.intp))
+    parts = batches.map(partial(plan.encode, prepared.schema, prepared.classes, blank)).kept(found.nbytes)
+    source = Chunked(parts, found.n, InMemory(prepared.rows, request.control.threads), survey)
+    del batches, found  # On a cluster, this frees whatever the encoded rows do not share.
+
+    def explain() -> None:
+        sum(parts.paired(partial(_refuse_bad_rows, prepared.schema.names, plan.labels, plan.family), notes))
+
+    estimate = conclude.estimate_and_warn(request, prepared, source, explain)
+    return fit_of(ChunkedTraining(estimate, prepared, source, notes, inputs))

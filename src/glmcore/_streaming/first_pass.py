@@ -1,0 +1,158 @@
+"""The first pass: it checks the values, surveys the response, draws the sample, and notes what each batch held."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.arrays import ArraySchema
+from .._design.blocks import Design
+from .._design.checks import check_design, check_weights, refuse_bad_vectors, refuse_non_finite
+from .._design.expressions import Lookup, has_to_learn
+from .._design.parts import Request, labels_of
+from .._design.response import set_response
+from .._design.values import Factor, positions
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.chunks import changed
+from .._sources.piece import FINGERPRINT_MODULUS, Piece
+from .._types import Array, Floats
+from .batch import Batch, Key, block_of, fingerprint, join_gaps, title
+from .chunk import Place, located
+from .plans import Plan
+from .reservoir import Reservoir, draw
+
+
+class Note(NamedTuple):
+    """What a batch held in the first pass."""
+
+    n: int
+    places: tuple[Place, ...]
+    keys: tuple[Key, ...]
+    fingerprints: Array
+
+
+def unchanged(note: Note, batch: Batch, *, whole: bool = True) -> Batch:
+    """The batch, if it is the one that was noted. Unless it is to be `whole`, it may lack some columns."""
+    assert batch.fingerprints is not None
+    where, before = (
+        f"from row {batch.places[0].first} of {batch.places[0].name}",
+        dict(zip(note.keys, note.fingerprints, strict=True)),
+    )
+    if batch.n != note.n or (whole and batch.columns.keys() != before.keys()):
+        raise changed(f"the number of rows or columns differs {where} on")
+    for key, now in zip(batch.columns, batch.fingerprints, strict=True):
+        if now != before[key]:
+            raise changed(f"{title(key)} differs in the {batch.n:,} rows {where}")
+    return batch
+
+
+@dataclass(slots=True, eq=False)
+class Findings:
+    """If the response is labels, the survey takes it for 0, and `label_weights` has each label's total weight."""
+
+    notes: list[Note]
+    gaps: dict[Key, list[str]]
+    nbytes: int
+    n_kept: int
+    repeats: float = 0.0  # the complete rows, each counted by its frequency weight
+    reservoir: Reservoir | None = None
+    survey: Floats | None = None
+    label_weights: Counter[Any] = field(default_factory=Counter)
+
+    @property
+    def n(self) -> int:
+        return sum(note.n for note in self.notes)
+
+    @property
+    def gap_names(self) -> list[str]:
+        keys = next(note.keys for note in self.notes if note.n)
+        return [name for key in keys for name in self.gaps.get(key, ())]
+
+    def absorb(self, later: Findings) -> Findings:
+        self.notes += later.notes
+        self.gaps = join_gaps(self.gaps, later.gaps)
+        self.nbytes, self.n_kept = self.nbytes + later.nbytes, self.n_kept + later.n_kept
+        self.repeats += later.repeats
+        self.label_weights.update(later.label_weights)
+        if later.reservoir is not None:
+            self.reservoir = later.reservoir if self.reservoir is None else self.reservoir.absorb(later.reservoir)
+        if later.survey is not None:
+            self.survey = later.survey if self.survey is None else kernel.add_surveys(self.survey, later.survey)
+        return self
+
+    def survey_for(self, classes: tuple[Any, ...] | None) -> Floats | None:
+        """The survey of the response as it is encoded."""
+        if self.survey is not None and self.label_weights and classes is not None:
+            codes = [positions(classes)[label] for label in self.label_weights]
+            self.survey[[kernel.Y_LOW, kernel.Y_HIGH]] = min(codes), max(codes)
+            self.survey[kernel.TOTAL_Y] = np.dot(codes, list(self.label_weights.values()))
+        return self.survey
+
+
+def _check_columns(plan: Plan, batch: Batch) -> None:
+    for key, column in batch.columns.items():
+        if key == "X":
+            check_design(
+                Design(batch.n, False, (block_of(column),)), ArraySchema(column.shape[1], False).names, batch.skip
+            )
+        elif isinstance(key, Lookup) and not isinstance(column, Factor):
+            refuse_non_finite(column, title(key), batch.skip)
+
+
+def _factors(expressions: Sequence[Request], batch: Batch) -> dict[tuple[str, Hashable], Factor]:
+    """Whatever has levels, as far as it can be worked out yet."""
+    factors: dict[tuple[str, Hashable], Factor] = {
+        (title(key), key): column for key, column in batch.columns.items() if isinstance(column, Factor)
+    }
+    for request in expressions:
+        if not has_to_learn(request.node):
+            column = batch.table().learn(request.node, request.name).value
+            if request.coding is not None or isinstance(column, Factor):
+                factors[request.name, None] = labels_of(column, request.name, batch.skip)
+    return factors
+
+
+def _survey(plan: Plan, batch: Batch, found: Findings) -> Factor | None:
+    """Fill in the survey, and give the response if it is labels."""
+    if (given := plan.response(batch)) is None:
+        return None
+    y, rows = given[0], plan.weighted(batch, Design(batch.n, False, ()), given[1])
+    if isinstance(y, Factor):
+        rows.y = np.broadcast_to(0.0, batch.n)
+        kept = slice(None) if batch.skip is None else ~batch.skip
+        totals = np.bincount(y.codes[kept].astype(np.intp), rows.total_weights()[kept], len(y.levels))
+        weights = dict(zip(y.levels, totals.tolist(), strict=True))
+        found.label_weights.update({level: weights[level] for level in y.used_levels(batch.skip)})
+    else:
+        set_response(rows, y, plan.family, plan.labels)
+    survey = found.survey = Piece(rows, Basis(), 1).survey()
+    if isinstance(y, Factor):  # so that fits to different labels are not taken for fits to one response
+        marked = survey[kernel.RESPONSE_FINGERPRINT] + fingerprint(replace(y, missing=batch.skip), batch.n)
+        survey[kernel.RESPONSE_FINGERPRINT] = marked % FINGERPRINT_MODULUS
+    if survey[kernel.SPOILT] or not plan.family.support.contains(survey[[kernel.Y_LOW, kernel.Y_HIGH]]).all():
+        refuse_bad_vectors(rows, plan.labels, plan.family)
+    return y if isinstance(y, Factor) else None
+
+
+def look(plan: Plan, expressions: Sequence[Request], room: int, count: int, position: int, batch: Batch) -> Findings:
+    """At one of `count` or more batches, for a sample of `room` bytes."""
+    assert batch.fingerprints is not None
+    note = Note(batch.n, batch.places, tuple(batch.columns), batch.fingerprints)
+    found = Findings([note], batch.gaps, batch.nbytes, batch.n_kept)
+    if found.n_kept:
+        with located(batch.places), np.errstate(all="ignore"):
+            _check_columns(plan, batch)
+            factors = _factors(expressions, batch)
+            if (labels := _survey(plan, batch, found)) is not None:
+                factors[plan.labels.y, "response"] = labels
+            counts = batch.columns.get("freq_weights")
+            check_weights(counts, plan.labels.freq_weights, batch.skip)
+            kept = True if batch.skip is None else ~batch.skip
+            found.repeats = found.n_kept if counts is None else float(counts.sum(dtype=float, where=kept))
+        found.reservoir = draw(batch, position, factors, room, max(count, position + 1))
+    return found

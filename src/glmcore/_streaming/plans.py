@@ -1,0 +1,214 @@
+"""How the arguments of `fit`, or a formula, are read from each chunk, learned from a sample, and encoded."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._design.arrays import ArraySchema, matrix_design, read_matrix
+from .._design.blocks import Design, Rows
+from .._design.expressions import Lookup, Population, has_to_learn, lookups
+from .._design.formula import BoundFormula
+from .._design.from_libraries import open_frame
+from .._design.learning import learn_offsets, learn_table
+from .._design.missing import Gaps
+from .._design.parts import Request, labels_of
+from .._design.response import read_response, set_response, wants_labels
+from .._design.schema import Labels, Prepared, Schema
+from .._design.table_schema import TableSchema, total_offset
+from .._design.tables import open_table, require_table
+from .._design.values import Column, Factor
+from .._design.vectors import check_indexes, check_length, read_vector
+from ..errors import InputError
+from ..families import Family
+from .batch import Batch, Key
+from .chunk import Chunk, located
+
+VECTORS = ("weights", "freq_weights", "offset")
+
+
+@dataclass(frozen=True)
+class Plan(ABC):
+    """It holds no rows, and travels to wherever they are."""
+
+    family: Family
+    missing: str
+    all_levels: bool
+
+    @property
+    def labels(self) -> Labels:
+        return Labels()
+
+    @property
+    def expressions(self) -> Sequence[Request]:
+        """Those that are more than a column."""
+        return ()
+
+    def names(self, keys: Collection[Key] | None) -> list[str] | None:
+        """The table's columns that these keys, or all, are read from. None stands for every column."""
+        return None
+
+    @abstractmethod
+    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch: ...
+
+    @abstractmethod
+    def response(self, batch: Batch) -> tuple[Column, Sequence[Any]] | None:
+        """The response as it was given and the offsets, unless they have something to learn."""
+
+    @abstractmethod
+    def learn(self, sample: Batch, population: Population) -> tuple[Plan, Prepared]:
+        """The plan with nothing left to learn, and the sample's rows."""
+
+    def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> Batch:
+        with located([chunk.place]):
+            batch, gaps = self._read(chunk, keys), Gaps(self.missing)
+            for key, column in batch.columns.items():
+                known = len(gaps.names)
+                if key != "X":
+                    gaps.look(column, self.name_of(key))
+                elif gaps.drop:
+                    gaps.look_at_design(matrix_design(column, False), ArraySchema(column.shape[1], False).names)
+                if gaps.names[known:]:
+                    batch.gaps[key] = gaps.names[known:]
+        batch.skip = gaps.skip
+        return batch
+
+    def name_of(self, key: Key) -> str:
+        return key.name if isinstance(key, Lookup) else "offset" if key == "offset" else getattr(self.labels, key, key)
+
+    def weighted(self, batch: Batch, design: Design, offsets: Sequence[Any] = ()) -> Rows:
+        """Rows without a response."""
+        weights, freq_weights, offset = map(batch.columns.get, VECTORS)
+        whole_offset = total_offset([vector for vector in (*offsets, offset) if vector is not None])
+        return Rows(design, None, weights, freq_weights, whole_offset, batch.skip)
+
+    def encode(self, schema: Schema, classes: tuple[Any, ...] | None, blank: Rows, batch: Batch) -> Rows:
+        """`blank` is one row in the schema's layout. It stands in for columns that have no values to give a type."""
+        if not batch.n_kept:
+            return replace(blank.take(np.zeros(max(batch.n, 1), np.intp)), skip=np.ones(max(batch.n, 1), bool))
+        with located(batch.places):
+            if isinstance(schema, TableSchema):
+                encoded = schema.encode_sample(batch.table())
+            else:
+                encoded = Rows(matrix_design(batch.columns["X"], schema.intercept))
+            rows = self.weighted(batch, encoded.design, [encoded.offset])
+            set_response(rows, self._y(batch), self.family, self.labels, classes=classes)
+        return rows
+
+    def _y(self, batch: Batch) -> Column:
+        return batch.columns["y"]  # type: ignore[no-any-return]
+
+
+def _uniform(column: Column, as_labels: bool, name: str) -> Column:
+    """Whole numbers come as a factor only if they have gaps, so make every chunk's labels one."""
+    return labels_of(column, name, None) if as_labels and (isinstance(column, Factor) or column.ndim == 1) else column
+
+
+@dataclass(frozen=True)
+class ArgumentPlan(Plan):
+    intercept: bool
+
+    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch:
+        given = {name: value for name, value in chunk.arguments.items() if value is not None}
+        table, columns = open_table(given.get("X"), "X"), dict[Key, Any]()
+        check_indexes(given)
+        y = read_response(given.get("y"), "y", self.family) if _length(given.get("y")) != 0 else np.empty(0)
+        if table is None:
+            columns["X"] = read_matrix(given["X"]) if "X" in given else np.empty((len(y), 0))
+        else:
+            columns |= {Lookup(name): table.read(name) for name in table.names}
+        n = columns["X"].shape[0] if table is None else table.n
+        check_length(y, "y", n)
+        columns["y"] = _uniform(y, wants_labels(self.family), "y")
+        columns |= {name: read_vector(given[name], name, n) for name in VECTORS if name in given}
+        counts = open_frame(given["y"], "y") if self.family.response == "multinomial" else None
+        return Batch(columns, n, (chunk.place,), headings=() if counts is None else tuple(counts.keys))
+
+    def response(self, batch: Batch) -> tuple[Column, Sequence[Any]]:
+        return self._y(batch), ()
+
+    def learn(self, sample: Batch, population: Population) -> tuple[Plan, Prepared]:
+        schema: Schema
+        if (matrix := sample.columns.get("X")) is None:
+            schema, design, inputs = learn_table(sample.table(population), self.intercept, self.all_levels)
+        else:
+            schema = ArraySchema(matrix.shape[1], self.intercept, not isinstance(matrix, np.ndarray))
+            design, inputs = matrix_design(matrix, self.intercept), None
+        rows = self.weighted(sample, design)
+        classes = set_response(rows, self._y(sample), self.family, self.labels, sample.headings)
+        return self, Prepared(rows, schema, self.labels, classes, 0, inputs)
+
+
+def _length(values: Any) -> int | None:
+    return len(values) if isinstance(values, list | tuple) or getattr(values, "shape", ())[:1] == (0,) else None
+
+
+@dataclass(frozen=True)
+class FormulaPlan(Plan):
+    """`vectors` has the column's name, or None if it comes as an argument, for each vector that was given."""
+
+    formula: BoundFormula
+    vectors: dict[str, str | None]
+
+    @property
+    def labels(self) -> Labels:
+        return self.formula.labels
+
+    @property
+    def expressions(self) -> Sequence[Request]:
+        return [request for request in self.formula.requests if not isinstance(request.node, Lookup)]
+
+    def _keys(self, keys: Collection[Key] | None) -> list[Key]:
+        every: list[Key] = [
+            *dict.fromkeys(key for request in self.formula.requests for key in lookups(request.node)),
+            *self.vectors,
+        ]
+        return [key for key in every if keys is None or key in keys]
+
+    def names(self, keys: Collection[Key] | None) -> list[str]:
+        names = (key.name if isinstance(key, Lookup) else self.vectors[key] for key in self._keys(keys))
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch:
+        table, columns = require_table(chunk.arguments["data"], "data"), dict[Key, Any]()
+        check_indexes(chunk.arguments)
+        for key in self._keys(keys):
+            if isinstance(key, Lookup):
+                columns[key] = _uniform(table.read(*key), key.as_labels, key.name)
+            else:
+                values = chunk.arguments[key] if (name := self.vectors[key]) is None else table.read(name)
+                columns[key] = read_vector(values, self.name_of(key), table.n)
+        return Batch(columns, table.n, (chunk.place,))
+
+    def _y(self, batch: Batch) -> Column:
+        request = self.formula.response
+        column = batch.table().value(request.node, request.name)
+        is_labels = request.coding is not None or wants_labels(self.family)
+        return read_response(_uniform(column, is_labels, request.name), request.name, self.family)
+
+    def response(self, batch: Batch) -> tuple[Column, Sequence[Any]] | None:
+        offsets = self.formula.offsets
+        if any(has_to_learn(request.node) for request in (self.formula.response, *offsets)):
+            return None
+        return self._y(batch), learn_offsets(offsets, batch.table())[1]
+
+    def learn(self, sample: Batch, population: Population) -> tuple[Plan, Prepared]:
+        table, response = sample.table(population), self.formula.response
+        node, y, _ = table.learn(response.node, response.name)
+        formula = replace(self.formula, response=response._replace(node=node))
+        prepared = formula.learn(
+            table, {name: sample.columns.get(name) for name in VECTORS}, self.family, self.all_levels
+        )
+        schema = prepared.schema
+        assert isinstance(schema, TableSchema)
+        whole = [part.name for part in (*schema.parts, *schema.offsets) if part.node is None]
+        for name in whole if table.is_row_wise(node, y) else [response.name]:
+            raise InputError(
+                f"{name} gives a row a value that depends on the other rows, which are never all in one place. "
+                "Use center, scale, poly or a spline, or compute the column beforehand."
+            )
+        return replace(self, formula=formula), prepared

@@ -1,0 +1,140 @@
+"""The chunks of a memory map, a Polars lazy frame, a PyArrow dataset or the caller's own function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._design.values import Factor
+from .._design.vectors import check_length, read_column
+from .._messages import listed
+from ..errors import InputError
+from .batch import Batch, join
+from .chunk import Chunk, Place, has_rows, rows_of
+
+ARGUMENTS = ("X", "y", "weights", "freq_weights", "offset")
+Tables = Iterator[tuple[Any, int, Place]]  # each with its number of rows
+
+
+def chunk_rows(width: int) -> int:
+    """Enough rows to hide the cost of a chunk. There are few sizes, since fits can be compared only if cut alike."""
+    return 2**17 if width <= 32 else 2**14 if width <= 512 else 2**11
+
+
+def array_tables(array: Any, names: object) -> Tables:
+    step = chunk_rows(array[:1].size)
+    for start in range(0, len(array), step):
+        part = array[start : start + step]
+        yield part, len(part), Place("X", start)
+
+
+def polars_tables(frame: Any, names: Sequence[str]) -> Tables:
+    import polars as pl
+
+    first = 0
+    chosen = frame.select(pl.selectors.by_name(names))
+    for table in chosen.collect_batches(chunk_size=chunk_rows(len(frame.collect_schema()))):
+        yield table, len(table), Place("the lazy frame", first)
+        first += len(table)
+
+
+def arrow_tables(dataset: Any, names: Sequence[str]) -> Tables:
+    import pyarrow.dataset as ds
+
+    step = chunk_rows(len(dataset.schema))
+    try:
+        fragments, owner = dataset.get_fragments(), "file"
+    except ValueError:  # It has a filter, which only a scanner applies.
+        fragments, owner = None, "the rows taken from file"
+    tables: Iterator[tuple[Any, int, str | None]]
+    if fragments is not None and isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+        tables = (table for fragment in fragments for table in _parquet(fragment, dataset.schema, names, step))
+    else:
+        scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
+        tables = ((batch, len(batch), getattr(fragment, "path", None)) for batch, fragment in scanner.scan_batches())
+    latest, first = None, 0
+    for table, n, path in tables:
+        first = first if path == latest else 0
+        yield table, n, Place("the dataset" if path is None else f"{owner} {path!r}", first)
+        latest, first = path, first + n
+
+
+def _parquet(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Iterator[tuple[Any, int, str]]:
+    """A scanner would hold a whole file in memory, and spell out text that the file already stores as codes."""
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+    import pyarrow.parquet as pq
+
+    stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
+    types, present = {name: schema.field(name).type for name in names}, [name for name in names if name in stored.names]
+    text = [name for name in present if {types[name], stored.field(name).type} <= {pa.string(), pa.large_string()}]
+
+    def column(batch: Any, name: str) -> Any:
+        if name in text:
+            factor = read_column(batch[name], name)
+            assert isinstance(factor, Factor)
+            return replace(factor, declared=False)
+        return (batch[name] if name in present else pa.repeat(keys.get(name), len(batch))).cast(types[name])
+
+    with fragment.open() as file:
+        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20)
+        groups = [group.id for group in fragment.row_groups]
+        for batch in reader.iter_batches(step, groups, present or stored.names[:1]):
+            yield {name: column(batch, name) for name in names}, len(batch), fragment.path
+
+
+def with_arguments(tables: Tables, lead: str, others: Mapping[str, Any]) -> Iterator[Chunk]:
+    """The tables as the argument `lead`, beside their rows of the other arguments, which are in memory."""
+    vectors, start = {name: values for name, values in others.items() if has_rows(values)}, 0
+    for table, n, place in tables:
+        own = {name: rows_of(values, start, start + n) for name, values in vectors.items()}
+        start += n
+        if n and all(len(values) == n for values in own.values()):
+            yield Chunk({**others, **own, lead: table}, place)
+    for name, values in vectors.items():
+        check_length(values, name, start)
+
+
+def callers_chunks(chunks: Callable[[], Iterable[Any]]) -> Iterator[Chunk]:
+    items = chunks()
+    if not isinstance(items, Iterable):
+        raise InputError(f"chunks() must return an iterator of (X, y) or of dicts, not a {type(items).__name__}.")
+    for position, item in enumerate(items):
+        arguments = (
+            dict(zip(ARGUMENTS, item, strict=False)) if isinstance(item, tuple | list) and len(item) == 2 else item
+        )
+        if not isinstance(arguments, Mapping) or not {"X", "y"} <= arguments.keys() <= set(ARGUMENTS):
+            found = f"has the keys {listed(item)}" if isinstance(item, Mapping) else f"is a {type(item).__name__}"
+            raise InputError(
+                f"Each chunk must be a pair (X, y), or a dict with 'X', 'y' and any of {listed(ARGUMENTS[2:])}, "
+                f"but chunk {position} {found}."
+            )
+        yield Chunk(arguments, Place(f"chunk {position}"))
+
+
+def recut(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Copies of the same rows, in batches whose length is ours.
+
+    So the caller's boundaries may differ between passes without changing a bit, and the caller may reuse a buffer.
+    """
+    held: list[Batch] = []
+    room = length = 0
+    for batch in batches:
+        start = 0
+        while start < batch.n:
+            length = length or chunk_rows(_width(batch))
+            part = batch.take(slice(start, start + (room or length)))
+            start, room = start + part.n, (room or length) - part.n
+            held.append(join([part]) if room else part)
+            if not room:
+                yield join(held)
+                held = []
+    if held:
+        yield join(held)
+
+
+def _width(batch: Batch) -> int:
+    """A sparse matrix counts for little, whatever this batch of it holds."""
+    columns = batch.columns.values()
+    return sum(1 if isinstance(c, Factor) else 16 if hasattr(c, "nnz") else c[:1].size for c in columns)

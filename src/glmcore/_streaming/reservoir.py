@@ -1,0 +1,100 @@
+"""A bounded random sample of the complete rows, which also holds the first row of every label.
+
+Each row has a ticket between 0 and 1, and is in the sample while its ticket is below the rate. The rate only falls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.values import Factor
+from .._types import Array, Indices, Mask
+from ..errors import InputError
+from .batch import Batch, check_alike, join
+
+MOST_ROWS = 2**20
+MOST_LEVELS = 1_000_000
+ROW_BITS = 36  # a row's number is its batch's position, shifted by these, plus its own
+
+
+class Drawn(NamedTuple):
+    batch: Batch
+    tickets: Array
+    numbers: Indices
+
+    def take(self, chosen: Mask) -> Drawn:
+        return Drawn(self.batch.take(np.flatnonzero(chosen)), self.tickets[chosen], self.numbers[chosen])
+
+
+@dataclass(slots=True, eq=False)
+class Reservoir:
+    """`firsts` has, for each factor by its name and key, the number of each label's first row."""
+
+    drawn: list[Drawn]
+    firsts: dict[tuple[str, Hashable], dict[Any, int]]
+    rate: float
+    size: int  # rows wanted
+    seen: int
+    held: int
+
+    def absorb(self, later: Reservoir) -> Reservoir:
+        check_alike(self.drawn[0].batch, later.drawn[0].batch)
+        self.drawn += later.drawn
+        self.firsts = {name: later.firsts.get(name, {}) | rows for name, rows in (later.firsts | self.firsts).items()}
+        self.rate, self.seen, self.held = min(self.rate, later.rate), self.seen + later.seen, self.held + later.held
+        self._check_levels()
+        if self.held > 1.25 * self.size + 2 * sum(map(len, self.firsts.values())):
+            self.whole()
+        return self
+
+    def _check_levels(self) -> None:
+        for (name, _), rows in self.firsts.items():
+            if len(rows) > MOST_LEVELS:
+                raise InputError(
+                    f"{name} has more than {MOST_LEVELS:,} levels, which is the limit for data that are read in "
+                    "pieces. If it identifies rows, leave it out; if it is numbers, convert it."
+                )
+
+    def whole(self) -> Drawn:
+        """Cut the sample down to its size, and give it whole."""
+        self.rate = min(self.rate, self.size / self.seen)
+        needed = [self.drawn[0].numbers[0], *(row for rows in self.firsts.values() for row in rows.values())]
+        chosen = np.isin(np.concatenate([part.numbers for part in self.drawn]), needed, kind="sort")
+        for i, own in enumerate(np.split(chosen, np.cumsum([part.batch.n for part in self.drawn]))[:-1]):
+            self.drawn[i] = self.drawn[i].take(own | (self.drawn[i].tickets < self.rate))
+        batches, tickets, numbers = zip(*(part for part in self.drawn if part.batch.n), strict=True)
+        whole = join(batches)
+        whole.places = whole.places[:1]
+        self.drawn, self.held = [Drawn(whole, np.concatenate(tickets), np.concatenate(numbers))], whole.n
+        return self.drawn[0]
+
+
+def _first_rows(factor: Factor, kept: Indices | None) -> dict[Any, int]:
+    codes, first = factor.codes if kept is None else factor.codes[kept], np.full(len(factor.levels), -1)
+    for length in (4096, len(codes)):  # Most factors show every level early.
+        if first.min() < 0:
+            head = codes[:length]
+            first[head[::-1]] = np.arange(len(head))[::-1]
+    rows = (first if kept is None else np.where(first < 0, -1, kept[first])).tolist()
+    return {level: row for level, row in zip(factor.levels, rows, strict=True) if row >= 0}
+
+
+def draw(
+    batch: Batch, position: int, factors: Mapping[tuple[str, Hashable], Factor], room: int, count: int
+) -> Reservoir:
+    """From a batch with a complete row, one of at least `count`, for a sample of about `room` bytes."""
+    size = max(min(MOST_ROWS, room * batch.n // max(batch.nbytes, 1)), 256)
+    kept, n = None if batch.skip is None else np.flatnonzero(~batch.skip), batch.n_kept
+    rate, random = min(1.0, size / (batch.n * count)), np.random.default_rng(position)
+    lucky = np.arange(n) if rate == 1 else random.choice(n, random.binomial(n, rate), replace=False, shuffle=False)
+    tickets = np.full(batch.n, np.inf, np.float32)
+    firsts = {name: _first_rows(factor, kept) for name, factor in factors.items()}
+    tickets[[0 if kept is None else kept[0], *(row for rows in firsts.values() for row in rows.values())]] = 2
+    tickets[lucky if kept is None else kept[lucky]] = random.uniform(0, rate * (1 - 1e-6), len(lucky))
+    rows, base = np.flatnonzero(tickets < np.inf), position << ROW_BITS
+    numbered = {name: {label: base + row for label, row in own.items()} for name, own in firsts.items()}
+    return Reservoir([Drawn(batch.take(rows), tickets[rows], base + rows)], numbered, rate, size, n, len(rows))

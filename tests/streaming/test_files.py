@@ -1,0 +1,147 @@
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pytest
+from numpy.testing import assert_allclose
+from streaming_tools import assert_same_fit, policies, with_warnings, write_files
+
+import glmcore
+from glmcore import InputError
+from glmcore._streaming import population, reservoir
+
+FRAME = policies()
+FORMULA = "claims ~ age + region + C(band) + offset(log(exposure))"
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return write_files(FRAME, tmp_path_factory.mktemp("policies"))
+
+
+def both(formula, data, family="poisson", frame=FRAME, **options):
+    found, said = with_warnings(lambda: glmcore.glm(formula, data, family, **options))
+    expected, expected_said = with_warnings(lambda: glmcore.glm(formula, frame, family, **options))
+    assert_same_fit(found, expected)
+    assert said == expected_said
+    return found, expected
+
+
+@pytest.mark.parametrize("library", ["arrow", "polars"])
+@pytest.mark.parametrize("form", ["parquet", "ipc", "csv"])
+def test_each_format_by_each_library(library, form, tmp_path):
+    frame = FRAME.drop(columns="size").astype({"band": "Int64"})
+    frame.loc[::11, "age"], frame.loc[5000::13, "band"] = np.nan, None
+    for i, part in enumerate((frame[:2500], frame[:0], frame[2500:]) if form != "csv" else (frame[:9], frame[9:])):
+        getattr(pl.from_pandas(part), f"write_{form}")(tmp_path / f"{i}.{form}")
+    data = ds.dataset(tmp_path, format=form) if library == "arrow" else getattr(pl, f"scan_{form}")(tmp_path / "*")
+    found, expected = both(FORMULA, data, frame=frame, weights="cost")
+    assert_allclose(found.fitted, expected.fitted, rtol=1e-7)
+    assert_allclose(found.predict(data), expected.predict(frame), rtol=1e-7)
+    assert_allclose(found.robust(cluster="agent").se, expected.robust(cluster="agent").se, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "size * region + age:region",
+        "C(size, contr.poly) + C(band, contr.sum) + band:age",
+        "scale(age) + center(exposure) + poly(cost, 3)",
+        "bs(age, df=6) + ns(log(cost), df=4)",
+        "ns(agent, df=4) + cr(age, df=4, constraints='center')",
+        "I((age - mean(age)) / sd(age)) + I(cost > quantile(cost, 0.9)) + I(exposure / max(exposure))",
+        "C(age // 10) + ifelse(cost > 3, 'dear', 'cheap') + C(cost > median(cost))",
+        "C(cost == max(cost)) + age",
+    ],
+)
+@pytest.mark.parametrize("freq_weights", [None, "repeats"])
+def test_levels_and_knots_are_those_of_all_rows(dataset, terms, freq_weights, monkeypatch):
+    monkeypatch.setattr(population, "MOST_EDGES", 16)
+    both(f"claims ~ {terms}", dataset, freq_weights=freq_weights)
+
+
+def test_knots_ignore_rows_that_another_column_drops(tmp_path):
+    frame = FRAME.assign(region=FRAME["region"].where(FRAME["age"] < 60))
+    both("claims ~ bs(age, df=5) + region", write_files(frame, tmp_path), frame=frame)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("lapsed ~ age", "binomial"),
+        ("relevel(lapsed, 'yes') ~ age", "binomial"),
+        ("cbind(claims, band) ~ region", "binomial"),
+        ("band ~ age", "multinomial"),
+        ("scale(cost) ~ age + offset(center(exposure))", "gaussian"),
+        ("cost ~ . - agent", "gaussian"),
+        ("claims ~ 1", "poisson"),
+    ],
+)
+def test_responses(dataset, formula, family):
+    both(formula, dataset, family)
+
+
+def test_vectors_given_as_arrays(dataset):
+    found, expected = both(FORMULA, dataset, weights=FRAME["cost"].to_numpy(), offset=0.5)
+    assert_allclose(glmcore.anova(found)["deviance"], glmcore.anova(expected)["deviance"], rtol=1e-7)
+    with pytest.raises(InputError, match="weights has length 5,000, but the data have 6,000 rows"):
+        glmcore.glm(FORMULA, dataset, "poisson", weights=np.ones(5000))
+
+
+def test_partitioned_and_filtered_datasets(dataset, tmp_path):
+    ds.write_dataset(dataset, tmp_path, format="parquet", partitioning=["region"], partitioning_flavor="hive")
+    both(FORMULA, ds.dataset(tmp_path, partitioning="hive"))
+    both(FORMULA, dataset.filter(ds.field("age") > 40), frame=FRAME[FRAME["age"] > 40])
+    both(FORMULA, ds.dataset(pa.table(FRAME)))
+
+
+def test_only_the_columns_in_use_are_read():
+    broken = pl.from_pandas(FRAME).lazy().with_columns(unused=pl.col("region").cast(pl.Int64))
+    both(FORMULA, broken)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("age", np.inf, "Column 'age' is inf"),
+        ("claims", -1, "claims is -1"),
+        ("exposure", -1.0, r"offset\(log\(exposure\)\) is undefined \(NaN\)"),
+        ("exposure", 0.0, r"offset\(log\(exposure\)\) is -inf"),
+        ("cost", 0.0, r"Column 'log\(cost\)' is -inf"),
+        ("region", "NA", "the text 'NA'"),
+    ],
+)
+def test_errors_name_the_file_and_the_row(column, value, message, tmp_path):
+    frame = FRAME.copy()
+    frame.loc[3000 + 1100, column] = value
+    with pytest.raises(InputError, match=rf"{message} at row 1100 \(counting from 0\) of file '.*part-2.parquet'"):
+        glmcore.glm(f"{FORMULA} + log(cost)", write_files(frame, tmp_path), "poisson")
+
+
+def test_a_file_that_is_rewritten_in_mid_fit(tmp_path):
+    def rewrite(record):
+        write_files(FRAME.assign(region=FRAME["region"].replace("annex", "annexe")), tmp_path)
+
+    write_files(FRAME, tmp_path)
+    with pytest.raises(InputError, match=r"Column 'region' differs .*part-3.parquet"):
+        glmcore.glm(FORMULA, ds.dataset(tmp_path), "poisson", progress=rewrite)
+
+
+def ranks(x):
+    return x.argsort().argsort()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("claims ~ agee", {}, "no column 'agee'. Did you mean 'age'"),
+        ("claims ~ age", {"weights": "w"}, "no column 'w'"),
+        ("claims ~ ranks(age)", {}, "depends on the other rows"),
+        ("claims ~ I(age - np.ptp(age))", {}, "needs all rows at once"),
+        ("claims ~ C(age)", {}, "more than 2,000 levels"),
+    ],
+)
+def test_refusals(dataset, formula, options, message, monkeypatch):
+    monkeypatch.setattr(reservoir, "MOST_LEVELS", 2000)
+    with pytest.raises(InputError, match=message):
+        glmcore.glm(formula, dataset, "poisson", **options)
