@@ -203,11 +203,14 @@ def fit_batch(
     bounds: Indices | None = None,
     thetas: Floats | None = None,
     starts: Floats | None = None,
+    functions: Floats | None = None,
+    covariances: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]:
     """`count` fits of the data. Each (n, count) array replaces that vector, or the last dense column, for each fit.
 
     Fit k has rows bounds[k] to bounds[k + 1], and starts from starts[k]. Gives the coefficients, their standard
     errors at dispersion 1 and the FIT_ scalars. A status other than CONVERGED leaves NaN, and needs the solver.
+    For `functions` A of the coefficients, covariances[k] is set to A C A' at dispersion 1.
     """
 
 def function_table(describer: Callable[[str | None, str | None, float, int, bool], tuple[Data, Model]]) -> object: ...

@@ -19,7 +19,8 @@ include "_kernel/data.pxi"
 include "_kernel/fingerprint.pxi"
 include "_kernel/packing.pxi"
 include "_kernel/dense.pxi"
-include "_kernel/scattered.pxi"
+include "_kernel/sparse.pxi"
+include "_kernel/factors.pxi"
 include "_kernel/tiles.pxi"
 
 # the pass, and the other walks over rows

@@ -52,8 +52,23 @@ cdef inline void point_at_column(Vector* v, const Matrix* each, Py_ssize_t k) no
         v[0] = Vector(each.first.data + k * each.column_stride, each.first.stride, each.first.kind)
 
 
+cdef void covariances_of(Fitter* f, const Py_ssize_t* slot_of, Py_ssize_t width, const double* functions,
+                         Py_ssize_t count, double* centred, double* out) noexcept nogil:
+    """out = A C A', for linear functions A of the caller's coefficients."""
+    cdef Py_ssize_t a, b, j, size = f.data.slots
+    mirror(f.data.shape, f.loop.inverse)
+    fill(centred, 0, count * size)
+    for a in range(count):
+        for j in range(width):
+            centred[a * size + slot_of[j]] = functions[a * width + j] - functions[a * width] * f.centre[slot_of[j]]
+        times_matrix(f.data.shape, f.loop.inverse, centred + a * size, f.loop.step)
+        for b in range(a + 1):
+            out[a * count + b] = out[b * count + a] = dot(centred + b * size, f.loop.step, size)
+
+
 def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, double tol, int max_iter, bint firth=False,
-              y=None, weights=None, offset=None, skip=None, column=None, bounds=None, thetas=None, starts=None):
+              y=None, weights=None, offset=None, skip=None, column=None, bounds=None, thetas=None, starts=None,
+              functions=None, covariances=None):
     cdef Fitter f
     cdef Loop* s = &f.loop
     cdef Matrix ys, ws, offsets, skips, columns
@@ -66,6 +81,13 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
     cdef const Py_ssize_t* ends = NULL if bounds is None else indices(bounds, count + 1)
     cdef const double* theta = NULL if thetas is None else doubles(thetas, count)
     cdef const double* given = NULL if starts is None else doubles(starts, count * width)
+    cdef Py_ssize_t n_functions = 0 if functions is None else len(functions)
+    cdef Py_ssize_t square = n_functions * n_functions
+    cdef const double* rows = doubles(functions, n_functions * width) if n_functions else NULL
+    cdef double* forms = doubles(covariances, count * square) if n_functions else NULL
+    cdef double* centred
+    if n_functions and data.spec.shape.head < data.spec.shape.size:
+        raise ValueError("Covariances need a basis that eliminates no factor.")
     if data.spec.n_derived or data.spec.predictors > 1 or column is not None and last < 0:
         raise ValueError("A batch needs a plain basis with one predictor, and a dense column to replace.")
     if bounds is not None and not (0 <= bounds[0] and bounds[count] <= n and (np.diff(bounds) >= 0).all()):
@@ -81,7 +103,7 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
         f.data.columns = <DenseColumn*>carve(&arena, f.data.n_read * sizeof(DenseColumn) // 8 + 1)
         f.data.factors = <Factor*>carve(&arena, f.data.n_factors * sizeof(Factor) // 8 + 1)
         f.data.streams = <Vector*>carve(&arena, (f.data.n_read + 3) * sizeof(Vector) // 8)
-        start = carve(&arena, f.data.slots)
+        start, centred = carve(&arena, f.data.slots), carve(&arena, n_functions * f.data.slots)
         if arena.memory == NULL:
             _own = allocate(&arena)
     cdef Memory _memory = allocate_fitter(&f, True, True)
@@ -118,4 +140,6 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
                 row[FIT_THETA], row[FIT_THETA_SE] = f.theta.theta, f.theta.theta_se
             for j in range(width):
                 coefs[k * width + j], errors[k * width + j] = s.previous[data.slot_of[j]], s.score[data.slot_of[j]]
+            if n_functions:
+                covariances_of(&f, data.slot_of, width, rows, n_functions, centred, forms + k * square)
     return coef, se, scalars

@@ -43,9 +43,11 @@ cdef void find_streams(DataSpec* data) noexcept nogil:
 cdef void estimate_costs(const DataSpec* data, double* score, double* matrix) noexcept nogil:
     """Rough nanoseconds a row, for a pass without and with the matrix. They depend on the shape alone."""
     cdef double entries = data.n_factors + data.sparse_entries / <double>max(data.n, 1), m = data.predictors
-    cdef double dense = data.dense, product = 0.3 * dense + 2 * entries
-    score[0] = 0.3 * dense + entries + (3 + product) * m + 4 * (data.theta_slot > 0) + 0.5 * product * data.n_derived
-    matrix[0] = score[0] + 3 * m + m * (m + 1) / 2 * (dense * dense / 40 + entries * (1 + dense / 8 + entries / 2))
+    cdef double dense = data.dense, product = 0.45 * dense + 1.2 * entries
+    score[0] = 0.3 * entries + (3 + product) * m + 4 * (data.theta_slot > 0) + 0.5 * product * data.n_derived
+    matrix[0] = score[0] + 3 * m + 0.4 * dense + m * (m + 1) / 2 * (
+        dense * dense / 40 + entries * (0.5 + dense / 8 + entries / 3)
+    )
 
 
 cdef double fixed_cost(Shape shape) noexcept nogil:
@@ -81,8 +83,7 @@ cdef class Data:
             data.direction = self.spread_out(direction, predictors)
         if data.n_derived:
             data.derived = self.spread_out(combinations, data.n_derived)
-            for k, j in enumerate(derived):
-                self.slot_of[j] = data.intercept + data.n_read + k
+            self.slots[derived] = data.intercept + data.n_read + np.arange(data.n_derived)
         for k in range(1, predictors):
             for j in range(self.width):
                 self.slot_of[k * self.width + j] = k * data.slots + self.slot_of[j]
@@ -121,14 +122,14 @@ cdef class Data:
             at += width
         find_runs(data)
         scattered.sort()  # the sparse block first, and the largest factor last
-        for last, at, block in scattered:
+        for levels, at, block in scattered:
+            last = levels
             self.slots[at:at + block.width] = block.columns + data.slots
             if block.is_factor:
                 self.bind_factor(block)
             else:
                 self.bind_sparse(block.csr)
             data.slots += block.n_slots
-        data.tile_entries += data.n_factors * TILE
         data.shape.size = data.slots * data.predictors
         data.shape.head = data.shape.size - (last if eliminate and last >= LEVELS_WORTH_ELIMINATING else 0)
         return 0
@@ -162,6 +163,7 @@ cdef class Data:
         view_vector(block.by, self.spec.n, &factor.by)
         factor.levels, factor.first_slot = block.n_slots, self.spec.slots
         self.spec.n_factors += 1
+        self.spec.has_slopes |= block.by is not None
         return 0
 
     cdef int bind_sparse(self, csr) except -1:

@@ -108,6 +108,8 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
         s.objective.report = report_in_python
     s.settings.patience, s.settings.start_is_close = patience, start_is_close
     s.centre = f.centre if check_rank else NULL
+    if data.spec.predictors > 1 and not check_rank:  # no change of columns mends the conditioning across classes
+        s.settings.most_inflation = 1e10
     if barrier > 0:  # a stage on the way to an edge needs only the coefficients
         s.settings.drift_tol, s.settings.with_inverse = 0.1, False
     if type(evaluate) is Crew:

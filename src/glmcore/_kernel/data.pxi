@@ -68,7 +68,8 @@ cdef struct DataSpec:
     Py_ssize_t sparse_width, sparse_entries
     Py_ssize_t n_factors
     Factor* factors
-    Py_ssize_t tile_entries    # the most scattered entries in a tile
+    bint has_slopes            # some factor has multipliers
+    Py_ssize_t tile_entries    # the most sparse entries in a tile
     Vector y, weights, freq_weights, offset, skip
     Py_ssize_t y_columns, y_column_stride
     Py_ssize_t predictors      # linear predictors a row; coefficients are laid out one predictor after another
@@ -95,9 +96,16 @@ cdef struct Tile:
     bint may_stay, in_place    # floating-point columns are read where they are, and not packed
     double* dense              # column by column
     double* spare              # as large: a scaled or transposed copy
-    int32_t* first_entry       # the scattered entries, row by row in increasing slots
-    int32_t* slot
-    double* value
+    int32_t* first_entry       # the sparse entries, row by row in increasing slots
+    int32_t* entry_row
+    int32_t* entry_slot
+    const double* entry_value  # the caller's own, or else entry_copy
+    double* entry_copy
+    double* entry_product
+    const char* next_values    # where the next tile's entries begin
+    const char* next_indices
+    int32_t* level_slot        # for each factor, a tile of slots
+    double* level_value        # and of their multipliers, if the factor has any
     double* classes            # the multinomial's values for each class
     double* theta_cross        # the information between each slot and log(theta)
     RowValues* r
@@ -116,14 +124,21 @@ cdef inline bint is_scattered(const DataSpec* data) noexcept nogil:
     return data.slots > data.dense
 
 
+cdef inline bint is_skipped(const DataSpec* data, Py_ssize_t row) noexcept nogil:
+    return data.skip.kind != ABSENT and data.skip.data[row * data.skip.stride] != 0
+
+
 cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile) noexcept nogil:
     cdef Py_ssize_t span = min(round_up(data.n, GROUP), TILE) + 8
     tile.r = <RowValues*>carve(arena, sizeof(RowValues) // sizeof(double))
     tile.dense = carve(arena, data.dense * span)
     tile.spare = carve(arena, data.dense * span)
     tile.first_entry = <int32_t*>carve(arena, TILE // 2 + 1)
-    tile.slot = <int32_t*>carve(arena, data.tile_entries // 2 + 1)
-    tile.value = carve(arena, data.tile_entries)
+    tile.entry_row = <int32_t*>carve(arena, data.tile_entries // 2 + GROUP)
+    tile.entry_slot = <int32_t*>carve(arena, data.tile_entries // 2 + 1)
+    tile.entry_copy, tile.entry_product = carve(arena, data.tile_entries), carve(arena, data.tile_entries + GROUP)
+    tile.level_slot = <int32_t*>carve(arena, data.n_factors * SPAN // 2)
+    tile.level_value = carve(arena, data.n_factors * SPAN)
     tile.theta_cross = carve(arena, data.slots if data.theta_slot else 0)
     tile.classes = carve(arena, 3 * (data.predictors + 1) * SPAN)
 
@@ -194,14 +209,35 @@ cdef void read_vector(const Vector* v, Py_ssize_t start, Py_ssize_t n, double ce
             out[i] = (1.0 if out[i] != 0 else 0.0) - centre
 
 
-cdef void read_codes(const Vector* v, Py_ssize_t start, Py_ssize_t n, Py_ssize_t levels, int32_t* out) noexcept nogil:
-    """At most a tile of codes, forced into range(levels): skipped or changed rows must not lead out of bounds."""
-    cdef double codes[TILE]
-    cdef double last = levels - 1
+cdef inline void clamp_codes(const Stored* codes, Py_ssize_t n, int32_t last, int32_t first,
+                             int32_t* out) noexcept nogil:
     cdef Py_ssize_t i
-    read_vector(v, start, n, 0, codes)
     for i in range(n):
-        out[i] = <int32_t>(at_most(codes[i], last) if codes[i] > 0 else 0.0)
+        out[i] = first + <int32_t>min(<uint32_t><int32_t>codes[i], <uint32_t>last)
+
+
+cdef void read_codes(const Vector* v, Py_ssize_t start, Py_ssize_t n, Py_ssize_t levels, Py_ssize_t first,
+                     int32_t* out) noexcept nogil:
+    """out = first + code, with codes forced into range(levels): skipped or changed rows must not lead out of bounds."""
+    cdef const char* p = v.data + start * v.stride
+    cdef double codes[TILE]
+    cdef Py_ssize_t i, count, done = 0
+    cdef int32_t last = <int32_t>levels - 1
+    if v.kind == INT8 and v.stride == 1:
+        clamp_codes(<const int8_t*>p, n, last, <int32_t>first, out)
+    elif v.kind == INT16 and v.stride == 2:
+        clamp_codes(<const int16_t*>p, n, last, <int32_t>first, out)
+    elif (v.kind == INT32 or v.kind == UINT32) and v.stride == 4:
+        clamp_codes(<const int32_t*>p, n, last, <int32_t>first, out)
+    elif v.kind == INT64 and v.stride == 8:
+        clamp_codes(<const int64_t*>p, n, last, <int32_t>first, out)
+    else:
+        while done < n:
+            count = min(TILE, n - done)
+            read_vector(v, start + done, count, 0, codes)
+            for i in range(count):
+                out[done + i] = <int32_t>first + <int32_t>(codes[i] if (codes[i] >= 0) & (codes[i] < last) else last)
+            done += TILE
 
 
 cdef inline Py_ssize_t index_at(const Vector* v, Py_ssize_t i) noexcept nogil:

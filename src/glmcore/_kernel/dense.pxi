@@ -1,15 +1,15 @@
 # The dense block of a tile: packing it, and its products X b, X'u and X'VX.
 
-cdef Py_ssize_t NARROW = 128 if LANES == 4 else 16  # up to this many columns, the products below beat dsyrk
+cdef Py_ssize_t NARROW = 320 if LANES == 4 else 16  # up to this many columns, narrow_gram beats dsyrk
 
 
 cdef inline void column_predictor(const double* x, double centre, double coef, Tile* tile, double* out) noexcept nogil:
     cdef lanes c = lanes_splat(centre), b = lanes_splat(coef)
-    cdef Py_ssize_t i = 0, k, n = tile.padded
+    cdef Py_ssize_t i = 0, n = tile.padded
     while i < n:
         if i & 63 == 0:
             look_ahead(&tile.next)
-        for k in range(GROUP // LANES):
+        for _ in range(GROUP // LANES):
             lanes_store(out + i, lanes_fma(lanes_sub(lanes_load(x + i), c), b, lanes_load(out + i)))
             i += LANES
 
@@ -143,22 +143,31 @@ cdef inline void add_dots(const double* four, const double* others, Py_ssize_t c
             lanes_accumulate(out + b * ld + a * LANES, lanes_sums(total + 4 * b + a * LANES))
 
 
-cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, Py_ssize_t count, const double* v) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef const double* x
-    cdef double* out
-    for j in range(count):
-        x, out, i = tile.dense + (first + j) * tile.span, tile.spare + j * tile.span, 0
-        while i < tile.padded:
-            lanes_store(out + i, lanes_mul(lanes_load(x + i), lanes_load(v + i)))
-            i += LANES
+cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, const double* v, double* scaled, const double* u,
+                               double* score) noexcept nogil:
+    """Write four columns times v. While they are in registers, add their products with u to the score."""
+    cdef Py_ssize_t i = 0, j, span = tile.span, n = tile.padded
+    cdef const double* columns = tile.dense + first * span
+    cdef lanes x, times, against
+    cdef lanes total[4]
+    total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
+    while i < n:
+        times, against = lanes_load(v + i), lanes_load(u + i)
+        for j in range(4):
+            x = lanes_load(columns + j * span + i)
+            lanes_store(scaled + j * span + i, lanes_mul(x, times))
+            total[j] = lanes_fma(x, against, total[j])
+        i += LANES
+    for j in range(4 // LANES if score != NULL else 0):
+        lanes_accumulate(score + first + j * LANES, lanes_sums(total + j * LANES))
 
 
-cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double* out, Py_ssize_t ld) noexcept nogil:
+cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double* out, const double* u,
+                      double* score) noexcept nogil:
     """Four weighted columns at a time stay in the first cache while the others stream past."""
-    cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived
+    cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived, ld = data.shape.head
     while j < columns:
-        scale_columns(tile, j, 4, v)
+        scale_columns(tile, j, v, tile.spare, u, score)
         k = j
         while k < columns:
             for _ in range(3):
@@ -174,20 +183,23 @@ cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double*
         j += 4
 
 
-cdef void dense_gram(const DataSpec* data, Tile* tile, const double* v, double* out, Py_ssize_t ld) noexcept nogil:
-    """out += X' diag(v) X in the lower triangle. Entries above it are left undefined."""
+cdef void dense_gram(const DataSpec* data, Tile* tile, const double* v, double* out, const double* u,
+                     double* score) noexcept nogil:
+    """out += X' diag(v) X in the lower triangle, leaving the upper undefined; and score += X'u, unless it is NULL."""
     cdef double* root = tile.r.scratch
-    cdef Py_ssize_t i, columns = data.intercept + data.n_read + data.n_derived
+    cdef Py_ssize_t i, j, columns = data.intercept + data.n_read + data.n_derived
     cdef double sign
     if data.dense <= NARROW:
-        narrow_gram(data, tile, v, out, ld)
+        narrow_gram(data, tile, v, out, u, score)
         return
     for sign in (1.0, -1.0):  # the observed information can have rows of either sign
         for i in range(tile.padded):
             root[i] = sqrt(at_least(sign * v[i], 0))
-        if tile_sum(root, tile.padded) != 0:
-            scale_columns(tile, 0, columns, root)
-            add_gram_of_rows(out, <int>ld, sign, tile.spare, <int>tile.span, <int>columns, <int>tile.padded)
+        if sign > 0 or tile_sum(root, tile.padded) != 0:
+            for j in range(data.dense // 4):
+                scale_columns(tile, 4 * j, root, tile.spare + 4 * j * tile.span, u, score if sign > 0 else NULL)
+            add_gram_of_rows(out, <int>data.shape.head, sign, tile.spare, <int>tile.span, <int>columns,
+                             <int>tile.padded)
 
 
 cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, Py_ssize_t ld,
@@ -198,7 +210,7 @@ cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix,
     cdef const double* product
     cdef double diagonal
     fill(out, 0, tile.padded)
-    if data.dense <= NARROW // 4:
+    if data.dense <= 40:  # as fast as dtrmm, which might start threads
         for j in range(columns):
             fill(tile.spare, 0, tile.padded)
             for i in range(j + 1):
@@ -226,3 +238,13 @@ cdef const double* dense_by_rows(const DataSpec* data, Tile* tile) noexcept nogi
             i += LANES
         j += LANES
     return tile.spare
+
+
+cdef inline void add_dense_row(double* out, double scale, const double* x, Py_ssize_t dense) noexcept nogil:
+    cdef Py_ssize_t j = 0, k
+    while True:
+        for k in range(4 // LANES):
+            lanes_store(out + j, lanes_fma(lanes_splat(scale), lanes_load(x + j), lanes_load(out + j)))
+            j += LANES
+        if j == dense:
+            return

@@ -172,16 +172,16 @@ cdef inline double pearson_square(RowValues* r, Py_ssize_t i) noexcept nogil:
 
 
 cdef void add_barrier(const ModelSpec* model, RowValues* r, Py_ssize_t n, bint with_deviance) noexcept nogil:
-    """Add barrier * log(gap) to each row's log-likelihood, for each finite limit of eta."""
+    """Add barrier * log(gap) to each row's log-likelihood, whatever its weight, for each finite limit of eta."""
     cdef Py_ssize_t i
-    cdef double edge, gap
+    cdef double edge, gap, strength
     for edge in (model.eta_low, model.eta_high):
         if not isfinite(edge):
             continue
         for i in range(n):
-            gap = r.eta[i] - edge
-            r.score[i] += model.barrier / gap
-            r.expected[i] += model.barrier / (gap * gap)
-            r.observed[i] += model.barrier / (gap * gap)
+            gap, strength = r.eta[i] - edge, model.barrier / r.prior[i] if r.prior[i] > 0 else 0.0
+            r.score[i] += strength / gap
+            r.expected[i] += strength / (gap * gap)
+            r.observed[i] += strength / (gap * gap)
             if with_deviance:
-                r.deviance[i] -= 2 * model.barrier * log(fabs(gap))
+                r.deviance[i] -= 2 * strength * log(fabs(gap))

@@ -19,11 +19,15 @@ cdef void choose_row_keys() noexcept:
 choose_row_keys()
 
 
+cdef inline uint64_t place_key(Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return scramble((<uint64_t>(row // TILE) << 24) + <uint64_t>column + 1)
+
+
 cdef inline uint64_t place_hash(lanes hashed, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     cdef uint64_t parts[4]
     memset(parts, 0, sizeof(parts))
     memcpy(parts, &hashed, sizeof(lanes))
-    return (parts[0] + parts[1] + parts[2] + parts[3]) * scramble((<uint64_t>(row // TILE) << 24) + column + 1)
+    return (parts[0] + parts[1] + parts[2] + parts[3]) * place_key(row, column)
 
 
 cdef uint64_t fingerprint(const double* x, Py_ssize_t padded, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

@@ -32,7 +32,8 @@ cdef void carve_fitter(Arena* arena, Fitter* f, bint with_tile, bint with_result
     if f.is_firth:
         carve_jeffreys(arena, shape, &f.jeffreys)
     if f.data.theta_slot:
-        f.theta.slot, f.theta.poisson, f.theta.best = f.data.theta_slot, carve(arena, shape.size), carve(arena, shape.size)
+        f.theta.slot = f.data.theta_slot
+        f.theta.poisson, f.theta.best = carve(arena, shape.size), carve(arena, shape.size)
 
 
 cdef Memory allocate_fitter(Fitter* f, bint with_tile, bint with_results):
@@ -67,7 +68,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         canonical=model.canonical and not f.data.theta_slot, has_observed=model.has_observed,
         free_dispersion=model.free_dispersion, sharpness=max(link_sharpness(model), min(f.data.theta_slot, 1)),
         quadratic=model.family == GAUSSIAN and model.link == IDENTITY, rows=rows if subsample else 0,
-        observations=observations, matrix_is_dear=subsample and not brief and matrix_cost > 1.8 * score_cost,
+        observations=observations, matrix_price=matrix_cost / score_cost if subsample and not brief else 1,
     )
     if brief:  # where another step costs nothing, leave a margin
         tol *= 0.01

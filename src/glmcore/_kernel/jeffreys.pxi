@@ -54,7 +54,7 @@ cdef int irls_jeffreys(Loop* s, Jeffreys* j) except -1 nogil:
     s.objective.evaluate, s.objective.context = evaluate_jeffreys, j
     if j.inner.report != NULL:
         s.objective.report = report_jeffreys
-    s.objective.canonical = s.objective.has_observed = s.objective.matrix_is_dear = False
+    s.objective.canonical, s.objective.has_observed, s.objective.matrix_price = False, False, 1
     s.settings.patience = s.settings.max_iter + 1 if not s.settings.patience else s.settings.patience
     cdef int status = irls(s)
     s.objective = j.inner

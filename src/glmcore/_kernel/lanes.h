@@ -16,6 +16,7 @@ typedef __m256d lanes;
 #define lanes_mul _mm256_mul_pd
 #define lanes_fma _mm256_fmadd_pd
 #define lanes_max _mm256_max_pd
+#define lanes_and _mm256_and_pd
 #define prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
 static inline double lanes_sum(lanes v) {
     __m128d half = _mm_add_pd(_mm256_castpd256_pd128(v), _mm256_extractf128_pd(v, 1));
@@ -67,6 +68,14 @@ static inline lanes lanes_max(lanes a, lanes b) {
     return lanes_of(LANE(a, 0) > LANE(b, 0) ? LANE(a, 0) : LANE(b, 0), LANE(a, 1) > LANE(b, 1) ? LANE(a, 1) : LANE(b, 1));
 }
 static inline double lanes_sum(lanes v) { return LANE(v, 0) + LANE(v, 1); }
+static inline lanes lanes_and(lanes a, lanes b) {
+    uint64_t x[2], y[2];
+    memcpy(x, &a, 16);
+    memcpy(y, &b, 16);
+    x[0] &= y[0], x[1] &= y[1];
+    memcpy(&a, x, 16);
+    return a;
+}
 static inline lanes lanes_sums(const lanes *v) { return lanes_of(lanes_sum(v[0]), lanes_sum(v[1])); }
 static inline lanes lanes_hash(lanes total, lanes x, const uint64_t *keys) {
     uint64_t sums[2], bits[2];

@@ -136,7 +136,7 @@ cdef int irls(Loop* s) except -1 nogil:
         last_drift, was_at_floor = s.drift, at_floor
 
         request = final if at_floor and s.drift < 1e-3 or next_step_is_last(s, dispersion) else newton
-        if s.objective.matrix_is_dear and is_curvature and not next_step_is_last(s, dispersion) and 0 < s.drift < 0.5:
+        if is_curvature and not next_step_is_last(s, dispersion) and coasting_pays(s, s.staleness + 0.25 * s.drift):
             request = final if coast(s, dispersion) else newton
             if not evaluate(s, request, 1) and not retreat(s, request):
                 return STUCK
@@ -164,7 +164,7 @@ cdef int resume(Loop* s, double* staleness) except -1 nogil:
     while s.iterations < 8:
         before, loss = s.decrement, s.sums[DEVIANCE]
         staleness[0] += typical_sharpness(s) * typical_move(s)
-        request = matrix if staleness[0] > 0.25 or rate > 0.1 or not s.objective.matrix_is_dear else WITH_DEVIANCE
+        request = matrix if staleness[0] > 0.25 or rate > 0.1 or s.objective.matrix_price < 1.5 else WITH_DEVIANCE
         take_step(s)
         if not evaluate(s, request, 1) or s.sums[DEVIANCE] > loss + 1e-6 * fabs(loss):
             move(s, 0)

@@ -113,16 +113,18 @@ cdef void add_multinomial_tile(const DataSpec* data, Tile* tile, const double* c
                     second = class_mu(data, tile, other)
                     for i in range(n):
                         r.expected[i] = -r.prior[i] * mu[i] * second[i]
-                tile_gram(data, tile, r.expected, matrix + ((k - 1) * data.shape.head + other - 1) * data.slots)
+                tile_gram(data, tile, r.expected, matrix + ((k - 1) * data.shape.head + other - 1) * data.slots, NULL,
+                          NULL)
 
 
-cdef void mirror_class_blocks(const DataSpec* data, double* matrix) noexcept nogil:
+cdef void finish_class_blocks(const DataSpec* data, double* matrix) noexcept nogil:
     """The blocks between two classes are symmetric, and only their lower triangles were summed."""
     cdef Py_ssize_t k, other, i, j, ld = data.shape.head
     cdef double* block
     for k in range(data.predictors):
-        for other in range(k):
+        for other in range(k + 1):
             block = matrix + (k * ld + other) * data.slots
-            for i in range(data.slots):
+            finish_factor_gram(data, block)
+            for i in range(data.slots if other < k else 0):
                 for j in range(i):
                     block[j * ld + i] = block[i * ld + j]

@@ -54,7 +54,7 @@ cdef void read_dense_column(const DenseColumn* column, Py_ssize_t start, Py_ssiz
     if column.table == NULL:
         read_vector(&column.values, start, n, column.centre, out)
         return
-    read_codes(&column.values, start, n, column.table_size, codes)
+    read_codes(&column.values, start, n, column.table_size, 0, codes)
     if column.by.kind == ABSENT:
         fill(out, 1, n)
     else:

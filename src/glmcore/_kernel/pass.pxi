@@ -74,9 +74,9 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
         r.score[i] *= r.prior[i]
         r.expected[i] *= r.prior[i]
     sums[WEIGHT] += tile_sum(r.expected, n)
-    tile_score(data, tile, r.score, sums + HEADER)
-
-    if request & WITH_MATRIX:
+    if not request & WITH_MATRIX:
+        tile_score(data, tile, r.score, sums + HEADER)
+    else:
         if has_edge(model):
             for i in range(n):
                 r.scratch[i] = 1 / gap_to_edge(model, r.eta[i]) ** 2
@@ -84,7 +84,7 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
         if request & WITH_OBSERVED:
             for i in range(n):
                 r.expected[i] = r.prior[i] * r.observed[i]
-        tile_gram(data, tile, r.expected, sums + matrix_at(data.shape))
+        tile_gram(data, tile, r.expected, sums + matrix_at(data.shape), r.score, sums + HEADER)
     return 0
 
 
@@ -132,7 +132,7 @@ cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
         copy(moments + k * data.slots, moments, data.slots)
         copy(moments + size + k * data.slots, moments + size, data.slots)
     if request & WITH_MATRIX:
-        mirror_class_blocks(data, sums + matrix_at(data.shape))
+        finish_class_blocks(data, sums + matrix_at(data.shape))
         if data.theta_slot:
             place_theta_cross(data, tile, sums + matrix_at(data.shape))
     return 0

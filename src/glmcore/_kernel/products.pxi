@@ -51,8 +51,10 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
         if v.kind != ABSENT:
             read_multipliers(data, tile, v, tile.r.expected)
             if dot(tile.r.expected, tile.r.expected, tile.padded) != 0 or tile_sum(tile.r.expected, tile.padded) != 0:
-                tile_gram(data, tile, tile.r.expected, sums + matrix_at(data.shape))
+                tile_gram(data, tile, tile.r.expected, sums + matrix_at(data.shape), NULL, NULL)
         start += tile.height
+    if v.kind != ABSENT:
+        finish_factor_gram(data, sums + matrix_at(data.shape))
 
 
 cdef void quadratic_form_rows(const DataSpec* data, Tile* tile, double* matrix, Py_ssize_t start, Py_ssize_t stop,

@@ -24,7 +24,7 @@ cdef struct Objective:
     bint quadratic
     double rows             # that a subsample can draw from; 0 forbids subsamples
     double observations
-    bint matrix_is_dear     # passes without the matrix are worth taking
+    double matrix_price     # of a pass with the matrix, in passes without it
 
 
 cdef struct Settings:

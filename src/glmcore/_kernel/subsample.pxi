@@ -2,7 +2,6 @@
 # These only accelerate. Whatever they leave, the exact passes of the loop decide.
 
 cdef enum:
-    FINEST_STRIDE = 8
     ROWS_PER_COEFFICIENT = 20
 
 
@@ -26,7 +25,7 @@ cdef bint damp(Loop* s, double dispersion) noexcept nogil:
     cdef bint informed = True
     for i in range(s.factor.n_free):
         at, damping = diagonal_index(s.objective.shape, s.factor.free[i]), scale * s.spread[s.factor.free[i]] ** 2
-        informed = informed and matrix[at] > 4 * damping
+        informed = informed and matrix[at] > 16 * damping
         matrix[at] += damping * damping / (damping + fabs(matrix[at])) if damping > 0 else 0.0
     return informed
 
@@ -63,16 +62,22 @@ cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
     return False
 
 
+cdef Py_ssize_t finest_stride(Loop* s) noexcept nogil:
+    """A better matrix saves a pass where the steps shrink slowly, or must shrink further for want of an exact one."""
+    cdef bint slow = not s.objective.canonical or 3000 * s.factor.n_free > s.objective.rows
+    return 4 if slow and s.objective.matrix_price < 5 and not s.settings.start_is_close else 8
+
+
 cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
     """Fit each subsample from the last one's maximum. Returns the stride of the last that helped, or 0."""
     cdef double enough = max(ROWS_PER_COEFFICIENT * s.factor.n_free, 4 * TILE)
-    cdef Py_ssize_t size = s.objective.shape.size, stride = FINEST_STRIDE, used = 0
+    cdef Py_ssize_t size = s.objective.shape.size, finest = finest_stride(s), stride = finest, used = 0
     cdef double* fallback = s.history  # no pairs are remembered yet
     if s.objective.rows < stride * enough or s.settings.start_is_close and s.objective.quadratic:
         return 0
     while s.objective.rows >= 6 * stride * enough and not s.settings.start_is_close:
         stride *= 6
-    while stride >= FINEST_STRIDE:
+    while stride >= finest:
         copy(fallback, s.coef, size)
         if fit_sample(s, stride):
             used = stride
@@ -113,15 +118,27 @@ cdef bint next_step_is_last(Loop* s, double dispersion) noexcept nogil:
     return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if s.objective.canonical else rate), dispersion)
 
 
+cdef inline double passes_left(Loop* s, double drift, double rate) noexcept nogil:
+    """Before the last, if the next one meets this drift and each shrinks it at this rate."""
+    return max(log(s.settings.drift_tol / drift) / log(rate), 0.0)
+
+
+cdef bint coasting_pays(Loop* s, double rate) noexcept nogil:
+    """Whether going on with this matrix is cheaper than summing a new one after the proposed step."""
+    cdef double drift = s.drift * rate, afresh = 0.25 * drift
+    return s.objective.matrix_price > 1.5 and 0 < s.drift < 1 and rate < 0.5 and (
+        passes_left(s, drift, rate) < s.objective.matrix_price + passes_left(s, drift * afresh, afresh) + 0.5
+    )
+
+
 cdef int coast(Loop* s, double dispersion) except -1 nogil:
-    """Take the proposed step and more with the same matrix, for as long as they shrink fast.
+    """Take the proposed step and more with the same matrix, for as long as that pays.
 
     True if one exact pass should now finish the fit. A step that did not help is undone.
     """
     cdef double before, rate, least = 0.5 * s.staleness
-    cdef int slow = 0
     while not next_step_is_last(s, dispersion):
-        if slow == 2 or s.iterations + 2 >= s.settings.max_iter or s.decrement <= rounding_floor(s) ** 2:
+        if s.iterations + 2 >= s.settings.max_iter or s.decrement <= rounding_floor(s) ** 2:
             return False
         before = s.decrement
         take_step(s)
@@ -136,8 +153,11 @@ cdef int coast(Loop* s, double dispersion) except -1 nogil:
         if not rate < 0.8:
             copy(s.coef, s.previous, s.objective.shape.size)
             return False
-        slow += rate > 0.3
         s.staleness = max(rate, least)
+        if not next_step_is_last(s, dispersion) and not coasting_pays(s, s.staleness):
+            if s.drift < 1:
+                take_step(s)
+            return False
     take_step(s)
     s.staleness += s.drift
     return True

@@ -19,33 +19,46 @@ cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed) noexcept no
 cdef void tile_predictor(const DataSpec* data, Tile* tile, const double* coef, double* out) noexcept nogil:
     """out = X coef."""
     dense_predictor(data, tile, coef, out)
-    if is_scattered(data):
-        scattered_predictor(tile, coef, out)
+    if data.sparse_width:
+        sparse_predictor(tile, coef, out)
+    factor_predictor(data, tile, coef, out)
+
+
+cdef void scattered_score(const DataSpec* data, Tile* tile, const double* u, double* out) noexcept nogil:
+    if data.sparse_width:
+        sparse_score(tile, u, out)
+    factor_score(data, tile, u, out)
 
 
 cdef void tile_score(const DataSpec* data, Tile* tile, const double* u, double* out) noexcept nogil:
     """out += X'u."""
     dense_score(data, tile, u, out)
-    if is_scattered(data):
-        scattered_score(tile, u, out)
+    scattered_score(data, tile, u, out)
 
 
-cdef void tile_gram(const DataSpec* data, Tile* tile, const double* v, double* out) noexcept nogil:
-    """out += X' diag(v) X."""
-    dense_gram(data, tile, v, out, data.shape.head)
+cdef void tile_gram(const DataSpec* data, Tile* tile, const double* v, double* out, const double* u,
+                    double* score) noexcept nogil:
+    """out += X' diag(v) X, and score += X'u unless it is NULL. After the last tile, call finish_factor_gram."""
+    cdef const double* by_rows
+    dense_gram(data, tile, v, out, v if score == NULL else u, score)
     if is_scattered(data):
-        scattered_gram(data, tile, v, out)
+        if score != NULL:
+            scattered_score(data, tile, u, score)
+        by_rows = dense_by_rows(data, tile)
+        if data.sparse_width:
+            sparse_gram(data, tile, by_rows, v, out)
+        factor_gram(data, tile, by_rows, v, out)
 
 
 cdef void tile_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, double* out) noexcept nogil:
     """out = each row's x'Cx."""
+    cdef const double* by_rows
     dense_quadratic_form(data, tile, matrix, data.shape.head, out)
     if is_scattered(data):
-        scattered_quadratic_form(data, tile, matrix, out)
-
-
-cdef inline bint is_skipped(const DataSpec* data, Py_ssize_t row) noexcept nogil:
-    return data.skip.kind != ABSENT and data.skip.data[row * data.skip.stride] != 0
+        by_rows = dense_by_rows(data, tile)
+        if data.sparse_width:
+            sparse_quadratic_form(data, tile, by_rows, matrix, out)
+        factor_quadratic_form(data, tile, by_rows, matrix, out)
 
 
 cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -58,21 +71,24 @@ cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize
             any_skipped |= data.skip.data[(start + i) * data.skip.stride]
     tile.in_place = tile.may_stay and rows == tile.padded and not any_skipped
     pack_dense(data, tile)
-    if is_scattered(data):
-        pack_scattered(data, tile)
+    if data.sparse_width:
+        pack_sparse(data, tile, any_skipped)
+    pack_factors(data, tile, any_skipped)
     if any_skipped:
         for i in range(rows):
             if is_skipped(data, start + i):
                 for j in range(data.intercept, read_end):
                     tile.dense[j * tile.span + i] = 0
-                if is_scattered(data):
-                    fill(tile.value + tile.first_entry[i], 0, tile.first_entry[i + 1] - tile.first_entry[i])
     for j in range(data.n_derived):
         tile_predictor(data, tile, data.derived + j * data.slots, tile.dense + (read_end + j) * tile.span)
 
 
+cdef uint64_t scattered_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:
+    return factor_fingerprint(data, tile) + (sparse_fingerprint(tile, data.dense) if data.sparse_width else 0)
+
+
 cdef uint64_t design_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:
-    cdef uint64_t total = scattered_fingerprint(tile) if is_scattered(data) else 0
+    cdef uint64_t total = scattered_fingerprint(data, tile)
     cdef Py_ssize_t j
     for j in range(data.intercept, data.intercept + data.n_read):
         total += fingerprint(tile.dense + j * tile.span, tile.padded, tile.start, j + 1)
@@ -86,12 +102,11 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
     NaN or infinity in any row spoils the sums.
     """
     cdef Py_ssize_t i, j, k
-    cdef uint64_t total = scattered_fingerprint(tile) if is_scattered(data) else 0
+    cdef uint64_t total = scattered_fingerprint(data, tile)
     cdef const uint64_t* keys = ROW_KEYS + tile.start % TILE
     cdef lanes x, hashed
     cdef lanes second[2]
     cdef lanes fourth[2]
-    cdef double square
     for j in range(data.intercept, data.intercept + data.n_read + data.n_derived):
         second[0] = second[1] = fourth[0] = fourth[1] = hashed = lanes_splat(0)
         i = 0
@@ -107,13 +122,9 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
         fourths[j] += lanes_sum(lanes_add(fourth[0], fourth[1]))
         if j < data.intercept + data.n_read:
             total += place_hash(hashed, tile.start, j + 1)
-    if is_scattered(data):
-        for i in range(tile.rows):
-            for k in range(tile.first_entry[i], tile.first_entry[i + 1]):
-                if tile.value[k] != 1:  # the loop takes a slot without moments to hold ones
-                    square = (tile.value[k] * live[i]) ** 2
-                    squares[tile.slot[k]] += square
-                    fourths[tile.slot[k]] += square * square
+    if data.sparse_width:
+        sparse_moments(tile, live, squares, fourths)
+    factor_moments(data, tile, live, squares, fourths)
     return total
 
 

@@ -1,6 +1,6 @@
 # Sums and updates over short vectors, in a fixed order.
 
-from libc.math cimport INFINITY, NAN, copysign, fabs, fmod, isfinite, isnan, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, isnan, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -19,6 +19,7 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_mul(lanes a, lanes b)
     lanes lanes_fma(lanes a, lanes b, lanes c)
     lanes lanes_max(lanes a, lanes b)
+    lanes lanes_and(lanes a, lanes b)
     double lanes_sum(lanes v)
     lanes lanes_sums(const lanes* v)
     lanes lanes_hash(lanes total, lanes x, const uint64_t* keys)

@@ -1,0 +1,177 @@
+# The factors of a tile: for each, every row's slot and, for a slope per level, its multiplier.
+#
+# Neighbouring rows often share a level, and adding to one cell again and again is slow,
+# so the sums go through several factors, or several pairs, in each turn of the loop.
+
+cdef inline const int32_t* level_slots(const Tile* tile, Py_ssize_t f) noexcept nogil:
+    return tile.level_slot + f * SPAN
+
+
+cdef inline double level_value(const DataSpec* data, const Tile* tile, Py_ssize_t f, Py_ssize_t i) noexcept nogil:
+    return tile.level_value[f * SPAN + i] if data.has_slopes else 1.0
+
+
+cdef void pack_factors(const DataSpec* data, Tile* tile, bint any_skipped) noexcept nogil:
+    cdef Py_ssize_t i, f
+    cdef const Factor* factor
+    cdef double* values
+    for f in range(data.n_factors):
+        factor, values = data.factors + f, tile.level_value + f * SPAN
+        read_codes(&factor.codes, tile.start, tile.rows, factor.levels, factor.first_slot, tile.level_slot + f * SPAN)
+        if factor.by.kind != ABSENT:
+            read_vector(&factor.by, tile.start, tile.rows, 0, values)
+            fill(values + tile.rows, 0, tile.padded - tile.rows)
+            for i in range(tile.rows if any_skipped else 0):
+                values[i] = 0.0 if is_skipped(data, tile.start + i) else values[i]
+        elif data.has_slopes:
+            fill(values, 1, tile.padded)
+
+
+cdef inline void gather_levels(const Tile* tile, Py_ssize_t f, Py_ssize_t count, bint slopes, const double* coef,
+                               double* out) noexcept nogil:
+    cdef const int32_t* slot = level_slots(tile, f)
+    cdef const double* value = tile.level_value + f * SPAN
+    cdef Py_ssize_t i, k
+    cdef double total
+    for i in range(tile.rows):
+        total = out[i]
+        for k in range(count):
+            total += coef[slot[k * SPAN + i]] * (value[k * SPAN + i] if slopes else 1.0)
+        out[i] = total
+
+
+cdef inline void scatter_levels(const Tile* tile, Py_ssize_t f, Py_ssize_t count, bint slopes, const int32_t* row,
+                                Py_ssize_t row_length, const double* u, double* out) noexcept nogil:
+    """out[row, slot] += u * value for `count` factors, a constant, from f on. With no row length, out is a vector."""
+    cdef const int32_t* slot = level_slots(tile, f)
+    cdef const double* value = tile.level_value + f * SPAN
+    cdef Py_ssize_t i, k
+    cdef double* cells
+    cdef double scale
+    for i in range(tile.rows):
+        cells, scale = out + row[i] * row_length, u[i]
+        for k in range(count):
+            cells[slot[k * SPAN + i]] += scale * (value[k * SPAN + i] if slopes else 1.0)
+
+
+cdef inline void scatter_factors(const DataSpec* data, const Tile* tile, Py_ssize_t factors, const int32_t* row,
+                                 Py_ssize_t row_length, const double* u, double* out) noexcept nogil:
+    """scatter_levels for the first few factors."""
+    cdef Py_ssize_t f = 0
+    while f < factors:
+        if data.has_slopes:
+            scatter_levels(tile, f, 1, True, row, row_length, u, out)
+            f += 1
+        elif factors - f == 1:
+            scatter_levels(tile, f, 1, False, row, row_length, u, out)
+            f += 1
+        elif factors - f == 2:
+            scatter_levels(tile, f, 2, False, row, row_length, u, out)
+            f += 2
+        elif factors - f in (3, 5, 6):
+            scatter_levels(tile, f, 3, False, row, row_length, u, out)
+            f += 3
+        else:
+            scatter_levels(tile, f, 4, False, row, row_length, u, out)
+            f += 4
+
+
+cdef void factor_predictor(const DataSpec* data, const Tile* tile, const double* coef, double* out) noexcept nogil:
+    """out += X coef."""
+    cdef Py_ssize_t f = 0
+    while f < data.n_factors:
+        if data.has_slopes:
+            gather_levels(tile, f, 1, True, coef, out)
+        elif f + 3 > data.n_factors:
+            gather_levels(tile, f, 1, False, coef, out)
+        else:
+            gather_levels(tile, f, 3, False, coef, out)
+            f += 2
+        f += 1
+
+
+cdef void factor_score(const DataSpec* data, const Tile* tile, const double* u, double* out) noexcept nogil:
+    """out += X'u."""
+    scatter_factors(data, tile, data.n_factors, tile.level_slot, 0, u, out)
+
+
+cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, const double* v,
+                      double* out) noexcept nogil:
+    """Add the levels' rows of X' diag(v) X, except for the diagonal entries that finish_factor_gram copies."""
+    cdef Py_ssize_t i, f, k, dense = data.dense, head = data.shape.head, factors = data.n_factors
+    cdef const int32_t* slot
+    cdef const double* weighted
+    cdef double scale
+    for i in range(tile.rows):
+        scale = v[i]
+        for f in range(factors):
+            add_dense_row(out + level_slots(tile, f)[i] * head, scale * level_value(data, tile, f, i),
+                          by_rows + i * dense, dense)
+    for f in range(factors):
+        slot, weighted = level_slots(tile, f), v
+        if data.factors[f].by.kind != ABSENT:
+            weighted = tile.r.scratch
+            for i in range(tile.rows):
+                tile.r.scratch[i] = v[i] * tile.level_value[f * SPAN + i]
+        scatter_factors(data, tile, f, slot, head, weighted, out)
+        for k in range(entries_in(tile) if data.sparse_width else 0):
+            i = tile.entry_row[k]
+            out[slot[i] * head + tile.entry_slot[k]] += weighted[i] * tile.entry_value[k]
+        if data.factors[f].by.kind != ABSENT or not data.intercept:
+            for i in range(tile.rows):
+                out[diagonal_index(data.shape, slot[i])] += weighted[i] * level_value(data, tile, f, i)
+
+
+cdef void finish_factor_gram(const DataSpec* data, double* out) noexcept nogil:
+    """An indicator is its own square, so its diagonal entry is its product with the intercept."""
+    cdef Py_ssize_t f, slot
+    for f in range(data.n_factors if data.intercept else 0):
+        if data.factors[f].by.kind == ABSENT:
+            for slot in range(data.factors[f].first_slot, data.factors[f].first_slot + data.factors[f].levels):
+                out[diagonal_index(data.shape, slot)] = out[slot * data.shape.head]
+
+
+cdef void factor_quadratic_form(const DataSpec* data, const Tile* tile, const double* by_rows, const double* matrix,
+                                double* out) noexcept nogil:
+    """Add the terms of each row's x'Cx between a level and itself or an earlier slot."""
+    cdef const double* row
+    cdef Py_ssize_t i, f, k, slot
+    cdef double cross, value
+    for f in range(data.n_factors):
+        for i in range(tile.rows):
+            slot, value = level_slots(tile, f)[i], level_value(data, tile, f, i)
+            row = matrix + slot * data.shape.head
+            cross = dot(row, by_rows + i * data.dense, data.dense)
+            for k in range(f):
+                cross += row[level_slots(tile, k)[i]] * level_value(data, tile, k, i)
+            if data.sparse_width:
+                for k in range(tile.first_entry[i], tile.first_entry[i + 1]):
+                    cross += row[tile.entry_slot[k]] * tile.entry_value[k]
+            out[i] += value * (2 * cross + value * matrix[diagonal_index(data.shape, slot)])
+
+
+cdef uint64_t factor_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:
+    cdef const uint64_t* keys = ROW_KEYS + tile.start % TILE
+    cdef const int32_t* slot
+    cdef uint64_t total = 0, hashed
+    cdef Py_ssize_t i, f
+    for f in range(data.n_factors):
+        slot, hashed = level_slots(tile, f), 0
+        for i in range(tile.rows):
+            hashed += <uint64_t><uint32_t>(slot[i] - data.factors[f].first_slot) * <uint32_t>keys[i]
+        total += hashed * place_key(tile.start, -2 * f - 2)
+        if data.factors[f].by.kind != ABSENT:
+            total += fingerprint(tile.level_value + f * SPAN, tile.padded, tile.start, -2 * f - 3)
+    return total
+
+
+cdef void factor_moments(const DataSpec* data, const Tile* tile, const double* live, double* squares,
+                         double* fourths) noexcept nogil:
+    """Of the slopes only: the loop takes a slot without moments to hold ones."""
+    cdef Py_ssize_t i, f
+    cdef double square
+    for f in range(data.n_factors):
+        for i in range(tile.rows if data.factors[f].by.kind != ABSENT else 0):
+            square = (tile.level_value[f * SPAN + i] * live[i]) ** 2
+            squares[level_slots(tile, f)[i]] += square
+            fourths[level_slots(tile, f)[i]] += square * square
