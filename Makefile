@@ -28,7 +28,9 @@ lint: $(VENV)/test.extra $(VENV)/lint.extra
 	PATH="$(abspath $(BIN)):$$PATH" python .ci/lint_cython.py
 	$(BIN)/mypy
 
+# adelie runs on NumPy 2 but declares that it does not, so it cannot be part of the extra.
 bench: $(VENV)/bench.extra
+	$(INSTALL) --no-deps adelie
 	$(BIN)/python -m bench $(ARGS)
 
 # Python itself is not instrumented, so the runtime is preloaded, with the C++ library whose exceptions it intercepts.

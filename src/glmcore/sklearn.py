@@ -13,6 +13,7 @@ import glmcore
 from ._design.checks import check_design, refuse_non_finite
 from ._design.from_libraries import open_frame
 from ._design.vectors import read_vector
+from ._inference.likelihood import reads_design
 from ._solver.control import DEFAULT
 from ._types import Array, Floats
 from .errors import AliasingWarning, InputError, import_extra, warn
@@ -84,6 +85,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             max_iter=self.max_iter,
             threads=self.threads,
         )
+        if reads_design(family):  # A pickle needs the log-likelihood, and X may have changed by then.
+            _ = self.fit_.loglik
         self.n_iter_ = max(self.fit_.n_iter, 1)
         coef = np.array(self.fit_.coef)
         return (coef[0], coef[1:]) if self.fit_intercept else (np.zeros(coef.shape[1:])[()], coef)

@@ -105,7 +105,7 @@ def _read_description(archive: zipfile.ZipFile, path: Path) -> Any:
         raise InputError(
             f"{str(path)!r} has format {version}, from a newer glmcore. This one reads up to {FORMAT}. Upgrade glmcore."
         )
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise ValueError(f"there is no format {version}")
     return description["model"]
 
