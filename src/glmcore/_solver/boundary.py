@@ -26,6 +26,7 @@ from .starts import Target
 SHRINK = 0.03
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
 VANISHED = 1e-10  # a barrier, beside the first
+UNFELT = 1e-16  # one that the rounding of the score would soon hide
 
 
 def relative_gap(sums: Floats) -> float:
@@ -121,7 +122,7 @@ def _follow(search: Search, path: Search) -> tuple[Search, float]:
     while True:
         sums, plain = path.deviance_sums(), path.basis.to_plain(path.working)
         gap, size, left = 1 / sums[kernel.CLOSENESS], max(size, sums[kernel.ETA_SIZE]), path.barrier / first
-        if (gap > 0.9 * last_gap and left < VANISHED) or left < VANISHED**2:
+        if (gap > 0.9 * last_gap and left < VANISHED) or left < UNFELT:
             return path, touching if gap > 0.9 * last_gap else max(touching, 30 * gap)
         if gap > TOUCHING * size:
             ahead = path.fork(path.problem)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._types import Floats
-from .programmes import Squares, Sums, row_peaks
+from .programmes import Squares, Sums, TooLarge, row_peaks
 from .rank import Relations, generic_vector, in_echelon_form
 
 NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
@@ -118,7 +118,10 @@ class Cone:
             group = groups.pop()
             if not len(group := group[~reverses[group]]):
                 continue
-            other = self.programme.opposing(self.reduced, functions[group], z)
+            try:
+                other = self.programme.opposing(self.reduced, functions[group], z)
+            except TooLarge:  # the sign is left open
+                other, reverses[group[0]] = None, True
             if other is not None and self._grow(other):
                 groups.append(group)
                 continue

@@ -14,7 +14,12 @@ from .._types import Floats, Indices, Mask
 from .rank import generic_vector
 
 EXACT = 1e-11  # a sum this small beside its terms is 0
-MOST_SHARED = 30
+MOST_SHARED = 100
+MOST_ROWS_FOR_A_SIGN = 20_000
+
+
+class TooLarge(Exception):
+    """Proving one coefficient's sign would take far longer than the fit."""
 
 
 def row_peaks(matrix: Any) -> Floats:
@@ -51,14 +56,17 @@ class Squares:
         """The z, or else some rows that no z with rows . z >= 0 can move (Lawson and Hanson's least distance)."""
         white = rows @ self.whitener
         lengths = np.linalg.norm(white, axis=1)
-        limits = lengths.min(initial=1) / lengths
-        system = np.column_stack([white / lengths[:, None], limits])
-        shares = _nearest_in_cone(system, np.eye(system.shape[1])[-1])[0]
-        binding = shares > 0
-        if np.abs(shares @ system[:, :-1]).max() > EXACT * shares.sum() or not binding.any():
-            found = np.linalg.lstsq(system[binding, :-1], 1 / lengths[binding])[0]
-            if (white @ found > 1 - 1e-3).all():
+        units, scale = white / lengths[:, None], lengths.min(initial=1)
+        for _ in range(3):  # the method loses the square of the solution's length, so that is scaled to about 1
+            shares = _nearest_in_cone(np.column_stack([units, scale / lengths]), np.eye(units.shape[1] + 1)[-1])[0]
+            binding = shares > 0
+            if binding.any() and np.abs(shares @ units).max() <= EXACT * shares.sum():
+                break
+            found = np.linalg.lstsq(units[binding], 1 / lengths[binding])[0]
+            length = np.linalg.norm(found)
+            if (white @ found > 1 - 1e-3).all() and scale * length < 1e3:
                 return self.whitener @ found, binding
+            scale = 1 / length
         return None, shares > 1e-7 * shares.max()
 
     def opposing(self, rows: Any, functions: Any, z: Floats) -> Floats | None:
@@ -144,6 +152,8 @@ class Sums:
                 return None
             if (found := arrow.completed(z - ray * 1e3 * (functions[:1] @ z) / (functions[:1] @ ray), owner)) is not None:
                 return found
+        if rows.shape[0] > MOST_ROWS_FOR_A_SIGN:
+            raise TooLarge
         pushed = sparse.diags_array(1 / row_peaks(functions)) @ functions
         system = sparse.block_array([[-rows, None], [pushed, -sparse.eye_array(count)]])
         limits = np.r_[-np.ones(rows.shape[0]), np.zeros(count)]
@@ -189,7 +199,7 @@ class _Arrow:
 
 def _most_used(rows: Any) -> Mask:
     uses = np.bincount(rows.indices, minlength=rows.shape[1])
-    return np.asarray(uses > np.sort(uses)[-MOST_SHARED:][0])
+    return np.asarray(uses > max(np.sort(uses)[-MOST_SHARED:][0], 3 * np.median(uses[uses > 0])))
 
 
 def _sides(rows: Any) -> Floats:

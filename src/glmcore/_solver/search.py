@@ -84,7 +84,8 @@ class Search:
                 return run
             else:
                 # Steps that will not shrink may be the noise of a poor basis.
-                mended = (run.status == kernel.SINGULAR or run.iterations > 10) and self.rebase(run)
+                is_slow = run.iterations > 10 and not self.is_plunging(run)
+                mended = (run.status == kernel.SINGULAR or is_slow) and self.rebase(run)
                 mended = (run.status == kernel.STUCK and self.persist(run)) or mended
                 mended = mended or self.take_limit(None) or self.restart()
             if not mended:
@@ -185,13 +186,13 @@ class Search:
         responses = self.problem.survey[[kernel.Y_LOW, kernel.Y_HIGH]]
         if self.limit_is_settled or not (has_classes or np.isin(limits_of(family), responses).any()):
             return False
-        if run is not None and not self.iterations:
+        if run is not None and (not self.iterations or self.is_plunging(run)):
             return False
         from .class_separation import find_class_separation
         from .separation import find_separation
 
         # Among all rows the answer is final, but dear if there are many columns.
-        self.limit_is_settled = run is None or (self.patience > 15 and len(plain) <= 100)
+        self.limit_is_settled = run is None or self.fits_all(run) or (self.patience > 15 and len(plain) <= 100)
         step = None if run is None or self.limit_is_settled else self.basis.to_plain(run.vectors[2])
         is_plain = self.basis.derived is None and step is not None
         known = self.information(run) if is_plain and run is not None and run.status == kernel.STUCK else None
@@ -203,6 +204,18 @@ class Search:
         self.separation = limit.separation
         self.hold_at_zero(limit.relations, 1)
         return True
+
+    def fits_all(self, run: Run) -> bool:
+        """Whether the deviance is less than one misplaced row of average weight would leave."""
+        return bool(run.sums[kernel.DEVIANCE] * self.problem.source.n <= self.problem.survey[kernel.TOTAL_WEIGHT])
+
+    def is_plunging(self, run: Run) -> bool:
+        """Whether a large fit is on its way to separating every row. Until it has, the suspects are a poor guess."""
+        source = self.problem.source
+        if run.status != kernel.STUCK or source.n * len(self.working) < 1e5 or self.iterations > 50:
+            return False
+        gain = source.sample(self.basis).score_of(run.sums) @ run.vectors[2]
+        return bool(gain > 0.2 * run.sums[kernel.DEVIANCE]) and not self.fits_all(run)
 
     def rebase(self, run: Run) -> bool:
         self.rebases += 1
@@ -255,14 +268,19 @@ class Search:
         return bool(np.isfinite(self.deviance_sums()[: kernel.CLOSENESS + 1]).all())
 
     def start_towards(self, target: Target) -> bool:
-        """Go from a valid point as far towards that start as is valid."""
-        origin, self.iterations, self.may_stop_at_edge = self.basis.to_plain(self.working), 0, True
-        if self.start_at(target):
-            start, goal = self.basis.from_plain(origin), self.working
-            for share in (1, 0.7, 0.4, 0.1):
-                self.working = start + share * (goal - start)
-                if self.is_valid():
-                    return True
+        """Begin afresh at that start, or as near as is valid on the way there from well inside."""
+        self.iterations, self.may_stop_at_edge = 0, True
+        if not self.start_at(target):
+            return False
+        if self.is_valid():
+            return True
+        goal = self.basis.to_plain(self.working)
+        self.move_inside()
+        inside, way = self.working, self.basis.from_plain(goal) - self.working
+        for share in 0.7 ** np.arange(1, 15):
+            self.working = inside + share * way
+            if self.is_valid():
+                return True
         return False
 
     def move_inside(self) -> None:
