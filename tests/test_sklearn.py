@@ -55,6 +55,7 @@ def test_alpha_is_scikit_learns():
     assert_allclose([ours.intercept_, *ours.coef_], [peer.intercept_, *peer.coef_], atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @pytest.mark.parametrize("count", [2, 3])
 def test_classifier_agrees_with_scikit_learn(count):
     y = labels(count)
