@@ -1,3 +1,11 @@
-"""Thousands of fits of one shape."""
+"""Thousands of fits of one shape.
 
-__all__: list[str] = []
+A `Batch` (responses, groups or a scan) gives chunks of fits to the kernel, or one fit's rows to the solver. `running`
+tries the kernel first, then the diagnoses in `limits`, then the solver, and writes into `Results`, which `Fits` shows.
+"""
+
+from .fits import Fits
+from .front import fit_groups, fit_many, scan
+from .status import Status
+
+__all__ = ["Fits", "Status", "fit_groups", "fit_many", "scan"]

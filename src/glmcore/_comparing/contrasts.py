@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inference.hypotheses import undetermined, wald_statistic
+from .._batches.fits import Fits
+from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
 from .._inference.intervals import critical_value, two_sided_pvalues
 from .._messages import listed
 from .._results.fit import Fit
 from .._table import Table, format_pvalue
+from .._types import Floats
 from ..errors import InputError
 from .equations import Equations, read_equations
-from .significance import wald_significance
+from .significance import significance, wald_significance
 from .terms import require_fit
 
 
 class JointTest(NamedTuple):
-    """A chi-square on `df` degrees of freedom or, where the fit has t statistics, F."""
+    """A chi-square on `df` degrees of freedom or, where the fit has t statistics, F. A Fits gives arrays."""
 
-    statistic: float
+    statistic: Any
     df: int
-    pvalue: float
+    pvalue: Any
 
 
 class ContrastTable(Table):
@@ -50,15 +53,57 @@ def _refuse_undetermined(fit: Fit, equations: Equations) -> None:
             )
 
 
+@np.errstate(all="ignore")
+def _columns(
+    centre: Floats, se: Floats, values: Floats, reach: Any, pvalues: Callable[[Floats], Floats], exponentiate: bool
+) -> dict[str, Floats]:
+    ratio, margin, shown = (centre - values) / se, reach * se, np.exp if exponentiate else np.asarray
+    return {
+        "estimate": shown(centre),
+        "se": se,
+        "statistic": ratio,
+        "pvalue": pvalues(ratio),
+        "lower": shown(centre - margin),
+        "upper": shown(centre + margin),
+    }
+
+
+@np.errstate(all="ignore")
+def _chi_squares(gaps: Floats, covariances: Floats, rank: int) -> Floats:
+    """For each fit, over the `rank` leading axes of the correlation matrix: the others repeat a hypothesis."""
+    se = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    known, chi_squares = np.isfinite(gaps / se).all(axis=1), np.full(len(gaps), np.nan)
+    spectrum, axes = np.linalg.eigh((covariances / se[:, None] / se[..., None])[known])
+    along = np.einsum("kij,ki->kj", axes[..., -rank:], (gaps / se)[known])
+    chi_squares[known] = (along**2 / spectrum[:, -rank:]).sum(axis=1)
+    return chi_squares
+
+
+def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate: bool) -> ContrastTable:
+    reach, scale = fits._critical_values(level), np.fmin.reduce(fits.se, initial=np.inf)
+    scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
+    rank = len(independent_equations(equations.matrix, equations.values, scale)[1])
+    centre, covariances = fits._linear(equations.matrix, "contrast")
+    se = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
+    columns = _columns(centre, se, equations.values, reach, fits._two_sided, exponentiate)
+    chi_squares = _chi_squares(centre - equations.values, covariances, rank)
+    statistic, pvalue = significance(chi_squares, rank, None if fits.family.fixed_dispersion else fits.df_resid)
+    joint = JointTest(statistic, rank, pvalue)
+    return ContrastTable(fits._tidy("hypothesis", np.array(equations.labels), columns), "", joint)
+
+
 def contrast(
-    fit: Fit, hypotheses: Any, value: Any = None, *, level: float = 0.95, exponentiate: bool = False
+    fit: Fit | Fits, hypotheses: Any, value: Any = None, *, level: float = 0.95, exponentiate: bool = False
 ) -> ContrastTable:
     """Test linear hypotheses such as "a - b = 0", each alone and, in the result's `joint`, all together.
 
     `hypotheses` is text, with commas between several; a list of texts; or a matrix with a column for each
     coefficient, whose right side is `value`. `estimate` and its limits are for the part that involves coefficients,
     with all of them moved to the left. `exponentiate` gives those three as odds or rate ratios.
+    A Fits gives a row for each fit and hypothesis, with NaN where a fit does not determine it.
     """
+    if isinstance(fit, Fits):
+        return _contrast_each(fit, read_equations(hypotheses, fit.names, value), level, exponentiate)
     require_fit(fit, "contrast")
     fit._allow_inference("contrast")
     estimate, equations = fit._estimate, read_equations(hypotheses, fit._labels, value)
@@ -67,19 +112,9 @@ def contrast(
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))
-        ratio, margin = (centre - equations.values) / se, reach * se
-        shown = np.exp if exponentiate else np.asarray
-        columns = {
-            "hypothesis": equations.labels,
-            "estimate": shown(centre),
-            "se": se,
-            "statistic": ratio,
-            "pvalue": two_sided_pvalues(estimate, ratio),
-            "lower": shown(centre - margin),
-            "upper": shown(centre + margin),
-        }
+    columns = _columns(centre, se, equations.values, reach, partial(two_sided_pvalues, estimate), exponentiate)
     chi_square, rank = wald_statistic(estimate, fit._working_covariance_times, equations.matrix, equations.values)
     statistic, pvalue, name = wald_significance(fit, chi_square, rank)
     joint = JointTest(float(statistic), rank, float(pvalue))
     title = f"Together: {name} {joint.statistic:.4g} on {rank} df, p-value {format_pvalue(joint.pvalue)}"
-    return ContrastTable(columns, title if len(centre) > 1 else "", joint)
+    return ContrastTable({"hypothesis": equations.labels, **columns}, title if len(centre) > 1 else "", joint)

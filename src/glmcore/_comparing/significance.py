@@ -16,7 +16,7 @@ def reference_df(fit: Fit) -> float:
     return inf if fit.family.fixed_dispersion else fit.df_resid
 
 
-def significance(chi_square: Any, df: Any, denominator_df: float | None = None) -> tuple[Floats, Floats]:
+def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None = None) -> tuple[Floats, Floats]:
     """The chi-square itself or, given a denominator's degrees of freedom, F. A test of nothing has neither."""
     from scipy.special import chdtrc, fdtrc
 
@@ -25,7 +25,7 @@ def significance(chi_square: Any, df: Any, denominator_df: float | None = None) 
     if denominator_df is None:
         return chi_square, chdtrc(df, chi_square)
     ratio = chi_square / df
-    return ratio, chdtrc(df, chi_square) if denominator_df == inf else fdtrc(df, denominator_df, ratio)
+    return ratio, np.where(denominator_df == inf, chdtrc(df, chi_square), fdtrc(df, denominator_df, ratio))[()]
 
 
 def wald_significance(fit: Fit, chi_square: Any, df: Any) -> tuple[Floats, Floats, str]:

@@ -71,7 +71,7 @@ def estimable_part(estimate: Estimate, rows: Floats) -> Floats:
     return np.vstack([rows[~involved], null_space((leaks / sizes).T, ESTIMABLE).T @ (rows[involved] / sizes)])
 
 
-def _orthonormal(rows: Floats, values: Floats, scale: Floats) -> tuple[Floats, Floats]:
+def independent_equations(rows: Floats, values: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Independent equations with the solutions of rows b = values, orthonormal when b is in units of `scale`."""
     from scipy.linalg import qr, solve_triangular
 
@@ -97,7 +97,7 @@ def wald_statistic(
     working = estimate.basis.row_from_caller(rows)
     picks_coefficients = (np.count_nonzero(working, axis=1) == 1).all() and np.count_nonzero(working, axis=0).max() == 1
     if not picks_coefficients:
-        working, values = _orthonormal(working, values, np.sqrt(estimate.inverse.diagonal()))
+        working, values = independent_equations(working, values, np.sqrt(estimate.inverse.diagonal()))
     return _chi_square(working, working @ estimate.working - values, covariance_times), len(working)
 
 

@@ -1,0 +1,200 @@
+"""The result of many fits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from .._inference.intervals import check_level
+from .._messages import listed, nearest
+from .._results.fit import Fit
+from .._results.lazy import lazy
+from .._table import Table
+from .._types import Array, Floats, Mask
+from ..errors import ConvergenceError, InputError, RowsUnavailableError
+from ..families import Family
+from .batch import Batch
+from .progress import Progress
+from .results import Results
+from .scans import Scan
+from .score_tests import score_alone
+from .status import Status
+
+Rerun = Callable[[Any, Progress, Floats], Results]
+_SHOWN = ("coef", "se", "aliased", "separated", "deviance", "dispersion", "nobs", "df_resid", "theta", "theta_se")
+
+
+class Fits:
+    """Many fits with the same `names`. Arrays have a row for each fit, in the order of `labels`. It is immutable."""
+
+    _results: Results
+    _batch: Batch | None  # the caller's data, not copied
+    _rerun: Rerun | None  # None after score tests
+    _has_t: bool
+    family: Family
+    names: tuple[str, ...]
+    labels: Array
+    coef: Floats
+    se: Floats
+    aliased: Mask
+    separated: Mask
+    deviance: Floats
+    dispersion: Floats
+    nobs: Floats
+    df_resid: Floats
+    theta: Floats
+    theta_se: Floats
+
+    def __init__(self, batch: Batch, results: Results, rerun: Rerun | None) -> None:
+        arrays = {name: getattr(results, name) for name in _SHOWN} | {"labels": batch.labels}
+        for array in arrays.values():
+            array.setflags(write=False)
+        family = batch.request.family
+        has_t = not family.fixed_dispersion and rerun is not None
+        vars(self).update(arrays, family=family, names=batch.names)
+        vars(self).update(_results=results, _batch=batch, _rerun=rerun, _has_t=has_t)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A Fits is immutable, so {name} cannot be changed.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy holds no rows."""
+        return vars(self) | {"_batch": None}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        counts = np.bincount(self._results.status).tolist()
+        outcomes = ", ".join(f"{count:,} {Status(code).name}" for code, count in enumerate(counts) if count)
+        return f"<Fits of {self.family.name}: {len(self):,} fits of {len(self.names)} coefficients; {outcomes}>"
+
+    @lazy
+    def status(self) -> Array:
+        """A `Status` for each fit."""
+        return np.fromiter(Status, object)[self._results.status]
+
+    @property
+    def errors(self) -> dict[int, str]:
+        """For the position of each fit that failed, what `fit` would have said."""
+        return dict(sorted(self._results.errors.items()))
+
+    @lazy
+    def statistic(self) -> Floats:
+        """z, or t where the dispersion is estimated."""
+        with np.errstate(all="ignore"):
+            return self.coef / self.se
+
+    @lazy
+    def pvalues(self) -> Floats:
+        return self._two_sided(self.statistic)
+
+    def _two_sided(self, statistics: Floats) -> Floats:
+        from scipy.special import ndtr, stdtr
+
+        lower = -np.abs(statistics)
+        return np.asarray(2 * (stdtr(self.df_resid[:, None], lower) if self._has_t else ndtr(lower)), dtype=float)
+
+    def _critical_values(self, level: float) -> Floats:
+        from scipy.special import ndtri, stdtrit
+
+        check_level(level)
+        tail = (1 - float(level)) / 2
+        if not self._has_t:
+            return np.full((len(self), 1), -ndtri(tail))
+        distinct, place = np.unique(self.df_resid, return_inverse=True)
+        return np.asarray(-stdtrit(distinct, tail)[place, None], dtype=float)
+
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """Wald limits, of shape (fits, coefficients, 2)."""
+        reach = self._critical_values(level) * self.se
+        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
+
+    # What needs the rows.
+
+    def _rows(self, wanted: str) -> Batch:
+        if self._batch is None:
+            raise RowsUnavailableError(f"{wanted} needs the rows, which a pickled or copied Fits leaves behind.")
+        return self._batch
+
+    @np.errstate(all="ignore")
+    def _check_unchanged(self, which: slice, again: Results, tol: float) -> None:
+        """Two routes to one maximum agree to about `tol` standard errors, or to rounding where those vanish."""
+        before, slack = self._results, 100 * tol
+        sizes = np.abs(np.nan_to_num(again.coef, posinf=0, neginf=0)).max(axis=1, keepdims=True, initial=0)
+        allowed = slack * np.where(np.isnan(again.se), sizes, again.se) + 1e-7 * sizes
+        moved = np.abs(again.coef - before.coef[which]) > allowed
+        differs = np.abs(again.deviance - before.deviance[which]) > slack * (np.abs(again.deviance) + 1)
+        if moved.any() or differs.any() or (again.status != before.status[which]).any():
+            raise RowsUnavailableError(
+                "The data have changed since these fits, which refer to them without copying. "
+                "Fit again, or ask for this result before you change the data."
+            )
+
+    def __getitem__(self, position: int) -> Fit:
+        """The whole Fit at a position, made now. One that failed raises its error."""
+        try:
+            k = range(len(self))[index(position)]
+        except TypeError:
+            raise TypeError(f"Fits are chosen by position, not by {position!r}. `labels` gives their order.") from None
+        if k in self._results.errors:
+            kind = InputError if self._results.status[k] == Status.BAD_INPUT else ConvergenceError
+            raise kind(self._results.errors[k])
+        batch, again = self._rows("A whole Fit"), Results(1, len(self.names))
+        fit = batch.solve(k, batch.one(k))
+        if self._rerun is None and isinstance(batch, Scan):
+            score_alone(batch, k, again, 0)
+        else:
+            again.set_from_fit(0, fit)
+        self._check_unchanged(slice(k, k + 1), again, batch.request.control.tol)
+        return fit
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _linear(self, functions: Floats, wanted: str) -> tuple[Floats, Floats]:
+        """Each fit's values and covariance of these functions of its coefficients, or NaN where it leaves them open.
+
+        Keeping every covariance would take p times the memory of the results, so the batch is run again.
+        """
+        if self._rerun is None:
+            raise InputError(f"{wanted} needs whole fits, which a score test does not make. Scan with test='wald'.")
+        if self._results.withheld and np.isnan(self.se).all():
+            raise InputError(f"{wanted} is not available. {self._results.withheld}")
+        batch = self._rows(wanted)
+        again = self._rerun(batch, Progress(len(self)), functions)
+        self._check_unchanged(slice(None), again, batch.request.control.tol)
+        return again.values, again.covariances
+
+    @lazy
+    def cov(self) -> Floats:
+        """Of shape (fits, coefficients, coefficients). The first use costs as much as the fits did."""
+        return self._linear(np.eye(len(self.names)), "cov")[1]
+
+    # Tables.
+
+    def _tidy(self, heading: str, items: Array, columns: dict[str, Array]) -> dict[str, Array]:
+        """A row for each fit and item, from arrays with a row for each fit and one column, or one for each item."""
+        names = np.array([status.name for status in Status])[self._results.status]
+        every = {"label": self.labels[:, None], heading: items, **columns, "status": names[:, None]}
+        return {name: np.broadcast_to(values, (len(self), len(items))).ravel() for name, values in every.items()}
+
+    def to_table(self, terms: Any = None) -> Table:
+        """A row for each fit and coefficient, or only for those that `terms` names."""
+        wanted = self.names if terms is None else [terms] if isinstance(terms, str) else list(terms)
+        for name in wanted:
+            if name not in self.names:
+                hint = f"{nearest(name, self.names)} They are {listed(self.names)}."
+                raise InputError(f"No coefficient is called {name!r}.{hint}")
+        chosen = [self.names.index(name) for name in wanted] if terms is not None else slice(None)
+        each = {"estimate": self.coef, "se": self.se, "statistic": self.statistic, "pvalue": self.pvalues}
+        return Table(self._tidy("term", np.array(wanted), {name: values[:, chosen] for name, values in each.items()}))
+
+    def to_pandas(self) -> Any:
+        return self.to_table().to_pandas()
+
+    def to_polars(self) -> Any:
+        return self.to_table().to_polars()

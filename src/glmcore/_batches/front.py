@@ -1,0 +1,234 @@
+"""The three public functions: their arguments, checked and made into a batch."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._design.checks import explain_bad_values, non_finite_error
+from .._design.missing import Gaps
+from .._design.prepare import prepare
+from .._design.schema import Prepared
+from .._design.values import Factor, as_factor, first
+from .._design.vectors import check_indexes, check_length, read_column
+from .._fitting.conclude import Request, fit_in_memory
+from .._fitting.single import is_in_pieces
+from .._messages import choose
+from .._solver.control import Options, read_options
+from ..errors import ConvergenceError, InputError
+from ..families import Family, get_family
+from ..links import Link
+from .batch import Batch
+from .columns import column_labels, is_dask_array, read_columns
+from .fits import Fits, Rerun
+from .groups import Groups
+from .null_fit import NullFit
+from .progress import reporting
+from .responses import Responses
+from .running import has_one_peak, kernel_family, run_batch
+from .scans import Candidates, Scan
+from .score_tests import null_for_scores, score_tests
+from .status import warn_once
+
+
+def _request(family: str | Family, link: str | Link | None, options: Options, penalty: Any, bounds: Any) -> Request:
+    request = Request(get_family(family, link), read_options(options), penalty, bounds)
+    if request.family.response == "multinomial":
+        raise InputError("A batch needs a family with one linear predictor. Call fit for each multinomial model.")
+    return request
+
+
+def _in_memory(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if is_in_pieces(value) and not isinstance(value, np.memmap):
+            raise InputError(f"In a batch, {name} must be in memory. Compute or collect it first.")
+
+
+def _finish(batch: Batch, request: Request, run: Any, rerun: Rerun | None) -> Fits:
+    with reporting(request.control.progress, len(batch.labels)) as progress:
+        results = run(batch, progress)
+    warn_once(results.status, batch.labels, results.errors, results.dropped)
+    return Fits(batch, results, rerun)
+
+
+def _read_each(values: Any, name: str) -> tuple[Any, Any]:
+    """A matrix with a column for each fit, and the fits' labels."""
+    if not is_dask_array(values):
+        _in_memory(**{name: values})
+    matrix = read_columns(values, name)
+    if not matrix.shape[1]:
+        raise InputError(f"{name} has no columns, so there is nothing to fit. Check any filter applied to it.")
+    return matrix, column_labels(values, name, matrix.shape[1])
+
+
+def _check_rows(matrix: Any, name: str, n: int) -> None:
+    if matrix.shape[0] != n:
+        hint = " Transpose it." if matrix.shape[1] == n else ""
+        raise InputError(f"{name} has {matrix.shape[0]:,} rows, but X has {n:,}. Give it a column for each fit.{hint}")
+
+
+def _each_response(Y: Any, labels: Any, vectors: dict[str, Any]) -> dict[str, Any]:
+    """Take the weights and offsets that have a column for each response out of `vectors`."""
+    matrices = {"y": Y}
+    for name in ("weights", "offset"):
+        if vectors[name] is None or np.isscalar(vectors[name]) or getattr(vectors[name], "ndim", 2) < 2:
+            continue
+        matrix, headings = _read_each(vectors[name], name)
+        if matrix.shape[1] == 1:
+            continue
+        if matrix.shape != Y.shape:
+            raise InputError(f"{name} has shape {matrix.shape}. Give one value a row, or Y's shape, {Y.shape}.")
+        if not np.array_equal(headings, labels) and sorted(map(str, headings)) == sorted(map(str, labels)):
+            raise InputError(f"{name} has the columns of Y in another order. Put them in the same order.")
+        matrices[name], vectors[name] = matrix, None
+    return matrices
+
+
+def fit_many(
+    X: Any,
+    Y: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
+    penalty: Any = None,
+    bounds: Any = None,
+    **options: Unpack[Options],
+) -> Fits:
+    """Fit each column of Y, which is dense, sparse, a table or a Dask array, on X. The keywords are those of `fit`.
+
+    `weights` and `offset` have one value a row, or Y's shape. A fit that fails sets its `status`, and the others go on.
+    """
+    request = _request(family, link, options, penalty, bounds)
+    if request.family.success is not None:
+        raise InputError("fit_many reads numbers, not labels. Give Y == success, and leave success= out.")
+    _in_memory(X=X)
+    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    check_indexes({"X": X, "Y": Y, **vectors})
+    matrix, labels = _read_each(Y, "Y")
+    if len(getattr(X, "shape", ())):
+        _check_rows(matrix, "Y", X.shape[0])
+    matrices = _each_response(matrix, labels, vectors)
+    blank = np.broadcast_to(0.0, matrix.shape[0])
+    prepared = prepare(
+        X, blank, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
+    )
+    explain_bad_values(replace(prepared, rows=replace(prepared.rows, y=None)), request.family)
+    batch = Responses(request, prepared, labels, matrices, choose("missing", missing, ("raise", "drop")) == "drop")
+    if is_dask_array(matrix):
+        from .spreading import run_on_dask
+
+        return _finish(batch, request, run_on_dask, run_on_dask)
+    return _finish(batch, request, run_batch, run_batch)
+
+
+def _read_groups(groups: Any, prepared: Prepared, drop: bool) -> Factor:
+    column = read_column(groups, "groups", as_labels=True)
+    if not isinstance(column, Factor):
+        if column.ndim == 0 or column.shape[1:] not in ((), (1,)):
+            raise InputError(f"groups has shape {column.shape}. Give one label a row.")
+        column = column.reshape(-1)
+    check_length(column, "groups", prepared.rows.design.n)
+    factor = as_factor(column)
+    if factor.missing is not None:
+        if not drop:
+            raise non_finite_error("groups", np.nan, first(factor.missing))
+        gaps = Gaps("drop")
+        gaps.look(factor, "groups")
+        gaps.check_some_left()
+        gaps.report()
+    return factor
+
+
+def fit_groups(
+    X: Any,
+    y: Any,
+    groups: Any,
+    family: str | Family = "gaussian",
+    *,
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
+    penalty: Any = None,
+    bounds: Any = None,
+    **options: Unpack[Options],
+) -> Fits:
+    """Fit y on X within each group. `groups` labels each row, in any order. The keywords are those of `fit`."""
+    request = _request(family, link, options, penalty, bounds)
+    _in_memory(X=X, y=y, groups=groups)
+    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    check_indexes({"X": X, "y": y, "groups": groups, **vectors})
+    prepared = prepare(
+        X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
+    )
+    factor = _read_groups(groups, prepared, choose("missing", missing, ("raise", "drop")) == "drop")
+    return _finish(Groups(request, prepared, factor), request, run_batch, run_batch)
+
+
+def _start_from_null(scan: Scan) -> None:
+    """Without a null fit, each column is fitted from the usual start."""
+    family = kernel_family(scan.request)
+    if family is None or np.ndim(getattr(scan.request.family, "theta", 0)):
+        return
+    with suppress(ConvergenceError, InputError):
+        null = fit_in_memory(scan.request, scan.prepared, quiet=True)
+        if not null.boundary:
+            scan.null, scan.ancestor = NullFit(null), null._estimate
+            # Where there may be several peaks, as under Firth's penalty, the start must be the one that `fit` takes.
+            scan.starts_from_null = scan.starts is None and scan.request.penalty is None and has_one_peak(family)
+
+
+def scan(
+    X: Any,
+    y: Any,
+    G: Any,
+    family: str | Family = "gaussian",
+    *,
+    test: str = "wald",
+    link: str | Link | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
+    missing_code: float | None = None,
+    penalty: Any = None,
+    bounds: Any = None,
+    **options: Unpack[Options],
+) -> Fits:
+    """Fit y on X and one column of G at a time, which is each fit's last coefficient. The keywords are those of `fit`.
+
+    With test="score" only the model without G is fitted, and only the last coefficient has results.
+    NaN or `missing_code` marks a gap in G, and `missing` may also be "mean", which fills in the column's mean.
+    """
+    request, test = _request(family, link, options, penalty, bounds), choose("test", test, ("wald", "score"))
+    policy = choose("missing", missing, ("raise", "drop", "mean"))
+    _in_memory(X=X, y=y, G=G)
+    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    check_indexes({"X": X, "y": y, "G": G, **vectors})
+    matrix, labels = _read_each(G, "G")
+    candidates, shared = Candidates(matrix, policy, missing_code), "drop" if policy == "drop" else "raise"
+    prepared = prepare(
+        X, y, request.family, intercept=intercept, missing=shared, all_levels=request.all_levels, **vectors
+    )
+    _check_rows(matrix, "G", prepared.rows.design.n)
+    explain_bad_values(prepared, request.family)
+    candidates.refuse_gaps(labels)
+    batch = Scan(request, prepared, labels, candidates)
+    if test == "wald":
+        _start_from_null(batch)
+        return _finish(batch, request, run_batch, run_batch)
+    if penalty is not None or bounds is not None or np.ndim(getattr(request.family, "theta", 0)):
+        raise InputError("A score test needs one null fit, without a penalty or bounds. Use test='wald'.")
+    batch.null = null_for_scores(batch)
+    return _finish(batch, request, score_tests, None)

@@ -1,0 +1,61 @@
+"""One fit for each group of rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._design.blocks import RowIndex
+from .._design.sample import take
+from .._design.schema import Prepared
+from .._design.values import Factor
+from .._fitting.conclude import Request
+from .._types import Indices
+from ..errors import InputError
+from .batch import Batch, Chunk
+from .columns import as_labels
+
+
+class Groups(Batch):
+    """Group k has the rows order[bounds[k] : bounds[k + 1]]. Rows that are already sorted need no `order`."""
+
+    shares_rows = False
+
+    def __init__(self, request: Request, prepared: Prepared, groups: Factor) -> None:
+        codes, n = groups.codes, len(groups)
+        self.order: Indices | None = None
+        if groups.missing is not None or (codes[1:] < codes[:-1]).any():
+            # Sorting code * n + row keeps the rows' order within a group, and is far quicker than a stable argsort.
+            keys = codes.astype(np.int64) * n + np.arange(n)
+            keys = keys if groups.missing is None else keys[~groups.missing]
+            keys.sort()
+            codes = keys // n
+            self.order = keys - codes * n
+        firsts = np.r_[0, np.flatnonzero(codes[1:] != codes[:-1]) + 1]
+        self.bounds: Indices = np.r_[firsts, len(codes)]
+        super().__init__(request, prepared, as_labels(list(groups.levels))[codes[firsts]], prepared.schema)
+
+    def row_counts(self) -> Indices:
+        return np.diff(self.bounds)
+
+    def _rows_of(self, which: Indices) -> tuple[RowIndex, Indices]:
+        """The rows of these groups, one group after another, and the bounds among them."""
+        firsts = self.bounds[which]
+        sizes = self.bounds[which + 1] - firsts
+        bounds = np.r_[0, sizes.cumsum()]
+        rows: RowIndex = slice(firsts[0], firsts[0] + bounds[-1])
+        if which[-1] - which[0] >= len(which):
+            rows = np.repeat(firsts - bounds[:-1], sizes) + np.arange(bounds[-1])
+        return rows if self.order is None else self.order[rows], bounds
+
+    def chunk(self, which: Indices) -> Chunk:
+        rows, bounds = self._rows_of(which)
+        return Chunk(which, self.prepared.rows.take(rows), bounds=bounds)
+
+    def one(self, k: int) -> Prepared:
+        chosen, whole = self._rows_of(np.array([k]))[0], self.prepared
+        rows = whole.rows.take(chosen)
+        dropped = 0 if rows.skip is None else int(np.count_nonzero(rows.skip))
+        if dropped == rows.design.n:
+            raise InputError("No row of this group is complete. Fill in its values, or leave it out.")
+        inputs = None if whole.inputs is None else {name: take(column, chosen) for name, column in whole.inputs.items()}
+        return Prepared(rows, whole.schema, whole.labels, whole.classes, dropped, inputs)

@@ -1,0 +1,122 @@
+"""Aliasing and separation without the solver, which takes hundreds of times as long as an ordinary small fit.
+
+They depend on the design and on which rows have a response at a limit, not on the other responses' values.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._inference.hypotheses import undetermined
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._types import Array, Floats, Mask
+from .batch import Chunk
+
+CLEAR_RANK = 1e-5  # the least singular value of scaled columns, beside the largest
+INSIDE, OUTSIDE = 1e-13, 1e-5  # distances from a convex hull that leave no doubt
+MOST_CELLS = 1_000_000
+
+
+@dataclass(slots=True, eq=False)
+class Diagnosis:
+    """One fit's outcome. It is another's too, if that has no further rows, has the same responses in the `exact` rows,
+    and has an ordinary maximum over the `free` columns in the rest. Both then have the same cone of directions.
+    """
+
+    live: Mask
+    exact: Mask  # the rows that the limit fits exactly
+    responses: Array  # theirs
+    free: Mask
+    aliased: Mask
+    signs: Floats
+    known: Mask | None  # which of the wanted functions of the coefficients are determined
+    uses: int = 0
+
+    def with_free_column(self) -> Diagnosis:
+        aliased, signs = np.r_[self.aliased, False], np.r_[self.signs, 0.0]
+        return replace(self, free=np.r_[self.free, True], aliased=aliased, signs=signs)
+
+    def remainder(self, chunk: Chunk) -> Chunk:
+        """The chunk with only the free columns, and without the exact rows."""
+        skip = chunk.vectors("skip")
+        skip = self.exact[:, None] if skip is None else self.exact[:, None] | skip
+        each = chunk.each | {"skip": np.broadcast_to(skip, (len(skip), len(chunk.which)))}
+        return replace(chunk, rows=chunk.rows.select(np.flatnonzero(self.free)), each=each)
+
+    def matches(self, chunk: Chunk, live: Mask) -> Mask:
+        y = chunk.vectors("y")
+        assert y is not None
+        same = (y[self.exact] == self.responses[:, None]).all(axis=0) & live[self.exact].all(axis=0)
+        return np.asarray(same & ~live[~self.live].any(axis=0))
+
+
+def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Diagnosis | None:
+    """None if there is nothing to pass on, or if the free columns would span something else before centring."""
+    free, basis, live = estimate.free, estimate.basis, rows.total_weights() > 0
+    if free is None or estimate.is_regular or estimate.boundary or basis.derived is not None:
+        return None
+    exact = np.zeros(len(live), bool)
+    if basis.direction is not None:
+        exact = live & (np.abs(Piece(rows, basis).predict(basis.direction)) > 0.5)
+    if not (free[0] or not rows.design.intercept if free.any() else (exact == live).all()):
+        return None
+    assert rows.y is not None
+    signs = np.zeros(len(free)) if estimate.separation is None else estimate.separation.signs
+    known = None if functions is None else ~undetermined(estimate, functions[:, : len(free)]).any(axis=1)
+    return Diagnosis(live, exact, rows.y[exact], free, estimate.aliased, signs, known)  # type: ignore[arg-type]
+
+
+@np.errstate(all="ignore")
+def observations(chunk: Chunk) -> tuple[Floats, Mask]:
+    """How many each row stands for in each fit, and which fits have usable values in all of their rows."""
+    counts, bad = np.ones((chunk.rows.design.n, 1)), np.zeros((1, 1), bool)
+    for name in ("y", "offset", "column", "weights", "freq_weights"):
+        if (values := chunk.each.get(name) if name == "column" else chunk.vectors(name)) is not None:
+            bad = bad | ~np.isfinite(values)
+            if name.endswith("weights"):
+                counts, bad = counts * (values > 0 if name == "weights" else values), bad | (values < 0)
+    if (skip := chunk.vectors("skip")) is not None:
+        counts, bad = np.where(skip, 0.0, counts), bad & ~skip
+    count = len(chunk.which)
+    return np.broadcast_to(counts, (len(counts), count)), np.broadcast_to(~bad.any(axis=0), count)
+
+
+def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, float] | None:
+    """The signs and the count of observations, if every response is at one limit and the columns leave no doubt.
+
+    The intercept alone then separates, so every slope's sign is open. The intercept's is not open if and only if
+    the origin is in the convex hull of the rows (Gordan's theorem).
+    """
+    assert rows.y is not None
+    design, y = rows.design, rows.y if rows.skip is None else rows.y[~rows.skip]
+    if not (design.intercept and y[0] in limits and (y == y[0]).all() and design.n * design.width <= MOST_CELLS):
+        return None
+    counts, usable = observations(Chunk(np.zeros(1, np.intp), rows))
+    matrix = design.matrix()
+    matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    if not (usable[0] and np.isfinite(matrix if rows.skip is None else matrix[~rows.skip]).all()):
+        return None
+    matrix = matrix[counts[:, 0] > 0]
+    if len(matrix) < design.width or not (sizes := np.abs(matrix).max(axis=0)).all():
+        return None
+    spectrum = np.linalg.eigvalsh((matrix := matrix / sizes).T @ matrix)
+    if spectrum[0] < CLEAR_RANK**2 * spectrum[-1] or INSIDE < (distance := _distance_to_hull(matrix)) < OUTSIDE:
+        return None
+    signs = np.full(design.width, np.nan)
+    if distance <= INSIDE:
+        signs[0] = -1 if y[0] == limits[0] else 1
+    return signs, float(counts.sum())
+
+
+def _distance_to_hull(matrix: Floats) -> float:
+    """Nearly: how far from (1, 0, ..., 0) the nearest non-negative combination of the rows is."""
+    from scipy.optimize import nnls
+
+    try:
+        return float(nnls(matrix.T, np.eye(1, matrix.shape[1])[0])[1])
+    except (RuntimeError, np.linalg.LinAlgError):
+        return OUTSIDE / 2

@@ -1,0 +1,94 @@
+"""The numbers of many fits, filled in as they arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._inference.hypotheses import undetermined
+from .._kernel import kernel
+from .._results.fit import Fit
+from .._types import Floats, Indices, Mask
+from ..errors import ConvergenceError, InputError
+from ..families import Family
+from .status import Status
+
+PENDING = -1
+
+
+class Results:
+    """A row for each fit. With `functions`, linear in the coefficients, their values and covariances are kept too."""
+
+    def __init__(self, count: int, width: int, functions: Floats | None = None) -> None:
+        self.functions, self.errors = functions, dict[int, str]()
+        self.withheld: str | None = None  # why some fit's penalty or bounds left it no covariance
+        self.status = np.full(count, PENDING, np.int8)
+        self.dropped = np.zeros(count, np.intp)
+        self.coef, self.se = np.full((2, count, width), np.nan)
+        self.aliased, self.separated = np.zeros((2, count, width), bool)
+        self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
+        self.theta, self.theta_se = np.full((2, count), np.nan)
+        size = 0 if functions is None else len(functions)
+        self.values, self.covariances = np.full((count, size), np.nan), np.full((count, size, size), np.nan)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Results]) -> Results:
+        whole, first = cls(0, 0, parts[0].functions), 0
+        for name in vars(whole).keys() - {"functions", "errors", "withheld"}:
+            setattr(whole, name, np.concatenate([getattr(part, name) for part in parts]))
+        for part in parts:
+            whole.errors |= {first + k: message for k, message in part.errors.items()}
+            whole.withheld = whole.withheld or part.withheld
+            first += len(part.status)
+        return whole
+
+    def pending(self, which: Indices) -> Indices:
+        return which.compress(self.status[which] == PENDING)
+
+    def set_sizes(self, which: Indices, family: Family, nobs: Floats, rank: int, pearson: Floats | float) -> None:
+        df = nobs - rank
+        self.nobs[which], self.df_resid[which] = nobs, df
+        self.dispersion[which] = 1.0 if family.fixed_dispersion else pearson / np.where(df > 0, df, np.nan)
+
+    def set_outcome(self, which: Indices | int, aliased: Mask, signs: Floats) -> None:
+        """After the finite coefficients. `signs` are as in Separation."""
+        separated = signs != 0
+        self.aliased[which], self.separated[which] = aliased, separated
+        self.coef[which] = np.where(aliased, np.nan, np.where(separated, signs, self.coef[which]))
+        self.coef[which] *= np.where(separated, np.inf, 1.0)
+        self.se[which] = np.where(aliased | separated, np.nan, self.se[which])
+        self.status[which] = Status.SEPARATED if separated.any() else Status.ALIASED if aliased.any() else Status.OK
+
+    def set_from_kernel(
+        self, which: Indices, family: Family, rank: int, coef: Floats, unit_se: Floats, scalars: Floats
+    ) -> None:
+        self.set_sizes(which, family, scalars[:, kernel.FIT_OBSERVATIONS], rank, scalars[:, kernel.FIT_PEARSON])
+        self.coef[which], self.se[which] = coef, unit_se * np.sqrt(self.dispersion[which, None])
+        self.deviance[which], self.status[which] = scalars[:, kernel.FIT_DEVIANCE], Status.OK
+        self.theta[which], self.theta_se[which] = scalars[:, kernel.FIT_THETA], scalars[:, kernel.FIT_THETA_SE]
+
+    def set_functions(self, which: Indices | int, values: Floats, covariances: Floats, known: Mask | None) -> None:
+        if known is not None:
+            values, covariances = np.where(known, values, np.nan), np.where(known & known[:, None], covariances, np.nan)
+        self.values[which], self.covariances[which] = values, covariances
+
+    def set_from_fit(self, k: int, fit: Fit) -> None:
+        estimate = fit._estimate
+        self.coef[k], self.se[k], self.aliased[k], self.separated[k] = fit.coef, fit.se, fit.aliased, fit.separated
+        self.deviance[k], self.dispersion[k] = fit.deviance, fit.dispersion
+        self.nobs[k], self.df_resid[k] = fit.nobs, fit.df_resid
+        self.theta[k], self.theta_se[k] = getattr(fit.family, "theta", np.nan), fit.theta_se
+        outcomes = (True, estimate.aliasing is not None, estimate.separation is not None, fit.boundary)
+        self.status[k] = max(code for code, holds in zip(Status, outcomes, strict=False) if holds)
+        self.withheld = self.withheld or fit._withheld
+        if self.functions is not None and not (fit.boundary or fit._withheld):
+            working = estimate.basis.row_from_caller(self.functions)
+            with np.errstate(all="ignore"):
+                covariance = fit._working_covariance_times(working) @ working.T
+            known = ~undetermined(estimate, self.functions).any(axis=1)
+            self.set_functions(k, working @ estimate.working, covariance, np.asarray(known))
+
+    def set_failure(self, k: int, error: ConvergenceError | InputError) -> None:
+        self.status[k] = Status.BAD_INPUT if isinstance(error, InputError) else Status.NOT_CONVERGED
+        self.errors[k] = str(error)

@@ -1,0 +1,217 @@
+"""Running a batch: the kernel takes chunks of fits in threads, and the solver takes what the kernel leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._fitting.conclude import Request
+from .._kernel import kernel
+from .._solver.maximum import MOST_CELLS_FOR_RIVALS
+from .._solver.shape import is_concave, limits_of
+from .._sources.threads import serial_blas, share
+from .._types import Array, Floats, Indices, Mask
+from ..errors import ConvergenceError, InputError
+from ..families import Family, NegativeBinomial, Tweedie
+from ..penalties import Firth
+from .batch import Batch, Chunk
+from .limits import Diagnosis, constant_response, diagnosis_of, observations
+from .progress import Progress
+from .results import PENDING, Results
+
+PASSES = 6  # of a typical fit
+SHORTEST_CHUNK, LONGEST_CHUNK = 5e5, 5e7  # nanoseconds
+LONGEST_FIT = 3e8  # beyond this, one fit's rows are shared among the threads instead
+VALUES_IN_A_REVIEW = 2**16
+MOST_DIAGNOSES = 64
+
+
+def kernel_family(request: Request) -> Family | None:
+    """The family whose model the kernel's batch takes, if it can make such fits. Theta is set fit by fit."""
+    family = request.family
+    if not isinstance(request.penalty, Firth | None) or request.bounds is not None:
+        return None
+    if isinstance(family, Tweedie) and family.power is None:
+        return None
+    if isinstance(family, NegativeBinomial) and not isinstance(family.theta, float):
+        family = NegativeBinomial(1.0, family.link)
+    return family if family._model.is_built_in else None
+
+
+def has_one_peak(family: Family) -> bool:
+    return family._model.canonical or is_concave(family._model, family.support.low, family.support.high)
+
+
+def split(which: Indices, costs: Array, each: float) -> list[Indices]:
+    """Runs that cost about `each`. Threads have no say in them, so none in the results."""
+    totals = (np.cumsum(costs) - costs) // each
+    return np.split(which, np.flatnonzero(np.diff(totals)) + 1) if len(which) else []
+
+
+def in_threads(
+    task: Callable[[Indices], None], chunks: list[Indices], results: Results, threads: int | None, progress: Progress
+) -> None:
+    def counted(position: int) -> None:
+        task(which := chunks[position])
+        progress.add(len(which) - len(results.pending(which)))
+
+    if chunks:
+        with serial_blas as allowed:
+            share(counted, len(chunks), threads or allowed, lambda first, second: None)
+        progress.add(0)
+
+
+class _Run:
+    def __init__(self, batch: Batch, results: Results, progress: Progress) -> None:
+        self.batch, self.results, self.progress = batch, results, progress
+        self.family, given = kernel_family(batch.request), batch.request.family
+        self.with_theta = isinstance(given, NegativeBinomial) and given.theta is None
+        self.is_firth = isinstance(batch.request.penalty, Firth)
+        self.limits = (np.nan, np.nan) if self.family is None or self.is_firth else limits_of(self.family)
+        self.suits_kernel = np.zeros(len(batch.labels), bool)
+        self.diagnoses: list[Diagnosis] = []
+
+    def kernel_chunks(self) -> list[Indices]:
+        batch, counts = self.batch, self.batch.row_counts()
+        if self.family is None:
+            return []
+        cost = kernel.Data(batch.prepared.rows).matrix_cost
+        costs = PASSES * (3 if self.with_theta or self.is_firth else 1) * (counts * cost + 200 * len(batch.names))
+        self.suits_kernel = costs < LONGEST_FIT
+        has_rivals = batch.starts is None and not self.is_firth and not has_one_peak(self.family)
+        if has_rivals:  # `fit` would climb from other starts too
+            self.suits_kernel &= counts * len(batch.names) > MOST_CELLS_FOR_RIVALS
+        which = np.flatnonzero(self.suits_kernel)
+        return split(which, costs[which], float(np.clip(costs[which].sum() / 32, SHORTEST_CHUNK, LONGEST_CHUNK)))
+
+    def call_kernel(self, chunk: Chunk, free: Indices, covariances: Floats) -> tuple[Floats, Floats, Floats]:
+        """The chunk's rows have only the `free` columns."""
+        assert self.family is not None
+        batch, control, functions = self.batch, self.batch.request.control, self.results.functions
+        starts = chunk.starts if batch.starts is None else batch.starts[chunk.which]
+        return kernel.fit_batch(
+            kernel.Data(chunk.rows, eliminate=functions is None, with_theta=self.with_theta),
+            self.family._model,
+            len(chunk.which),
+            tol=control.tol,
+            max_iter=control.max_iter,
+            firth=self.is_firth,
+            y=chunk.each.get("y"),
+            weights=chunk.each.get("weights"),
+            offset=chunk.each.get("offset"),
+            skip=chunk.each.get("skip"),
+            column=chunk.each.get("column"),
+            bounds=chunk.bounds,
+            thetas=None if batch.thetas is None else batch.thetas[chunk.which],
+            starts=None if starts is None else starts.take(free, axis=1),
+            functions=None if functions is None else functions.take(free, axis=1),
+            covariances=None if functions is None else covariances,
+        )
+
+    def in_kernel(self, chunk: Chunk, diagnosis: Diagnosis | None = None) -> None:
+        """Fit the chunk, or what the diagnosis leaves of it, and keep the fits that converge."""
+        results, width = self.results, len(self.batch.names)
+        free = np.arange(width) if diagnosis is None else np.flatnonzero(diagnosis.free)
+        covariances = np.empty((len(chunk.which), *results.covariances.shape[1:]))
+        reduced = chunk if diagnosis is None else diagnosis.remainder(chunk)
+        found, unit_se, scalars = self.call_kernel(reduced, free, covariances)
+        done, rank = scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED, width
+        which, (coef, se) = chunk.which[done], np.zeros((2, np.count_nonzero(done), width))
+        coef[:, free], se[:, free] = found[done], unit_se[done]
+        if diagnosis is not None:
+            rank -= int(diagnosis.aliased.sum())
+            scalars[:, kernel.FIT_OBSERVATIONS] = observations(chunk)[0].sum(axis=0)
+        results.set_from_kernel(which, self.batch.request.family, rank, coef, se, scalars[done])
+        if results.functions is not None:
+            scaled = covariances[done] * results.dispersion[which, None, None]
+            results.set_functions(
+                which, coef @ results.functions.T, scaled, None if diagnosis is None else diagnosis.known
+            )
+        if diagnosis is not None:
+            results.set_outcome(which, diagnosis.aliased, diagnosis.signs)
+        if chunk.starts is not None and (invalid := scalars[:, kernel.FIT_STATUS] == kernel.INVALID_START).any():
+            self.in_kernel(replace(chunk.part(invalid), starts=None), diagnosis)
+
+    def first_try(self, which: Indices) -> None:
+        chunk = self.batch.chunk(which)
+        self.results.dropped[which] = chunk.dropped()
+        if not self.diagnoses:  # or all would fail, as their ancestor's columns are not all free
+            self.in_kernel(chunk)
+        else:
+            self.reuse(chunk, self.diagnoses)
+
+    def set_exact(self, which: Indices, nobs: Floats, aliased: Mask, signs: Floats) -> None:
+        """For fits whose limit reproduces every response."""
+        results = self.results
+        results.set_sizes(which, self.batch.request.family, nobs, len(signs) - int(aliased.sum()), 0.0)
+        results.deviance[which], results.theta[which] = 0.0, np.inf if self.with_theta else np.nan
+        results.set_outcome(which, aliased, signs)
+
+    def reuse(self, chunk: Chunk, diagnoses: list[Diagnosis]) -> None:
+        counts, usable = observations(chunk)
+        live = counts > 0
+        for diagnosis in diagnoses:
+            chosen = usable & diagnosis.matches(chunk, live) & (self.results.status[chunk.which] == PENDING)
+            if diagnosis.free.any():
+                chosen &= self.suits_kernel[chunk.which]
+            if not chosen.any():
+                continue
+            diagnosis.uses += 1
+            if diagnosis.free.any():
+                self.in_kernel(chunk.part(chosen), diagnosis)
+            else:
+                self.set_exact(chunk.which[chosen], counts.sum(axis=0)[chosen], diagnosis.aliased, diagnosis.signs)
+
+    def alone(self, k: int) -> Diagnosis | None:
+        """One fit by the solver, and what others may learn from it."""
+        batch, results = self.batch, self.results
+        try:
+            prepared = batch.one(k)
+            results.dropped[k] = (prepared.n_dropped - batch.prepared.n_dropped) * batch.shares_rows
+            # Where the design is shared, one diagnosis by the solver serves every such response at once.
+            is_single = not batch.shares_design or results.dropped[k]
+            if is_single and (limit := constant_response(prepared.rows, self.limits)) is not None:
+                self.set_exact(np.array([k]), np.array([limit[1]]), np.zeros(len(batch.names), bool), limit[0])
+                return None
+            fit = batch.solve(k, prepared)
+        except (ConvergenceError, InputError) as error:
+            results.set_failure(k, error)
+            return None
+        results.set_from_fit(k, fit)
+        if self.family is not None and batch.shares_design:
+            return diagnosis_of(fit._estimate, prepared.rows, results.functions)
+        return None
+
+    def review(self, which: Indices) -> None:
+        """Settle fits that the kernel left, learning from each for the rest."""
+        results, chunk, left = self.results, None, len(which)
+        fresh = sorted(self.diagnoses, key=lambda each: -each.exact.sum()) if self.batch.shares_design else []
+        while len(which):
+            if fresh:
+                chunk = chunk or self.batch.chunk(which)
+                results.dropped[chunk.which] = chunk.dropped()
+                self.reuse(chunk, fresh)
+            if len(which := results.pending(which)):
+                learned, which = self.alone(int(which[0])), which[1:]
+                fresh = [] if learned is None else [learned]
+                self.diagnoses += fresh
+            self.progress.add(left - len(which))
+            left = len(which)
+        self.diagnoses = sorted(self.diagnoses, key=lambda each: -each.uses)[:MOST_DIAGNOSES]
+
+
+def run_batch(batch: Batch, progress: Progress, functions: Floats | None = None) -> Results:
+    results = Results(len(batch.labels), len(batch.names), functions)
+    run = _Run(batch, results, progress)
+    if batch.ancestor is not None and run.family is not None:
+        inherited = diagnosis_of(batch.ancestor, batch.prepared.rows, functions)
+        run.diagnoses = [] if inherited is None else [inherited.with_free_column()]
+    in_threads(run.first_try, run.kernel_chunks(), results, batch.request.control.threads, progress)
+    left = results.pending(np.arange(len(batch.labels)))
+    for which in split(left, batch.row_counts()[left] + 256, VALUES_IN_A_REVIEW):
+        run.review(which)
+    if batch.thetas is not None:
+        results.theta[:] = np.where(np.isnan(results.deviance), np.nan, batch.thetas)
+    return results

@@ -1,0 +1,146 @@
+"""One design and one response, with each of many further columns in turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._design.arrays import ArraySchema, matrix_design
+from .._design.blocks import Design, Numeric, Rows, Sparse
+from .._design.checks import row_chunks
+from .._design.schema import Prepared, Schema
+from .._design.values import at_row
+from .._fitting.conclude import Request
+from .._types import Array, Indices, Mask
+from ..errors import InputError
+from .batch import Batch, Chunk
+from .columns import take_columns
+from .limits import observations
+from .null_fit import NullFit
+
+
+@dataclass(slots=True, eq=False)
+class Candidates:
+    """G, and what to do about its gaps."""
+
+    matrix: Any
+    policy: str
+    code: float | None
+
+    def __post_init__(self) -> None:
+        if not (self.code is None or isinstance(self.code, Real)):
+            raise InputError(f"missing_code must be a number, such as -1, not {self.code!r}.")
+
+    def gaps(self, values: Array) -> Mask | None:
+        """None if there are none."""
+        found = np.isnan(values) if values.dtype.kind == "f" else None
+        if self.code is not None:
+            found = values == self.code if found is None else found | (values == self.code)
+        return found if found is not None and found.any() else None
+
+    def _first_gap(self) -> tuple[int, int] | None:
+        matrix = self.matrix
+        if not isinstance(matrix, np.ndarray):
+            if self.code == 0:
+                raise InputError("missing_code=0 marks every absent entry of a sparse G. Set missing= too.")
+            gaps = self.gaps(matrix.data)
+            entry = 0 if gaps is None else gaps.argmax()
+            return None if gaps is None else (matrix.indices[entry], matrix.indptr.searchsorted(entry, "right") - 1)
+        lines = matrix.T if matrix.flags.f_contiguous else matrix
+        for part in row_chunks(*lines.shape):
+            if (gaps := self.gaps(lines[part])) is not None:
+                line, place = divmod(int(gaps.argmax()), lines.shape[1])
+                return (part.start + line, place) if lines is matrix else (place, part.start + line)
+        return None
+
+    def refuse_gaps(self, labels: Array) -> None:
+        if self.policy == "raise" and (gap := self._first_gap()) is not None:
+            raise InputError(
+                f"Column {str(labels[gap[1]])!r} of G is missing {at_row(gap[0])}. Leave such rows out of its "
+                'fit with missing="drop", or fill in its mean with missing="mean".'
+            )
+
+
+def _with_one_more(schema: Schema) -> Schema:
+    from .._design.expressions import Lookup
+    from .._design.parts import NumberPart
+    from .._design.table_schema import TableSchema
+
+    if isinstance(schema, ArraySchema):
+        return ArraySchema(schema.width + 1, schema.intercept, schema.sparse)
+    assert isinstance(schema, TableSchema)
+    name = "G"
+    while any(part.name == name for part in schema.parts):
+        name += "_"
+    parts = (*schema.parts, NumberPart(name, Lookup(name)))
+    return replace(schema, parts=parts, products=(*schema.products, (len(schema.parts),)))
+
+
+class Scan(Batch):
+    """`null` is the fit without any column of G, if it has an ordinary covariance."""
+
+    def __init__(self, request: Request, prepared: Prepared, labels: Array, candidates: Candidates) -> None:
+        super().__init__(request, prepared, labels, _with_one_more(prepared.schema))
+        self.candidates = candidates
+        self.null: NullFit | None = None
+        self.starts_from_null = False
+        self.counts = observations(Chunk(np.zeros(1, np.intp), prepared.rows))[0][:, 0].copy()
+
+    @np.errstate(all="ignore")
+    def _filled(self, values: Array, gaps: Mask) -> Array:
+        """Each gap gets its column's mean over the observations."""
+        filled = gaps.astype(float)
+        seen = self.counts.sum() - self.counts @ filled
+        np.copyto(filled, values)
+        np.copyto(filled, 0.0, where=gaps)
+        np.copyto(filled, self.counts @ filled / np.where(seen > 1e-9 * self.counts.sum(), seen, np.nan), where=gaps)
+        return filled
+
+    def read(self, which: Indices) -> tuple[Array, Mask | None]:
+        """The columns with their gaps filled, and the gaps if their rows are to be dropped."""
+        values, policy = take_columns(self.candidates.matrix, which), self.candidates.policy
+        gaps = None if policy == "raise" else self.candidates.gaps(values)
+        return (values, None) if gaps is None else (self._filled(values, gaps), gaps if policy == "drop" else None)
+
+    def _with_column(self, column: Array) -> Rows:
+        rows = self.prepared.rows
+        return replace(rows, design=replace(rows.design, blocks=(*rows.design.blocks, Numeric(column))))
+
+    def chunk(self, which: Indices) -> Chunk:
+        values, gaps = self.read(which)
+        chunk = Chunk(which, self._with_column(values[:, :1]), {"column": values})
+        if gaps is not None:
+            chunk.drop(gaps)
+        if self.null is not None and self.starts_from_null:
+            chunk.starts = self.null.starts(values)
+        return chunk
+
+    def without(self, gaps: Mask | None) -> Prepared:
+        """The shared data without these rows."""
+        rows = self.prepared.rows
+        if gaps is None:
+            return self.prepared
+        skip = gaps if rows.skip is None else gaps | rows.skip
+        if skip.all():
+            raise InputError("No row is complete for this column of G. Leave it out.")
+        return replace(self.prepared, rows=replace(rows, skip=skip), n_dropped=int(np.count_nonzero(skip)))
+
+    def one(self, k: int) -> Prepared:
+        column, gaps = self.read(np.array([k]))
+        shared, design = self.without(None if gaps is None else gaps[:, 0]), self._with_column(column).design
+        inputs = None if shared.inputs is None else {**shared.inputs, self.names[-1]: column[:, 0]}
+        rows = replace(shared.rows, design=_as_one_matrix(design) if inputs is None else design)
+        return replace(shared, rows=rows, schema=self.schema, inputs=inputs)
+
+
+def _as_one_matrix(design: Design) -> Design:
+    """A model of an array expects one block."""
+    parts = [block.matrix() for block in design.blocks]
+    if not isinstance(design.blocks[0], Sparse):
+        return matrix_design(np.hstack(parts), design.intercept)
+    from scipy.sparse import csr_array, hstack
+
+    return matrix_design(hstack([csr_array(part) for part in parts], format="csr").sorted_indices(), design.intercept)

@@ -1,0 +1,71 @@
+"""Rao's test for each column of a scan, from the null fit alone."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from .._fitting.conclude import fit_in_memory
+from .._types import Array, Indices
+from ..errors import ConvergenceError, InputError
+from .null_fit import NullFit
+from .progress import Progress
+from .results import Results
+from .running import in_threads, split
+from .scans import Scan
+from .status import Status
+
+VALUES_IN_A_CHUNK = 2**19
+
+
+def null_for_scores(scan: Scan, gaps: Array | None = None) -> NullFit:
+    fit = fit_in_memory(scan.request, scan.without(gaps), quiet=True)
+    fit._allow_inference("A score test")
+    return NullFit(fit)
+
+
+@np.errstate(all="ignore")
+def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> None:
+    found, fit = null.project(columns), null.fit
+    information = np.where(found.information > 0, found.information, np.nan)
+    results.coef[which, -1], results.se[which, -1] = found.score / information, np.sqrt(fit.dispersion / information)
+    results.dispersion[which], results.nobs[which], results.df_resid[which] = fit.dispersion, fit.nobs, fit.df_resid
+    results.theta[which], results.theta_se[which] = getattr(fit.family, "theta", np.nan), fit.theta_se
+    results.aliased[which, :-1], results.separated[which, :-1] = fit.aliased, fit.separated
+    results.aliased[which, -1] = np.isnan(information)
+    aliased = np.where(results.aliased[which].any(axis=1), Status.ALIASED, Status.OK)
+    results.status[which] = Status.SEPARATED if fit.separated.any() else aliased
+    for k in which[~np.isfinite(found.information)].tolist():
+        results.aliased[k, -1] = False
+        results.set_failure(k, InputError("This column of G has no values, or some too large to square. Correct it."))
+
+
+def _test_complete(scan: Scan, results: Results, which: Indices) -> None:
+    assert scan.null is not None
+    columns, gaps = scan.read(which)
+    if gaps is not None:
+        skip = scan.prepared.rows.skip
+        results.dropped[which] = np.count_nonzero(gaps if skip is None else gaps & ~skip[:, None], axis=0)
+        which, columns = which[results.dropped[which] == 0], columns[:, results.dropped[which] == 0]
+    _test(scan.null, results, which, columns)
+
+
+def score_alone(scan: Scan, k: int, results: Results, row: int) -> None:
+    """Column k against a null fit of its own, into that row of the results."""
+    column, gaps = scan.read(np.array([k]))
+    try:
+        _test(null_for_scores(scan, None if gaps is None else gaps[:, 0]), results, np.array([row]), column)
+    except (ConvergenceError, InputError) as error:
+        results.set_failure(row, error)
+
+
+def score_tests(scan: Scan, progress: Progress) -> Results:
+    """A column that drops rows of its own is tested against the null fit of the rows that are left."""
+    results, everything = Results(len(scan.labels), len(scan.names)), np.arange(len(scan.labels))
+    chunks = split(everything, scan.row_counts(), VALUES_IN_A_CHUNK)
+    in_threads(partial(_test_complete, scan, results), chunks, results, scan.request.control.threads, progress)
+    for k in results.pending(everything).tolist():
+        score_alone(scan, k, results, k)
+        progress.add(1)
+    return results

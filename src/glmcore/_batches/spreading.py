@@ -1,0 +1,45 @@
+"""The responses of a Dask array: each block of columns is one task, and only its results travel."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from operator import add
+from typing import Any
+
+from .._sources.dask import Partitions
+from .._types import Floats
+from ..errors import import_extra
+from .columns import is_dask_array, read_columns
+from .progress import Progress
+from .responses import Responses
+from .results import Results
+from .running import run_batch
+
+
+def _fit_block(shared: Responses, span: slice, functions: Floats | None, blocks: dict[str, Any]) -> list[Results]:
+    part = shared.part(span, {name: read_columns(block, name) for name, block in blocks.items()})
+    return [run_batch(part, Progress(len(part.labels)), functions)]
+
+
+def run_on_dask(batch: Responses, progress: Progress, functions: Floats | None = None) -> Results:
+    delayed, Y = import_extra("dask", "dask").delayed, batch.matrices["y"]
+    if Y.numblocks[0] > 1:
+        Y = Y.rechunk({0: -1, 1: "auto" if Y.numblocks[1] == 1 else Y.chunks[1]})
+    spans = [slice(*ends) for ends in pairwise(accumulate(Y.chunks[1], initial=0))]
+
+    def blocks(matrix: Any) -> Any:
+        if is_dask_array(matrix):
+            return matrix.rechunk(Y.chunks).to_delayed().ravel()
+        return [delayed(matrix[:, span], traverse=False) for span in spans]
+
+    shared, control = batch.part(slice(None), {}), batch.request.control
+    shared.request = replace(batch.request, control=replace(control, threads=1))
+    once, cut = delayed(shared, traverse=False), {name: blocks(matrix) for name, matrix in batch.matrices.items()}
+    tasks = [
+        delayed(_fit_block, pure=False)(once, span, functions, {name: parts[k] for name, parts in cut.items()})
+        for k, span in enumerate(spans)
+    ]
+    results = Results.joined(Partitions[list[Results]](tasks, control.threads).fold(list, add))
+    progress.add(len(batch.labels))
+    return results
