@@ -1,15 +1,15 @@
 """Fast generalized linear models that are right, or say why not."""
 
-from . import plot
-from ._batches import *
-from ._checking import *
-from ._comparing import *
-from ._penalised import *
-from ._streaming import *
+from . import capi, plot
+from ._batches import Fits, Status, fit_groups, fit_many, scan
+from ._checking import Table, goodness_of_fit, influence, marginal_effects, overdispersion
+from ._comparing import anova, contrast, drop1, step
 from ._fitting.single import fit, glm
+from ._penalised import Path, fit_path, glm_path
 from ._results.fit import Fit
 from ._results.saving import load
 from ._solver.control import Iteration
+from ._streaming import fit_chunks
 from .capi import get_include
 from .errors import (
     AliasingWarning,
@@ -21,8 +21,24 @@ from .errors import (
     RowsUnavailableError,
     SeparationWarning,
 )
-from .families import *
+from .families import (
+    Binomial,
+    Exponential,
+    Family,
+    Gamma,
+    Gaussian,
+    Interval,
+    InverseGaussian,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    QuasiBinomial,
+    QuasiPoisson,
+    Tweedie,
+    get_family,
+)
 from .links import Link, Power, get_link
+from .penalties import ElasticNet, Firth, Quadratic
 
 __version__ = "0.1.0"
 
@@ -31,9 +47,12 @@ __all__ = [
     "Binomial",
     "BoundaryWarning",
     "ConvergenceError",
+    "ElasticNet",
     "Exponential",
     "Family",
+    "Firth",
     "Fit",
+    "Fits",
     "GLMWarning",
     "Gamma",
     "Gaussian",
@@ -43,16 +62,39 @@ __all__ = [
     "Iteration",
     "Link",
     "MissingDataWarning",
+    "Multinomial",
     "NegativeBinomial",
+    "Path",
     "Poisson",
     "Power",
+    "Quadratic",
     "QuasiBinomial",
     "QuasiPoisson",
     "RowsUnavailableError",
     "SeparationWarning",
+    "Status",
+    "Table",
     "Tweedie",
+    "anova",
+    "capi",
+    "contrast",
+    "drop1",
     "fit",
+    "fit_chunks",
+    "fit_groups",
+    "fit_many",
+    "fit_path",
     "get_family",
+    "get_include",
     "get_link",
     "glm",
+    "glm_path",
+    "goodness_of_fit",
+    "influence",
+    "load",
+    "marginal_effects",
+    "overdispersion",
+    "plot",
+    "scan",
+    "step",
 ]

@@ -241,9 +241,9 @@ cdef const double* dense_by_rows(const DataSpec* data, Tile* tile) noexcept nogi
 
 
 cdef inline void add_dense_row(double* out, double scale, const double* x, Py_ssize_t dense) noexcept nogil:
-    cdef Py_ssize_t j = 0, k
+    cdef Py_ssize_t j = 0
     while True:
-        for k in range(4 // LANES):
+        for _ in range(4 // LANES):
             lanes_store(out + j, lanes_fma(lanes_splat(scale), lanes_load(x + j), lanes_load(out + j)))
             j += LANES
         if j == dense:

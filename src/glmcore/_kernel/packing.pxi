@@ -29,7 +29,8 @@ cdef inline void transpose_square(const Real* source, Py_ssize_t stride, lanes c
         lanes_store(out + k * span, square[k])
 
 
-cdef void pack_run(const Real* first, const DenseColumn* columns, Py_ssize_t rows, double* out, Tile* tile) noexcept nogil:
+cdef void pack_run(const Real* first, const DenseColumn* columns, Py_ssize_t rows, double* out,
+                   Tile* tile) noexcept nogil:
     """Transpose a multiple of 8 rows of adjacent columns. The last square overlaps the one before it."""
     cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i = 0, j, k, at
     cdef Py_ssize_t span = tile.span
