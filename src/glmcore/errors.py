@@ -6,7 +6,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
-from types import ModuleType
+from types import FrameType, ModuleType
 
 from ._types import Floats
 
@@ -50,12 +50,16 @@ class MissingDataWarning(GLMWarning):
     """Incomplete rows were left out."""
 
 
-def warn(message: str, category: type[GLMWarning]) -> None:
-    """Warn at the first line of the call stack that lies outside this package."""
-    level, frame = 1, sys._getframe()
+def callers_frame() -> tuple[FrameType, int]:
+    """The first frame of the call stack that lies outside this package, and its level for a warning."""
+    level, frame = 1, sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    return frame, level
+
+
+def warn(message: str, category: type[GLMWarning]) -> None:
+    warnings.warn(message, category, stacklevel=callers_frame()[1])
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import ChainMap
 from typing import Any, Unpack
 
@@ -12,6 +11,7 @@ from .._design.from_numpy import is_readable
 from .._design.prepare import prepare
 from .._results.fit import Fit
 from .._solver.control import Options, read_options
+from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
 from .conclude import Request, fit_in_memory
@@ -93,7 +93,7 @@ def glm(
     """
     from .._design.formula import prepare_formula
 
-    request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), sys._getframe(1)
+    request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), callers_frame()[0]
     context = ChainMap(caller.f_locals, caller.f_globals)
     if is_in_pieces(data):
         from .._streaming.engine import fit_formula

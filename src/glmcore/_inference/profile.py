@@ -17,6 +17,7 @@ import numpy as np
 from .._design.blocks import Rows
 from .._kernel import kernel
 from .._solver.estimate import Estimate
+from .._solver.firth import HeldFirth
 from .._solver.run import sums_at
 from .._sources.piece import Piece
 from .._sources.source import Source
@@ -42,7 +43,7 @@ def profile_intervals(estimate: Estimate, source: Source, level: float) -> Float
         return limits if np.isnan(dispersion) else estimate.coef[:, None].repeat(2, axis=1)
     for j in np.flatnonzero(~estimate.aliased).tolist():
         with np.errstate(all="ignore"):
-            profile = _Profile(estimate, source, j)
+            profile = (_Profile if estimate.penalised is None else _FirthProfile)(estimate, source, j)
             limits[j] = profile.one_sided(cutoff) if estimate.separated[j] else profile.two_sided(cutoff)
     return limits
 
@@ -169,6 +170,26 @@ class _Profile:
             return [nan, sign * inf][:: int(sign)]
         back = _crossing(lambda distance: self.root(scale * (inside - distance)), cutoff, height, max(inside / 2, 1))
         return [scale * (inside - back), sign * inf][:: int(sign)]
+
+
+class _FirthProfile(_Profile):
+    """The least penalised deviance (Heinze and Schemper 2002). The held column still counts in the penalty."""
+
+    def __init__(self, estimate: Estimate, source: Source, j: int) -> None:
+        super().__init__(estimate, source, j)
+        self.held = HeldFirth(estimate, source, j)
+        self.least = self.held.deviance(estimate.finite)
+
+    def root(self, value: float) -> float:
+        assert self.trend is not None
+        finite, j = self.estimate.finite, self.j
+        # Far from the maximum, the straight line may overshoot to where every weight has vanished.
+        for share in (1.0, 0.5, 0.0):
+            guess = finite + share * (value - finite[j]) * self.trend
+            guess[j] = value
+            with suppress(ConvergenceError, InputError):
+                return float(np.sqrt(np.maximum(self.held.deviance(guess) - self.least, 0)))
+        return nan
 
 
 def _crossing(

@@ -15,23 +15,26 @@ import numpy as np
 from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._sources.source import Source
+from .._sources.source import InMemory, Source
 from .._sources.symmetric import Symmetric
 from .._types import Floats, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, get_family
 from .boundary import relative_gap
+from .conjugate import MatrixFree, hat_trace
 from .control import Control
 from .estimate import Aliasing, Estimate, Separation
 from .maximum import SUSPICIOUS_GAP
 from .narrowing import Narrow
-from .run import Problem, Run, Shrinkage, run_loop, take_pass
+from .run import Problem, Run, Shrinkage, run_loop, sums_at, take_pass
 from .search import Search
 from .solve import _check_memory, _check_survey, _given_start, _maximum, with_search
 from .starts import feasible_start
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_ADDED = 40
+FEWEST_WITHOUT_MATRIX = 1000  # columns, if they outnumber the rows
+LARGEST_MATRIX = 5000**2
 SLACK = 1e-9  # in the optimality conditions, beside the l1 term
 
 
@@ -79,8 +82,10 @@ class Descent(Search):
 
     narrow: Narrow
     last: Run | None = None
+    matrix_free: MatrixFree | None = None
     fingerprint: float | None = None
     is_settled = False
+    counts_freedom = True  # a fold of a cross-validation has no use for degrees of freedom
     may_diverge = False  # whether a column is held by nothing but bounds
 
     def __init__(self, problem: Problem, basis: Basis, terms: Terms) -> None:
@@ -137,35 +142,49 @@ class Descent(Search):
         """Work on these columns, which include all with a coefficient."""
         if self.last is None or not np.array_equal(chosen, self.narrow.chosen):
             self.narrow, self.last = Narrow(self.problem.source, self.basis, chosen), None
-            _check_memory(*self.narrow.source.sample(self.narrow.basis).data.shape)
+            size, head = self.narrow.source.sample(self.narrow.basis).data.shape
+            is_wide = head > max(self.problem.source.n, FEWEST_WITHOUT_MATRIX) and self.terms.l2.any()
+            self.matrix_free = None
+            if self.terms.quadratic is None and (is_wide or size * head > LARGEST_MATRIX):
+                self.matrix_free = MatrixFree(replace(self.problem, source=self.narrow.source), self.narrow.basis)
+            else:
+                _check_memory(size, head)
 
     def run(self, subsample: bool = False, earlier: Run | None = None) -> Run:
         narrow = self.narrow
-        working = self.working[narrow.positions]
-        run = run_loop(
-            replace(self.problem, source=narrow.source, shrinkage=self.terms.on(narrow)),
-            narrow.basis,
-            working,
-            None if self.free is None else self.free[narrow.positions],
-            done=self.iterations,
-            subsample=subsample,
-            patience=self.patience,
-            barrier=self.barrier,
-            earlier=earlier,
-        )
+        working, control = self.working[narrow.positions], self.problem.control
+        if earlier is not None or working[1:].any():  # so that a subsample gives only its matrix
+            control = replace(control, start=working)
+        problem = replace(self.problem, source=narrow.source, control=control, shrinkage=self.terms.on(narrow))
+        free = None if self.free is None else self.free[narrow.positions]
+        if self.matrix_free is not None:
+            run = self.matrix_free.run(problem, working, free, self.iterations)
+        else:
+            run = run_loop(
+                problem,
+                narrow.basis,
+                working,
+                free,
+                done=self.iterations,
+                subsample=subsample,
+                patience=self.patience,
+                barrier=self.barrier,
+                earlier=earlier,
+            )
         self.working, self.iterations = narrow.spread(working + 0.0), self.iterations + run.iterations
         return run
 
     def descend(self, *, resume: bool = False) -> Run:
         """The minimum over the working set. With `resume`, from the last run's sums, if there are any."""
-        earlier = self.last if resume and not self.barrier else None
+        has_matrix = self.matrix_free is None
+        earlier = (self.last or self._sums_here()) if resume and has_matrix and not self.barrier else None
         self.barrier, self.patience = 0.0, 0 if self.has_edge else 40 if self.may_diverge else 200
-        is_cold = earlier is None and not self.working[1:].any()
-        run = self.run(self.problem.control.subsample and (is_cold or resume or not self.is_screened), earlier)
+        run = self.run(self.problem.control.subsample, earlier)
         if run.status == kernel.INVALID_START and self._find_valid_start():
             run = self.run()
         is_inside = run.status == kernel.CONVERGED and relative_gap(run.sums) > SUSPICIOUS_GAP
-        if not is_inside and self.has_edge and run.status not in (kernel.INVALID_START, kernel.NOT_FINITE):
+        has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
+        if not is_inside and has_begun and has_matrix and self.has_edge:
             run = self._follow_barrier()
         elif run.status == kernel.STUCK and not self.may_diverge:
             self.patience = self.problem.control.max_iter
@@ -174,6 +193,11 @@ class Descent(Search):
             self.fail(run)
         self.last = run
         return run
+
+    def _sums_here(self) -> Run:
+        narrow, request = self.narrow, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED
+        sums = sums_at(narrow.source, self.problem.family, narrow.basis, self.working[narrow.positions], request)
+        return Run(kernel.CONVERGED, 0, sums, np.empty(0), np.empty(0), 0)
 
     def _find_valid_start(self) -> bool:
         problem = self.problem
@@ -221,11 +245,13 @@ class Descent(Search):
             )
         super().fail(run)
 
-    def score(self) -> Floats:
+    def score(self, working: Floats | None = None, barrier: float | None = None) -> Floats:
         """Over all columns, without the penalty. The first such pass also checks them and takes their fingerprint."""
         problem, request = self.problem, kernel.WITH_AUDIT if self.fingerprint is None else kernel.SCORE
         piece = problem.source.sample(self.basis)
-        sums = take_pass(problem.source, problem.family, self.basis, self.barrier, piece.in_slots(self.working), request)
+        coef = piece.in_slots(self.working if working is None else working)
+        barrier = self.barrier if barrier is None else barrier
+        sums = take_pass(problem.source, problem.family, self.basis, barrier, coef, request)
         score = piece.score_of(sums)
         if not np.isfinite(score).all():
             problem.explain()
@@ -270,8 +296,16 @@ class Descent(Search):
     def degrees_of_freedom(self, run: Run) -> float:
         """The trace of the hat matrix over the active coefficients (Zou, Hastie and Tibshirani 2007)."""
         active, narrow = self.is_active, self.narrow
+        if not self.counts_freedom:
+            return np.nan
         if not self.terms.l2[active].any() and self.terms.quadratic is None:
             return float(np.count_nonzero(active))
+        if self.matrix_free is not None:
+            source, basis = self.problem.source, self.basis
+            is_plain = basis.predictors == 1 and basis.direction is None and source.n**2 <= LARGEST_MATRIX
+            if not (isinstance(source, InMemory) and is_plain):
+                return np.nan
+            return hat_trace(source.sample(basis), self.problem.family, self.working, active, self.terms.l2)
         matrix = narrow.source.sample(narrow.basis).matrix_of(run.sums)
         solved = (active if self.free is None else active & self.free)[narrow.positions]
         return float(np.count_nonzero(active) - _shrunk_away(matrix, solved, self.terms.on(narrow)))

@@ -14,6 +14,8 @@ from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices, Mask
+from ..families import Family
+from .run import Problem
 
 MOST_GATHERED = 0.25  # of an array's columns, that are copied so as to lie together
 
@@ -88,10 +90,45 @@ def _moments(piece: Piece) -> Floats:
     return sums
 
 
+def weighted_moments(source: Source, basis: Basis, survey: Floats) -> Floats:
+    """The mean of each centred column but the intercept, and of its square."""
+    return np.asarray(source.reduce(basis, _moments) / survey[kernel.TOTAL_WEIGHT])
+
+
 def standard_deviations(source: Source, basis: Basis, survey: Floats) -> Floats:
     """Weighted, and divided by the sum of the weights. A constant column gets 1."""
-    assert basis.centre is not None
     with np.errstate(all="ignore"):
-        means, squares = source.reduce(basis, _moments) / survey[kernel.TOTAL_WEIGHT]
+        means, squares = weighted_moments(source, basis, survey)
         variances = squares - means**2
         return np.sqrt(np.where((variances > 1e-12 * squares) & (variances < np.inf), variances, 1.0))
+
+
+def _products(shares: Floats, block: Block) -> Floats:
+    """shares @ the block's columns, without a copy of them."""
+    if isinstance(block, Numeric) and block.columns is None and block.values.dtype == np.float64:
+        return np.asarray(shares @ block.values)
+    if isinstance(block, Sparse):
+        return np.asarray((shares @ block.csr)[:, block.columns])
+    parts = row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1)
+    return np.sum([shares[:, part] @ block.take(part).matrix() for part in parts], axis=0)
+
+
+def _scores(family: Family, columns: Indices, basis: Basis, workings: Floats, piece: Piece) -> Floats:
+    scores = np.zeros((len(workings), piece.data.width))
+    for part in row_chunks(piece.data.n, len(workings) // 4):
+        rows = piece.rows if part.stop >= piece.data.n and not part.start else piece.rows.take(part)
+        some, weights = Piece(rows.select(columns), basis, piece.threads), rows.total_weights()
+        shares = some.predict(workings, offset=True)
+        for eta in shares:
+            eta[:] = np.where(weights > 0, weights * some.row_values(family._model, kernel.ROW_SCORE, eta), 0.0)
+        totals = shares.sum(axis=1, keepdims=True)
+        scores += np.hstack([totals[:, : int(rows.design.intercept)], *(_products(shares, b) for b in rows.design.blocks)])
+        scores -= totals * piece.data.centre
+    return scores
+
+
+def scores_at(problem: Problem, basis: Basis, narrow: Narrow, workings: Floats) -> Floats:
+    """The plain columns' score at each row of `workings`, which are 0 outside `narrow`. For one predictor."""
+    columns = narrow.positions
+    task = partial(_scores, problem.family, columns, narrow.basis, workings.take(columns, axis=1))
+    return problem.source.reduce(basis, task)

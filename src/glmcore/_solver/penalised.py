@@ -111,7 +111,7 @@ def _label(penalty: Penalty | None) -> str:
 def without_covariance(descent: Descent, run: Run, penalty: Penalty | None) -> Estimate:
     problem, none = descent.problem, (np.empty(0), 0, 0, np.empty(0, np.intp))
     nobs, label = float(problem.survey[kernel.OBSERVATIONS]), _label(penalty)
-    if held := np.count_nonzero(descent.terms.at_bound(descent.working)):
+    if held := int(descent.terms.at_bound(descent.working).sum()):
         label += f"; {held:,} coefficient{'s' * (held > 1)} at a bound"
     withheld = _SHRUNK if isinstance(penalty, ElasticNet) else _AT_BOUND if held else _ON_EDGE
     return Estimate(

@@ -4,5 +4,6 @@ from ._calibration import calibration
 from ._coefficients import coefficients
 from ._diagnostics import diagnostics
 from ._effects import effects
+from ._path import path
 
-__all__ = ["calibration", "coefficients", "diagnostics", "effects"]
+__all__ = ["calibration", "coefficients", "diagnostics", "effects", "path"]

@@ -1,0 +1,196 @@
+"""Fitting a path, from arrays or a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .._design.schema import Prepared
+from .._fitting.constraints import Tuning, read_constraints
+from .._fitting.single import fit, glm
+from .._kernel import kernel
+from .._messages import choose
+from .._results.fit import Fit
+from .._solver.estimate import Estimate
+from .._solver.penalised import Bounds, Task
+from .._solver.stages import Stages
+from .._sources.source import InMemory
+from .._sources.threads import serial_blas
+from .._types import Floats
+from ..errors import InputError, import_extra
+from ..families import Family
+from ..penalties import ElasticNet, read_strengths
+from .folds import Fold, held_out_deviances, pooled, read_folds, training_rows
+from .path import RULES, Course, Path
+
+PATH_TOL = 1e-2  # standard errors
+MOST_ALPHAS = 10_000
+
+
+@contextmanager
+def _counter(shown: bool, total: int) -> Iterator[Callable[[], object]]:
+    if not shown:
+        yield lambda: None
+        return
+    with import_extra("tqdm.auto", "progress").tqdm(desc="glmcore", total=total, unit=" fits") as bar:
+        yield bar.update
+
+
+def _follow(stages: Stages, alphas: Floats, count: Callable[[], object]) -> list[Estimate]:
+    found = []
+    for estimate in stages.follow(alphas):
+        found.append(estimate)
+        count()
+    return found
+
+
+@dataclass(eq=False)
+class _Plan(Tuning):
+    """It goes in as the penalty, so that a path reads data just as a single fit does."""
+
+    penalty: ElasticNet
+    alphas: Floats | int
+    min_ratio: float | None
+    cv: Any
+    groups: Any
+    rng: Any
+    rule: str
+
+    def __post_init__(self) -> None:
+        self.all_levels = self.penalty.all_levels
+
+    def _grid(self, stages: Stages) -> Floats:
+        if isinstance(self.alphas, np.ndarray):
+            return self.alphas
+        is_wide = stages.descent.problem.survey[kernel.OBSERVATIONS] < len(stages.descent.unpenalised)
+        return stages.highest_alpha() * np.geomspace(1, self.min_ratio or (1e-2 if is_wide else 1e-4), self.alphas)
+
+    def _folds(self, prepared: Prepared, task: Task) -> list[Fold]:
+        if self.cv is None:
+            return []
+        if not isinstance(task.source, InMemory):
+            raise InputError("cv needs all rows at once, and these came in pieces. Use rule='bic', or data in memory.")
+        return read_folds(self.cv, self.groups, self.rng, prepared, task.family)
+
+    def tune(self, prepared: Prepared, task: Task, bounds: Bounds | None) -> Estimate:
+        penalty, control = read_constraints(task.family, self.penalty, None, prepared.schema)[0], task.control
+        assert isinstance(penalty, ElasticNet)
+        task = replace(task, control=replace(control, progress=callable(control.progress) and control.progress))
+        with serial_blas, np.errstate(all="ignore"):
+            stages = Stages(task, penalty, bounds)
+            alphas, folds = self._grid(stages), self._folds(prepared, task)
+            with _counter(control.progress is True, len(alphas) * (1 + len(folds))) as count:
+                quiet = replace(control, progress=False)
+                course = Course(task.family, penalty, bounds, quiet, alphas, _follow(stages, alphas, count))
+                if folds:
+                    _validate(course, task, folds, count)
+        if self.rule in ("aic", "bic"):
+            if np.isnan(values := course.criterion(self.rule, task.source)).any():
+                raise InputError("With so many active columns the degrees of freedom are not known. Choose alpha by cv=5.")
+            chosen = int(values.argmin())
+        else:
+            chosen = course.by_validation(self.rule)
+        self.course, self.alpha = course, float(alphas[chosen])
+        return course.exact(self.alpha, task)
+
+
+def _validate(course: Course, task: Task, folds: list[Fold], count: Callable[[], object]) -> None:
+    """Each fold estimates its own scales and theta. All are judged by one family, so that deviances compare."""
+    source, judge, deviances = task.source, course.stages[-1].family, []
+    assert isinstance(source, InMemory)
+    for fold in folds:
+        stages = Stages(replace(task, source=training_rows(source, fold)), course.penalty, course.bounds)
+        stages.descent.counts_freedom = False
+        deviances.append(held_out_deviances(source, fold.held_out, _follow(stages, course.alphas, count), judge))
+    weights = source.rows.total_weights()
+    course.cv_deviance, course.cv_se = pooled(np.array(deviances), np.array([weights @ f.held_out for f in folds]))
+    if not np.isfinite(course.cv_deviance).any():
+        raise InputError(
+            "At every alpha, some held-out row gets a mean that is invalid or rules out its response. Use folds that "
+            "each hold every class, or a link that cannot leave the valid means."
+        )
+
+
+def _read_alphas(alphas: Any) -> Floats | int:
+    if isinstance(alphas, Integral) and not isinstance(alphas, bool):
+        grid: Floats | int = int(alphas)
+    else:
+        grid = np.unique(read_strengths(alphas, "alphas"))[::-1].copy()
+        if len(grid) < len(alphas) or not grid.all():
+            raise InputError("alphas must be positive and distinct. For no penalty, use fit or glm.")
+    if not 1 <= (count := grid if isinstance(grid, int) else len(grid)) <= MOST_ALPHAS:
+        raise InputError(f"alphas asks for {count:,} fits. Give from 1 to {MOST_ALPHAS:,}.")
+    return grid
+
+
+def _path(
+    fit_with: Callable[..., Fit],
+    l1_ratio: float,
+    alphas: Any,
+    cv: Any,
+    *,
+    min_ratio: float | None = None,
+    groups: Any = None,
+    rng: Any = 0,
+    rule: str | None = None,
+    factors: Any = None,
+    standardize: bool = False,
+    all_levels: bool = False,
+    tol: float = PATH_TOL,
+    **keywords: Any,
+) -> Path:
+    for name in keywords.keys() & {"penalty", "start", "alpha"}:
+        raise InputError(f"A path takes no {name}. Give l1_ratio, alphas, factors and standardize as keywords.")
+    grid = _read_alphas(100 if alphas is None else alphas)
+    if min_ratio is not None and not (isinstance(grid, int) and isinstance(min_ratio, Real) and 0 < min_ratio < 1):
+        raise InputError(f"min_ratio must lie between 0 and 1, and needs an automatic grid. It is {min_ratio!r}.")
+    cv = 5 if cv is None and groups is not None else cv
+    rule = choose("rule", rule or ("bic" if cv is None else "min"), RULES)
+    if cv is None and rule in ("min", "1se"):
+        raise InputError(f"The rule {rule!r} needs cross-validation. Give cv=5, or choose 'aic' or 'bic'.")
+    penalty = ElasticNet(1.0, l1_ratio, factors=factors, standardize=standardize, all_levels=all_levels)
+    plan = _Plan(penalty, grid, min_ratio, cv, groups, rng, rule)
+    best = fit_with(penalty=plan, tol=tol, **keywords)
+    return Path(plan.course, rule, plan.alpha, best)
+
+
+def fit_path(
+    X: Any,
+    y: Any,
+    family: str | Family = "gaussian",
+    *,
+    l1_ratio: float = 1.0,
+    alphas: Any = None,
+    cv: Any = None,
+    **keywords: Any,
+) -> Path:
+    """Fit an elastic net at each of `alphas`: a vector of strengths, or how many to choose, by default 100.
+
+    An automatic grid falls from the least strength that leaves every penalised coefficient at 0, to `min_ratio` of it.
+    `cv` is a number of folds, dealt by the seed `rng` and keeping any `groups` whole; a fold's label for each row; or a
+    scikit-learn splitter. `rule` chooses `best`: "min" (the default with `cv`), "1se", "aic" or "bic" (without).
+
+    It also takes ElasticNet's `factors`, `standardize` and `all_levels`, and the keywords of `fit`. Here `tol` is
+    0.01 standard errors by default, while `best` and `fit_at` are as exact as any single fit.
+    """
+    return _path(partial(fit, X, y, family), l1_ratio, alphas, cv, **keywords)
+
+
+def glm_path(
+    formula: str,
+    data: Any,
+    family: str | Family = "gaussian",
+    *,
+    l1_ratio: float = 1.0,
+    alphas: Any = None,
+    cv: Any = None,
+    **keywords: Any,
+) -> Path:
+    """`fit_path` for a formula, with the keywords of `glm`. `cv` and `groups` may name columns of the data."""
+    return _path(partial(glm, formula, data, family), l1_ratio, alphas, cv, **keywords)

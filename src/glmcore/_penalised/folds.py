@@ -1,0 +1,127 @@
+"""Cross-validation. A fold's training rows are all the rows with a mask, so X is not copied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._design.checks import row_chunks
+from .._design.schema import Prepared
+from .._kernel import kernel
+from .._results.cluster_ids import read_clusters
+from .._solver.estimate import Estimate
+from .._solver.narrowing import Narrow
+from .._sources.piece import Piece
+from .._sources.source import InMemory
+from .._types import Floats, Indices, Mask
+from ..errors import InputError
+from ..families import Family
+
+
+def read_ids(ids: Any, name: str, prepared: Prepared, live: Mask) -> Indices:
+    return read_clusters(ids, prepared)[0][0]
+
+
+class Fold(NamedTuple):
+    training: Mask
+    held_out: Mask
+
+
+def _dealt(count: int, rows: Rows, live: Mask, groups: Indices | None, by_class: bool, rng: Any) -> Indices:
+    """A fold for each live row. Each gets a like share of every class, or else whole groups."""
+    units = int(np.count_nonzero(live) if groups is None else groups.max() + 1)
+    if not 2 <= count <= units:
+        raise InputError(f"cv is {count}, but it must lie between 2 and {units:,}, the number of rows or groups.")
+    order = np.random.default_rng(rng).permutation(units)
+    if groups is not None:
+        order = order[np.argsort(-np.bincount(groups)[order], kind="stable")]
+    elif by_class and rows.y is not None and rows.y.ndim == 1:
+        order = order[np.argsort(rows.y[live][order], kind="stable")]
+    folds = np.empty(units, np.intp)
+    folds[order] = np.arange(units) % count
+    return folds if groups is None else folds[groups]
+
+
+def _mask(positions: Any, n: int) -> Mask:
+    positions, mask = np.asarray(positions), np.zeros(n, bool)
+    if positions.dtype == bool and positions.shape == (n,):
+        return positions
+    if positions.ndim != 1 or positions.dtype.kind not in "iu" or ((positions < 0) | (positions >= n)).any():
+        raise InputError(f"Each split of cv must be a pair of arrays of row positions, from 0 to {n - 1:,}.")
+    mask[positions] = True
+    if np.count_nonzero(mask) < len(positions):
+        raise InputError("A split of cv lists a row twice. Give each at most once.")
+    return mask
+
+
+def _is_splits(cv: Any) -> bool:
+    if isinstance(cv, list | tuple):
+        return bool(cv) and isinstance(cv[0], list | tuple) and len(cv[0]) == 2
+    return hasattr(cv, "__next__")
+
+
+def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Family) -> list[Fold]:
+    """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
+    rows, n = prepared.rows, prepared.rows.design.n
+    live = rows.total_weights() > 0
+    codes = None if groups is None else read_ids(groups, "groups", prepared, live)
+    is_splitter = hasattr(cv, "get_n_splits")
+    if isinstance(cv, bool | float) or (codes is not None and not (is_splitter or isinstance(cv, Integral))):
+        raise InputError("cv must be a number of folds or a splitter; or, without groups, a label for each row.")
+    labels = np.full(n, -1)
+    if is_splitter or _is_splits(cv):
+        splits: Iterable[Any] = cv
+        if is_splitter:
+            assert rows.y is not None
+            labels[live] = 0 if codes is None else codes
+            y = np.where(live, rows.y.T, rows.y[live.argmax(), ..., None]).T
+            splits = cv.split(np.zeros((n, 1)), y, None if codes is None else labels)
+        folds = [Fold(_mask(train, n) & live, _mask(test, n) & live) for train, test in splits]
+    else:
+        if isinstance(cv, Integral):
+            labels[live] = _dealt(int(cv), rows, live, codes, family.response != "number", rng)
+        else:
+            labels[live] = read_ids(cv, "cv", prepared, live)
+        folds = [Fold(live & (labels != k), labels == k) for k in range(labels.max() + 1)]
+    if not folds or not all(fold.training.any() and fold.held_out.any() for fold in folds):
+        raise InputError("cv must give folds that each have some rows of positive weight to fit, and some to hold out.")
+    if any((fold.training & fold.held_out).any() for fold in folds):
+        raise InputError("A split of cv holds out rows that it also fits. Give training and test rows that are apart.")
+    return folds
+
+
+def held_out_deviances(source: InMemory, held_out: Mask, stages: Sequence[Estimate], family: Family) -> Floats:
+    """Infinite for a stage that gives some row an invalid mean. Rows that the limit of a separated fit sends to
+    infinity are left out, since no strength of the penalty changes them."""
+    basis, positions = stages[0].basis, np.flatnonzero(held_out)
+    used = np.any([stage.working != 0 for stage in stages], axis=0)
+    used |= False if basis.direction is None else basis.direction != 0
+    used = used.reshape(basis.predictors, -1).any(axis=0)
+    used |= False if basis.combinations is None else basis.combinations.any(axis=0)
+    used[0] = True
+    narrow, totals = Narrow(source, basis, used), np.zeros(len(stages))
+    rows = narrow.source.sample(narrow.basis).rows
+    read = sum(block.values.shape[1] if hasattr(block, "values") else 1 for block in rows.design.blocks)
+    for part in row_chunks(len(positions), read // 8):
+        piece = Piece(rows.take(positions[part]), narrow.basis, source.threads)
+        for k, stage in enumerate(stages):
+            sums = piece.sums(family._model, piece.in_slots(stage.working[narrow.positions]), kernel.WITH_DEVIANCE)
+            totals[k] += sums[kernel.DEVIANCE] if np.isfinite(sums[[kernel.DEVIANCE, kernel.CLOSENESS]]).all() else np.inf
+    return totals
+
+
+def training_rows(source: InMemory, fold: Fold) -> InMemory:
+    return InMemory(replace(source.rows, skip=~fold.training), source.threads)
+
+
+def pooled(deviances: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """From each fold's deviances and weight: the deviance for a unit of weight, and its standard error."""
+    with np.errstate(all="ignore"):
+        mean = deviances.sum(axis=0) / weights.sum()
+        spread = weights @ (deviances / weights[:, None] - mean) ** 2 / weights.sum()
+        return mean, np.sqrt(spread / np.float64(len(weights) - 1))

@@ -1,0 +1,124 @@
+"""An elastic net with too many active columns for a matrix, as under a ridge with more columns than rows.
+
+Each Newton step is found by conjugate gradients, within the signs that the coefficients have or are pulled towards
+(Keskar, Nocedal, Oztoprak and Waechter 2016). A product with X'WX is a difference of two scores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._design.checks import row_chunks
+from .._kernel import kernel
+from .._sources.basis import Basis
+from .._sources.piece import Piece
+from .._types import Floats, Indices, Mask
+from ..families import Family
+from .control import Iteration
+from .narrowing import weighted_moments
+from .run import Problem, Run, Shrinkage, sums_at
+
+MOST_PRODUCTS = 500  # for one step
+NUDGE = 1e-7  # the change in eta that measures the curvature
+
+
+def _conjugate_gradients(times: Callable[[Floats], Floats], pull: Floats, diagonal: Floats, share: float) -> Floats:
+    """Solve until that share of the residual is left, or the curvature is not positive."""
+    step, left, direction = np.zeros(len(pull)), pull.copy(), pull / diagonal
+    size = first = float(left @ direction)
+    for count in range(MOST_PRODUCTS if first > 0 else 0):
+        product = times(direction)
+        if not (curvature := float(direction @ product)) > 0:
+            return step if count else direction
+        step += size / curvature * direction
+        left -= size / curvature * product
+        size, before = float(left @ (left / diagonal)), size
+        if size <= share**2 * first:
+            break
+        direction = left / diagonal + size / before * direction
+    return step
+
+
+class MatrixFree:
+    """The counterpart of `run_loop`. Its runs have sums without a matrix."""
+
+    def __init__(self, problem: Problem, basis: Basis) -> None:
+        self.problem, self.basis, self.piece = problem, basis, problem.source.sample(basis)
+        squares = weighted_moments(problem.source, basis, problem.survey)[1]
+        squares[[] if basis.derived is None else basis.derived] = 1.0
+        self.squares = np.tile(np.where(squares > 0, squares, 1.0), basis.predictors)
+
+    def _sums(self, working: Floats, request: int) -> Floats:
+        return sums_at(self.problem.source, self.problem.family, self.basis, working, request)
+
+    def _step(self, working: Floats, sums: Floats, pull: Floats, l2: Floats, share: float) -> Floats:
+        score, moving = self.piece.score_of(sums), pull != 0
+        unit = sums[kernel.ETA_SIZE] + (self.problem.family.link.name != "identity") or 1.0
+
+        def times(direction: Floats) -> Floats:
+            nudge = NUDGE * unit / np.sqrt(direction**2 @ self.squares)
+            change = score - self.piece.score_of(self._sums(working + nudge * direction, kernel.SCORE))
+            return np.asarray((change / nudge + l2 * direction) * moving)
+
+        return _conjugate_gradients(times, pull, sums[kernel.WEIGHT] * self.squares + l2, share)
+
+    def run(self, problem: Problem, working: Floats, free: Mask | None, done: int) -> Run:
+        """Iterate from `working`, which is overwritten."""
+        terms, control = problem.shrinkage or Shrinkage(), problem.control
+        l1, l2, lower, upper = terms.l1, terms.l2, terms.lower, terms.upper
+        assert l1 is not None and l2 is not None and lower is not None and upper is not None
+
+        def loss(at: Floats, sums: Floats) -> float:
+            is_valid = np.isfinite(sums[: kernel.CLOSENESS + 1]).all() and np.isfinite(sums[kernel.HEADER :]).all()
+            return float(sums[kernel.DEVIANCE] + 2 * l1 @ np.abs(at) + l2 @ at**2) if is_valid else np.inf
+
+        sums = self._sums(working, kernel.WITH_DEVIANCE | kernel.WITH_AUDIT)
+        fingerprint, share, count = sums[kernel.FINGERPRINT], 0.1, 0
+        status = kernel.EXHAUSTED if loss(working, sums) < np.inf else kernel.INVALID_START
+        while status == kernel.EXHAUSTED and done + count < control.max_iter:
+            smooth = self.piece.score_of(sums) - l2 * working
+            signs = np.sign(np.where(working == 0, smooth, working)) * (l1 > 0)
+            low, high = np.where(signs > 0, lower.clip(0), lower), np.where(signs < 0, upper.clip(None, 0), upper)
+            pull = (smooth - signs * l1) * (True if free is None else free)
+            pull[np.where(pull > 0, working >= high, working <= low)] = 0
+            step, before = self._step(working, sums, pull, l2, share), loss(working, sums)
+            dispersion = 1.0 if problem.family.fixed_dispersion else before / problem.survey[kernel.OBSERVATIONS]
+            size, count = float(np.sqrt(max(pull @ step, 0) / (dispersion or 1.0))), count + 1
+            if callable(control.progress):
+                control.progress(Iteration(done + count, 1.0, before, size))
+            for length in 0.5 ** np.arange(50):
+                trial = (working + length * step).clip(low, high).clip(lower, upper)
+                there = self._sums(trial, kernel.WITH_DEVIANCE)
+                if loss(trial, there) <= before * (1 + 1e-13) - 1e-3 * max(pull @ (trial - working), 0):
+                    working[:], sums, share = trial, there, 0.03
+                    break
+            else:
+                status = kernel.STUCK
+            status = kernel.CONVERGED if size <= control.tol else status
+        return Run(status, count, sums, np.empty(0), np.empty(0), fingerprint)
+
+
+def hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:
+    """By way of the rows' products: with Z = W^1/2 X L2^-1/2 for the shrunk columns, less its regression on the
+    others, the trace is their number plus tr((ZZ' + I)^-1 ZZ'). For one predictor."""
+    live = np.flatnonzero(piece.rows.total_weights() > 0)
+    weights = piece.rows.total_weights() * piece.row_values(
+        family._model, kernel.ROW_EXPECTED, piece.predict(working, offset=True)
+    )
+    roots = np.sqrt(weights[live])[:, None]
+
+    def columns(chosen: Indices) -> Floats:
+        matrix = piece.rows.design.select(chosen).matrix()[live]
+        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        return np.asarray(roots * (matrix - piece.data.centre[chosen]))
+
+    shrunk, gram = np.flatnonzero(active & (l2 > 0)), np.zeros((len(live), len(live)))
+    others = np.linalg.qr(columns(np.flatnonzero(active & (l2 == 0))))[0]
+    for part in row_chunks(len(shrunk), piece.data.n // 8):
+        scaled = columns(shrunk[part]) / np.sqrt(l2[shrunk[part]])
+        scaled -= others @ (others.T @ scaled)
+        gram += scaled @ scaled.T
+    values = np.linalg.eigvalsh(gram).clip(0)
+    return float(others.shape[1] + (values / (1 + values)).sum())
