@@ -36,6 +36,7 @@ def test_each_format_by_each_library(library, form, tmp_path):
         getattr(pl.from_pandas(part), f"write_{form}")(tmp_path / f"{i}.{form}")
     data = ds.dataset(tmp_path, format=form) if library == "arrow" else getattr(pl, f"scan_{form}")(tmp_path / "*")
     found, expected = both(FORMULA, data, frame=frame, weights="cost")
+    assert_allclose([found.null_deviance, found.aic], [expected.null_deviance, expected.aic], rtol=1e-9)
     assert_allclose(found.fitted, expected.fitted, rtol=1e-7)
     assert_allclose(found.predict(data), expected.predict(frame), rtol=1e-7)
     assert_allclose(found.robust(cluster="agent").se, expected.robust(cluster="agent").se, rtol=1e-5)
@@ -78,7 +79,8 @@ def test_knots_ignore_rows_that_another_column_drops(tmp_path):
     ],
 )
 def test_responses(dataset, formula, family):
-    both(formula, dataset, family)
+    found, expected = both(formula, dataset, family)
+    assert_allclose([found.null_deviance, found.aic], [expected.null_deviance, expected.aic], rtol=1e-9)
 
 
 def test_vectors_given_as_arrays(dataset):

@@ -60,6 +60,18 @@ def test_multinomial(y):
     assert_allclose(found.fitted, expected.fitted, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": glmcore.ElasticNet(0.02, standardize=True)},
+        {"penalty": glmcore.Firth()},
+        {"bounds": {"x0": (0, 0.2)}},
+    ],
+)
+def test_penalties_and_bounds(options):
+    both("binomial", X=X, y=EVENTS, options=options)
+
+
 def test_rows_sorted_by_the_response():
     order = np.argsort(EVENTS, kind="stable")
     both("binomial", X=X[order], y=np.where(EVENTS[order], "yes", "no"))

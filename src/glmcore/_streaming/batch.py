@@ -17,7 +17,7 @@ from .._design.expressions import Lookup, Population
 from .._design.sample import Sample, take
 from .._design.values import Factor, code_type, missing_rows, positions
 from .._sources.basis import Basis
-from .._sources.piece import Piece
+from .._sources.piece import FINGERPRINT_MODULUS, Piece
 from .._types import Array, Mask
 from ..errors import InputError
 from .chunk import Place
@@ -83,7 +83,8 @@ def fingerprint(column: Any, n: int) -> int:
         rows = Rows(Design(n, False, (Contrasts(column.codes, table[:, None]),)), skip=column.missing)
     else:
         rows = Rows(Design(n, False, (block_of(column),)))
-    return Piece(rows, Basis(), 1).audited_predict(np.empty((0, rows.design.width)))[1]
+    data = Piece(rows, Basis()).data
+    return data.predict(None, np.empty((0, data.shape[0])), False, True, np.empty((0, n)), 0, n) % FINGERPRINT_MODULUS
 
 
 def with_fingerprints(batch: Batch) -> Batch:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._design.blocks import Rows
+from .._design.blocks import Design, Rows
 from .._design.checks import check_design, explain_bad_values, refuse_bad_vectors
-from .._design.expressions import has_to_learn
+from .._design.expressions import has_to_learn, lookups
 from .._design.formula import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
 from .._design.parts import FactorPart, Request
@@ -23,7 +23,7 @@ from .._fitting import conclude
 from .._kernel import kernel
 from .._results.fit import Fit
 from .._sources.chunks import Chunked, Parts, Stream
-from .._sources.source import InMemory
+from .._sources.source import InMemory, Source
 from .._types import Indices
 from ..errors import InputError, RowsUnavailableError
 from ..families import Family
@@ -84,7 +84,8 @@ def fit_formula(
 
 
 def _first_pass(plan: Plan, expressions: Sequence[Request], batches: Parts[Batch]) -> Findings:
-    task = partial(look, plan, expressions, LARGE_SAMPLE if batches.rereads else SMALL_SAMPLE, batches.least_count())
+    room = LARGE_SAMPLE if batches.rereads else SMALL_SAMPLE
+    task = partial(look, plan, expressions, room, batches.least_count(), batches.rereads)
     found = batches.numbered(task).fold(_itself, Findings.absorb)
     check_not_empty(found.n)
     if not found.n_kept:
@@ -101,9 +102,28 @@ def _sample_row(notes: Sequence[Note], numbers: Indices, row: int) -> str:
     return describe(notes[position].places, own)
 
 
+def _narrow(read: Reader, found: Findings, keys: Collection[Key]) -> Parts[Batch]:
+    """Those columns, and any whose gaps drop rows."""
+    return read({*keys, *found.gaps}).paired(partial(unchanged, whole=False), found.notes)
+
+
+def _encoded(plan: Plan, prepared: Prepared, batches: Parts[Batch]) -> Parts[Rows]:
+    blank = prepared.rows.take(np.zeros(1, np.intp))
+    return batches.map(partial(plan.encode, prepared.schema, prepared.classes, blank))
+
+
+def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings) -> Source | None:
+    if not (isinstance(plan, FormulaPlan) and isinstance(schema := prepared.schema, TableSchema)):
+        return None
+    keys = [key for request in (plan.formula.response, *plan.formula.offsets) for key in lookups(request.node)]
+    rows = replace(prepared.rows, design=Design(prepared.rows.design.n, schema.intercept, ()))
+    bare = replace(prepared, rows=rows, schema=replace(schema, parts=(), products=()))
+    return Chunked(_encoded(plan, bare, _narrow(read, found, [*keys, *VECTORS])), found.n, InMemory(rows))
+
+
 def _learn(plan: Plan, found: Findings, batches: Parts[Batch], read: Reader) -> tuple[Plan, Prepared]:
     def narrow(keys: Collection[Key]) -> Parts[Batch]:
-        return (read(keys) if batches.rereads else batches).paired(partial(unchanged, whole=False), found.notes)
+        return _narrow(read, found, keys) if batches.rereads else batches
 
     assert found.reservoir is not None
     sample = found.reservoir.whole()
@@ -152,8 +172,8 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
         prepared.n_dropped = found.n - found.n_kept
         warn_of_dropped(prepared.n_dropped, found.n, found.gap_names)
 
-    blank = prepared.rows.take(np.zeros(1, np.intp))
-    parts = batches.map(partial(plan.encode, prepared.schema, prepared.classes, blank)).kept(found.nbytes)
+    parts = _encoded(plan, prepared, batches).kept(found.nbytes)
+    without_terms = _without_terms(plan, prepared, read, found) if parts.rereads else None
     source = Chunked(parts, found.n, InMemory(prepared.rows, request.control.threads), survey)
     del batches, found  # On a cluster, this frees whatever the encoded rows do not share.
 
@@ -161,4 +181,4 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
         sum(parts.paired(partial(_refuse_bad_rows, prepared.schema.names, plan.labels, plan.family), notes))
 
     estimate = conclude.estimate_and_warn(request, prepared, source, explain)
-    return fit_of(ChunkedTraining(estimate, prepared, source, notes, inputs))
+    return fit_of(ChunkedTraining(estimate, prepared, source, notes, inputs, without_terms))

@@ -94,9 +94,9 @@ class Findings:
         return self.survey
 
 
-def _check_columns(plan: Plan, batch: Batch) -> None:
+def _check_columns(batch: Batch, thorough: bool) -> None:
     for key, column in batch.columns.items():
-        if key == "X":
+        if key == "X" and thorough:
             check_design(
                 Design(batch.n, False, (block_of(column),)), ArraySchema(column.shape[1], False).names, batch.skip
             )
@@ -139,14 +139,19 @@ def _survey(plan: Plan, batch: Batch, found: Findings) -> Factor | None:
     return y if isinstance(y, Factor) else None
 
 
-def look(plan: Plan, expressions: Sequence[Request], room: int, count: int, position: int, batch: Batch) -> Findings:
-    """At one of `count` or more batches, for a sample of `room` bytes."""
+def look(
+    plan: Plan, expressions: Sequence[Request], room: int, count: int, thorough: bool, position: int, batch: Batch
+) -> Findings:
+    """At one of `count` or more batches, for a sample of `room` bytes.
+
+    Unless it is `thorough`, bad values in a matrix are left to the kernel, which finds them free in the next pass.
+    """
     assert batch.fingerprints is not None
     note = Note(batch.n, batch.places, tuple(batch.columns), batch.fingerprints)
     found = Findings([note], batch.gaps, batch.nbytes, batch.n_kept)
     if found.n_kept:
         with located(batch.places), np.errstate(all="ignore"):
-            _check_columns(plan, batch)
+            _check_columns(batch, thorough)
             factors = _factors(expressions, batch)
             if (labels := _survey(plan, batch, found)) is not None:
                 factors[plan.labels.y, "response"] = labels

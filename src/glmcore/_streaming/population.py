@@ -127,7 +127,7 @@ class AllRows:
 
     def observe(self, node: Node, sample: Observed) -> Observed:
         weighted = sample.counts is not None
-        batches = self.batches({*lookups(node), *self.found.gaps, *["freq_weights"] * weighted})
+        batches = self.batches({*lookups(node), *["freq_weights"] * weighted})
 
         def fold(question: Callable[[Observed], T], combine: Callable[[T, T], T]) -> T:
             return batches.fold(partial(_ask, node, weighted, question), combine)

@@ -32,11 +32,21 @@ def array_tables(array: Any, names: object) -> Tables:
 def polars_tables(frame: Any, names: Sequence[str]) -> Tables:
     import polars as pl
 
-    first = 0
-    chosen = frame.select(pl.selectors.by_name(names))
-    for table in chosen.collect_batches(chunk_size=chunk_rows(len(frame.collect_schema()))):
-        yield table, len(table), Place("the lazy frame", first)
+    schema, first = frame.collect_schema(), 0
+    text = [name for name in names if schema[name] == pl.String]
+    # The query turns text into codes several times faster than can be done afterwards.
+    query = frame.select(pl.selectors.by_name(names)).cast(dict.fromkeys(text, pl.Categorical))
+    for table in query.collect_batches(chunk_size=chunk_rows(len(schema))):
+        columns = {name: _as_text(table[name]) if name in text else table[name] for name in names}
+        yield columns, len(table), Place("the lazy frame", first)
         first += len(table)
+
+
+def _as_text(coded: Any) -> Factor:
+    """Text that we, and not the caller, asked to have as codes."""
+    factor = read_column(coded, "text")
+    assert isinstance(factor, Factor)
+    return replace(factor, declared=False)
 
 
 def arrow_tables(dataset: Any, names: Sequence[str]) -> Tables:
@@ -72,9 +82,7 @@ def _parquet(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Ite
 
     def column(batch: Any, name: str) -> Any:
         if name in text:
-            factor = read_column(batch[name], name)
-            assert isinstance(factor, Factor)
-            return replace(factor, declared=False)
+            return _as_text(batch[name])
         return (batch[name] if name in present else pa.repeat(keys.get(name), len(batch))).cast(types[name])
 
     with fragment.open() as file:

@@ -15,11 +15,15 @@ from .._design.blocks import Rows
 from .._design.schema import Labels, Prepared
 from .._design.vectors import check_length
 from .._fitting.single import is_in_pieces
+from .._inference import likelihood
 from .._messages import choose
 from .._results.fit import Fit
+from .._results.lazy import lazy
 from .._results.multinomial import MultinomialFit
 from .._results.rows import RESIDUAL_KINDS
 from .._results.training import Training
+from .._solver.estimate import Estimate
+from .._sources.basis import Basis
 from .._sources.chunks import Chunked, Parts
 from .._sources.dask import Partitions
 from .._sources.piece import Piece
@@ -34,10 +38,14 @@ from .inputs import Inputs
 
 @dataclass(slots=True, eq=False)
 class ChunkedTraining(Training):
-    """`prepared` holds only a sample. Every pass over the source checks its rows by itself."""
+    """`prepared` holds only a sample. Every pass over the source checks its rows by itself.
+
+    `without_terms`, if there is one, has the same rows with only the intercept, and reads fewer columns.
+    """
 
     notes: Sequence[Note] = ()
     inputs: Inputs | None = None
+    without_terms: Source | None = None
 
     def _compare(self, which: int, fingerprint: float) -> None:
         return None
@@ -180,6 +188,22 @@ class ChunkedFit(Fit):
         chunks = inputs.chunks(names and ([name for name in names if name in used] or names))
         return _lazily(chunks.map(partial(_on_new, self._model(), method)), example, inputs.lengths())
 
+    def _without_terms(self, wanted: str) -> tuple[Estimate, Source]:
+        estimate, training = self._estimate, self._chunked(wanted)
+        if training.without_terms is None:
+            return estimate, training.source()
+        return replace(estimate, basis=Basis(None, estimate.basis.predictors)), training.without_terms
+
+    @lazy
+    def null_deviance(self) -> float:
+        return likelihood.null_deviance(*self._without_terms("null_deviance"))
+
+    @lazy
+    def loglik(self) -> float:
+        if likelihood.reads_design(self.family):
+            return likelihood.loglik(self._estimate, self._rows("loglik").source())
+        return likelihood.loglik(*self._without_terms("loglik"))
+
     @property
     def linear_predictor(self) -> Any:
         return self.predict(scale="link")
@@ -229,4 +253,6 @@ class ChunkedMultinomialFit(ChunkedFit, MultinomialFit):
 
 
 def fit_of(training: ChunkedTraining) -> Fit:
-    return (ChunkedMultinomialFit if training.estimate.family.response == "multinomial" else ChunkedFit)(training)
+    estimate = training.estimate
+    fit = (ChunkedMultinomialFit if estimate.family.response == "multinomial" else ChunkedFit)(training)
+    return fit if estimate.penalised is None else fit._with(_withheld=estimate.penalised.withheld)
