@@ -10,8 +10,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .cases import draw
-from .judge import Fault, judge
-from .oracle import Undecided
+from .judge import judge
+from .verdicts import Fault, Undecided
 
 
 def main():
@@ -20,12 +20,14 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first case")
     parser.add_argument("--step", type=int, default=1, help="between seeds; multiples of 100 are the large cases")
     parser.add_argument("--only", type=int, nargs="+", help="repeat these cases")
+    parser.add_argument("--having", default="", help="keep to cases whose description holds this text")
     options = parser.parse_args()
     tally, end, faults = Counter(), time.monotonic() + options.seconds, 0
     for seed in options.only or count(options.seed, options.step):
         if time.monotonic() > end:
             break
-        case = draw(seed)
+        if options.having not in str(case := draw(seed)):
+            continue
         try:
             tally[judge(case, seed)] += 1
             continue

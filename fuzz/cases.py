@@ -38,17 +38,21 @@ class Case:
     weights: np.ndarray = None
     offset: np.ndarray = None
     eta: np.ndarray = None  # from which y was drawn
+    estimates_theta: bool = False
 
     def __str__(self):
         shape = f"{len(self.y)} rows of {self.storage} {' '.join([*self.columns, *self.interactions][:12])}"
-        return f"{self.model.family}/{self.model.link}, {shape}{'' if self.intercept else ' -1'}, {'+'.join(self.kinds)}"
+        return (
+            f"{self.model.family}/{self.model.link}, {shape}{'' if self.intercept else ' -1'}, {'+'.join(self.kinds)}"
+        )
 
     @property
     def family(self):
         name, link = self.model.family, self.model.link
         link = glmcore.Power(POWERS[link]) if link in ("cube_root", "square") else link
         special = {"tweedie": glmcore.Tweedie, "negative_binomial": glmcore.NegativeBinomial}
-        return special[name](self.model.parameter, link=link) if name in special else glmcore.get_family(name, link)
+        parameter = None if self.estimates_theta else self.model.parameter
+        return special[name](parameter, link=link) if name in special else glmcore.get_family(name, link)
 
     def data(self, rows=slice(None), columns=None):
         columns = {name: values[rows] for name, values in (columns or self.columns).items()}
@@ -250,4 +254,6 @@ def draw(seed):
         case.columns = {name: values[order] for name, values in case.columns.items()}
         for name in ("y", "weights", "offset", "eta"):
             setattr(case, name, None if getattr(case, name) is None else getattr(case, name)[order])
+    case.estimates_theta = family == "negative_binomial" and model.link != family and bool(rng.random() < 0.6)
+    kinds += ["theta"] * case.estimates_theta
     return case

@@ -6,37 +6,19 @@ import numpy as np
 
 import glmcore
 
-from .models import LONG
-from .oracle import EPSILON, Cone, Likelihood, Undecided, dependence, precise, whiten
+from .cases import Case
+from .models import LONG, Model
+from .oracle import EPSILON, Cone, Likelihood, dependence, precise, whiten
+from .theta import judge_theta, with_theta
+from .verdicts import Fault, Undecided, attempt, demand
 
 TOLERANCE = 1e-6
 
 
-class Fault(Exception):
-    """Its arguments are the kind of fault and the details."""
-
-
-def demand(holds, kind, *details):
-    if not holds:
-        raise Fault(kind, *details)
-
-
-def attempt(case, rows=slice(None)):
-    """The fit, or the error by which glmcore says why there is none."""
-    with warnings.catch_warnings(), np.errstate(all="warn", under="ignore"):
-        warnings.simplefilter("error")
-        warnings.simplefilter("ignore", glmcore.GLMWarning)
-        try:
-            return case.fit(rows)
-        except (glmcore.ConvergenceError, glmcore.InputError) as error:
-            return error
-
-
 def _names(case):
     """From a fit that cannot fail."""
-    plain = type(case)(**vars(case) | {"model": type(case.model)("gaussian", "identity"), "y": np.arange(len(case.y))})
-    plain.weights = plain.offset = None
-    plain.columns = {name: v if name.isupper() else np.cos(np.arange(len(v))) for name, v in case.columns.items()}
+    columns = {name: v if name.isupper() else np.cos(np.arange(len(v))) for name, v in case.columns.items()}
+    plain = Case(Model("gaussian", "identity"), columns, case.interactions, case.storage, case.intercept, y=case.y)
     return attempt(plain).names
 
 
@@ -73,6 +55,9 @@ def judge(case, seed):
     """The outcome that was confirmed. Raises Fault, or Undecided."""
     rng, fit, n = np.random.default_rng(seed), attempt(case), len(case.y)
     failed = isinstance(fit, Exception)
+    if case.estimates_theta and not failed:
+        judge_theta(case, fit)
+        case = with_theta(case, fit.family.theta)
     live = np.ones(n, bool) if case.weights is None else case.weights > 0
     X, y = case.matrix(_names(case) if failed else fit.names)[live], case.y[live]
     weights = np.ones(len(y)) if case.weights is None else case.weights[live]
@@ -118,10 +103,12 @@ def judge(case, seed):
         raise Fault("needless error", f"boundary={rival.boundary}", str(fit)[:70])
 
     best = rival if fit.boundary else likelihood.maximum(_regress(likelihood, eta[~moved]))
-    if best is None and fit.boundary:
+    if best is None and (fit.boundary or likelihood.maximum(starts[0]) is None):
         raise Undecided("no maximum found")
     demand(best is not None, "not a maximum", fit.deviance, rival and rival.deviance)
-    slack = 1e-7 * abs(best.deviance) + 1e-12 * best.boundary * likelihood.weights.sum() * (case.model.is_binomial or not y.any())
+    slack = 1e-7 * abs(best.deviance) + 1e-12 * best.boundary * likelihood.weights.sum() * (
+        case.model.is_binomial or not y.any()
+    )
     if fit.boundary:
         slack += 1e-10 * likelihood.weights @ likelihood.model.deviances(best.eta.mean() + 0 * best.eta, y[~moved])
         kind = "boundary deviance" if case.model.is_concave else "worse local maximum"
@@ -137,7 +124,9 @@ def judge(case, seed):
     if not fit.boundary:
         slack += _compare(likelihood, best, fit, np.flatnonzero(~aliased)[~pivots], ~diverging[~pivots], seed)
         if rival is not None and rival.deviance < best.deviance - slack:
-            raise Fault("worse local maximum", float(best.deviance), float(rival.deviance), f"boundary={rival.boundary}")
+            raise Fault(
+                "worse local maximum", float(best.deviance), float(rival.deviance), f"boundary={rival.boundary}"
+            )
     if moved.any() or seed % 4 == 0:
         _same_in_another_order(case, fit, rng, 2 * slack)
     return " and ".join(["separation"] * moved.any().item() + ["boundary"] * fit.boundary) or "interior"

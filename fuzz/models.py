@@ -125,7 +125,9 @@ class Model:
         """Each row's score, expected information and squared Pearson residual."""
         residual, variance, slope = self.moments(eta, y)
         gone = (variance == 0) & (residual == 0)
-        return tuple(np.where(gone, 0, a / variance * b) for a, b in ((residual, slope), (slope, slope), (residual,) * 2))
+        return tuple(
+            np.where(gone, 0, a / variance * b) for a, b in ((residual, slope), (slope, slope), (residual,) * 2)
+        )
 
     def exact_score(self, eta, y):
         residual, variance, slope = self.moments(eta, y, mpmath)

@@ -11,12 +11,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from .models import LONG, Model
+from .verdicts import Undecided
 
 EPSILON = np.finfo(float).eps
-
-
-class Undecided(Exception):
-    """The data lie too near the border between two outcomes for either to be called wrong."""
 
 
 def precise(X):
@@ -164,7 +161,9 @@ class Likelihood:
                 B, T = whiten(B, T, (self.weights * np.maximum(np.abs(observed), 1e-6 * expected)).astype(B.dtype))
             except Undecided:
                 return None
-            values, vectors = np.linalg.eigh((B.T @ (B * (self.weights * observed)[:, None].astype(B.dtype))).astype(float))
+            values, vectors = np.linalg.eigh(
+                (B.T @ (B * (self.weights * observed)[:, None].astype(B.dtype))).astype(float)
+            )
             gradient = (self.weights * score).astype(B.dtype) @ B
             step = (vectors @ (gradient @ vectors / np.maximum(np.abs(values), 1e-9))).astype(B.dtype)
             change, length = B @ step, 1.0
@@ -216,7 +215,9 @@ class Likelihood:
         # A direction that only rows far in a tail inform is lost in the rounding of the others' scores.
         score = self.weights * self.model.terms(best.eta, self.y)[0]
         noise = EPSILON * (np.sqrt(score**2 @ self.X.astype(LONG) ** 2) * se).sum()
-        drift = noise * (np.sqrt((B * B).sum(axis=1)) / scale * np.minimum(1, 1e6 * weights * (B * B).sum(axis=1))).max()
+        drift = (
+            noise * (np.sqrt((B * B).sum(axis=1)) / scale * np.minimum(1, 1e6 * weights * (B * B).sum(axis=1))).max()
+        )
         return se, pearson, length + 8 * noise, 8 * EPSILON * (condition + (terms / scale).max()) + 8 * drift
 
     def exact_decrement(self, best):

@@ -52,13 +52,17 @@ def exact_canonical_fit(X, y, family, start=None, weights=None, offset=None, ste
         "binomial": (mpmath.sigmoid, lambda mu: mu * (1 - mu)),
     }[family]
     n, p = X.shape
-    weights, offset = (np.full(n, usual) if given is None else given for given, usual in ((weights, 1.0), (offset, 0.0)))
+    weights, offset = (
+        np.full(n, usual) if given is None else given for given, usual in ((weights, 1.0), (offset, 0.0))
+    )
     with mpmath.workdps(80):
         A, coef = mpmath.matrix(X.tolist()), mpmath.matrix([0] * p if start is None else list(start))
         for _ in range(2 if family == "gaussian" else steps):
             mu = [mean(eta + float(shift)) for eta, shift in zip(A * coef, offset, strict=True)]
             left = [float(value) - m for value, m in zip(y, mu, strict=True)]
-            scaled = mpmath.matrix([[A[i, j] * float(weights[i]) * variance(mu[i]) for j in range(p)] for i in range(n)])
+            scaled = mpmath.matrix(
+                [[A[i, j] * float(weights[i]) * variance(mu[i]) for j in range(p)] for i in range(n)]
+            )
             inverse = (A.T * scaled) ** -1
             coef += inverse * (A.T * mpmath.matrix([float(w) * r for w, r in zip(weights, left, strict=True)]))
         dispersion = mpmath.fdot(weights.tolist(), [r * r for r in left]) / (n - p) if family == "gaussian" else 1

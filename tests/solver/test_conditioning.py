@@ -70,7 +70,9 @@ def test_the_scale_of_a_column_only_scales_its_coefficient(exponent, store):
 def test_the_later_dependent_column_is_aliased(later, store):
     X, y = counts()
     X[:, 1] = np.round(100 * X[:, 1]) + (1.7e9 if "timestamp" in later else 0)
-    extra = {"sum": X[:, 0] + X[:, 1], "constant": 0.1, "zero": 0, "rounded": X[:, 0] / 3 + 0.7}.get(later, 2 * X[:, 1] + 0.1)
+    extra = {"sum": X[:, 0] + X[:, 1], "constant": 0.1, "zero": 0, "rounded": X[:, 0] / 3 + 0.7}.get(
+        later, 2 * X[:, 1] + 0.1
+    )
     with pytest.warns(glmcore.AliasingWarning, match="'x2'"):
         fit = glmcore.fit(store(np.insert(X, 2, extra, axis=1)), y, "poisson")
     assert fit.aliased.tolist() == [False, False, False, True, False]
@@ -113,7 +115,9 @@ def test_a_new_row_that_breaks_a_relation_predicts_nan():
 
 
 @pytest.mark.parametrize("levels", [12, 90])
-@pytest.mark.parametrize("order", [["fine", "coarse", "x"], ["x", "coarse", "fine"]], ids=["fine first", "coarse first"])
+@pytest.mark.parametrize(
+    "order", [["fine", "coarse", "x"], ["x", "coarse", "fine"]], ids=["fine first", "coarse first"]
+)
 def test_nested_factors_alias_as_their_dummies_do(levels, order):
     X, y = counts(900)
     fine = np.arange(900) % levels

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 from scipy import optimize, sparse
-from solver_tools import assert_same_fit, counts, dummies, exact_canonical_fit, outcomes, quiet_fit, scoring_step, with_ones
+from solver_tools import (
+    assert_same_fit,
+    counts,
+    dummies,
+    exact_canonical_fit,
+    outcomes,
+    quiet_fit,
+    scoring_step,
+    with_ones,
+)
 
 import glmcore
 

@@ -23,7 +23,12 @@ def assert_rest_is(fit, other):
 @pytest.mark.parametrize("link", UNIT_LINKS)
 @pytest.mark.parametrize(
     ("x", "signs"),
-    [([1, 2, 4, 5], [-INF, INF]), ([-2, -1, 1, 2], [NAN, INF]), ([5, 4, 2, 1], [INF, -INF]), ([-1, 0, 1, 2], [-INF, INF])],
+    [
+        ([1, 2, 4, 5], [-INF, INF]),
+        ([-2, -1, 1, 2], [NAN, INF]),
+        ([5, 4, 2, 1], [INF, -INF]),
+        ([-1, 0, 1, 2], [-INF, INF]),
+    ],
 )
 def test_complete_separation(x, signs, link):
     with pytest.warns(glmcore.SeparationWarning, match="'x0'"):

@@ -17,7 +17,7 @@ from .._sources.piece import Piece
 from .._types import Floats, Mask
 from ..errors import ConvergenceError
 from ..families import Family
-from .rank import find_relations
+from .rank import find_relations, leaving_out
 from .run import Run, sums_at
 from .search import Search
 from .shape import means_at_ends
@@ -40,18 +40,14 @@ def _touches(family: Family, working: Floats, gap: float, piece: Piece) -> tuple
     return eta - low < gap, high - eta < gap
 
 
-def _leaving_out(rows: Rows, chosen: Mask) -> Rows:
-    return replace(rows, skip=chosen if rows.skip is None else chosen | rows.skip)
-
-
 def _pinned(family: Family, working: Floats, gap: float, wanted: bool, piece: Piece) -> Rows:
-    return _leaving_out(piece.rows, np.logical_or(*_touches(family, working, gap, piece)) != wanted)
+    return leaving_out(piece.rows, np.logical_or(*_touches(family, working, gap, piece)) != wanted)
 
 
 def _imperfectly_fitted(family: Family, working: Floats, gap: float, piece: Piece) -> Rows:
     """A row on the edge at its own response has no deviance, though under some links any gap would give it much."""
     (lower, upper), (low, high), y = _touches(family, working, gap, piece), means_at_ends(family), piece.rows.y
-    return _leaving_out(piece.rows, lower & (y == low) | upper & (y == high))
+    return leaving_out(piece.rows, lower & (y == low) | upper & (y == high))
 
 
 def _pin(search: Search, path: Search, gap: float) -> Search | None:

@@ -109,7 +109,7 @@ class Cone:
         if len(doubtful):
             functions = sparse.csr_array(sparse.diags_array(signs[doubtful]) @ coefficients[doubtful])
             signs[doubtful[self._can_reverse(functions, z)]] = np.nan
-        return signs
+        return np.asarray(signs)
 
     def _can_reverse(self, functions: Any, z: Floats) -> Any:
         """Which of these functions, all positive at z, are not so at some other separating direction."""

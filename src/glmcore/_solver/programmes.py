@@ -104,7 +104,7 @@ class Sums:
         self._arrow: _Arrow | None = None
 
     def least(self, rows: Any) -> tuple[Floats | None, Mask]:
-        """A coordinate that moves all its rows one way is set aside with them, and at last given just what they lack."""
+        """A coordinate that moves all its rows one way is set aside with them, and at last given what they lack."""
         left, aside = np.arange(rows.shape[0]), []
         while len(left) and (sides := _sides(rows[left])).any():
             served = abs(rows[left]) @ np.abs(sides) > 0
@@ -126,9 +126,9 @@ class Sums:
             return None, np.ones(count, bool)
         shared = _most_used(rows)
         if np.diff((few := rows[:, shared]).indptr).all():  # a column or two may separate whatever the levels
-            z = Squares(np.linalg.qr(few.toarray(), mode="r")).least(few)[0]
+            z = Squares(np.asarray(np.linalg.qr(few.toarray(), mode="r"))).least(few)[0]
             if z is not None:
-                return np.bincount(np.flatnonzero(shared), z, width), np.zeros(count, bool)
+                return np.bincount(np.flatnonzero(shared), z, width).astype(float), np.zeros(count, bool)
         peaks = row_peaks(rows.T)
         cost = rows.sum(axis=0) + 1e-3 * peaks * self.probe / self.probe.max()  # the second term breaks ties
         z = _programme(cost / peaks.max(), -rows, -np.ones(count))
@@ -150,7 +150,8 @@ class Sums:
         if owner >= -1:
             if (ray := arrow.ray(owner, values)) is None:
                 return None
-            if (found := arrow.completed(z - ray * 1e3 * (functions[:1] @ z) / (functions[:1] @ ray), owner)) is not None:
+            far = z - ray * 1e3 * (functions[:1] @ z) / (functions[:1] @ ray)
+            if (found := arrow.completed(far, owner)) is not None:
                 return found
         if rows.shape[0] > MOST_ROWS_FOR_A_SIGN:
             raise TooLarge
@@ -205,7 +206,7 @@ def _most_used(rows: Any) -> Mask:
 def _sides(rows: Any) -> Floats:
     """1 for a coordinate whose entries are all positive, -1 if all are negative, else 0."""
     up, down = (np.bincount(rows.indices[side * rows.data > 0], minlength=rows.shape[1]) > 0 for side in (1, -1))
-    return up.astype(float) - down
+    return np.asarray(up.astype(float) - down)
 
 
 def _make_up(rows: Any, sides: Floats, z: Floats) -> Floats:
@@ -216,7 +217,7 @@ def _make_up(rows: Any, sides: Floats, z: Floats) -> Floats:
 
 
 def _by_owner(matrix: Any, shared: Mask) -> tuple[Indices, Floats]:
-    """Each row's one unshared coordinate (-1 for none, -2 for several), and its shared values followed by that one's."""
+    """Each row's one unshared coordinate (-1 for none, -2 for several), and its shared values, then that one's."""
     count = matrix.shape[0]
     rows, is_shared = np.repeat(np.arange(count), np.diff(matrix.indptr)), shared[matrix.indices]
     owners, values = np.full(count, -1), np.zeros((count, shared.sum() + 1))

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._design.blocks import Rows
 from .._design.checks import row_chunks
 from .._kernel import kernel
 from .._sources.basis import Basis
@@ -90,7 +91,7 @@ def _eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
-    """Orthogonalise the free columns, after the eliminated factor. A squared residual under its floor counts as none."""
+    """Orthogonalise the free columns, after the eliminated factor. A squared residual under its floor is none."""
     diagonal = matrix.diagonal()
     head, tail = np.flatnonzero(free & ~matrix.in_tail), np.flatnonzero(free & matrix.in_tail)
     scale = 1 / np.sqrt(diagonal[head])
@@ -112,6 +113,10 @@ def orthogonalise(basis: Basis, matrix: Symmetric, free: Mask) -> Basis | None:
     residuals = gram_schmidt(matrix, free, np.zeros(len(free)))
     poor = residuals[residuals.quality < WELL_CONDITIONED]
     return basis.with_derived(poor.columns, poor.combinations) if len(poor.columns) else None
+
+
+def leaving_out(rows: Rows, chosen: Mask) -> Rows:
+    return replace(rows, skip=chosen if rows.skip is None else chosen | rows.skip)
 
 
 def _unit_sums(piece: Piece) -> Floats:
@@ -173,7 +178,8 @@ def find_relations(
 
 def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric, float] | None) -> Relations | None:
     """Its pivots are the later columns in the order of elimination, which begins with the largest factor."""
-    assert basis.centre is not None
+    centre = basis.centre
+    assert centre is not None
     scale = np.ones(len(free))  # of each working column, in plain units
     if basis.derived is not None and basis.combinations is not None:
         scale[basis.derived] = np.abs(basis.combinations[np.arange(len(basis.derived)), basis.derived])
@@ -184,7 +190,7 @@ def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric
         total, diagonal = max(total, 1e-300), matrix.diagonal()
         if round_ <= (known is not None):  # no column has been replaced yet
             sizes = np.sqrt(np.where(free, diagonal, 0) / total) / scale
-            whole = np.hypot(sizes, basis.centre)
+            whole = np.hypot(sizes, centre)
             least = RANK_TOLERANCE * _spreads(matrix, total, scale, has_intercept)
             least = np.maximum(least, ROUNDING_TOLERANCE * whole)
         empty = free & ~(diagonal > 0)
@@ -225,7 +231,7 @@ def _stack(basis: Basis, empties: Indices, scale: Floats, plain: Floats) -> Any:
     columns = csr_array((lone * 1.0, empties, np.arange(len(empties) + 1)), shape=(len(empties), len(scale)))
     if basis.derived is not None and basis.combinations is not None:
         chosen = csr_array(empties[:, None] == basis.derived)
-        columns += chosen @ csr_array(basis.combinations / scale[basis.derived, None])
+        columns = columns + chosen @ csr_array(basis.combinations / scale[basis.derived, None])
     return vstack([columns, csr_array(plain)], format="csr")
 
 
@@ -278,12 +284,17 @@ def _largest(columns: Indices, piece: Piece) -> Floats:
     return largest
 
 
+def _larger(first: Floats, second: Floats) -> Floats:
+    return np.asarray(np.maximum(first, second))
+
+
 def rescale(source: Source, basis: Basis, doubtful: Mask) -> Basis | None:
     """A basis in which the columns too large or small to square are scaled by a power of two, if there are any."""
     if basis.derived is not None or not doubtful.any():
         return None
     exponents = np.zeros(len(doubtful), int)
-    exponents[doubtful] = np.frexp(source.reduce(basis, partial(_largest, np.flatnonzero(doubtful)), np.maximum))[1]
+    largest = source.reduce(basis, partial(_largest, np.flatnonzero(doubtful)), _larger)
+    exponents[doubtful] = np.frexp(largest)[1]
     extreme = np.flatnonzero(np.abs(exponents) > 100)
     combinations = np.zeros((len(extreme), len(doubtful)))
     combinations[np.arange(len(extreme)), extreme] = np.ldexp(1.0, -exponents[extreme].clip(-1000, 1000))

@@ -112,7 +112,9 @@ class Search:
     @property
     def estimated(self) -> Mask:
         """The columns that are free in every predictor."""
-        return self.width_mask(True) if self.free is None else self.free.reshape(self.basis.predictors, -1).all(axis=0)
+        if self.free is None:
+            return self.width_mask(True)
+        return np.asarray(self.free.reshape(self.basis.predictors, -1).all(axis=0))
 
     def width_mask(self, value: bool) -> Mask:
         return np.full(len(self.working) // self.basis.predictors, value)
@@ -174,7 +176,9 @@ class Search:
             columns[relations.pivots] = True
             self.aliasing = Aliasing(np.tile(columns, self.basis.predictors), relations.probe() / ALIASING_MARGIN)
             self.hold_at_zero(relations, self.basis.predictors)
-        return relations is not None or (run is not None and run.status == kernel.SINGULAR and not self.is_poor(known[0]))
+            return True
+        # The loop may have stopped only to have the rank checked.
+        return run is not None and run.status == kernel.SINGULAR and not self.is_poor(known[0])
 
     def is_poor(self, matrix: Symmetric) -> bool:
         return orthogonalise(self.basis, matrix, self.unaliased) is not None or not matrix.diagonal().all()
@@ -191,12 +195,13 @@ class Search:
         from .class_separation import find_class_separation
         from .separation import find_separation
 
-        # Among all rows the answer is final, but dear if there are many columns.
-        self.limit_is_settled = run is None or self.fits_all(run) or (self.patience > 15 and len(plain) <= 100)
+        # Among all rows the answer is final.
+        self.limit_is_settled = run is None or self.fits_all(run) or (self.patience > 15 and self.is_narrow)
         step = None if run is None or self.limit_is_settled else self.basis.to_plain(run.vectors[2])
         is_plain = self.basis.derived is None and step is not None
         known = self.information(run) if is_plain and run is not None and run.status == kernel.STUCK else None
-        find, basis = (find_class_separation, self.basis.plain()) if has_classes else (find_separation, self.simplest_basis)
+        find = find_class_separation if has_classes else find_separation
+        basis = self.basis.plain() if has_classes else self.simplest_basis
         limit = find(self.problem.source, family, basis, plain, step, self.unaliased, known)
         if limit is None or (self.separation is not None and limit.separation.rows <= self.separation.rows):
             return False
@@ -204,6 +209,11 @@ class Search:
         self.separation = limit.separation
         self.hold_at_zero(limit.relations, 1)
         return True
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether looking for separation among all rows is cheap."""
+        return len(self.working) <= 100
 
     def fits_all(self, run: Run) -> bool:
         """Whether the deviance is less than one misplaced row of average weight would leave."""
@@ -219,7 +229,7 @@ class Search:
 
     def rebase(self, run: Run) -> bool:
         self.rebases += 1
-        if self.rebases == 3 and self.take_limit(None):  # weights that vanish look like poor conditioning
+        if self.rebases == 3 and self.is_narrow and self.take_limit(None):  # vanishing weights look like dependence
             return True
         matrix = (self.information(run) or unit_gram(self.problem.source, self.one_predictor))[0]
         return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, self.estimated))
@@ -250,7 +260,7 @@ class Search:
             return plain is not None
         source = problem.source.transform(self.basis, regression_target(problem, target))
         squares = Search(
-            replace(problem, source=source, family=get_family("gaussian"), control=DEFAULT),
+            replace(problem, source=source, family=get_family("gaussian"), control=DEFAULT, shrinkage=None),
             self.basis,
             np.zeros(len(self.working)),
         )
@@ -296,9 +306,12 @@ class Search:
         if run.status == kernel.INVALID_START and not self.iterations:
             raise InputError(
                 f"No coefficients give every row a mean that the {family.name} family allows under the link "
-                f"{family.link.name}. Add an intercept, check the offset and the size of the response, or change the link."
+                f"{family.link.name}. Add an intercept, check the offset and the size of the response, "
+                "or change the link."
             )
-        reason = f"within max_iter={limit} iterations" if run.status == kernel.EXHAUSTED else "since no step improves it"
+        reason = (
+            f"within max_iter={limit} iterations" if run.status == kernel.EXHAUSTED else "since no step improves it"
+        )
         raise ConvergenceError(
             f"The fit did not converge {reason}. The likelihood may have no maximum under the link {family.link.name}: "
             "try another link, other starting values, or fewer columns. The error's `coef` is the last iterate.",

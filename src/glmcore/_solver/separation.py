@@ -25,7 +25,7 @@ from .._types import Floats, Indices, Mask
 from ..families import Family
 from .cone import Cone, Constraints, product
 from .estimate import Separation
-from .rank import Relations, find_relations
+from .rank import Relations, find_relations, leaving_out
 from .run import sums_at
 from .shape import limits_of
 
@@ -71,8 +71,8 @@ def _count_marked(piece: Piece) -> int:
 
 
 def _unmarked(piece: Piece) -> Rows:
-    rows = piece.rows
-    return replace(rows, skip=(rows.marks != 0) | (False if rows.skip is None else rows.skip))
+    assert piece.rows.marks is not None
+    return leaving_out(piece.rows, piece.rows.marks != 0)
 
 
 def _marked(piece: Piece) -> Rows:

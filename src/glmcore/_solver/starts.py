@@ -60,7 +60,9 @@ def regression_target(problem: Problem, target: Target) -> Callable[[Piece], Row
     return partial(_response_target, problem.family, _middle(problem), target is Target.WEIGHTED_RESPONSE)
 
 
-def _nearest_rows(plain: Floats, etas: tuple[float, float], most: int, piece: Piece) -> list[tuple[Any, Floats, Floats]]:
+def _nearest_rows(
+    plain: Floats, etas: tuple[float, float], most: int, piece: Piece
+) -> list[tuple[Any, Floats, Floats]]:
     """The rows closest to an edge: their columns, offsets and gaps."""
     from .separation import plain_rows
 
@@ -91,7 +93,7 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
         edges = [(side, edge) for side, edge in zip((-1, 1), etas, strict=True) if np.isfinite(edge)]
         result = linprog(  # maximise the least gap, in units of the mean's
             np.r_[np.zeros(len(scale)), -1],
-            sparse.block_array([[side * rows.multiply(scale), ones] for side, _ in edges]),
+            sparse.block_array([[side * rows.multiply(scale), sparse.csr_array(ones)] for side, _ in edges]),
             np.concatenate([side * (edge - offsets) / unit for side, edge in edges]),
             bounds=[(None, None)] * len(scale) + [(None, 1)],
         )

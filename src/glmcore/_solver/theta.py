@@ -52,7 +52,10 @@ def solve_with_theta(source: Source, family: NegativeBinomial, control: Control,
     peak = jointly(None)
     if peak is None:
         poisson = at(inf, control.start)
-        peak = (None if poisson.boundary else jointly(poisson)) or _on_profile(source, poisson, at)
+        if poisson.deviance == 0:  # every row is at its own response, which no finite theta can better
+            peak = _Peak(inf, nan, poisson.finite, 0)
+        else:
+            peak = (None if poisson.boundary else jointly(poisson)) or _on_profile(source, poisson, at)
     estimate = at(peak.theta, peak.coef, subsample=False)
     estimate.n_iter += peak.iterations
     estimate.family_parameters, estimate.theta_se = 1, peak.theta_se

@@ -14,7 +14,7 @@ from .._kernel import kernel
 from .._types import Array, Floats
 from .basis import Basis
 from .symmetric import Symmetric
-from .threads import _pool, serial_blas, share
+from .threads import pool, serial_blas, share
 
 T = TypeVar("T")
 TILE = 256
@@ -72,7 +72,7 @@ class Piece:
         with serial_blas as allowed:
             try:
                 for _ in range(min(self.threads or allowed, allowed, LARGEST_CREW) - 1):
-                    _pool().submit(crew.serve)
+                    pool().submit(crew.serve)
                 yield crew
             finally:
                 crew.dismiss()

@@ -64,11 +64,11 @@ class _SerialBlas:
         """The holders and the pool's threads stayed in the parent."""
         self.lock, self.holders = Lock(), min(self.holders, 1)
         self.__exit__()
-        _pool.cache_clear()
+        pool.cache_clear()
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(32, os.cpu_count() or 1), "glmcore", _limit_own_blas)
 
 
@@ -107,7 +107,7 @@ def share(task: Callable[[int], T], count: int, threads: int, add: Callable[[T, 
                 waiting.clear()
             raise
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, count) - 1)]
+    helpers = [pool().submit(work) for _ in range(min(threads, count) - 1)]
     try:
         work()
     finally:
