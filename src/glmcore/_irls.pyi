@@ -203,6 +203,7 @@ def fit_batch(
     bounds: Indices | None = None,
     thetas: Floats | None = None,
     starts: Floats | None = None,
+    subsample: bool = True,
     functions: Floats | None = None,
     covariances: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]:

@@ -68,7 +68,7 @@ cdef void covariances_of(Fitter* f, const Py_ssize_t* slot_of, Py_ssize_t width,
 
 def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, double tol, int max_iter, bint firth=False,
               y=None, weights=None, offset=None, skip=None, column=None, bounds=None, thetas=None, starts=None,
-              functions=None, covariances=None):
+              bint subsample=True, functions=None, covariances=None):
     cdef Fitter f
     cdef Loop* s = &f.loop
     cdef Matrix ys, ws, offsets, skips, columns
@@ -130,7 +130,7 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
                 f.model.family_parameter = min(theta[k], AS_GOOD_AS_POISSON)
             for j in range(width if given != NULL else 0):
                 start[data.slot_of[j]] = given[k * width + j]
-            status = fit_here(&f, NULL if given == NULL else start, tol, max_iter)
+            status = fit_here(&f, NULL if given == NULL else start, subsample, tol, max_iter)
             row = numbers + k * FIT_SCALARS
             row[FIT_STATUS], row[FIT_OBSERVATIONS] = status, f.survey[OBSERVATIONS]
             if status != CONVERGED:

@@ -78,7 +78,7 @@ cdef int c_fit(glmcore_workspace* workspace, const glmcore_data* data, const dou
     if start != NULL:  # padded, in memory that the loop writes only later
         fill(s.origin, 0, f.data.slots)
         copy(s.origin, start, k)
-    cdef int status = fit_here(f, NULL if start == NULL else s.origin, 1e-6, 200)
+    cdef int status = fit_here(f, NULL if start == NULL else s.origin, True, 1e-6, 200)
     if status != CONVERGED:
         return status
     cdef double df = f.survey[OBSERVATIONS] - k

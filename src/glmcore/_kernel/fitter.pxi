@@ -111,7 +111,7 @@ cdef bint is_usable(const ModelSpec* model, const double* survey) noexcept nogil
     return low >= 0 or family == GAUSSIAN or family == USER_FAMILY
 
 
-cdef int fit_here(Fitter* f, const double* start, double tol, int max_iter) except -1 nogil:
+cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, int max_iter) except -1 nogil:
     """A whole ordinary fit of the rows that f.data points at, from the caller's coefficients over the slots or NULL.
 
     Any status but CONVERGED asks for the diagnosis that only Python makes.
@@ -131,7 +131,7 @@ cdef int fit_here(Fitter* f, const double* start, double tol, int max_iter) exce
         for j in range(f.data.n_read):
             f.centre[1 + j] = f.data.columns[j].centre
         s.coef[0] += starting_intercept(&f.model, f.survey) if start == NULL else dot(f.centre, start, f.data.dense)
-    prepare_loop(f, f.data.n, f.survey[OBSERVATIONS], True, tol, max_iter)
+    prepare_loop(f, f.data.n, f.survey[OBSERVATIONS], subsample, tol, max_iter)
     s.settings.start_is_close = start != NULL
     if slot:
         status = search_theta(s, &f.theta, f.survey[Y_HIGH])

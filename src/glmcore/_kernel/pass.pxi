@@ -59,7 +59,7 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     family_terms(model, r, n)
     if request & WITH_DEVIANCE:
         family_deviances(model, r, n)
-    if data.theta_slot:
+    if data.theta_slot and model.family == NEGATIVE_BINOMIAL:
         add_theta_terms(data, tile, model.family_parameter, table, request, sums)
     if request & WITH_JEFFREYS:
         add_jeffreys_score(data, model, tile, <double*>coef + data.shape.size)
@@ -103,6 +103,7 @@ cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     cdef ModelSpec current = model[0]
     cdef Stirling table[SERIES_FROM + 1]
     if data.theta_slot:
+        current.family = POISSON if coef[data.theta_slot] == POISSON_LOG_THETA else NEGATIVE_BINOMIAL
         current.family_parameter = exp(coef[data.theta_slot])
         tabulate_stirling(current.family_parameter, table)
         fill(tile.theta_cross, 0, data.slots)

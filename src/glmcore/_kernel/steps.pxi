@@ -127,7 +127,7 @@ cdef double reach(Loop* s, const double* coef) noexcept nogil:
     cdef Py_ssize_t j
     cdef double most = 0
     for j in range(s.objective.shape.size):
-        most = max(most, fabs(coef[j]) * s.spread[j])
+        most = max(most, fabs(coef[j]) * s.spread[j] * s.is_free[j])
     return most
 
 

@@ -19,17 +19,17 @@ cdef struct ThetaSearch:
 
 
 cdef int scan_theta(Loop* s, ThetaSearch* t, Py_ssize_t stride) except -1 nogil:
-    cdef double here = -9, last = here, score, last_score = 1, step
+    cdef double here = -4, last = here, score, last_score = 1
     t.n_peaks = 0
     while last < t.top:
         s.coef[t.slot] = here
         evaluate(s, SCORE, stride)
         score = s.sums[HEADER + t.slot]
         if last_score > 0 and not score > 0 and t.n_peaks < MOST_PEAKS:
-            t.peaks[t.n_peaks] = last + (here - last) * min(0.5, last_score / (last_score - score))
+            t.peaks[t.n_peaks] = last + min(here - last, 2.0) * last_score / (last_score - score)
             t.n_peaks += 1
-        step = 3 if here < -4 or here > t.top - 16 else 1.25
-        last, last_score, here = here, score, min(here + step, t.top)
+        # Far above the counts the score is a / theta + b / theta^2, which changes sign at most once.
+        last, last_score, here = here, score, t.top if here > t.top - 17 else here + 1.4
     t.peak_at_infinity = last_score > 0
     return 0
 
@@ -60,7 +60,7 @@ cdef int search_theta(Loop* s, ThetaSearch* t, double largest_y) except -1 nogil
     cdef int status, k
     cdef Settings settings = s.settings
     t.top, t.iterations, t.is_free[t.slot] = 20 + log(max(largest_y, 1.0)), 0, False
-    s.coef[t.slot], s.settings.with_inverse = t.top + 20, False
+    s.coef[t.slot], s.settings.with_inverse = POISSON_LOG_THETA, False
     begin(s)
     stride = warm_up(s)
     if stride:  # large data: one clear peak in a subsample is enough
@@ -71,8 +71,10 @@ cdef int search_theta(Loop* s, ThetaSearch* t, double largest_y) except -1 nogil
             s.settings = settings
             return CONVERGED
         copy(s.coef, t.poisson, size)
-    s.coef[t.slot], t.is_free[t.slot] = t.top + 20, False
+    s.coef[t.slot], t.is_free[t.slot] = POISSON_LOG_THETA, False
+    s.settings.tol = s.settings.drift_tol = 1e-3  # the fit at the chosen theta comes later
     status = irls(s)
+    s.settings.tol, s.settings.drift_tol = settings.tol, settings.drift_tol
     t.iterations += s.iterations
     if status == CONVERGED:
         at_infinity = s.sums[DEVIANCE]
@@ -85,7 +87,7 @@ cdef int search_theta(Loop* s, ThetaSearch* t, double largest_y) except -1 nogil
             t.peaks[0], t.n_peaks = 0, 1
         for k in range(t.n_peaks):
             status = climb(s, t, t.peaks[k], at_infinity if t.peak_at_infinity else INFINITY)
-            if status == CONVERGED and s.sums[DEVIANCE] < least:
+            if status == CONVERGED and s.sums[DEVIANCE] < least * (1 - 1e-12):
                 least = s.sums[DEVIANCE]
                 keep_peak(s, t)
             elif status != CONVERGED and not (t.peak_at_infinity and s.sums[DEVIANCE] > at_infinity * (1 - 1e-9)):

@@ -6,6 +6,7 @@
 
 cdef enum:
     SERIES_FROM = 10
+    POISSON_LOG_THETA = 230  # this value asks for the Poisson itself
 
 
 cdef struct Stirling:
