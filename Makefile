@@ -13,6 +13,9 @@ NOT_KERNEL := design test_docs.py test_imports.py test_package.py test_sklearn.p
 SANITIZED := $(CURDIR)/build/sanitize
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
+# Installing skips byte-compiling, so that only what is imported gets compiled. That must then be kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench sanitize wheels clean
 .PRECIOUS: $(VENV)/%.extra
 
