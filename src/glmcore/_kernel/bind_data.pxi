@@ -91,7 +91,7 @@ cdef class Data:
 
     cdef int lay_out(self, blocks, bint eliminate, bint with_theta) except -1:
         cdef DataSpec* data = &self.spec
-        cdef Py_ssize_t j, at = data.intercept, read = 0, last = 0, width
+        cdef Py_ssize_t j, at = data.intercept, read = 0, width
         cdef Arena arena = Arena(NULL, 0)
         self.width = data.intercept
         scattered = []
@@ -122,16 +122,21 @@ cdef class Data:
             at += width
         find_runs(data)
         scattered.sort()  # the sparse block first, and the largest factor last
-        for levels, at, block in scattered:
-            last = levels
+        eliminate = eliminate and len(scattered) > 0 and scattered[len(scattered) - 1][0] >= LEVELS_WORTH_ELIMINATING
+        # The matrix's rows are a multiple of 4 long: a register that straddles cache lines is slow to add to.
+        for j, (_levels, at, block) in enumerate(scattered):
+            if eliminate and j == len(scattered) - 1:
+                data.slots = data.shape.head = round_up(data.slots, 4)
             self.slots[at:at + block.width] = block.columns + data.slots
             if block.is_factor:
                 self.bind_factor(block)
             else:
                 self.bind_sparse(block.csr)
             data.slots += block.n_slots
+        if not eliminate:
+            data.slots = round_up(data.slots, 4)
+            data.shape.head = data.slots * data.predictors
         data.shape.size = data.slots * data.predictors
-        data.shape.head = data.shape.size - (last if eliminate and last >= LEVELS_WORTH_ELIMINATING else 0)
         return 0
 
     cdef int bind_dense(self, block, DenseColumn* columns, Py_ssize_t width) except -1:
@@ -253,7 +258,7 @@ cdef class Data:
         cdef Memory _memory = self.make_tile(&tile)
         cdef ModelSpec spec = model.spec
         cdef const double* b = doubles(coef, coef_size(self.spec.shape, request))
-        sums = empty(sums_size(self.spec.shape, request))
+        sums = aligned(sums_size(self.spec.shape, request))
         cdef double* out = doubles(sums, 0)
         spec.barrier = barrier
         with nogil:
@@ -280,7 +285,7 @@ cdef class Data:
         cdef Vector us, vs
         view_vector(u, self.spec.n, &us)
         view_vector(v, self.spec.n, &vs)
-        sums = empty(sums_size(self.spec.shape, SCORE if v is None else WITH_MATRIX))
+        sums = aligned(sums_size(self.spec.shape, SCORE if v is None else WITH_MATRIX))
         cdef double* out = doubles(sums, 0)
         with nogil:
             product_rows(&self.spec, &tile, &us, &vs, start, min(stop, self.spec.n), out)

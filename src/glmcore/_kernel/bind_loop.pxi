@@ -88,7 +88,7 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     f.is_penalised = penalty is not None and not f.is_firth
     f.penalty.is_smooth = f.is_penalised and penalty.l1 is None and penalty.lower is None and penalty.upper is None
     cdef Memory _memory = allocate_fitter(&f, evaluate is None, False)
-    sums, inverse, vectors = empty(sums_size(shape, WITH_MATRIX)), empty(matrix_size(shape)), empty((3, count))
+    sums, inverse, vectors = aligned(sums_size(shape, WITH_MATRIX)), empty(matrix_size(shape)), empty((3, count))
     s.sums, s.inverse, s.fingerprint = doubles(sums, 0), doubles(inverse, 0), 0
     mask_into_slots(data, is_free, f.is_free)
     for j in range(count):

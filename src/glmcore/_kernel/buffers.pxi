@@ -74,6 +74,15 @@ cdef inline Py_ssize_t* indices(object array, Py_ssize_t least) except NULL:
     return <Py_ssize_t*>contiguous(array, INT64 if sizeof(Py_ssize_t) == 8 else INT32, least)
 
 
+cdef object aligned(Py_ssize_t size):
+    """An empty vector that begins on a cache line, unless it is too small for that to matter."""
+    if size < 256:
+        return empty(size)
+    whole = empty(size + 8)
+    cdef Py_ssize_t first = (64 - <size_t>doubles(whole, 0) % 64) // 8
+    return whole[first:first + size]
+
+
 @cython.final
 cdef class Memory:
     """The allocation behind an Arena, freed with this object."""
