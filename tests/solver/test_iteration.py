@@ -190,3 +190,13 @@ def test_progress_sees_every_iteration(n):
 def test_the_progress_bar(capsys):
     glmcore.fit(*counts(), "poisson", progress=True)
     assert "passes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_rows_do_not_jam_a_light_one_against_the_edge(family, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(20, 3)), 10 ** rng.uniform(-3, 3, 20)
+    y = rng.poisson(np.exp(2 * X[:, 0])) + 1.0
+    fit = glmcore.fit(X, y, family, link="inverse", weights=weights)
+    assert scoring_step(with_ones(X), y, fit.family, fit.fitted, weights)[0] < 1e-4 * fit.dispersion**0.5

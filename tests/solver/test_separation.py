@@ -172,3 +172,19 @@ def test_a_rare_dummy_that_the_subsamples_miss(rows):
     fit = quiet_fit(np.column_stack([X, rare]), np.where(rare, 1, y), "binomial")
     assert fit.coef[-1] == INF
     assert_rest_is(fit, glmcore.fit(X[~rare], y[~rare], "binomial"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_rounding_of_a_relation_separates_no_row(seed):
+    """Row 0 is a light zero that keeps the relation, to the twelve digits of a text file."""
+    X, y = counts(50, 4, seed)
+    extra, weights = np.isin(np.arange(50), [1, 2, 3]), np.r_[1e-12, np.ones(49)]
+    X[:, 3] = np.round(X[:, :3] @ [0.3, -1.1, 0.7], 12) + extra
+    fit = quiet_fit(X, np.where(np.arange(50) < 4, 0, y + 1), "poisson", weights=weights)
+    np.testing.assert_array_equal(fit.fitted == 0, extra)
+
+
+def test_a_response_of_zeros_has_infinite_theta():
+    fit = quiet_fit(counts()[0], np.zeros(200), "negative_binomial")
+    assert fit.family.theta == INF
+    assert not fit.fitted.any()

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .._types import Floats
 from .programmes import Squares, Sums, TooLarge, row_peaks
-from .rank import Relations, generic_vector, in_echelon_form
+from .rank import RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
 
 NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
 FEW_DIRECTIONS = 100
@@ -48,10 +48,18 @@ class Cone:
         self.rows = constraints.failed(guess * 1e-100, everywhere, self.most)
         self.sizes = np.maximum(relations.sizes, row_peaks(self.rows.T) if self.rows.shape[0] else 0.0)
         self.span = _tidy(relations.vectors, self.sizes)
+        self.noise = 30 * RANK_TOLERANCE * relations.sizes * relations.variation
+
+    def _reduce(self, rows: Any) -> Any:
+        """The rows' moves along the span, without those that would pass for 0 in a test of rank."""
+        moves = product(rows, self.span.T)
+        moves.data[np.abs(moves.data) <= row_peaks(self.span.multiply(self.noise))[moves.indices]] = 0
+        moves.eliminate_zeros()
+        return moves
 
     def _begin(self) -> Squares | Sums:
         """Express the working set in the span, and choose the programme."""
-        reduced = product(self.rows, self.span.T)
+        reduced = self._reduce(self.rows)
         self.reduced = reduced[np.diff(reduced.indptr) > 0]
         if self.span.shape[0] > FEW_DIRECTIONS:
             return Sums(self.span.shape[0])
@@ -62,7 +70,7 @@ class Cone:
         more = self.constraints.failed((1 + SHORTFALL) * (z @ self.span), self.programme.probe @ self.span, self.most)
         if not more.shape[0]:
             return False
-        reduced = product(more, self.span.T)
+        reduced = self._reduce(more)
         self.sizes = np.maximum(self.sizes, row_peaks(more.T))
         marks = generic_vector(len(self.sizes)) / np.where(self.sizes > 0, self.sizes, 1.0)
         new = (np.diff(reduced.indptr) > 0) & (reduced @ z < 1 - SHORTFALL) & ~np.isin(more @ marks, self.rows @ marks)

@@ -32,6 +32,7 @@ def find_maximum(search: Search, run: Run) -> Peak:
         if (rival := _better_rival(search, search.deviance_sums()[kernel.DEVIANCE])) is None:
             raise
         return rival
+    search.limit_is_settled = True
     return _better_rival(search, first[1].sums[kernel.DEVIANCE]) or first
 
 

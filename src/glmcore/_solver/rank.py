@@ -52,6 +52,7 @@ class Relations:
     vectors: Any  # a CSR array of plain coefficients
     tolerances: Floats  # the root mean square that each may leave
     sizes: Floats  # the root mean square of each centred column
+    variation: Floats | float = 1.0  # the share of that which an intercept does not account for
 
     def remove_from(self, plain: Floats) -> Floats:
         """Coefficients with the same linear predictor that are 0 at the pivots."""
@@ -148,7 +149,7 @@ def _spreads(matrix: Symmetric, total: float, scale: Floats, has_intercept: bool
     squares = matrix.diagonal() / total
     if has_intercept and squares[0] > 0:
         means = matrix.block(np.arange(len(squares)), np.zeros(1, np.intp))[:, 0] / total
-        squares[1:] -= means[1:] ** 2 / squares[0]
+        squares -= means**2 / squares[0]
     return np.asarray(np.sqrt(np.maximum(squares, 0)) / scale)
 
 
@@ -169,11 +170,11 @@ def find_relations(
     if ((shares > TRACE) & (shares < 1e-4)).any():
         fewer = _null_space(source, basis, shares >= 1e-4, known)
         if fewer is not None and np.array_equal(fewer.pivots, found.pivots):
-            found = replace(fewer, sizes=found.sizes)
+            found = replace(fewer, sizes=found.sizes, variation=found.variation)
     size, head = source.sample(basis).data.shape
     if basis.derived is None and size == head:
         return found
-    return in_echelon_form(found.vectors, found.sizes, found.tolerances)
+    return replace(in_echelon_form(found.vectors, found.sizes, found.tolerances), variation=found.variation)
 
 
 def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric, float] | None) -> Relations | None:
@@ -191,8 +192,8 @@ def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric
         if round_ <= (known is not None):  # no column has been replaced yet
             sizes = np.sqrt(np.where(free, diagonal, 0) / total) / scale
             whole = np.hypot(sizes, centre)
-            least = RANK_TOLERANCE * _spreads(matrix, total, scale, has_intercept)
-            least = np.maximum(least, ROUNDING_TOLERANCE * whole)
+            spreads = _spreads(matrix, total, scale, has_intercept)
+            least = np.maximum(RANK_TOLERANCE * spreads, ROUNDING_TOLERANCE * whole)
         empty = free & ~(diagonal > 0)
         floors = (least * scale) ** 2 * total
         while True:  # how much rounding a residual may hold is known only once its terms are
@@ -211,7 +212,8 @@ def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric
         pivots = np.r_[empties, residuals.columns[doubtful]]
         limits = np.r_[least[empties], tolerances[doubtful]]
         limits[limits == 0] = 1e-100  # a column of zeros
-        relations = Relations(pivots, _stack(basis, empties, scale, plain[doubtful]), limits, sizes)
+        variation = np.divide(spreads, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+        relations = Relations(pivots, _stack(basis, empties, scale, plain[doubtful]), limits, sizes, variation)
         if (not weighted and certain[doubtful].all()) or _holds(source, basis, relations):
             break
         if not weighted:

@@ -134,8 +134,13 @@ def _moves(piece: Piece, direction: Floats) -> Floats:
     return piece.predict(direction) * piece.rows.marks
 
 
-def _count_moved(direction: Floats, piece: Piece) -> int:
-    return int(np.count_nonzero(np.abs(piece.predict(direction)) > 0.5))
+def _count_moved(direction: Floats, piece: Piece) -> Indices:
+    """The rows that are moved, and those of them that should not be."""
+    moves, marks = piece.predict(direction), piece.rows.marks
+    assert marks is not None
+    moved = np.flatnonzero(np.abs(moves) > 0.5)
+    moved = moved[piece.rows.total_weights()[moved] > 0]
+    return np.array([len(moved), np.count_nonzero(moves[moved] * marks[moved] <= 0)])
 
 
 @dataclass(slots=True)
@@ -193,6 +198,7 @@ def find_separation(
         known = (rest.without(share <= 1e-12), known[1] - theirs[kernel.WEIGHT]) if clear else None
     relations = find_relations(marked.transform(bare, _unmarked), basis, free, known)
     limit = None if relations is None else solve_cone(Suspects(suspects, bare), relations, bare, plain)
-    if limit is not None:
-        limit.separation.rows = suspects.reduce(bare, partial(_count_moved, limit.direction))
-    return limit
+    if limit is None:
+        return None
+    limit.separation.rows, wrong = marked.reduce(bare, partial(_count_moved, limit.direction)).tolist()
+    return None if wrong else limit  # a direction made of rounding errors is so long that it moves anything
