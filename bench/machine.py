@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ class Machine:
     flops: float
 
     @classmethod
-    def measure(cls) -> "Machine":
+    def measure(cls, clock: Callable[[], float] = time.perf_counter) -> "Machine":
         def read(problem: None, tolerance: None) -> Call:
             vector = np.ones(_READ_BYTES // 8)
             return Call(lambda: vector @ vector)
@@ -31,7 +32,8 @@ class Machine:
             a, b, out = np.ones((3, _GEMM_ORDER, _GEMM_ORDER))
             return Call(lambda: np.matmul(a, b, out=out))
 
-        seconds = [trial(Contender("BLAS", "numpy", f), None, effort=Effort(seconds=0.7)).value for f in (read, gemm)]
+        effort = Effort(seconds=0.7, clock=clock)
+        seconds = [trial(Contender("BLAS", "numpy", f), None, effort=effort).value for f in (read, gemm)]
         return cls(_READ_BYTES / seconds[0], 2 * _GEMM_ORDER**3 / seconds[1])
 
     def limit(self, work: Work) -> float:

@@ -9,7 +9,7 @@ _HEADINGS = ["workload", "shape", "glmcore", "against", "its settings", "its cos
 _COLOURS = {"met": "#2a7ab0", "missed": "#e08a2e", "FAILED": "#b02a2a"}
 
 
-def _amount(value: float, unit: str) -> str:
+def amount(value: float, unit: str) -> str:
     if math.isnan(value):
         return ""
     if unit != "s":
@@ -24,7 +24,7 @@ def _times(ratio: float) -> str:
 
 def _cells(row: Row) -> list[str]:
     target = f"{'≤' if row.at_most else '≥'} {row.target:g}×"
-    ours, theirs = _amount(row.ours, row.unit), _amount(row.theirs, row.unit)
+    ours, theirs = amount(row.ours, row.unit), amount(row.theirs, row.unit)
     ratio, over_limit = _times(row.ratio), _times(row.ours / row.limit)
     return [row.name, row.shape, ours, row.rival, row.setting, theirs, ratio, target, row.verdict, over_limit]
 
@@ -54,7 +54,7 @@ def draw(rows: list[Row], caption: str, path: Path) -> None:
         axes.scatter([row.target for row in group], places, 300, "black", marker="|", zorder=3, label="target")
         ends = [max(row.ratio, row.target) for row in group]
         for place, row, end in zip(places, group, ends, strict=True):
-            text = f"{_times(row.ratio)}   {_amount(row.ours, row.unit)} against {_amount(row.theirs, row.unit)}"
+            text = f"{_times(row.ratio)}   {amount(row.ours, row.unit)} against {amount(row.theirs, row.unit)}"
             text += f"\n{row.rival}" + ", FAILED" * row.failed
             axes.annotate(text, (end, place), (6, 0), textcoords="offset points", va="center", fontsize=8)
         axes.set_yticks(places, [f"{row.name}\n{row.shape}".strip() for row in group], fontsize=9)

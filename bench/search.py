@@ -14,15 +14,16 @@ from bench.options import Options
 from bench.timing import Contender, Effort, Setting, Trial, trial
 
 SLACK = 0.01  # of deviance, above the lowest
-_THREADS = list(dict.fromkeys([(1, CORES), (CORES, 1), (CORES, CORES), (1, 1)]))  # (BLAS, OpenMP and rayon)
+THREADS = list(dict.fromkeys([(1, CORES), (CORES, 1), (CORES, CORES), (1, 1)]))  # (BLAS, OpenMP and rayon)
 _HOPELESS = 2.5  # times the best so far
-_CONTENDING = 1.7
+CONTENDING = 1.7
 _COLD_START = 1.0  # seconds allowed for what only a first call pays
 _LONGEST = 600.0
-_BRIEF = Effort(repeats=2, seconds=0.2, patience=1.0)
 
 
-class _Search:
+class Search:
+    effort = Effort(repeats=2, seconds=0.2, patience=1.0)
+
     def __init__(self, problem: Any) -> None:
         self.problem = problem
         self.trials: dict[tuple[str, Setting], Trial] = {}
@@ -40,10 +41,13 @@ class _Search:
     def best(self) -> float:
         return next((found.value for found in self.ranking()), math.inf)
 
+    def limit(self) -> float:
+        return min(_HOPELESS * self.best() + _COLD_START, _LONGEST)
+
     def attempt(self, peer: Contender, setting: Setting) -> Trial:
         if (peer.name, setting) not in self.trials:
-            limit = min(_HOPELESS * self.best() + _COLD_START, _LONGEST)
-            found = self.trials[peer.name, setting] = trial(peer, self.problem, setting, _BRIEF, limit)
+            limit = self.limit()
+            found = self.trials[peer.name, setting] = trial(peer, self.problem, setting, self.effort, limit)
             outcome = f"{found.value:.4g} s, deviance +{found.deviance - self.lowest:.2g}"
             outcome = found.error or (outcome if math.isfinite(found.value) else f"stopped at {limit:.1f} s")
             print(f"    {peer.name} ({setting}): {outcome}", file=sys.stderr)
@@ -52,8 +56,8 @@ class _Search:
     def tune(self, peer: Contender) -> None:
         """Tighten until accurate. Accuracy does not depend on threads, so each choice resumes where the last ended."""
         ladder, promise = list(peer.tolerances), math.inf
-        for tried, threads in enumerate(_THREADS if peer.threaded else [(None, None)]):
-            if tried >= 2 and promise > _CONTENDING * self.best():
+        for tried, threads in enumerate(THREADS if peer.threaded else [(None, None)]):
+            if tried >= 2 and promise > CONTENDING * self.best():
                 return  # it has had all cores in each of its pools
             while ladder:
                 found = self.attempt(peer, Setting(ladder[0], *threads))
@@ -61,9 +65,9 @@ class _Search:
                     promise = min(promise, found.value)
                     break
                 ladder.pop(0)
-        self._try_half_a_decade_looser(peer)
+        self.try_half_a_decade_looser(peer)
 
-    def _try_half_a_decade_looser(self, peer: Contender) -> None:
+    def try_half_a_decade_looser(self, peer: Contender) -> None:
         found = next((found for found in self.ranking() if found.name == peer.name), None)
         if found and found.setting.tolerance and found.setting.tolerance in peer.tolerances[1:]:
             self.attempt(peer, replace(found.setting, tolerance=3 * found.setting.tolerance))
@@ -76,7 +80,7 @@ class _Search:
     def run(self, peers: Sequence[Contender]) -> None:
         # One tight fit sets the lowest deviance. Should another fall below it, earlier verdicts are reopened.
         for peer in peers:
-            threads = _THREADS[0] if peer.threaded else (None, None)
+            threads = THREADS[0] if peer.threaded else (None, None)
             if self.accurate(self.attempt(peer, Setting(peer.tolerances[-1], *threads))):
                 break
         settled = -1
@@ -126,10 +130,10 @@ def tuning(name: str, peers: Sequence[Contender], problem: Any, options: Options
     notes = []
     if draws:
         full = _restore(next(iter(draws.values())))
-        contending = {found.name for found in full.ranking if found.value <= _CONTENDING * full.ranking[0].value}
+        contending = {found.name for found in full.ranking if found.value <= CONTENDING * full.ranking[0].value}
         peers, notes = [peer for peer in peers if peer.name in contending], full.notes
 
-    search, load = _Search(problem), LoadMeter()
+    search, load = Search(problem), LoadMeter()
     search.run(peers)
     notes += [f"{found.name} could not run: {found.error}" for found in search.broken()]
     if load.share() > BUSY:

@@ -18,8 +18,6 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-_PAUSE = 0.2  # an idle BLAS worker spins for about 0.1 s
-
 
 @dataclass(frozen=True)
 class Measured:
@@ -31,11 +29,12 @@ class Measured:
 
 @dataclass(frozen=True)
 class Call:
-    """`run` is timed. `deviance` and `check`, which raises if the answer is wrong, get its result afterwards."""
+    """`run` is timed. The others get its result afterwards; `check` raises if the answer is wrong."""
 
     run: Callable[[], Any]
     deviance: Callable[[Any], float] = lambda result: 0.0
     check: Callable[[Any], None] = lambda result: None
+    details: Callable[[Any], Any] = lambda result: None
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,8 @@ class Effort:
     repeats: int = 3
     seconds: float = 1.0
     patience: float = 5.0
+    pause: float = 0.2  # before the first call: an idle BLAS worker spins for about 0.1 s
+    clock: Callable[[], float] = time.perf_counter
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,21 @@ class Trial:
     value: float = math.inf  # the best of the repeats: seconds, unless the call measures something else
     deviance: float = math.inf
     error: str | None = None
+    details: Any = None
 
 
 def decades(loosest: int, tightest: int) -> tuple[float, ...]:
     return tuple(10.0**power for power in range(loosest, tightest - 1, -1))
 
 
-def timed(run: Callable[[], Any]) -> Measured:
-    start = time.perf_counter()
+def timed(run: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> Measured:
+    start = clock()
     result = run()
-    return result if isinstance(result, Measured) else Measured(time.perf_counter() - start, result)
+    return result if isinstance(result, Measured) else Measured(clock() - start, result)
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 def trial(
@@ -129,18 +135,19 @@ def _child(sender: Connection, contender: Contender, problem: Any, setting: Sett
         call = contender.prepare(problem, setting.tolerance)
         if setting.blas:
             threadpool_limits({"blas": setting.blas, "openmp": setting.pool})
-        time.sleep(_PAUSE)
+        time.sleep(effort.pause)
         sender.send("prepared")
         start = time.perf_counter()
-        first = timed(call.run)
+        first = timed(call.run, effort.clock)
         sender.send("called")
         best, repeats = first.value, 1
         while (spent := time.perf_counter() - start) < effort.patience and (
             repeats < effort.repeats or spent < effort.seconds
         ):
-            best, repeats = min(best, timed(call.run).value), repeats + 1
+            best, repeats = min(best, timed(call.run, effort.clock).value), repeats + 1
         call.check(first.result)
         deviance = call.deviance(first.result)
-        sender.send(Trial(contender.name, setting, best, math.inf if math.isnan(deviance) else deviance))
+        deviance = math.inf if math.isnan(deviance) else deviance
+        sender.send(Trial(contender.name, setting, best, deviance, details=call.details(first.result)))
     except Exception as error:
-        sender.send(Trial(contender.name, setting, error=f"{type(error).__name__}: {error}".splitlines()[0]))
+        sender.send(Trial(contender.name, setting, error=describe(error)))

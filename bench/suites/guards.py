@@ -1,17 +1,14 @@
 """What the fast path must not cost: time on data that mislead a subsample, memory, and time to import."""
 
-import ctypes
-import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench import datasets, ours
+from bench.costs import extra_megabytes, fresh_import
 from bench.machine import CORES
 from bench.options import Options
 from bench.problems import MatrixProblem
@@ -76,23 +73,10 @@ def _without_last_column(problem: MatrixProblem) -> Call:
     return Call(partial(ours.fit_matrix, replace(problem, X=problem.X[:, :-1].copy())))
 
 
-def _peak_resident_mb() -> float:
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-
-
 def _extra_memory(problem: MatrixProblem) -> Call:
-    """Resident memory, unlike tracemalloc, includes what the kernel allocates in C."""
     fifth = len(problem.y) // 5
     ours.fit_matrix(replace(problem, X=problem.X[:fifth], y=problem.y[:fifth]))  # loads the code and starts the threads
-
-    def run() -> Measured:
-        ctypes.CDLL(None).malloc_trim(0)  # or freed pages would be reused unseen
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = _peak_resident_mb()
-        ours.fit_matrix(problem)
-        return Measured(_peak_resident_mb() - before)
-
-    return Call(run)
+    return Call(lambda: Measured(extra_megabytes(partial(ours.fit_matrix, problem))))
 
 
 def _memory(name: str, problem: Callable[[Options], MatrixProblem]) -> Budget:
@@ -103,22 +87,12 @@ def _memory(name: str, problem: Callable[[Options], MatrixProblem]) -> Budget:
     return Budget(name, problem, ours.contender(_extra_memory), baseline, 1, "MB", Effort(repeats=1, seconds=0))
 
 
-_IMPORT = """
-import sys, time
-start = time.perf_counter()
-import {}
-print(time.perf_counter() - start, *(name for name in ("pandas", "scipy.stats") if name in sys.modules))
-"""
-
-
 def _importing(module: str) -> Contender:
-    def run() -> Measured:
-        seconds, *heavy = subprocess.check_output([sys.executable, "-c", _IMPORT.format(module)], text=True).split()
+    def check(heavy: list[str]) -> None:
         if heavy:
             raise AssertionError(f"it loads {' and '.join(heavy)}")
-        return Measured(float(seconds))
 
-    return ours.contender(lambda problem: Call(run), f"import {module}")
+    return ours.contender(lambda problem: Call(partial(fresh_import, module), check=check), f"import {module}")
 
 
 WORKLOADS = [

@@ -5,7 +5,7 @@ from functools import partial
 
 import glmcore
 from bench import datasets, ours
-from bench.peers import frames, matrices
+from bench.peers import frames, matrices, models
 from bench.problems import FrameProblem
 from bench.timing import Call, Contender
 from bench.workloads import Race
@@ -18,7 +18,7 @@ def _predict(library: str, rows: int | None, problem: FrameProblem, tolerance: N
     training, new = (replace(problem, frame=problem.frame.iloc[:n].copy()) for n in (_TRAINING_ROWS, rows))
     X = training.table(problem.terms)
     if library == "glum":
-        model = matrices.glum_model(problem.family, "irls-ls", 1e-9).fit(X, training.y)
+        model = models.glum_model(problem.family, "irls-ls", 1e-9).fit(X, training.y)
     else:
         model = glmcore.fit(X, training.y, problem.family)
     table = new.table(problem.terms)
