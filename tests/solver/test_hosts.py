@@ -70,6 +70,13 @@ def test_eight_threads_give_the_serial_bits_and_restore_blas():
     assert_serial_bits(results)
 
 
+def test_blas_is_serial_in_a_fit_whichever_thread_set_the_hosts_limit():
+    seen = []
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        pool.submit(glmcore.fit, *counts(8000, 45), "poisson", progress=lambda _: seen.extend(blas_threads())).result()
+    assert set(seen) == {1}
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_child_processes(method):

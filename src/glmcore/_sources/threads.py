@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from threading import Lock
+from threading import Lock, get_ident
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,9 +22,11 @@ def _blas_libraries() -> list[Any]:
 def _set_blas_threads(counts: list[int]) -> None:
     from threadpoolctl import OpenBLASController
 
+    # threadpoolctl silently ignores every thread but the last that set a limit, which may be the host's or ours.
+    OpenBLASController.clear_controlling_thread(force=True)
     for library, count in zip(_blas_libraries(), counts, strict=True):
         library.set_num_threads(count)
-    OpenBLASController.clear_controlling_thread()  # or any other thread's request would be ignored
+    OpenBLASController.clear_controlling_thread()
 
 
 def _limit_own_blas() -> None:
@@ -37,33 +39,37 @@ def _limit_own_blas() -> None:
 class _SerialBlas:
     """While anyone is inside, BLAS has one thread: nested threads are slow, and change the order of sums.
 
-    Entering gives the number of threads that the host allows: its usable cores, or its limit on BLAS if lower.
+    Entering gives the number of threads to use: the usable cores, or the host's limit on BLAS if that is lower,
+    shared among the threads that are inside.
     """
 
     def __init__(self) -> None:
         self.lock = Lock()
-        self.holders = 0
+        self.holders: list[int] = []  # a thread's identity, once for each time that it has entered
         self.found: list[int] = []
 
     def __enter__(self) -> int:
         with self.lock:
-            if self.holders == 0:
+            if not self.holders:
                 self.found = [library.get_num_threads() or 1 for library in _blas_libraries()]
                 _set_blas_threads([1] * len(self.found))
-            self.holders += 1
+            self.holders.append(get_ident())
+            callers = len(set(self.holders))
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return min([cores, *self.found])
+        return max(min([cores, *self.found]) // callers, 1)
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
-            if self.holders == 1:
+            self.holders.remove(get_ident())
+            if not self.holders:
                 _set_blas_threads(self.found)
-            self.holders = max(self.holders - 1, 0)
 
     def after_fork(self) -> None:
-        """The holders and the pool's threads stayed in the parent."""
-        self.lock, self.holders = Lock(), min(self.holders, 1)
-        self.__exit__()
+        """The other holders and the pool's threads stayed in the parent."""
+        was_held, self.lock = bool(self.holders), Lock()
+        self.holders = [holder for holder in self.holders if holder == get_ident()]
+        if was_held and not self.holders:
+            _set_blas_threads(self.found)
         pool.cache_clear()
 
 
