@@ -91,9 +91,10 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
         sizes = abs(rows).max(axis=0).toarray().ravel()
         scale = 1 / np.where(sizes > 0, sizes, 1.0)
         edges = [(side, edge) for side, edge in zip((-1, 1), etas, strict=True) if np.isfinite(edge)]
+        system: Any = sparse.block_array([[side * rows.multiply(scale), sparse.csr_array(ones)] for side, _ in edges])
         result = linprog(  # maximise the least gap, in units of the mean's
             np.r_[np.zeros(len(scale)), -1],
-            sparse.block_array([[side * rows.multiply(scale), sparse.csr_array(ones)] for side, _ in edges]),
+            system,
             np.concatenate([side * (edge - offsets) / unit for side, edge in edges]),
             bounds=[(None, None)] * len(scale) + [(None, 1)],
         )

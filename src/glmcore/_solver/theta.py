@@ -19,9 +19,10 @@ from .._types import Floats
 from ..families import NegativeBinomial
 from .control import Control
 from .estimate import Estimate
+from .pilot import Solver, from_pilot
 from .run import take_pass
 from .search import Search
-from .solve import solve, with_search
+from .solve import no_bad_values, solve, with_search
 
 
 @dataclass(slots=True)
@@ -32,7 +33,16 @@ class _Peak:
     iterations: int
 
 
-def solve_with_theta(source: Source, family: NegativeBinomial, control: Control, explain: Callable[[], None]) -> Estimate:
+def solve_with_theta(
+    source: Source, family: NegativeBinomial, control: Control, explain: Callable[[], None]
+) -> Estimate:
+    if source.rereads and control.subsample:
+
+        def solver(explain: Callable[[], None]) -> Solver:
+            return lambda rows, _, options: solve_with_theta(rows, family, options, explain)
+
+        return from_pilot(solver(explain), solver(no_bad_values), source, family, control)
+
     def at(theta: float, start: Floats | None, subsample: bool = True) -> Estimate:
         options = replace(control, start=start, subsample=subsample and control.subsample)
         return solve(source, NegativeBinomial(theta, family.link), options, explain=explain)
