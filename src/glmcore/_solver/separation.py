@@ -200,5 +200,7 @@ def find_separation(
     limit = None if relations is None else solve_cone(Suspects(suspects, bare), relations, bare, plain)
     if limit is None:
         return None
-    limit.separation.rows, wrong = marked.reduce(bare, partial(_count_moved, limit.direction)).tolist()
-    return None if wrong else limit  # a direction made of rounding errors is so long that it moves anything
+    # Columns that are zero in the other rows cannot move them. Combinations can, through their rounding.
+    watched = suspects if limit.relations.vectors.nnz == len(limit.relations.pivots) else marked
+    limit.separation.rows, wrong = watched.reduce(bare, partial(_count_moved, limit.direction)).tolist()
+    return None if wrong else limit
