@@ -111,7 +111,9 @@ def _read_matrix(given: Any) -> Floats:
     if matrix.ndim == 1:
         return read_strengths(matrix, "The diagonal of P")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"P must be a square matrix, or a vector that holds its diagonal, not of shape {matrix.shape}.")
+        raise InputError(
+            f"P must be a square matrix, or a vector that holds its diagonal, not of shape {matrix.shape}."
+        )
     diagonal = read_strengths(matrix.diagonal(), "The diagonal of P")
     if np.count_nonzero(matrix) == np.count_nonzero(diagonal):
         return diagonal

@@ -97,10 +97,10 @@ def test_a_copy_summarises_and_predicts_and_holds_no_rows(duplicate):
 
 
 def test_withheld_inference_gives_its_reason_everywhere():
-    fit = seizures()._with(_withheld="A penalty biases the estimates.")
+    fit = glmcore.glm("y ~ lbase + trt", dataset("epil"), "poisson", penalty=glmcore.ElasticNet(0.1))
     assert np.isnan([*fit.se, *fit.pvalues, *fit.cov.ravel()]).all()
-    assert "A penalty biases" in str(fit.summary())
+    assert "elastic net biases" in str(fit.summary())
     checks = (glmcore.influence, glmcore.marginal_effects, glmcore.goodness_of_fit, glmcore.overdispersion)
     for ask in (glmcore.Fit.conf_int, glmcore.Fit.robust, glmcore.Fit.predict_interval, *checks):
-        with pytest.raises(glmcore.InputError, match="A penalty biases"):
+        with pytest.raises(glmcore.InputError, match="elastic net biases"):
             ask(fit)

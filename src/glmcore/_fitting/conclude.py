@@ -68,5 +68,4 @@ def fit_in_memory(request: Request, prepared: Prepared, *, quiet: bool = False) 
         from .._results.multinomial import MultinomialFit
 
         return MultinomialFit(Training(estimate, prepared, source))
-    fit = Fit(Training(estimate, prepared, source))
-    return fit if estimate.penalised is None else fit._with(_withheld=estimate.penalised.withheld)
+    return Fit(Training(estimate, prepared, source))

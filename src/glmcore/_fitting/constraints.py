@@ -34,7 +34,7 @@ def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterato
     known = terms | {name: [j] for j, name in enumerate(schema.names)}
     for name in sorted(given, key=lambda name: name not in terms):
         if name not in known:
-            raise InputError(f"{argument} names {name!r}, which is no column or term of the model.{nearest(name, known)}")
+            raise InputError(f"{argument} names {name!r}, which is no column or term.{nearest(name, known)}")
         yield known[name], given[name]
 
 
@@ -72,7 +72,7 @@ def _side(given: Any, absent: float, count: int, intercept: bool = False) -> Flo
     values, side = read_numbers(absent if given is None else given, "bounds"), np.full(count, absent)
     if values.shape not in ((), (count,), (count - intercept,)):
         raise InputError(
-            f"A bound has shape {values.shape}, but it is for {count:,} coefficients{', with the intercept' * intercept}."
+            f"A bound has shape {values.shape}, but is for {count:,} coefficients{' with the intercept' * intercept}."
             " Give one number, or one for each."
         )
     side[0 if values.shape == (count,) else int(intercept) :] = values

@@ -177,7 +177,8 @@ class _FirthProfile(_Profile):
 
     def __init__(self, estimate: Estimate, source: Source, j: int) -> None:
         super().__init__(estimate, source, j)
-        self.held = HeldFirth(estimate, source, j)
+        assert self.trend is not None
+        self.held = HeldFirth(estimate, source, j, self.trend)
         self.least = self.held.deviance(estimate.finite)
 
     def root(self, value: float) -> float:

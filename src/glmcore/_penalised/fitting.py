@@ -92,7 +92,7 @@ class _Plan(Tuning):
                     _validate(course, task, folds, count)
         if self.rule in ("aic", "bic"):
             if np.isnan(values := course.criterion(self.rule, task.source)).any():
-                raise InputError("With so many active columns the degrees of freedom are not known. Choose alpha by cv=5.")
+                raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")
             chosen = int(values.argmin())
         else:
             chosen = course.by_validation(self.rule)

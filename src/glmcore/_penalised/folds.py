@@ -13,7 +13,7 @@ from .._design.blocks import Rows
 from .._design.checks import row_chunks
 from .._design.schema import Prepared
 from .._kernel import kernel
-from .._results.cluster_ids import read_clusters
+from .._results.cluster_ids import read_ids
 from .._solver.estimate import Estimate
 from .._solver.narrowing import Narrow
 from .._sources.piece import Piece
@@ -21,10 +21,6 @@ from .._sources.source import InMemory
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from ..families import Family
-
-
-def read_ids(ids: Any, name: str, prepared: Prepared, live: Mask) -> Indices:
-    return read_clusters(ids, prepared)[0][0]
 
 
 class Fold(NamedTuple):
@@ -69,7 +65,7 @@ def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Famil
     """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
     rows, n = prepared.rows, prepared.rows.design.n
     live = rows.total_weights() > 0
-    codes = None if groups is None else read_ids(groups, "groups", prepared, live)
+    codes = None if groups is None else read_ids(groups, "groups", prepared, np.flatnonzero(live))
     is_splitter = hasattr(cv, "get_n_splits")
     if isinstance(cv, bool | float) or (codes is not None and not (is_splitter or isinstance(cv, Integral))):
         raise InputError("cv must be a number of folds or a splitter; or, without groups, a label for each row.")
@@ -80,13 +76,13 @@ def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Famil
             assert rows.y is not None
             labels[live] = 0 if codes is None else codes
             y = np.where(live, rows.y.T, rows.y[live.argmax(), ..., None]).T
-            splits = cv.split(np.zeros((n, 1)), y, None if codes is None else labels)
+            splits = cv.split(np.zeros((n, 1)), y, None if codes is None else labels.clip(0))
         folds = [Fold(_mask(train, n) & live, _mask(test, n) & live) for train, test in splits]
     else:
         if isinstance(cv, Integral):
             labels[live] = _dealt(int(cv), rows, live, codes, family.response != "number", rng)
         else:
-            labels[live] = read_ids(cv, "cv", prepared, live)
+            labels[live] = read_ids(cv, "cv", prepared, np.flatnonzero(live))
         folds = [Fold(live & (labels != k), labels == k) for k in range(labels.max() + 1)]
     if not folds or not all(fold.training.any() and fold.held_out.any() for fold in folds):
         raise InputError("cv must give folds that each have some rows of positive weight to fit, and some to hold out.")
@@ -111,12 +107,17 @@ def held_out_deviances(source: InMemory, held_out: Mask, stages: Sequence[Estima
         piece = Piece(rows.take(positions[part]), narrow.basis, source.threads)
         for k, stage in enumerate(stages):
             sums = piece.sums(family._model, piece.in_slots(stage.working[narrow.positions]), kernel.WITH_DEVIANCE)
-            totals[k] += sums[kernel.DEVIANCE] if np.isfinite(sums[[kernel.DEVIANCE, kernel.CLOSENESS]]).all() else np.inf
+            totals[k] += (
+                sums[kernel.DEVIANCE] if np.isfinite(sums[[kernel.DEVIANCE, kernel.CLOSENESS]]).all() else np.inf
+            )
     return totals
 
 
 def training_rows(source: InMemory, fold: Fold) -> InMemory:
-    return InMemory(replace(source.rows, skip=~fold.training), source.threads)
+    """Rows of no weight are read in place, where skipped ones would have each tile packed."""
+    counts = source.rows.freq_weights
+    counts = fold.training if counts is None else np.where(fold.training, counts, 0)
+    return InMemory(replace(source.rows, freq_weights=counts), source.threads)
 
 
 def pooled(deviances: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -68,6 +68,22 @@ def _read(way: Any, title: str, prepared: Prepared) -> Column:
     return table.read(way, as_labels=True)
 
 
+def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices:
+    """A column name or an id for each row, as numbers from 0 for the `live` rows."""
+    n = prepared.rows.design.n
+    ids = _read(way, title, prepared)
+    if not isinstance(ids, Factor) and ids.ndim != 1:
+        raise InputError(f"{title} has shape {ids.shape}. Give a column name, or an id for each of {n:,} rows.")
+    check_length(ids, title, n)
+    if (gaps := missing_rows(ids)) is not None and gaps[live].any():
+        row = int(live[gaps[live].argmax()])
+        raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
+    codes = renumbered((ids.codes[live] if isinstance(ids, Factor) else as_factor(ids[live]).codes).astype(np.intp))
+    if not codes.any():
+        raise InputError(f"{title} has the same id in every row. There must be two or more.")
+    return codes
+
+
 def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]:
     """For each way, the clusters of the rows of positive weight, numbered from 0; and a description."""
     n, live = prepared.rows.design.n, np.flatnonzero(prepared.rows.total_weights() > 0)
@@ -76,16 +92,7 @@ def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]
         raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}, each with an id a row.")
     for way in ways:
         title = f"cluster {way!r}" if isinstance(way, str) else "cluster"
-        ids = _read(way, title, prepared)
-        if not isinstance(ids, Factor) and ids.ndim != 1:
-            raise InputError(f"{title} has shape {ids.shape}. Give a column name, or an id for each of {n:,} rows.")
-        check_length(ids, title, n)
-        if (gaps := missing_rows(ids)) is not None and gaps[live].any():
-            row = int(live[gaps[live].argmax()])
-            raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
-        codes = renumbered((ids.codes[live] if isinstance(ids, Factor) else as_factor(ids[live]).codes).astype(np.intp))
-        if not codes.any():
-            raise InputError(f"{title} has the same id in every row. A clustered covariance needs two or more.")
+        codes = read_ids(way, title, prepared, live)
         numbered.append(codes)
         phrases.append(f"{codes.max() + 1:,} clusters" + (f" of {way}" if isinstance(way, str) else ""))
     return numbered, " and ".join(phrases)

@@ -22,7 +22,6 @@ class Coefficients:
     _estimate: Estimate
     _schema: Schema
     _robust: Robust | None = None
-    _withheld: str | None = None  # why this kind of fit has no tests or intervals
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A Fit is immutable, so {name} cannot be changed.")
@@ -30,10 +29,25 @@ class Coefficients:
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
+    @property
+    def _withheld(self) -> str | None:
+        """Why this kind of fit has no tests or intervals."""
+        return None if self._estimate.penalised is None else self._estimate.penalised.withheld
+
+    def _refuse_penalty(self, wanted: str) -> None:
+        if (penalised := self._estimate.penalised) is not None:
+            profile = "conf_int(method='profile'), " * penalised.is_firth
+            raise InputError(
+                f"{wanted} rests on the likelihood without a penalty, which this fit does not maximise. "
+                f"Use {profile}a Wald test, or a fit without the penalty."
+            )
+
     def _allow_inference(self, wanted: str, *, likelihood: bool = False) -> None:
         """Every test and interval asks here first. Those that compare likelihoods say so."""
         if self._withheld:
             raise InputError(f"{wanted} is not available. {self._withheld}")
+        if likelihood:
+            self._refuse_penalty(wanted)
         if likelihood and self._robust is not None:
             raise InputError(
                 f"{wanted} trusts the likelihood, which a robust covariance ({self._robust.label}) does not. "
@@ -103,7 +117,9 @@ class Coefficients:
 
     @lazy
     def cov(self) -> Floats:
-        estimate, unknown = self._estimate, self._estimate.without_error | bool(self._withheld)
+        estimate, unknown = self._estimate, self._estimate.without_error
+        if self._withheld:
+            return np.broadcast_to(np.nan, (len(unknown), len(unknown)))
         with np.errstate(all="ignore"):
             cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
         cov[unknown] = cov[:, unknown] = np.nan
@@ -112,8 +128,15 @@ class Coefficients:
     @lazy
     def statistic(self) -> Floats:
         """z, or t where the dispersion is estimated."""
+        return self._shaped(self._flat_statistic)
+
+    @lazy
+    def _flat_statistic(self) -> Floats:
+        """A coefficient that a quadratic penalty shrinks has none."""
+        shrunk = self._estimate.penalised and self._estimate.penalised.shrunk
         with np.errstate(all="ignore"):
-            return self.coef / self.se
+            ratios = self._estimate.coef / self._flat_se
+        return ratios if shrunk is None else np.where(shrunk, np.nan, ratios)
 
     @lazy
     def pvalues(self) -> Floats:
@@ -121,7 +144,9 @@ class Coefficients:
 
     @lazy
     def information(self) -> Floats:
-        """The expected information at the estimate, divided by the dispersion."""
+        """The expected information at the estimate, divided by the dispersion. It includes a quadratic penalty."""
+        if self._withheld:
+            return self.cov
         basis = self._estimate.basis
         with np.errstate(all="ignore"):
             full = basis.row_to_caller(basis.row_to_caller(self._estimate.inverse.of.dense()).T)
@@ -155,6 +180,11 @@ class Coefficients:
     @property
     def rank(self) -> int:
         return self._estimate.rank
+
+    @property
+    def edf(self) -> float:
+        """The effective number of coefficients: the rank, or under a penalty the trace of the hat matrix."""
+        return self._estimate.df
 
     @property
     def df_resid(self) -> float:

@@ -98,7 +98,7 @@ class Fit(Coefficients):
 
     @property
     def _parameters(self) -> float:
-        return self.rank + (not self.family.fixed_dispersion) + self._estimate.family_parameters
+        return self.edf + (not self.family.fixed_dispersion) + self._estimate.family_parameters
 
     @property
     def aic(self) -> float:
@@ -194,7 +194,7 @@ class Fit(Coefficients):
         if kind == "mean" and weights is not None:
             raise InputError("weights describe a new response, so they need kind='observation'.")
         self._allow_diagnosis("An interval for a prediction")
-        if kind == "observation":
+        if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
         if X is None and offset is None:
             piece, eta = self._rows("predict_interval without X").predictor()
@@ -208,7 +208,8 @@ class Fit(Coefficients):
         if choose("method", method, ("wald", "profile")) == "profile":
             from .._inference.profile import profile_intervals
 
-            self._allow_inference("A profile interval", likelihood=True)
+            is_firth = self._estimate.penalised is not None and self._estimate.penalised.is_firth
+            self._allow_inference("A profile interval", likelihood=not is_firth)
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         if not self.boundary:  # where the limits are NaN, as the standard errors are
             self._allow_inference("A confidence interval")
@@ -225,6 +226,7 @@ class Fit(Coefficients):
         `cluster` is a column name or an id for each row of the input, or a list of two such for two-way clustering.
         """
         self._allow_inference("A robust covariance")
+        self._refuse_penalty("A robust covariance")
         fit = self._with(_robust=self._sandwich(*read_request(self._rows("A robust covariance"), kind, cluster)))
         if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
             warn(

@@ -12,14 +12,22 @@ import numpy as np
 
 from .._design.expression_state import value_state
 from .._inference.sandwich import Robust
-from .._solver.estimate import Aliasing, Estimate, Penalised, Separation
+from .._solver.estimate import Aliasing, Estimate, Penalised, Separation, no_inverse
 from .._sources.basis import Basis
+from .._sources.symmetric import Inverse
 from .._types import Array
 from .fit import Fit
 from .multinomial import MultinomialFit
 from .saving_codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
 from .saving_families import family_from_state, family_state
 from .saving_layout import INVERSE, MATRIX, SCHEMA, check_basis
+
+
+def _no_inverse(reader: Reader) -> Inverse:
+    if not getattr(reader.found.get("estimate.penalised"), "withheld", None):
+        raise ValueError("it has no covariance, and no reason for that")
+    return no_inverse()
+
 
 # The axes: "columns" of the design, and "coefficients", which are the columns once for each linear predictor.
 _BASIS = record(
@@ -33,6 +41,10 @@ _BASIS = record(
     with_theta=unsaved(lambda reader: False),  # it is set only while theta is sought
 )
 _ALIASING = record(Aliasing, columns=array(np.bool_, "coefficients"), probe=array(np.float64, "columns"))
+_INVERSE = Codec(
+    lambda inverse: INVERSE.write(inverse) if inverse.size else None,
+    lambda state, path, reader: _no_inverse(reader) if state is None else INVERSE.read(state, path, reader),
+)
 _PENALISED = record(
     Penalised,
     label=TEXT,
@@ -49,7 +61,8 @@ _ESTIMATE = record(
     free=optional(array(np.bool_, "coefficients")),
     finite=array(np.float64, "coefficients"),
     unit_se=array(np.float64, "coefficients"),
-    inverse=INVERSE,
+    penalised=optional(_PENALISED),
+    inverse=_INVERSE,
     deviance=NUMBER,
     pearson=NUMBER,
     nobs=plain(float, int, least=0),
@@ -60,7 +73,6 @@ _ESTIMATE = record(
     boundary=FLAG,
     family_parameters=COUNT,
     theta_se=NUMBER,
-    penalised=optional(_PENALISED),
 )
 _ROBUST = record(
     Robust,
@@ -76,7 +88,6 @@ _FIT = group(
     schema=SCHEMA,
     estimate=_ESTIMATE,
     robust=optional(_ROBUST),
-    withheld=optional(TEXT),
     has_offset=FLAG,
     classes=optional(_CLASSES),
     n_dropped=COUNT,

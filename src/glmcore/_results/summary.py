@@ -96,8 +96,8 @@ def _coefficients(fit: Fit, exponentiate: bool) -> dict[str, Any]:
     reach = critical_value(estimate, 0.95) * se
     return columns | {
         "se_of_log" if exponentiate else "se": se,
-        "z" if fit.family.fixed_dispersion else "t": coef / se,
-        "pvalue": two_sided_pvalues(estimate, coef / se),
+        "z" if fit.family.fixed_dispersion else "t": fit._flat_statistic,
+        "pvalue": two_sided_pvalues(estimate, fit._flat_statistic),
         "lower": scale(coef - reach),
         "upper": scale(coef + reach),
     }
@@ -124,6 +124,10 @@ def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "Modelled", "success (1) against failure (0)"
     dropped = f" ({fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} dropped for missing values)" if fit.n_dropped else ""
     yield "Observations", _count(fit.nobs) + dropped
+    if (penalised := fit._estimate.penalised) is not None:
+        yield "Penalty", penalised.label
+        if not penalised.is_firth:
+            yield "Effective size", f"{_count(penalised.df)} of {len(fit._labels):,} coefficients"
     if fit._robust is not None:
         yield "Standard errors", f"robust ({fit._robust.label})"
 
@@ -149,6 +153,8 @@ def summarise(fit: Fit, exponentiate: bool) -> Summary:
     family, columns, shown = fit.family, _coefficients(fit, exponentiate), _shown(fit)
     name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
     notes = ["lower and upper are 95% Wald limits."] if "lower" in columns else []
+    if fit._estimate.penalised is not None and fit._estimate.penalised.shrunk is not None:
+        notes.append("They take the penalty as a prior. The coefficients that it shrinks have no tests.")
     if len(shown) < len(fit._labels):
         notes.append("summary().to_pandas() holds every coefficient.")
     notes += [message for message, _ in outcomes(fit._estimate, fit.names)]

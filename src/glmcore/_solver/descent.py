@@ -69,7 +69,9 @@ class Terms:
         return Shrinkage(self.l1[at], self.l2[at], self.lower[at], self.upper[at], quadratic)
 
 
-def open_problem(source: Source, family: Family, control: Control, basis: Basis, explain: Callable[[], None]) -> Problem:
+def open_problem(
+    source: Source, family: Family, control: Control, basis: Basis, explain: Callable[[], None]
+) -> Problem:
     """Check the rows, and give the basis its centres. Unlike `with_search`, this allows any number of columns."""
     basis.centre = source.sample(basis).data.centre
     problem = Problem(source, family, control, source.reduce(basis, Piece.survey, kernel.add_surveys), explain)
@@ -84,6 +86,7 @@ class Descent(Search):
     last: Run | None = None
     matrix_free: MatrixFree | None = None
     fingerprint: float | None = None
+    dual_point: Floats  # the minimum under the last barrier, whose score holds the edge's multipliers
     is_settled = False
     counts_freedom = True  # a fold of a cross-validation has no use for degrees of freedom
     may_diverge = False  # whether a column is held by nothing but bounds
@@ -214,26 +217,38 @@ class Descent(Search):
 
     def _follow_barrier(self) -> Run:
         """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it."""
-        weight, steps = self.problem.source.n, self.iterations
-        first, gaps = 1e-2 * (self.deviance_sums()[kernel.DEVIANCE] / weight or 1.0), [np.inf]
-        self.patience, reached = self.problem.control.max_iter, None
-        for barrier in first * np.geomspace(1, 1e-10, 11):
+        first = 1e-2 * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
+        steps, self.patience = self.iterations, self.problem.control.max_iter
+        reached: list[tuple[Run, Floats, float]] = []
+        for barrier in (first * np.geomspace(1, 1e-8, 9)).tolist():
             self.barrier = barrier
-            run = self.run()
-            if run.status != kernel.CONVERGED:
-                if reached is None or barrier > 1e-6 * first:
-                    return run
-                run, self.working, self.barrier = reached  # rounding hides what is left
+            if (run := self.run()).status == kernel.CONVERGED:
+                reached.append((run, self.working, barrier))
+            elif len(reached) < 5:
+                return run
+            else:  # Rounding hides what is left.
                 break
-            reached = run, self.working, barrier
-            gaps.append(1 / run.sums[kernel.CLOSENESS])
+            if len(reached) > 1:
+                self._extrapolate(reached[-2][1], 0.1)
+                self.patience = 30
+        (before, earlier, _), (run, self.working, self.barrier) = reached[-2:]
         self.iterations = steps
-        if gaps[-1] > 0.9 * gaps[-2]:
+        if run.sums[kernel.CLOSENESS] < 1.1 * before.sums[kernel.CLOSENESS]:
             self.barrier = 0.0
             return self.run()
+        self.dual_point = self.working
+        self._extrapolate(earlier, 0.111)
         losses = [kernel.DEVIANCE, kernel.PEARSON]
         run.sums[losses] = self.deviance_sums()[losses]
         return run
+
+    def _extrapolate(self, earlier: Floats, share: float) -> None:
+        """Near its end the path is straight in the barrier, which falls tenfold at each stage."""
+        guess = (self.working + share * (self.working - earlier)).clip(self.terms.lower, self.terms.upper)
+        guess[(guess * self.working <= 0) & (self.terms.l1 > 0)] = 0
+        guess = np.where(self.terms.at_bound(self.working), self.working, guess)
+        if self.deviance_sums(guess)[kernel.CLOSENESS] < np.inf:
+            self.working = guess
 
     def fail(self, run: Run) -> NoReturn:
         if run.status in (kernel.NOT_FINITE, kernel.INVALID_START):
@@ -245,13 +260,12 @@ class Descent(Search):
             )
         super().fail(run)
 
-    def score(self, working: Floats | None = None, barrier: float | None = None) -> Floats:
+    def score(self, working: Floats | None = None) -> Floats:
         """Over all columns, without the penalty. The first such pass also checks them and takes their fingerprint."""
         problem, request = self.problem, kernel.WITH_AUDIT if self.fingerprint is None else kernel.SCORE
         piece = problem.source.sample(self.basis)
-        coef = piece.in_slots(self.working if working is None else working)
-        barrier = self.barrier if barrier is None else barrier
-        sums = take_pass(problem.source, problem.family, self.basis, barrier, coef, request)
+        coef = piece.in_slots(self.dual_point if self.barrier else self.working if working is None else working)
+        sums = take_pass(problem.source, problem.family, self.basis, self.barrier, coef, request)
         score = piece.score_of(sums)
         if not np.isfinite(score).all():
             problem.explain()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._sources.basis import Basis
-from .._sources.symmetric import Inverse
+from .._sources.symmetric import Inverse, Symmetric
 from .._types import Floats, Mask
 from ..families import Family
 
@@ -35,6 +35,12 @@ class Penalised:
     withheld: str | None = None  # why there is no covariance; the estimate's inverse is then empty
     shrunk: Mask | None = None  # under a quadratic penalty, which the inverse then includes
     is_firth: bool = False
+
+
+def no_inverse() -> Inverse:
+    """For a fit without a covariance, whose columns may be too many for a matrix."""
+    values, slots = np.empty(0), np.empty(0, np.intp)
+    return Inverse(values, 0, 0, slots, Symmetric(values, 0, 0, slots))
 
 
 @dataclass(slots=True, eq=False)

@@ -17,7 +17,8 @@ from ..errors import InputError
 from ..families import Binomial, Family, Poisson
 from .control import Control
 from .estimate import Estimate, Penalised
-from .run import Problem, Run, Shrinkage, run_loop
+from .rank import orthogonalise
+from .run import Problem, Run, Shrinkage, information_at, run_loop
 from .search import Search
 from .solve import estimate_of, no_bad_values, with_search
 
@@ -36,6 +37,7 @@ class FirthSearch(Search):
             self.free,
             done=self.iterations,
             subsample=subsample,
+            patience=self.patience + 12,  # Steps that will not shrink are the noise of a poor basis.
             check_rank=not self.rank_is_settled,
         )
         self.iterations += run.iterations
@@ -51,18 +53,23 @@ class FirthSearch(Search):
 class HeldFirth:
     """Refits with coefficient j held. No other column takes in its own, so its working coefficient is the caller's."""
 
-    def __init__(self, estimate: Estimate, source: Source, j: int) -> None:
+    def __init__(self, estimate: Estimate, source: Source, j: int, trend: Floats) -> None:
         self.estimate, self.free, self.basis = estimate, ~estimate.aliased, estimate.basis.plain()
         self.free[j] = False
         if j == 0:
             self.basis = replace(self.basis, centre=np.zeros(len(self.free)))
+        information = information_at(source, estimate.family, self.basis, self.basis.from_caller(estimate.finite))
+        self.basis = orthogonalise(self.basis, information, self.free) or self.basis
+        # The trend, along which the others move with it, is the column's residual on them.
+        self.basis = self.basis.with_derived(np.array([j]), self.basis.from_caller(trend)[None])
         survey = source.reduce(self.basis, Piece.survey, kernel.add_surveys)
         self.problem = Problem(source, estimate.family, Control(tol=1e-5, max_iter=500), survey, no_bad_values)
 
     def deviance(self, start: Floats) -> float:
         """The least penalised deviance, up to a constant, with the start's coefficient j."""
         search = FirthSearch(self.problem, self.basis, self.basis.from_caller(start))
-        search.free, search.aliasing, search.rank_is_settled, search.starts = self.free, self.estimate.aliasing, True, ()
+        search.free, search.aliasing = self.free, self.estimate.aliasing
+        search.rank_is_settled, search.starts = True, ()
         with serial_blas:
             return float(search.maximise().sums[kernel.PEARSON])
 

@@ -95,7 +95,7 @@ def _at_means(estimate: Estimate, piece: Piece) -> Rows:
 
 
 def in_turns(task: Task, penalty: Penalty | None, bounds: Bounds | None, guess: Family | None = None) -> Estimate:
-    """Fit the coefficients at the family's parameter, and that by maximum likelihood at their means, until both rest."""
+    """Fit the coefficients at the family's parameter, and that by maximum likelihood at their means, in turn."""
     name, family, control, steps = open_parameter(task.family), guess or first_guess(task.family), task.control, 0
     assert name is not None and (penalty is None or isinstance(penalty, ElasticNet | Quadratic))
     quiet = replace(control, start=None, progress=False)
@@ -106,7 +106,11 @@ def in_turns(task: Task, penalty: Penalty | None, bounds: Bounds | None, guess: 
         old, new = getattr(family, name), getattr(best.family, name)
         if isclose(old, new, rel_tol=control.tol / 10) or abs(old - new) < control.tol * best.theta_se / 10:
             has_errors = estimate.penalised is None or not estimate.penalised.withheld
-            return replace(estimate, n_iter=steps, family_parameters=1, theta_se=best.theta_se if has_errors else np.nan)
+            return replace(
+                estimate, n_iter=steps, family_parameters=1, theta_se=best.theta_se if has_errors else np.nan
+            )
         family = best.family
         control = replace(control, start=estimate.finite, subsample=False) if estimate.is_regular else task.control
-    raise ConvergenceError(f"The estimate of {name} did not settle under this penalty. Give it a value.", estimate.finite)
+    raise ConvergenceError(
+        f"The estimate of {name} did not settle under this penalty. Give it a value.", estimate.finite
+    )

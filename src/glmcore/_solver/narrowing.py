@@ -122,7 +122,9 @@ def _scores(family: Family, columns: Indices, basis: Basis, workings: Floats, pi
         for eta in shares:
             eta[:] = np.where(weights > 0, weights * some.row_values(family._model, kernel.ROW_SCORE, eta), 0.0)
         totals = shares.sum(axis=1, keepdims=True)
-        scores += np.hstack([totals[:, : int(rows.design.intercept)], *(_products(shares, b) for b in rows.design.blocks)])
+        scores += np.hstack(
+            [totals[:, : int(rows.design.intercept)], *(_products(shares, b) for b in rows.design.blocks)]
+        )
         scores -= totals * piece.data.centre
     return scores
 

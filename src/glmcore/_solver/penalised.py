@@ -12,7 +12,6 @@ import numpy as np
 from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.source import Source
-from .._sources.symmetric import Inverse, Symmetric
 from .._sources.threads import serial_blas
 from .._types import Floats, Mask
 from ..errors import ConvergenceError, InputError
@@ -20,7 +19,7 @@ from ..families import Family
 from ..penalties import ElasticNet, Penalty, Quadratic
 from .control import Control
 from .descent import Descent, Terms, open_problem
-from .estimate import Estimate, Penalised
+from .estimate import Estimate, Penalised, no_inverse
 from .narrowing import Narrow, standard_deviations
 from .rank import find_relations
 from .run import Problem, Run
@@ -109,7 +108,7 @@ def _label(penalty: Penalty | None) -> str:
 
 
 def without_covariance(descent: Descent, run: Run, penalty: Penalty | None) -> Estimate:
-    problem, none = descent.problem, (np.empty(0), 0, 0, np.empty(0, np.intp))
+    problem = descent.problem
     nobs, label = float(problem.survey[kernel.OBSERVATIONS]), _label(penalty)
     if held := int(descent.terms.at_bound(descent.working).sum()):
         label += f"; {held:,} coefficient{'s' * (held > 1)} at a bound"
@@ -121,7 +120,7 @@ def without_covariance(descent: Descent, run: Run, penalty: Penalty | None) -> E
         descent.free,
         descent.basis.to_caller(descent.working),
         np.full(len(descent.working), np.nan),
-        Inverse(*none, Symmetric(*none)),
+        no_inverse(),
         float(run.sums[kernel.DEVIANCE]),
         float(run.sums[kernel.PEARSON]),
         int(nobs) if nobs.is_integer() else nobs,
@@ -144,9 +143,20 @@ def _unbounded(task: Task, penalty: Quadratic | None) -> Estimate:
     return estimate
 
 
-def _is_determined(descent: Descent) -> bool:
-    """Whether the active columns that have no penalty are independent."""
-    loose = descent.by_column(descent.is_active & ~descent.terms.is_shrunk) & descent.estimated
+def _is_held(descent: Descent, run: Run | None) -> Mask:
+    """The coefficients at a bound, except those that a converged run shows could leave it at no cost."""
+    terms, narrow = descent.terms, descent.narrow
+    if run is None or descent.matrix_free is not None:
+        return terms.at_bound(descent.working)
+    piece = narrow.source.sample(narrow.basis)
+    noise = 1e-16 * piece.matrix_of(run.sums).diagonal() * run.sums[kernel.DEVIANCE]
+    is_idle = narrow.spread(piece.score_of(run.sums) ** 2 <= noise) & (terms.lower < terms.upper)
+    return np.asarray(terms.at_bound(descent.working) & ~is_idle)
+
+
+def _is_determined(descent: Descent, held: Mask) -> bool:
+    """Whether the columns that are neither penalised nor held are independent."""
+    loose = ~descent.by_column(held | descent.terms.is_shrunk) & descent.estimated
     if not (loose & ~descent.unpenalised).any():
         return True
     narrow = Narrow(descent.problem.source, descent.basis, loose | descent.unpenalised)
@@ -158,21 +168,21 @@ def _bounded(task: Task, penalty: Penalty | None, bounds: Bounds) -> Estimate:
     outcome; and a minimum under fewer bounds that keeps them all is the one that was asked for."""
     enforced = bounds
     for _ in range(4):
-        descent, failure = task.open(penalty, enforced), None
+        descent, run, failure = task.open(penalty, enforced), None, None
         loose = descent.by_column(descent.terms.is_bounded & ~descent.terms.is_shrunk)
         descent.may_diverge = bool(loose.any())
         if descent.terms.quadratic is not None and not descent.terms.is_bounded[descent.terms.is_shrunk].any():
             drop_shared_aliases(descent)
         try:
             run = descent.minimise()
-            if _is_determined(descent):
+            if _is_determined(descent, _is_held(descent, run)):
                 estimate = without_covariance(descent, run, penalty)
                 if not bounds.broken(estimate).any():
                     return estimate
                 break
         except ConvergenceError as error:
             failure = error
-        lifted = loose & ~descent.by_column(descent.terms.at_bound(descent.working))
+        lifted = loose & ~descent.by_column(_is_held(descent, run))
         if not lifted.any():
             break
         enforced = enforced.only(~lifted)

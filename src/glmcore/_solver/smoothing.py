@@ -54,10 +54,8 @@ def drop_shared_aliases(descent: Descent) -> None:
 
 
 def _run(descent: Descent, shrinkage: Shrinkage, subsample: bool = False) -> Run:
-    problem = replace(descent.problem, shrinkage=shrinkage)
-    run = run_loop(
-        problem, descent.basis, descent.working, descent.free, done=descent.iterations, subsample=subsample, patience=40
-    )
+    problem, done = replace(descent.problem, shrinkage=shrinkage), descent.iterations
+    run = run_loop(problem, descent.basis, descent.working, descent.free, done=done, subsample=subsample, patience=40)
     descent.iterations += run.iterations
     return run
 
@@ -73,7 +71,8 @@ def solve_smooth(descent: Descent) -> Estimate | None:
         run = _run(descent, shrinkage)
     simple = descent.basis
     for _ in range(MOST_REBASES):
-        if run.status != kernel.SINGULAR or descent.basis.predictors > 1:
+        is_poor = run.status == kernel.SINGULAR or (run.status == kernel.STUCK and not descent.has_edge)
+        if not is_poor or descent.basis.predictors > 1:
             break
         matrix = source.sample(descent.basis).matrix_of(run.sums)
         if (basis := orthogonalise(descent.basis, matrix, descent.estimated)) is None:

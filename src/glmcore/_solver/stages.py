@@ -18,7 +18,8 @@ from .narrowing import scores_at
 from .penalised import Bounds, Task, without_covariance
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
-LONGEST_BATCH = 8
+LONGEST_BATCH = 6
+NEARLY = 0.95  # of the l1 term: a score foretold to reach this admits its column
 
 
 class Stages:
@@ -38,6 +39,7 @@ class Stages:
         task = replace(self.task, family=self.family, control=exact)
         descent = self.descent = task.open(replace(self.penalty, alpha=1.0), self.bounds)
         self.unit, self.score = descent.terms, None
+        descent.fingerprint = 0  # which spares an audit: a stage never becomes a Fit
         descent.choose(~descent.by_column(self.unit.is_shrunk) | descent.by_column(descent.working != 0))
         try:
             descent.descend()
@@ -55,14 +57,13 @@ class Stages:
             task = replace(self.task, family=self.family)
             l1 = task.open(replace(self.penalty, alpha=1.0, l1_ratio=LEAST_L1_RATIO), self.bounds).terms.l1
         if not l1.any():
-            raise InputError("No column is penalised, so there is no path. Add columns, or give some a positive factor.")
+            raise InputError("No column is penalised, so there is no path. Add some, or give a positive factor.")
         return float((self.unit.pull(self.score)[l1 > 0] / l1[l1 > 0]).max()) * (1 + 1e-6) or 1.0
 
     def _solve(self, alpha: float) -> Estimate:
         descent = self.descent
         descent.terms, descent.iterations = replace(self.unit, l1=alpha * self.unit.l1, l2=alpha * self.unit.l2), 0
-        is_cold = descent.fingerprint is None
-        run = descent.minimise() if is_cold else descent.descend(resume=True)
+        run = descent.minimise() if self.score is None else descent.descend(resume=True)
         return without_covariance(descent, run, replace(self.penalty, alpha=alpha))
 
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
@@ -94,10 +95,10 @@ class Stages:
         missed = descent.width_mask(False)
         while done < len(alphas):
             batch = alphas[done : done + LONGEST_BATCH]
-            batch = batch[: max(1, np.count_nonzero(batch > 0.65 * batch[0]))]
+            batch = batch[: 1 if descent.has_edge else np.count_nonzero(batch > 0.65 * batch[0])]
             descent.terms, kept = self.unit, descent.needed | missed
-            foretold = np.maximum(descent.pressure(score + slope * (batch[-1] - known_at)), descent.pressure(score))
-            descent.choose(with_strongest(kept, foretold / batch[-1], 0.85, FEWEST_ADDED + int(kept.sum())))
+            foretold = descent.pressure(score + slope * (batch[-1] - known_at))
+            descent.choose(with_strongest(kept, foretold / batch[-1], NEARLY, FEWEST_ADDED + int(kept.sum())))
             found = [self._solve(alpha) for alpha in batch.tolist()]
             scores = self._scores(found)
             descent.terms = self.unit
@@ -116,8 +117,8 @@ class Stages:
 
     def _scores(self, found: list[Estimate]) -> Floats:
         descent = self.descent
-        if descent.basis.predictors == 1 and descent.basis.direction is None and not any(e.boundary for e in found):
+        if descent.basis.predictors == 1 and descent.basis.direction is None and not descent.barrier:
             scores = scores_at(descent.problem, descent.basis, descent.narrow, np.array([e.working for e in found]))
             if np.isfinite(scores).all():  # Rows that are skipped may hold NaN.
                 return scores
-        return np.array([descent.score(each.working, descent.barrier * each.boundary) for each in found])
+        return np.array([descent.score(each.working) for each in found])

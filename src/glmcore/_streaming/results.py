@@ -253,6 +253,4 @@ class ChunkedMultinomialFit(ChunkedFit, MultinomialFit):
 
 
 def fit_of(training: ChunkedTraining) -> Fit:
-    estimate = training.estimate
-    fit = (ChunkedMultinomialFit if estimate.family.response == "multinomial" else ChunkedFit)(training)
-    return fit if estimate.penalised is None else fit._with(_withheld=estimate.penalised.withheld)
+    return (ChunkedMultinomialFit if training.estimate.family.response == "multinomial" else ChunkedFit)(training)

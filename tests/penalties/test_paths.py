@@ -1,0 +1,137 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from penalty_tools import MODELS, draw, gradient, textbook, violation
+from scipy import sparse
+
+import glmcore
+from glmcore import ElasticNet, InputError
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+@pytest.mark.parametrize(("family", "link"), MODELS)
+def test_every_stage_is_optimal(family, link, ratio):
+    X, y = draw(family, link)
+    path = glmcore.fit_path(X, y, family, link=link, l1_ratio=ratio, alphas=12, tol=1e-6)
+    for alpha, coef in zip(path.alphas, path.coef, strict=True):
+        assert violation(gradient(X, y, coef, family, link), coef, alpha * ratio, alpha * (1 - ratio)) < 1e-6
+    assert not ratio or (path.n_nonzero[0] == 0 and path.fit_at(0.999 * path.alphas[0]).coef[1:].any())
+
+
+@pytest.mark.parametrize("alphas", [60, [0.2, 0.01]])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array, np.float32])
+def test_screening_misses_no_column(storage, alphas):
+    X, y = draw(n=80, p=1200)
+    X = X.astype(np.float32).astype(float) + 1 / 4
+    path = glmcore.fit_path(storage(X), y, "binomial", alphas=alphas, tol=1e-6)
+    for alpha, coef in zip(path.alphas, path.coef, strict=True):
+        assert violation(gradient(X, y, coef), coef, alpha) < 1e-6
+
+
+def test_wide_multinomial():
+    X, counts = draw("poisson", "log", 90, 250)
+    y = counts.clip(0, 2).astype(int)
+    path = glmcore.fit_path(X, y, "multinomial", alphas=10, min_ratio=0.1, cv=3, tol=1e-6)
+    assert path.coef.shape == (10, 251, 2)
+    for alpha, coef in zip(path.alphas, path.coef, strict=True):
+        assert violation(gradient(X, y, coef, "multinomial"), coef, alpha) < 1e-6
+
+
+def test_the_default_tolerance_is_kept_and_the_best_is_exact():
+    X, y = draw(n=6000, p=30)
+    path, exact = (glmcore.fit_path(X, y, "binomial", **options) for options in ({}, {"tol": 1e-8}))
+    assert (np.abs(path.coef - exact.coef) < 0.01 * glmcore.fit(X, y, "binomial").se).all()
+    assert violation(gradient(X, y, path.best.coef), path.best.coef, path.alpha) < 1e-8
+    assert path.alpha == path.alphas[path.bic.argmin()]
+
+
+def test_against_glmnet():
+    """glmnet(X, y, "binomial", weights=w, alpha=.5)$lambda, and cv.glmnet's cvm, cvsd, lambda.min and lambda.1se."""
+    X, y, k, w = textbook()
+    path = glmcore.fit_path(X, y, "binomial", weights=w, l1_ratio=0.5, standardize=True)
+    assert_allclose(path.alphas[:2], [0.402445076, 0.366692964], rtol=2e-6)
+    alphas, folds = [0.5, 0.2, 0.1, 0.03, 0.01], np.arange(1, 41) % 4
+    path = glmcore.fit_path(X, k, "poisson", weights=w, alphas=alphas, cv=folds, standardize=True, tol=1e-7)
+    assert_allclose(path.cv_deviance, [1.0380046, 0.948193689, 0.908296688, 0.909114506, 0.913598793], rtol=1e-6)
+    assert_allclose(path.cv_se, [0.6404147, 0.575378227, 0.552094603, 0.537529048, 0.534224909], rtol=1e-6)
+    assert (path.alpha, path.alpha_min, path.alpha_1se) == (0.1, 0.1, 0.5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "negative_binomial"])
+def test_criteria_are_those_of_single_fits(family):
+    X, y = draw("poisson", "log", p=4)
+    y *= 1 + np.arange(200) % 3
+    path = glmcore.fit_path(X, y, family, l1_ratio=0.5, alphas=4, rule="AIC", tol=1e-6)
+    fits = [glmcore.fit(X, y, family, penalty=ElasticNet(alpha, 0.5)) for alpha in path.alphas]
+    assert_allclose([path.aic, path.bic], [[fit.aic for fit in fits], [fit.bic for fit in fits]], rtol=1e-6)
+    assert path.n_nonzero[0] == 0 and path.table().n_rows == 4
+
+
+def test_groups_splitters_and_dropped_rows():
+    selection = pytest.importorskip("sklearn.model_selection")
+    X, y = draw(p=3)
+    data = pd.DataFrame(X, columns=[*"abc"]).assign(y=y, site=[*"pqrs"] * 50)
+    data.loc[5, "a"] = np.nan
+
+    def doubled(values):
+        return 2 * values
+
+    expected = glmcore.glm_path("y ~ doubled(a) + b", data.dropna(), "binomial", alphas=8, cv="site")
+    for cv in (4, selection.LeaveOneGroupOut()):
+        with pytest.warns(glmcore.MissingDataWarning):
+            path = glmcore.glm_path("y ~ doubled(a) + b", data, "binomial", alphas=8, cv=cv, groups="site", rule="1se")
+        assert_allclose(path.cv_deviance, expected.cv_deviance, rtol=1e-4)
+        assert path.alpha == expected.alpha_1se
+
+
+def test_a_split_is_judged_on_its_own_rows():
+    X, y = draw("gaussian", "identity")
+    path = glmcore.fit_path(X, y, alphas=[0.1], cv=[(np.arange(100), np.arange(150, 200))])
+    fit = glmcore.fit(X[:100], y[:100], penalty=ElasticNet(0.1))
+    assert path.cv_deviance[0] == pytest.approx(((y[150:] - fit.predict(X[150:])) ** 2).mean())
+
+
+def test_data_in_pieces():
+    arrays = pytest.importorskip("dask.array")
+    X, y = draw(p=220)
+    forms = X, arrays.from_array(X, (100, -1))
+    whole, pieces = (glmcore.fit_path(each, y, "binomial", alphas=3, min_ratio=0.6, tol=1e-6) for each in forms)
+    assert_allclose(pieces.coef, whole.coef, atol=1e-6)
+    assert_allclose(pieces.fit_at(0.07).coef, whole.fit_at(0.07).coef, atol=1e-6)
+
+
+def test_progress_pickle_and_plot(capsys):
+    figures = pytest.importorskip("matplotlib.figure")
+    pytest.importorskip("tqdm")
+    X, y = draw()
+    path = glmcore.fit_path(X, y, "binomial", alphas=6, cv=3, progress=True)
+    assert "24/24" in capsys.readouterr().err
+    copy = pickle.loads(pickle.dumps(path))
+    assert_allclose(copy.best.predict(X), path.best.fitted)
+    axes = figures.Figure().subplots(1, 2)
+    glmcore.plot.path(copy, ax=axes)
+    assert any(np.array_equal(line.get_ydata(), path.coef[:, 1]) for line in axes[0].lines)
+    assert_allclose(axes[1].lines[0].get_ydata(), path.cv_deviance)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"alphas": [0.1, 0]}, "positive"),
+        ({"alphas": 0.1}, "vector"),
+        ({"alphas": 10**9}, "10,000"),
+        ({"cv": 1}, "between 2"),
+        ({"cv": True}, "number of folds"),
+        ({"cv": [0, 1]}, "length"),
+        ({"cv": [([0, 1, 2], [2, 3])]}, "also fits"),
+        ({"rule": "1se"}, "cross-validation"),
+        ({"penalty": ElasticNet(1)}, "takes no penalty"),
+        ({"factors": np.zeros(8)}, "No column is penalised"),
+    ],
+)
+def test_bad_options(options, words):
+    with pytest.raises(InputError, match=words):
+        glmcore.fit_path(*draw(), "binomial", **options)
