@@ -92,3 +92,12 @@ def test_contrasts_of_groups_with_many_levels():
 def test_a_lasso_has_no_contrasts():
     with pytest.raises(glmcore.InputError, match="not available"):
         contrast(fit_many(*responses("poisson", count=2), "poisson", penalty=glmcore.ElasticNet(0.1)), "x0")
+
+
+def test_aliased_columns_in_covariances_and_contrasts():
+    X, Y = responses("poisson", count=3)
+    X = np.c_[X, 2 * X[:, 0]]
+    fits = quietly(fit_many, X, Y, "poisson")
+    assert_allclose(fits.cov, [fit.cov for fit in fits], rtol=1e-6)
+    se = contrast(fits, "x0, x0 + 2*x3")["se"].reshape(3, 2)
+    assert_allclose(se, np.c_[np.full(3, np.nan), fits.se[:, 1]])

@@ -89,7 +89,9 @@ def test_constant_groups_need_no_solver(family, value, monkeypatch):
 def test_missing_values():
     X, y, groups = grouped("gaussian", (40, 50, 30))
     X[np.flatnonzero(groups == 1)[3], 0] = y[groups == 2] = np.nan
-    assert list(quietly(fit_groups, X, y, groups).status) == [Status.OK, Status.BAD_INPUT, Status.BAD_INPUT]
+    fits = quietly(fit_groups, X, y, groups)
+    assert list(fits.status) == [Status.OK, Status.BAD_INPUT, Status.BAD_INPUT]
+    assert f"at row {np.flatnonzero(groups == 1)[3]} " in fits.errors[1]
     labels = np.where(np.arange(120) == np.flatnonzero(groups == 0)[0], np.nan, groups)
     with pytest.raises(glmcore.InputError, match="groups is missing"):
         fit_groups(X, y, labels)

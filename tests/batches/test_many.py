@@ -247,3 +247,14 @@ def test_what_all_fits_share_is_refused_at_once(change, message):
     X, Y = responses("poisson")
     with pytest.raises(glmcore.InputError, match=message):
         fit_many(**{"X": X, "Y": Y, "family": "poisson"} | change)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_shared_starts_survive_skewed_columns_and_rare_counts(family):
+    rng = np.random.default_rng(4)
+    X, keywords = rng.lognormal(0, 1.5, (150, 3)), {"offset": rng.normal(0, 2, 150), "weights": np.arange(150) % 4}
+    eta = keywords["offset"][:, None] + np.log(X) @ rng.normal(0, 0.7, (3, 40)) + np.linspace(-3, 8, 40)
+    Y = draw(rng, family, eta)
+    fits = quietly(fit_many, X, Y, family, **keywords)
+    for k in range(40):
+        assert_like_fit(fits, k, X, Y[:, k], family, **keywords)

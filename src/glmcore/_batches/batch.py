@@ -31,6 +31,7 @@ class Chunk:
     each: dict[str, Array] = field(default_factory=dict)
     bounds: Indices | None = None
     starts: Floats | None = None
+    is_close: bool = False  # whether the starts are too good for a subsample to help
 
     def vectors(self, name: str) -> Array | None:
         """A column for each fit, or one for all."""
@@ -71,6 +72,7 @@ class Batch(ABC):
 
     shares_rows = True
     shares_design = False
+    passes = 6  # of a typical fit
     ancestor: Estimate | None = None  # a fit without the last column, whose aliasing and separation all inherit
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:
@@ -98,7 +100,9 @@ class Batch(ABC):
 
     def family_of(self, k: int) -> Family:
         family = self.request.family
-        return family if self.thetas is None else NegativeBinomial(float(self.thetas[k]), family.link)
+        if self.thetas is None or not np.ndim(getattr(family, "theta", 0)):
+            return family
+        return NegativeBinomial(float(self.thetas[k]), family.link)
 
     def solve(self, k: int, prepared: Prepared) -> Fit:
         """What `fit` gives or raises, without its warnings."""

@@ -155,8 +155,8 @@ class Fits:
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
 
-    def _linear(self, functions: Floats, wanted: str) -> tuple[Floats, Floats]:
-        """Each fit's values and covariance of these functions of its coefficients, or NaN where it leaves them open.
+    def _linear(self, functions: Floats, wanted: str) -> Results:
+        """The results again, with each fit's values and covariance of these functions of its coefficients.
 
         Keeping every covariance would take p times the memory of the results, so the batch is run again.
         """
@@ -167,12 +167,14 @@ class Fits:
         batch = self._rows(wanted)
         again = self._rerun(batch, Progress(len(self)), functions)
         self._check_unchanged(slice(None), again, batch.request.control.tol)
-        return again.values, again.covariances
+        return again
 
     @lazy
     def cov(self) -> Floats:
         """Of shape (fits, coefficients, coefficients). The first use costs as much as the fits did."""
-        return self._linear(np.eye(len(self.names)), "cov")[1]
+        cov, unknown = self._linear(np.eye(len(self.names)), "cov").covariances, np.isnan(self.se)
+        cov[unknown[:, None] | unknown[..., None]] = np.nan
+        return cov
 
     # Tables.
 

@@ -25,7 +25,7 @@ from .batch import Batch
 from .columns import column_labels, is_dask_array, read_columns
 from .fits import Fits, Rerun
 from .groups import Groups
-from .null_fit import NullFit
+from .null_fit import NullFit, NullStarts
 from .progress import reporting
 from .responses import Responses
 from .running import has_one_peak, kernel_family, run_batch
@@ -182,10 +182,12 @@ def _start_from_null(scan: Scan) -> None:
         return
     with suppress(ConvergenceError, InputError):
         null = fit_in_memory(scan.request, scan.prepared, quiet=True)
-        if not null.boundary:
-            scan.null, scan.ancestor = NullFit(null), null._estimate
-            # Where there may be several peaks, as under Firth's penalty, the start must be the one that `fit` takes.
-            scan.starts_from_null = scan.starts is None and scan.request.penalty is None and has_one_peak(family)
+        scan.ancestor = null._estimate
+        # The start must be that of `fit` where there may be several peaks, as under Firth's penalty, or a flat top.
+        model = family._model
+        is_unique = model.canonical or (has_one_peak(family) and np.isinf(model.etas).all())
+        if is_unique and scan.request.penalty is None and scan.starts is None and not null.boundary:
+            scan.null_starts, scan.passes = NullStarts(NullFit(null)), 3
 
 
 def scan(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from .._design.blocks import RowIndex
@@ -9,6 +11,7 @@ from .._design.sample import take
 from .._design.schema import Prepared
 from .._design.values import Factor
 from .._fitting.conclude import Request
+from .._results.fit import Fit
 from .._types import Indices
 from ..errors import InputError
 from .batch import Batch, Chunk
@@ -24,12 +27,15 @@ class Groups(Batch):
         codes, n = groups.codes, len(groups)
         self.order: Indices | None = None
         if groups.missing is not None or (codes[1:] < codes[:-1]).any():
-            # Sorting code * n + row keeps the rows' order within a group, and is far quicker than a stable argsort.
-            keys = codes.astype(np.int64) * n + np.arange(n)
+            # Sorting code and row as one key keeps the rows' order, and is far quicker than a stable argsort.
+            bits = n.bit_length()
+            keys = codes.astype(np.int64)
+            keys <<= bits
+            keys |= np.arange(n)
             keys = keys if groups.missing is None else keys[~groups.missing]
             keys.sort()
-            codes = keys // n
-            self.order = keys - codes * n
+            codes = keys >> bits
+            self.order = np.bitwise_and(keys, (1 << bits) - 1, out=keys)
         firsts = np.r_[0, np.flatnonzero(codes[1:] != codes[:-1]) + 1]
         self.bounds: Indices = np.r_[firsts, len(codes)]
         super().__init__(request, prepared, as_labels(list(groups.levels))[codes[firsts]], prepared.schema)
@@ -59,3 +65,15 @@ class Groups(Batch):
             raise InputError("No row of this group is complete. Fill in its values, or leave it out.")
         inputs = None if whole.inputs is None else {name: take(column, chosen) for name, column in whole.inputs.items()}
         return Prepared(rows, whole.schema, whole.labels, whole.classes, dropped, inputs)
+
+    def solve(self, k: int, prepared: Prepared) -> Fit:
+        """An error names the caller's row, not its place in the group."""
+
+        def callers_row(place: re.Match[str]) -> str:
+            row = self.bounds[k] + int(place[0])
+            return str(row if self.order is None else self.order[row])
+
+        try:
+            return super().solve(k, prepared)
+        except InputError as error:
+            raise InputError(re.sub(r"(?<=at row )\d+(?= \(counting)", callers_row, str(error))) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._types import Array, Floats
 
 CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has its residual written out
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
+LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
 
 
 class Projection(NamedTuple):
@@ -24,65 +26,116 @@ class Projection(NamedTuple):
     information: Floats  # r'Wr, or 0 if g depends on the fit's columns
 
 
+class _Scaled:
+    """The centred design with each row scaled, written out for BLAS. Factors and sparse columns stay sparse."""
+
+    def __init__(self, piece: Piece, scale: Floats, dtype: type[np.floating[Any]]) -> None:
+        design, by = piece.rows.design, scale[:, None]
+        dense, at = [by[:, : design.intercept]], int(design.intercept)
+        self.is_dense, self.scattered = np.ones(design.width, bool), []
+        for block in design.blocks:
+            own, matrix, at = slice(at, at + block.width), block.matrix(), at + block.width
+            if isinstance(matrix, np.ndarray):
+                dense.append((matrix - piece.data.centre[own]) * by)
+            else:
+                self.is_dense[own] = False
+                self.scattered.append((own, matrix.multiply(by).astype(dtype).tocsr()))
+        self.dense = np.hstack(dense, dtype=dtype)
+
+    def cross(self, columns: Array) -> Floats:
+        """A row of products for each of the columns."""
+        products = np.empty((columns.shape[1], len(self.is_dense)))
+        products[:, self.is_dense] = columns.T @ self.dense
+        for own, matrix in self.scattered:
+            products[:, own] = columns.T @ matrix
+        return products
+
+    def times(self, coef: Floats) -> Array:
+        """A column for each row of coefficients."""
+        rounded = coef.astype(self.dense.dtype)
+        product: Array = (rounded[:, self.is_dense] @ self.dense.T).T
+        for own, matrix in self.scattered:
+            product += matrix @ rounded[:, own].T
+        return product
+
+
 class NullFit:
     """Only rows of positive working weight take part, which leaves out those that a limit fits exactly."""
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
-        training = fit._rows("scan")
         self.fit, self.estimate, model = fit, fit._estimate, fit.family._model
-        piece = training.unchecked.sample(self.estimate.basis)
+        piece = fit._rows("scan").unchecked.sample(self.estimate.basis)
         eta, prior = linear_predictor(self.estimate, piece)[0], piece.rows.total_weights()
         weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, prior)
         live = (weights > 0) & (prior > 0) & np.isfinite(eta)
         self.live = slice(None) if live.all() else np.flatnonzero(live)
-        self.weights = weights[self.live]
+        self.eta, self.weights = eta[self.live], weights[self.live]
         self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live]
-        self.rows = piece.rows.take(self.live)
-        self._arrange_columns()
+        self.piece = Piece(piece.rows.take(self.live), self.estimate.basis, 1)
+        self.weighted = _Scaled(self.piece, self.weights, np.float64)
 
-    def _arrange_columns(self) -> None:
-        """The scores and the dense columns of WX side by side, so that one product serves them all."""
-        design = self.rows.design
-        dense, at = [self.scores[:, None]] + [self.weights[:, None]] * design.intercept, int(design.intercept)
-        self.is_dense, self.scattered = np.ones(design.width, bool), []
-        for block in design.blocks:
-            if block.is_dense:
-                dense.append(block.matrix() * self.weights[:, None])
-            else:
-                self.is_dense[at : at + block.width] = False
-                csr: Any = block.matrix()
-                self.scattered.append(csr.multiply(self.weights[:, None]).T.tocsr())
-            at += block.width
-        self.dense = np.hstack(dense)
+    def regress(self, cross: Floats) -> tuple[Floats, Floats]:
+        """From X'Wg for centred X: the working coefficients, and the sum of squares that they explain."""
+        cross = replace(self.estimate.basis, centre=None).row_from_caller(cross)
+        shares = self.estimate.inverse.times(cross)
+        return shares, (shares * cross).sum(axis=1)
 
     def _once(self, columns: Floats) -> tuple[Projection, Floats]:
         """And each column's own g'Wg. `columns` are overwritten."""
-        products, cross = columns.T @ self.dense, np.empty((columns.shape[1], len(self.is_dense)))
-        cross[:, self.is_dense] = products[:, 1:]
-        if self.scattered:
-            cross[:, ~self.is_dense] = np.vstack([part @ columns for part in self.scattered]).T
-        cross = self.estimate.basis.row_from_caller(cross)
-        shares = self.estimate.inverse.times(cross)
+        (shares, explained), score = self.regress(self.weighted.cross(columns)), self.scores @ columns
         total = self.weights @ np.square(columns, out=columns)
-        return Projection(shares, products[:, 0], total - (shares * cross).sum(axis=1)), total
+        return Projection(shares, score, total - explained), total
 
     @np.errstate(all="ignore")
     def project(self, columns: Array) -> Projection:
         found, total = self._once(columns[self.live].astype(float, order="F"))
         if len(again := np.flatnonzero(found.information < CANCELLED * total)):
-            explained = Piece(self.rows, self.estimate.basis, 1).predict(found.shares[again])
-            better = self._once(columns[:, again][self.live] - explained.T)[0]
+            better = self._once(columns[:, again][self.live] - self.piece.predict(found.shares[again]).T)[0]
             found.shares[again] += better.shares
             found.score[again] = better.score
             found.information[again] = better.information * (better.information > DEPENDENT**2 * total[again])
         return found
 
+
+class NullStarts:
+    """Coefficients near the maximum of the model with each further column.
+
+    A step d of Fisher scoring moves eta by d r. Under a canonical link, the score that is left there is to second
+    order that of the residuals -d^2 h / 2, where h = r^2 d log W / d eta. So the regression of h gives the next step,
+    after which one exact pass ends most fits. That step is small, and single precision is enough for it.
+    """
+
     @np.errstate(all="ignore")
-    def starts(self, columns: Array) -> Floats:
-        """One step of Fisher scoring for the model with each column. A rare column's step is kept short in eta."""
-        found = self.project(columns)
-        longest = 2 / (columns.max(axis=0).astype(float) - columns.min(axis=0))
-        step = np.nan_to_num(np.clip(found.score / found.information, -longest, longest), posinf=0, neginf=0)
-        others = self.estimate.basis.to_caller(self.estimate.working - step[:, None] * np.nan_to_num(found.shares))
-        return np.column_stack([others, step])
+    def __init__(self, null: NullFit) -> None:
+        self.null, piece, model = null, null.piece, null.fit.family._model
+        self.are_close = model.canonical
+        self.has_second_step = model.canonical and null.fit.family.link.name != "identity"
+        if self.has_second_step:
+            slopes = piece.row_values(model, kernel.ROW_SLOPE, null.eta)
+            rates = null.weights * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta) / slopes
+            self.plain, self.curved = (_Scaled(piece, scale, np.float32) for scale in (np.ones(len(rates)), rates))
+            self.rates = rates.astype(np.float32)  # dW / d eta
+
+    def _regress_curvature(self, columns: Array, found: Projection) -> tuple[Floats, Floats]:
+        """The coefficients of h on the fit's columns and on r."""
+        residuals = self.plain.times(self.null.estimate.basis.to_plain(found.shares))
+        np.subtract(columns[self.null.live], residuals, out=residuals, casting="same_kind")
+        squares = np.square(residuals)
+        shares = self.null.regress(self.curved.cross(squares))[0]
+        return shares, self.rates @ np.multiply(squares, residuals, out=squares) / found.information
+
+    @np.errstate(all="ignore")
+    def __call__(self, columns: Array) -> Floats:
+        found, estimate = self.null.project(columns), self.null.estimate
+        step, span = found.score / found.information, columns.max(axis=0).astype(float) - columns.min(axis=0)
+        others = np.zeros(found.shares.shape)
+        if self.has_second_step:
+            factor = np.where(np.abs(step) * span < LONGEST_SERIES, -step * step / 2, 0.0)
+            shares, own = self._regress_curvature(columns, found)
+            others, step = factor[:, None] * shares, step + factor * own
+        if estimate.family.link.name != "identity":  # a rare column's step would overshoot
+            step = np.clip(step, -LONGEST_STEP / span, LONGEST_STEP / span)
+        step = np.nan_to_num(step, posinf=0, neginf=0)
+        working = estimate.working + np.nan_to_num(others - step[:, None] * found.shares, posinf=0, neginf=0)
+        return np.column_stack([estimate.basis.to_caller(working), step])

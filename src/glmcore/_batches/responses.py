@@ -15,6 +15,9 @@ from .._types import Array, Indices
 from ..errors import InputError
 from .batch import Batch, Chunk
 from .columns import take_columns
+from .count_starts import CountStarts
+
+FEWEST_FOR_STARTS = 32
 
 
 class Responses(Batch):
@@ -27,12 +30,17 @@ class Responses(Batch):
     ) -> None:
         super().__init__(request, prepared, labels, prepared.schema)
         self.matrices, self.drop = matrices, drop
+        is_plain = request.penalty is request.bounds is self.starts is None and len(matrices) == 1
+        suit = is_plain and len(labels) >= FEWEST_FOR_STARTS and CountStarts.suit(request.family, prepared.rows)
+        self.count_starts = CountStarts(prepared.rows) if suit else None
 
     def chunk(self, which: Indices) -> Chunk:
         each = {name: take_columns(matrix, which) for name, matrix in self.matrices.items()}
         chunk = Chunk(which, self.prepared.rows, each)
         if self.drop and (gaps := [np.isnan(part) for part in each.values() if part.dtype.kind == "f"]):
             chunk.drop(reduce(np.logical_or, gaps))
+        if self.count_starts is not None and "skip" not in each:
+            chunk.starts = self.count_starts(each["y"])
         return chunk
 
     def one(self, k: int) -> Prepared:

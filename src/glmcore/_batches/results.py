@@ -31,6 +31,7 @@ class Results:
         self.theta, self.theta_se = np.full((2, count), np.nan)
         size = 0 if functions is None else len(functions)
         self.values, self.covariances = np.full((count, size), np.nan), np.full((count, size, size), np.nan)
+        self.known = np.zeros((count, size), bool)  # whether the data determine each function
 
     @classmethod
     def joined(cls, parts: Sequence[Results]) -> Results:
@@ -69,9 +70,8 @@ class Results:
         self.theta[which], self.theta_se[which] = scalars[:, kernel.FIT_THETA], scalars[:, kernel.FIT_THETA_SE]
 
     def set_functions(self, which: Indices | int, values: Floats, covariances: Floats, known: Mask | None) -> None:
-        if known is not None:
-            values, covariances = np.where(known, values, np.nan), np.where(known & known[:, None], covariances, np.nan)
         self.values[which], self.covariances[which] = values, covariances
+        self.known[which] = True if known is None else known
 
     def set_from_fit(self, k: int, fit: Fit) -> None:
         estimate = fit._estimate

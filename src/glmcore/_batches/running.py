@@ -21,7 +21,6 @@ from .limits import Diagnosis, constant_response, diagnosis_of, observations
 from .progress import Progress
 from .results import PENDING, Results
 
-PASSES = 6  # of a typical fit
 SHORTEST_CHUNK, LONGEST_CHUNK = 5e5, 5e7  # nanoseconds
 LONGEST_FIT = 3e8  # beyond this, one fit's rows are shared among the threads instead
 VALUES_IN_A_REVIEW = 2**16
@@ -64,6 +63,8 @@ def in_threads(
 
 
 class _Run:
+    """`first_try` runs in several threads, which write to different rows of the results. `review` runs in one."""
+
     def __init__(self, batch: Batch, results: Results, progress: Progress) -> None:
         self.batch, self.results, self.progress = batch, results, progress
         self.family, given = kernel_family(batch.request), batch.request.family
@@ -77,8 +78,10 @@ class _Run:
         batch, counts = self.batch, self.batch.row_counts()
         if self.family is None:
             return []
-        cost = kernel.Data(batch.prepared.rows).matrix_cost
-        costs = PASSES * (3 if self.with_theta or self.is_firth else 1) * (counts * cost + 200 * len(batch.names))
+        data = kernel.Data(batch.prepared.rows, eliminate=self.results.functions is None)
+        size, head = data.shape
+        passes = batch.passes * (3 if self.with_theta or self.is_firth else 1)
+        costs = passes * (counts * data.matrix_cost + size * (100 + head * head / 30))  # the rows, and the solve
         self.suits_kernel = costs < LONGEST_FIT
         has_rivals = batch.starts is None and not self.is_firth and not has_one_peak(self.family)
         if has_rivals:  # `fit` would climb from other starts too
@@ -98,6 +101,7 @@ class _Run:
             tol=control.tol,
             max_iter=control.max_iter,
             firth=self.is_firth,
+            subsample=control.subsample and not chunk.is_close,
             y=chunk.each.get("y"),
             weights=chunk.each.get("weights"),
             offset=chunk.each.get("offset"),
@@ -126,9 +130,8 @@ class _Run:
         results.set_from_kernel(which, self.batch.request.family, rank, coef, se, scalars[done])
         if results.functions is not None:
             scaled = covariances[done] * results.dispersion[which, None, None]
-            results.set_functions(
-                which, coef @ results.functions.T, scaled, None if diagnosis is None else diagnosis.known
-            )
+            known = None if diagnosis is None else diagnosis.known
+            results.set_functions(which, coef @ results.functions.T, scaled, known)
         if diagnosis is not None:
             results.set_outcome(which, diagnosis.aliased, diagnosis.signs)
         if chunk.starts is not None and (invalid := scalars[:, kernel.FIT_STATUS] == kernel.INVALID_START).any():
@@ -137,10 +140,10 @@ class _Run:
     def first_try(self, which: Indices) -> None:
         chunk = self.batch.chunk(which)
         self.results.dropped[which] = chunk.dropped()
-        if not self.diagnoses:  # or all would fail, as their ancestor's columns are not all free
-            self.in_kernel(chunk)
-        else:
+        if self.diagnoses:  # the ancestor's, without which every fit would fail
             self.reuse(chunk, self.diagnoses)
+        else:
+            self.in_kernel(chunk)
 
     def set_exact(self, which: Indices, nobs: Floats, aliased: Mask, signs: Floats) -> None:
         """For fits whose limit reproduces every response."""

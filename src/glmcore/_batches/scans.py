@@ -19,7 +19,7 @@ from ..errors import InputError
 from .batch import Batch, Chunk
 from .columns import take_columns
 from .limits import observations
-from .null_fit import NullFit
+from .null_fit import NullFit, NullStarts
 
 
 @dataclass(slots=True, eq=False)
@@ -80,13 +80,13 @@ def _with_one_more(schema: Schema) -> Schema:
 
 
 class Scan(Batch):
-    """`null` is the fit without any column of G, if it has an ordinary covariance."""
+    """The fit without any column of G serves as `null` for score tests, and gives `null_starts` for whole fits."""
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, candidates: Candidates) -> None:
         super().__init__(request, prepared, labels, _with_one_more(prepared.schema))
         self.candidates = candidates
         self.null: NullFit | None = None
-        self.starts_from_null = False
+        self.null_starts: NullStarts | None = None
         self.counts = observations(Chunk(np.zeros(1, np.intp), prepared.rows))[0][:, 0].copy()
 
     @np.errstate(all="ignore")
@@ -114,8 +114,8 @@ class Scan(Batch):
         chunk = Chunk(which, self._with_column(values[:, :1]), {"column": values})
         if gaps is not None:
             chunk.drop(gaps)
-        if self.null is not None and self.starts_from_null:
-            chunk.starts = self.null.starts(values)
+        if self.null_starts is not None:
+            chunk.starts, chunk.is_close = self.null_starts(values), self.null_starts.are_close and gaps is None
         return chunk
 
     def without(self, gaps: Mask | None) -> Prepared:

@@ -83,8 +83,9 @@ def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate:
     reach, scale = fits._critical_values(level), np.fmin.reduce(fits.se, initial=np.inf)
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
     rank = len(independent_equations(equations.matrix, equations.values, scale)[1])
-    centre, covariances = fits._linear(equations.matrix, "contrast")
-    se = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
+    found = fits._linear(equations.matrix, "contrast")
+    centre, covariances = np.where(found.known, found.values, np.nan), found.covariances
+    se = np.where(found.known, np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))), np.nan)
     columns = _columns(centre, se, equations.values, reach, fits._two_sided, exponentiate)
     chi_squares = _chi_squares(centre - equations.values, covariances, rank)
     statistic, pvalue = significance(chi_squares, rank, None if fits.family.fixed_dispersion else fits.df_resid)

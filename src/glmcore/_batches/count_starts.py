@@ -1,0 +1,51 @@
+"""Starts for many counts under the log link, from one matrix product. They save about two passes of six."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._types import Array, Floats
+from ..families import Family, NegativeBinomial, Poisson
+
+MOST_ROWS, MOST_COLUMNS = 8000, 64  # with more rows, the kernel's own subsamples give a better start
+LONGEST_STEP = 8.0  # in eta: beyond this, the intercept alone is the safer start
+
+
+class CountStarts:
+    """The Poisson's first Newton step from the model with only the intercept and the offset.
+
+    That model's weights differ among the responses only by a factor, so all share one least-squares operator. The
+    intercept then falls by half the variance that the slopes give eta, which keeps the total of the means.
+    """
+
+    @staticmethod
+    def suit(family: Family, rows: Rows) -> bool:
+        design, is_count = rows.design, isinstance(family, Poisson | NegativeBinomial) and family.link.name == "log"
+        is_small = design.n <= MOST_ROWS and 1 < design.width <= MOST_COLUMNS
+        return is_count and is_small and design.intercept and rows.skip is None
+
+    @np.errstate(all="ignore")
+    def __init__(self, rows: Rows) -> None:
+        prior, matrix = rows.total_weights(), rows.design.matrix()
+        matrix = (matrix if isinstance(matrix, np.ndarray) else matrix.toarray())[:, 1:]
+        weights = prior if rows.offset is None else prior * np.exp(rows.offset, dtype=float)
+        self.total = weights.sum()
+        self.centre = weights @ matrix / self.total
+        self.spread = (centred := matrix - self.centre).T * weights @ centred / self.total
+        sizes = np.outer(*[np.sqrt(self.spread.diagonal())] * 2)
+        correlation = np.nan_to_num(self.spread / sizes, posinf=0, neginf=0)
+        solved = centred @ (np.linalg.pinv(correlation, 1e-10, hermitian=True) / sizes)
+        self.operator = np.column_stack([prior, prior[:, None] * solved])
+        self.farthest = (solved * centred).sum(axis=1).max()  # a squared Mahalanobis distance
+
+    @np.errstate(all="ignore")
+    def __call__(self, Y: Array) -> Floats:
+        sums = Y.T.astype(float, copy=False) @ self.operator
+        slopes = sums[:, 1:] / sums[:, :1]
+        variance = (slopes @ self.spread * slopes).sum(axis=1)
+        is_short = variance * self.farthest < LONGEST_STEP**2
+        slopes, variance = np.where(is_short[:, None], slopes, 0.0), np.where(is_short, variance, 0.0)
+        intercepts = np.log(sums[:, 0] / self.total) - variance / 2 - slopes @ self.centre
+        starts = np.column_stack([intercepts, slopes])
+        return np.where(np.isfinite(starts), starts, 0.0)
