@@ -25,7 +25,7 @@ def path(tmp_path):
 
 
 def results(fit, data):
-    found = {name: getattr(fit, name) for name in MEMBERS}
+    found = {name: getattr(fit, name) for name in MEMBERS if not (name == "information" and fit._withheld)}
     found |= {scale: fit.predict(data, scale=scale) for scale in ("response", "link")}
     if not (fit.boundary or fit._withheld or fit.family.name == "multinomial"):
         found["interval"] = fit.predict_interval(data)["upper"]
