@@ -32,7 +32,9 @@ def labels(count):
 
 # The checks' tiny data sets are often separated, or wider than they are long.
 @pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
-@parametrize_with_checks([GLMRegressor(), GLMRegressor("poisson"), GLMClassifier()])
+@parametrize_with_checks(
+    [GLMRegressor(), GLMRegressor("poisson", alpha=0.01, l1_ratio=0.5), GLMClassifier(), GLMClassifier(alpha=0.01)]
+)
 def test_contract(estimator, check):
     check(estimator)
 
@@ -48,7 +50,6 @@ def test_regressor_agrees_with_scikit_learn(family, peer, intercept):
     assert ours.score(X, COUNTS, WEIGHTS) == pytest.approx(peer.score(X, COUNTS, WEIGHTS))
 
 
-@pytest.mark.skipif(not hasattr(glmcore, "ElasticNet"), reason="needs penalties")
 def test_alpha_is_scikit_learns():
     ours = GLMRegressor(alpha=0.2, l1_ratio=0.6).fit(X, LATENT, WEIGHTS)
     peer = ElasticNet(alpha=0.2, l1_ratio=0.6, tol=1e-12).fit(X, LATENT, WEIGHTS)

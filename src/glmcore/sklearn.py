@@ -10,7 +10,7 @@ import numpy as np
 
 import glmcore
 
-from ._design.checks import check_design, refuse_non_finite
+from ._design.checks import check_design, check_weights, refuse_non_finite
 from ._design.from_libraries import open_frame
 from ._design.vectors import read_vector
 from ._inference.likelihood import reads_design
@@ -36,6 +36,14 @@ CERTAIN = 1e100  # stands for an infinite decision function, which scikit-learn'
 def _own_vector(values: Any, name: str, n: int) -> Array | None:
     """A copy, matched by position as scikit-learn matches it. The Fit then pickles whatever the caller reuses."""
     return None if values is None else np.array(read_vector(values, name, n))
+
+
+def _own_weights(sample_weight: Any, n: int) -> Array | None:
+    weights = _own_vector(sample_weight, "sample_weight", n)
+    check_weights(weights, "sample_weight", None)
+    if weights is not None and not weights.any():
+        raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
+    return weights
 
 
 class _GLM(BaseEstimator):  # type: ignore[misc]
@@ -68,11 +76,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"alpha must be 0, for no penalty, or a positive number, not {self.alpha!r}.")
         return glmcore.ElasticNet(self.alpha, self.l1_ratio) if self.alpha > 0 else None
 
-    def _fit(self, X: Any, y: Array, family: Family, sample_weight: Any, offset: Any) -> tuple[Any, Floats]:
+    def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, offset: Any) -> tuple[Any, Floats]:
         """Set `fit_`, and return the intercept and the other coefficients."""
-        weights = _own_vector(sample_weight, "sample_weight", len(y))
-        if weights is not None and not weights.any():
-            raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
         self.fit_ = glmcore.fit(
             X,
             y,
@@ -138,7 +143,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         if family.response == "multinomial":
             raise InputError("GLMRegressor predicts one number a row. For the multinomial family use GLMClassifier.")
         X, y = self._read_x(X, reset=True), self._read_y(y)
-        self.intercept_, self.coef_ = self._fit(X, y, family, sample_weight, offset)
+        self.intercept_, self.coef_ = self._fit(X, y, family, _own_weights(sample_weight, len(y)), offset)
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
@@ -148,7 +153,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian."""
         mu, family = self.predict(X, offset), self.fit_.family
-        y, weights = read_vector(self._read_y(y), "y", len(mu)), _own_vector(sample_weight, "sample_weight", len(mu))
+        y, weights = read_vector(self._read_y(y), "y", len(mu)), _own_weights(sample_weight, len(mu))
         deviance = family.deviance(y, mu, weights)
         if offset is None:
             null = family.deviance(y, np.average(y, weights=weights), weights)
@@ -184,16 +189,18 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             refuse_non_finite(y, "y", None)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        if len(classes) < 2:
-            raise InputError(f"y has {('no', 'only one')[len(classes)]} class. A classifier needs two or more.")
+        weights = _own_weights(sample_weight, len(y))
+        totals = np.bincount(codes, weights)
+        if np.count_nonzero(totals) < 2:
+            raise InputError("y has at most one class among the rows of positive weight. A classifier needs two.")
         family = get_family("binomial" if len(classes) == 2 else "multinomial", self.link)
-        intercept, coef = self._fit(X, codes, family, sample_weight, offset)
+        intercept, coef = self._fit(X, codes, family, weights, offset)
         if len(classes) == 2:
             self.intercept_, self.coef_ = np.array([intercept]), coef[None, :]
         else:
             self.intercept_, self.coef_ = with_baseline(intercept), with_baseline(coef).T
         self.classes_, self.fit_ = classes, self.fit_._with(classes=tuple(classes.tolist()))
-        self._commonest = np.bincount(codes, _own_vector(sample_weight, "sample_weight", len(y))).argmax()
+        self._commonest = totals.argmax()
         return self
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
