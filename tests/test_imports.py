@@ -19,9 +19,9 @@ LAYERS = [
     ["_design"],
     ["_sources"],
     ["_solver"],
-    ["_penalised", "_inference"],
+    ["_inference"],
     ["_results"],
-    ["_fitting", "_streaming", "_checking", "_comparing", "_batches"],
+    ["_fitting", "_streaming", "_checking", "_comparing", "_batches", "_penalised"],
     ["plot", "capi", ""],
     ["sklearn"],
 ]
