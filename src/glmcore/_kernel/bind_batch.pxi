@@ -74,6 +74,7 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
     cdef Matrix ys, ws, offsets, skips, columns
     cdef Py_ssize_t j, k, n = data.spec.n, width = data.width, last = data.spec.n_read - 1
     cdef int status
+    cdef bint one_survey = y is None and weights is None and offset is None and skip is None and bounds is None
     cdef Arena arena = Arena(NULL, 0)
     cdef Memory _own = None
     cdef double* start
@@ -130,6 +131,8 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
                 f.model.family_parameter = min(theta[k], AS_GOOD_AS_POISSON)
             for j in range(width if given != NULL else 0):
                 start[data.slot_of[j]] = given[k * width + j]
+            if k == 0 or not one_survey:
+                survey_rows(&f.data, f.tile.r, 0, f.data.n, f.survey)
             status = fit_here(&f, NULL if given == NULL else start, subsample, tol, max_iter)
             row = numbers + k * FIT_SCALARS
             row[FIT_STATUS], row[FIT_OBSERVATIONS] = status, f.survey[OBSERVATIONS]

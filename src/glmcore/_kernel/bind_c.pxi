@@ -46,7 +46,7 @@ cdef inline Vector c_vector(const double* values, Py_ssize_t stride) noexcept no
 
 
 cdef Fitter* point_at_arrays(glmcore_workspace* workspace, const glmcore_data* given) noexcept nogil:
-    """NULL if the arrays are not all there."""
+    """NULL if the arrays are not all there, or the response, weights or offset are unusable."""
     cdef Fitter* f = &(<Embedded*>workspace).fitter
     cdef Py_ssize_t j
     if given.n < 1 or given.y == NULL or given.x == NULL and f.data.n_read:
@@ -58,7 +58,8 @@ cdef Fitter* point_at_arrays(glmcore_workspace* workspace, const glmcore_data* g
         f.data.columns[j].centre = 0
     find_runs(&f.data)
     find_streams(&f.data)
-    return f
+    survey_rows(&f.data, f.tile.r, 0, f.data.n, f.survey)
+    return f if is_usable(&f.model, f.survey) else NULL
 
 
 cdef void write_out(const Fitter* f, const double* matrix, double times, double* out) noexcept nogil:
@@ -104,9 +105,6 @@ cdef int c_one_pass(glmcore_workspace* workspace, const glmcore_data* data, cons
         return NOT_FINITE
     cdef Loop* s = &f.loop
     cdef Py_ssize_t k = f.data.intercept + f.data.n_read
-    survey_rows(&f.data, f.tile.r, 0, f.data.n, f.survey)
-    if not is_usable(&f.model, f.survey):
-        return NOT_FINITE
     fill(s.coef, 0, f.data.slots)
     copy(s.coef, coef, k)
     prepare_loop(f, f.data.n, f.data.n, False, 1e-6, 1)
@@ -131,9 +129,6 @@ cdef int c_rows(glmcore_workspace* workspace, ptrdiff_t n, const double* eta, co
     if f == NULL or eta == NULL or f.data.theta_slot:
         return NOT_FINITE
     cdef RowValues* r = f.tile.r
-    survey_rows(&f.data, r, 0, n, f.survey)
-    if not is_usable(&f.model, f.survey):
-        return NOT_FINITE
     if not f.model.eta_low < f.survey[OFFSET_LOW] <= f.survey[OFFSET_HIGH] < f.model.eta_high:
         return INVALID_START
     while start < n:

@@ -72,7 +72,7 @@ cdef class Data:
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, k
         design = rows.design
-        self.kept = [rows]
+        self.kept = []
         data.n, data.intercept, data.predictors = design.n, design.intercept, predictors
         data.n_derived = 0 if derived is None else len(derived)
         self.lay_out(design.blocks, eliminate and predictors == 1, with_theta)
@@ -88,6 +88,11 @@ cdef class Data:
             for j in range(self.width):
                 self.slot_of[k * self.width + j] = k * data.slots + self.slot_of[j]
         estimate_costs(data, &self.score_cost, &self.matrix_cost)
+
+    cdef object keep(self, array):
+        array = readable(array)
+        self.kept.append(array)
+        return array
 
     cdef int lay_out(self, blocks, bint eliminate, bint with_theta) except -1:
         cdef DataSpec* data = &self.spec
@@ -146,14 +151,14 @@ cdef class Data:
         cdef const double* table
         memset(columns, 0, width * sizeof(DenseColumn))
         if block.is_factor:
-            self.kept.append(np.ascontiguousarray(block.table, dtype=np.float64))
-            table = doubles(self.kept[len(self.kept) - 1], 0)
+            table = doubles(self.keep(np.ascontiguousarray(block.table, dtype=np.float64)), 0)
+            codes, by = self.keep(block.codes), self.keep(block.by)
             for j in range(width):
-                view_vector(block.codes, self.spec.n, &columns[j].values)
-                view_vector(block.by, self.spec.n, &columns[j].by)
+                view_vector(codes, self.spec.n, &columns[j].values)
+                view_vector(by, self.spec.n, &columns[j].by)
                 columns[j].table, columns[j].table_stride, columns[j].table_size = table + j, width, len(block.table)
             return 0
-        view_matrix(block.values, self.spec.n, &matrix)
+        view_matrix(self.keep(block.values), self.spec.n, &matrix)
         if block.columns is not None:
             picked = np.arange(matrix.columns)[block.columns]
             chosen = indices(picked, width)
@@ -164,8 +169,8 @@ cdef class Data:
 
     cdef int bind_factor(self, block) except -1:
         cdef Factor* factor = self.spec.factors + self.spec.n_factors
-        view_vector(block.codes, self.spec.n, &factor.codes)
-        view_vector(block.by, self.spec.n, &factor.by)
+        view_vector(self.keep(block.codes), self.spec.n, &factor.codes)
+        view_vector(self.keep(block.by), self.spec.n, &factor.by)
         factor.levels, factor.first_slot = block.n_slots, self.spec.slots
         self.spec.n_factors += 1
         self.spec.has_slopes |= block.by is not None
@@ -176,11 +181,10 @@ cdef class Data:
         cdef Py_ssize_t start = 0, first
         if data.sparse_width:
             raise ValueError("A design has at most one sparse block.")
-        self.kept.append((csr.indptr, csr.indices, csr.data))
         data.sparse_width, data.sparse_entries = csr.shape[1], len(csr.indices)
-        view_vector(csr.indptr, data.n + 1, &data.indptr)
-        view_vector(csr.indices, data.sparse_entries, &data.indices)
-        view_vector(csr.data, data.sparse_entries, &data.values)
+        view_vector(self.keep(csr.indptr), data.n + 1, &data.indptr)
+        view_vector(self.keep(csr.indices), data.sparse_entries, &data.indices)
+        view_vector(self.keep(csr.data), data.sparse_entries, &data.values)
         while start < data.n:
             first, start = index_at(&data.indptr, start), min(start + TILE, data.n)
             data.tile_entries = max(data.tile_entries, index_at(&data.indptr, start) - first)
@@ -190,19 +194,19 @@ cdef class Data:
         cdef DataSpec* data = &self.spec
         cdef Matrix y
         if rows.y is not None:
-            view_matrix(rows.y, data.n, &y)
+            view_matrix(self.keep(rows.y), data.n, &y)
             data.y, data.y_columns, data.y_column_stride = y.first, y.columns, y.column_stride
-        view_vector(rows.weights, data.n, &data.weights)
-        view_vector(rows.freq_weights, data.n, &data.freq_weights)
-        view_vector(rows.offset, data.n, &data.offset)
-        view_vector(rows.skip, data.n, &data.skip)
+        view_vector(self.keep(rows.weights), data.n, &data.weights)
+        view_vector(self.keep(rows.freq_weights), data.n, &data.freq_weights)
+        view_vector(self.keep(rows.offset), data.n, &data.offset)
+        view_vector(self.keep(rows.skip), data.n, &data.skip)
         return 0
 
     cdef int bind_centre(self, centre) except -1:
         """Take the given centres, or choose some if there is an intercept to absorb them."""
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, column
-        self.centre = zeros(self.width) if centre is None else centre
+        self.centre = zeros(self.width) if centre is None else readable(centre)
         cdef double* values = doubles(self.centre, self.width)
         if centre is None and data.intercept:
             choose_centres(data)
@@ -218,8 +222,7 @@ cdef class Data:
         """Vectors over the design's columns as vectors over the slots."""
         spread = zeros((count, self.spec.slots))
         spread[:, self.slots[:self.width]] = np.reshape(vectors, (count, self.width))
-        self.kept.append(spread)
-        return doubles(spread, 0)
+        return doubles(self.keep(spread), 0)
 
     cdef Memory make_tile(self, Tile* tile):
         cdef Arena arena = Arena(NULL, 0)
@@ -257,6 +260,7 @@ cdef class Data:
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile)
         cdef ModelSpec spec = model.spec
+        coef = readable(coef)
         cdef const double* b = doubles(coef, coef_size(self.spec.shape, request))
         sums = aligned(sums_size(self.spec.shape, request))
         cdef double* out = doubles(sums, 0)
@@ -294,6 +298,7 @@ cdef class Data:
     def quadratic_form(self, matrix, out, Py_ssize_t start, Py_ssize_t stop):
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile)
+        matrix = readable(matrix)
         cdef double* entries = doubles(matrix, matrix_size(self.spec.shape))
         cdef double* target = doubles(out, self.spec.n)
         with nogil:
@@ -301,6 +306,7 @@ cdef class Data:
 
 
 def add_sums(total, part):
+    total, part = readable(total), readable(part)
     cdef Py_ssize_t size = len(total)
     cdef double* target = doubles(total, size)
     cdef const double* source = doubles(part, size)
@@ -313,5 +319,6 @@ def add_sums(total, part):
 
 
 def add_surveys(total, part):
+    total, part = readable(total), readable(part)
     merge_surveys(doubles(total, SURVEY_SIZE), doubles(part, SURVEY_SIZE))
     return total

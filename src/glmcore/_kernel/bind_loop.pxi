@@ -10,7 +10,7 @@ cdef struct Calls:
 cdef int evaluate_in_python(Calls* calls, const double* coef, int request, Py_ssize_t stride,
                             double* sums) except -1 with gil:
     cdef Shape shape = calls.fitter.data.shape
-    result = (<object>calls.evaluate)(as_array(<double*>coef, coef_size(shape, request)), request, stride)
+    result = readable((<object>calls.evaluate)(as_array(<double*>coef, coef_size(shape, request)), request, stride))
     copy(sums, doubles(result, sums_size(shape, request)), sums_size(shape, request))
     return 0
 
@@ -76,6 +76,7 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     cdef Fitter f
     cdef Loop* s = &f.loop
     cdef Calls calls = Calls(&f, NULL, NULL, <void*>report)
+    survey = readable(survey)
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
     cdef const double* centres = doubles(data.centre, data.width)
     cdef double* b = doubles(coef, count)

@@ -74,6 +74,11 @@ cdef inline Py_ssize_t* indices(object array, Py_ssize_t least) except NULL:
     return <Py_ssize_t*>contiguous(array, INT64 if sizeof(Py_ssize_t) == 8 else INT32, least)
 
 
+cdef inline object readable(object array):
+    """An array that came over a network may lie at an odd address, where C must not read it."""
+    return array if array is None or array.flags.aligned else array.copy()
+
+
 cdef object aligned(Py_ssize_t size):
     """An empty vector that begins on a cache line, unless it is too small for that to matter."""
     if size < 256:

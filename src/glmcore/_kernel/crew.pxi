@@ -38,12 +38,21 @@ cdef struct Board:
     bint closed
 
 
-cdef inline void hold(Board* board) noexcept nogil:
-    while not PyThread_acquire_lock(board.lock, NOWAIT_LOCK):
+cdef inline void wait(int* turns, int patience) noexcept nogil:
+    """Giving way hands a busy machine's core to another program for milliseconds, so spin a little first."""
+    turns[0] += 1
+    if turns[0] > patience:
+        turns[0] = patience
         give_way()
 
 
-cdef bint take_range(Board* board, Tile* tile, bint is_leader) noexcept nogil:
+cdef inline void hold(Board* board) noexcept nogil:
+    cdef int turns = 0
+    while not PyThread_acquire_lock(board.lock, NOWAIT_LOCK):
+        wait(&turns, 1000)
+
+
+cdef bint take_range(Board* board, Tile* tile, bint is_leader, int* turns) noexcept nogil:
     """Sum one range if any is left. False once the leader's pass, or the helpers' whole job, is over."""
     hold(board)
     cdef Py_ssize_t index = board.claimed
@@ -58,7 +67,7 @@ cdef bint take_range(Board* board, Tile* tile, bint is_leader) noexcept nogil:
         board.done += 1
         PyThread_release_lock(board.lock)
     elif not over:
-        give_way()
+        wait(turns, 5000 if is_leader else 0)
     return not over
 
 
@@ -67,6 +76,7 @@ cdef int evaluate_by_crew(void* context, const double* coef, int request, Py_ssi
     cdef Board* board = <Board*>context
     cdef Py_ssize_t k, size = sums_size(board.data.shape, request), n = board.data.n, ranges
     cdef double score_cost, matrix_cost
+    cdef int turns = 0
     estimate_costs(board.data, &score_cost, &matrix_cost)
     ranges = <Py_ssize_t>(n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS) else score_cost) / stride
                           / max(NANOSECONDS_A_RANGE, 10 * size))
@@ -76,7 +86,7 @@ cdef int evaluate_by_crew(void* context, const double* coef, int request, Py_ssi
     board.length = round_up((n + ranges - 1) // ranges, TILE * stride)
     board.ranges, board.claimed, board.done = (n + board.length - 1) // board.length, 0, 0
     PyThread_release_lock(board.lock)
-    while take_range(board, &board.tile, True):
+    while take_range(board, &board.tile, True, &turns):
         pass
     copy(sums, board.parts, size)
     for k in range(1, board.ranges):
@@ -109,9 +119,10 @@ cdef class Crew:
     def serve(self):
         """Help until the crew is dismissed."""
         cdef Tile tile
+        cdef int turns = 0
         cdef Memory _memory = self.data.make_tile(&tile)
         with nogil:
-            while take_range(&self.board, &tile, False):
+            while take_range(&self.board, &tile, False, &turns):
                 pass
 
     def dismiss(self):

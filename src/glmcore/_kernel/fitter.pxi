@@ -112,14 +112,13 @@ cdef bint is_usable(const ModelSpec* model, const double* survey) noexcept nogil
 
 
 cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, int max_iter) except -1 nogil:
-    """A whole ordinary fit of the rows that f.data points at, from the caller's coefficients over the slots or NULL.
+    """A whole ordinary fit of the surveyed rows, from the caller's coefficients over the slots or NULL.
 
     Any status but CONVERGED asks for the diagnosis that only Python makes.
     """
     cdef Loop* s = &f.loop
     cdef Py_ssize_t j, slot = f.data.theta_slot
     cdef int status
-    survey_rows(&f.data, f.tile.r, 0, f.data.n, f.survey)
     if not is_usable(&f.model, f.survey):
         return NOT_FINITE
     find_streams(&f.data)

@@ -158,6 +158,7 @@ cdef int resume(Loop* s, double* staleness) except -1 nogil:
     cdef double before, loss, rate = 0, dispersion
     begin(s)
     fill(s.spread, 1, s.objective.shape.size)
+    s.penalty.relative = 1e-4  # an old matrix is no better than that
     add_penalty(s.penalty, s.coef, matrix, 1, s.sums)
     adopt_matrix(s, matrix)
     propose(s)
@@ -180,5 +181,5 @@ cdef int resume(Loop* s, double* staleness) except -1 nogil:
         report(s, 1, s.sums[DEVIANCE], dispersion)
         if is_precise(s, sqrt(s.decrement), 0, rate + 0.25 * staleness[0] + (not s.objective.canonical), dispersion):
             return finish(s, True)
-    staleness[0] = 0
+    staleness[0], s.penalty.relative = 0, 0
     return irls(s)

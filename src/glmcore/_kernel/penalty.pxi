@@ -10,6 +10,8 @@ cdef struct Penalty:
     const double* quadratic   # Q written out, or NULL; with it no factor is eliminated
     bint is_smooth            # no l1 and no bounds, so that an ordinary Newton step serves
     double share              # of the rows that the latest pass saw
+    double noise, enough      # squared lengths: of a sweep that is only rounding, and of an error that may remain
+    double relative           # the same error, beside the squared step
     Cholesky factor           # of the coefficients that are neither zero nor at a bound
     uint8_t* is_active
     double* target
@@ -18,7 +20,7 @@ cdef struct Penalty:
 
 
 cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
-    p.shape, p.share = shape, 1
+    p.shape, p.share, p.relative = shape, 1, 0
     p.l1, p.l2 = carve(arena, shape.size), carve(arena, shape.size)
     p.lower, p.upper = carve(arena, shape.size), carve(arena, shape.size)
     p.target, p.slack, p.change = carve(arena, shape.size), carve(arena, shape.size), carve(arena, shape.size)
@@ -54,10 +56,13 @@ cdef void keep_in_bounds(const Penalty* p, double* coef) noexcept nogil:
 
 
 cdef void mirror(Shape shape, double* matrix) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(shape.head):
-        for j in range(i):
-            matrix[j * shape.head + i] = matrix[i * shape.head + j]
+    """Copy the lower triangle to the upper, eight rows at a time so that whole cache lines are written."""
+    cdef Py_ssize_t i, j, first = 0
+    while first < shape.head:
+        for j in range(min(first + 8, shape.head)):
+            for i in range(max(first, j + 1), min(first + 8, shape.head)):
+                matrix[j * shape.head + i] = matrix[i * shape.head + j]
+        first += 8
 
 
 cdef inline void add_column(Shape shape, const double* matrix, Py_ssize_t j, double times, double* out) noexcept nogil:
@@ -139,13 +144,16 @@ cdef double proximal_step(Penalty* p, const double* matrix, const uint8_t* is_fr
     Coordinate descent finds the active set. Where it crawls, a factorisation that costs as much finishes the job.
     """
     cdef Py_ssize_t j, count, size = p.shape.size, active, due = 3
-    cdef double total = 0, moved, rise, fall = 0
+    cdef double total = 0, moved = 0, last, ratio, rise, fall = 0
     copy(p.target, coef, size)
     copy(p.slack, score, size)
     for count in range(20000):
-        moved = sweep(p, matrix, is_free)
+        last, moved = moved, sweep(p, matrix, is_free)
         total += moved
-        if not moved > 1e-14 * total:
+        ratio = moved / last  # what is left is the rest of a geometric series
+        if not moved > max(1e-14 * total, p.noise) or count > 1 and ratio < 1 and (
+            moved * ratio <= max(p.relative * total, p.enough) * (1 - sqrt(ratio)) ** 2
+        ):
             break
         if count == due:
             active = 0

@@ -145,6 +145,12 @@ cdef double rounding_floor(Loop* s) noexcept nogil:
     return 4 * EPSILON * (s.sums[ETA_SIZE] + reach(s, s.coef) + s.objective.sharpness) * sqrt(s.sums[WEIGHT])
 
 
+cdef inline double rough_dispersion(Loop* s) noexcept nogil:
+    """0 after a pass without the deviance."""
+    cdef double total = min(s.sums[DEVIANCE], s.sums[PEARSON])
+    return total / s.objective.observations if s.objective.free_dispersion else 1.0
+
+
 cdef void remember(Loop* s, bint update) noexcept nogil:
     """Learn the curvature along the step just taken, for BFGS. `update` says that the sums hold the old matrix."""
     cdef Py_ssize_t j, size = s.objective.shape.size
@@ -190,6 +196,7 @@ cdef void propose(Loop* s) noexcept nogil:
     if is_smooth(s):
         newton_step(s)
     else:
+        s.penalty.noise, s.penalty.enough = rounding_floor(s) ** 2, 1e-2 * s.settings.tol ** 2 * rough_dispersion(s)
         s.decrement = proximal_step(s.penalty, matrix_of(s), s.is_free, s.coef, s.score, s.step, &s.l1_rise)
     s.decrement = at_least(s.decrement, 0)
     s.drift = sharpness(s) * max(reach(s, s.step), typical_move(s))
