@@ -94,6 +94,12 @@ def test_a_split_is_judged_on_its_own_rows():
     assert path.cv_deviance[0] == pytest.approx(((y[150:] - fit.predict(X[150:])) ** 2).mean())
 
 
+def test_a_fold_without_events():
+    X, _ = draw(p=3)
+    y = np.arange(200) == 3
+    assert np.isfinite(glmcore.fit_path(X, y, "binomial", alphas=4, cv=3).cv_deviance).all()
+
+
 def test_data_in_pieces():
     arrays = pytest.importorskip("dask.array")
     X, y = draw(p=220)
@@ -115,6 +121,8 @@ def test_progress_pickle_and_plot(capsys):
     glmcore.plot.path(copy, ax=axes)
     assert any(np.array_equal(line.get_ydata(), path.coef[:, 1]) for line in axes[0].lines)
     assert_allclose(axes[1].lines[0].get_ydata(), path.cv_deviance)
+    glmcore.plot.coefficients(path.best, ax=(ax := figures.Figure().subplots()))
+    assert any(np.array_equal(line.get_xdata(), path.best.coef[1:]) for line in ax.lines)
 
 
 @pytest.mark.parametrize(

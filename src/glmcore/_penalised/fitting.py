@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,8 +16,9 @@ from .._design.schema import Prepared
 from .._fitting.constraints import Tuning, read_constraints
 from .._fitting.single import fit, glm
 from .._kernel import kernel
-from .._messages import choose
+from .._messages import choose, nearest
 from .._results.fit import Fit
+from .._solver.control import Options
 from .._solver.estimate import Estimate
 from .._solver.penalised import Bounds, Task
 from .._solver.stages import Stages
@@ -147,6 +149,12 @@ def _path(
 ) -> Path:
     for name in keywords.keys() & {"penalty", "start", "alpha"}:
         raise InputError(f"A path takes no {name}. Give l1_ratio, alphas, factors and standardize as keywords.")
+    for name in keywords.keys() - signature(fit).parameters.keys() - Options.__annotations__.keys():
+        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, signature(_path).parameters)}")
+    try:
+        rng = np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"rng must be a seed or a NumPy Generator, not {rng!r}.") from error
     grid = _read_alphas(100 if alphas is None else alphas)
     if min_ratio is not None and not (isinstance(grid, int) and isinstance(min_ratio, Real) and 0 < min_ratio < 1):
         raise InputError(f"min_ratio must lie between 0 and 1, and needs an automatic grid. It is {min_ratio!r}.")

@@ -33,7 +33,7 @@ def _dealt(count: int, rows: Rows, live: Mask, groups: Indices | None, by_class:
     units = int(np.count_nonzero(live) if groups is None else groups.max() + 1)
     if not 2 <= count <= units:
         raise InputError(f"cv is {count}, but it must lie between 2 and {units:,}, the number of rows or groups.")
-    order = np.random.default_rng(rng).permutation(units)
+    order = rng.permutation(units)
     if groups is not None:
         order = order[np.argsort(-np.bincount(groups)[order], kind="stable")]
     elif by_class and rows.y is not None and rows.y.ndim == 1:
@@ -46,7 +46,7 @@ def _dealt(count: int, rows: Rows, live: Mask, groups: Indices | None, by_class:
 def _mask(positions: Any, n: int) -> Mask:
     positions, mask = np.asarray(positions), np.zeros(n, bool)
     if positions.dtype == bool and positions.shape == (n,):
-        return positions
+        return np.asarray(positions)
     if positions.ndim != 1 or positions.dtype.kind not in "iu" or ((positions < 0) | (positions >= n)).any():
         raise InputError(f"Each split of cv must be a pair of arrays of row positions, from 0 to {n - 1:,}.")
     mask[positions] = True

@@ -67,6 +67,8 @@ class Coefficients:
 
     def _working_covariance_times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
+        if self._withheld:
+            return np.full(vectors.shape, np.nan)
         if self._robust is not None:
             return self._robust.times(vectors)
         return self._estimate.inverse.times(vectors) * self.dispersion
@@ -133,7 +135,7 @@ class Coefficients:
     @lazy
     def _flat_statistic(self) -> Floats:
         """A coefficient that a quadratic penalty shrinks has none."""
-        shrunk = self._estimate.penalised and self._estimate.penalised.shrunk
+        shrunk = None if self._estimate.penalised is None else self._estimate.penalised.shrunk
         with np.errstate(all="ignore"):
             ratios = self._estimate.coef / self._flat_se
         return ratios if shrunk is None else np.where(shrunk, np.nan, ratios)

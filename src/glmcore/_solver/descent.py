@@ -57,7 +57,7 @@ class Terms:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
     def at_bound(self, working: Floats) -> Mask:
-        return (working == self.lower) | (working == self.upper)
+        return np.asarray((working == self.lower) | (working == self.upper))
 
     def pull(self, score: Floats) -> Floats:
         """The part of the score that could move a coefficient from 0."""
@@ -103,7 +103,8 @@ class Descent(Search):
         elif self.has_intercept:
             self.working[0] = problem.family._model.starting_intercept(problem.survey)
         self.working = self.working.clip(terms.lower, terms.upper)
-        is_constant = problem.survey[kernel.Y_LOW] == problem.survey[kernel.Y_HIGH]
+        low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
+        is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
         if self.unpenalised[int(self.has_intercept) :].any() or is_constant or basis.predictors > 1:
             self.settle(keep_start=problem.control.start is not None)
 
@@ -305,7 +306,7 @@ class Descent(Search):
     def is_active(self) -> Mask:
         """The coefficients that would follow a small change in the data."""
         active = ((self.working != 0) | (self.terms.l1 == 0)) & ~self.terms.at_bound(self.working)
-        return active if self.aliasing is None else active & ~self.aliasing.columns
+        return np.asarray(active if self.aliasing is None else active & ~self.aliasing.columns)
 
     def degrees_of_freedom(self, run: Run) -> float:
         """The trace of the hat matrix over the active coefficients (Zou, Hastie and Tibshirani 2007)."""
@@ -330,7 +331,7 @@ def with_strongest(chosen: Mask, pressure: Floats, least: float, most: int) -> M
     others = np.flatnonzero(~chosen & (pressure > least))
     if len(others) > most:
         others = others[np.argpartition(-pressure[others], most)[:most]]
-    more = chosen.copy()
+    more: Mask = chosen.copy()
     more[others] = True
     return more
 

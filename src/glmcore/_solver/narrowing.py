@@ -13,11 +13,14 @@ from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import Source
-from .._types import Floats, Indices, Mask
+from .._sources.threads import serial_blas, share
+from .._types import Array, Floats, Indices, Mask
+from ..errors import InputError
 from ..families import Family
 from .run import Problem
 
 MOST_GATHERED = 0.25  # of an array's columns, that are copied so as to lie together
+COLUMNS_AT_ONCE = 1024
 
 
 def _compact(block: Block) -> Block:
@@ -59,7 +62,7 @@ class Narrow:
                 direction=None if basis.direction is None else basis.direction[self.positions],
             )
 
-    def spread(self, values: Floats) -> Floats:
+    def spread(self, values: Array) -> Array:
         """Values along the last axis, for one predictor or for all, with zeros at the other columns."""
         is_one = values.shape[-1] < len(self.positions)
         wide = np.zeros((*values.shape[:-1], len(self.chosen) * (1 if is_one else self.basis.predictors)), values.dtype)
@@ -99,18 +102,31 @@ def standard_deviations(source: Source, basis: Basis, survey: Floats) -> Floats:
     """Weighted, and divided by the sum of the weights. A constant column gets 1."""
     with np.errstate(all="ignore"):
         means, squares = weighted_moments(source, basis, survey)
+        if ((squares < 1e-290) & (means != 0)).any():
+            raise InputError("Some column's values are too small to square, so it cannot be standardised. Rescale it.")
         variances = squares - means**2
         return np.sqrt(np.where((variances > 1e-12 * squares) & (variances < np.inf), variances, 1.0))
 
 
-def _products(shares: Floats, block: Block) -> Floats:
+def _by_columns(shares: Floats, values: Floats, threads: int | None) -> Floats:
+    products, step = np.empty((len(shares), values.shape[1])), COLUMNS_AT_ONCE
+
+    def some(k: int) -> None:
+        products[:, k * step : (k + 1) * step] = shares @ values[:, k * step : (k + 1) * step]
+
+    with serial_blas as allowed:
+        share(some, -(-values.shape[1] // step), threads or allowed, lambda *_: None)
+    return products
+
+
+def _products(shares: Floats, block: Block, threads: int | None) -> Floats:
     """shares @ the block's columns, without a copy of them."""
     if isinstance(block, Numeric) and block.columns is None and block.values.dtype == np.float64:
-        return np.asarray(shares @ block.values)
+        return _by_columns(shares, block.values, threads)
     if isinstance(block, Sparse):
         return np.asarray((shares @ block.csr)[:, block.columns])
     parts = row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1)
-    return np.sum([shares[:, part] @ block.take(part).matrix() for part in parts], axis=0)
+    return np.asarray(sum(shares[:, part] @ block.take(part).matrix() for part in parts))
 
 
 def _scores(family: Family, columns: Indices, basis: Basis, workings: Floats, piece: Piece) -> Floats:
@@ -123,7 +139,10 @@ def _scores(family: Family, columns: Indices, basis: Basis, workings: Floats, pi
             eta[:] = np.where(weights > 0, weights * some.row_values(family._model, kernel.ROW_SCORE, eta), 0.0)
         totals = shares.sum(axis=1, keepdims=True)
         scores += np.hstack(
-            [totals[:, : int(rows.design.intercept)], *(_products(shares, b) for b in rows.design.blocks)]
+            [
+                totals[:, : int(rows.design.intercept)],
+                *(_products(shares, b, piece.threads) for b in rows.design.blocks),
+            ]
         )
         scores -= totals * piece.data.centre
     return scores

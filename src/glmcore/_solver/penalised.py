@@ -75,7 +75,7 @@ class Task:
         l1, l2, quadratic = _strengths(problem, basis, penalty)
         vectors = (np.tile(vector, self.predictors) for vector in (l1, l2, *bounds))
         terms = Terms(*vectors)
-        terms.quadratic = None if quadratic is None else np.kron(np.eye(self.predictors), quadratic)
+        terms.quadratic = None if quadratic is None else np.asarray(np.kron(np.eye(self.predictors), quadratic), float)
         return Descent(problem, basis, terms)
 
 

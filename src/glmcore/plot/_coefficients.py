@@ -55,14 +55,16 @@ def coefficients(
     """Each coefficient of the `terms`, or of all, with its interval from `fit.conf_int(level, method)`.
 
     `exponentiate` shows odds or rate ratios. Of more than 50 coefficients, those furthest from 0 in standard errors
-    are shown. An arrow marks one that diverges.
+    are shown. An arrow marks one that diverges. A fit that withholds its intervals gets points alone.
     """
     require_fit(fit, "plot.coefficients")
     columns, width, title = _chosen_columns(fit, terms, intercept), len(fit.names), ""
-    values = np.concatenate([fit.coef[..., None], fit.conf_int(level, method)], axis=-1).reshape(width, -1, 3)
+    limits = np.full((*fit.coef.shape, 2), np.nan) if fit._withheld else fit.conf_int(level, method)
+    values = np.concatenate([fit.coef[..., None], limits], axis=-1).reshape(width, -1, 3)
     if len(columns) > MOST_SHOWN:
-        strength = np.nan_to_num(np.abs(fit.statistic)).reshape(width, -1).max(axis=1)
-        title = f"The {MOST_SHOWN} of {len(columns):,} furthest from 0, in standard errors"
+        strength = np.nan_to_num(np.abs(fit.coef if fit._withheld else fit.statistic)).reshape(width, -1).max(axis=1)
+        title = f"The {MOST_SHOWN} of {len(columns):,} furthest from 0"
+        title += "" if fit._withheld else ", in standard errors"
         columns = np.sort(columns[largest(strength[columns], MOST_SHOWN)])
     values, series = values[columns], values.shape[1]
     if exponentiate:
