@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 from numpy.testing import assert_allclose
+from pyarrow import csv
 from streaming_tools import assert_same_fit, policies, with_warnings, write_files
 
 import glmcore
@@ -95,6 +96,17 @@ def test_partitioned_and_filtered_datasets(dataset, tmp_path):
     both(FORMULA, ds.dataset(tmp_path, partitioning="hive"))
     both(FORMULA, dataset.filter(ds.field("age") > 40), frame=FRAME[FRAME["age"] > 40])
     both(FORMULA, ds.dataset(pa.table(FRAME)))
+
+
+def test_a_csv_dataset_keeps_its_options_and_names_a_file_that_breaks_its_schema(tmp_path):
+    frame = FRAME.assign(region=FRAME["region"].replace("east", "\u00f6st").where(FRAME["agent"] > 0))
+    frame.to_csv(tmp_path / "a.csv.gz", sep=";", decimal=",", na_rep="?", index=False, encoding="latin-1")
+    convert = csv.ConvertOptions(decimal_point=",", null_values=["?"], strings_can_be_null=True)
+    form = ds.CsvFileFormat(csv.ParseOptions(delimiter=";"), None, convert, csv.ReadOptions(encoding="latin-1"))
+    both(FORMULA, ds.dataset(tmp_path, format=form), frame=frame)
+    FRAME.assign(claims="many").to_csv(tmp_path / "b.csv", sep=";", decimal=",", index=False)
+    with pytest.raises(InputError, match=r"b.csv.*many"):
+        glmcore.glm(FORMULA, ds.dataset(tmp_path, format=form), "poisson")
 
 
 def test_only_the_columns_in_use_are_read():

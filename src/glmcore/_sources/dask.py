@@ -25,8 +25,8 @@ def _combined(combine: Callable[[U, U], U], first: U, *others: U) -> U:
     return reduce(combine, others, deepcopy(first))
 
 
-def _pair(first: T, second: U) -> tuple[T, U]:
-    return first, second
+def _pair(first: _Held, second: Any) -> _Held:
+    return _Held((first.item, second))
 
 
 def _is_on_cluster() -> bool:
@@ -107,8 +107,8 @@ class Partitions(Parts[T]):
     def zipped(self, other: Parts[U]) -> Partitions[tuple[T, U]]:
         assert isinstance(other, Partitions)
         pair = import_extra("dask", "dask").delayed(_pair, pure=False)
-        blocks = [pair(*both) for both in zip(self.delayed(), other.delayed(), strict=True)]
-        return Partitions(blocks, self.threads, self.persist)
+        blocks = [pair(*both) for both in zip(self.map(_Held).delayed(), other.delayed(), strict=True)]
+        return Partitions(blocks, self.threads, self.persist, [(attrgetter("item"),)] * len(blocks))
 
     def __iter__(self) -> Iterator[T]:
         return (self._run("compute", [item])[0] for item in self.delayed())

@@ -11,7 +11,6 @@ import numpy as np
 from .._design.from_libraries import Frame
 from .._design.tables import Source
 from .._sources.chunks import Parts, Stream
-from .._sources.dask import Partitions
 from ..errors import InputError
 from .chunk import Chunk
 from .partitions import dask_chunks, is_dask, known_lengths
@@ -62,7 +61,7 @@ class Inputs:
         if is_dask(data):
             if names is not None:
                 data = data[[key for key in data.columns if str(key) in names]]
-            return Partitions(dask_chunks({self.lead: data, **others}), self.threads, self.persist)
+            return dask_chunks({self.lead: data, **others}, self.threads, self.persist)
         read = (
             array_tables
             if isinstance(data, np.ndarray)

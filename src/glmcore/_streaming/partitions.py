@@ -9,6 +9,7 @@ from math import isnan
 from typing import Any
 
 from .._design.vectors import check_length
+from .._sources.dask import Partitions
 from ..errors import InputError, import_extra
 from .chunk import Chunk, Place, has_rows, rows_of
 
@@ -29,12 +30,17 @@ def known_lengths(value: Any) -> tuple[int, ...] | None:
     return None if not hasattr(value, "rechunk") or isnan(value.shape[0]) else tuple(value.chunks[0])
 
 
-def _chunk(names: Sequence[str], constants: Mapping[str, Any], position: int, *blocks: Any) -> Chunk:
+def _gathered(*blocks: Any) -> Sequence[Any]:
+    """Dask can tell a tuple's size, and so leaves it where it is."""
+    return blocks
+
+
+def _chunk(names: Sequence[str], constants: Mapping[str, Any], position: int, blocks: Sequence[Any]) -> Chunk:
     return Chunk({**constants, **dict(zip(names, blocks, strict=True))}, Place(f"partition {position}"))
 
 
-def dask_chunks(arguments: Mapping[str, Any]) -> list[Any]:
-    """A delayed Chunk for each partition of the first argument."""
+def dask_chunks(arguments: Mapping[str, Any], threads: int | None, persist: bool | None) -> Partitions[Chunk]:
+    """A Chunk for each partition of the first argument."""
     dask = import_extra("dask", "dask")
     cut = {name: value for name, value in arguments.items() if has_rows(value)}
     lead = next(iter(arguments))
@@ -59,7 +65,8 @@ def dask_chunks(arguments: Mapping[str, Any]) -> list[Any]:
             parts = (rows_of(value, *ends) for ends in pairwise(accumulate(lengths, initial=0)))
             blocks[name] = [dask.delayed(part, traverse=False) for part in parts]
     constants = {name: value for name, value in arguments.items() if name not in cut}
-    return [
-        dask.delayed(partial(_chunk, tuple(blocks), constants, position), pure=False)(*own)
-        for position, own in enumerate(zip(*blocks.values(), strict=True))
-    ]
+    gather = dask.delayed(_gathered, pure=False)
+    partitions: Partitions[Any] = Partitions(
+        [gather(*own) for own in zip(*blocks.values(), strict=True)], threads, persist
+    )
+    return partitions.numbered(partial(_chunk, tuple(blocks), constants))

@@ -50,46 +50,13 @@ def _as_text(coded: Any) -> Factor:
 
 
 def arrow_tables(dataset: Any, names: Sequence[str]) -> Tables:
-    import pyarrow.dataset as ds
+    from .datasets import dataset_columns, is_text
 
-    step = chunk_rows(len(dataset.schema))
-    try:
-        fragments, owner = dataset.get_fragments(), "file"
-    except ValueError:  # It has a filter, which only a scanner applies.
-        fragments, owner = None, "the rows taken from file"
-    tables: Iterator[tuple[Any, int, str | None]]
-    if fragments is not None and isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
-        tables = (table for fragment in fragments for table in _parquet(fragment, dataset.schema, names, step))
-    else:
-        scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
-        tables = ((batch, len(batch), getattr(fragment, "path", None)) for batch, fragment in scanner.scan_batches())
-    latest, first = None, 0
-    for table, n, path in tables:
-        first = first if path == latest else 0
-        yield table, n, Place("the dataset" if path is None else f"{owner} {path!r}", first)
-        latest, first = path, first + n
-
-
-def _parquet(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Iterator[tuple[Any, int, str]]:
-    """A scanner would hold a whole file in memory, and spell out text that the file already stores as codes."""
-    import pyarrow as pa
-    import pyarrow.dataset as ds
-    import pyarrow.parquet as pq
-
-    stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
-    types, present = {name: schema.field(name).type for name in names}, [name for name in names if name in stored.names]
-    text = [name for name in present if {types[name], stored.field(name).type} <= {pa.string(), pa.large_string()}]
-
-    def column(batch: Any, name: str) -> Any:
-        if name in text:
-            return _as_text(batch[name])
-        return (batch[name] if name in present else pa.repeat(keys.get(name), len(batch))).cast(types[name])
-
-    with fragment.open() as file:
-        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20)
-        groups = [group.id for group in fragment.row_groups]
-        for batch in reader.iter_batches(step, groups, present or stored.names[:1]):
-            yield {name: column(batch, name) for name in names}, len(batch), fragment.path
+    text, place = [name for name in names if is_text(dataset.schema.field(name).type)], Place("")
+    for columns, where in dataset_columns(dataset, names, chunk_rows(len(dataset.schema))):
+        place, n = place if where == place.name else Place(where), len(columns[names[0]])
+        yield columns | {name: _as_text(columns[name]) for name in text if hasattr(columns[name], "indices")}, n, place
+        place = Place(where, place.first + n)
 
 
 def with_arguments(tables: Tables, lead: str, others: Mapping[str, Any]) -> Iterator[Chunk]:

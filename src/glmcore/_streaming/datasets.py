@@ -1,0 +1,98 @@
+"""The record batches of a PyArrow dataset.
+
+Its own scanner runs a gigabyte ahead of a slower consumer, so each file is read by its format's reader where possible.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from ..errors import InputError
+
+Batches = Iterator[Any]
+
+
+def _parquet(fragment: Any, types: dict[str, Any], step: int) -> Batches:
+    """Text stays as the codes that the file stores, which saves spelling it out and coding it again."""
+    import pyarrow.parquet as pq
+
+    stored = fragment.physical_schema
+    text = [name for name, kind in types.items() if is_text(kind) and is_text(stored.field(name).type)]
+    with fragment.open() as file:
+        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20)
+        yield from reader.iter_batches(step, [group.id for group in fragment.row_groups], list(types))
+
+
+def _ipc(fragment: Any, types: dict[str, Any], step: int) -> Batches:
+    fields = [fragment.physical_schema.get_field_index(name) for name in types]
+    with fragment.open() as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
+        for batch in map(reader.get_batch, range(reader.num_record_batches)):
+            yield from (batch.slice(start, step) for start in range(0, len(batch), step))
+
+
+def _csv(fragment: Any, types: dict[str, Any], step: int) -> Batches:
+    from pyarrow.csv import open_csv
+
+    options = fragment.format.default_fragment_scan_options
+    convert = copy(options.convert_options)
+    convert.column_types, convert.include_columns = types, list(types)
+    done = 0
+    try:
+        with fragment.filesystem.open_input_stream(fragment.path) as file:
+            for batch in open_csv(file, options.read_options, fragment.format.parse_options, convert):
+                yield batch
+                done += len(batch)
+    except (pa.ArrowInvalid, pa.ArrowKeyError):  # The options do not tell an encoding: only the scanner knows it.
+        for batch in fragment.to_batches(pa.schema(types), batch_size=step):
+            yield batch.slice(min(done, len(batch)))
+            done = max(done - len(batch), 0)
+
+
+_READERS: dict[type, Callable[[Any, dict[str, Any], int], Batches]] = {
+    ds.ParquetFileFormat: _parquet,
+    ds.IpcFileFormat: _ipc,
+    ds.CsvFileFormat: _csv,
+}
+
+
+def is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Iterator[dict[str, Any]]:
+    """In the dataset's types, but for text. A column that the file lacks comes from its folder's name, or is null."""
+    stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
+    types = {name: schema.field(name).type for name in names}
+    present = {name: kind for name, kind in types.items() if name in stored.names}
+    for batch in _READERS[type(fragment.format)](fragment, present or {stored.names[0]: stored.types[0]}, step):
+        columns = {name: batch[name] if name in present else pa.repeat(keys.get(name), len(batch)) for name in names}
+        yield {
+            name: values if is_text(types[name]) and pa.types.is_dictionary(values.type) else values.cast(types[name])
+            for name, values in columns.items()
+        }
+
+
+def dataset_columns(dataset: Any, names: Sequence[str], step: int) -> Iterator[tuple[dict[str, Any], str]]:
+    """The named columns, at most `step` rows at a time, with a name for where they come from."""
+    try:
+        fragments, owner = dataset.get_fragments(), "file"
+    except ValueError:  # It has a filter, which only its scanner can apply.
+        fragments, owner = None, "the rows taken from file"
+    if fragments is not None and type(getattr(dataset, "format", None)) in _READERS:
+        for fragment in fragments:
+            where = f"file {fragment.path!r}"
+            try:
+                yield from ((columns, where) for columns in _file_columns(fragment, dataset.schema, names, step))
+            except pa.ArrowInvalid as error:
+                raise InputError(f"PyArrow cannot read {where} as the dataset's schema says: {error}") from error
+        return
+    scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
+    for batch, fragment in scanner.scan_batches():
+        where = f"{owner} {fragment.path!r}" if hasattr(fragment, "path") else "the dataset"
+        yield {name: batch[name] for name in names}, where
