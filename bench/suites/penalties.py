@@ -206,7 +206,7 @@ def _firth(problem: MatrixProblem) -> Call:
 
 
 def _brglm2(problem: MatrixProblem, tol: float) -> Call:
-    setup = "library(brglm2); y <- data$y; X <- cbind(1, as.matrix(data[-1]))"
+    setup = "library(brglm2); y <- data$y; X <- cbind(one = 1, as.matrix(data[-1]))"
     control = f'list(type = "AS_mean", epsilon = {tol}, check_aliasing = FALSE)'
     run = partial(run_r, problem, setup, f"brglmFit(X, y, family = binomial(), control = {control})$coefficients")
     return Call(run, partial(_firth_loss, problem))

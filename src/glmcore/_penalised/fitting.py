@@ -31,7 +31,7 @@ from ..penalties import ElasticNet, read_strengths
 from .folds import Fold, held_out_deviances, pooled, read_folds, training_rows
 from .path import RULES, Course, Path
 
-PATH_TOL = 1e-2  # standard errors
+PATH_TOL = 0.05  # standard errors
 MOST_ALPHAS = 10_000
 
 
@@ -185,7 +185,7 @@ def fit_path(
     scikit-learn splitter. `rule` chooses `best`: "min" (the default with `cv`), "1se", "aic" or "bic" (without).
 
     It also takes ElasticNet's `factors`, `standardize` and `all_levels`, and the keywords of `fit`. Here `tol` is
-    0.01 standard errors by default, while `best` and `fit_at` are as exact as any single fit.
+    0.05 standard errors by default, while `best` and `fit_at` are as exact as any single fit.
     """
     return _path(partial(fit, X, y, family), l1_ratio, alphas, cv, **keywords)
 

@@ -13,7 +13,6 @@ from .._design.blocks import Rows
 from .._design.checks import row_chunks
 from .._design.schema import Prepared
 from .._kernel import kernel
-from .._results.cluster_ids import read_ids
 from .._solver.estimate import Estimate
 from .._solver.narrowing import Narrow
 from .._sources.piece import Piece
@@ -63,6 +62,8 @@ def _is_splits(cv: Any) -> bool:
 
 def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Family) -> list[Fold]:
     """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
+    from .._results.cluster_ids import read_ids
+
     rows, n = prepared.rows, prepared.rows.design.n
     live = rows.total_weights() > 0
     codes = None if groups is None else read_ids(groups, "groups", prepared, np.flatnonzero(live))

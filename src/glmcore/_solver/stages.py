@@ -18,8 +18,8 @@ from .narrowing import scores_at
 from .penalised import Bounds, Task, without_covariance
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
-LONGEST_BATCH = 6
-NEARLY = 0.95  # of the l1 term: a score foretold to reach this admits its column
+LONGEST_BATCH = 9
+NEARLY = 0.98  # of the l1 term: a score foretold to reach this admits its column
 
 
 class Stages:
