@@ -10,32 +10,33 @@ import numpy as np
 
 from .._kernel import kernel
 from .._solver.estimate import Estimate
+from .._solver.rank import generic_vector
 from .._solver.run import sums_at
+from .._sources.memory import physical_memory
 from .._sources.source import Source
-from .._sources.symmetric import Symmetric
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from .refit import unit_rows
+from .semidefinite import Times, block_solver, iterated_inverse_form, semidefinite_solver
 
 ESTIMABLE = 1e-7  # the share of a linear function that may lie outside the information's range
-LEAST_PIVOT = 1e-12  # of a matrix with a unit diagonal
 DEPENDENT = 1e-11  # the residual of a hypothesis on the others, beside its length
+MANY_LEVELS = 200  # of the eliminated factor: with more, tests of whole terms do not write out its block
 
 
 def solve_semidefinite(matrix: Floats, vector: Floats) -> tuple[Floats, int]:
     """A solution of matrix x = vector that is zero on the dependent columns, and the matrix's rank."""
-    from scipy.linalg import cho_solve
-    from scipy.linalg.lapack import dpstrf
+    solve, rank = semidefinite_solver(matrix)
+    return solve(vector), rank
 
-    solution, live = np.zeros(len(vector)), np.flatnonzero(matrix.diagonal() > 0)
-    if not len(live):
-        return solution, 0
-    size = np.sqrt(matrix.diagonal()[live])
-    factor, order, rank, _ = dpstrf(matrix[np.ix_(live, live)] / size / size[:, None], tol=LEAST_PIVOT)
-    chosen = order[:rank] - 1
-    scaled = cho_solve((factor[:rank, :rank], False), (vector[live] / size)[chosen], check_finite=False)
-    solution[live[chosen]] = scaled / size[chosen]
-    return solution, int(rank)
+
+def _check_size(hypotheses: int, count: int) -> None:
+    """Written out, hypotheses take some eight matrices of their own size."""
+    if 64 * hypotheses * count > physical_memory():
+        raise InputError(
+            f"A Wald test of {hypotheses:,} among {count:,} coefficients needs more memory than this machine has. "
+            "Name only the small terms in drop1(fit, terms), or use test='lrt'."
+        )
 
 
 def undetermined(estimate: Estimate, rows: Floats) -> Floats:
@@ -56,12 +57,22 @@ def undetermined(estimate: Estimate, rows: Floats) -> Floats:
     return np.where(~estimate.free & (np.abs(rest) > noise), rest, 0.0)
 
 
+def _free(estimate: Estimate) -> Mask:
+    return np.ones(len(estimate.finite), bool) if estimate.free is None else estimate.free
+
+
+def _leaks(estimate: Estimate, rows: Floats) -> Floats:
+    """`undetermined`, or for very many rows that of a generic combination, which leaks wherever any of them does."""
+    return undetermined(estimate, rows if len(rows) <= MANY_LEVELS else (generic_vector(len(rows)) @ rows)[None])
+
+
 def estimable_part(estimate: Estimate, rows: Floats) -> Floats:
     """A basis for those combinations of the independent rows that aliasing leaves determined."""
     from scipy.linalg import null_space
 
-    if estimate.aliasing is None:
+    if estimate.aliasing is None or not _leaks(estimate, rows)[:, estimate.aliased].any():
         return rows
+    _check_size(*rows.shape)
     leaks = undetermined(estimate, rows)[:, estimate.aliased]
     leaks, involved = leaks[:, leaks.any(axis=0)], leaks.any(axis=1)
     if not involved.any():
@@ -85,15 +96,18 @@ def independent_equations(rows: Floats, values: Floats, scale: Floats) -> tuple[
     return q[:, :rank].T / np.where(scale > 0, scale, np.inf), reduced
 
 
-def wald_statistic(
-    estimate: Estimate, covariance_times: Callable[[Floats], Floats], rows: Floats, values: Floats
-) -> tuple[float, int]:
+def wald_statistic(estimate: Estimate, covariance_times: Times, rows: Floats, values: Floats) -> tuple[float, int]:
     """The chi-square for rows b = values, and its degrees of freedom. Rows that follow from others add nothing.
 
     It is NaN if a row is not determined by the data, or if the covariance is singular, as with too few clusters.
     """
-    if not len(rows) or undetermined(estimate, rows).any():
+    if not len(rows) or _leaks(estimate, rows).any():
         return (np.nan if len(rows) else 0.0), len(rows)
+    if len(rows) > MANY_LEVELS and _by_blocks(estimate) and not values.any() and np.count_nonzero(rows) == len(rows):
+        picked = rows.any(axis=0)
+        if picked.sum() == len(rows) and not (picked[0] and np.any(estimate.basis.centre)):
+            return _added_chi_square(estimate, covariance_times, ~picked, np.flatnonzero(picked)), len(rows)
+    _check_size(*rows.shape)
     working = estimate.basis.row_from_caller(rows)
     picks_coefficients = (np.count_nonzero(working, axis=1) == 1).all() and np.count_nonzero(working, axis=0).max() == 1
     if not picks_coefficients:
@@ -101,45 +115,74 @@ def wald_statistic(
     return _chi_square(working, working @ estimate.working - values, covariance_times), len(working)
 
 
-def _chi_square(working: Floats, gaps: Floats, covariance_times: Callable[[Floats], Floats]) -> float:
-    solution, rank = solve_semidefinite(covariance_times(working) @ working.T, gaps)
+def _chi_square(working: Floats, gaps: Floats, covariance_times: Times) -> float:
+    return _full_rank_form(covariance_times(working) @ working.T, gaps)
+
+
+def _full_rank_form(covariance: Floats, gaps: Floats) -> float:
+    solution, rank = solve_semidefinite(covariance, gaps)
     return float(solution @ gaps) if rank == len(gaps) else np.nan
 
 
-def sequential_wald(
-    estimate: Estimate, covariance_times: Callable[[Floats], Floats], groups: Sequence[Indices]
-) -> list[tuple[float, int]]:
+def _by_blocks(estimate: Estimate) -> bool:
+    """Derived columns mix the terms, so that a term's coefficients are not a block of the working ones."""
+    return bool(estimate.inverse.in_tail.sum() > MANY_LEVELS) and estimate.basis.derived is None
+
+
+def _added_chi_square(estimate: Estimate, covariance_times: Times, before: Mask, group: Indices) -> float:
+    """Of a group adjusted for the columns `before`, in time that is linear in the levels of the eliminated factor.
+
+    The hypothesis is L H b = 0, where H is the information and L takes from the group its regression on those columns.
+    """
+    information, free = estimate.inverse.of, _free(estimate)
+    regress = block_solver(information, before & free)
+
+    def functions(coef: Floats) -> Floats:  # L H coef
+        pull = information.times(coef * free)
+        return (pull - information.times(regress(pull)))[..., group]
+
+    def their_covariance_times(vectors: Floats) -> Floats:
+        columns = np.zeros((*vectors.shape[:-1], len(free)))
+        columns[..., group] = vectors
+        return functions(covariance_times(information.times(columns - regress(information.times(columns)))))
+
+    gaps = functions(estimate.working)
+    if information.in_tail[group].any():
+        return iterated_inverse_form(their_covariance_times, gaps, information.diagonal()[group])
+    return _full_rank_form(their_covariance_times(np.eye(len(group))), gaps)
+
+
+def sequential_wald(estimate: Estimate, covariance_times: Times, groups: Sequence[Indices]) -> list[tuple[float, int]]:
     """The Wald test of each group of coefficients, adjusted for those before it and ignoring those after it.
 
     These are the type I hypotheses: each group is made uncorrelated with the later ones, by the inverse information.
     """
-    from scipy.linalg import cholesky, qr, solve_triangular
-
-    count = len(estimate.finite)
     groups = [group[~estimate.aliased[group]] for group in groups]
     finite = list(takewhile(lambda group: not estimate.separated[group].any(), reversed(groups)))
-    free = np.ones(count, bool) if estimate.free is None else estimate.free
-    positions = np.concatenate([np.empty(0, np.intp), *finite])
+    if _by_blocks(estimate):
+        before, statistics = np.ones(len(estimate.finite), bool), []
+        for group in finite:
+            before[group] = False
+            statistics.append(_added_chi_square(estimate, covariance_times, before, group) if len(group) else 0.0)
+    else:
+        parts = _type_i(estimate, finite)
+        statistics = [_chi_square(part, part @ estimate.working, covariance_times) for part in parts]
+    return list(zip([np.nan] * (len(groups) - len(finite)) + statistics[::-1], map(len, groups), strict=True))
+
+
+def _type_i(estimate: Estimate, groups: Sequence[Indices]) -> list[Floats]:
+    """For groups given from the last term back, each one's hypotheses in working columns."""
+    from scipy.linalg import cholesky, qr, solve_triangular
+
+    count, free = len(estimate.finite), _free(estimate)
+    positions = np.concatenate([np.empty(0, np.intp), *groups])
     rows = np.zeros((len(positions), count))
     if len(positions):
+        _check_size(count, count)
         root = cholesky(estimate.inverse.dense()[np.ix_(free, free)], lower=True)
         whitened = estimate.basis.row_from_caller(unit_rows(count, positions))[:, free] @ root
         rows[:, free] = solve_triangular(root, qr(whitened.T, mode="economic")[0], lower=True, trans="T").T
-    parts = np.split(rows, np.cumsum([len(group) for group in finite], dtype=np.intp))[:-1]
-    statistics = [_chi_square(part, part @ estimate.working, covariance_times) for part in reversed(parts)]
-    return list(zip([np.nan] * (len(groups) - len(finite)) + statistics, map(len, groups), strict=True))
-
-
-def _inverse_form(matrix: Symmetric, vector: Floats, usable: Mask) -> float:
-    """v' M^- v over the usable columns, with the eliminated factor taken out first."""
-    diagonal = matrix.diagonal()
-    head: Indices = np.flatnonzero(usable & ~matrix.in_tail)
-    tail: Indices = np.flatnonzero(usable & matrix.in_tail & (diagonal > 0))
-    roots = np.sqrt(diagonal[tail])
-    cross, own = matrix.block(tail, head) / roots[:, None], vector[tail] / roots
-    schur, rest = matrix.block(head, head) - cross.T @ cross, vector[head] - own @ cross
-    left = schur.diagonal() > LEAST_PIVOT * diagonal[head]
-    return float(own @ own + solve_semidefinite(schur[np.ix_(left, left)], rest[left])[0] @ rest[left])
+    return np.split(rows, np.cumsum([len(group) for group in groups], dtype=np.intp))[:-1]
 
 
 def score_statistic(small: Estimate, big: Estimate, source: Source, embed: Callable[[Floats], Floats]) -> float:
@@ -155,4 +198,5 @@ def score_statistic(small: Estimate, big: Estimate, source: Source, embed: Calla
     basis = replace(big.basis, direction=direction)
     sums = sums_at(source, small.family, basis, basis.from_caller(embed(small.finite)), kernel.WITH_EXPECTED)
     piece = source.sample(basis)
-    return _inverse_form(piece.matrix_of(sums), piece.score_of(sums), ~big.aliased)
+    score = piece.score_of(sums)
+    return float(block_solver(piece.matrix_of(sums), ~big.aliased)(score) @ score)

@@ -12,7 +12,9 @@ from .._types import Floats, Mask
 MOVED = 1e-7  # the direction moves each separated training row by at least 1
 
 
-def linear_predictor(estimate: Estimate, piece: Piece, *, mean: bool = False, audit: bool = False) -> tuple[Floats, int]:
+def linear_predictor(
+    estimate: Estimate, piece: Piece, *, mean: bool = False, audit: bool = False
+) -> tuple[Floats, int]:
     """eta or the mean, offset included, and if `audit` the design's fingerprint.
 
     The piece is in the estimate's basis. Rows that were skipped or hold NaN or infinity give NaN.
@@ -20,7 +22,9 @@ def linear_predictor(estimate: Estimate, piece: Piece, *, mean: bool = False, au
     """
     basis, model = estimate.basis, estimate.family._model
     fused = mean and basis.direction is None
-    values, fingerprint = piece.audited_predict(estimate.working, offset=True, mean=model if fused else None, audit=audit)
+    values, fingerprint = piece.audited_predict(
+        estimate.working, offset=True, mean=model if fused else None, audit=audit
+    )
     if basis.direction is not None:
         moves = piece.predict(basis.from_plain(basis.direction))
         # A training row is either still or moved by 1, whatever the rounding.
