@@ -104,3 +104,12 @@ def test_a_link_is_an_immutable_value(link):
     for name in ("code", "k"):
         with pytest.raises(AttributeError):
             setattr(link, name, 0)
+
+
+@pytest.mark.parametrize("kind", [g.NegativeBinomial, g.InverseGaussian, g.QuasiPoisson])
+def test_a_class_name_names_its_family(kind):
+    assert get_family(kind.__name__) == kind()
+
+
+def test_other_common_spellings():
+    assert (get_family("quasi-binomial"), get_family("Normal")) == (g.QuasiBinomial(), g.Gaussian())

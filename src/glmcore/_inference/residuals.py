@@ -17,6 +17,7 @@ from .._sources.piece import Piece
 from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial
+from ..families.base import read_rng
 from ..families.distributions import anscombe_gap, is_discrete, normal_scores, require_distribution
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
@@ -57,10 +58,7 @@ def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, rng: Any) 
     """Dunn and Smyth's (1996): standard normal if the model is right. Rows without weight have no distribution."""
     family, remedy = estimate.family, "Use deviance residuals."
     require_distribution(family, "A quantile residual", remedy)
-    try:
-        uniform = np.random.default_rng(rng).random(len(eta))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"rng must be a NumPy Generator or a seed such as 1, not {rng!r}.") from error
+    uniform = read_rng(rng).random(len(eta))
     rows = np.flatnonzero(piece.rows.total_weights() > 0)
     y, mu, weights = _parts(estimate, piece, eta, rows)
     residuals = np.full(len(eta), np.nan)

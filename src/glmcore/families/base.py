@@ -48,6 +48,18 @@ def overrides(instance: object, base: type, method: str) -> bool:
     return getattr(type(instance), method) is not getattr(base, method)
 
 
+def read_rng(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"rng must be a NumPy Generator or a seed such as 1, not {rng!r}.") from error
+
+
+def _unmasked(values: Any) -> Any:
+    """NumPy's conversions expose what lies under a mask."""
+    return np.where(values.mask, np.nan, values.data) if isinstance(values, np.ma.MaskedArray) else values
+
+
 class Family(ABC):
     """A distribution for the response, with a link.
 
@@ -128,7 +140,11 @@ class Family(ABC):
         return elementwise(self._at_means, RESIDUALS[kind], mu, y, weights)
 
     def _read_rows(self, y: Any, mu: Any, weights: Any) -> tuple[Floats, Floats, Floats]:
-        mu, y, weights = as_floats(mu=mu, y=y, weights=1.0 if weights is None else weights)
+        given = {"mu": _unmasked(mu), "y": _unmasked(y), "weights": 1.0 if weights is None else _unmasked(weights)}
+        mu, y, weights = as_floats(**given)
+        shapes = {name: np.shape(values) for name, values in given.items()}
+        if len(mu.shape) == 2 and len(mu) > 1 and {(len(mu), 1), (len(mu),)} <= set(shapes.values()):
+            raise InputError(f"The shapes {shapes} would pair every row with every other. Make the column a vector.")
         for name, values, allowed in (
             ("y", y, self.support),
             ("mu", mu, Interval(*self.mean_range)),

@@ -14,7 +14,7 @@ from .._kernel.elementwise import as_floats, elementwise
 from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, KernelLink, Link
-from .base import Family
+from .base import Family, read_rng
 
 
 def log_poisson_peak(k: Any) -> Floats:
@@ -137,7 +137,7 @@ class ExponentialFamily(Family):
         if not (np.isfinite(mu).all() and ((weights > 0) & (weights < inf)).all()):
             raise InputError("To sample, every mu must be finite and every weight positive and finite.")
         precision = weights / self._read_dispersion(dispersion)
-        generator = np.random.default_rng(rng)
+        generator = read_rng(rng)
         try:
             return np.asarray(self._draw(mu, precision, generator), dtype=float)[()]
         except InputError:

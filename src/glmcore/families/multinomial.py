@@ -38,7 +38,7 @@ def log_probabilities(predictors: Floats) -> Floats:
 @np.errstate(all="ignore")
 def class_residuals(kind: str, y: Floats, log_mu: Floats, weights: Floats) -> Floats:
     """See `Multinomial.residuals`. A class that is neither possible nor observed has residual 0."""
-    kind = choose("kind of residual", kind, RESIDUALS)
+    kind = choose("kind of multinomial residual", kind, RESIDUALS)
     mu, unknown = np.exp(log_mu), np.isnan(y + log_mu)
     if kind == "working":
         ratios = np.where((y == 0) & ~unknown, 0.0, y / mu)

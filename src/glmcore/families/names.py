@@ -29,11 +29,14 @@ FAMILIES: dict[str, type[ExponentialFamily]] = {
         Multinomial,
     )
 }
+# Class names count too, so the gaps between words are ignored.
+_SPELLINGS = {label.replace("_", ""): label for label in FAMILIES} | {"normal": "gaussian"}
 
 
 @lru_cache(maxsize=256)
 def _named(family: str, link: str | None) -> Family:
-    return FAMILIES[choose("family", plain_name(family), FAMILIES)](link=link)
+    name = _SPELLINGS.get(plain_name(family).lower().replace("_", ""), family)
+    return FAMILIES[choose("family", name, FAMILIES)](link=link)
 
 
 def get_family(family: str | Family | type[Family], link: str | Link | None = None) -> Family:
