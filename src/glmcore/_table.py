@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -14,6 +14,7 @@ from .errors import InputError, import_extra
 
 MOST_ROWS, END_ROWS = 60, 10  # a table with more rows prints only so many at each end
 LONGEST_LABEL = 80
+NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'  # or a notebook typesets a label such as "$10 to $20"
 
 
 def printable(text: object) -> str:
@@ -48,44 +49,38 @@ def _cells(name: str, values: Array) -> list[str]:
     return ["NaN" if cell == "nan" else cell for cell in cells]
 
 
-class Table(Mapping[str, Array]):
-    """A mapping of column names to arrays of one length. As for a dict, `len` counts columns; `n_rows` counts rows."""
+class Table(dict[str, Array]):
+    """A dict of column names to arrays of one length. So `len` counts columns, and `n_rows` counts rows."""
+
+    # It is a real dict because pandas.DataFrame reads any other mapping as a list of its keys.
 
     def __init__(self, columns: Mapping[str, Any], title: str = "") -> None:
-        self._columns = {name: np.asarray(values) for name, values in columns.items()}
+        super().__init__({name: np.asarray(values) for name, values in columns.items()})
         self.title = title
-        lengths = {values.shape[:1] for values in self._columns.values()}
+        lengths = {values.shape[:1] for values in self.values()}
         if len(lengths) > 1 or () in lengths:
             raise InputError(f"The columns of a Table must be arrays of one length, and {listed(columns)} are not.")
 
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._columns:
-            raise KeyError(f"No column {name!r}.{nearest(name, self)} The columns are {listed(self, 20)}.")
-        return self._columns[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._columns
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
-
-    def __len__(self) -> int:
-        return len(self._columns)
+    def __missing__(self, name: str) -> Array:
+        raise KeyError(f"No column {name!r}.{nearest(name, self)} The columns are {listed(self, 20)}.")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table):
-            return NotImplemented
+            return False
         return list(self) == list(other) and all(
             np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
             for a, b in zip(self.values(), other.values(), strict=True)
         )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     @property
     def n_rows(self) -> int:
         return len(next(iter(self.values()), ()))
 
     def to_pandas(self) -> Any:
-        return import_extra("pandas", "pandas").DataFrame(self._columns)
+        return import_extra("pandas", "pandas").DataFrame(self)
 
     def to_polars(self) -> Any:
         columns = {name: values.tolist() if values.dtype == object else values for name, values in self.items()}
@@ -124,7 +119,7 @@ class Table(Mapping[str, Array]):
         title = escape(self.title).replace("\n", "<br>")
         caption = f"<caption style={_align('left')}>{title}</caption>" if title else ""
         head, body = "".join(line("th", row) for row in rows[:1]), "\n".join(line("td", row) for row in rows[1:])
-        table = f"<table>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
+        table = f"<table {NO_MATHS}>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
         return table + (f"\n<p>{footer}</p>" if footer else "")
 
 
