@@ -161,6 +161,7 @@ WORKLOADS = [
     _race("Poisson responses", partial(_responses, "poisson", 5_000, 500, 8), _OURS, _LOOPS[:1], 10),
     _race("negative binomial responses", partial(_responses, "negative_binomial", 5_000, 200, 5), _OURS, _LOOPS, 10),
     _race("logistic groups", partial(_groups, False), _OURS, _GROUPED, 5),
-    _race("logistic groups, rows shuffled", partial(_groups, True), _OURS, _GROUPED, 5),
+    # Only group_by pays for finding the groups, as glmcore does.
+    _race("logistic groups, rows shuffled", partial(_groups, True), _OURS, _GROUPED[-1:], 5),
     _race("logistic scan", _scan, _OURS, _LOOPS, 20),
 ]
