@@ -33,6 +33,7 @@ from .starts import feasible_start
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_ADDED = 40
+EASING = 0.4  # of the l1 term, from one working set to the next
 FEWEST_WITHOUT_MATRIX = 1000  # columns, if they outnumber the rows
 LARGEST_MATRIX = 5000**2
 SLACK = 1e-9  # in the optimality conditions, beside the l1 term
@@ -182,7 +183,7 @@ class Descent(Search):
         """The minimum over the working set. With `resume`, from the last run's sums, if there are any."""
         has_matrix = self.matrix_free is None
         earlier = (self.last or self._sums_here()) if resume and has_matrix and not self.barrier else None
-        self.barrier, self.patience = 0.0, 0 if self.has_edge else 40 if self.may_diverge else 200
+        self.barrier, self.patience = 0.0, 0 if self.has_edge else 40 if self.may_diverge else 25
         run = self.run(self.problem.control.subsample, earlier)
         if run.status == kernel.INVALID_START and self._find_valid_start():
             run = self.run()
@@ -291,13 +292,24 @@ class Descent(Search):
             run = self.descend()
             self.fingerprint = run.fingerprint
             return run
-        pressure, chosen, steps = self.pressure(self.score()), self.needed, 0
-        for round_ in range(len(chosen) + 1):
-            kept = chosen if round_ > 12 else self.needed | (chosen & (pressure > 0.9))
-            self.choose(chosen := with_strongest(kept, pressure, 0.95, max(FEWEST_ADDED, int(kept.sum()) // 2)))
-            self.iterations, run = 0, self.descend()
+        terms, pressure, chosen, steps, tries = self.terms, self.pressure(self.score()), self.needed, 0, 0
+        # Straight to a weak l1 term, more columns than rows would become active, and descent among them crawls.
+        is_gradual = self.problem.source.n < len(chosen) and not terms.l2.any()
+        excess = float(pressure[~chosen].max(initial=1.0)) if is_gradual else 1.0
+        while True:
+            excess = max(min(excess, 1e12) * EASING, 1.0)
+            tries += excess == 1
+            kept = chosen if tries > 12 else self.needed | (chosen & (pressure > 0.9 * excess))
+            self.terms = replace(terms, l1=excess * terms.l1)
+            self.choose(
+                chosen := with_strongest(kept, pressure / excess, 0.95, max(FEWEST_ADDED, int(kept.sum()) // 2))
+            )
+            try:
+                self.iterations, run = 0, self.descend()
+            finally:
+                self.terms = terms
             steps, pressure = steps + self.iterations, self.pressure(self.score())
-            if not (pressure[~chosen] > 1 + SLACK).any():
+            if excess == 1 and not (pressure[~chosen] > 1 + SLACK).any():
                 break
         self.iterations = steps
         return run
