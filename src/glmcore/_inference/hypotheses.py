@@ -104,7 +104,7 @@ def wald_statistic(estimate: Estimate, covariance_times: Times, rows: Floats, va
     if not len(rows) or _leaks(estimate, rows).any():
         return (np.nan if len(rows) else 0.0), len(rows)
     if len(rows) > MANY_LEVELS and _by_blocks(estimate) and not values.any() and np.count_nonzero(rows) == len(rows):
-        picked = rows.any(axis=0)
+        picked = np.asarray(rows.any(axis=0))
         if picked.sum() == len(rows) and not (picked[0] and np.any(estimate.basis.centre)):
             return _added_chi_square(estimate, covariance_times, ~picked, np.flatnonzero(picked)), len(rows)
     _check_size(*rows.shape)

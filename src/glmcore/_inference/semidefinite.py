@@ -65,7 +65,7 @@ def iterated_inverse_form(times: Times, vector: Floats, diagonal: Floats) -> flo
         if size <= 1e-16 * first:
             return form
         pull = times(move)
-        curvature = (move @ pull) / (move @ (diagonal * move))
+        curvature = float((move @ pull) / (move @ (diagonal * move)))
         steepest = max(steepest, curvature)
         if not curvature > 1e3 * LEAST_PIVOT * steepest:
             break
