@@ -137,6 +137,7 @@ cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, in
         if status != CONVERGED:
             return status
         f.data.theta_slot, f.is_free[slot], s.coef[slot], s.objective.rows = 0, False, 0, 0
+        s.settings.start_is_close = True
         f.model.family_parameter = min(f.theta.theta, AS_GOOD_AS_POISSON)
     status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else irls(s)
     f.data.theta_slot = slot

@@ -8,23 +8,10 @@ cdef double dispersion_of(Loop* s) noexcept nogil:
     return at_least(left, 0) / max(s.objective.observations - s.factor.n_free, 1.0)
 
 
-cdef int retreat(Loop* s, int request) except -1 nogil:
-    """From a subsample's maximum, go back towards the origin until all rows are valid. False if they never are."""
-    cdef Py_ssize_t j
-    cdef double share
-    for share in (0.9, 0.5, 0.0):
-        for j in range(s.objective.shape.size):
-            s.coef[j] = s.origin[j] + share * (s.coef[j] - s.origin[j])
-        if evaluate(s, request, 1):
-            return True
-    return False
-
-
 cdef int approach(Loop* s, int* request) except -1 nogil:
     """Get as close as the subsamples allow, and take the first exact pass there. CONVERGED means go on."""
     cdef Py_ssize_t stride = warm_up(s)
     cdef double weight = s.sums[WEIGHT], count = s.sums[COUNT], dispersion = sample_dispersion(s) if stride else 1.0
-    # Rows that the sample missed can carry most of the weight. Newton's method would take many steps to undo that.
     cdef double too_heavy = 4 * weight * s.objective.rows / count if stride else INFINITY
     cdef bint valid, coasted = False
     if stride and s.staleness < 1 and s.objective.has_observed and not s.objective.quadratic:
@@ -34,7 +21,7 @@ cdef int approach(Loop* s, int* request) except -1 nogil:
             propose(s)
             report(s, 1, NAN, dispersion)
             coasted = s.drift < 2 and coast(s, dispersion if s.objective.free_dispersion else 1.0)
-    if coasted:
+    if coasted or s.settings.start_is_close and not stride:  # this pass may be the only one
         request[0] = WITH_DEVIANCE | WITH_EXPECTED
     valid = evaluate(s, request[0] | WITH_AUDIT, 1)
     if not read_audit(s):
@@ -42,10 +29,11 @@ cdef int approach(Loop* s, int* request) except -1 nogil:
     if valid and coasted:
         return CONVERGED
     s.staleness = 1
-    if valid and s.sums[WEIGHT] > too_heavy and not s.objective.quadratic:
-        copy(s.coef, s.origin, s.objective.shape.size)
-        valid = evaluate(s, request[0], 1)
-    return CONVERGED if valid or stride and retreat(s, request[0]) else INVALID_START
+    if not stride or s.settings.start_is_close:
+        return CONVERGED if valid else INVALID_START
+    if valid and (s.objective.quadratic or s.sums[WEIGHT] <= too_heavy and is_tolerable(s)):
+        return CONVERGED
+    return CONVERGED if retreat(s, request[0], 1) else INVALID_START
 
 
 cdef int finish(Loop* s, bint is_factored) except -1 nogil:
@@ -83,7 +71,7 @@ cdef void begin(Loop* s) noexcept nogil:
         keep_in_bounds(s.penalty, s.coef)
     copy(s.origin, s.coef, s.objective.shape.size)
     s.pairs = s.iterations = 0
-    s.staleness, s.met_edge = 1, False
+    s.staleness, s.met_edge, s.origin_deviance = 1, False, INFINITY
 
 
 cdef int irls(Loop* s) except -1 nogil:
@@ -138,7 +126,7 @@ cdef int irls(Loop* s) except -1 nogil:
         request = final if at_floor and s.drift < 1e-3 or next_step_is_last(s, dispersion) else newton
         if is_curvature and not next_step_is_last(s, dispersion) and coasting_pays(s, s.staleness + 0.25 * s.drift):
             request = final if coast(s, dispersion) else newton
-            if not evaluate(s, request, 1) and not retreat(s, request):
+            if not evaluate(s, request, 1) and not retreat(s, request, 1):
                 return STUCK
         elif search_line(s, request, 1):
             s.staleness += s.drift

@@ -60,6 +60,7 @@ cdef struct Loop:
     double l1_rise          # what the step adds to the penalty's l1 term
     double drift            # the relative change in the weights that the step may cause
     double staleness        # the relative error of the factored matrix
+    double origin_deviance  # a row, in the last subsample that began at the origin
     double fingerprint
     bint met_edge           # the last line search left the valid means
 

@@ -30,12 +30,36 @@ cdef bint damp(Loop* s, double dispersion) noexcept nogil:
     return informed
 
 
+cdef inline bint is_tolerable(Loop* s) noexcept nogil:
+    """Rows that a subsample missed can carry most of the deviance, which Newton's method would be slow to undo."""
+    return not s.sums[DEVIANCE] > 3 * s.origin_deviance * s.sums[COUNT]
+
+
+cdef int retreat(Loop* s, int request, Py_ssize_t stride) except -1 nogil:
+    """From a subsample's maximum, go back towards the origin until more rows are valid and fit tolerably."""
+    cdef Py_ssize_t j
+    cdef double share
+    s.staleness = 1
+    for share in (0.8, 0.5, 0.0):
+        for j in range(s.objective.shape.size):
+            s.coef[j] = s.origin[j] + share * (s.coef[j] - s.origin[j])
+        if share == 0 or evaluate(s, WITH_DEVIANCE, stride) and is_tolerable(s):
+            break
+    return evaluate(s, request, stride)
+
+
 cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
     """Move to within the sample's noise of its maximum, and leave its matrix factored. False if it is of no use."""
     cdef int request = WITH_DEVIANCE | stepping_matrix(s)
     cdef double dispersion, sharp, size = s.factor.n_free
-    cdef bint informed
-    if not evaluate(s, request | WITH_AUDIT, stride) or not read_audit(s) or s.sums[COUNT] < 4 * size:
+    cdef bint informed, valid = evaluate(s, request | WITH_AUDIT, stride)
+    if not read_audit(s) or s.sums[COUNT] < 4 * size:
+        return False
+    if s.origin_deviance == INFINITY:
+        if not valid:
+            return False
+        s.origin_deviance = s.sums[DEVIANCE] / s.sums[COUNT]
+    elif not (valid and is_tolerable(s)) and not retreat(s, request, stride):
         return False
     for _ in range(10):
         dispersion, sharp = sample_dispersion(s), typical_sharpness(s)
@@ -79,6 +103,8 @@ cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
         stride *= 6
     while stride >= finest:
         copy(fallback, s.coef, size)
+        if not used:
+            s.origin_deviance = INFINITY
         if fit_sample(s, stride):
             used = stride
             if s.objective.quadratic:  # one exact step will finish it
