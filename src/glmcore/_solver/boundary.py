@@ -26,6 +26,7 @@ from .starts import Target
 SHRINK = 0.03
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
 VANISHED = 1e-10  # a barrier, beside the first
+MOST_PINS = 20
 UNFELT = 1e-16  # one that the rounding of the score would soon hide
 
 
@@ -115,6 +116,7 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
 def _follow(search: Search, path: Search) -> tuple[Search, float]:
     """The end of the path, and the gap within which rows are on the edge, or 0 if none is."""
     first, earlier, last_gap, touching, size = path.barrier, None, np.inf, 0.0, 0.0
+    pins = 0  # since the last stage
     while True:
         sums, plain = path.deviance_sums(), path.basis.to_plain(path.working)
         gap, size, left = 1 / sums[kernel.CLOSENESS], max(size, sums[kernel.ETA_SIZE]), path.barrier / first
@@ -128,7 +130,7 @@ def _follow(search: Search, path: Search) -> tuple[Search, float]:
                 ahead.working = guess if path.deviance_sums(guess)[kernel.CLOSENESS] < np.inf else ahead.working
             try:
                 _advance(ahead)
-                path, earlier, last_gap = ahead, plain, gap
+                path, earlier, last_gap, pins = ahead, plain, gap, 0
                 continue
             except ConvergenceError:  # the rounding of eta may be far larger than its size suggests
                 if gap > 0.9 * last_gap and left < VANISHED**0.5:
@@ -138,6 +140,8 @@ def _follow(search: Search, path: Search) -> tuple[Search, float]:
         touching = max(touching, 30 * gap)
         if left < VANISHED or (rest := _pin(search, path, touching)) is None:
             return path, touching
+        if (pins := pins + 1) > MOST_PINS:  # each change of basis rounds other rows onto the edge
+            path.fail(path.run())
         path, earlier, last_gap = rest, None, np.inf
 
 
