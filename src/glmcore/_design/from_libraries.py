@@ -100,6 +100,8 @@ def _from_polars(series: Any, name: str, as_labels: bool) -> Column:
     import polars as pl
 
     dtype = series.dtype
+    if dtype in (pl.Float64, pl.Float32) or (dtype in (pl.Int64, pl.Int32) and not series.null_count()):
+        return from_array(series.to_numpy(), name)  # The commonest types, without the cost of Narwhals' checks.
     if dtype == pl.String:
         if len(series) <= _FEW_ROWS:
             return from_array(np.array(series.to_list(), dtype=object), name)
@@ -123,6 +125,8 @@ def _from_arrow(array: Any, name: str, as_labels: bool) -> Column:
     import pyarrow as pa
 
     chunks = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    if not chunks.null_count and (pa.types.is_integer(chunks.type) or pa.types.is_floating(chunks.type)):
+        return from_array((chunks.chunk(0) if chunks.num_chunks == 1 else chunks).to_numpy(), name)
     declared = pa.types.is_dictionary(chunks.type)
     if not declared and chunks.type not in (pa.string(), pa.large_string(), pa.string_view()):
         return _from_narwhals(chunks, name, as_labels)
