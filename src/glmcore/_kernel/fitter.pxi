@@ -73,7 +73,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
     if brief:  # where another step costs nothing, leave a margin
         tol *= 0.01
     # A standard error changes by at most half the relative change in the weights.
-    f.loop.settings = Settings(tol=tol, drift_tol=1.5 * tol, max_iter=max_iter, patience=0, most_inflation=1e7,
+    f.loop.settings = Settings(tol=tol, drift_tol=1.8 * tol, max_iter=max_iter, patience=0, most_inflation=1e7,
                                with_inverse=True, start_is_close=False)
     f.loop.centre = f.centre
 

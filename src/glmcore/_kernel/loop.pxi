@@ -78,7 +78,7 @@ cdef int irls(Loop* s) except -1 nogil:
     """Maximise from s.coef. On CONVERGED, the sums hold the deviance and the expected information."""
     cdef int final = WITH_DEVIANCE | WITH_EXPECTED, newton = WITH_DEVIANCE | stepping_matrix(s), request = newton
     cdef int status, lingering = 0, blocked = 0
-    cdef double last_drift = INFINITY, dispersion, error
+    cdef double last_drift = INFINITY, dispersion, error, before
     cdef bint is_fresh, is_curvature, at_floor, was_at_floor = False
     begin(s)
     status = approach(s, &request)
@@ -125,9 +125,12 @@ cdef int irls(Loop* s) except -1 nogil:
 
         request = final if at_floor and s.drift < 1e-3 or next_step_is_last(s, dispersion) else newton
         if is_curvature and not next_step_is_last(s, dispersion) and coasting_pays(s, s.staleness + 0.25 * s.drift):
+            before = s.sums[DEVIANCE]
             request = final if coast(s, dispersion) else newton
             if not evaluate(s, request, 1) and not retreat(s, request, 1):
                 return STUCK
+            if not s.sums[DEVIANCE] < before:  # coasting would only try the same step again
+                s.objective.matrix_price = 1
         elif search_line(s, request, 1):
             s.staleness += s.drift
             remember(s, False)

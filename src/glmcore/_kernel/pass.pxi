@@ -108,7 +108,7 @@ cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
         tabulate_stirling(current.family_parameter, table)
         fill(tile.theta_cross, 0, data.slots)
     fill(sums, 0, sums_size(data.shape, request))
-    begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS))
+    begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS), request & WITH_MATRIX)
     while start < stop:
         if not is_sampled(start // TILE, stride):
             start += TILE

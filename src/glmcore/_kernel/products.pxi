@@ -6,7 +6,7 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
     """out[k] = X coef[k], or its mean if there is a model. A skipped row gives NaN."""
     cdef Py_ssize_t i, k
     cdef double* target
-    begin_tiles(data, tile, print_ != NULL)
+    begin_tiles(data, tile, print_ != NULL, False)
     while start < stop:
         load_tile(data, tile, start, stop)
         expect_rows(data, tile, start + tile.height, tile.height)
@@ -41,7 +41,7 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
                        Py_ssize_t stop, double* sums) noexcept nogil:
     """X'u as the score and X' diag(v) X as the matrix of `sums`. Either vector may be absent."""
     fill(sums, 0, sums_size(data.shape, SCORE if v.kind == ABSENT else WITH_MATRIX))
-    begin_tiles(data, tile, v.kind != ABSENT)
+    begin_tiles(data, tile, v.kind != ABSENT, v.kind != ABSENT)
     while start < stop:
         load_tile(data, tile, start, stop)
         expect_rows(data, tile, start + tile.height, tile.height)
@@ -61,7 +61,7 @@ cdef void quadratic_form_rows(const DataSpec* data, Tile* tile, double* matrix, 
                               double* out) noexcept nogil:
     """out = each row's x'Cx, or NaN if the row is skipped."""
     cdef Py_ssize_t i
-    begin_tiles(data, tile, True)
+    begin_tiles(data, tile, True, True)
     while start < stop:
         load_tile(data, tile, start, stop)
         expect_rows(data, tile, start + tile.height, tile.height)

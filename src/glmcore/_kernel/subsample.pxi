@@ -140,7 +140,9 @@ cdef inline bint is_precise(Loop* s, double length, double drift, double error, 
 
 
 cdef bint next_step_is_last(Loop* s, double dispersion) noexcept nogil:
-    cdef double rate = min(s.staleness + 0.25 * s.drift, 1.0), drift = s.drift * rate
+    """A wrong yes costs an exact pass and a wrong no only a cheap one, so the dearer it is the wider the margin."""
+    cdef double margin = min(max(s.objective.matrix_price / 2.75, 1.0), 2.5)
+    cdef double rate = min(s.staleness + 0.25 * s.drift, 1.0), drift = margin * s.drift * rate
     return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if s.objective.canonical else rate), dispersion)
 
 

@@ -1,16 +1,17 @@
 # Walking a range of rows tile by tile, and the products of a whole tile.
 
-cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed) noexcept nogil:
+cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed, bint with_matrix) noexcept nogil:
     """Choose the tiles' height, and write the columns that are the same in all.
 
     Matrix products need packed tiles and like long columns. Others are faster in place, in the first cache.
     """
     cdef Py_ssize_t used = data.intercept + data.n_read
+    cdef bint by_rows = data.n_read and data.columns.run >= LANES
+    cdef Py_ssize_t most = 65536 if packed or data.n_derived else 1024 if by_rows else 1 << 30  # values in a tile
     tile.height = TILE
     tile.may_stay = not packed and data.n_derived == 0
-    if tile.may_stay and data.n_read and data.columns.run >= LANES:
-        while tile.height > 2 * GROUP and tile.height * data.dense > 1024:
-            tile.height //= 2
+    while not with_matrix and tile.height > 2 * GROUP and tile.height * data.dense > most:
+        tile.height //= 2
     tile.span, tile.next.at = min(round_up(data.n, GROUP), tile.height) + 8, NULL
     fill(tile.dense, 1, data.intercept * tile.span)
     fill(tile.dense + used * tile.span, 0, (data.dense - used) * tile.span)
