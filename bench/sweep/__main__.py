@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--count", type=int, default=20, metavar="K", help="workloads to draw (default: %(default)s)")
     add("--max-rows", type=int, default=MOST_ROWS, metavar="R", help="cut larger workloads down to R rows")
     add("--seconds", type=float, default=math.inf, metavar="S", help="start no workload after S seconds")
-    add("--patience", type=float, default=20.0, metavar="S", help="stop a fit after S seconds (default: %(default)s)")
+    add("--patience", type=float, default=Mode.patience, metavar="S", help="stop a peer after S s (default: 10)")
     add("--index", type=int, nargs="+", metavar="I", help="run only the workloads with these numbers")
     add("--operations", choices=("none", "some", "all"), default="some", help="some: a share of the plots and refits")
     add("--only-glmcore", action="store_true", help="run no peer; compare with the machine's limit")

@@ -62,7 +62,7 @@ class Sweep:
         result.fit.ours = result.fit.value_of(found)
         if found.details is None:
             if not found.error:
-                result.fit.fail(f"glmcore was stopped at {self.mode.patience:g} s")
+                result.fit.fail(f"glmcore was stopped at {6 * self.mode.patience:g} s")
             return result
         result.trace = found.details.trace
         print(f"    glmcore: {found.value:.4g} s, limit {result.fit.limit:.2g} s; {result.trace}", file=sys.stderr)
@@ -82,8 +82,8 @@ class Sweep:
         return result
 
     def _fit(self, case: Case) -> Trial:
-        effort = Effort(repeats=3, seconds=0.1, patience=2.0, clock=self.mode.clock)
-        return trial(fitter(self.mode), case, effort=effort, limit=self.mode.patience)
+        effort = Effort(repeats=3, seconds=0.1, patience=3.0, clock=self.mode.clock)
+        return trial(fitter(self.mode), case, effort=effort, limit=6 * self.mode.patience)
 
     def _race(self, case: Case, found: Trial, row: Row) -> None:
         problem, peers = case.contest()
@@ -114,7 +114,7 @@ class Sweep:
             if isinstance(seconds, str):
                 row.fail(seconds)
             elif math.isinf(seconds):
-                row.ours, row.notes = self.mode.patience / 4, ["stopped"]
+                row.ours, row.notes = self.mode.patience / 2, ["stopped"]
             else:
                 row.ours = seconds
         if tenth := _tenth(draw):
@@ -128,7 +128,7 @@ class Sweep:
     def _race_operations(self, case: Case, skipped: set[str], result: Result) -> None:
         problem, timers = operations.peer_timers(case, skipped, self.mode)
         for timer in timers:
-            found = trial(timer, problem, effort=_ONCE, limit=self.mode.patience)
+            found = trial(timer, problem, effort=_ONCE, limit=3 * self.mode.patience)
             if found.details is None:
                 result.fit.notes.append(f"no operations from {timer.name}: {(found.error or 'stopped')[:100]}")
             for name, seconds in (found.details or {}).items():

@@ -196,7 +196,7 @@ def _best_time(library: Library, name: str, mode: Mode) -> float:
     """Infinite if stopped. Only plots and refits are not given a second call, which finds the code loaded."""
     times: list[float] = []
     signal.signal(signal.SIGALRM, _stop)
-    signal.setitimer(signal.ITIMER_REAL, mode.patience / 4)
+    signal.setitimer(signal.ITIMER_REAL, mode.patience / 2)
     try:
         while len(times) < (1 if name in COSTLY else 2) or (len(times) < _REPEATS and sum(times) < _REPEAT_WITHIN):
             times.append(timed(partial(library.actions[name], library.fresh()), mode.clock).value)

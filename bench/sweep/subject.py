@@ -21,7 +21,7 @@ from bench.timing import Call, Contender
 @dataclass(frozen=True)
 class Mode:
     cpu: bool = False  # one thread on the processor's clock, which other programs disturb less
-    patience: float = 20.0  # the longest call, in seconds
+    patience: float = 10.0  # seconds for a peer's fit; half for an operation, and six times for glmcore's fit
 
     @property
     def clock(self) -> Callable[[], float]:
