@@ -19,7 +19,7 @@ from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices
 from ..errors import InputError
-from ..families import Family, Gaussian
+from ..families import Family, Gaussian, Tweedie
 
 SAME_COLUMN = 1e-12  # between two signatures
 IN_SPAN = 1e-7  # the residual of a column on the larger model's, beside its own spread
@@ -141,6 +141,23 @@ def check_comparable(first: Fit, second: Fit) -> None:
 
 def model_of(fit: Fit, wanted: str) -> Model:
     return Model(fit._estimate, fit._rows(wanted).source())
+
+
+def peak_loglik(fit: Fit, wanted: str) -> float:
+    """The log-likelihood to compare fits by.
+
+    `loglik` takes the dispersion at deviance / nobs. For a Tweedie response with many zeros that is far from its best.
+    """
+    family = fit.family
+    if not (isinstance(family, Tweedie) and (fit._estimate.family_parameters or 1 < (family.power or 0) < 2)):
+        return fit.loglik
+    from .._solver.power import best_loglik  # which loads scipy.optimize
+
+    source = fit._rows(wanted).source(design=False)
+    try:
+        return best_loglik(source, fit._estimate, 1e-7)
+    except InputError:  # an exact fit has no best dispersion
+        return fit.loglik
 
 
 def find_embedding(small: Model, big: Model, names: tuple[str, ...]) -> Embedding:

@@ -19,7 +19,7 @@ from .._sources.source import InMemory
 from .._types import Floats
 from ..errors import InputError, warn
 from ..families import Family, NegativeBinomial, Tweedie
-from .nesting import check_comparable, find_embedding, model_of
+from .nesting import check_comparable, find_embedding, model_of, peak_loglik
 from .terms import addable, droppable, read_terms, require_fit
 
 LEAST_GAIN = 1e-7  # in the criterion, as in R
@@ -126,7 +126,7 @@ class _Search:
     def criterion(self, fit: Fit) -> float:
         if fit.family.fixed_dispersion and not fit._estimate.family_parameters:  # the likelihood needs no pass
             return fit.deviance - self.pool.deviance - 2 * self.pool.loglik + self.price * fit._parameters
-        return self.price * fit._parameters - 2 * fit.loglik
+        return self.price * fit._parameters - 2 * peak_loglik(fit, "step")
 
     def moves(self, current: frozenset[str]) -> Iterator[tuple[str, frozenset[str]]]:
         terms = self.pool._schema.terms

@@ -19,7 +19,7 @@ from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Gaussian
-from .nesting import Embedding, Model, check_comparable, find_embedding, model_of
+from .nesting import Embedding, Model, check_comparable, find_embedding, model_of, peak_loglik
 from .significance import reference_df, significance, wald_significance
 from .terms import droppable, read_terms, require_fit
 
@@ -159,7 +159,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     changes = [_change(embedding, test) for embedding in embeddings]
     if largest._estimate.family_parameters and test != "score":
         # Deviances at different thetas or powers are on different scales. Likelihoods are not.
-        gains = [2 * (big.loglik - small.loglik) * largest.dispersion for small, big, _ in steps]
+        gains = 2 * np.diff([peak_loglik(fit, "anova") for fit in fits]) * largest.dispersion
         changes = [Change(change.df, gain, gain) for change, gain in zip(changes, gains, strict=True)]
     elif largest._estimate.family_parameters:
         changes = [change._replace(deviance=np.nan) for change in changes]
