@@ -104,3 +104,16 @@ def test_withheld_inference_gives_its_reason_everywhere():
     for ask in (glmcore.Fit.conf_int, glmcore.Fit.robust, glmcore.Fit.predict_interval, *checks):
         with pytest.raises(glmcore.InputError, match="elastic net biases"):
             ask(fit)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+def test_a_separated_baseline_level_is_named(family):
+    data = {"job": np.repeat(["diver", "nurse", "pilot"], 4), "y": [0, 0, 0, 0, 0, 1, 1, 0, 1, 0, 0, 0]}
+    with pytest.warns(glmcore.SeparationWarning, match="baseline level 'diver' of 'job'"):
+        fit = glmcore.glm("y ~ job", data, family)
+    assert "baseline level 'diver'" in fit.summary().notes[-1]
+    with pytest.warns(glmcore.SeparationWarning, match="baseline level 'diver' of 'job'"):
+        glmcore.fit({"job": data["job"]}, data["y"], family)
+    with pytest.warns(glmcore.SeparationWarning, match="T.diver") as caught:
+        glmcore.glm("y ~ C(job, base='nurse')", data, family)
+    assert "baseline" not in str(caught[0].message)

@@ -64,7 +64,7 @@ def step(
     search = _Search(pool, price, least, most, direction)
     chosen = search.run(current | least, trace)
     if chosen is not pool:
-        for message, category in outcomes(chosen._estimate, chosen.names):
+        for message, category in outcomes(chosen._estimate, chosen._schema):
             warn(message, category)
     return chosen
 

@@ -55,7 +55,7 @@ def estimate_and_warn(
             source, family, control, predictors=predictors, explain=explain, penalty=penalty, bounds=bounds
         )
     if not (estimate.is_regular or quiet):
-        for message, category in outcomes(estimate, prepared.schema.names):
+        for message, category in outcomes(estimate, prepared.schema):
             warn(message, category)
     return estimate
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
+from .._design.schema import Schema
 from .._messages import listed
 from .._solver.estimate import Estimate
 from .._types import Mask
@@ -19,8 +21,28 @@ def _cure(estimate: Estimate) -> str:
     return f"use penalty=glmcore.{'Firth()' if has_firth else 'ElasticNet(alpha, l1_ratio=0)'}"
 
 
-def outcomes(estimate: Estimate, names: Sequence[str]) -> Iterator[tuple[str, type[GLMWarning]]]:
+def _baselines(estimate: Estimate, schema: Schema) -> Iterator[str]:
+    """A separated baseline has no coefficient to name: the intercept and every other level diverge in its place."""
+    assert estimate.separation is not None
+    separated = estimate.separated.reshape(-1, len(schema.names))
+    if not schema.intercept or estimate.separation.rows == estimate.nobs * len(separated):  # no baseline would help
+        return
+    separated = (separated | estimate.aliased.reshape(separated.shape))[separated[:, 0]]
+    terms = {term.name: term for term in schema.terms if separated[:, term.columns].all(axis=1).any()}
+    for variable in schema.variables:
+        for term in (terms[name] for name in variable.terms if name in terms):
+            names = {schema.names[j] for j in term.columns}
+            absent = [level for level in variable.levels or () if f"{term.name}[T.{level}]" not in names]
+            if len(absent) == 1:
+                yield (
+                    f" The cause may be the baseline level {listed(absent)} of {variable.name!r}: choose another, "
+                    "with C(..., base=...) or by the order of the levels."
+                )
+
+
+def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLMWarning]]]:
     """A sentence or two for each, with its kind of warning."""
+    names = schema.names
 
     def named(mask: Mask) -> str:
         return listed(names[j] for j in np.flatnonzero(mask.reshape(-1, len(names)).any(axis=0)).tolist())
@@ -37,7 +59,7 @@ def outcomes(estimate: Estimate, names: Sequence[str]) -> Iterator[tuple[str, ty
         yield (
             f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, {effect}. "
             "The other results are their limits. For finite estimates, merge or drop those columns, or "
-            f"{_cure(estimate)}.",
+            f"{_cure(estimate)}.{''.join(islice(_baselines(estimate, schema), 3))}",
             SeparationWarning,
         )
     if estimate.boundary:

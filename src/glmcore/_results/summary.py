@@ -157,7 +157,7 @@ def summarise(fit: Fit, exponentiate: bool) -> Summary:
         notes.append("They take the penalty as a prior. The coefficients that it shrinks have no tests.")
     if len(shown) < len(fit._labels):
         notes.append("summary().to_pandas() holds every coefficient.")
-    notes += [message for message, _ in outcomes(fit._estimate, fit.names)]
+    notes += [message for message, _ in outcomes(fit._estimate, fit._schema)]
     notes += [fit._withheld] if fit._withheld else []
     heading = f"{name[:1].upper()}{name[1:]} GLM, {family.link.name} link"
     return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit)), notes, shown)
