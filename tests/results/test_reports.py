@@ -117,3 +117,9 @@ def test_a_separated_baseline_level_is_named(family):
     with pytest.warns(glmcore.SeparationWarning, match="T.diver") as caught:
         glmcore.glm("y ~ C(job, base='nurse')", data, family)
     assert "baseline" not in str(caught[0].message)
+
+
+def test_a_notebook_typesets_no_part_of_a_summary():
+    html = glmcore.fit(None, ["$10 to $20", "$5", "$5"], "binomial").summary()._repr_html_()
+    assert "$10 to $20" in html
+    assert html.startswith('<div class="tex2jax_ignore mathjax_ignore">')

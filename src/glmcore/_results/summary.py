@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._inference.intervals import critical_value, two_sided_pvalues
-from .._table import Table, printable
+from .._table import NO_MATHS, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
 from .outcomes import outcomes
 
@@ -58,9 +58,8 @@ class Summary(Table):
             return f"<table>\n{''.join(rows)}</table>"
 
         heading, notes = f"<p><b>{escape(self.heading)}</b></p>", [f"<p>{escape(note)}</p>" for note in self.notes]
-        return "\n".join(
-            ["<div>", heading, table(self._model), super()._repr_html_(), table(self._fit), *notes, "</div>"]
-        )
+        parts = [heading, table(self._model), super()._repr_html_(), table(self._fit), *notes]
+        return "\n".join([f"<div {NO_MATHS}>", *parts, "</div>"])
 
 
 def _count(value: float) -> str:
