@@ -190,3 +190,15 @@ def test_bad_options_leave_no_figure(draw, options, message):
     with pytest.raises(InputError, match=message):
         draw(poisson(), **options)
     assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ log(z)", "poisson"), ("y ~ x + offset(log(z))", "poisson"), ("g ~ log(z)", "multinomial")],
+)
+def test_effects_notice_a_changed_variable_behind_a_computed_column(formula, family):
+    data = DATA | {"z": DATA["z"].copy()}
+    fit = glmcore.glm(formula, data, family)
+    data["z"] *= 2
+    with pytest.raises(glmcore.RowsUnavailableError, match="changed"):
+        plot.effects(fit)

@@ -17,7 +17,6 @@ from .._kernel import kernel
 from .._results.training import Training
 from .._sources.piece import Piece
 from .._types import Floats
-from ..errors import RowsUnavailableError
 
 FIRST_STEP = 1e-5  # in standard deviations: it balances truncation and rounding in a central difference
 SHRINK, MOST_SHRINKS = 30, 12
@@ -36,7 +35,7 @@ class Counterfactuals:
     """Only the rows of positive weight take part. Each counts by its frequency weight, times any binomial trials."""
 
     def __init__(self, training: Training) -> None:
-        self.estimate, self.prepared = training.estimate, training.prepared
+        self.training, self.estimate, self.prepared = training, training.estimate, training.prepared
         self.piece, self.eta = training.predictor()
         rows = self.piece.rows
         total = rows.total_weights()
@@ -59,11 +58,8 @@ class Counterfactuals:
     def _given_offset(self) -> Any:
         """The part of the offset that came as an array. This also checks the inputs, which no fingerprint covers."""
         rows, whole = self.prepared.schema.encode_inputs(self.inputs), self.piece.rows.offset
-        given = 0.0 if whole is None else whole[self.live] - (0.0 if rows.offset is None else rows.offset)
-        piece = Piece(replace(rows, offset=None if whole is None else whole[self.live]), self.estimate.basis)
-        if not np.allclose(linear_predictor(self.estimate, piece)[0], self.eta[self.live], 1e-5, 1e-5):
-            raise RowsUnavailableError("The data have changed since the fit, which does not copy them. Fit again.")
-        return given
+        self.training.check_inputs(rows, self.live)
+        return 0.0 if whole is None else whole[self.live] - (0.0 if rows.offset is None else rows.offset)
 
     def _changed(self, name: str, column: Column) -> tuple[Piece, Floats]:
         """The rows and their eta, which is NaN where the data cannot predict it."""

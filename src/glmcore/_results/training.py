@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from .._design.blocks import RowIndex, Rows
 from .._design.schema import Prepared
 from .._inference.prediction import linear_predictor, not_estimable
 from .._kernel import kernel
@@ -69,6 +70,18 @@ class Training:
         total, fingerprint = source.reduce(estimate.basis, partial(_with_predictor, estimate, task), _add_both)
         self._compare(0, fingerprint)
         return total
+
+    def check_inputs(self, encoded: Rows, live: RowIndex) -> None:
+        """Compare some rows with what their variables give now. No fingerprint covers the x of a computed log(x)."""
+        basis, coef = self.estimate.basis, self.estimate.working
+        if basis.direction is not None:
+            coef = coef + basis.from_plain(basis.direction)
+        coef, rows = coef.reshape(basis.predictors, -1), self.prepared.rows
+        pairs = [(Piece(encoded, basis).predict(coef), self.unchecked.sample(basis).predict(coef)[:, live])]
+        if self.prepared.schema.has_offset and encoded.offset is not None and rows.offset is not None:
+            pairs.append((encoded.offset, rows.offset[live]))
+        if not all(np.allclose(now, fitted, 1e-5, 1e-5) for now, fitted in pairs):
+            raise RowsUnavailableError("The data have changed since the fit, which does not copy them. Fit again.")
 
     def whole(self, wanted: str) -> Training:
         """These rows, if they are all in memory."""

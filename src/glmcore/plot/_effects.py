@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._comparing.terms import require_fit
-from .._design.inputs import input_range, training_input, typical_inputs
+from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
 from .._design.schema import Variable
 from .._design.values import Factor
 from .._inference.bands import bands
@@ -93,6 +93,8 @@ class _Effects:
         self.held = typical_inputs(self.prepared) | {name: values[0] for name, values in self.at.items() if values}
         rows = self.prepared.rows
         self.live = np.flatnonzero(rows.total_weights() > 0)
+        if self.prepared.inputs is not None:
+            training.check_inputs(fit._schema.encode_inputs(training_inputs(self.prepared, self.live)), self.live)
         self.offset = None  # one that came as an array cannot be worked out from the variables
         if rows.offset is not None and not fit._schema.has_offset:
             repeats = None if rows.freq_weights is None else rows.freq_weights[self.live]
