@@ -159,3 +159,10 @@ def test_refusals(dataset, formula, options, message, monkeypatch):
     monkeypatch.setattr(reservoir, "MOST_LEVELS", 2000)
     with pytest.raises(InputError, match=message):
         glmcore.glm(formula, dataset, "poisson", **options)
+
+
+def test_nesting_that_needs_a_regression_is_refused_on_a_few_small_files(tmp_path):
+    files = write_files(FRAME[:200], tmp_path)
+    fits = [glmcore.glm(formula, files, "poisson") for formula in ("claims ~ age", "claims ~ poly(age, 2)")]
+    with pytest.raises(InputError, match="come in pieces"):
+        glmcore.anova(*fits)

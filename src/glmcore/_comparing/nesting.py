@@ -16,7 +16,7 @@ from .._solver.rank import generic_vector
 from .._solver.solve import solve
 from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._sources.source import Source
+from .._sources.source import InMemory, Source
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Family, Gaussian, Tweedie
@@ -91,9 +91,9 @@ def _with_response(y: Floats, piece: Piece) -> Rows:
 
 def _regress(small: Model, coef: Floats, big: Model) -> Floats | None:
     """Least squares of the small model's X b on the big one's columns, if it leaves nothing."""
-    piece = small.source.sample(Basis(np.zeros(small.width)))
-    if piece.data.n < small.source.n:
+    if not (isinstance(small.source, InMemory) and isinstance(big.source, InMemory)):
         raise InputError("Fits whose rows come in pieces can be compared only if the larger has the smaller's columns.")
+    piece = small.source.sample(Basis(np.zeros(small.width)))
     y = piece.predict(coef)
     live = y[piece.rows.total_weights() > 0]
     fit = solve(big.source.transform(big.estimate.basis, partial(_with_response, y)), Gaussian())
