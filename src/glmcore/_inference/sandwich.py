@@ -49,13 +49,17 @@ class Robust:
         C = E + K'U, where E is 1 / D on the tail's diagonal, K = C[head] and U = [I, -B'/D]. A change of basis mixes
         in head columns only, so it changes just K. Then diag(C M C) = E^2 diag(M) + 2 E diag(K'U M) + diag(K'U M U'K).
         """
-        inverse, u = self.inverse, self._head_rows()
+        inverse, p = self.inverse, len(self.inverse.slots)
         head, tail = np.flatnonzero(~inverse.in_tail), np.flatnonzero(inverse.in_tail)
-        k, e = convert(inverse.times(u)), np.zeros(u.shape[1])
+        k, e = convert(inverse.block(np.arange(p), head).T), np.zeros(p)
         e[tail], shares = inverse._tail_parts(tail, head)
-        u[:, tail] = -shares.T
         size = np.maximum(np.abs(k).max(axis=0, initial=1e-300), e)  # squares might overflow
-        k, e, um = k / size, e / size, self.meat.times(u)
+        k, e = k / size, e / size
+        if not len(tail):  # U = I
+            return size, (self.meat.times(k.T) * k.T).sum(axis=1)
+        u = self._head_rows()
+        u[:, tail] = -shares.T
+        um = self.meat.times(u)
         return size, e * e * self.meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
 
     def standard_errors(self, basis: Basis) -> Floats:
