@@ -5,6 +5,7 @@ from results_tools import close, counts, dummies, menarche, quietly, seizures, t
 from scipy import integrate, sparse, stats
 
 import glmcore
+from glmcore._inference import residuals
 from glmcore.families.distributions import normal_scores
 
 
@@ -126,3 +127,13 @@ def test_dropped_idle_and_separated_rows():
 def test_quantile_residuals_need_a_distribution(family, message):
     with pytest.raises(glmcore.InputError, match=message):
         timber(family).residuals("quantile")
+
+
+def test_partial_residuals_of_single_columns_around_a_factor(monkeypatch):
+    monkeypatch.setattr(residuals, "row_chunks", lambda n, width: (slice(i, i + 64) for i in range(0, n, 64)))
+    data = counts(200, levels=4)
+    fit = glmcore.glm("y ~ x + g + I(x**2)", data, "poisson")
+    columns = np.c_[data["x"], data["x"] ** 2]
+    parts = fit.residuals("partial") - fit.residuals("working")[:, None]
+    close(parts[:, [0, 2]], (columns - columns.mean(axis=0)) * fit.coef[[1, -1]], atol=1e-10)
+    close(parts.sum(axis=1), fit.linear_predictor - fit.linear_predictor.mean(), atol=1e-10)

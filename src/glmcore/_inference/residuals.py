@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._design.blocks import Rows
+from .._design.checks import row_chunks
 from .._design.schema import Term
 from .._design.values import at_row
 from .._kernel import kernel
@@ -77,6 +78,7 @@ def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, rng: Any) 
     return residuals
 
 
+@np.errstate(all="ignore")  # a skipped row may hold anything
 def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequence[Term]) -> Floats:
     """The working residual plus each term's part of eta, which as in R is centred if there is an intercept."""
     rows, centre = piece.rows, estimate.basis.centre
@@ -85,10 +87,24 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
     live = np.flatnonzero(rows.total_weights() > 0)
     counts = None if rows.freq_weights is None else rows.freq_weights[live].astype(float)
     residuals, separated = np.full((len(terms), len(eta)), np.nan), estimate.separated
-    for term, out in zip(terms, residuals, strict=True):
+    narrow = {}  # the terms of one column, which one walk serves together
+    for i, term in enumerate(terms):
         columns = np.array(term.columns)
-        if not separated[columns].any():
+        if separated[columns].any():
+            continue
+        if len(columns) == 1:
+            narrow[i] = term.columns[0]
+        else:
             own = Piece(Rows(rows.design.select(columns), skip=rows.skip), Basis(centre[columns]), piece.threads)
-            part = own.predict(estimate.finite[columns])
-            out[:] = working + part - (np.average(part[live], weights=counts) if rows.design.intercept else 0)
+            residuals[i] = own.predict(estimate.finite[columns])
+    if narrow:
+        columns = np.array(list(narrow.values()))
+        design = rows.design.select(columns)
+        for chunk in row_chunks(len(eta), len(columns)):
+            x = design.take(chunk).matrix()
+            x = x if isinstance(x, np.ndarray) else x.toarray()
+            residuals[list(narrow), chunk] = ((x - centre[columns]) * estimate.finite[columns]).T
+    for part in residuals:
+        part -= np.average(part[live], weights=counts) if rows.design.intercept else 0
+        part += working
     return residuals.T
