@@ -137,3 +137,11 @@ def test_partial_residuals_of_single_columns_around_a_factor(monkeypatch):
     parts = fit.residuals("partial") - fit.residuals("working")[:, None]
     close(parts[:, [0, 2]], (columns - columns.mean(axis=0)) * fit.coef[[1, -1]], atol=1e-10)
     close(parts.sum(axis=1), fit.linear_predictor - fit.linear_predictor.mean(), atol=1e-10)
+
+
+def test_normal_scores_of_counts_are_accurate_in_both_tails():
+    y, law = np.arange(0.0, 900, 7), stats.nbinom(50, 50 / 250)
+    below, above = (0.3 * tail(y) + 0.7 * tail(y - 1) for tail in (law.cdf, law.sf))
+    ones = np.ones(len(y))
+    found = normal_scores(glmcore.NegativeBinomial(50), y, 200 * ones, ones, 0.3 * ones)
+    close(found, np.where(below < above, stats.norm.ppf(below), stats.norm.isf(above)), rtol=1e-10)

@@ -19,6 +19,7 @@ from .discrete import Binomial, NegativeBinomial, Poisson
 from .exponential_family import log_poisson_peak
 
 MOST_TERMS = 1 << 16  # of a series, held at once
+SMALL_TAIL = 1e-2  # a larger lower tail is accurate as 1 minus the upper, which is much the cheaper
 POISSON_SIZE = 1e12  # times the mean: a negative binomial of this size is the Poisson to rounding
 
 
@@ -110,12 +111,18 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
     if is_discrete(family):
         count = np.round(y * precision)
 
-        def tail(k: Floats, upper: bool) -> Floats:
+        def tail(rows: Any, upper: bool) -> Floats:
+            counts, scale = count[rows] - np.array([[0], [1]]), precision[rows]
             if isinstance(family, Binomial):
-                return _binomial_tail(k, np.round(precision), mu, upper)
-            return _count_tail(k, mu * precision, _excess(family, precision), upper)
+                at, before = _binomial_tail(counts, np.round(scale), mu[rows], upper)
+            else:
+                at, before = _count_tail(counts, mu[rows] * scale, _excess(family, scale), upper)
+            return np.asarray(uniform[rows] * at + (1 - uniform[rows]) * before)
 
-        below, above = (uniform * tail(count, side) + (1 - uniform) * tail(count - 1, side) for side in (False, True))
+        above = tail(slice(None), True)
+        below = 1 - above
+        small = below < SMALL_TAIL
+        below[small] = tail(small, False)
     else:
         power = _power(family) or 0.0
         below, above = _continuous_tails(power, y, mu, precision)
@@ -203,8 +210,9 @@ def anscombe_gap(family: Family, y: Floats, mu: Floats) -> Floats:
         gap = special.betainc(2 / 3, 2 / 3, y) - special.betainc(2 / 3, 2 / 3, mu)
         return np.asarray(gap * special.beta(2 / 3, 2 / 3))
     if isinstance(family, NegativeBinomial):
-        ends = [1.5 * v ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -v / family.theta) for v in (y, mu)]
-        return np.asarray(ends[0] - ends[1])
+        counts, which = np.unique(y, return_inverse=True)
+        ends = [1.5 * v ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -v / family.theta) for v in (counts, mu)]
+        return np.asarray(ends[0][which] - ends[1])
     # The tanh-sinh rule, which does not mind that V may vanish at y.
     total, step = np.zeros(len(y)), 1 / 8
     for t in np.arange(-3, 3 + step, step):
