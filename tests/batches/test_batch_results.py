@@ -101,3 +101,12 @@ def test_aliased_columns_in_covariances_and_contrasts():
     assert_allclose(fits.cov, [fit.cov for fit in fits], rtol=1e-6)
     se = contrast(fits, "x0, x0 + 2*x3")["se"].reshape(3, 2)
     assert_allclose(se, np.c_[np.full(3, np.nan), fits.se[:, 1]])
+
+
+def test_a_batch_withholds_what_a_single_fit_withholds():
+    X, Y = responses("poisson", count=2)
+    fits = fit_many(X, Y, "poisson", penalty=glmcore.Quadratic(np.arange(X.shape[1], dtype=float)))
+    assert np.isfinite(fits.pvalues[:, :2]).all() and np.isnan(fits.pvalues[:, 2:]).all()
+    assert_allclose(fits.pvalues[1], fits[1].pvalues)
+    with pytest.raises(glmcore.InputError, match="elastic net biases"):
+        fit_many(X, Y, "poisson", penalty=glmcore.ElasticNet(0.1)).conf_int()

@@ -84,9 +84,9 @@ class Fits:
 
     @lazy
     def statistic(self) -> Floats:
-        """z, or t where the dispersion is estimated."""
+        """z, or t where the dispersion is estimated. A coefficient that a quadratic penalty shrinks has none."""
         with np.errstate(all="ignore"):
-            return self.coef / self.se
+            return np.where(self._results.shrunk, np.nan, self.coef / self.se)
 
     @lazy
     def pvalues(self) -> Floats:
@@ -108,8 +108,14 @@ class Fits:
         distinct, place = np.unique(self.df_resid, return_inverse=True)
         return np.asarray(-stdtrit(distinct, tail)[place, None], dtype=float)
 
+    def _allow_inference(self, wanted: str) -> None:
+        """If only some fits lack a covariance, their results are NaN."""
+        if self._results.withheld and np.isnan(self.se).all():
+            raise InputError(f"{wanted} is not available. {self._results.withheld}")
+
     def conf_int(self, level: float = 0.95) -> Floats:
         """Wald limits, of shape (fits, coefficients, 2)."""
+        self._allow_inference("A confidence interval")
         reach = self._critical_values(level) * self.se
         return np.stack([self.coef - reach, self.coef + reach], axis=-1)
 
@@ -162,8 +168,7 @@ class Fits:
         """
         if self._rerun is None:
             raise InputError(f"{wanted} needs whole fits, which a score test does not make. Scan with test='wald'.")
-        if self._results.withheld and np.isnan(self.se).all():
-            raise InputError(f"{wanted} is not available. {self._results.withheld}")
+        self._allow_inference(wanted)
         batch = self._rows(wanted)
         again = self._rerun(batch, Progress(len(self)), functions)
         self._check_unchanged(slice(None), again, batch.request.control.tol)

@@ -26,7 +26,7 @@ class Results:
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
         self.coef, self.se = np.full((2, count, width), np.nan)
-        self.aliased, self.separated = np.zeros((2, count, width), bool)
+        self.aliased, self.separated, self.shrunk = np.zeros((3, count, width), bool)
         self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
         self.theta, self.theta_se = np.full((2, count), np.nan)
         size = 0 if functions is None else len(functions)
@@ -82,6 +82,8 @@ class Results:
         outcomes = (True, estimate.aliasing is not None, estimate.separation is not None, fit.boundary)
         self.status[k] = max(code for code, holds in zip(Status, outcomes, strict=False) if holds)
         self.withheld = self.withheld or fit._withheld
+        if estimate.penalised is not None and estimate.penalised.shrunk is not None:
+            self.shrunk[k] = estimate.penalised.shrunk
         if self.functions is not None and not (fit.boundary or fit._withheld):
             working = estimate.basis.row_from_caller(self.functions)
             with np.errstate(all="ignore"):
