@@ -143,3 +143,16 @@ def test_progress_pickle_and_plot(capsys):
 def test_bad_options(options, words):
     with pytest.raises(InputError, match=words):
         glmcore.fit_path(*draw(), "binomial", **options)
+
+
+def test_a_pickled_path_keeps_its_table():
+    path = glmcore.fit_path(*draw(), "binomial", alphas=3, cv=2)
+    assert str(pickle.loads(pickle.dumps(path)).table()) == str(path.table())
+
+
+def test_a_misspelt_keyword_is_matched_among_those_of_the_function():
+    X, y = draw(p=1)
+    with pytest.raises(TypeError, match="Did you mean 'weights'"):
+        glmcore.fit_path(X, y, weight=y)
+    with pytest.raises(TypeError, match=r"keyword 'intercept'\.$"):
+        glmcore.glm_path("y ~ x", {"x": X[:, 0], "y": y}, intercept=False)

@@ -149,8 +149,9 @@ def _path(
 ) -> Path:
     for name in keywords.keys() & {"penalty", "start", "alpha"}:
         raise InputError(f"A path takes no {name}. Give l1_ratio, alphas, factors and standardize as keywords.")
-    for name in keywords.keys() - signature(fit).parameters.keys() - Options.__annotations__.keys():
-        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, signature(_path).parameters)}")
+    known = [*signature(_path).parameters, *signature(fit_with).parameters, *Options.__annotations__]
+    for name in keywords.keys() - set(known):
+        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, known)}")
     try:
         rng = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

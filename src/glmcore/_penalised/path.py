@@ -90,6 +90,10 @@ class Path:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A Path is immutable, so {name} cannot be changed.")
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle or a copy holds no rows, so what `table` needs of them is computed first."""
+        return {"aic": self.aic, "bic": self.bic} | vars(self)
+
     def __repr__(self) -> str:
         ends = f"from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}"
         return f"<Path of {len(self.alphas)} alphas {ends}; the rule {self.rule!r} chose {self.alpha:.4g}>"
