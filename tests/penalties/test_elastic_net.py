@@ -187,3 +187,11 @@ def test_a_bad_value_in_an_idle_column_is_named(p, bad):
         glmcore.fit(X, y, "binomial", penalty=ElasticNet(0.1, standardize=True))
     with pytest.raises(InputError, match=f"x{p - 1}"):
         glmcore.fit_path(X, y, "binomial")
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_weight_on_one_class_alone_gives_the_limit(label):
+    X, y = draw(n=40)
+    with pytest.warns(glmcore.SeparationWarning):
+        fit = glmcore.fit(X, y, "binomial", weights=(y == label) * np.linspace(0.1, 3, 40), penalty=ElasticNet(0.1))
+    assert fit.coef.tolist() == [np.inf if label else -np.inf] + [0] * 8
