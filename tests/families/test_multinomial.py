@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, optimize, sparse, special, stats
 
 import glmcore as g
+from glmcore.families.multinomial import log_probabilities
 
 
 def fit(X, y, **options):
@@ -254,3 +255,10 @@ def test_the_family_works_without_a_fit():
     for y, words in (([0, 3], "class numbers"), ([[1, 2, 0], [0, 0, 1]], "Row 0 of y")):
         with pytest.raises(g.InputError, match=words):
             family.deviance(y, mu)
+
+
+def test_log_probabilities_with_ties_limits_and_a_near_certain_class():
+    eta = np.array([[0, 0, -np.inf], [0, np.inf, np.inf], [0, -50, -60], [0, np.nan, 1]])
+    half, rest = -np.log(2), np.exp(-50) + np.exp(-60)
+    expected = [[half, half, -np.inf], [-np.inf, half, half], [-rest, -50, -60], [np.nan] * 3]
+    assert_allclose(log_probabilities(eta), expected, rtol=1e-14)

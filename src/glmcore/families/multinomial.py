@@ -21,17 +21,19 @@ from .exponential_family import ExponentialFamily
 
 def with_baseline(eta: Floats) -> Floats:
     """The predictors of all classes, from those after the baseline."""
-    return np.concatenate([np.zeros((*eta.shape[:-1], 1)), eta], axis=-1)
+    predictors = np.zeros((*eta.shape[:-1], eta.shape[-1] + 1), order="F")  # NumPy is slow along a short inner axis
+    predictors[..., 1:] = eta
+    return predictors
 
 
 @np.errstate(all="ignore")
 def log_probabilities(predictors: Floats) -> Floats:
     """The logarithm of the softmax. The likeliest class keeps its small distance from 0."""
     top = predictors.max(axis=-1, keepdims=True)
-    behind = np.where(predictors == top, 0.0, predictors - top)
-    others = np.exp(behind)
-    np.put_along_axis(others, behind.argmax(axis=-1, keepdims=True), 0.0, axis=-1)
-    behind -= np.log1p(others.sum(axis=-1, keepdims=True))
+    is_top = predictors == top
+    behind = np.where(is_top, 0.0, predictors - top)
+    others = np.exp(behind) - is_top
+    behind -= np.log1p(others.sum(axis=-1, keepdims=True) + (is_top.sum(axis=-1, keepdims=True) - 1))
     return behind
 
 
