@@ -9,6 +9,7 @@ from scipy import integrate, optimize, stats
 
 import glmcore as g
 from glmcore import Tweedie
+from glmcore.families.tweedie import log_unit_density
 
 
 def series_below_2(y, mu, phi, p):
@@ -149,3 +150,10 @@ def test_a_power_that_the_data_cannot_give_is_explained():
     y[7] = -1
     with pytest.raises(g.InputError, match="row 7"):
         g.fit(X, y, Tweedie(None))
+
+
+@pytest.mark.parametrize("power", [1.01, 1.5, 1.999, 2.001, 6])
+def test_the_interpolated_density_holds_over_a_wide_range_and_for_ties(power):
+    x = np.r_[np.linspace(-25, 40, 300), np.full(120, -3.3)]
+    few = np.concatenate([log_unit_density(part, power) for part in np.split(x, 14)])
+    np.testing.assert_allclose(log_unit_density(x, power), few, rtol=1e-12, atol=1e-12)

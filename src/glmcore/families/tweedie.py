@@ -7,8 +7,7 @@ is f(1) at mean 1, as a function of the squared coefficient of variation xi = di
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import ceil, floor, log, pi
 
 import numpy as np
@@ -19,6 +18,7 @@ from .._types import Floats
 from .exponential_family import log_poisson_peak
 
 DEGREE = 24  # of the interpolating polynomials
+REACH = 2.0  # half of the widest range of log xi that one of them covers
 DIRECT = 100  # fewer values than this are not worth interpolating
 NODE_SPACING = 0.2  # the trapezoid rule's error is about exp(-pi^2 / spacing)
 NODE_BLOCK = 32  # ranges of nodes are rounded to this many units, so that they can be reused
@@ -31,27 +31,45 @@ def log_unit_density(log_xi: Floats, power: float) -> Floats:
     narrow = log_xi < log(1e-8 / power**2)  # the saddlepoint series' next term is of order xi^2
     excess = np.zeros(len(log_xi))
     excess[narrow] = np.exp(log_xi[narrow]) * power * (power - 3) / 24
-    exact = partial(_poisson_gamma_sum if power < 2 else _stable_integral, power=power)
-    excess[finite & ~narrow] = _interpolated(lambda x: exact(x) + 0.5 * (log(2 * pi) + x), log_xi[finite & ~narrow])
+    excess[finite & ~narrow] = _excess(log_xi[finite & ~narrow], power)
     return saddle + excess
 
 
-def _interpolated(function: Callable[[Floats], Floats], x: Floats) -> Floats:
-    """A dear function at many points, by Chebyshev interpolation on ranges that are halved until it is exact."""
+def _exact_excess(log_xi: Floats, power: float) -> Floats:
+    """How far the log-density lies above its saddlepoint approximation."""
+    return (_poisson_gamma_sum if power < 2 else _stable_integral)(log_xi, power) + 0.5 * (log(2 * pi) + log_xi)
+
+
+def _excess(x: Floats, power: float) -> Floats:
+    """The same at many points. The ranges of interpolation are fixed, so a search over the dispersion reuses them."""
     if len(x) < DIRECT:
-        return function(x) if len(x) else x
-    low, high = x.min(), x.max()
-    middle, half = (low + high) / 2, (high - low) / 2
-    if not low < middle < high:
-        ends = function(np.array([low, high]))
-        return np.asarray(np.where(x == low, ends[0], ends[1]))
-    if half <= 2:
-        nodes = chebyshev.chebpts1(DEGREE + 1)
-        coef = chebyshev.chebfit(nodes, function(middle + half * nodes), DEGREE)
-        if np.abs(coef[-4:]).max() < 2e-14 * max(1, abs(coef[0])):
-            return np.asarray(chebyshev.chebval((x - middle) / half, coef))
+        return _exact_excess(x, power) if len(x) else x
+    values, cells = np.empty(len(x)), np.floor(x / (2 * REACH))
+    for cell in np.unique(cells).tolist():
+        inside = cells == cell
+        values[inside] = _interpolated(x[inside], power, (2 * cell + 1) * REACH, REACH)
+    return values
+
+
+@lru_cache(maxsize=256)
+def _polynomial(power: float, middle: float, half: float) -> Floats | None:
+    """The Chebyshev coefficients of the excess on a range, if they give it to rounding."""
+    coef = chebyshev.chebinterpolate(lambda t: _exact_excess(middle + half * t, power), DEGREE)
+    return coef if np.abs(coef[-4:]).max() < 2e-14 * max(1, abs(coef[0])) else None
+
+
+def _interpolated(x: Floats, power: float, middle: float, half: float) -> Floats:
+    """The range is halved until a polynomial is exact, or until it has too few points to deserve one."""
+    if (coef := _polynomial(power, middle, half)) is not None:
+        return np.asarray(chebyshev.chebval((x - middle) / half, coef))
+    if x.min() == x.max():
+        return _exact_excess(x[:1], power).repeat(len(x))
+    if len(x) < DIRECT:
+        return _exact_excess(x, power)
     values, left = np.empty(len(x)), x < middle
-    values[left], values[~left] = _interpolated(function, x[left]), _interpolated(function, x[~left])
+    for side, centre in ((left, middle - half / 2), (~left, middle + half / 2)):
+        if side.any():
+            values[side] = _interpolated(x[side], power, centre, half / 2)
     return values
 
 
