@@ -110,6 +110,7 @@ cdef struct Tile:
     double* theta_cross        # the information between each slot and log(theta)
     RowValues* r
     Lookahead next
+    const char* later          # next.at, while fetching is put off
 
 
 cdef inline Py_ssize_t matrix_size(Shape shape) noexcept nogil:

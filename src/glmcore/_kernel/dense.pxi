@@ -1,31 +1,75 @@
-# The dense block of a tile: packing it, and its products X b, X'u and X'VX.
+# The dense block's X b and X'u, on packed columns or on the caller's own.
 
-cdef Py_ssize_t NARROW = 320 if LANES == 4 else 16  # up to this many columns, narrow_gram beats dsyrk
+cdef struct Columns:
+    # Up to four contiguous columns, which share each load of the other vector.
+    const double* x[4]
+    double centre[4]
+    Py_ssize_t slot[4]
+    Py_ssize_t count
 
 
-cdef inline void column_predictor(const double* x, double centre, double coef, Tile* tile, double* out) noexcept nogil:
-    cdef lanes c = lanes_splat(centre), b = lanes_splat(coef)
-    cdef Py_ssize_t i = 0, n = tile.padded
+cdef inline void columns_predictor(const Columns* c, Py_ssize_t count, const double* coef, Tile* tile,
+                                   double* out) noexcept nogil:
+    cdef const double* x[4]
+    cdef lanes centre[4]
+    cdef lanes b[4]
+    cdef lanes total
+    cdef Py_ssize_t i = 0, k, n = tile.padded
+    for k in range(count):
+        x[k], centre[k], b[k] = c.x[k], lanes_splat(c.centre[k]), lanes_splat(coef[c.slot[k]])
     while i < n:
-        if i & 63 == 0:
+        if count == 4 or i & 63 == 0:
             look_ahead(&tile.next)
         for _ in range(GROUP // LANES):
-            lanes_store(out + i, lanes_fma(lanes_sub(lanes_load(x + i), c), b, lanes_load(out + i)))
+            total = lanes_load(out + i)
+            for k in range(count):
+                total = lanes_fma(lanes_sub(lanes_load(x[k] + i), centre[k]), b[k], total)
+            lanes_store(out + i, total)
             i += LANES
 
 
-cdef inline double column_score(const double* x, double centre, const double* u, Tile* tile) noexcept nogil:
-    cdef lanes c = lanes_splat(centre)
-    cdef lanes total[4]
-    cdef Py_ssize_t i = 0, k, n = tile.padded
-    total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
+cdef inline void columns_score(const Columns* c, Py_ssize_t count, const double* u, Tile* tile,
+                               double* out) noexcept nogil:
+    cdef const double* x[4]
+    cdef lanes centre[4]
+    cdef lanes total[8]
+    cdef Py_ssize_t i = 0, k, turn, at, n = tile.padded
+    for k in range(count):
+        x[k], centre[k], total[k], total[4 + k] = c.x[k], lanes_splat(c.centre[k]), lanes_splat(0), lanes_splat(0)
     while i < n:
-        if i & 63 == 0:
+        if count == 4 or i & 63 == 0:
             look_ahead(&tile.next)
-        for k in range(4):
-            total[k] = lanes_fma(lanes_sub(lanes_load(x + i), c), lanes_load(u + i), total[k])
+        for turn in range(GROUP // LANES):
+            for k in range(count):
+                at = turn % 2 * 4 + k
+                total[at] = lanes_fma(lanes_sub(lanes_load(x[k] + i), centre[k]), lanes_load(u + i), total[at])
             i += LANES
-    return lanes_sum(lanes_add(lanes_add(total[0], total[1]), lanes_add(total[2], total[3])))
+    for k in range(count):
+        out[c.slot[k]] += lanes_sum(lanes_add(total[k], total[4 + k]))
+
+
+cdef void flush_columns(Columns* c, Tile* tile, bint transposed, const double* v, double* out) noexcept nogil:
+    if c.count == 4:
+        if transposed:
+            columns_score(c, 4, v, tile, out)
+        else:
+            columns_predictor(c, 4, v, tile, out)
+        c.count = 0
+    while c.count:
+        if transposed:
+            columns_score(c, 1, v, tile, out)
+        else:
+            columns_predictor(c, 1, v, tile, out)
+        c.count -= 1
+        c.x[0], c.centre[0], c.slot[0] = c.x[c.count], c.centre[c.count], c.slot[c.count]
+
+
+cdef inline void queue_column(Columns* c, const double* x, double centre, Py_ssize_t slot, Tile* tile, bint transposed,
+                              const double* v, double* out) noexcept nogil:
+    c.x[c.count], c.centre[c.count], c.slot[c.count] = x, centre, slot
+    c.count += 1
+    if c.count == 4:
+        flush_columns(c, tile, transposed, v, out)
 
 
 cdef void run_predictor(const Real* first, const DenseColumn* columns, const double* coef, Tile* tile,
@@ -86,6 +130,8 @@ cdef inline void dense_product(const DataSpec* data, Tile* tile, bint transposed
     cdef const DenseColumn* column
     cdef const char* x
     cdef double centre
+    cdef Columns queue
+    queue.count = 0
     while j < read_end + data.n_derived:
         column, x, centre = data.columns + j - data.intercept, <const char*>(tile.dense + j * tile.span), 0
         if j < read_end and is_read_in_place(tile, column):
@@ -101,11 +147,10 @@ cdef inline void dense_product(const DataSpec* data, Tile* tile, bint transposed
                     run_predictor(<const float*>x, column, v + j, tile, out)
                 j += column.run
                 continue
-        if transposed:
-            out[j] += column_score(<const double*>x, centre, v, tile)
-        elif j < read_end or v[j] != 0:  # a derived column does not enter its own combination
-            column_predictor(<const double*>x, centre, v[j], tile, out)
+        if transposed or j < read_end or v[j] != 0:  # a derived column does not enter its own combination
+            queue_column(&queue, <const double*>x, centre, j, tile, transposed, v, out)
         j += 1
+    flush_columns(&queue, tile, transposed, v, out)
 
 
 cdef void dense_predictor(const DataSpec* data, Tile* tile, const double* coef, double* out) noexcept nogil:
@@ -119,132 +164,3 @@ cdef void dense_score(const DataSpec* data, Tile* tile, const double* u, double*
     if data.intercept:
         out[0] += tile_sum(u, tile.padded)
     dense_product(data, tile, True, u, out)
-
-
-cdef inline void add_dots(const double* four, const double* others, Py_ssize_t count, const Tile* tile, double* out,
-                          Py_ssize_t ld) noexcept nogil:
-    """out[b, a] += others[b] . four[a]. `count` is a constant up to 3, so that the sums stay in registers."""
-    cdef lanes total[12]
-    cdef lanes held[3]
-    cdef lanes x
-    cdef Py_ssize_t i = 0, a, b, span = tile.span, n = tile.padded
-    for a in range(4 * count):
-        total[a] = lanes_splat(0)
-    while i < n:
-        for b in range(count):
-            held[b] = lanes_load(others + b * span + i)
-        for a in range(4):
-            x = lanes_load(four + a * span + i)
-            for b in range(count):
-                total[4 * b + a] = lanes_fma(x, held[b], total[4 * b + a])
-        i += LANES
-    for b in range(count):
-        for a in range(4 // LANES):
-            lanes_accumulate(out + b * ld + a * LANES, lanes_sums(total + 4 * b + a * LANES))
-
-
-cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, const double* v, double* scaled, const double* u,
-                               double* score) noexcept nogil:
-    """Write four columns times v. While they are in registers, add their products with u to the score."""
-    cdef Py_ssize_t i = 0, j, span = tile.span, n = tile.padded
-    cdef const double* columns = tile.dense + first * span
-    cdef lanes x, times, against
-    cdef lanes total[4]
-    total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
-    while i < n:
-        times, against = lanes_load(v + i), lanes_load(u + i)
-        for j in range(4):
-            x = lanes_load(columns + j * span + i)
-            lanes_store(scaled + j * span + i, lanes_mul(x, times))
-            total[j] = lanes_fma(x, against, total[j])
-        i += LANES
-    for j in range(4 // LANES if score != NULL else 0):
-        lanes_accumulate(score + first + j * LANES, lanes_sums(total + j * LANES))
-
-
-cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double* out, const double* u,
-                      double* score) noexcept nogil:
-    """Four weighted columns at a time stay in the first cache while the others stream past."""
-    cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived, ld = data.shape.head
-    while j < columns:
-        scale_columns(tile, j, v, tile.spare, u, score)
-        k = j
-        while k < columns:
-            for _ in range(3):
-                look_ahead(&tile.next)
-            if columns - k == 1:
-                add_dots(tile.spare, tile.dense + k * tile.span, 1, tile, out + k * ld + j, ld)
-            elif columns - k == 2 or columns - k == 4:
-                add_dots(tile.spare, tile.dense + k * tile.span, 2, tile, out + k * ld + j, ld)
-                k -= 1
-            else:
-                add_dots(tile.spare, tile.dense + k * tile.span, 3, tile, out + k * ld + j, ld)
-            k += 3
-        j += 4
-
-
-cdef void dense_gram(const DataSpec* data, Tile* tile, const double* v, double* out, const double* u,
-                     double* score) noexcept nogil:
-    """out += X' diag(v) X in the lower triangle, leaving the upper undefined; and score += X'u, unless it is NULL."""
-    cdef double* root = tile.r.scratch
-    cdef Py_ssize_t i, j, columns = data.intercept + data.n_read + data.n_derived
-    cdef double sign
-    if data.dense <= NARROW:
-        narrow_gram(data, tile, v, out, u, score)
-        return
-    for sign in (1.0, -1.0):  # the observed information can have rows of either sign
-        for i in range(tile.padded):
-            root[i] = sqrt(at_least(sign * v[i], 0))
-        if sign > 0 or tile_sum(root, tile.padded) != 0:
-            for j in range(data.dense // 4):
-                scale_columns(tile, 4 * j, root, tile.spare + 4 * j * tile.span, u, score if sign > 0 else NULL)
-            add_gram_of_rows(out, <int>data.shape.head, sign, tile.spare, <int>tile.span, <int>columns,
-                             <int>tile.padded)
-
-
-cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, Py_ssize_t ld,
-                               double* out) noexcept nogil:
-    """out = each row's x'Cx = 2 x'(Lx) - sum C_jj x_j^2, where L is the lower triangle of C."""
-    cdef Py_ssize_t i, j, span = tile.span, columns = data.intercept + data.n_read + data.n_derived
-    cdef const double* x
-    cdef const double* product
-    cdef double diagonal
-    fill(out, 0, tile.padded)
-    if data.dense <= 40:  # as fast as dtrmm, which might start threads
-        for j in range(columns):
-            fill(tile.spare, 0, tile.padded)
-            for i in range(j + 1):
-                column_predictor(tile.dense + i * span, 0, matrix[j * ld + i] * (2 if i < j else 1), tile, tile.spare)
-            x, product = tile.dense + j * span, tile.spare
-            for i in range(tile.padded):
-                out[i] += x[i] * product[i]
-        return
-    copy(tile.spare, tile.dense, columns * span)
-    lower_times(matrix, <int>ld, tile.spare, <int>span, <int>columns, <int>tile.padded)
-    for j in range(columns):
-        x, product, diagonal = tile.dense + j * span, tile.spare + j * span, matrix[j * ld + j]
-        for i in range(tile.padded):
-            out[i] += x[i] * (2 * product[i] - diagonal * x[i])
-
-
-cdef const double* dense_by_rows(const DataSpec* data, Tile* tile) noexcept nogil:
-    """The dense block with each row contiguous, in the spare tile."""
-    cdef Py_ssize_t i, j = 0
-    while j < data.dense:
-        i = 0
-        while i < tile.padded:
-            transpose_square(<const double*>tile.dense + j * tile.span + i, tile.span * sizeof(double), lanes_splat(0),
-                             tile.spare + i * data.dense + j, data.dense)
-            i += LANES
-        j += LANES
-    return tile.spare
-
-
-cdef inline void add_dense_row(double* out, double scale, const double* x, Py_ssize_t dense) noexcept nogil:
-    cdef Py_ssize_t j = 0
-    while True:
-        for _ in range(4 // LANES):
-            lanes_store(out + j, lanes_fma(lanes_splat(scale), lanes_load(x + j), lanes_load(out + j)))
-            j += LANES
-        if j == dense:
-            return

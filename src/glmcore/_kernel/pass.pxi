@@ -88,9 +88,17 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     return 0
 
 
-cdef inline bint is_sampled(Py_ssize_t tile, Py_ssize_t stride) noexcept nogil:
-    """One tile in each `stride`, at a scrambled place, since periodic data would defeat a fixed one."""
-    return stride == 1 or tile % stride == <Py_ssize_t>((scramble(tile // stride + 1) >> 1) % <uint64_t>stride)
+cdef inline Py_ssize_t next_sampled(Py_ssize_t row, Py_ssize_t stride) noexcept nogil:
+    """The first sampled row from this one on. One tile in each `stride` is, at a scrambled place,
+    since periodic data would defeat a fixed one.
+    """
+    cdef Py_ssize_t block = row // (TILE * stride), first
+    while stride > 1:
+        first = TILE * (block * stride + <Py_ssize_t>((scramble(block + 1) >> 1) % <uint64_t>stride))
+        if row < first + TILE:
+            return max(row, first)
+        block += 1
+    return row
 
 
 cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
@@ -109,15 +117,14 @@ cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
         fill(tile.theta_cross, 0, data.slots)
     fill(sums, 0, sums_size(data.shape, request))
     begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS), request & WITH_MATRIX)
+    start = next_sampled(start, stride)
     while start < stop:
-        if not is_sampled(start // TILE, stride):
-            start += TILE
-            continue
         load_tile(data, tile, start, stop)
         load_weights(data, start, tile.rows, tile.r)
-        start += tile.height
-        if stride == 1:
-            expect_rows(data, tile, start, tile.height)
+        start = next_sampled(start + tile.height, stride)
+        expect_rows(data, tile, start, tile.height)
+        if request & WITH_MATRIX and 12 < data.dense <= NARROW:  # the matrix's products will hide it best
+            tile.later, tile.next.at = tile.next.at, NULL
         if request != SCORE:
             for i in range(tile.padded):
                 live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0

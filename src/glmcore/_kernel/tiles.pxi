@@ -12,7 +12,7 @@ cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed, bint with_m
     tile.may_stay = not packed and data.n_derived == 0
     while not with_matrix and tile.height > 2 * GROUP and tile.height * data.dense > most:
         tile.height //= 2
-    tile.span, tile.next.at = min(round_up(data.n, GROUP), tile.height) + 8, NULL
+    tile.span, tile.next.at, tile.later = min(round_up(data.n, GROUP), tile.height) + 8, NULL, NULL
     fill(tile.dense, 1, data.intercept * tile.span)
     fill(tile.dense + used * tile.span, 0, (data.dense - used) * tile.span)
 
