@@ -59,20 +59,24 @@ def solve_with_theta(
 
         return with_search(source, NegativeBinomial(1.0, family.link), control, Basis(), explain, climb)
 
-    peak = jointly(None)
+    peak, poisson = jointly(None), None
     if peak is None:
         poisson = at(inf, control.start)
         if poisson.deviance == 0:  # every row is at its own response, which no finite theta can better
-            peak = _Peak(inf, nan, poisson.finite, 0)
-        else:
-            peak = (None if poisson.boundary else jointly(poisson)) or _on_profile(source, poisson, at)
-    estimate = at(peak.theta, peak.coef, subsample=False)
-    estimate.n_iter += peak.iterations
-    estimate.family_parameters, estimate.theta_se = 1, peak.theta_se
+            return _with_theta(poisson, nan)
+        peak = None if poisson.boundary else jointly(poisson)
+    if peak is not None and not (estimate := at(peak.theta, peak.coef, subsample=False)).boundary:
+        estimate.n_iter += peak.iterations
+        return _with_theta(estimate, peak.theta_se)
+    return _on_profile(source, poisson or at(inf, control.start), at)
+
+
+def _with_theta(estimate: Estimate, theta_se: float) -> Estimate:
+    estimate.family_parameters, estimate.theta_se = 1, theta_se
     return estimate
 
 
-def _on_profile(source: Source, poisson: Estimate, at: Callable[[float, Floats | None], Estimate]) -> _Peak:
+def _on_profile(source: Source, poisson: Estimate, at: Callable[[float, Floats | None], Estimate]) -> Estimate:
     from scipy.optimize import brentq
 
     model = NegativeBinomial(1.0, poisson.family.link)
@@ -89,11 +93,11 @@ def _on_profile(source: Source, poisson: Estimate, at: Callable[[float, Floats |
 
     grid = np.r_[-12:-4:4, -4:10:1.5, 10:23:4]
     scores = np.array([sums(point)[0] for point in grid])
-    best, least = _Peak(inf, nan, poisson.finite, 0), sums(log(1e30), poisson)[1][kernel.DEVIANCE]
+    best, least = _with_theta(poisson, nan), sums(log(1e30), poisson)[1][kernel.DEVIANCE]
     for k in np.flatnonzero((scores[:-1] > 0) & (scores[1:] <= 0)):
         root = brentq(lambda point: sums(point)[0], grid[k], grid[k + 1], xtol=1e-9)
         _, total, estimate = sums(root)
         if total[kernel.DEVIANCE] < least:
             error = exp(root) / np.sqrt(max(total[kernel.THETA_INFORMATION], 1e-300))
-            best, least = _Peak(exp(root), error, estimate.finite, 0), total[kernel.DEVIANCE]
+            best, least = _with_theta(estimate, error), total[kernel.DEVIANCE]
     return best
