@@ -109,3 +109,16 @@ def test_refusals():
     data["dose"] *= 2
     with pytest.raises(glmcore.RowsUnavailableError, match="changed"):
         glmcore.marginal_effects(fit)
+
+
+@pytest.mark.parametrize(
+    "right", ["x + g", "g + x - 1", "x + C(g, contr.sum)", "x + flag", "x + g + offset(x * (g == 'b'))", "x:g"]
+)
+def test_level_effects_are_differences_of_average_predictions(right):
+    rng, name = np.random.default_rng(0), "flag" if "flag" in right else "g"
+    data = {"x": rng.normal(size=60), "g": rng.choice(list("abc"), 60), "flag": rng.random(60) < 0.5}
+    repeats, offset = np.arange(60) % 3, None if "offset" in right else rng.normal(size=60) / 4
+    fit = glmcore.glm(f"y ~ {right}", data | {"y": rng.poisson(3, 60)}, "poisson", freq_weights=repeats, offset=offset)
+    predictions = [fit.predict(data | {name: np.full(60, level)}, offset=offset) for level in np.unique(data[name])]
+    means = np.average(predictions, axis=1, weights=repeats)
+    np.testing.assert_allclose(glmcore.marginal_effects(fit, name)["estimate"], means[1:] - means[0], rtol=1e-10)

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.blocks import RowIndex
+from .._design.blocks import Design, RowIndex, Rows
 from .._design.inputs import training_inputs
+from .._design.schema import Term
 from .._design.values import Column, Factor
 from .._inference.prediction import linear_predictor, not_estimable
 from .._kernel import kernel
 from .._results.training import Training
 from .._sources.piece import Piece
-from .._types import Floats
+from .._types import Floats, Indices
 
 FIRST_STEP = 1e-5  # in standard deviations: it balances truncation and rounding in a central difference
 SHRINK, MOST_SHRINKS = 30, 12
@@ -67,6 +69,9 @@ class Counterfactuals:
         rows = self.prepared.schema.encode_inputs(self.inputs | {name: column})
         if self.piece.rows.offset is not None:
             rows.offset = given if rows.offset is None else given + rows.offset
+        return self._predicted(rows)
+
+    def _predicted(self, rows: Rows) -> tuple[Piece, Floats]:
         piece = Piece(rows, self.estimate.basis, self.piece.threads)
         eta = linear_predictor(self.estimate, piece)[0]
         if (broken := not_estimable(self.estimate, piece)) is not None:
@@ -76,21 +81,38 @@ class Counterfactuals:
     def _mean_gradient(self, piece: Piece, eta: Floats, shares: Floats) -> Floats:
         return piece.score_of(piece.products(u=self.weighted(piece, kernel.ROW_SLOPE, eta, shares)))
 
-    def level_effects(self, name: str, levels: tuple[Any, ...]) -> Iterator[Effect]:
+    def _at_each_level(self, name: str, levels: tuple[Any, ...], term: Term | None) -> Iterator[tuple[Piece, Floats]]:
+        """If the factor's own `term` is all that reads it, then only that block of the design needs replacing."""
+        own, n = self.inputs[name], len(self.shares[self.live])
+
+        def column(codes: Indices) -> Column:
+            return Factor(codes, levels, None, True) if isinstance(own, Factor) else np.array(levels, own.dtype)[codes]
+
+        design, offset = self.piece.rows.design, self.piece.rows.offset
+        ends = list(accumulate((block.width for block in design.blocks), initial=int(design.intercept)))
+        spans = [tuple(range(*pair)) for pair in pairwise(ends)]
+        if term is None or not term.columns or term.columns not in spans:
+            yield from (self._changed(name, column(np.full(n, k))) for k in range(len(levels)))
+            return
+        inputs = training_inputs(self.prepared, np.full(len(levels), self.shares.argmax()))
+        encoded = self.prepared.schema.encode_inputs(inputs | {name: column(np.arange(len(levels)))}, with_offset=False)
+        at, blocks = spans.index(term.columns), list(design.take(self.live).blocks)
+        for k in range(len(levels)):
+            blocks[at] = encoded.design.blocks[at].take(np.full(n, k))
+            changed = Design(n, design.intercept, tuple(blocks))
+            yield self._predicted(Rows(changed, offset=None if offset is None else offset[self.live]))
+
+    def level_effects(self, name: str, levels: tuple[Any, ...], term: Term | None) -> Iterator[Effect]:
         """The average mean with every row at each later level, minus that at the first."""
         shares = self.shares[self.live]
 
-        def at(level: Any) -> tuple[Floats, Floats, Floats]:
-            column: Column = Factor(np.zeros(len(shares), np.int8), (level,), None, True)
-            if not isinstance(own := self.inputs[name], Factor):
-                column = np.full(len(shares), level, own.dtype)
-            piece, eta = self._changed(name, column)
+        def averages(piece: Piece, eta: Floats) -> tuple[Floats, Floats, Floats]:
             means = self.weighted(piece, kernel.ROW_MEAN, eta, shares)
             return means, self._mean_gradient(piece, eta, shares), np.where(np.isinf(eta), eta, 0)
 
-        base_means, base_gradient, base_limits = at(levels[0])
-        for level in levels[1:]:
-            means, gradient, limits = at(level)
+        found = starmap(averages, self._at_each_level(name, levels, term))
+        base_means, base_gradient, base_limits = next(found)
+        for means, gradient, limits in found:
             # Rows that the change sends to a limit, or back from one, have an uncertainty that no gradient shows.
             is_smooth = np.array_equal(limits, base_limits)
             yield Effect(float((means - base_means).sum()), gradient - base_gradient if is_smooth else None)

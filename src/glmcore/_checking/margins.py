@@ -108,7 +108,9 @@ def _effects(fit: Fit, rows: Counterfactuals, variables: list[Variable]) -> Iter
     for variable in variables:
         name = variable.name
         if (levels := _levels(rows.prepared, variable)) is not None:
-            for level, effect in zip(levels[1:], rows.level_effects(name, levels), strict=True):
+            first, *others = (terms[term] for term in variable.terms)
+            alone = None if others or name in read or len(first.factors) > 1 else first
+            for level, effect in zip(levels[1:], rows.level_effects(name, levels, alone), strict=True):
                 yield name, f"{level} - {levels[0]}", effect.value, _standard_error(fit, effect)
         elif name in plain:
             yield name, "slope", plain[name][0], plain[name][1]
