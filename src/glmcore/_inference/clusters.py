@@ -68,7 +68,7 @@ def cluster_totals(design: Design, basis: Basis, rows: Indices, scores: Floats, 
     for first in range(0, len(rows), step):
         matrix = dense.take(rows[first : first + step]).matrix()
         matrix -= basis.centre[is_dense]
-        totals += members[:, first : first + step] @ matrix
+        totals += (members if len(rows) <= step else members[:, first : first + step]) @ matrix
     if not scattered.width:
         return totals, sparse.csr_array((count, 0))
     return totals, sparse.csr_array(members.tocsr() @ sparse.csr_array(scattered.take(rows).matrix()))
@@ -115,6 +115,8 @@ class Meat:
         with serial_blas:  # so that the bits do not depend on the threads
             dense, read, scattered, coded = self._working(dense, scattered)
             self._add_block(read, read, scale * (dense.T @ dense))
+        if not len(coded):
+            return
         in_tail = layout.in_tail[coded]
         head, tail = scattered[:, ~in_tail], scattered[:, in_tail]
         self._add_block(coded, read, scale * (scattered.T @ dense))
