@@ -124,3 +124,12 @@ def test_an_offset_moves_the_interval():
 def test_refusals(model, options, message):
     with pytest.raises(glmcore.InputError, match=message):
         model().predict_interval(**options)
+
+
+def test_new_rows_on_the_separating_plane_of_uncentred_timestamps_stay_finite():
+    rng = np.random.default_rng(0)
+    z, gap = rng.integers(-3, 4, 60), rng.integers(-4, 5, 60)
+    X, y = np.c_[z, 1.7e9 + z + gap, np.ones(60)], np.where(gap == 0, rng.integers(0, 2, 60), gap > 0)
+    with pytest.warns(glmcore.SeparationWarning):
+        fit = glmcore.fit(X, y, "binomial", intercept=False)
+    np.testing.assert_array_equal(np.isfinite(fit.predict(X, scale="link")), gap == 0)

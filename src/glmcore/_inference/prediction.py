@@ -9,7 +9,8 @@ from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._types import Floats, Mask
 
-MOVED = 1e-7  # the direction moves each separated training row by at least 1
+# The direction moves each separated training row by at least 1. On timestamps, rounding alone can move a row by 1e-6.
+MOVED = 1e-5
 
 
 def linear_predictor(
