@@ -1,16 +1,11 @@
 """Fast generalized linear models that are right, or say why not."""
 
-from . import capi, plot
-from ._batches import Fits, Status, fit_groups, fit_many, scan
-from ._checking import Table, goodness_of_fit, influence, marginal_effects, overdispersion
-from ._comparing import anova, contrast, drop1, step
+import importlib
+import typing
+
 from ._fitting.single import fit, glm
-from ._penalised import Path, fit_path, glm_path
 from ._results.fit import Fit
-from ._results.saving import load
 from ._solver.control import Iteration
-from ._streaming import fit_chunks
-from .capi import get_include
 from .errors import (
     AliasingWarning,
     BoundaryWarning,
@@ -39,6 +34,40 @@ from .families import (
 )
 from .links import Link, Power, get_link
 from .penalties import ElasticNet, Firth, Quadratic
+
+# A plain fit needs none of these, so they are imported on first use.
+_ON_USE = {
+    "._batches": ("Fits", "Status", "fit_groups", "fit_many", "scan"),
+    "._checking": ("Table", "goodness_of_fit", "influence", "marginal_effects", "overdispersion"),
+    "._comparing": ("anova", "contrast", "drop1", "step"),
+    "._penalised": ("Path", "fit_path", "glm_path"),
+    "._results.saving": ("load",),
+    "._streaming": ("fit_chunks",),
+    ".capi": ("get_include",),
+}
+
+if typing.TYPE_CHECKING:
+    from . import capi, plot
+    from ._batches import Fits, Status, fit_groups, fit_many, scan
+    from ._checking import Table, goodness_of_fit, influence, marginal_effects, overdispersion
+    from ._comparing import anova, contrast, drop1, step
+    from ._penalised import Path, fit_path, glm_path
+    from ._results.saving import load
+    from ._streaming import fit_chunks
+    from .capi import get_include
+else:
+
+    def __getattr__(name):
+        if name in ("capi", "plot"):
+            return importlib.import_module(f".{name}", __name__)
+        for module, names in _ON_USE.items():
+            if name in names:
+                return globals().setdefault(name, getattr(importlib.import_module(module, __name__), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
 
 __version__ = "0.1.0"
 

@@ -42,7 +42,9 @@ class Numeric:
         return Numeric(self.values, columns if self.columns is None else self.columns[columns])
 
     def take(self, rows: RowIndex) -> Numeric:
-        return Numeric(self.values[rows], self.columns)
+        if isinstance(rows, slice) or not self.values.flags.c_contiguous:
+            return Numeric(self.values[rows], self.columns)
+        return Numeric(self.values.take(rows, axis=0), self.columns)  # faster, but it copies other layouts whole
 
     def matrix(self) -> Floats:
         return _times(self.values if self.columns is None else self.values[:, self.columns], None)

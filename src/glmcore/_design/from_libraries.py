@@ -13,8 +13,9 @@ from .._messages import listed
 from .._types import Mask
 from ..errors import InputError
 from .from_numpy import from_array
-from .values import Column, Factor, as_factor, labelled, with_gaps
+from .values import Column, Factor, as_factor, code_type, labelled, with_gaps
 
+_SAMPLE = 2048  # rows
 _FEW_ROWS = 32  # Up to here, a Python list is factorised sooner than a library is called.
 
 
@@ -68,6 +69,21 @@ def _negative(codes: Any) -> Mask | None:
     return codes < 0 if len(codes) and codes.min() < 0 else None
 
 
+def _distinct_objects(array: Any) -> tuple[Any, Any]:
+    """Some objects, and an index that repeats them into the array.
+
+    Readers of files give equal labels the same object, and addresses hash five times faster than text.
+    """
+    import pandas as pd
+
+    if len(array) < 10 * _SAMPLE or len(set(map(id, array[:_SAMPLE]))) > _SAMPLE // 2:
+        return slice(None), array
+    rows, addresses = pd.factorize(np.frombuffer(array.tobytes(), np.intp))
+    first = np.empty(len(addresses), np.intp)
+    first[rows] = np.arange(len(array))
+    return rows, array[first]
+
+
 def _from_pandas(series: Any, name: str, as_labels: bool) -> Column:
     values = getattr(series, "array", series)
     dtype = series.dtype
@@ -86,14 +102,30 @@ def _from_pandas(series: Any, name: str, as_labels: bool) -> Column:
     if array.dtype.kind == "O" and len(array) > _FEW_ROWS and any(type(item) is str for item in array[:_FEW_ROWS]):
         import pandas as pd
 
-        if pd.api.types.infer_dtype(array, skipna=True) == "string":
-            codes, labels = pd.factorize(array)
+        rows, distinct = _distinct_objects(array)
+        if pd.api.types.infer_dtype(distinct, skipna=True) == "string":
+            codes, labels = pd.factorize(distinct)
+            codes = codes.astype(code_type(len(labels)))[rows]
             return labelled(codes, labels.tolist(), _negative(codes), declared=False, sort=True)
     return from_array(array, name, as_labels)
 
 
 def _nulls(series: Any) -> Mask | None:
     return series.is_null().to_numpy() if series.null_count() else None
+
+
+def _from_polars_text(series: Any) -> Factor:
+    """A sample shows most labels, so only the rows with other ones are hashed twice."""
+    import polars as pl
+
+    labels = series.gather_every(1 + len(series) // _SAMPLE).unique().drop_nulls().sort()
+    codes = series.cast(pl.Enum(labels), strict=False).to_physical()
+    if codes.null_count() > series.null_count():
+        rows = (codes.is_null() & series.is_not_null()).arg_true()
+        labels = pl.concat([labels, series.gather(rows).unique()])
+        rest = series.gather(rows).cast(pl.Enum(labels)).to_physical()
+        codes = codes.cast(rest.dtype).scatter(rows, rest)
+    return labelled(codes.fill_null(0).to_numpy(), labels.to_list(), _nulls(series), declared=False, sort=True)
 
 
 def _from_polars(series: Any, name: str, as_labels: bool) -> Column:
@@ -105,9 +137,7 @@ def _from_polars(series: Any, name: str, as_labels: bool) -> Column:
     if dtype == pl.String:
         if len(series) <= _FEW_ROWS:
             return from_array(np.array(series.to_list(), dtype=object), name)
-        labels = series.unique().drop_nulls().sort()
-        codes = series.cast(pl.Enum(labels)).to_physical().fill_null(0).to_numpy()
-        return labelled(codes, labels.to_list(), _nulls(series), declared=False, sort=True)
+        return _from_polars_text(series)
     if dtype == pl.Enum:
         codes = series.to_physical().fill_null(0).to_numpy()
         return Factor(codes, tuple(dtype.categories.to_list()), _nulls(series), True)

@@ -21,7 +21,9 @@ def as_floats(**arrays: Any) -> list[Floats]:
         raise InputError(f"{' and '.join(arrays)} must be real numbers of matching shapes: {error}") from error
 
 
-def elementwise(model: kernel.Model, what: int, eta: Floats, y: Floats | None = None, w: Floats | None = None) -> Floats:
+def elementwise(
+    model: kernel.Model, what: int, eta: Floats, y: Floats | None = None, w: Floats | None = None
+) -> Floats:
     """One of the kernel's ROW_ quantities, for arrays of one shape. A scalar gives a scalar."""
     out = np.empty(eta.shape)
     y, w = (None if array is None else array.reshape(-1) for array in (y, w))

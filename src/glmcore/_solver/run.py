@@ -129,5 +129,7 @@ def run_loop(
     return maximise(partial(take_pass, source, problem.family, basis, barrier))
 
 
-def _report(show: Callable[[Iteration], object], done: int, count: int, stride: int, deviance: float, step: float) -> None:
+def _report(
+    show: Callable[[Iteration], object], done: int, count: int, stride: int, deviance: float, step: float
+) -> None:
     show(Iteration(done + count, 1 / stride, deviance, step))

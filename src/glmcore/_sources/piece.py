@@ -29,7 +29,7 @@ def _nothing(first: None, second: None) -> None:
 
 
 def range_length(n: int, cost: float, overhead: float = 0.0, stride: int = 1) -> int:
-    """Rows in a range, from the nanoseconds that a row and a range cost. Threads have no say, so neither do the bits."""
+    """Rows in a range, from the nanoseconds that a row and a range cost. Threads have no say in it."""
     work = n * cost / stride
     each = max(SHORTEST_RANGE, 20 * overhead, min(max((work * SHORTEST_RANGE) ** 0.5, work / 128), LONGEST_RANGE))
     count = 2 * int(work / each / 2) or 1
