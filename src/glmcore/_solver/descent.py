@@ -183,7 +183,8 @@ class Descent(Search):
         """The minimum over the working set. With `resume`, from the last run's sums, if there are any."""
         has_matrix = self.matrix_free is None
         earlier = (self.last or self._sums_here()) if resume and has_matrix and not self.barrier else None
-        self.barrier, self.patience = 0.0, 0 if self.has_edge else 40 if self.may_diverge else 25
+        self.barrier = 0.0
+        self.patience = 0 if self.has_edge else 40 if self.may_diverge else self.problem.control.max_iter
         run = self.run(self.problem.control.subsample, earlier)
         if run.status == kernel.INVALID_START and self._find_valid_start():
             run = self.run()
@@ -191,8 +192,7 @@ class Descent(Search):
         has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
         if not is_inside and has_begun and has_matrix and self.has_edge:
             run = self._follow_barrier()
-        elif run.status == kernel.STUCK and not self.may_diverge:
-            self.patience = self.problem.control.max_iter
+        elif run.status == kernel.STUCK and not self.may_diverge:  # A fresh matrix may give a step that descends.
             run = self.run()
         if run.status != kernel.CONVERGED:
             self.fail(run)
