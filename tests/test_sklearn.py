@@ -137,6 +137,7 @@ def test_a_pickle_holds_no_rows_and_outlives_the_callers_buffers(model, y):
     ("model", "word"),
     [
         (GLMRegressor(alpha=-1), "alpha"),
+        (GLMRegressor(l1_ratio=7), "l1_ratio"),
         (GLMRegressor("multinomial"), "GLMClassifier"),
         (GLMRegressor("poison"), "poisson"),
     ],
@@ -144,3 +145,30 @@ def test_a_pickle_holds_no_rows_and_outlives_the_callers_buffers(model, y):
 def test_bad_parameters_are_named(model, word):
     with pytest.raises(glmcore.InputError, match=word):
         model.fit(X, COUNTS)
+
+
+@pytest.mark.parametrize("offset", [None, OFFSET])
+def test_a_binomial_regressor_scores_labels_as_it_fitted_them(offset):
+    low = LATENT < 0
+    expected = GLMRegressor("binomial").fit(X, low * 1.0, offset=offset).score(X, low * 1.0, offset=offset)
+    for success, y in [(0, 1 - low), ("low", labels(2)), (None, np.where(low, "yes", "no"))]:
+        model = GLMRegressor(glmcore.Binomial(success=success)).fit(X, y, offset=offset)
+        assert model.score(X, y, offset=offset) == pytest.approx(expected)
+    with pytest.raises(glmcore.InputError, match="fitted to the labels"):
+        model.score(X, labels(2), offset=offset)
+
+
+@pytest.mark.parametrize("model", [GLMRegressor(), GLMClassifier()])
+def test_a_missing_value_is_refused_in_any_form(model):
+    y, gap = (LATENT > 0) * 1.0, np.arange(300) == 7
+    masked = np.ma.masked_array(X, gap[:, None] & [False, True, False])
+    for given in [(masked, y), (X, np.ma.masked_array(y, gap)), (X, np.where(gap, None, labels(2)))]:
+        with pytest.raises(glmcore.InputError, match="missing value at row 7"):
+            model.fit(*given)
+    with pytest.raises(glmcore.InputError, match="missing value at row 7"):
+        model.fit(X, y).predict(masked)
+
+
+def test_a_missing_response_has_no_score():
+    with pytest.raises(glmcore.InputError, match="missing value at row 0"):
+        GLMRegressor().fit(X, LATENT).score(X, np.r_[np.nan, LATENT[1:]])

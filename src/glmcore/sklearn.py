@@ -12,10 +12,11 @@ import glmcore
 
 from ._design.checks import check_design, check_weights, refuse_non_finite
 from ._design.from_libraries import open_frame
-from ._design.vectors import read_vector
+from ._design.values import Factor, at_row, first
+from ._design.vectors import read_column, read_vector
 from ._inference.likelihood import reads_design
 from ._solver.control import DEFAULT
-from ._types import Array, Floats
+from ._types import Array, Floats, Mask
 from .errors import AliasingWarning, InputError, import_extra, warn
 from .families import Family, get_family
 from .families.multinomial import with_baseline
@@ -31,6 +32,17 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
 CERTAIN = 1e100  # stands for an infinite decision function, which scikit-learn's scorers refuse
+
+
+def _refuse_gaps(gaps: Mask | None, name: str) -> None:
+    if gaps is not None and gaps.any():
+        raise InputError(f"{name} has a missing value {at_row(int(gaps.nonzero()[0][0]))}. Impute it, or drop the row.")
+
+
+def _refuse_masked(values: Any, name: str) -> None:
+    """scikit-learn's checks would drop the mask, and use the numbers under it."""
+    if isinstance(values, np.ma.MaskedArray):
+        _refuse_gaps(np.atleast_1d(np.ma.getmaskarray(values)), name)
 
 
 def _own_vector(values: Any, name: str, n: int) -> Array | None:
@@ -64,17 +76,24 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         """A table goes on as it is, so that its factors stay factors. The fit's own pass finds NaN and infinity."""
         if open_frame(X, "X") is not None:
             return validate_data(self, X, reset=reset, skip_check_array=True)
+        _refuse_masked(X, "X")
         return validate_data(self, X, reset=reset, accept_sparse=["csr", "csc"], ensure_all_finite=False)
 
     def _read_y(self, y: Any) -> Array:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        return np.array(column_or_1d(y, warn=True))
+        _refuse_masked(y, "y")
+        values = np.array(column_or_1d(y, warn=True))
+        column = read_column(values, "y", as_labels=True)
+        _refuse_gaps(column.missing if isinstance(column, Factor) else np.isnan(column), "y")
+        refuse_non_finite(values, "y", None)
+        return values
 
     def _penalty(self) -> Any:
         if not (isinstance(self.alpha, Real) and self.alpha >= 0):
             raise InputError(f"alpha must be 0, for no penalty, or a positive number, not {self.alpha!r}.")
-        return glmcore.ElasticNet(self.alpha, self.l1_ratio) if self.alpha > 0 else None
+        penalty = glmcore.ElasticNet(self.alpha, self.l1_ratio)  # which checks l1_ratio
+        return penalty if self.alpha > 0 else None
 
     def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, offset: Any) -> tuple[Any, Floats]:
         """Set `fit_`, and return the intercept and the other coefficients."""
@@ -103,8 +122,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         values = self.fit_.predict(X, offset=offset, scale=scale)
         if np.isnan(values).any():
             rows = self.fit_._new_rows(X, offset).rows
-            if rows.skip is not None and rows.skip.any():
-                raise InputError(f"X has a missing value at row {rows.skip.argmax()}. Impute it, or drop the row.")
+            _refuse_gaps(rows.skip, "X")
             check_design(rows.design, self.fit_.names, None)
             refuse_non_finite(rows.offset, "offset", None)
         return values
@@ -150,14 +168,26 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         """The mean of each row."""
         return self._predict(X, offset)
 
+    def _as_fitted(self, y: Array) -> Array:
+        """A binomial response that was fitted as labels is 1 at the success, and 0 at the other."""
+        if (classes := self.fit_.classes) is None:
+            return y
+        is_success = y == classes[1]
+        if (unknown := ~is_success & (y != classes[0])).any():
+            row = first(unknown)
+            raise InputError(f"y is {y[row]} {at_row(row)}, but the model was fitted to the labels {classes}.")
+        return np.asarray(is_success, dtype=float)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian."""
         mu, family = self.predict(X, offset), self.fit_.family
-        y, weights = read_vector(self._read_y(y), "y", len(mu)), _own_weights(sample_weight, len(mu))
+        y, weights = read_vector(self._as_fitted(self._read_y(y)), "y", len(mu)), _own_weights(sample_weight, len(mu))
         deviance = family.deviance(y, mu, weights)
         if offset is None:
             null = family.deviance(y, np.average(y, weights=weights), weights)
         else:
+            if family.success is not None:  # y is no longer labels
+                family = get_family(family.name, family.link)
             null = glmcore.fit(None, y, family, weights=weights, offset=_own_vector(offset, "offset", len(mu))).deviance
         return float(1 - deviance / null if null else deviance == 0)
 
@@ -185,8 +215,6 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """`sample_weight` gives prior weights. `offset`, for two classes only, is added to the linear predictor."""
         X, y = self._read_x(X, reset=True), self._read_y(y)
-        if y.dtype.kind == "f":
-            refuse_non_finite(y, "y", None)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         weights = _own_weights(sample_weight, len(y))
