@@ -54,7 +54,8 @@ def _excess(x: Floats, power: float) -> Floats:
 @lru_cache(maxsize=256)
 def _polynomial(power: float, middle: float, half: float) -> Floats | None:
     """The Chebyshev coefficients of the excess on a range, if they give it to rounding."""
-    coef = chebyshev.chebinterpolate(lambda t: _exact_excess(middle + half * t, power), DEGREE)
+    nodes = chebyshev.chebpts1(DEGREE + 1)
+    coef = np.asarray(chebyshev.chebfit(nodes, _exact_excess(middle + half * nodes, power), DEGREE), dtype=float)
     return coef if np.abs(coef[-4:]).max() < 2e-14 * max(1, abs(coef[0])) else None
 
 
