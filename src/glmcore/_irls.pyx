@@ -23,6 +23,7 @@ include "_kernel/gram.pxi"
 include "_kernel/sparse.pxi"
 include "_kernel/factors.pxi"
 include "_kernel/tiles.pxi"
+include "_kernel/centres.pxi"
 
 # the pass, and the other walks over rows
 include "_kernel/sums.pxi"

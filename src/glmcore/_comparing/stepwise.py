@@ -48,6 +48,8 @@ def step(
     pool = upper if isinstance(upper, Fit) else fit
     for each in (fit, pool):
         each._allow_inference("step", likelihood=True)
+        if each._rows("step").prepared.is_bounded:
+            raise InputError("step does not keep to bounds. Choose the terms without them, then fit again.")
     if np.isnan(fit.loglik):
         raise InputError(f"The {fit.family.name} family has no likelihood, and so no AIC. Choose terms with drop1.")
 

@@ -97,3 +97,4 @@ class Prepared:
     n_dropped: int = 0
     inputs: Mapping[str, Column] | None = None
     data: Any = None  # the caller's table, not copied
+    is_bounded: bool = False  # the fit was asked to keep within bounds, which refits would not know

@@ -48,6 +48,7 @@ def estimate_and_warn(
     family, control, penalty, bounds = request.family, request.control, request.penalty, request.bounds
     if penalty is not None or bounds is not None:
         penalty, bounds = read_constraints(family, penalty, bounds, prepared.schema)
+        prepared.is_bounded = bounds is not None
     if isinstance(penalty, Tuning):
         estimate = penalty.tune(prepared, Task(source, family, control, predictors, explain), bounds)
     else:

@@ -151,34 +151,3 @@ cdef inline void add_offset(const DataSpec* data, Tile* tile, double* eta) noexc
     if data.offset.kind != ABSENT:
         read_vector(&data.offset, tile.start, tile.rows, 0, tile.r.scratch)
         add_multiple(eta, 1, tile.r.scratch, tile.rows)
-
-
-cdef void choose_centres(DataSpec* data) noexcept nogil:
-    """Centre each column on its median in a few rows, which outliers cannot move and which keeps integers exact."""
-    cdef Py_ssize_t rows[15]
-    cdef double values[15]
-    cdef Py_ssize_t wanted = min(data.n, 15 if data.n > 2000 else 5), found = 0, count, i, j, k, row
-    cdef double value, weight, frequency
-    for i in range(wanted):
-        for row in range(data.n * i // wanted, data.n * (i + 1) // wanted):
-            weight = frequency = 1
-            if data.weights.kind != ABSENT:
-                read_vector(&data.weights, row, 1, 0, &weight)
-            if data.freq_weights.kind != ABSENT:
-                read_vector(&data.freq_weights, row, 1, 0, &frequency)
-            if weight > 0 and frequency > 0 and not is_skipped(data, row):
-                rows[found] = row
-                found += 1
-                break
-    for j in range(data.n_read):
-        data.columns[j].centre, count = 0, 0
-        for i in range(found):
-            read_dense_column(data.columns + j, rows[i], 1, &value)
-            if isfinite(value):
-                k = count
-                while k and values[k - 1] > value:
-                    values[k] = values[k - 1]
-                    k -= 1
-                values[k] = value
-                count += 1
-        data.columns[j].centre = values[count // 2] if count else 0.0

@@ -12,7 +12,7 @@ import numpy as np
 from .._design.blocks import Design, Rows
 from .._sources.piece import Piece
 from .._sources.source import Source
-from ..errors import ConvergenceError
+from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie
 from ..penalties import ElasticNet, Firth, Penalty, Quadratic
 from .control import DEFAULT, Control, progress_bar
@@ -101,6 +101,10 @@ def in_turns(task: Task, penalty: Penalty | None, bounds: Bounds | None, guess: 
     quiet = replace(control, start=None, progress=False)
     for _ in range(MOST_TURNS):
         estimate = _constrained(replace(task, family=family, control=control), penalty, bounds)
+        if estimate.separation is not None and estimate.deviance == 0:  # no row is left to estimate it from
+            if name == "power":
+                raise InputError("The model fits every response exactly, so the Tweedie power cannot be estimated.")
+            return replace(estimate, family=NegativeBinomial(np.inf, family.link), family_parameters=1)
         best = solve_model(task.source.transform(estimate.basis, partial(_at_means, estimate)), task.family, quiet)
         steps += estimate.n_iter
         old, new = getattr(family, name), getattr(best.family, name)
