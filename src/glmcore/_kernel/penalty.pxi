@@ -178,7 +178,7 @@ cdef void update_matrix(Penalty* p, double* matrix, const double* moved, const d
         return
     times_matrix(p.shape, matrix, moved, p.change)
     cdef double expected = dot(moved, p.change, size)
-    if 0.2 * expected < curvature < 5 * expected:
+    if expected > 1e8 * p.noise and 0.2 * expected < curvature < 5 * expected:  # a tiny move measures only rounding
         for j in range(size):
             add_multiple(matrix + j * size, change[j] / curvature, change, size)
             add_multiple(matrix + j * size, -p.change[j] / expected, p.change, size)
