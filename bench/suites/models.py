@@ -27,7 +27,7 @@ def _influence(fit: Any) -> Any:
 
 
 def _exact_pass(problem: MatrixProblem) -> Call:
-    return Call(partial(ours.fit_matrix, problem, start=ours.fit_matrix(problem).coef))
+    return Call(partial(ours.fit_matrix, problem, start=ours.fit_matrix(problem).coef, subsample=False))
 
 
 def _within_three_passes(name: str, operation: Callable[[Any], Any]) -> Budget:

@@ -98,7 +98,7 @@ cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix,
     cdef Columns queue
     queue.count = 0
     fill(out, 0, tile.padded)
-    if data.dense <= 40:  # as fast as dtrmm, which might start threads
+    if data.dense <= max(40, NARROW // 2):  # faster than dtrmm, which might also start threads
         for j in range(columns):
             fill(tile.spare, 0, tile.padded)
             for i in range(j):
