@@ -63,7 +63,8 @@ def test_more_columns_than_rows(storage, ratio):
 
 def test_a_matrix_that_could_not_be_held_is_not_formed():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((300, 200_000), density=2e-3, format="csr", rng=rng)
+    cells = rng.integers(300, size=120_000), rng.integers(200_000, size=120_000)
+    X = sparse.csr_array((rng.random(120_000), cells), shape=(300, 200_000))
     y = rng.normal(size=300)
     fit = glmcore.fit(X, y, penalty=ElasticNet(0.01))
     residuals = y - fit.fitted

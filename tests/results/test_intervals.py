@@ -71,7 +71,7 @@ def test_observation_intervals_cover(family, weight, dispersion):
 
 def test_with_a_well_known_mean_the_limits_are_the_familys_quantiles():
     def ends(family, y, weight):
-        fit = glmcore.fit(None, y, family, weights=weight, freq_weights=1e12)
+        fit = glmcore.fit(None, y, family, weights=weight, freq_weights=1e8)
         return limits(fit.predict_interval(kind="observation"))[0, 1:], fit.dispersion
 
     tails = [0.025, 0.975]
