@@ -12,8 +12,7 @@ import numpy as np
 from .._design.schema import Prepared, Schema
 from .._messages import nearest
 from .._solver.estimate import Estimate
-from .._solver.firth import check_firth
-from .._solver.penalised import Bounds, Task
+from .._solver.penalised import Bounds, Task, check_firth
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family

@@ -17,7 +17,7 @@ import numpy as np
 from .._design.blocks import Rows
 from .._kernel import kernel
 from .._solver.estimate import Estimate
-from .._solver.firth import HeldFirth
+from .._solver.penalised import HeldFirth
 from .._solver.run import sums_at
 from .._sources.piece import Piece
 from .._sources.source import Source

@@ -21,7 +21,7 @@ from .._results.fit import Fit
 from .._solver.control import Options
 from .._solver.estimate import Estimate
 from .._solver.penalised import Bounds, Task
-from .._solver.stages import Stages
+from .._solver.penalised.stages import Stages
 from .._sources.source import InMemory
 from .._sources.threads import serial_blas
 from .._types import Floats

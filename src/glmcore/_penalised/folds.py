@@ -14,7 +14,7 @@ from .._design.checks import row_chunks
 from .._design.schema import Prepared
 from .._kernel import kernel
 from .._solver.estimate import Estimate
-from .._solver.narrowing import Narrow
+from .._solver.penalised.narrowing import Narrow
 from .._sources.piece import Piece
 from .._sources.source import InMemory
 from .._types import Floats, Indices, Mask

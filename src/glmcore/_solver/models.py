@@ -17,8 +17,7 @@ from ..families import Family, NegativeBinomial, Tweedie
 from ..penalties import ElasticNet, Firth, Penalty, Quadratic
 from .control import DEFAULT, Control, progress_bar
 from .estimate import Estimate
-from .firth import solve_firth
-from .penalised import Bounds, Task, solve_penalised
+from .penalised import Bounds, Task, solve_firth, solve_penalised
 from .pilot import from_pilot
 from .solve import no_bad_values, solve
 

@@ -12,24 +12,24 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import InMemory, Source
-from .._sources.symmetric import Symmetric
-from .._types import Floats, Mask
-from ..errors import ConvergenceError, InputError
-from ..families import Family, get_family
-from .boundary import relative_gap
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._sources.source import InMemory, Source
+from ..._sources.symmetric import Symmetric
+from ..._types import Floats, Mask
+from ...errors import ConvergenceError, InputError
+from ...families import Family, get_family
+from ..boundary import relative_gap
+from ..control import Control
+from ..estimate import Aliasing, Estimate, Separation
+from ..maximum import SUSPICIOUS_GAP
+from ..run import Problem, Run, Shrinkage, run_loop, sums_at, take_pass
+from ..search import Search
+from ..solve import _check_memory, _check_survey, _given_start, _maximum, with_search
+from ..starts import feasible_start
 from .conjugate import MatrixFree, hat_trace
-from .control import Control
-from .estimate import Aliasing, Estimate, Separation
-from .maximum import SUSPICIOUS_GAP
 from .narrowing import Narrow
-from .run import Problem, Run, Shrinkage, run_loop, sums_at, take_pass
-from .search import Search
-from .solve import _check_memory, _check_survey, _given_start, _maximum, with_search
-from .starts import feasible_start
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_ADDED = 40

@@ -9,22 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.source import Source
-from .._sources.threads import serial_blas
-from .._types import Floats, Mask
-from ..errors import ConvergenceError, InputError
-from ..families import Family
-from ..penalties import ElasticNet, Penalty, Quadratic
-from .control import Control
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.source import Source
+from ..._sources.threads import serial_blas
+from ..._types import Floats, Mask
+from ...errors import ConvergenceError, InputError
+from ...families import Family
+from ...penalties import ElasticNet, Penalty, Quadratic
+from ..control import Control
+from ..estimate import Estimate, Penalised, no_inverse
+from ..rank import find_relations
+from ..run import Problem, Run
+from ..solve import solve
 from .descent import Descent, Terms, open_problem
-from .estimate import Estimate, Penalised, no_inverse
 from .narrowing import Narrow, standard_deviations
-from .rank import find_relations
-from .run import Problem, Run
 from .smoothing import drop_shared_aliases, solve_smooth
-from .solve import solve
 
 _SHRUNK = (
     "There are no standard errors, tests or intervals, since an elastic net biases the coefficients by an unknown "

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernel import kernel
-from .._types import Floats
-from ..errors import ConvergenceError
-from .boundary import relative_gap
+from ..._kernel import kernel
+from ..._types import Floats
+from ...errors import ConvergenceError
+from ..boundary import relative_gap
+from ..estimate import Aliasing, Estimate, Penalised
+from ..maximum import SUSPICIOUS_GAP
+from ..rank import find_relations, in_echelon_form, orthogonalise
+from ..run import Run, Shrinkage, run_loop
+from ..search import ALIASING_MARGIN, MOST_REBASES
+from ..solve import _check_memory, estimate_of
 from .descent import Descent
-from .estimate import Aliasing, Estimate, Penalised
-from .maximum import SUSPICIOUS_GAP
-from .rank import find_relations, in_echelon_form, orthogonalise
-from .run import Run, Shrinkage, run_loop
-from .search import ALIASING_MARGIN, MOST_REBASES
-from .solve import _check_memory, estimate_of
 
 NULL = 1e-12  # an eigenvalue of the penalty, once that is scaled to a unit diagonal
 

@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import Source
-from .._sources.threads import serial_blas
-from .._types import Floats
-from ..errors import InputError
-from ..families import Binomial, Family, Poisson
-from .control import Control
-from .estimate import Estimate, Penalised
-from .rank import orthogonalise
-from .run import Problem, Run, Shrinkage, information_at, run_loop
-from .search import Search
-from .solve import estimate_of, no_bad_values, with_search
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._sources.source import Source
+from ..._sources.threads import serial_blas
+from ..._types import Floats
+from ...errors import InputError
+from ...families import Binomial, Family, Poisson
+from ..control import Control
+from ..estimate import Estimate, Penalised
+from ..rank import orthogonalise
+from ..run import Problem, Run, Shrinkage, information_at, run_loop
+from ..search import Search
+from ..solve import estimate_of, no_bad_values, with_search
 
 
 class FirthSearch(Search):

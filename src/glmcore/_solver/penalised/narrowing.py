@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from .._design.blocks import Block, Indicators, Numeric, Rows, Sparse
-from .._design.checks import row_chunks
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import Source
-from .._sources.threads import serial_blas, share
-from .._types import Array, Floats, Indices, Mask
-from ..errors import InputError
-from ..families import Family
-from .run import Problem
+from ..._design.blocks import Block, Indicators, Numeric, Rows, Sparse
+from ..._design.checks import row_chunks
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._sources.source import Source
+from ..._sources.threads import serial_blas, share
+from ..._types import Array, Floats, Indices, Mask
+from ...errors import InputError
+from ...families import Family
+from ..run import Problem
 
 MOST_GATHERED = 0.25  # of an array's columns, that are copied so as to lie together
 COLUMNS_AT_ONCE = 1024

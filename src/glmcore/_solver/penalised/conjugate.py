@@ -10,15 +10,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._design.checks import row_chunks
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._types import Floats, Indices, Mask
-from ..families import Family
-from .control import Iteration
+from ..._design.checks import row_chunks
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._types import Floats, Indices, Mask
+from ...families import Family
+from ..control import Iteration
+from ..run import Problem, Run, Shrinkage, sums_at
 from .narrowing import weighted_moments
-from .run import Problem, Run, Shrinkage, sums_at
 
 MOST_PRODUCTS = 500  # for one step
 NUDGE = 1e-7  # the change in eta that measures the curvature

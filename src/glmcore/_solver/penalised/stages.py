@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._types import Floats
-from ..errors import InputError
-from ..penalties import ElasticNet
-from .control import DEFAULT
+from ..._types import Floats
+from ...errors import InputError
+from ...penalties import ElasticNet
+from ..control import DEFAULT
+from ..estimate import Estimate
+from ..models import first_guess, in_turns, open_parameter
 from .descent import FEWEST_ADDED, SLACK, with_strongest
-from .estimate import Estimate
-from .models import first_guess, in_turns, open_parameter
 from .narrowing import scores_at
-from .penalised import Bounds, Task, without_covariance
+from .solve import Bounds, Task, without_covariance
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
 LONGEST_BATCH = 9
