@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from saved_kinds import FIXTURES, fitted
 
 from glmcore import InputError, load
-from glmcore._results import saving_archive
+from glmcore._results.saving import archive as container
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_a_pickle_is_not_loaded(path):
 def test_sizes_are_bounded(path, monkeypatch):
     with pytest.raises(InputError, match="compressed"):
         load(rewrite("array", path, "format", 1, zipfile.ZIP_DEFLATED))
-    monkeypatch.setattr(saving_archive, "LARGEST_DESCRIPTION", 100)
+    monkeypatch.setattr(container, "LARGEST_DESCRIPTION", 100)
     with pytest.raises(InputError, match="the limit is 100"):
         load(FIXTURES / "array.glm")
     with pytest.raises(InputError, match="may hold 100"):

@@ -9,14 +9,13 @@ import numpy as np
 
 from .._inference.influence import informative_values, leverages
 from .._kernel import kernel
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, warn
 from ..families import Binomial, Poisson
-from .arguments import require_fit
 
 TOLERABLE_BIAS = 0.5  # of the deviance, in standard deviations of its chi-square
 
@@ -57,7 +56,7 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     """
     from scipy.special import chdtrc
 
-    training = require_fit(fit)._diagnosed("Goodness of fit")
+    training = require_fit(fit, "goodness_of_fit")._diagnosed("Goodness of fit")
     _require_residuals(fit)
     if dispersion is None and not fit.family.fixed_dispersion:
         raise InputError(
@@ -112,7 +111,7 @@ def overdispersion(fit: Fit) -> Table:
     """
     from scipy.special import ndtr
 
-    training = require_fit(fit)._diagnosed("The test of overdispersion")
+    training = require_fit(fit, "overdispersion")._diagnosed("The test of overdispersion")
     if not isinstance(fit.family, Poisson | Binomial):
         raise InputError(f"Overdispersion is tested on a Poisson or binomial fit, and this one is {fit.family.name}.")
     _require_residuals(fit)

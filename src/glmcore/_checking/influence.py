@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from .._inference.influence import dfbeta, measures
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._results.lazy import lazy
 from .._results.rows import check_result_size
 from .._table import Table
 from .._types import Floats
-from .arguments import require_fit
 
 
 class Influence(Table):
@@ -37,4 +36,4 @@ class Influence(Table):
 
 def influence(fit: Fit) -> Influence:
     """Each row's `leverage`, `cooks_distance`, `standardized` and `studentized` residual and, on request, `dfbeta`."""
-    return Influence(require_fit(fit))
+    return Influence(require_fit(fit, "influence"))

@@ -16,13 +16,12 @@ from .._inference.influence import informative_values
 from .._inference.intervals import critical_value, separation_probe, two_sided_pvalues
 from .._kernel import kernel
 from .._messages import listed, nearest
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, warn
 from ..families.base import overrides
 from ..links import Link
-from .arguments import require_fit
 from .counterfactuals import UNDEFINED, Counterfactuals, Effect
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
@@ -125,7 +124,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
 
     A number has a slope. A factor or Boolean has a difference for each level from the first.
     """
-    training = require_fit(fit)._diagnosed("A marginal effect").whole("A marginal effect")
+    training = require_fit(fit, "marginal_effects")._diagnosed("A marginal effect").whole("A marginal effect")
     reach, (chosen, large) = critical_value(training.estimate, level), _chosen(fit, variables)
     with np.errstate(all="ignore"):
         found = list(_effects(fit, Counterfactuals(training), chosen))

@@ -12,13 +12,12 @@ from .._batches.fits import Fits
 from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
 from .._inference.intervals import critical_value, two_sided_pvalues
 from .._messages import listed
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
 from .._types import Floats
 from ..errors import InputError
 from .equations import Equations, read_equations
 from .significance import significance, wald_significance
-from .terms import require_fit
 
 
 class JointTest(NamedTuple):

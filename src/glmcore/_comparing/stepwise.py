@@ -13,14 +13,14 @@ import numpy as np
 from .._design.selection import select_terms
 from .._inference.refit import quadratic_start, solve_from, with_columns
 from .._messages import choose, listed
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._results.outcomes import outcomes
 from .._sources.source import InMemory
 from .._types import Floats
 from ..errors import InputError, warn
 from ..families import Family, NegativeBinomial, Tweedie
 from .nesting import check_comparable, find_embedding, model_of, peak_loglik
-from .terms import addable, droppable, read_terms, require_fit
+from .terms import addable, droppable, read_terms
 
 LEAST_GAIN = 1e-7  # in the criterion, as in R
 

@@ -13,7 +13,7 @@ from .._inference.hypotheses import estimable_part, score_statistic, sequential_
 from .._inference.likelihood import loglik
 from .._inference.refit import DEVIANCE_TOL, flat_positions, other_columns, refit, unit_rows
 from .._messages import choose
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._solver.control import DEFAULT
 from .._table import Table
 from .._types import Floats, Indices
@@ -21,7 +21,7 @@ from ..errors import InputError
 from ..families import Gaussian
 from .nesting import Embedding, Model, check_comparable, find_embedding, model_of, peak_loglik
 from .significance import reference_df, significance, wald_significance
-from .terms import droppable, read_terms, require_fit
+from .terms import droppable, read_terms
 
 TESTS = {"lrt": "likelihood-ratio chi-square", "f": "F", "score": "score chi-square", "wald": "Wald"}
 R_SPELLINGS = {"chisq": "lrt", "rao": "score"}

@@ -11,11 +11,6 @@ from .._results.fit import Fit
 from ..errors import InputError
 
 
-def require_fit(fit: Any, wanted: str) -> None:
-    if not isinstance(fit, Fit):
-        raise InputError(f"{wanted} takes the Fit that glmcore.fit or glmcore.glm returns, not a {type(fit).__name__}.")
-
-
 def read_terms(given: Any, argument: str, terms: Sequence[Term]) -> list[Term]:
     """The terms, in the model's order, that a name, a list of names or a Fit stands for. `b:a` is `a:b`."""
     names = given.terms if isinstance(given, Fit) else [given] if isinstance(given, str) else given

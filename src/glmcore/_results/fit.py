@@ -245,3 +245,9 @@ class Fit(Coefficients):
         from .saving import save_fit
 
         save_fit(self, path)
+
+
+def require_fit(fit: object, wanted: str) -> Fit:
+    if not isinstance(fit, Fit):
+        raise InputError(f"{wanted} takes the Fit that glmcore.fit or glmcore.glm returns, not a {type(fit).__name__}.")
+    return fit

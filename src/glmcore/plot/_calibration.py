@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._comparing.terms import require_fit
 from .._inference.intervals import critical_value
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._types import Array, Floats
 from ..errors import InputError
 from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, panels

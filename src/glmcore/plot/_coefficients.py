@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._comparing.terms import read_terms, require_fit
-from .._results.fit import Fit
+from .._comparing.terms import read_terms
+from .._results.fit import Fit, require_fit
 from .._types import Floats, Indices
 from ..errors import InputError, import_extra
 from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, name_ticks, panels

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._checking import influence
-from .._comparing.terms import require_fit
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._types import Array, Floats, Indices
 from ..errors import InputError, import_extra
 from ._canvas import COLOURS, GUIDE, class_names, name_axes, panels

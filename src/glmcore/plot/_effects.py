@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._comparing.terms import require_fit
 from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
 from .._design.schema import Variable
 from .._design.values import Factor
 from .._inference.bands import bands
 from .._inference.intervals import critical_value
 from .._messages import choose, listed, nearest
-from .._results.fit import Fit
+from .._results.fit import Fit, require_fit
 from .._types import Floats
 from ..errors import InputError
 from ._canvas import (

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.expression_state import value_from_state, value_state
-from .._types import Array
+from ..._design.expression_state import value_from_state, value_state
+from ..._types import Array
 
 
 @dataclass(eq=False)
@@ -71,7 +71,7 @@ def group(**codecs: Codec) -> Codec:
 
     def write(values: Mapping[str, Any]) -> dict[str, Any]:
         if forgotten := sorted(values.keys() - codecs.keys()):
-            raise NotImplementedError(f"A file has no place for {forgotten}. Add one in _results/saving_fields.py.")
+            raise NotImplementedError(f"A file has no place for {forgotten}. Add one in _results/saving/fields.py.")
         return {key: codec.write(values[key]) for key, codec in codecs.items() if key in values}
 
     def read(state: Any, path: str, reader: Reader) -> dict[str, Any]:

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .._design.expression_state import value_state
-from .._inference.sandwich import Robust
-from .._solver.estimate import Aliasing, Estimate, Penalised, Separation, no_inverse
-from .._sources.basis import Basis
-from .._sources.symmetric import Inverse
-from .._types import Array
-from .fit import Fit
-from .multinomial import MultinomialFit
-from .saving_codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
-from .saving_families import family_from_state, family_state
-from .saving_layout import INVERSE, MATRIX, SCHEMA, check_basis
+from ..._design.expression_state import value_state
+from ..._inference.sandwich import Robust
+from ..._solver.estimate import Aliasing, Estimate, Penalised, Separation, no_inverse
+from ..._sources.basis import Basis
+from ..._sources.symmetric import Inverse
+from ..._types import Array
+from ..fit import Fit
+from ..multinomial import MultinomialFit
+from .codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
+from .families import family_from_state, family_state
+from .layout import INVERSE, MATRIX, SCHEMA, check_basis
 
 
 def _no_inverse(reader: Reader) -> Inverse:

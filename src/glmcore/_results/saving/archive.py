@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from .._types import Array
-from ..errors import InputError
+from ..._types import Array
+from ...errors import InputError
 
 FORMAT = 1
 DESCRIPTION = "glmcore.json"

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .._design.blocks import Design, Rows
-from .._design.parts import FactorPart
-from .._design.schema import Schema
-from .._design.selection import SelectedSchema
-from .._design.state import schema_from_state
-from .._design.table_schema import TableSchema
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.symmetric import Inverse, Symmetric
-from .saving_codecs import Codec, Reader, array, group, optional
+from ..._design.blocks import Design, Rows
+from ..._design.parts import FactorPart
+from ..._design.schema import Schema
+from ..._design.selection import SelectedSchema
+from ..._design.state import schema_from_state
+from ..._design.table_schema import TableSchema
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._sources.symmetric import Inverse, Symmetric
+from .codecs import Codec, Reader, array, group, optional
 
 SPARE_CELLS = 1 << 22  # a design may have this many more cells than coefficients, as one interaction can
 SPARE_FACTORS = 10  # in one term, whose layout visits every subset of them
@@ -93,7 +93,7 @@ def _write_matrix(matrix: Symmetric) -> Any:
     entries = {"in_tail": tail, "block": block, "diagonal": matrix.diagonal()[tail]}
     if type(matrix) in (Symmetric, Inverse):
         return _MATRIX.write(entries)
-    from .._inference.clusters import ClusteredMeat
+    from ..._inference.clusters import ClusteredMeat
 
     assert isinstance(matrix, ClusteredMeat)
     csr = {name: getattr(matrix.totals, name) for name in ("data", "indices", "indptr")}
@@ -114,7 +114,7 @@ def _read_matrix(state: Any, path: str, reader: Reader) -> Symmetric:
         return matrix
     from scipy.sparse import csr_array
 
-    from .._inference.clusters import ClusteredMeat
+    from ..._inference.clusters import ClusteredMeat
 
     shape = len(clusters["scales"]), int(tail.sum())
     totals = csr_array((clusters["data"], clusters["indices"], clusters["indptr"]), shape=shape)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
-from ..errors import InputError
-from .fit import Fit
+from ...errors import InputError
+from ..fit import Fit
 
 
 def save_fit(fit: Fit, path: str | PathLike[str]) -> None:
-    from .saving_archive import as_path, write_archive
-    from .saving_fields import fit_state
+    from .archive import as_path, write_archive
+    from .fields import fit_state
 
     write_archive(as_path(path), fit_state(fit))
 
@@ -23,8 +23,8 @@ def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) 
     `functions` hands back what was your own: a formula's functions under the names that it used, and an instance
     of a link or a family under the name of its class.
     """
-    from .saving_archive import as_path, read_archive, reporting_damage
-    from .saving_fields import fit_from_state
+    from .archive import as_path, read_archive, reporting_damage
+    from .fields import fit_from_state
 
     source = as_path(path)
     if functions is not None and not isinstance(functions, Mapping):

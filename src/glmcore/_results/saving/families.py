@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._design.expression_state import value_from_state, value_state
-from .._types import Floats
-from ..errors import InputError
-from ..families import Family
-from ..families.multinomial import BaselineLogit
-from ..families.names import FAMILIES
-from ..links import LINKS, KernelLink, Link, Power, negative_binomial_link
+from ..._design.expression_state import value_from_state, value_state
+from ..._types import Floats
+from ...errors import InputError
+from ...families import Family
+from ...families.multinomial import BaselineLogit
+from ...families.names import FAMILIES
+from ...links import LINKS, KernelLink, Link, Power, negative_binomial_link
 
 
 @np.errstate(all="ignore")
