@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from .errors import InputError
 
@@ -28,3 +30,20 @@ def choose(argument: str, value: object, options: Collection[str]) -> str:
     if isinstance(word, str) and word in options:
         return word
     raise InputError(f"Unknown {argument} {value!r}.{nearest(word, options)} Choose from {listed(options, 20)}.")
+
+
+_row_names: ContextVar[Callable[[int], str]] = ContextVar("row_names", default="at row {} (counting from 0)".format)
+
+
+def at_row(row: int) -> str:
+    return _row_names.get()(row)
+
+
+@contextmanager
+def naming_rows(describe: Callable[[int], str]) -> Iterator[None]:
+    """Let `describe` word `at_row`, while the rows at hand are only some of the caller's."""
+    token = _row_names.set(describe)
+    try:
+        yield
+    finally:
+        _row_names.reset(token)

@@ -10,11 +10,12 @@ import numpy as np
 from ._design.arrays import matrix_design
 from ._design.blocks import Rows
 from ._design.checks import explain_bad_values, refuse_non_finite
+from ._design.columns.values import first
+from ._design.columns.vectors import check_length, read_numbers
 from ._design.prepare import prepare
 from ._design.schema import Prepared
-from ._design.values import at_row, first
-from ._design.vectors import check_length, read_numbers
 from ._kernel import kernel
+from ._messages import at_row
 from ._sources.basis import Basis
 from ._sources.piece import Piece
 from ._types import Floats

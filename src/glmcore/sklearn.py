@@ -11,10 +11,11 @@ import numpy as np
 import glmcore
 
 from ._design.checks import check_design, check_weights, refuse_non_finite
-from ._design.from_libraries import open_frame
-from ._design.values import Factor, at_row, first
-from ._design.vectors import read_column, read_vector
+from ._design.columns.from_libraries import open_frame
+from ._design.columns.values import Factor, first
+from ._design.columns.vectors import read_column, read_vector
 from ._inference.likelihood import reads_design
+from ._messages import at_row
 from ._solver.control import DEFAULT
 from ._types import Array, Floats, Mask
 from .errors import AliasingWarning, InputError, import_extra, warn

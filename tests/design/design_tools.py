@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from glmcore._design.formula import prepare_formula
+from glmcore._design.formulas.prepare import prepare_formula
 
 
 class Interval:

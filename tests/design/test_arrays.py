@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from glmcore._design.checks import explain_bad_values
+from glmcore._design.columns.vectors import read_vector
 from glmcore._design.prepare import prepare
-from glmcore._design.vectors import read_vector
 from glmcore.errors import InputError, MissingDataWarning
 
 X = np.arange(12.0).reshape(6, 2)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._design.from_libraries import open_frame
-from .._design.vectors import read_numbers
+from .._design.columns.from_libraries import open_frame
+from .._design.columns.vectors import read_numbers
 from .._types import Array, Indices
 from ..errors import InputError
 

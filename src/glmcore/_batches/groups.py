@@ -7,9 +7,8 @@ import re
 import numpy as np
 
 from .._design.blocks import RowIndex
-from .._design.sample import take
+from .._design.columns.values import Factor, take
 from .._design.schema import Prepared
-from .._design.values import Factor
 from .._fitting.conclude import Request
 from .._results.fit import Fit
 from .._types import Indices

@@ -12,8 +12,8 @@ from .._design.arrays import ArraySchema, matrix_design
 from .._design.blocks import Design, Numeric, Rows, Sparse
 from .._design.checks import row_chunks
 from .._design.schema import Prepared, Schema
-from .._design.values import at_row
 from .._fitting.conclude import Request
+from .._messages import at_row
 from .._types import Array, Indices, Mask
 from ..errors import InputError
 from .batch import Batch, Chunk
@@ -65,9 +65,9 @@ class Candidates:
 
 
 def _with_one_more(schema: Schema) -> Schema:
-    from .._design.expressions import Lookup
-    from .._design.parts import NumberPart
-    from .._design.table_schema import TableSchema
+    from .._design.expressions.trees import Lookup
+    from .._design.terms.parts import NumberPart
+    from .._design.terms.table_schema import TableSchema
 
     if isinstance(schema, ArraySchema):
         return ArraySchema(schema.width + 1, schema.intercept, schema.sparse)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._design.blocks import Design, RowIndex, Rows
+from .._design.columns.values import Column, Factor
 from .._design.inputs import training_inputs
 from .._design.schema import Term
-from .._design.values import Column, Factor
 from .._inference.prediction import linear_predictor, not_estimable
 from .._kernel import kernel
 from .._results.training import Training

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._design.expressions import Lookup, lookups
+from .._design.columns.values import Factor
+from .._design.expressions.trees import Lookup, lookups
 from .._design.inputs import training_input
-from .._design.parts import FactorPart
 from .._design.schema import Prepared, Term, Variable
-from .._design.values import Factor
+from .._design.terms.parts import FactorPart
 from .._inference.influence import informative_values
 from .._inference.intervals import critical_value, separation_probe, two_sided_pvalues
 from .._kernel import kernel

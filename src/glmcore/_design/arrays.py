@@ -10,9 +10,9 @@ import numpy as np
 
 from ..errors import InputError
 from .blocks import Design, Numeric, Rows, Sparse
+from .columns.tables import require_table
+from .columns.vectors import read_numbers
 from .schema import Schema, Term, Variable
-from .tables import require_table
-from .vectors import read_numbers
 
 
 def read_matrix(X: Any) -> Any:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
 from .blocks import Design, Numeric, Rows, Sparse
+from .columns.values import first
 from .schema import Labels, Prepared
-from .values import at_row, first
 
 if TYPE_CHECKING:
     from .response import ResponseRules

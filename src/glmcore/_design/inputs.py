@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from .blocks import Numeric, RowIndex
-from .sample import take
+from .columns.values import Column, Factor, as_factor, take
 from .schema import Prepared
-from .values import Column, Factor, as_factor
 
 
 def training_input(prepared: Prepared, name: str, rows: RowIndex = slice(None)) -> Column:

@@ -11,7 +11,7 @@ from .._types import Mask
 from ..errors import InputError, MissingDataWarning, warn
 from .blocks import Design
 from .checks import flagged_cells, non_finite_error
-from .values import Column, Factor, either, first, missing_rows
+from .columns.values import Column, Factor, either, first, missing_rows
 
 _POLICIES = ("raise", "drop")
 

@@ -9,13 +9,13 @@ import numpy as np
 from ..errors import InputError
 from .arrays import ArraySchema, matrix_design, read_matrix
 from .blocks import Design, Rows
-from .from_libraries import open_frame
+from .columns.from_libraries import open_frame
+from .columns.tables import NamedColumns, open_table
+from .columns.values import Column
+from .columns.vectors import check_indexes, check_length, check_not_empty, read_vector
 from .missing import Gaps
 from .response import ResponseRules, read_response, set_response
 from .schema import Labels, Prepared, Schema
-from .tables import Source, open_table
-from .values import Column
-from .vectors import check_indexes, check_length, check_not_empty, read_vector
 
 _LABELS = Labels()
 
@@ -73,13 +73,13 @@ def prepare(
 
 
 def _table_design(
-    source: Source, intercept: bool, all_levels: bool, gaps: Gaps
+    source: NamedColumns, intercept: bool, all_levels: bool, gaps: Gaps
 ) -> tuple[Schema, Design, dict[str, Column]]:
     # Imported here, to keep them out of `import glmcore`.
-    from .expressions import Lookup
-    from .learning import learn_table, read_inputs
-    from .parts import Request
-    from .sample import Sample
+    from .expressions.sample import Sample
+    from .expressions.trees import Lookup
+    from .terms.learning import learn_table, read_inputs
+    from .terms.parts import Request
 
     requests = [Request(name, Lookup(name)) for name in source.names]
     columns = read_inputs(source, requests, gaps, in_formula=False)

@@ -12,10 +12,10 @@ from .._types import Array, Mask
 from ..errors import InputError
 from .blocks import Rows
 from .checks import check_weights, refuse_non_finite, refuse_where
+from .columns.text_checks import check_spelling
+from .columns.values import Column, Factor, as_factor, positions
+from .columns.vectors import read_column, read_numbers
 from .schema import Labels
-from .text_checks import check_spelling
-from .values import Column, Factor, as_factor, positions
-from .vectors import read_column, read_numbers
 
 
 class ResponseRules(Protocol):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .blocks import Rows
-from .values import Column
+from .columns.values import Column
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._types import Indices
 from .blocks import Design, Rows
-from .expressions import lookups
-from .sample import Sample
+from .expressions.sample import Sample
+from .expressions.trees import lookups
 from .schema import Prepared, Schema, Term, Variable
-from .table_schema import TableSchema
+from .terms.table_schema import TableSchema
 
 
 def columns_of(schema: Schema, terms: Collection[str]) -> Indices:

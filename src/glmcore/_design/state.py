@@ -7,12 +7,12 @@ from typing import Any
 
 from ..errors import InputError
 from .arrays import ArraySchema
-from .codings import Coding
-from .expression_state import node_from_state, value_from_state
-from .parts import FactorPart, NumberPart, Part
+from .expressions.state import node_from_state, value_from_state
 from .schema import Schema
 from .selection import SelectedSchema
-from .table_schema import TableSchema
+from .terms.codings import Coding
+from .terms.parts import FactorPart, NumberPart, Part
+from .terms.table_schema import TableSchema
 
 
 def schema_from_state(state: Mapping[str, Any], functions: Mapping[str, Any] | None = None) -> Schema:

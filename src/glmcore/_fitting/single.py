@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._design.from_numpy import is_readable
+from .._design.columns.from_numpy import is_readable
 from .._design.prepare import prepare
 from .._results.fit import Fit
 from .._solver.control import Options, read_options
@@ -91,7 +91,7 @@ def glm(
     `weights`, `freq_weights` and `offset` may name columns of the data. A Polars lazy frame, a PyArrow dataset or a
     Dask frame is read in pieces.
     """
-    from .._design.formula import prepare_formula
+    from .._design.formulas.prepare import prepare_formula
 
     request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), callers_frame()[0]
     context = ChainMap(caller.f_locals, caller.f_globals)

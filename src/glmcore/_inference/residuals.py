@@ -10,8 +10,8 @@ import numpy as np
 from .._design.blocks import Rows
 from .._design.checks import row_chunks
 from .._design.schema import Term
-from .._design.values import at_row
 from .._kernel import kernel
+from .._messages import at_row
 from .._solver.estimate import Estimate
 from .._sources.basis import Basis
 from .._sources.piece import Piece

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._design.from_libraries import open_frame
+from .._design.columns.from_libraries import open_frame
+from .._design.columns.tables import NamedColumns, open_table
+from .._design.columns.values import Column, Factor, as_factor, missing_rows, positions
+from .._design.columns.vectors import check_length, read_column
 from .._design.schema import Prepared
-from .._design.tables import Source, open_table
-from .._design.values import Column, Factor, as_factor, at_row, missing_rows, positions
-from .._design.vectors import check_length, read_column
 from .._inference.clusters import renumbered
+from .._messages import at_row
 from .._types import Indices
 from ..errors import InputError, RowsUnavailableError
 
@@ -42,7 +43,7 @@ def _is_same(now: Column, before: Column) -> bool:
     return np.array_equal(as_factor(now).recode(positions(before.levels))[present], before.codes[present])
 
 
-def _check_order(table: Source, prepared: Prepared) -> None:
+def _check_order(table: NamedColumns, prepared: Prepared) -> None:
     """A frame that was sorted in place has new arrays, so the fit's own are intact and no fingerprint shows it."""
     shared = [(name, column) for name, column in (prepared.inputs or {}).items() if name in table]
     for name, column in sorted(shared, key=lambda pair: isinstance(pair[1], Factor))[:COLUMNS_COMPARED]:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._design.vectors import read_vector
+from .._design.columns.vectors import read_vector
 from .._inference import likelihood
 from .._inference.intervals import check_level, critical_value
 from .._inference.prediction import linear_predictor

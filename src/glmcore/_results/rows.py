@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._design.checks import check_design, refuse_non_finite, refuse_where
+from .._design.columns.vectors import read_vector
 from .._design.schema import Term
-from .._design.vectors import read_vector
 from .._inference import intervals
 from .._inference.prediction import not_estimable
 from .._inference.sandwich import Robust

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from .._design.blocks import Rows
-from .._design.vectors import check_not_empty
+from .._design.columns.vectors import check_not_empty
 from .._types import Floats
 from ..errors import RowsUnavailableError
 from .basis import Basis

@@ -13,9 +13,9 @@ from zlib import crc32
 import numpy as np
 
 from .._design.blocks import Block, Contrasts, Design, Numeric, Rows, Sparse
-from .._design.expressions import Lookup, Population
-from .._design.sample import Sample, take
-from .._design.values import Factor, code_type, missing_rows, positions
+from .._design.columns.values import Factor, code_type, missing_rows, positions, take
+from .._design.expressions.sample import Sample
+from .._design.expressions.trees import Lookup, Population
 from .._sources.basis import Basis
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
 from .._types import Array, Mask

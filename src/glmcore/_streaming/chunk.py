@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._design.values import naming_rows
+from .._messages import naming_rows
 from ..errors import InputError
 
 _OF = " (counting from 0) of "

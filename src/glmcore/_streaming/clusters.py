@@ -13,15 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from .._design.blocks import Rows
-from .._design.tables import require_table
-from .._design.values import Factor, at_row, missing_rows
-from .._design.vectors import check_length, read_column
+from .._design.columns.tables import require_table
+from .._design.columns.values import Factor, missing_rows
+from .._design.columns.vectors import check_length, read_column
 from .._inference.clusters import Meat, cluster_totals
 from .._inference.influence import informative_values
 from .._inference.prediction import linear_predictor
 from .._inference.sandwich import Robust
 from .._kernel import kernel
-from .._messages import choose
+from .._messages import at_row, choose
 from .._results.cluster_ids import MOST_WAYS, _ways
 from .._solver.estimate import Estimate
 from .._sources.chunks import Parts

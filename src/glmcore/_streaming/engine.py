@@ -11,16 +11,16 @@ import numpy as np
 
 from .._design.blocks import Design, Rows
 from .._design.checks import check_design, explain_bad_values, refuse_bad_vectors
-from .._design.expressions import has_to_learn, lookups
-from .._design.formula import bind_formula, check_is_text
+from .._design.columns.vectors import check_not_empty
+from .._design.expressions.trees import has_to_learn, lookups
+from .._design.formulas.prepare import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
-from .._design.parts import FactorPart, Request
 from .._design.schema import Labels, Prepared
-from .._design.table_schema import TableSchema
-from .._design.values import naming_rows
-from .._design.vectors import check_not_empty
+from .._design.terms.parts import FactorPart, Request
+from .._design.terms.table_schema import TableSchema
 from .._fitting import conclude
 from .._kernel import kernel
+from .._messages import naming_rows
 from .._results.fit import Fit
 from .._sources.chunks import Chunked, Parts, Stream
 from .._sources.source import InMemory, Source

@@ -12,10 +12,10 @@ import numpy as np
 from .._design.arrays import ArraySchema
 from .._design.blocks import Design
 from .._design.checks import check_design, check_weights, refuse_bad_vectors, refuse_non_finite
-from .._design.expressions import Lookup, has_to_learn
-from .._design.parts import Request, labels_of
+from .._design.columns.values import Factor, positions
+from .._design.expressions.trees import Lookup, has_to_learn
 from .._design.response import set_response
-from .._design.values import Factor, positions
+from .._design.terms.parts import Request, labels_of
 from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.chunks import changed

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._design.from_libraries import Frame
-from .._design.tables import Source
+from .._design.columns.from_libraries import Frame
+from .._design.columns.tables import NamedColumns
 from .._sources.chunks import Parts, Stream
 from ..errors import InputError
 from .chunk import Chunk
@@ -43,13 +43,13 @@ class Inputs:
             return tuple(data.schema.names)
         return tuple(map(str, data.columns)) if hasattr(type(data), "columns") else None
 
-    def header(self) -> Source:
+    def header(self) -> NamedColumns:
         """The table with its columns' names and no rows."""
         if (names := self.names()) is None:
             raise InputError(
                 f"data must have named columns, but it is a {type(self.data).__name__}. For arrays, use fit."
             )
-        return Source(Frame({}, {name: name for name in names}, -1))
+        return NamedColumns(Frame({}, {name: name for name in names}, -1))
 
     def lengths(self) -> tuple[int, ...] | None:
         """Of a Dask array's partitions, if it knows them."""

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from math import isnan
 from typing import Any
 
-from .._design.vectors import check_length
+from .._design.columns.vectors import check_length
 from .._sources.dask import Partitions
 from ..errors import InputError, import_extra
 from .chunk import Chunk, Place, has_rows, rows_of

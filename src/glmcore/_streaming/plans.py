@@ -11,18 +11,18 @@ import numpy as np
 
 from .._design.arrays import ArraySchema, matrix_design, read_matrix
 from .._design.blocks import Design, Rows
-from .._design.expressions import Lookup, Population, has_to_learn, lookups
-from .._design.formula import BoundFormula
-from .._design.from_libraries import open_frame
-from .._design.learning import learn_offsets, learn_table
+from .._design.columns.from_libraries import open_frame
+from .._design.columns.tables import open_table, require_table
+from .._design.columns.values import Column, Factor
+from .._design.columns.vectors import check_indexes, check_length, read_vector
+from .._design.expressions.trees import Lookup, Population, has_to_learn, lookups
+from .._design.formulas.prepare import BoundFormula
 from .._design.missing import Gaps
-from .._design.parts import Request, labels_of
 from .._design.response import read_response, set_response, wants_labels
 from .._design.schema import Labels, Prepared, Schema
-from .._design.table_schema import TableSchema, total_offset
-from .._design.tables import open_table, require_table
-from .._design.values import Column, Factor
-from .._design.vectors import check_indexes, check_length, read_vector
+from .._design.terms.learning import learn_offsets, learn_table
+from .._design.terms.parts import Request, labels_of
+from .._design.terms.table_schema import TableSchema, total_offset
 from ..errors import InputError
 from ..families import Family
 from .batch import Batch, Key

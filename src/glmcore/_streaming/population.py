@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._design.checks import refuse_non_finite
-from .._design.expressions import Node, lookups
-from .._design.formula_functions import as_floats
-from .._design.formula_transforms import Observed, quantile_ranks
+from .._design.expressions.functions import as_floats
+from .._design.expressions.transforms import Observed, quantile_ranks
+from .._design.expressions.trees import Node, lookups
 from .._sources.chunks import Parts
 from .._types import Floats
 from .batch import Batch, Key

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._design.values import Factor
-from .._design.vectors import check_length, read_column
+from .._design.columns.values import Factor
+from .._design.columns.vectors import check_length, read_column
 from .._messages import listed
 from ..errors import InputError
 from .batch import Batch, join

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.values import Factor
+from .._design.columns.values import Factor
 from .._types import Array, Indices, Mask
 from ..errors import InputError
 from .batch import Batch, check_alike, join

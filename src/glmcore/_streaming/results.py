@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._design.blocks import Rows
+from .._design.columns.vectors import check_length
 from .._design.schema import Labels, Prepared
-from .._design.vectors import check_length
 from .._fitting.single import is_in_pieces
 from .._inference import likelihood
 from .._messages import choose

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._design.columns.values import Factor
 from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
 from .._design.schema import Variable
-from .._design.values import Factor
 from .._inference.bands import bands
 from .._inference.intervals import critical_value
 from .._messages import choose, listed, nearest

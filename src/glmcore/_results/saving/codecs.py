@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._design.expression_state import value_from_state, value_state
+from ..._design.expressions.state import value_from_state, value_state
 from ..._types import Array
 
 

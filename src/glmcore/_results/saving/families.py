@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._design.expression_state import value_from_state, value_state
+from ..._design.expressions.state import value_from_state, value_state
 from ..._types import Floats
 from ...errors import InputError
 from ...families import Family

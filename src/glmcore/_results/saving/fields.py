@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._design.expression_state import value_state
+from ..._design.expressions.state import value_state
 from ..._inference.sandwich import Robust
 from ..._solver.estimate import Aliasing, Estimate, Penalised, Separation, no_inverse
 from ..._sources.basis import Basis

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..._design.blocks import Design, Rows
-from ..._design.parts import FactorPart
 from ..._design.schema import Schema
 from ..._design.selection import SelectedSchema
 from ..._design.state import schema_from_state
-from ..._design.table_schema import TableSchema
+from ..._design.terms.parts import FactorPart
+from ..._design.terms.table_schema import TableSchema
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece
 from ..._sources.symmetric import Inverse, Symmetric

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from .._types import Array, Floats
-from .formula_functions import FUNCTIONS, OBSERVED_SUMMARIES, SUMMARIES, as_floats
-from .formula_transforms import LEARNERS, Learned, Observed
+from ..._types import Array, Floats
+from .functions import FUNCTIONS, OBSERVED_SUMMARIES, SUMMARIES, as_floats
+from .transforms import LEARNERS, Learned, Observed
 
 
 class Lookup(NamedTuple):

@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..errors import InputError, import_extra
+from ...errors import InputError, import_extra
 
 _STRING = r"""(?P<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _TOKEN = re.compile(_STRING + r"|`(?P<quoted>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*)|\^")

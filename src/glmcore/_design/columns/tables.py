@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import listed, nearest
-from ..errors import InputError
+from ..._messages import listed, nearest
+from ...errors import InputError
 from .from_libraries import Frame, open_frame
 from .values import Column, Factor
 from .vectors import check_indexes, check_length, read_column
@@ -18,7 +18,7 @@ def _is_single(value: Any) -> bool:
     return isinstance(value, str | bytes) or not isinstance(value, Sized) or getattr(value, "ndim", 1) == 0
 
 
-class Source:
+class NamedColumns:
     """Named columns of n rows. Only those asked for are read."""
 
     def __init__(self, frame: Frame) -> None:
@@ -74,7 +74,7 @@ def _repeated(column: Column, n: int) -> Column:
     return Factor(np.broadcast_to(column.codes, n), column.levels, missing, column.declared)
 
 
-def open_table(data: Any, name: str) -> Source | None:
+def open_table(data: Any, name: str) -> NamedColumns | None:
     """A frame, a named series, a record array, or a dict of columns and single values; None for anything else."""
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {field: data[field] for field in data.dtype.names}
@@ -82,12 +82,12 @@ def open_table(data: Any, name: str) -> Source | None:
         data = data.to_frame()
     if isinstance(data, Mapping):
         n = next((len(values) for values in data.values() if not _is_single(values)), 1)
-        return Source(Frame(data, {str(key): key for key in data}, n))
+        return NamedColumns(Frame(data, {str(key): key for key in data}, n))
     frame = open_frame(data, name)
-    return None if frame is None else Source(frame)
+    return None if frame is None else NamedColumns(frame)
 
 
-def require_table(data: Any, name: str) -> Source:
+def require_table(data: Any, name: str) -> NamedColumns:
     if (source := open_table(data, name)) is None:
         raise InputError(
             f"{name} must have named columns, but it is a {type(data).__name__}. "

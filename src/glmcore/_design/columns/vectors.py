@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
-from ..errors import InputError
+from ..._messages import at_row
+from ..._types import Array
+from ...errors import InputError
 from .from_libraries import from_series, open_frame
 from .from_numpy import from_array, is_readable
 from .text_checks import least_numeric
-from .values import Column, Factor, at_row
+from .values import Column, Factor
 
 
 def read_column(values: Any, name: str, as_labels: bool = False) -> Column:

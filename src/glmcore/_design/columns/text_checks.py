@@ -10,8 +10,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import InputError
-from .values import Factor, at_row, first
+from ..._messages import at_row
+from ...errors import InputError
+from .values import Factor, first
 
 _AS_IT_IS = "To use it as a factor just as it is, type it as categorical or wrap it in C()."
 _NUMBER = re.compile(

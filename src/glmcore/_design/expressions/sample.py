@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array, Mask
-from ..errors import InputError
-from .checks import refuse_non_finite
-from .expressions import Call, Constant, Lesson, Lookup, Node, Population, evaluate, learn, walk
-from .values import Column, Factor, at_row, either, first, missing_rows
-from .vectors import read_column
+from ..._messages import at_row
+from ..._types import Array, Mask
+from ...errors import InputError
+from ..checks import refuse_non_finite
+from ..columns.values import Column, Factor, either, first, missing_rows, take
+from ..columns.vectors import read_column
+from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, learn, walk
 
 _PROBE_ROWS = 4
 
@@ -146,14 +147,6 @@ class Sample:
             return np.array_equal(again, before)
         tolerance = 1e-4 if before.dtype == np.float32 else 1e-9
         return np.allclose(again, before, rtol=tolerance, atol=1e-300)
-
-
-def take(column: Column, rows: Any) -> Column:
-    """Some rows of a column."""
-    if not isinstance(column, Factor):
-        return column[rows]  # type: ignore[no-any-return]
-    missing = None if column.missing is None or not column.missing[rows].any() else column.missing[rows]
-    return Factor(column.codes[rows], column.levels, missing, column.declared)
 
 
 def gaps_of(columns: Mapping[Lookup, Column]) -> Mask | None:

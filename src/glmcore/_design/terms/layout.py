@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array, Indices
-from ..errors import InputError
-from .blocks import Block, Contrasts, Indicators, Numeric
+from ..._types import Array, Indices
+from ...errors import InputError
+from ..blocks import Block, Contrasts, Indicators, Numeric
+from ..columns.values import code_type
 from .codings import check_table_size
 from .parts import FactorPart, Part
-from .values import code_type
 
 # A part's position, and whether it gives up one column to a term that it is marginal to.
 Scope = tuple[tuple[int, bool], ...]

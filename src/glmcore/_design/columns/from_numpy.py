@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
-from ..errors import InputError
-from .values import Column, Factor, at_row, code_type, labelled, positions, with_gaps
+from ..._messages import at_row
+from ..._types import Array
+from ...errors import InputError
+from .values import Column, Factor, code_type, labelled, positions, with_gaps
 
 # What the kernel reads in place. Dtypes of the other byte order compare unequal to these.
 _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")

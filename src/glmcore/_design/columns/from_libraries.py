@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._messages import listed
-from .._types import Mask
-from ..errors import InputError
+from ..._messages import listed
+from ..._types import Mask
+from ...errors import InputError
 from .from_numpy import from_array
 from .values import Column, Factor, as_factor, code_type, labelled, with_gaps
 

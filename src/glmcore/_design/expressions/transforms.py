@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._messages import choose
-from .._types import Floats
+from ..._messages import choose
+from ..._types import Floats
 
 
 class Learned(NamedTuple):

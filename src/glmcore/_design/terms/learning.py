@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from .._types import Array
-from ..errors import InputError
-from .blocks import Design
-from .expressions import Lookup, lookups
-from .missing import Gaps
+from ..._types import Array
+from ...errors import InputError
+from ..blocks import Design
+from ..columns.tables import NamedColumns
+from ..columns.values import Column, Factor
+from ..expressions.sample import Sample
+from ..expressions.trees import Lookup, lookups
+from ..missing import Gaps
 from .parts import NumberPart, Part, Request, learn_part
-from .sample import Sample
 from .table_schema import TableSchema
-from .tables import Source
-from .values import Column, Factor
 
 
-def read_inputs(source: Source, requests: Iterable[Request], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
+def read_inputs(
+    source: NamedColumns, requests: Iterable[Request], gaps: Gaps, *, in_formula: bool
+) -> dict[Lookup, Column]:
     """Read each column that the requests use, once, and note its gaps, which a formula's terms could hide."""
     columns: dict[Lookup, Column] = {}
     for lookup in dict.fromkeys(lookup for request in requests for lookup in lookups(request.node)):

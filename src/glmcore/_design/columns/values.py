@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._types import Array, Mask
+from ..._types import Array, Mask
 
 
 @dataclass(slots=True, eq=False)
@@ -65,21 +63,12 @@ def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
     return {level: i for i, level in enumerate(levels)}
 
 
-_row_names: ContextVar[Callable[[int], str]] = ContextVar("row_names", default="at row {} (counting from 0)".format)
-
-
-def at_row(row: int) -> str:
-    return _row_names.get()(row)
-
-
-@contextmanager
-def naming_rows(describe: Callable[[int], str]) -> Iterator[None]:
-    """Let `describe` word `at_row`, while the rows at hand are only some of the caller's."""
-    token = _row_names.set(describe)
-    try:
-        yield
-    finally:
-        _row_names.reset(token)
+def take(column: Column, rows: Any) -> Column:
+    """Some rows of a column."""
+    if not isinstance(column, Factor):
+        return column[rows]  # type: ignore[no-any-return]
+    missing = None if column.missing is None or not column.missing[rows].any() else column.missing[rows]
+    return Factor(column.codes[rows], column.levels, missing, column.declared)
 
 
 def first(mask: Mask) -> int:

@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InputError
-from .blocks import Rows
-from .checks import check_weights
-from .expressions import Lookup, lookups
-from .formula_binding import Binder
-from .formula_text import Expression, expand_terms, reveal, split_formula
-from .learning import learn_offsets, learn_parts, read_inputs, text_levels, variables_of
-from .missing import Gaps
-from .parts import Request, learn_levels
-from .response import ResponseRules, read_response, set_response, wants_labels
-from .sample import Sample
-from .schema import Labels, Prepared
-from .table_schema import TableSchema, total_offset
-from .tables import Source, require_table
-from .values import Column, Factor
-from .vectors import check_not_empty, read_vector
+from ...errors import InputError
+from ..blocks import Rows
+from ..checks import check_weights
+from ..columns.tables import NamedColumns, require_table
+from ..columns.values import Column, Factor
+from ..columns.vectors import check_not_empty, read_vector
+from ..expressions.sample import Sample
+from ..expressions.trees import Lookup, lookups
+from ..missing import Gaps
+from ..response import ResponseRules, read_response, set_response, wants_labels
+from ..schema import Labels, Prepared
+from ..terms.learning import learn_offsets, learn_parts, read_inputs, text_levels, variables_of
+from ..terms.parts import Request, learn_levels
+from ..terms.table_schema import TableSchema, total_offset
+from .binding import Binder
+from .text import Expression, expand_terms, reveal, split_formula
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ def check_is_text(formula: object) -> None:
 
 
 def bind_formula(
-    formula: str, source: Source, family: ResponseRules, vectors: Mapping[str, Any], context: Mapping[str, Any]
+    formula: str, source: NamedColumns, family: ResponseRules, vectors: Mapping[str, Any], context: Mapping[str, Any]
 ) -> tuple[BoundFormula, dict[str, Any]]:
     """The formula, and the vectors that are still to be read: an offset that names a column joins the formula."""
     binder, sides = Binder(source, context), split_formula(formula)

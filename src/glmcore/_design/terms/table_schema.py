@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
-from ..errors import InputError
-from .arrays import check_width, read_matrix
-from .blocks import Design, Rows
-from .expression_state import node_state, value_state
-from .expressions import Lookup, Node, lookups
+from ..._types import Array
+from ...errors import InputError
+from ..arrays import check_width, read_matrix
+from ..blocks import Design, Rows
+from ..columns.tables import NamedColumns, open_table, require_table
+from ..columns.values import Column, Factor, either, missing_rows
+from ..columns.vectors import read_numbers
+from ..expressions.sample import Sample, gaps_of
+from ..expressions.state import node_state, value_state
+from ..expressions.trees import Lookup, Node, lookups
+from ..schema import Schema, Term, Variable
 from .layout import Product, scopes
 from .parts import FactorPart, NumberPart, Part
-from .sample import Sample, gaps_of
-from .schema import Schema, Term, Variable
-from .tables import Source, open_table, require_table
-from .values import Column, Factor, either, missing_rows
-from .vectors import read_numbers
 
 
 @dataclass(eq=False)
@@ -102,7 +102,7 @@ class TableSchema(Schema):
             values.append(part.encode(column, sample.skip))
         return Rows(self.design(values, sample.n), offset=total_offset(values[len(self.parts) :]), skip=skip)
 
-    def _open(self, data: Any) -> Source:
+    def _open(self, data: Any) -> NamedColumns:
         if (source := open_table(data, "X")) is not None:
             return source
         if self.formula is None and not self.text_levels:  # A table of numbers may be followed by a plain matrix.
@@ -111,7 +111,7 @@ class TableSchema(Schema):
             data = {part.name: matrix[:, j : j + 1] for j, part in enumerate(self.parts)} or {"": matrix}
         return require_table(data, "X")
 
-    def _read(self, source: Source, lookup: Lookup) -> Column:
+    def _read(self, source: NamedColumns, lookup: Lookup) -> Column:
         column = source.read(*lookup)
         is_text, was_text = isinstance(column, Factor), lookup.name in self.text_levels
         if lookup.as_labels or is_text == was_text:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import nearest
-from .._types import Floats, Indices
-from ..errors import InputError
-from .formula_transforms import Observed, orthogonal_columns, orthogonal_recurrence
+from ..._messages import nearest
+from ..._types import Floats, Indices
+from ...errors import InputError
+from ..expressions.transforms import Observed, orthogonal_columns, orthogonal_recurrence
 
 _MOST_ENTRIES = 2**26
 

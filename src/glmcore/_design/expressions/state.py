@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from .expressions import Call, Constant, Lookup, Node
-from .formula_functions import FUNCTIONS
+from ...errors import InputError
+from .functions import FUNCTIONS
+from .trees import Call, Constant, Lookup, Node
 
 
 def value_state(value: Any) -> Any:

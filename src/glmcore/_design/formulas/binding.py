@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import nearest
-from ..errors import InputError
-from .codings import CONTRASTS, Coding, custom, treatment
-from .expressions import Call, Constant, Lookup, Node, lookups
-from .formula_functions import FUNCTIONS, METHODS, SUMMARIES
-from .formula_text import Expression, reveal
-from .formula_transforms import LEARNERS
-from .parts import Request
-from .sample import evaluating
-from .tables import Source
+from ..._messages import nearest
+from ...errors import InputError
+from ..columns.tables import NamedColumns
+from ..expressions.functions import FUNCTIONS, METHODS, SUMMARIES
+from ..expressions.sample import evaluating
+from ..expressions.transforms import LEARNERS
+from ..expressions.trees import Call, Constant, Lookup, Node, lookups
+from ..terms.codings import CONTRASTS, Coding, custom, treatment
+from ..terms.parts import Request
+from .text import Expression, reveal
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -86,7 +86,7 @@ def _operate(operator: ast.AST, *operands: Node) -> Node:
 class Binder:
     """Looks names up in the data, then in the caller's namespace, then among glmcore's own."""
 
-    def __init__(self, source: Source, context: Mapping[str, Any]) -> None:
+    def __init__(self, source: NamedColumns, context: Mapping[str, Any]) -> None:
         self.source = source
         self.context = context
 

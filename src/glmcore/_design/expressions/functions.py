@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .formula_transforms import APPLIERS, Observed
+from .transforms import APPLIERS, Observed
 
 
 def _is_text(value: Any) -> bool:

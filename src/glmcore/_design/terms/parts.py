@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._messages import listed, nearest
-from .._types import Array, Mask
-from ..errors import InputError
-from .checks import refuse_non_finite
+from ..._messages import at_row, listed, nearest
+from ..._types import Array, Mask
+from ...errors import InputError
+from ..checks import refuse_non_finite
+from ..columns.text_checks import check_text
+from ..columns.values import Column, Factor, as_factor, either, first, positions
+from ..columns.vectors import read_numbers
+from ..expressions.sample import Sample
+from ..expressions.trees import Lookup, Node, lookups
 from .codings import Coding
-from .expressions import Lookup, Node, lookups
-from .sample import Sample
-from .text_checks import check_text
-from .values import Column, Factor, as_factor, at_row, either, first, positions
-from .vectors import read_numbers
 
 
 class Request(NamedTuple):

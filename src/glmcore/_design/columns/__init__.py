@@ -1,0 +1,1 @@
+"""One argument or column, from any library, as numbers or as a factor."""

@@ -1,0 +1,1 @@
+"""The text of a formula as terms and expressions."""
