@@ -166,6 +166,29 @@ class Crew:
     def serve(self) -> None: ...
     def dismiss(self) -> None: ...
 
+class Proximal:
+    def __init__(self, size: int, head: int, matrix: Floats) -> None: ...
+    def step(
+        self,
+        coef: Floats,
+        score: Floats,
+        start: Floats,
+        l1: Floats,
+        l2: Floats,
+        lower: Floats,
+        upper: Floats,
+        relative: float,
+        enough: float,
+    ) -> tuple[Floats, Floats]:
+        """The minimum of the quadratic model at `coef` plus the penalty, and the model's unpenalised score there.
+
+        The search begins at `start`. It ends when the error's squared length is below `enough`, or that share of
+        the move's. A slot with equal bounds is not free.
+        """
+
+    def update(self, moved: Floats, change: Floats) -> None:
+        """The BFGS update for a move and the fall in the unpenalised score. The factor must then be made again."""
+
 def add_sums(total: Floats, part: Floats) -> Floats: ...
 def add_surveys(total: Floats, part: Floats) -> Floats: ...
 def maximise(

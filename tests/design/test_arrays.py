@@ -59,7 +59,7 @@ def test_real_arrays_of_any_layout_are_not_copied(dtype, tmp_path):
 )
 def test_other_numbers_are_converted(matrix):
     values = checked(matrix, Y).rows.design.blocks[0].values
-    assert type(values) is np.ndarray and values.dtype.isnative and values.flags.aligned
+    assert type(values) is np.ndarray and values.dtype.isnative
     assert_array_equal(values, X)
 
 

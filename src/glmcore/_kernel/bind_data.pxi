@@ -89,8 +89,9 @@ cdef class Data:
                 self.slot_of[k * self.width + j] = k * data.slots + self.slot_of[j]
         estimate_costs(data, &self.score_cost, &self.matrix_cost)
 
-    cdef object keep(self, array):
-        array = readable(array)
+    cdef object keep(self, array, bint at_any_address=False):
+        """What read_vector and lanes_load alone will read needs no alignment."""
+        array = array if at_any_address else readable(array)
         self.kept.append(array)
         return array
 
@@ -158,7 +159,7 @@ cdef class Data:
                 view_vector(by, self.spec.n, &columns[j].by)
                 columns[j].table, columns[j].table_stride, columns[j].table_size = table + j, width, len(block.table)
             return 0
-        view_matrix(self.keep(block.values), self.spec.n, &matrix)
+        view_matrix(self.keep(block.values, True), self.spec.n, &matrix)
         if block.columns is not None:
             picked = np.arange(matrix.columns)[block.columns]
             chosen = indices(picked, width)
@@ -194,11 +195,11 @@ cdef class Data:
         cdef DataSpec* data = &self.spec
         cdef Matrix y
         if rows.y is not None:
-            view_matrix(self.keep(rows.y), data.n, &y)
+            view_matrix(self.keep(rows.y, True), data.n, &y)
             data.y, data.y_columns, data.y_column_stride = y.first, y.columns, y.column_stride
-        view_vector(self.keep(rows.weights), data.n, &data.weights)
-        view_vector(self.keep(rows.freq_weights), data.n, &data.freq_weights)
-        view_vector(self.keep(rows.offset), data.n, &data.offset)
+        view_vector(self.keep(rows.weights, True), data.n, &data.weights)
+        view_vector(self.keep(rows.freq_weights, True), data.n, &data.freq_weights)
+        view_vector(self.keep(rows.offset, True), data.n, &data.offset)
         view_vector(self.keep(rows.skip), data.n, &data.skip)
         return 0
 

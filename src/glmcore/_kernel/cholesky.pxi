@@ -9,10 +9,10 @@ cdef enum:
 
 cdef struct Cholesky:
     Shape shape
-    Py_ssize_t* free      # the free slots, in order
+    Py_ssize_t* free      # the free slots, in order until the factor is updated
     Py_ssize_t n_free
     Py_ssize_t order      # how many of them lie in the head
-    double* lower         # order x order
+    double* lower         # order x order, in rows of shape.head so that it can grow
     double* cross         # E
     double* root          # D^(-1/2)
     double* work
@@ -38,47 +38,52 @@ cdef void choose_free(Cholesky* c, const uint8_t* is_free) noexcept nogil:
             c.order += j < c.shape.head
 
 
-cdef bint small_cholesky(double* a, Py_ssize_t k) noexcept nogil:
+cdef bint small_cholesky(double* a, Py_ssize_t ld, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t i, j
     cdef double pivot
     for j in range(k):
-        pivot = a[j * k + j] - dot(a + j * k, a + j * k, j)
+        pivot = a[j * ld + j] - dot(a + j * ld, a + j * ld, j)
         if not pivot > 0:
             return False
-        a[j * k + j] = sqrt(pivot)
-        pivot = 1 / a[j * k + j]
+        a[j * ld + j] = sqrt(pivot)
+        pivot = 1 / a[j * ld + j]
         for i in range(j + 1, k):
-            a[i * k + j] = (a[i * k + j] - dot(a + i * k, a + j * k, j)) * pivot
+            a[i * ld + j] = (a[i * ld + j] - dot(a + i * ld, a + j * ld, j)) * pivot
     return True
 
 
-cdef void solve_cholesky(const double* lower, Py_ssize_t k, double* x) noexcept nogil:
+cdef void solve_lower(const double* lower, Py_ssize_t ld, Py_ssize_t k, double* x) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(k):
-        x[j] = (x[j] - dot(lower + j * k, x, j)) / lower[j * k + j]
+        x[j] = (x[j] - dot(lower + j * ld, x, j)) / lower[j * ld + j]
+
+
+cdef void solve_cholesky(const double* lower, Py_ssize_t ld, Py_ssize_t k, double* x) noexcept nogil:
+    cdef Py_ssize_t j
+    solve_lower(lower, ld, k, x)
     for j in range(k - 1, -1, -1):
-        x[j] /= lower[j * k + j]
-        add_multiple(x, -x[j], lower + j * k, j)
+        x[j] /= lower[j * ld + j]
+        add_multiple(x, -x[j], lower + j * ld, j)
 
 
-cdef void invert_cholesky(double* a, Py_ssize_t k) noexcept nogil:
+cdef void invert_cholesky(double* a, Py_ssize_t ld, Py_ssize_t k) noexcept nogil:
     """Replace L by the lower triangle of (L L')^-1."""
     cdef double row[SMALL_MATRIX]
     cdef Py_ssize_t i, j
     if k > SMALL_MATRIX:
-        lapack_invert_cholesky(a, <int>k)
+        lapack_invert_cholesky(a, <int>ld, <int>k)
         return
     for i in range(k):  # M = L^-1, row by row
         fill(row, 0, i)
-        row[i] = 1 / a[i * k + i]
+        row[i] = 1 / a[i * ld + i]
         for j in range(i):
-            add_multiple(row, -a[i * k + j] * row[i], a + j * k, j + 1)
-        copy(a + i * k, row, i + 1)
+            add_multiple(row, -a[i * ld + j] * row[i], a + j * ld, j + 1)
+        copy(a + i * ld, row, i + 1)
     for i in range(k):  # M'M
         fill(row, 0, i + 1)
         for j in range(i, k):
-            add_multiple(row, a[j * k + i], a + j * k, i + 1)
-        copy(a + i * k, row, i + 1)
+            add_multiple(row, a[j * ld + i], a + j * ld, i + 1)
+        copy(a + i * ld, row, i + 1)
 
 
 cdef bint factorise(Cholesky* c, const double* matrix) noexcept nogil:
@@ -89,7 +94,7 @@ cdef bint factorise(Cholesky* c, const double* matrix) noexcept nogil:
     for i in range(k):
         row = matrix + c.free[i] * head
         for j in range(i + 1):
-            c.lower[i * k + j] = row[c.free[j]]
+            c.lower[i * head + j] = row[c.free[j]]
     for i in range(levels):
         row, diagonal = matrix + c.free[k + i] * head, matrix[diagonal_index(c.shape, c.free[k + i])]
         if not 0 < diagonal < INFINITY:
@@ -98,12 +103,12 @@ cdef bint factorise(Cholesky* c, const double* matrix) noexcept nogil:
         for j in range(k):
             c.cross[i * k + j] = row[c.free[j]] * c.root[i]
     if levels and k:
-        add_gram_of_columns(c.lower, <int>k, -1, c.cross, <int>levels)
-    if not (small_cholesky(c.lower, k) if k <= SMALL_MATRIX else lapack_cholesky(c.lower, <int>k)):
+        add_gram_of_columns(c.lower, <int>head, <int>k, -1, c.cross, <int>levels)
+    if not (small_cholesky(c.lower, head, k) if k <= SMALL_MATRIX else lapack_cholesky(c.lower, <int>head, <int>k)):
         return False
     c.least_pivot = 1
     for i in range(k):
-        diagonal = c.lower[i * k + i] ** 2 / matrix[c.free[i] * (head + 1)]
+        diagonal = c.lower[i * head + i] ** 2 / matrix[c.free[i] * (head + 1)]
         if not diagonal > 1e-12:
             return False
         c.least_pivot = min(c.least_pivot, diagonal)
@@ -119,7 +124,7 @@ cdef void solve(Cholesky* c, double* x) noexcept nogil:
     for i in range(levels):
         z[k + i] *= c.root[i]
         add_multiple(z, -z[k + i], c.cross + i * k, k)
-    solve_cholesky(c.lower, k, z)
+    solve_cholesky(c.lower, c.shape.head, k, z)
     for i in range(levels):
         z[k + i] = (z[k + i] - dot(c.cross + i * k, z, k)) * c.root[i]
     fill(x, 0, c.shape.size)
@@ -131,18 +136,51 @@ cdef void invert(Cholesky* c, double* inverse) noexcept nogil:
     """The entries of H^-1 that the matrix's own storage has room for. This uses up the factor."""
     cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head, slot
     cdef double* products = inverse + head * head
-    invert_cholesky(c.lower, k)
+    invert_cholesky(c.lower, head, k)
     if levels and k:
-        times_symmetric(products, <int>k, c.cross, <int>levels, c.lower, <int>k)
+        times_symmetric(products, c.cross, <int>levels, c.lower, <int>head, <int>k)
     for i in range(levels):
         c.work[i] = (1 + dot(products + i * k, c.cross + i * k, k)) * c.root[i] ** 2
     copy(c.cross, products, levels * k)
     fill(inverse, 0, matrix_size(c.shape))
     for i in range(k):
         for j in range(i + 1):
-            inverse[c.free[i] * head + c.free[j]] = c.lower[i * k + j]
+            inverse[c.free[i] * head + c.free[j]] = c.lower[i * head + j]
     for i in range(levels):
         slot = c.free[k + i]
         inverse[diagonal_index(c.shape, slot)] = c.work[i]
         for j in range(k):
             inverse[slot * head + c.free[j]] = -c.cross[i * k + j] * c.root[i]
+
+
+cdef void append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noexcept nogil:
+    """Update a factor without levels for one more slot. If that depends on the others it keeps a tiny pivot,
+    and a solution then runs far along the null direction.
+    """
+    cdef Py_ssize_t j, k = c.order, head = c.shape.head
+    cdef const double* entries = mirrored + slot * head
+    cdef double* row = c.lower + k * head
+    for j in range(k):
+        row[j] = entries[c.free[j]]
+    solve_lower(c.lower, head, k, row)
+    row[k] = sqrt(max(entries[slot] - dot(row, row, k), 1e-10 * entries[slot]))
+    c.free[k], c.order, c.n_free = slot, k + 1, k + 1
+
+
+cdef void remove_slot(Cholesky* c, Py_ssize_t place, double* cosines) noexcept nogil:
+    """The reverse, for any place in `free`. Each later row moves up, and rotations fold in its entry at that place."""
+    cdef Py_ssize_t i, j, head = c.shape.head
+    cdef double* sines = c.work
+    cdef double* row
+    cdef const double* below
+    cdef double left, entry
+    c.order = c.n_free = c.order - 1
+    for i in range(place, c.order):
+        row, below, c.free[i] = c.lower + i * head, c.lower + (i + 1) * head, c.free[i + 1]
+        copy(row, below, place)
+        left = below[place]
+        for j in range(place, i):
+            entry = below[j + 1]
+            row[j], left = cosines[j] * entry + sines[j] * left, cosines[j] * left - sines[j] * entry
+        row[i] = sqrt(below[i + 1] ** 2 + left * left)
+        cosines[i], sines[i] = below[i + 1] / row[i], left / row[i]

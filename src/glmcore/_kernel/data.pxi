@@ -171,13 +171,17 @@ cdef void expect_rows(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssi
 
 cdef inline void convert(const Stored* first, Py_ssize_t stride, Py_ssize_t n, double centre,
                          double* out) noexcept nogil:
+    """Values that came over a network may lie at an odd address, where only memcpy may read them."""
     cdef Py_ssize_t i
+    cdef Stored value
     if stride == sizeof(Stored):
         for i in range(n):
-            out[i] = first[i] - centre
+            memcpy(&value, <const char*>first + i * sizeof(Stored), sizeof(Stored))
+            out[i] = value - centre
     else:
         for i in range(n):
-            out[i] = (<const Stored*>(<const char*>first + i * stride))[0] - centre
+            memcpy(&value, <const char*>first + i * stride, sizeof(Stored))
+            out[i] = value - centre
 
 
 cdef void read_vector(const Vector* v, Py_ssize_t start, Py_ssize_t n, double centre, double* out) noexcept nogil:

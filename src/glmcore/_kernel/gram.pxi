@@ -88,6 +88,46 @@ cdef void dense_gram(const DataSpec* data, Tile* tile, const double* v, double* 
                              <int>tile.padded)
 
 
+cdef inline void add_four_products(lanes* products, const double* x, const double* c, Py_ssize_t ld) noexcept nogil:
+    """Two registers of one column, times four entries down a column of C."""
+    cdef Py_ssize_t a, half
+    for a in range(4):
+        for half in range(2):
+            products[2 * a + half] = lanes_fma(lanes_load(x + half * LANES), lanes_splat(c[a * ld]),
+                                               products[2 * a + half])
+
+
+cdef void narrow_quadratic_form(const DataSpec* data, Tile* tile, const double* matrix, Py_ssize_t ld,
+                                double* out) noexcept nogil:
+    """Four rows of C at a time. Their square on the diagonal is copied, with its diagonal halved and zeros above."""
+    cdef Py_ssize_t i, j = 0, k, a, span = tile.span
+    cdef const double* x = tile.dense
+    cdef double square[16]
+    cdef lanes products[8]
+    cdef lanes total
+    while j < data.dense:
+        for a in range(4):
+            for k in range(4):
+                square[4 * a + k] = matrix[(j + a) * ld + j + k] * (0.5 if k == a else 1.0) if k <= a else 0.0
+        i = 0
+        while i < tile.padded:
+            if i % (8 * LANES) == 0 or data.dense < 64:
+                look_ahead(&tile.next)
+            for a in range(8):
+                products[a] = lanes_splat(0)
+            for k in range(j):
+                add_four_products(products, x + k * span + i, matrix + j * ld + k, ld)
+            for k in range(4):
+                add_four_products(products, x + (j + k) * span + i, square + k, 4)
+            for k in range(2):
+                total = lanes_splat(0)
+                for a in range(4):
+                    total = lanes_fma(products[2 * a + k], lanes_load(x + (j + a) * span + i), total)
+                lanes_accumulate(out + i, lanes_add(total, total))
+                i += LANES
+        j += 4
+
+
 cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, Py_ssize_t ld,
                                double* out) noexcept nogil:
     """out = each row's x'Cx = 2 x'(Lx) - sum C_jj x_j^2, where L is the lower triangle of C."""
@@ -95,18 +135,9 @@ cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix,
     cdef const double* x
     cdef const double* product
     cdef double diagonal
-    cdef Columns queue
-    queue.count = 0
     fill(out, 0, tile.padded)
     if data.dense <= max(40, NARROW // 2):  # faster than dtrmm, which might also start threads
-        for j in range(columns):
-            fill(tile.spare, 0, tile.padded)
-            for i in range(j):
-                queue_column(&queue, tile.dense + i * span, 0, i, tile, False, matrix + j * ld, tile.spare)
-            flush_columns(&queue, tile, False, matrix + j * ld, tile.spare)
-            x, product, diagonal = tile.dense + j * span, tile.spare, matrix[j * ld + j]
-            for i in range(tile.padded):
-                out[i] += x[i] * (2 * product[i] + diagonal * x[i])
+        narrow_quadratic_form(data, tile, matrix, ld, out)
         return
     copy(tile.spare, tile.dense, columns * span)
     lower_times(matrix, <int>ld, tile.spare, <int>span, <int>columns, <int>tile.padded)

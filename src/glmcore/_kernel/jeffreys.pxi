@@ -18,7 +18,7 @@ cdef double log_determinant(const Cholesky* c) noexcept nogil:
     cdef Py_ssize_t i
     cdef double total = 0
     for i in range(c.n_free):
-        total += log(c.lower[i * (c.order + 1)]) if i < c.order else -log(c.root[i - c.order])
+        total += log(c.lower[i * (c.shape.head + 1)]) if i < c.order else -log(c.root[i - c.order])
     return 2 * total
 
 

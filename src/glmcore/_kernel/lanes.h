@@ -60,8 +60,8 @@ typedef struct { double lane[2]; } lanes;
 #endif
 static inline lanes lanes_of(double a, double b) { lanes v; LANE(v, 0) = a; LANE(v, 1) = b; return v; }
 static inline lanes lanes_splat(double x) { return lanes_of(x, x); }
-static inline lanes lanes_load(const double *p) { lanes v; memcpy(&v, p, sizeof v); return v; }
-static inline lanes lanes_load_float(const float *p) { return lanes_of(p[0], p[1]); }
+static inline lanes lanes_load(const void *p) { lanes v; memcpy(&v, p, sizeof v); return v; }
+static inline lanes lanes_load_float(const void *p) { float x[2]; memcpy(x, p, sizeof x); return lanes_of(x[0], x[1]); }
 static inline void lanes_store(double *p, lanes v) { memcpy(p, &v, sizeof v); }
 static inline lanes lanes_fma(lanes a, lanes b, lanes c) { lanes ab = lanes_mul(a, b); return lanes_add(ab, c); }
 static inline lanes lanes_max(lanes a, lanes b) {

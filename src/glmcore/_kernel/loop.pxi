@@ -36,6 +36,20 @@ cdef int approach(Loop* s, int* request) except -1 nogil:
     return CONVERGED if retreat(s, request[0], 1) else INVALID_START
 
 
+cdef double disagreement(Loop* s) noexcept nogil:
+    """Factor the expected information, and give the relative distance of the proposed step from its own.
+
+    The rate at which steps have shrunk says nothing of a direction that they are only now coming to.
+    """
+    cdef Py_ssize_t size = s.objective.shape.size
+    if not factorise(&s.factor, matrix_of(s)):
+        return INFINITY
+    copy(s.previous, s.score, size)
+    solve(&s.factor, s.previous)
+    add_multiple(s.previous, -1, s.step, size)
+    return sqrt(at_least(squared_length(s.objective.shape, matrix_of(s), s.previous), 0) / s.decrement)
+
+
 cdef int finish(Loop* s, bint is_factored) except -1 nogil:
     """Take the last step without a pass, and invert the expected information."""
     cdef double* matrix = matrix_of(s)
@@ -79,7 +93,7 @@ cdef int irls(Loop* s) except -1 nogil:
     cdef int final = WITH_DEVIANCE | WITH_EXPECTED, newton = WITH_DEVIANCE | stepping_matrix(s), request = newton
     cdef int status, lingering = 0, blocked = 0
     cdef double last_drift = INFINITY, dispersion, error, before
-    cdef bint is_fresh, is_curvature, at_floor, was_at_floor = False
+    cdef bint is_fresh, is_curvature, is_last, at_floor, was_at_floor = False
     begin(s)
     status = approach(s, &request)
     if status != CONVERGED:
@@ -105,11 +119,16 @@ cdef int irls(Loop* s) except -1 nogil:
         report(s, 1, s.sums[DEVIANCE], dispersion)
 
         at_floor = s.decrement <= rounding_floor(s) ** 2
-        if request == final and (
-            # Subtracting the decrement must leave the deviance most of its digits.
-            is_precise(s, sqrt(s.decrement), s.drift, error, dispersion)
-            and s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
-            or at_floor and (s.drift <= s.settings.drift_tol or was_at_floor and last_drift / 4 < s.drift < 1e-3)
+        # Subtracting the decrement must leave the deviance most of its digits.
+        is_last = request == final and is_precise(s, sqrt(s.decrement), s.drift, error, dispersion) and (
+            s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
+        )
+        if is_last and not is_fresh and s.staleness > 1e-3 and not at_floor:
+            error = disagreement(s)
+            is_fresh, s.staleness = error < INFINITY, 1
+            is_last = is_precise(s, sqrt(s.decrement), s.drift, error, dispersion)
+        if is_last or request == final and at_floor and (
+            s.drift <= s.settings.drift_tol or was_at_floor and last_drift / 4 < s.drift < 1e-3
         ):
             return finish(s, is_fresh)
 

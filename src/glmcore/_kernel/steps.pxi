@@ -119,7 +119,7 @@ cdef bint adopt_matrix(Loop* s, int request) noexcept nogil:
     if is_smooth(s):
         return factorise(&s.factor, matrix_of(s))
     mirror(s.objective.shape, matrix_of(s))
-    s.factor.least_pivot = 1e-10
+    s.factor.least_pivot, s.penalty.is_factored = 1e-10, False
     return request & WITH_EXPECTED or factorise(&s.factor, matrix_of(s))
 
 

@@ -124,10 +124,11 @@ cdef void scale_matrix(Loop* s, double scale) noexcept nogil:
     if not is_smooth(s):
         for i in range(matrix_size(c.shape)):
             matrix_of(s)[i] *= scale
+        s.penalty.is_factored = False
         return
     for i in range(c.order):
         for j in range(i + 1):
-            c.lower[i * c.order + j] *= root
+            c.lower[i * c.shape.head + j] *= root
     for i in range(levels * c.order):
         c.cross[i] *= root
     for i in range(levels):

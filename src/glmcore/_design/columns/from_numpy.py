@@ -20,7 +20,7 @@ _DATE_REMEDY = "Convert them to numbers in a unit you choose, such as days since
 
 def is_readable(values: Any) -> bool:
     """Whether the kernel can read this in place."""
-    return type(values) is np.ndarray and values.dtype in _READABLE and values.flags.aligned
+    return type(values) is np.ndarray and values.dtype in _READABLE
 
 
 def from_array(values: Any, name: str, as_labels: bool = False) -> Column:

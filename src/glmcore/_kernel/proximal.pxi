@@ -1,0 +1,159 @@
+# The step that respects an l1 term and bounds: the minimum of the quadratic model plus the penalty.
+# It moves `target`, and keeps in `slack` the model's score there. The matrix is mirrored.
+
+cdef inline double set_target(Penalty* p, const double* matrix, Py_ssize_t j, double value) noexcept nogil:
+    """Returns the squared length of the move."""
+    cdef double change = value - p.target[j]
+    if change != 0:
+        p.target[j] = value
+        add_column(p.shape, matrix, j, -change, p.slack)
+    return change * change * matrix[diagonal_index(p.shape, j)]
+
+
+cdef inline bint is_active(const Penalty* p, Py_ssize_t j, double value) noexcept nogil:
+    return (value != 0 or p.l1[j] == 0) and p.lower[j] < value < p.upper[j]
+
+
+cdef double sweep(Penalty* p, const double* matrix, const uint8_t* is_free, double negligible) noexcept nogil:
+    """One round of coordinate descent. It passes over negligible moves of active coefficients."""
+    cdef Py_ssize_t j
+    cdef double moved = 0, curvature, pull
+    for j in range(p.shape.size):
+        if is_free[j]:
+            curvature = matrix[diagonal_index(p.shape, j)]
+            pull = p.slack[j] + curvature * p.target[j]
+            pull = copysign(max(fabs(pull) - p.share * p.l1[j], 0.0), pull) / curvature + 0.0 if curvature > 0 else 0.0
+            pull = min(max(pull, p.lower[j]), p.upper[j])
+            if not (curvature * (pull - p.target[j]) ** 2 < negligible and is_active(p, j, pull)):
+                moved += set_target(p, matrix, j, pull)
+    return moved
+
+
+cdef bint factorise_active(Penalty* p, const double* matrix) noexcept nogil:
+    """Bring the factor to the set in is_active: by updates if they are few, or if the set's matrix is singular."""
+    cdef Cholesky* c = &p.factor
+    cdef Py_ssize_t i, j, changes = 0, levels = 0
+    for j in range(p.shape.size):
+        changes += p.is_active[j]
+        levels += p.is_active[j] * (j >= p.shape.head)
+    for i in range(c.n_free if p.is_factored else 0):
+        changes += -1 if p.is_active[c.free[i]] else 1
+    if levels or not p.is_factored or changes > 4 + c.order // 16:
+        choose_free(c, p.is_active)
+        p.is_factored = not levels
+        if factorise(c, matrix):
+            return True
+        if levels:
+            return False
+        c.order = c.n_free = 0
+    for i in range(c.order - 1, -1, -1):
+        if not p.is_active[c.free[i]]:
+            remove_slot(c, i, p.change)
+    fill(p.change, 0, p.shape.size)
+    for i in range(c.order):
+        p.change[c.free[i]] = 1
+    for j in range(p.shape.head):
+        if p.is_active[j] and p.change[j] == 0:
+            append_slot(c, matrix, j)
+    return True
+
+
+cdef inline double first_kink(const Penalty* p, Py_ssize_t j) noexcept nogil:
+    """Where coefficient j stops being smooth along p.change."""
+    cdef bint crosses_zero = p.l1[j] > 0 and p.reached[j] * p.change[j] < 0
+    if p.change[j] > 0:
+        return min(p.upper[j], 0.0) if crosses_zero else p.upper[j]
+    return max(p.lower[j], 0.0) if crosses_zero else p.lower[j]
+
+
+cdef bint solve_active(Penalty* p, const double* matrix, const uint8_t* is_free) noexcept nogil:
+    """Newton steps on the active coefficients, dropping each that reaches a kink. False without a factor.
+
+    A part of a step leaves the rest of the pull, so the slack can wait until the end.
+    """
+    cdef Py_ssize_t j, blocker, size = p.shape.size, effort = 0
+    cdef double length
+    cdef bint has_factor = True
+    copy(p.reached, p.target, size)
+    for j in range(size):
+        p.is_active[j] = is_free[j] and is_active(p, j, p.target[j]) and matrix[diagonal_index(p.shape, j)] > 0
+        p.pull[j] = p.slack[j] - copysign(p.share * p.l1[j], p.target[j])
+    while effort < 128:
+        has_factor = factorise_active(p, matrix)
+        if not has_factor:
+            break
+        copy(p.change, p.pull, size)
+        solve(&p.factor, p.change)
+        length, blocker = 1, -1
+        for j in range(size):
+            if p.change[j] != 0 and (first_kink(p, j) - p.reached[j]) / p.change[j] < length:
+                length, blocker = (first_kink(p, j) - p.reached[j]) / p.change[j], j
+        for j in range(size):
+            p.reached[j] = first_kink(p, j) if j == blocker else p.reached[j] + length * p.change[j]
+            p.pull[j] *= 1 - length
+            p.is_active[j] = p.is_active[j] and is_active(p, j, p.reached[j])
+        if blocker < 0:
+            break
+        effort += 1 if p.is_factored else 16
+    for j in range(size):
+        set_target(p, matrix, j, p.reached[j])
+    return has_factor
+
+
+cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint eager) noexcept nogil:
+    """Coordinate descent finds the active set. Where it crawls, a factorisation that costs as much finishes the job.
+
+    `eager` asks for that at once, since later steps will use it too.
+    """
+    cdef Py_ssize_t j, count, active, due = 0 if eager or p.is_factored else 3
+    cdef double total = 0, moved = 0, last, ratio
+    cdef bint solved
+    for count in range(20000):
+        last, moved = moved, sweep(p, matrix, is_free, max(1e-14 * total, p.noise) / p.shape.size)
+        total += moved
+        ratio = moved / last  # what is left is the rest of a geometric series
+        if not moved > max(1e-14 * total, p.noise) or count > 1 and ratio < 1 and (
+            moved * ratio <= max(p.relative * total, p.enough) * (1 - sqrt(ratio)) ** 2
+        ):
+            break
+        if count >= due:
+            active = 0
+            for j in range(p.shape.head):
+                active += p.target[j] != 0
+            if eager or p.is_factored or count >= active // 24:
+                solved = solve_active(p, matrix, is_free)
+                due = count + (1 if p.is_factored else (3 + active // 16) * (1 if solved else 10))
+                moved = 0  # the series starts again
+
+
+cdef double proximal_step(Penalty* p, const double* matrix, const uint8_t* is_free, const double* coef,
+                          const double* score, double* step, double* l1_rise) noexcept nogil:
+    """Returns twice the fall in the model's loss."""
+    cdef Py_ssize_t j, size = p.shape.size
+    cdef double rise, fall = 0
+    copy(p.target, coef, size)
+    copy(p.slack, score, size)
+    descend(p, matrix, is_free, False)
+    l1_rise[0] = 0
+    for j in range(size):
+        step[j] = p.target[j] - coef[j]
+        rise = step[j] * copysign(1, coef[j]) if p.target[j] * coef[j] > 0 else fabs(p.target[j]) - fabs(coef[j])
+        l1_rise[0] += p.share * p.l1[j] * rise
+        if step[j] != 0:
+            fall += (score[j] + p.slack[j]) * step[j] - 2 * p.share * p.l1[j] * rise
+    return fall
+
+
+cdef void update_matrix(Penalty* p, double* matrix, const double* moved, const double* change,
+                        double curvature) noexcept nogil:
+    """The BFGS update, written into the mirrored matrix."""
+    cdef Py_ssize_t j, size = p.shape.size
+    if p.shape.head < size:
+        return
+    times_matrix(p.shape, matrix, moved, p.change)
+    cdef double expected = dot(moved, p.change, size)
+    if expected > 1e8 * p.noise and 0.2 * expected < curvature < 5 * expected:  # a tiny move measures only rounding
+        p.is_factored = False
+        for j in range(size):
+            add_multiple(matrix + j * size, change[j] / curvature, change, size)
+            add_multiple(matrix + j * size, -p.change[j] / expected, p.change, size)
