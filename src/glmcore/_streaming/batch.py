@@ -13,7 +13,8 @@ from zlib import crc32
 import numpy as np
 
 from .._design.blocks import Block, Contrasts, Design, Numeric, Rows, Sparse
-from .._design.columns.values import Factor, code_type, missing_rows, positions, take
+from .._design.columns.grouping import code_type
+from .._design.columns.values import Factor, missing_rows, positions, take
 from .._design.expressions.sample import Sample
 from .._design.expressions.trees import Lookup, Population
 from .._sources.basis import Basis

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
+from itertools import count
+from math import prod
 from numbers import Complex, Number, Real
 from typing import Any
 
@@ -11,7 +16,8 @@ import numpy as np
 from ..._messages import at_row
 from ..._types import Array
 from ...errors import InputError
-from .values import Column, Factor, code_type, labelled, positions, with_gaps
+from .grouping import LONG, code_type, group
+from .values import Column, Factor, labelled, take, with_gaps
 
 # What the kernel reads in place. Dtypes of the other byte order compare unequal to these.
 _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQfd")
@@ -25,6 +31,10 @@ def is_readable(values: Any) -> bool:
 
 def from_array(values: Any, name: str, as_labels: bool = False) -> Column:
     """An array-like as numbers of any shape, or a vector of text as a factor."""
+    if is_readable(values):
+        return values  # type: ignore[no-any-return]
+    if type(values) is list and values and type(values[0]) is str:
+        return from_text(values, name)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         missing = np.ma.getmaskarray(values)
         if values.dtype.kind in "biuf":
@@ -43,6 +53,8 @@ def from_array(values: Any, name: str, as_labels: bool = False) -> Column:
             return array.astype(native if native in _READABLE else np.float64)
     if kind in "US" and not isinstance(values, np.ndarray):
         return _from_objects(np.array(values, dtype=object), name, as_labels)  # `array` has "nan" for any NaN.
+    if kind in "US" and array.ndim == 1 and len(array):
+        return _from_fixed_width(array, name)
     if kind in "OUST":
         return _from_objects(array.astype(object, copy=False), name, as_labels)
     if kind == "M" and as_labels and array.ndim == 1:
@@ -71,32 +83,68 @@ def _is_number(kind: type) -> bool:
     return issubclass(kind, Real | np.bool_) or (issubclass(kind, Number) and not issubclass(kind, Complex))
 
 
+def _is_text(kind: type) -> bool:
+    return issubclass(kind, str | bytes)
+
+
+def from_text(items: list[Any], name: str) -> Factor:
+    """Text with gaps as a factor."""
+    position: defaultdict[Any, int] = defaultdict(count().__next__)
+    with suppress(TypeError):  # from an item that has no hash
+        codes = np.fromiter(map(position.__getitem__, items), code_type(len(items)), len(items))
+        labels = list(position)
+        if set(map(type, labels)) != {str}:
+            labels = [None if _is_missing(label) else label for label in labels]
+            if not all(label is None or _is_text(type(label)) for label in labels):
+                raise TypeError
+        return labelled(codes, labels, None, declared=False, sort=True)
+    return from_text(_only(_is_text, items, name, 1), name)
+
+
+def _from_fixed_width(array: Array, name: str) -> Factor:
+    """NumPy's own text, grouped by a weighted sum of its characters."""
+    if len(array) >= LONG and array.itemsize:
+        characters: Any = np.ascontiguousarray(array).view(np.uint32 if array.dtype.kind == "U" else np.uint8)
+        characters = characters.reshape(len(array), -1)
+        weights = np.random.default_rng(0).integers(2**64, size=characters.shape[1], dtype=np.uint64)
+        codes, rows = group(np.einsum("ij,j->i", characters, weights))
+        if np.array_equal(characters[rows].take(codes, axis=0), characters):  # Different labels could share a sum.
+            return take(from_text(array[rows].tolist(), name), codes)
+    return from_text(array.tolist(), name)
+
+
+def _from_text_objects(vector: Array, name: str) -> Factor:
+    """Readers of files give equal labels the same object, and addresses are grouped ten times faster than text."""
+    if len(vector) >= LONG and 2 * len(set(map(id, vector[:LONG].tolist()))) < LONG:
+        codes, rows = group(np.frombuffer(vector.tobytes(), np.uintp).astype(np.uint64, copy=False))
+        with suppress(InputError):  # It would name the wrong row.
+            return take(from_text(vector[rows].tolist(), name), codes)
+    return from_text(vector.tolist(), name)
+
+
+def _only(fits: Callable[[type], bool], items: list[Any], name: str, width: int) -> list[Any]:
+    """The items with None for each missing one, if the types of all others fit. A row has `width` of them."""
+    if not (unfit := {kind for kind in set(map(type, items)) if not fits(kind)}):
+        return items
+    for i, item in enumerate(items):
+        if type(item) in unfit and not _is_missing(item):
+            raise _wrong_item(name, item, i // width, among_text=fits is _is_text)
+    return [None if type(item) in unfit else item for item in items]
+
+
 def _from_objects(array: Array, name: str, as_labels: bool) -> Column:
-    items = array.ravel().tolist()
-    example = next((item for item in items if not _is_missing(item)), 0.0)
+    example = next((item for item in array.flat if not _is_missing(item)), 0.0)
     if array.ndim == 0 and not (_is_number(type(example)) or isinstance(example, str)):
         raise InputError(f"{name} must be an array or a list of values, not a {type(example).__name__}.")
-    is_vector = array.ndim > 0 and len(items) == len(array)
-    is_text = is_vector and isinstance(example, str | bytes)
-    is_date = is_vector and as_labels and isinstance(example, date)
-    kinds = set(map(type, items))
-    fitting = {
-        kind
-        for kind in kinds
-        if (issubclass(kind, str | bytes) if is_text else kind is type(example) if is_date else _is_number(kind))
-    }
-    for i, item in enumerate(items if fitting != kinds else ()):
-        if type(item) not in fitting:
-            if not _is_missing(item):
-                raise _wrong_item(name, item, i * len(array) // len(items) if array.ndim else 0, is_text)
-            items[i] = None
-    if is_date:
-        naive = [item.replace(tzinfo=None) if hasattr(item, "tzinfo") else item for item in items]
+    is_vector = array.ndim > 0 and array.size == len(array)
+    if is_vector and _is_text(type(example)):
+        return _from_text_objects(array.ravel(), name)
+    items = array.ravel().tolist()
+    if is_vector and as_labels and isinstance(example, date):
+        dates = _only(lambda kind: kind is type(example), items, name, 1)
+        naive = [item.replace(tzinfo=None) if hasattr(item, "tzinfo") else item for item in dates]
         return _from_dates(np.array(naive, dtype="datetime64[us]"))
-    if is_text:
-        position = positions(tuple(dict.fromkeys(items)))
-        codes = np.fromiter(map(position.__getitem__, items), code_type(len(position)), len(items))
-        return labelled(codes, list(position), None, declared=False, sort=True)
+    items = _only(_is_number, items, name, prod(array.shape[1:]))
     try:
         numbers = np.array(items, dtype=np.float64).reshape(array.shape)
     except OverflowError as error:
@@ -106,7 +154,7 @@ def _from_objects(array: Array, name: str, as_labels: bool) -> Column:
         whole = np.array([0 if gap else item for item, gap in zip(items, missing.flat, strict=True)])
         if whole.dtype.kind in "biu":
             whole = whole.reshape(array.shape)
-            whole = whole.astype(bool) if fitting - {float} <= {bool, np.bool_} else whole
+            whole = whole.astype(bool) if set(map(type, items)) <= {bool, np.bool_, float, type(None)} else whole
             return with_gaps(whole, missing, as_labels) if missing.any() else whole
     return numbers
 

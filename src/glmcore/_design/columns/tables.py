@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,15 @@ from .vectors import check_indexes, check_length, read_column
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not isinstance(value, Sized) or getattr(value, "ndim", 1) == 0
+    return isinstance(value, (str, bytes)) or not hasattr(type(value), "__len__") or getattr(value, "ndim", 1) == 0
 
 
 class NamedColumns:
     """Named columns of n rows. Only those asked for are read."""
 
     def __init__(self, frame: Frame) -> None:
-        self.native, self._keys, self.n = frame
+        self.native, self._keys, self.n, self._library = frame
+        self._positions = dict(zip(self._keys, count())) if self._library else {}
         self._added: dict[str, Any] = {}
 
     @property
@@ -45,17 +47,19 @@ class NamedColumns:
 
     def check_indexes(self, names: Iterable[str], others: Mapping[str, Any]) -> None:
         """Refuse pandas objects, among these columns and other arguments, whose rows are labelled differently."""
-        if isinstance(self.native, Mapping):
+        if self._library is None and isinstance(self.native, Mapping):
             own = {f"column {name!r}": self.native[self._keys[name]] for name in names if name in self._keys}
         else:
             own = {"the data": self.native}
         check_indexes({**own, **self._added, **others})
 
     def read(self, name: str, as_labels: bool = False) -> Column:
+        title = f"Column {name!r}"
+        if self._library is not None and name in self._positions:
+            return self._library.read(self._library.series_at(self.native, self._positions[name]), title, as_labels)
         if name not in self:
             raise self.unknown(name)
         values = self.native[self._keys[name]] if name in self._keys else self._added[name]
-        title = f"Column {name!r}"
         if _is_single(values):
             return _repeated(read_column([values], title, as_labels), self.n)
         column = read_column(values, title, as_labels)
@@ -75,22 +79,26 @@ def _repeated(column: Column, n: int) -> Column:
 
 
 def open_table(data: Any, name: str) -> NamedColumns | None:
-    """A frame, a named series, a record array, or a dict of columns and single values; None for anything else."""
+    """A frame, a named series, records, or a dict of columns and single values; None for anything else."""
+    if (frame := open_frame(data, name)) is not None:
+        return NamedColumns(frame)
+    if hasattr(type(data), "to_frame") and isinstance(data.name, str) and data.name:
+        return open_table(data.to_frame(), name)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {field: data[field] for field in data.dtype.names}
-    elif hasattr(type(data), "to_frame") and isinstance(data.name, str) and data.name:
-        data = data.to_frame()
-    if isinstance(data, Mapping):
-        n = next((len(values) for values in data.values() if not _is_single(values)), 1)
-        return NamedColumns(Frame(data, {str(key): key for key in data}, n))
-    frame = open_frame(data, name)
-    return None if frame is None else NamedColumns(frame)
+    elif isinstance(data, list) and data and all(isinstance(record, Mapping) for record in data):
+        data = {key: [record.get(key) for record in data] for key in dict.fromkeys(chain.from_iterable(data))}
+    if not isinstance(data, Mapping):
+        return None
+    n = next((len(values) for values in data.values() if not _is_single(values)), 1)
+    return NamedColumns(Frame(data, {str(key): key for key in data}, n))
 
 
 def require_table(data: Any, name: str) -> NamedColumns:
     if (source := open_table(data, name)) is None:
+        hint = " One row of a pandas frame is .iloc[[i]], in double brackets." * hasattr(type(data), "iloc")
         raise InputError(
             f"{name} must have named columns, but it is a {type(data).__name__}. "
-            "Pass a pandas, Polars or Arrow table, or a dict of columns."
+            f"Pass a pandas, Polars or Arrow table, or a dict of columns.{hint}"
         )
     return source

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import compress
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from ..._types import Array, Mask
+from .grouping import LONG, code_type, group
 
 
 @dataclass(slots=True, eq=False)
@@ -34,41 +36,43 @@ class Factor:
         return np.array(table, dtype=code_type(len(position))).take(self.codes, mode="clip")
 
     def with_levels(self, levels: tuple[Any, ...]) -> Factor:
-        return Factor(self.recode(positions(levels)), levels, self.missing, self.declared)
+        codes = self.codes if levels == self.levels else self.recode(positions(levels))
+        return Factor(codes, levels, self.missing, self.declared)
 
     def used_levels(self, skip: Mask | None) -> tuple[Any, ...]:
         """The levels that occur outside `skip`, which must cover the missing rows."""
-        seen = np.zeros(len(self.levels), dtype=bool)
-        start, step = 0, 4096  # Most factors show every level early, and then the rest need not be read.
-        while start < len(self.codes) and len(unseen := np.flatnonzero(~seen)):
-            codes = self.codes[start : start + step]
-            kept = True if skip is None else ~skip[start : start + step]
-            if start and len(unseen) * codes.itemsize <= 32:  # A comparison is far cheaper than a scatter.
+        seen, n = np.zeros(len(self.levels), dtype=bool), len(self.codes)
+        # Rows from all over show most levels, even of sorted data. The rest is read only until none is left to find.
+        rows, start = slice(None, None, n // 4093 | 1), 0 if n >= 2 * 4093 else n
+        seen[self.codes[rows] if skip is None else self.codes[rows][~skip[rows]]] = True
+        while start < n and len(unseen := np.flatnonzero(~seen)):
+            rows = slice(start, start + max(1 << 16, len(seen)))
+            codes, kept = self.codes[rows], True if skip is None else ~skip[rows]
+            if len(unseen) * codes.itemsize <= 32:  # A comparison is far cheaper than a scatter.
                 seen[unseen] = [(hit := codes == code).any() and (hit & kept).any() for code in unseen.tolist()]
             else:
                 seen[codes if skip is None else codes[kept]] = True
-            start, step = start + step, min(4 * step, 1 << 18)
-        return tuple(level for level, used in zip(self.levels, seen.tolist(), strict=True) if used)
+            start = rows.stop
+        return tuple(compress(self.levels, seen.tolist()))
 
 
 Column: TypeAlias = "Array | Factor"
-
-
-def code_type(n_levels: int) -> type[np.signedinteger[Any]]:
-    """The narrowest signed type that holds the codes of so many levels."""
-    return np.int8 if n_levels < 2**7 else np.int16 if n_levels < 2**15 else np.int32 if n_levels < 2**31 else np.int64
+SomeColumn = TypeVar("SomeColumn", bound=Column)
 
 
 def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
     return {level: i for i, level in enumerate(levels)}
 
 
-def take(column: Column, rows: Any) -> Column:
+def take(column: SomeColumn, rows: Any) -> SomeColumn:
     """Some rows of a column."""
     if not isinstance(column, Factor):
         return column[rows]  # type: ignore[no-any-return]
-    missing = None if column.missing is None or not column.missing[rows].any() else column.missing[rows]
-    return Factor(column.codes[rows], column.levels, missing, column.declared)
+    missing = None if column.missing is None else column.missing[rows]
+    missing = missing if missing is not None and missing.any() else None
+    is_positions = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    codes = column.codes.take(rows) if is_positions else column.codes[rows]  # Twice as fast for narrow integers.
+    return Factor(codes, column.levels, missing, column.declared)  # type: ignore[return-value]
 
 
 def first(mask: Mask) -> int:
@@ -84,8 +88,11 @@ def missing_rows(column: Column) -> Mask | None:
     """The rows of a vector, narrow matrix or factor that lack a value, or None if none does."""
     if isinstance(column, Factor):
         return column.missing
-    # The maximum is NaN if any value is, and costs no memory.
-    if column.dtype.kind != "f" or not column.size or (largest := column.max()) == largest:
+    if column.dtype.kind != "f" or not column.size:
+        return None
+    # The maximum is NaN if any value is, and costs no memory. argmax starts sooner, but may copy.
+    largest = column.item(column.argmax()) if column.size < LONG else column.max()
+    if largest == largest:
         return None
     gaps: Mask = np.isnan(column)
     return gaps if gaps.ndim == 1 else np.asarray(gaps.any(axis=1))
@@ -109,8 +116,9 @@ def labelled(codes: Array, labels: list[Any], missing: Mask | None, *, declared:
         if None in labels:
             gaps = np.array([label is None for label in labels]).take(codes, mode="clip")
             missing = either(missing, gaps if gaps.any() else None)
-    levels = [label for label in dict.fromkeys(labels) if label is not None]
-    return Factor(codes, tuple(labels), missing, declared).with_levels(tuple(sorted(levels) if sort else levels))
+    distinct = [label for label in dict.fromkeys(labels) if label is not None]
+    factor, levels = Factor(codes, tuple(labels), missing, declared), tuple(sorted(distinct) if sort else distinct)
+    return factor.with_levels(levels)
 
 
 def with_gaps(values: Array, missing: Mask, as_labels: bool) -> Column:
@@ -127,21 +135,30 @@ def as_factor(column: Column) -> Factor:
         return column
     if column.dtype.kind == "b":
         return Factor(column.astype(np.int8), (False, True), None, True)
+    if len(column) < LONG:
+        return _by_sorting(column)
+    if column.dtype.kind != "f" and (factor := short_range(column)) is not None:
+        return factor
+    bits = column.astype(np.float64 if column.dtype.kind == "f" else np.int64, copy=False)
+    codes, rows = group(bits.view(np.uint64))
+    return take(_by_sorting(column[rows]), codes)
+
+
+def short_range(whole: Array) -> Factor | None:
+    """Integers as their own codes, if their range is short."""
+    low, high = int(whole.min()), int(whole.max())
+    if high - low >= min(len(whole) // 8, 2**15) or max(-low, high) >= 2**30:
+        return None
+    codes = np.empty(len(whole), code_type(high - low + 1))
+    np.subtract(whole, low, out=codes, dtype=np.int32, casting="unsafe")
+    return Factor(codes, tuple(range(low, high + 1)), None, True)
+
+
+def _by_sorting(column: Array) -> Factor:
     missing = missing_rows(column)
-    present = column if missing is None else column[~missing]
-    if not len(present):
-        return Factor(np.zeros(len(column), np.int8), (), missing, True)
-    low, high = present.min().item(), present.max().item()
-    is_short = high - low < min(len(column), 2**15) and max(-low, high) < 2**24
-    if is_short and (column.dtype.kind != "f" or (present == np.rint(present)).all()):
-        # Whole numbers in a short range are their own codes, which saves a sort.
-        levels = np.arange(int(low), int(high) + 1).astype(column.dtype).tolist()
-        codes = np.empty(len(column), code_type(len(levels)))
-        with np.errstate(invalid="ignore"):
-            np.subtract(column, int(low), out=codes, dtype=np.int32, casting="unsafe")
-        return Factor(codes, tuple(levels), missing, True)
-    distinct = np.unique(present)
+    distinct = np.unique(column if missing is None else column[~missing])
     codes = distinct.searchsorted(column).astype(code_type(len(distinct)))
-    # A float32 0.1 is the level 0.1, as it prints, and not 0.10000000149.
-    labels = distinct.astype(str).astype(np.float64) if distinct.dtype == np.float32 else distinct
-    return Factor(codes, tuple(labels.tolist()), missing, True)
+    if distinct.dtype.kind == "f":
+        # A float32 0.1 is the level 0.1, as it prints, and not 0.10000000149. Adding 0 makes -0.0 the level 0.0.
+        distinct = (distinct.astype(str).astype(np.float64) if distinct.dtype == np.float32 else distinct) + 0.0
+    return Factor(codes, tuple(distinct.tolist()), missing, True)

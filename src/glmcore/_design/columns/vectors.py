@@ -25,7 +25,7 @@ def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
         return values  # type: ignore[no-any-return]
     if isinstance(values, np.ndarray | np.generic | list | tuple | int | float):
         return from_array(values, name, as_labels)
-    if hasattr(values, "tocsr"):
+    if hasattr(type(values), "tocsr"):
         return from_array(values.toarray(), name, as_labels)
     if (frame := open_frame(values, name)) is None:
         return from_series(values, name, as_labels)

@@ -13,7 +13,7 @@ import numpy as np
 from ..._types import Array, Indices
 from ...errors import InputError
 from ..blocks import Block, Contrasts, Indicators, Numeric
-from ..columns.values import code_type
+from ..columns.grouping import code_type
 from .codings import check_table_size
 from .parts import FactorPart, Part
 
