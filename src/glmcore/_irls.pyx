@@ -7,12 +7,15 @@ cimport cython
 
 include "_kernel/vectors.pxi"
 include "_kernel/elementary.pxi"
+include "_kernel/each.pxi"
 include "_kernel/blas.pxi"
 
 # from eta to each row's score, information and deviance
 include "_kernel/model.pxi"
 include "_kernel/links.pxi"
 include "_kernel/families.pxi"
+include "_kernel/deviances.pxi"
+include "_kernel/pairs.pxi"
 
 # from the caller's arrays to tiles and their products
 include "_kernel/data.pxi"

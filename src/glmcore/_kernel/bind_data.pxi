@@ -249,11 +249,11 @@ cdef class Data:
         return self.spec.theta_slot
 
     def survey(self, Py_ssize_t start, Py_ssize_t stop):
-        cdef RowValues values
+        cdef RowSpace space
         survey = empty(SURVEY_SIZE)
         cdef double* out = doubles(survey, 0)
         with nogil:
-            survey_rows(&self.spec, &values, start, min(stop, self.spec.n), out)
+            survey_rows(&self.spec, values_in(&space), start, min(stop, self.spec.n), out)
         return survey
 
     def sums(self, Model model not None, double barrier, coef, int request, Py_ssize_t stride, Py_ssize_t start,

@@ -137,9 +137,9 @@ cdef class Model:
         cdef Vector etas, ys, ws
         cdef Py_ssize_t n = len(out)
         cdef double* target = doubles(out, n)
-        cdef RowValues values
+        cdef RowSpace space
         view_vector(eta, n, &etas)
         view_vector(y, n, &ys)
         view_vector(weights, n, &ws)
         with nogil:
-            row_values(&self.spec, &values, what, &etas, &ys, &ws, start, min(stop, n), target)
+            row_values(&self.spec, values_in(&space), what, &etas, &ys, &ws, start, min(stop, n), target)

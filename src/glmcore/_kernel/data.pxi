@@ -94,6 +94,7 @@ cdef struct Tile:
     Py_ssize_t start, rows, padded
     Py_ssize_t span            # the distance between columns
     bint may_stay, in_place    # floating-point columns are read where they are, and not packed
+    bint may_have_dead         # rows of weight 0, padding included
     double* dense              # column by column
     double* spare              # as large: a scaled or transposed copy
     int32_t* first_entry       # the sparse entries, row by row in increasing slots
@@ -125,8 +126,20 @@ cdef inline bint is_scattered(const DataSpec* data) noexcept nogil:
     return data.slots > data.dense
 
 
+cdef inline bint has_weights(const DataSpec* data) noexcept nogil:
+    return data.weights.kind != ABSENT or data.freq_weights.kind != ABSENT
+
+
 cdef inline bint is_skipped(const DataSpec* data, Py_ssize_t row) noexcept nogil:
     return data.skip.kind != ABSENT and data.skip.data[row * data.skip.stride] != 0
+
+
+cdef bint any_is_skipped(const DataSpec* data, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef char seen = 0
+    for i in range(rows if data.skip.kind != ABSENT else 0):
+        seen |= data.skip.data[(start + i) * data.skip.stride]
+    return seen != 0
 
 
 cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile) noexcept nogil:

@@ -18,7 +18,7 @@ cdef inline void columns_predictor(const Columns* c, Py_ssize_t count, const dou
     for k in range(count):
         x[k], centre[k], b[k] = c.x[k], lanes_splat(c.centre[k]), lanes_splat(coef[c.slot[k]])
     while i < n:
-        if count == 4 or i & 63 == 0:
+        if count > 1 or i & 31 == 0:
             look_ahead(&tile.next)
         for _ in range(GROUP // LANES):
             total = lanes_load(out + i)
@@ -37,7 +37,7 @@ cdef inline void columns_score(const Columns* c, Py_ssize_t count, const double*
     for k in range(count):
         x[k], centre[k], total[k], total[4 + k] = c.x[k], lanes_splat(c.centre[k]), lanes_splat(0), lanes_splat(0)
     while i < n:
-        if count == 4 or i & 63 == 0:
+        if count > 1 or i & 31 == 0:
             look_ahead(&tile.next)
         for turn in range(GROUP // LANES):
             for k in range(count):
@@ -48,20 +48,20 @@ cdef inline void columns_score(const Columns* c, Py_ssize_t count, const double*
         out[c.slot[k]] += lanes_sum(lanes_add(total[k], total[4 + k]))
 
 
+cdef inline void columns_product(const Columns* c, Py_ssize_t count, Tile* tile, bint transposed, const double* v,
+                                 double* out) noexcept nogil:
+    if c.count == count and transposed:
+        columns_score(c, count, v, tile, out)
+    elif c.count == count:
+        columns_predictor(c, count, v, tile, out)
+
+
 cdef void flush_columns(Columns* c, Tile* tile, bint transposed, const double* v, double* out) noexcept nogil:
-    if c.count == 4:
-        if transposed:
-            columns_score(c, 4, v, tile, out)
-        else:
-            columns_predictor(c, 4, v, tile, out)
-        c.count = 0
-    while c.count:
-        if transposed:
-            columns_score(c, 1, v, tile, out)
-        else:
-            columns_predictor(c, 1, v, tile, out)
-        c.count -= 1
-        c.x[0], c.centre[0], c.slot[0] = c.x[c.count], c.centre[c.count], c.slot[c.count]
+    columns_product(c, 4, tile, transposed, v, out)
+    columns_product(c, 3, tile, transposed, v, out)
+    columns_product(c, 2, tile, transposed, v, out)
+    columns_product(c, 1, tile, transposed, v, out)
+    c.count = 0
 
 
 cdef inline void queue_column(Columns* c, const double* x, double centre, Py_ssize_t slot, Tile* tile, bint transposed,

@@ -7,10 +7,11 @@ cdef extern from *:
     #define ROUNDER 6755399441055744.0      /* 1.5 * 2^52: adding it leaves the nearest integer in the low bits */
     #define LN2_HIGH 6.93147180369123816490e-01
     #define LN2_LOW 1.90821492927058770002e-10
+    #define LOG2_E 1.4426950408889634
     #define PI 3.141592653589793
     #define LOG_SQRT_2PI 0.9189385332046728
     """
-    const double EPSILON, ROUNDER, LN2_HIGH, LN2_LOW, PI, LOG_SQRT_2PI
+    const double EPSILON, ROUNDER, LN2_HIGH, LN2_LOW, LOG2_E, PI, LOG_SQRT_2PI
 
 
 cdef inline uint64_t bits_of(double x) noexcept nogil:
@@ -33,17 +34,21 @@ cdef inline double at_most(double x, double high) noexcept nogil:
     return high if high < x else x
 
 
-cdef inline double exp_minus(double x, bint one) noexcept nogil:
-    """e^x = 2^k (1 + q), with q = e^r - 1 and |r| <= log(2) / 2. Subtracts 1 if `one`. Within 2 ulp."""
-    x = at_most(at_least(x, -746.0), 710.0)
-    cdef double shifted = x * 1.4426950408889634 + ROUNDER, k = shifted - ROUNDER
+cdef inline double exp_rest(double x, double k) noexcept nogil:
+    """e^x = 2^k (1 + q). This is q = e^r - 1, for the k that makes |r| <= log(2) / 2."""
     cdef double r = x - k * LN2_HIGH - k * LN2_LOW, r2 = r * r, r4 = r2 * r2
-    cdef double q = r + r2 * (
+    return r + r2 * (
         (0.5000000000000001 + r * 0.16666666666666669) + r2 * (0.04166666666662404 + r * 0.008333333333330055)
         + r4 * ((0.0013888888917258759 + r * 0.00019841269863088255)
                 + r2 * (2.4801521225986432e-05 + r * 2.7557268406190795e-06)
                 + r4 * (2.7620121717381933e-07 + r * 2.51004110820149e-08))
     )
+
+
+cdef inline double exp_minus(double x, bint one) noexcept nogil:
+    """e^x, less 1 if `one`. Within 2 ulp."""
+    x = at_most(at_least(x, -746.0), 710.0)
+    cdef double shifted = x * LOG2_E + ROUNDER, k = shifted - ROUNDER, q = exp_rest(x, k)
     # 2^k comes in two halves, since alone it may overflow or be subnormal.
     cdef uint64_t half = bits_of(k * 0.5 + ROUNDER)
     cdef double first = from_bits((half + 1023) << 52), second = from_bits((bits_of(shifted) - half + 1023) << 52)
@@ -55,30 +60,33 @@ cdef inline double exp(double x) noexcept nogil:
     return exp_minus(x, False)
 
 
-cdef inline double expm1(double x) noexcept nogil:
-    return exp_minus(x, True)
+cdef inline double normal_log(double x, double excess, double halvings) noexcept nogil:
+    """log(2^k m) = k log 2 + 2 atanh((m - 1) / (m + 1)), with m within a factor of sqrt(2) of 1.
 
-
-cdef inline double log(double x) noexcept nogil:
-    """log(2^k m) = k log 2 + 2 atanh((m - 1) / (m + 1)), with m within a factor of sqrt(2) of 1. Within 2 ulp."""
-    cdef bint subnormal = x < 2.2250738585072014e-308
-    cdef uint64_t root_half = 0x3fe6a09e667f3bcdULL
-    cdef uint64_t bits = bits_of(x * 18014398509481984.0 if subnormal else x) + (0x3ff0000000000000ULL - root_half)
-    cdef double k = from_bits((bits >> 52) | 0x4338000000000000ULL) - ROUNDER - (1077.0 if subnormal else 1023.0)
-    cdef double f = from_bits((bits & 0x000fffffffffffffULL) + root_half) - 1
+    This is log(x / 2^halvings) for a normal positive x. Near 1, `excess` stands in for x - 1.
+    """
+    cdef uint64_t root_half = 0x3fe6a09e667f3bcdULL, bits = bits_of(x) + (0x3ff0000000000000ULL - root_half)
+    cdef double k = from_bits((bits >> 52) | 0x4338000000000000ULL) - (ROUNDER + 1023 + halvings)
+    cdef double f = excess if fabs(excess) < 0.29 else from_bits((bits & 0x000fffffffffffffULL) + root_half) - 1
     cdef double s = f / (2 + f), z = s * s, z2 = z * z
     cdef double series = z * (
         (0.666666666666667 + z * 0.3999999999989924) + z2 * (0.2857142862609589 + z * 0.2222221111514416)
         + z2 * z2 * ((0.18182890556695602 + z * 0.1533167403016786) + z2 * 0.1461703754879165)
     )
-    cdef double value = k * LN2_HIGH + (f - (s * (f - series) - k * LN2_LOW))
+    return k * LN2_HIGH + (f - (s * (f - series) - k * LN2_LOW))
+
+
+cdef inline double log_near_one(double x, double excess) noexcept nogil:
+    """log(x), where `excess` is x - 1 computed without cancellation, or anything large. Within 3 ulp."""
+    cdef bint subnormal = x < 2.2250738585072014e-308
+    cdef double value = normal_log(x * 18014398509481984.0 if subnormal else x, excess, 54.0 if subnormal else 0.0)
     cdef double outside = -INFINITY if x == 0 else (NAN if x < 0 else x)
     return value if (x > 0) & (x < INFINITY) else outside
 
 
-cdef inline double log_near_one(double ratio, double excess) noexcept nogil:
-    """log(ratio), where `excess` is ratio - 1 computed without cancellation. Within 3 ulp."""
-    return log(ratio) + ((excess - (ratio - 1)) / ratio if fabs(excess) < 0.5 else 0.0)
+cdef inline double log(double x) noexcept nogil:
+    """Within 2 ulp."""
+    return log_near_one(x, 1)
 
 
 cdef inline double log1p(double x) noexcept nogil:

@@ -1,12 +1,4 @@
-# The families: from the mean to each row's score, information and deviance, at unit weight.
-
-cdef extern from *:
-    """
-    #define TINY_MEAN 1e-200
-    #define LOG_TINY_MEAN -460.51701859880916
-    """
-    const double TINY_MEAN, LOG_TINY_MEAN
-
+# The families: from the mean to each row's score and information, at unit weight.
 
 cdef inline void set_terms(RowValues* r, Py_ssize_t i, double variance, double score, double expected,
                            double variance_rate) noexcept nogil:
@@ -26,7 +18,7 @@ cdef inline double relative_error(RowValues* r, Py_ssize_t i) noexcept nogil:
     return (r.y[i] - r.mu[i]) / r.mu[i] if r.y[i] != 0 else -1.0
 
 
-cdef void binomial_terms(RowValues* r, Py_ssize_t n) noexcept nogil:
+cdef inline void binomial_terms(RowValues* r, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     cdef double y, up, down
     for i in range(n):
@@ -51,11 +43,15 @@ cdef int user_family_terms(const ModelSpec* model, RowValues* r, Py_ssize_t n) e
     return 0
 
 
-cdef int family_terms(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 nogil:
-    """After link_means, fill residual, variance, score, expected and observed."""
+cdef void family_functions(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
+    if model.family == TWEEDIE:
+        link_logs(model, r, n)
+        exp_each(r.share, r.log_mu, 2 - model.family_parameter, n)
+
+
+cdef inline void family_algebra(int family, double k, RowValues* r, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    cdef int family = model.family
-    cdef double k = model.family_parameter, mu, share
+    cdef double mu, share
     if family == GAUSSIAN:
         for i in range(n):
             set_terms(r, i, 1, (r.y[i] - r.mu[i]) * r.slope[i], r.slope[i] * r.slope[i], 0)
@@ -69,101 +65,26 @@ cdef int family_terms(const ModelSpec* model, RowValues* r, Py_ssize_t n) except
             set_positive_terms(r, i, r.mu[i] * r.mu[i], relative_error(r, i), 1, 2)
     elif family == INVERSE_GAUSSIAN:
         for i in range(n):
-            mu = r.mu[i]
-            set_positive_terms(r, i, mu * mu * mu, relative_error(r, i) / mu, 1 / mu, 3)
+            mu, share = r.mu[i], 1 / r.mu[i]
+            set_positive_terms(r, i, mu * mu * mu, (r.y[i] - mu) * share * share, share, 3)
     elif family == NEGATIVE_BINOMIAL:
         k = 1 / k
         for i in range(n):
             mu = r.mu[i]
             share = 1 / (1 + mu * k)
             set_positive_terms(r, i, mu * (1 + mu * k), (r.y[i] - mu) * share, mu * share, 2 - share)
-    elif family == TWEEDIE:
-        link_logs(model, r, n)
+    else:
         for i in range(n):
-            mu, share = r.mu[i], exp((2 - k) * r.log_mu[i])
+            mu, share = r.mu[i], r.share[i]
             set_positive_terms(r, i, mu / share * mu if mu != 0 else 0.0, relative_error(r, i) * share, share, k)
-    else:
-        user_family_terms(model, r, n)
-    return 0
 
 
-cdef inline double log_ratio(double y, double mu, double log_mu, double residual) noexcept nogil:
-    """log(y / mu), exact near y = mu and where mu has underflowed; 0 at y = 0, where it is multiplied by y."""
-    cdef double safe = at_least(mu, TINY_MEAN)
-    cdef double value = log_near_one(y / safe, residual / safe if mu >= TINY_MEAN else 1.0)
-    return 0.0 if y == 0 else value + (0.0 if mu >= TINY_MEAN else LOG_TINY_MEAN - log_mu)
-
-
-cdef inline double row_log_ratio(RowValues* r, Py_ssize_t i) noexcept nogil:
-    return log_ratio(r.y[i], r.mu[i], r.log_mu[i], r.residual[i])
-
-
-cdef void binomial_half_deviances(RowValues* r, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        r.scratch[i] = fabs(r.y[i] * (1 - r.y[i]))
-        r.deviance[i] = -(r.log_mu[i] if r.y[i] != 0 else r.log_complement[i])
-    if tile_sum(r.scratch, n) != 0:  # some proportions
-        for i in range(n):
-            r.deviance[i] = r.y[i] * row_log_ratio(r, i)
-        for i in range(n):
-            r.deviance[i] += (1 - r.y[i]) * log_ratio(1 - r.y[i], r.complement[i], r.log_complement[i], -r.residual[i])
-
-
-cdef void negative_binomial_half_deviances(RowValues* r, Py_ssize_t n, double theta) noexcept nogil:
-    """y log(y / (mu g)) - theta log(g), with g = (y + theta) / (mu + theta): neither part grows with y or theta."""
-    cdef Py_ssize_t i
-    for i in range(n):
-        r.scratch[i] = log_near_one((r.y[i] + theta) / (r.mu[i] + theta), r.residual[i] / (r.mu[i] + theta))
-    for i in range(n):
-        r.deviance[i] = r.y[i] * log_ratio(
-            r.y[i], r.mu[i] * ((r.y[i] + theta) / (r.mu[i] + theta)), r.log_mu[i] + r.scratch[i],
-            r.residual[i] * (theta / (r.mu[i] + theta)),
-        ) - theta * r.scratch[i]
-
-
-cdef void tweedie_half_deviances(RowValues* r, Py_ssize_t n, double power) noexcept nogil:
-    """mu^b (u (u^a - 1) / a - (u^b - 1) / b), with u = y / mu, a = 1 - power and b = 2 - power."""
-    cdef Py_ssize_t i
-    cdef double a = 1 - power, b = 2 - power
-    for i in range(n):
-        r.scratch[i] = row_log_ratio(r, i)
-    for i in range(n):
-        r.deviance[i] = r.y[i] / r.mu[i] * expm1(a * r.scratch[i]) * (1 / a) - expm1(b * r.scratch[i]) * (1 / b)
-    for i in range(n):
-        r.deviance[i] = exp(b * r.log_mu[i]) * (r.deviance[i] if r.y[i] != 0 else 1 / b)
-
-
-cdef int user_family_deviances(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 with gil:
-    return from_array(r.deviance, (<object>model.python).deviance_callback(as_array(r.y, n), as_array(r.mu, n)), n)
-
-
-cdef int family_deviances(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 nogil:
-    """After family_terms, fill deviance."""
-    cdef Py_ssize_t i
-    cdef int family = model.family
-    if family == USER_FAMILY:
-        return user_family_deviances(model, r, n)
-    if family == GAUSSIAN or family == INVERSE_GAUSSIAN:
-        for i in range(n):
-            r.deviance[i] = r.residual[i] ** 2 if family == GAUSSIAN else relative_error(r, i) ** 2 / r.y[i]
-        return 0
-    if family == TWEEDIE:
-        tweedie_half_deviances(r, n, model.family_parameter)
-    else:
-        link_logs(model, r, n)
-    if family == BINOMIAL:
-        binomial_half_deviances(r, n)
-    elif family == POISSON:
-        for i in range(n):
-            r.deviance[i] = r.y[i] * row_log_ratio(r, i) - r.residual[i]
-    elif family == GAMMA:
-        for i in range(n):
-            r.deviance[i] = relative_error(r, i) - row_log_ratio(r, i)
-    elif family == NEGATIVE_BINOMIAL:
-        negative_binomial_half_deviances(r, n, model.family_parameter)
-    for i in range(n):
-        r.deviance[i] = at_least(2 * r.deviance[i], 0)  # rounding can leave a perfect fit just below 0
+cdef int family_terms(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 nogil:
+    """After link_means, fill residual, variance, score, expected and observed."""
+    if model.family == USER_FAMILY:
+        return user_family_terms(model, r, n)
+    family_functions(model, r, n)
+    family_algebra(model.family, model.family_parameter, r, n)
     return 0
 
 

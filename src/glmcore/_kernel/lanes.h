@@ -16,6 +16,7 @@ typedef __m256d lanes;
 #define lanes_mul _mm256_mul_pd
 #define lanes_fma _mm256_fmadd_pd
 #define lanes_max _mm256_max_pd
+#define lanes_min _mm256_min_pd
 #define lanes_and _mm256_and_pd
 #define prefetch(p) _mm_prefetch((const char *)(p), _MM_HINT_T1)
 static inline double lanes_sum(lanes v) {
@@ -66,6 +67,9 @@ static inline void lanes_store(double *p, lanes v) { memcpy(p, &v, sizeof v); }
 static inline lanes lanes_fma(lanes a, lanes b, lanes c) { lanes ab = lanes_mul(a, b); return lanes_add(ab, c); }
 static inline lanes lanes_max(lanes a, lanes b) {
     return lanes_of(LANE(a, 0) > LANE(b, 0) ? LANE(a, 0) : LANE(b, 0), LANE(a, 1) > LANE(b, 1) ? LANE(a, 1) : LANE(b, 1));
+}
+static inline lanes lanes_min(lanes a, lanes b) {
+    return lanes_of(LANE(a, 0) < LANE(b, 0) ? LANE(a, 0) : LANE(b, 0), LANE(a, 1) < LANE(b, 1) ? LANE(a, 1) : LANE(b, 1));
 }
 static inline double lanes_sum(lanes v) { return LANE(v, 0) + LANE(v, 1); }
 static inline lanes lanes_and(lanes a, lanes b) {

@@ -1,4 +1,5 @@
 # The links: from eta to the mean and its derivatives. No mean is ever clamped.
+# Each has two stages: the elementary functions that it needs, and then algebra.
 
 from libc.math cimport pow, tan
 
@@ -15,65 +16,91 @@ cdef inline void set_tails(RowValues* r, Py_ssize_t i, bint upper, double tail, 
     r.fall[i] = tail_rate if upper else body_rate
 
 
-cdef void logit_means(RowValues* r, Py_ssize_t n) noexcept nogil:
+cdef void link_functions(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """Fill first and second, as the comments say."""
     cdef Py_ssize_t i
-    cdef double odds, body, tail
-    for i in range(n):
-        odds = exp(-fabs(r.eta[i]))
-        body = 1 / (1 + odds)
-        tail = odds * body
-        set_tails(r, i, r.eta[i] > 0, tail, body, body, tail, copysign(body - tail, -r.eta[i]))
-
-
-cdef void probit_means(RowValues* r, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double density, tail
-    for i in range(n):
-        r.scratch[i] = mills_ratio(at_most(fabs(r.eta[i]), 1e150))
-    for i in range(n):
-        density = exp(-0.5 * r.eta[i] * r.eta[i]) * 0.3989422804014327
-        tail = density * r.scratch[i]
-        set_tails(r, i, r.eta[i] > 0, tail, 1 / r.scratch[i], 1 - tail, density / (1 - tail), -r.eta[i])
-
-
-cdef void gumbel_means(RowValues* r, Py_ssize_t n, double sign) noexcept nogil:
-    """cloglog (sign 1) has 1 - mu = exp(-h) with h = exp(eta); loglog (sign -1) is its mirror image."""
-    cdef Py_ssize_t i
-    cdef double h, survival, failure
-    for i in range(n):
-        r.scratch[i] = at_most(exp(sign * r.eta[i]), 1e300)
-    for i in range(n):
-        h = r.scratch[i]
-        survival, failure = exp(-h), -expm1(-h)
-        set_tails(r, i, sign > 0, survival, h, failure, h * survival / failure if h > 0 else 1.0, sign * (1 - h))
-
-
-cdef void cauchit_means(RowValues* r, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double x, tail, density
-    for i in range(n):
-        x = fabs(r.eta[i])
-        tail, density = arccot(x) * (1 / PI), 1 / (PI * (1 + x * x))
-        set_tails(r, i, r.eta[i] > 0, tail, density / at_least(tail, 1e-300), 1 - tail, density / (1 - tail),
-                  -2 * PI * r.eta[i] * density)
-
-
-cdef void power_means(RowValues* r, Py_ssize_t n, double power) noexcept nogil:
-    """eta = mu^power."""
-    cdef Py_ssize_t i
-    cdef double root = 1 / power
-    if power == 0.5:
+    cdef int link = model.link
+    cdef double power = model.link_parameter
+    if link == LOG and model.family == BINOMIAL:  # mu, and mu - 1
+        expm1_each(r.first, r.second, r.eta, 1, n)
+    elif link == LOG or link == LOGIT:  # mu, or the odds against
+        exp_each(r.first, r.eta, 1 if link == LOG else -1, n)
+    elif link == PROBIT:  # the density's kernel, and Mills' ratio
         for i in range(n):
-            r.mu[i] = r.eta[i] * r.eta[i]
-    elif power == -2:
+            r.scratch[i], r.second[i] = r.eta[i] * r.eta[i], mills_ratio(at_most(fabs(r.eta[i]), 1e150))
+        exp_each(r.first, r.scratch, -0.5, n)
+    elif link == CLOGLOG or link == LOGLOG:  # the survival exp(-hazard), and that less 1
+        exp_each(r.hazard, r.eta, 1 if link == CLOGLOG else -1, n)
+        expm1_each(r.first, r.second, r.hazard, -1, n)
+    elif link == CAUCHIT:  # the smaller tail
         for i in range(n):
-            r.mu[i] = 1 / sqrt(r.eta[i])
-    else:
+            r.first[i] = arccot(fabs(r.eta[i])) * (1 / PI)
+    elif link == NEGATIVE_BINOMIAL_LINK:  # theta / mu is second
+        expm1_each(r.first, r.second, r.eta, -1, n)
+    elif link == POWER and power == -2:  # mu
         for i in range(n):
-            r.mu[i] = exp(root * log(r.eta[i]))
-    for i in range(n):
-        set_mean(r, i, r.mu[i], root / r.eta[i], (root - 1) / r.eta[i])
-        r.slope[i] = 0.0 if (r.eta[i] == 0) & (root > 1) else r.slope[i]
+            r.first[i] = 1 / sqrt(r.eta[i])
+    elif link == POWER and (power == 0.5 or power == 1 / 3.0):
+        for i in range(n):
+            r.first[i] = r.eta[i] * r.eta[i] * (1.0 if power == 0.5 else (r.eta[i] if r.eta[i] >= 0 else NAN))
+    elif link == POWER:
+        log_each(r.second, r.eta, n)
+        exp_each(r.first, r.second, 1 / power, n)
+
+
+cdef inline bint gives_complement(int link) noexcept nogil:
+    return LOGIT <= link <= CAUCHIT or link == USER_LINK
+
+
+cdef inline void link_algebra(int link, double k, bint is_binomial, RowValues* r, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double value, tail, density
+    if link == IDENTITY:
+        for i in range(n):
+            r.mu[i], r.slope[i], r.rise[i], r.bend[i] = r.eta[i], 1, 1 / r.eta[i], 0
+    elif link == LOG:
+        for i in range(n):
+            set_mean(r, i, r.first[i], 1, 1)
+    elif link == LOGIT:
+        for i in range(n):
+            value = 1 / (1 + r.first[i])
+            tail = r.first[i] * value if r.first[i] < 1e16 else 1 - value
+            set_tails(r, i, True, tail, value, value, tail, tail - value)
+    elif link == PROBIT:
+        for i in range(n):
+            density = r.first[i] * 0.3989422804014327
+            tail = density * r.second[i]
+            set_tails(r, i, r.eta[i] > 0, tail, 1 / r.second[i], 1 - tail, density / (1 - tail), -r.eta[i])
+    elif link == CLOGLOG or link == LOGLOG:  # cloglog has 1 - mu = exp(-exp(eta)), and loglog is its mirror image
+        k = 1 if link == CLOGLOG else -1
+        for i in range(n):
+            value = at_most(r.hazard[i], 1e300)
+            set_tails(r, i, k > 0, r.first[i], value, -r.second[i],
+                      value * r.first[i] / -r.second[i] if value > 0 else 1.0, k * (1 - value))
+    elif link == CAUCHIT:
+        for i in range(n):
+            tail, density = r.first[i], 1 / (PI * (1 + r.eta[i] * r.eta[i]))
+            set_tails(r, i, r.eta[i] > 0, tail, density / at_least(tail, 1e-300), 1 - tail, density / (1 - tail),
+                      -2 * PI * r.eta[i] * density)
+    elif link == INVERSE or link == NEGATIVE_INVERSE:
+        k = 1 if link == INVERSE else -1
+        for i in range(n):
+            value = 1 / r.eta[i]
+            set_mean(r, i, k * value, -value, -2 * value)
+    elif link == POWER:  # eta = mu^power
+        k = 1 / k
+        for i in range(n):
+            value = 1 / r.eta[i]
+            set_mean(r, i, r.first[i], k * value, (k - 1) * value)
+            r.slope[i] = 0.0 if (r.eta[i] == 0) & (k > 1) else r.slope[i]
+    else:  # eta = log(mu / (mu + theta))
+        for i in range(n):
+            value = 1 / r.second[i]
+            set_mean(r, i, k * value, 1 + value, 1 + 2 * value)
+    if is_binomial and not gives_complement(link):
+        for i in range(n):
+            r.complement[i] = -r.second[i] if link == LOG else 1 - r.mu[i]
+            r.fall[i] = r.slope[i] / r.complement[i]
 
 
 cdef int user_link_means(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 with gil:
@@ -90,88 +117,54 @@ cdef int user_link_means(const ModelSpec* model, RowValues* r, Py_ssize_t n) exc
     return 0
 
 
-cdef inline bint gives_complement(int link) noexcept nogil:
-    return LOGIT <= link <= CAUCHIT or link == USER_LINK
-
-
 cdef int link_means(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 nogil:
     """Fill mu, slope, rise and bend; for the binomial, complement and fall too."""
-    cdef Py_ssize_t i
-    cdef int link = model.link
-    cdef double k = model.link_parameter, value
-    if link == IDENTITY:
-        for i in range(n):
-            r.mu[i], r.slope[i], r.rise[i], r.bend[i] = r.eta[i], 1, 1 / r.eta[i], 0
-    elif link == LOG:
-        for i in range(n):
-            set_mean(r, i, exp(r.eta[i]), 1, 1)
-    elif link == LOGIT:
-        logit_means(r, n)
-    elif link == PROBIT:
-        probit_means(r, n)
-    elif link == CLOGLOG or link == LOGLOG:
-        gumbel_means(r, n, 1 if link == CLOGLOG else -1)
-    elif link == CAUCHIT:
-        cauchit_means(r, n)
-    elif link == INVERSE or link == NEGATIVE_INVERSE:
-        k = 1 if link == INVERSE else -1
-        for i in range(n):
-            value = 1 / r.eta[i]
-            set_mean(r, i, k * value, -value, -2 * value)
-    elif link == POWER:
-        power_means(r, n, k)
-    elif link == NEGATIVE_BINOMIAL_LINK:  # eta = log(mu / (mu + theta))
-        for i in range(n):
-            value = 1 / expm1(-r.eta[i])
-            set_mean(r, i, k * value, 1 + value, 1 + 2 * value)
-    else:
-        user_link_means(model, r, n)
-    if model.family == BINOMIAL and not gives_complement(link):
-        for i in range(n):
-            r.complement[i] = -expm1(r.eta[i]) if link == LOG else 1 - r.mu[i]
-            r.fall[i] = r.slope[i] / r.complement[i]
+    if model.link == USER_LINK:
+        return user_link_means(model, r, n)
+    link_functions(model, r, n)
+    link_algebra(model.link, model.link_parameter, model.family == BINOMIAL, r, n)
     return 0
 
 
-cdef inline void set_logs(RowValues* r, Py_ssize_t i, double log_tail, double log_body) noexcept nogil:
+cdef inline void set_logs(RowValues* r, Py_ssize_t i, double log_tail) noexcept nogil:
+    """The logarithm of the body is in `first`."""
     cdef bint upper = r.mu[i] > r.complement[i]
-    r.log_mu[i] = log_body if upper else log_tail
-    r.log_complement[i] = log_tail if upper else log_body
+    r.log_mu[i] = r.first[i] if upper else log_tail
+    r.log_complement[i] = log_tail if upper else r.first[i]
 
 
 cdef void link_logs(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
     """After link_means, fill log_mu, and for the binomial log_complement. They survive the underflow of mu."""
     cdef Py_ssize_t i
     cdef int link = model.link
-    cdef double log_body, tail
+    if link == LOG:
+        copy(r.log_mu, r.eta, n)
+        if model.family == BINOMIAL:
+            for i in range(n):
+                r.scratch[i] = -r.mu[i]
+            log_near_one_each(r.log_complement, r.complement, r.scratch, n)
+        return
+    if model.family != BINOMIAL and link != LOGIT:
+        log_each(r.log_mu, r.mu, n)
+        return
+    for i in range(n):
+        r.scratch[i] = -min(r.mu[i], r.complement[i])
+    log1p_each(r.first, r.scratch, n)
     if link == LOGIT:
         for i in range(n):
-            log_body = log1p(-min(r.mu[i], r.complement[i]))
-            set_logs(r, i, log_body - fabs(r.eta[i]), log_body)
-    elif model.family != BINOMIAL:
-        if link == LOG:
-            copy(r.log_mu, r.eta, n)
-        else:
-            for i in range(n):
-                r.log_mu[i] = log(r.mu[i])
-    else:
+            set_logs(r, i, r.first[i] - fabs(r.eta[i]))
+        return
+    for i in range(n):  # the normal tail is the density over its hazard
+        r.scratch[i] = max(r.rise[i], r.fall[i]) if link == PROBIT else -r.scratch[i]
+    log_each(r.second, r.scratch, n)
+    for i in range(n):
+        set_logs(r, i, -0.5 * r.eta[i] * r.eta[i] - LOG_SQRT_2PI - r.second[i] if link == PROBIT else r.second[i])
+    if link == CLOGLOG:
         for i in range(n):
-            r.scratch[i] = log1p(-min(r.mu[i], r.complement[i]))
-        if link == PROBIT:  # the tail is the density over its hazard
-            for i in range(n):
-                tail = -0.5 * r.eta[i] * r.eta[i] - LOG_SQRT_2PI - log(max(r.rise[i], r.fall[i]))
-                set_logs(r, i, tail, r.scratch[i])
-            return
+            r.log_mu[i], r.log_complement[i] = r.eta[i] if r.eta[i] < -40 else r.log_mu[i], -r.fall[i]
+    elif link == LOGLOG:
         for i in range(n):
-            set_logs(r, i, log(min(r.mu[i], r.complement[i])), r.scratch[i])
-        if link == LOG:
-            copy(r.log_mu, r.eta, n)
-        elif link == CLOGLOG:
-            for i in range(n):
-                r.log_mu[i], r.log_complement[i] = r.eta[i] if r.eta[i] < -40 else r.log_mu[i], -r.fall[i]
-        elif link == LOGLOG:
-            for i in range(n):
-                r.log_mu[i], r.log_complement[i] = -r.rise[i], -r.eta[i] if r.eta[i] > 40 else r.log_complement[i]
+            r.log_mu[i], r.log_complement[i] = -r.rise[i], -r.eta[i] if r.eta[i] > 40 else r.log_complement[i]
 
 
 cdef double probit(double mu) noexcept nogil:

@@ -48,6 +48,9 @@ cdef struct RowValues:
     double y[SPAN]
     double prior[SPAN]        # prior times frequency weight; 0 at padding and at rows left out
     # from the link
+    double first[SPAN]        # what it needs of exp, log and their like
+    double second[SPAN]
+    double hazard[SPAN]
     double mu[SPAN]
     double slope[SPAN]        # mu'
     double rise[SPAN]         # mu' / mu, which stays finite where mu underflows
@@ -57,6 +60,7 @@ cdef struct RowValues:
     double log_mu[SPAN]
     double log_complement[SPAN]
     # from the family, for a unit weight
+    double share[SPAN]        # the Tweedie's mu^(2 - power)
     double residual[SPAN]     # y - mu
     double variance[SPAN]
     double score[SPAN]        # d loglik / d eta
@@ -64,6 +68,16 @@ cdef struct RowValues:
     double observed[SPAN]     # minus its derivative
     double deviance[SPAN]
     double scratch[SPAN]
+
+
+cdef struct RowSpace:
+    # Room on the stack for RowValues that begin on a cache line.
+    RowValues values
+    char slack[64]
+
+
+cdef inline RowValues* values_in(RowSpace* space) noexcept nogil:
+    return <RowValues*>round_up(<Py_ssize_t>space, 64)
 
 
 cdef inline bint has_edge(const ModelSpec* model) noexcept nogil:

@@ -49,11 +49,11 @@ cdef void class_means(const DataSpec* data, Tile* tile, const double* coef) noex
     fill(r.mu, 0, n)
     for k in range(classes):
         eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
-        for i in range(n):
-            mu[i] = exp(eta[i])
+        exp_each(mu, eta, 1, n)
         add_multiple(r.mu, 1, mu, n)
+    log_each(r.log_mu, r.mu, n)
     for i in range(n):
-        r.log_mu[i], r.mu[i] = log(r.mu[i]), 1 / r.mu[i]
+        r.mu[i] = 1 / r.mu[i]
     for k in range(classes):
         eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
         for i in range(n):

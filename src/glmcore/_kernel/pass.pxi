@@ -4,6 +4,8 @@ cdef bint mend_dead_rows(const DataSpec* data, Tile* tile) noexcept nogil:
     """Give rows of weight 0 a live row's eta and y, so that they add exact zeros. False if no row is live."""
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, live = 0
+    if not tile.may_have_dead:
+        return True
     while live < tile.rows and not r.prior[live] > 0:
         live += 1
     if live == tile.rows:
@@ -22,7 +24,8 @@ cdef double closeness(const ModelSpec* model, RowValues* r, Py_ssize_t n, double
     sums[ETA_SIZE] = max(sums[ETA_SIZE], -low, high)
     gap = min(low - model.eta_low, model.eta_high - high)
     if model.pole:
-        for i in range(n):
+        gap = min(gap, max(low, -high)) if low > 0 or high < 0 else gap
+        for i in range(0 if low > 0 or high < 0 else n):
             gap = min(gap, fabs(r.eta[i]))
     return 1 / gap if gap > 0 else INFINITY
 
@@ -38,23 +41,11 @@ cdef void add_jeffreys_score(const DataSpec* data, const ModelSpec* model, Tile*
         r.score[i] += 0.5 * r.expected[i] * r.scratch[i] * rate if (r.prior[i] > 0) & (r.expected[i] > 0) else 0.0
 
 
-cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                  const Stirling* table, double* sums) except -1 nogil:
+cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
+                       const Stirling* table, double* sums) except -1 nogil:
+    """Add the sums that need no column, and leave the score and the expected information weighted."""
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, n = tile.padded
-    if data.direction != NULL:
-        tile_predictor(data, tile, data.direction, r.eta)
-        for i in range(n):
-            r.prior[i] = r.prior[i] if fabs(r.eta[i]) < 0.5 else 0.0
-    tile_predictor(data, tile, coef, r.eta)
-    add_offset(data, tile, r.eta)
-    read_vector(&data.y, tile.start, tile.rows, 0, r.y)
-    if not mend_dead_rows(data, tile):
-        return 0
-    sums[CLOSENESS] = max(sums[CLOSENESS], closeness(model, r, n, sums))
-    if sums[CLOSENESS] == INFINITY:
-        return 0
-
     link_means(model, r, n)
     family_terms(model, r, n)
     if request & WITH_DEVIANCE:
@@ -70,9 +61,32 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
             r.scratch[i] = pearson_square(r, i)
         sums[DEVIANCE] += dot(r.prior, r.deviance, n)
         sums[PEARSON] += dot(r.prior, r.scratch, n)
-    for i in range(n):
+    for i in range(n if tile.may_have_dead or has_weights(data) else 0):
         r.score[i] *= r.prior[i]
         r.expected[i] *= r.prior[i]
+    return 0
+
+
+cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
+                  const Stirling* table, double* sums) except -1 nogil:
+    cdef RowValues* r = tile.r
+    cdef Py_ssize_t i, n = tile.padded
+    if data.direction != NULL:
+        tile_predictor(data, tile, data.direction, r.eta)
+        tile.may_have_dead = True
+        for i in range(n):
+            r.prior[i] = r.prior[i] if fabs(r.eta[i]) < 0.5 else 0.0
+    tile_predictor(data, tile, coef, r.eta)
+    add_offset(data, tile, r.eta)
+    read_vector(&data.y, tile.start, tile.rows, 0, r.y)
+    if not mend_dead_rows(data, tile):
+        return 0
+    sums[CLOSENESS] = max(sums[CLOSENESS], closeness(model, r, n, sums))
+    if sums[CLOSENESS] == INFINITY:
+        return 0
+
+    if request != SCORE or data.theta_slot or model.barrier > 0 or not common_pair_terms(model, r, n):
+        add_row_terms(data, model, tile, coef, request, table, sums)
     sums[WEIGHT] += tile_sum(r.expected, n)
     if not request & WITH_MATRIX:
         tile_score(data, tile, r.score, sums + HEADER)
@@ -120,15 +134,15 @@ cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     start = next_sampled(start, stride)
     while start < stop:
         load_tile(data, tile, start, stop)
-        load_weights(data, start, tile.rows, tile.r)
+        tile.may_have_dead = load_weights(data, start, tile.rows, tile.r)
         start = next_sampled(start + tile.height, stride)
         expect_rows(data, tile, start, tile.height)
         if request & WITH_MATRIX and 12 < data.dense <= NARROW:  # the matrix's products will hide it best
             tile.later, tile.next.at = tile.next.at, NULL
         if request != SCORE:
-            for i in range(tile.padded):
+            for i in range(tile.padded if tile.may_have_dead or request & WITH_AUDIT else 0):
                 live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0
-            sums[COUNT] += tile_sum(live, tile.padded)
+            sums[COUNT] += tile_sum(live, tile.padded) if tile.may_have_dead else tile.rows
         if request & WITH_AUDIT:
             print_ += audit_tile(data, tile, live, moments, moments + size)
         if model.family == MULTINOMIAL:

@@ -18,25 +18,26 @@ cdef uint64_t survey_vector(const DataSpec* data, const Vector* v, int label, Py
                             RowValues* r, double* low, double* high, double* out) noexcept nogil:
     """Leave the vector in r.y, with a neighbour's value at skipped rows and padding, and check it."""
     cdef Py_ssize_t i, padded = round_up(rows, GROUP), kept = 0
+    cdef uint64_t seen = 0
     while is_skipped(data, start + kept):
         kept += 1
     read_vector(v, start, rows, 0, r.y)
     fill(r.y + rows, r.y[kept], padded - rows)
-    if data.skip.kind != ABSENT:
-        for i in range(rows):
-            r.y[i] = r.y[kept] if is_skipped(data, start + i) else r.y[i]
+    for i in range(rows if any_is_skipped(data, start, rows) else 0):
+        r.y[i] = r.y[kept] if is_skipped(data, start + i) else r.y[i]
     for i in range(padded):
-        r.scratch[i] = r.y[i] - r.y[i]
-    out[SPOILT] += tile_sum(r.scratch, padded) != 0
+        seen |= bits_of(r.y[i] - r.y[i])
+    out[SPOILT] += seen != 0
     widen_range(r.y, padded, low, high)
     return fingerprint(r.y, padded, start, label)
 
 
 cdef void survey_rows(const DataSpec* data, RowValues* r, Py_ssize_t start, Py_ssize_t stop,
                       double* out) noexcept nogil:
-    cdef Py_ssize_t rows, i, k
+    cdef Py_ssize_t rows, padded, i, k
     cdef uint64_t print_ = 0
     cdef double lightest = 0, heaviest = 0
+    cdef bint may_have_dead
     cdef Vector y = data.y
     fill(out, 0, SURVEY_SIZE)
     out[Y_LOW] = out[OFFSET_LOW] = INFINITY
@@ -49,8 +50,8 @@ cdef void survey_rows(const DataSpec* data, RowValues* r, Py_ssize_t start, Py_s
             i += 1
         if i == rows:
             continue
-        load_weights(data, start, rows, r)
-        out[TOTAL_WEIGHT] += tile_sum(r.prior, round_up(rows, GROUP))
+        padded, may_have_dead = round_up(rows, GROUP), load_weights(data, start, rows, r)
+        out[TOTAL_WEIGHT] += tile_sum(r.prior, padded) if may_have_dead or has_weights(data) else rows
         for k in range(data.y_columns):
             y.data = data.y.data + k * data.y_column_stride
             print_ += survey_vector(data, &y, <int>(3 + k), start, rows, r, out + Y_LOW, out + Y_HIGH, out)
@@ -62,11 +63,14 @@ cdef void survey_rows(const DataSpec* data, RowValues* r, Py_ssize_t start, Py_s
             print_ += survey_vector(data, &data.weights, 1, start, rows, r, &lightest, &heaviest, out)
         if data.freq_weights.kind != ABSENT:
             print_ += survey_vector(data, &data.freq_weights, 2, start, rows, r, &lightest, &heaviest, out)
+        elif may_have_dead:
+            fill(r.y, 1, padded)
         else:
-            fill(r.y, 1, round_up(rows, GROUP))
-        for i in range(round_up(rows, GROUP)):
+            out[OBSERVATIONS] += rows
+            continue
+        for i in range(padded):
             r.scratch[i] = r.y[i] if r.prior[i] > 0 else 0.0
-        out[OBSERVATIONS] += tile_sum(r.scratch, round_up(rows, GROUP))
+        out[OBSERVATIONS] += tile_sum(r.scratch, padded)
     out[SPOILT] += lightest < 0
     out[RESPONSE_FINGERPRINT] = add_fingerprints(0, print_)
 

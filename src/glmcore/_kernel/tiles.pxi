@@ -65,11 +65,8 @@ cdef void tile_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, 
 cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Pack the design's next rows. A skipped row, whatever it holds, becomes zeros beside the intercept."""
     cdef Py_ssize_t i, j, read_end = data.intercept + data.n_read, rows = min(tile.height, stop - start)
-    cdef bint any_skipped = False
+    cdef bint any_skipped = any_is_skipped(data, start, rows)
     tile.start, tile.rows, tile.padded = start, rows, round_up(rows, GROUP)
-    if data.skip.kind != ABSENT:
-        for i in range(rows):
-            any_skipped |= data.skip.data[(start + i) * data.skip.stride]
     tile.in_place = tile.may_stay and rows == tile.padded and not any_skipped
     pack_dense(data, tile)
     if data.sparse_width:
@@ -129,22 +126,28 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
     return total
 
 
-cdef void load_weights(const DataSpec* data, Py_ssize_t start, Py_ssize_t rows, RowValues* r) noexcept nogil:
-    """Fill prior, with 0 at skipped rows and padding."""
-    cdef Py_ssize_t i
-    if data.weights.kind == ABSENT:
+cdef bint load_weights(const DataSpec* data, Py_ssize_t start, Py_ssize_t rows, RowValues* r) noexcept nogil:
+    """Fill prior, with 0 at skipped rows and padding. False if all of it is positive."""
+    cdef Py_ssize_t i, padded = round_up(rows, GROUP)
+    cdef uint64_t seen = 0
+    if not has_weights(data):
         fill(r.prior, 1, rows)
     else:
-        read_vector(&data.weights, start, rows, 0, r.prior)
-    if data.freq_weights.kind != ABSENT:
+        read_vector(&data.freq_weights if data.weights.kind == ABSENT else &data.weights, start, rows, 0, r.prior)
+    if data.weights.kind != ABSENT and data.freq_weights.kind != ABSENT:
         read_vector(&data.freq_weights, start, rows, 0, r.scratch)
         for i in range(rows):
             r.prior[i] *= r.scratch[i]
-    if data.skip.kind != ABSENT:
+    if any_is_skipped(data, start, rows):
         read_vector(&data.skip, start, rows, 0, r.scratch)
         for i in range(rows):
             r.prior[i] = r.prior[i] if r.scratch[i] == 0 else 0.0
-    fill(r.prior + rows, 0, round_up(rows, GROUP) - rows)
+    elif rows == padded and not has_weights(data):
+        return False
+    fill(r.prior + rows, 0, padded - rows)
+    for i in range(padded):
+        seen |= bits_of(r.prior[i]) | (bits_of(r.prior[i]) - 1)
+    return seen >> 63
 
 
 cdef inline void add_offset(const DataSpec* data, Tile* tile, double* eta) noexcept nogil:

@@ -19,6 +19,7 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_mul(lanes a, lanes b)
     lanes lanes_fma(lanes a, lanes b, lanes c)
     lanes lanes_max(lanes a, lanes b)
+    lanes lanes_min(lanes a, lanes b)
     lanes lanes_and(lanes a, lanes b)
     double lanes_sum(lanes v)
     lanes lanes_sums(const lanes* v)
@@ -54,49 +55,56 @@ cdef inline void add_multiple(double* y, double a, const double* x, Py_ssize_t n
 
 
 cdef inline double dot(const double* x, const double* y, Py_ssize_t n) noexcept nogil:
-    cdef lanes even = lanes_splat(0), odd = even
-    cdef Py_ssize_t i = 0
+    cdef lanes total[4]
+    cdef Py_ssize_t i = 0, k
     cdef double rest = 0
-    while i + 2 * LANES <= n:
-        even = lanes_fma(lanes_load(x + i), lanes_load(y + i), even)
-        odd = lanes_fma(lanes_load(x + i + LANES), lanes_load(y + i + LANES), odd)
-        i += 2 * LANES
+    total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
+    while i + 4 * LANES <= n:
+        for k in range(4):
+            total[k] = lanes_fma(lanes_load(x + i + k * LANES), lanes_load(y + i + k * LANES), total[k])
+        i += 4 * LANES
+    while i + LANES <= n:
+        total[0] = lanes_fma(lanes_load(x + i), lanes_load(y + i), total[0])
+        i += LANES
     while i < n:
         rest += x[i] * y[i]
         i += 1
-    return lanes_sum(lanes_add(even, odd)) + rest
+    return lanes_sum(lanes_add(lanes_add(total[0], total[1]), lanes_add(total[2], total[3]))) + rest
 
 
 cdef inline void lanes_accumulate(double* p, lanes v) noexcept nogil:
     lanes_store(p, lanes_add(lanes_load(p), v))
 
 
+cdef inline lanes sum_of_two(const double* x) noexcept nogil:
+    return lanes_add(lanes_load(x), lanes_load(x + LANES))
+
+
 cdef inline double tile_sum(const double* x, Py_ssize_t n) noexcept nogil:
-    cdef lanes even = lanes_splat(0), odd = even
+    cdef lanes total = lanes_splat(0)
     cdef Py_ssize_t i = 0
     while i < n:
-        even = lanes_add(even, lanes_load(x + i))
-        odd = lanes_add(odd, lanes_load(x + i + LANES))
-        i += 2 * LANES
-    return lanes_sum(lanes_add(even, odd))
+        total = lanes_add(total, lanes_add(sum_of_two(x + i), sum_of_two(x + i + 2 * LANES)))
+        i += 4 * LANES
+    return lanes_sum(total)
 
 
 cdef inline void widen_range(const double* x, Py_ssize_t n, double* low, double* high) noexcept nogil:
     """Widen [low, high] to hold a padded tile's values. NaN may be passed over."""
-    cdef lanes zero = lanes_splat(0), top = lanes_splat(high[0]), bottom = lanes_splat(-low[0]), a, b
+    cdef lanes top = lanes_splat(high[0]), bottom = lanes_splat(low[0]), a, b
     cdef double tops[4]
     cdef double bottoms[4]
     cdef Py_ssize_t i = 0
     while i < n:
-        a, b = lanes_load(x + i), lanes_load(x + i + LANES)
-        top = lanes_max(lanes_max(a, b), top)
-        bottom = lanes_max(lanes_max(lanes_sub(zero, a), lanes_sub(zero, b)), bottom)
-        i += 2 * LANES
+        for _ in range(2):
+            a, b = lanes_load(x + i), lanes_load(x + i + LANES)
+            top, bottom = lanes_max(lanes_max(a, b), top), lanes_min(lanes_min(a, b), bottom)
+            i += 2 * LANES
     lanes_store(tops, top)
     lanes_store(bottoms, bottom)
     for i in range(LANES):
         high[0] = max(high[0], tops[i])
-        low[0] = min(low[0], -bottoms[i])
+        low[0] = min(low[0], bottoms[i])
 
 
 cdef struct Arena:
