@@ -1,35 +1,14 @@
 """Small tables, and the input layer's results in forms that are easy to compare."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from glmcore import get_family
 from glmcore._design.formulas.prepare import prepare_formula
 
-
-class Interval:
-    def __init__(self, low, high):
-        self.low, self.high = low, high
-
-    def contains(self, values):
-        return (self.low <= values) & (values <= self.high)
-
-    def __str__(self):
-        return f"[{self.low}, {self.high}]"
-
-
-def rules(name, response="number", low=-np.inf, high=np.inf, success=None):
-    """All that the input layer asks of a family."""
-    return SimpleNamespace(name=name, response=response, support=Interval(low, high), success=success)
-
-
-GAUSSIAN = rules("gaussian")
-POISSON = rules("poisson", low=0)
-BINOMIAL = rules("binomial", "binomial", 0, 1)
-MULTINOMIAL = rules("multinomial", "multinomial")
+GAUSSIAN, POISSON, BINOMIAL, MULTINOMIAL = map(get_family, ["gaussian", "poisson", "binomial", "multinomial"])
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table, "dict": dict}
 
 

@@ -7,10 +7,11 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from design_tools import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON, dense, rules
+from design_tools import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON, dense
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from glmcore import Binomial
 from glmcore._design.checks import explain_bad_values
 from glmcore._design.columns.vectors import read_vector
 from glmcore._design.prepare import prepare
@@ -104,7 +105,7 @@ def test_a_scalar_takes_no_memory():
         ({"X": sparse.csr_array(X + 1j)}, "X holds complex"),
         ({"X": sparse.csr_array((np.ones(6), np.full(6, 9), np.arange(7)), (6, 2))}, "not a valid sparse"),
         ({"y": [1, None, 0, 1, 1, 1]}, "y is missing .* row 1"),
-        ({"y": changed(Y, 5, -1), "family": POISSON}, r"y is -1.0 at row 5.*\[0, inf\]"),
+        ({"y": changed(Y, 5, -1), "family": POISSON}, r"y is -1.0 at row 5.*\[0, inf\)"),
         ({"offset": changed(Y, 2, -np.inf)}, "offset is -inf at row 2"),
         ({"weights": changed(Y, 2, -1)}, "weights is -1.0 at row 2"),
         ({"freq_weights": changed(Y, 2, np.nan)}, "freq_weights is missing"),
@@ -121,7 +122,7 @@ def test_a_scalar_takes_no_memory():
         ({"y": list("aaaaaa"), "family": BINOMIAL}, "only the label 'a'"),
         ({"y": ["no", "yes", np.nan] * 2, "family": BINOMIAL}, "y is missing .* row 2"),
         ({"y": ["no", "NA"] * 3, "family": BINOMIAL}, "looks like a missing value"),
-        ({"y": ["ill", "well"] * 3, "family": rules("b", "binomial", success="Ill")}, "Did you mean 'ill'"),
+        ({"y": ["ill", "well"] * 3, "family": Binomial(success="Ill")}, "Did you mean 'ill'"),
         ({"y": changed(X, 2, [1, -1]), "family": BINOMIAL}, "row 2.*negative"),
         ({"y": X * 0, "family": BINOMIAL}, "trials of y"),
         ({"y": Y / 2, "family": MULTINOMIAL}, "fractions"),
@@ -170,7 +171,7 @@ def test_scans_take_far_less_memory_than_the_matrix():
     ],
 )
 def test_binary_responses(y, success, classes):
-    prepared = checked(X, y, rules("binomial", "binomial", 0, 1, success))
+    prepared = checked(X, y, Binomial(success=success))
     assert_array_equal(prepared.rows.y, Y)
     assert prepared.classes == classes
 

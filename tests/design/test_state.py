@@ -9,7 +9,7 @@ from design_tools import GAUSSIAN, dense, design, sample_columns
 from numpy.testing import assert_array_equal
 
 from glmcore._design.prepare import prepare
-from glmcore._design.state import schema_from_state
+from glmcore._design.state import schema_from_state, schema_state
 from glmcore.errors import InputError
 
 DATA = sample_columns()
@@ -18,7 +18,7 @@ FORMULA = """y ~ a * bs(x, 5) + ns(z, 3) + poly(k, 2) + C(g, contr.sum):scale(z)
 
 
 def saved(schema):
-    return json.loads(json.dumps(schema.to_state(), allow_nan=False))
+    return json.loads(json.dumps(schema_state(schema), allow_nan=False))
 
 
 def halve(values):

@@ -214,11 +214,11 @@ class NoPandas:
         if name == "pandas":
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, NoPandas())
-import types, polars, pyarrow
+import glmcore, polars, pyarrow
 from glmcore._design.prepare import prepare
 columns = {"g": ["a", "b"] * 20, "x": [1, None] * 20, "f": [True, False] * 20}
 for make in polars.DataFrame, pyarrow.table:
-    print(*prepare(make(columns), [1.0] * 40, types.SimpleNamespace(response="number")).schema.names)
+    print(*prepare(make(columns), [1.0] * 40, glmcore.Gaussian()).schema.names)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout == "Intercept g[T.b] x f\n" * 2, result.stderr

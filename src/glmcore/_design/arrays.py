@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from .blocks import Design, Numeric, Rows, Sparse
+from .columns.from_numpy import is_readable
 from .columns.tables import require_table
 from .columns.vectors import read_numbers
 from .schema import Schema, Term, Variable
@@ -17,8 +18,12 @@ from .schema import Schema, Term, Variable
 
 def read_matrix(X: Any) -> Any:
     """X as a two-dimensional array, or as a CSR array if it is sparse. A vector is one column."""
-    if type(X) is not np.ndarray and hasattr(X, "tocsr"):
+    if is_readable(X) and X.ndim == 2:
+        return X
+    if hasattr(type(X), "tocsr"):
         return _read_sparse(X)
+    if isinstance(X, str):
+        raise InputError(f"X is the text {X!r:.60}, but must be a matrix or a table. Only glm takes a formula.")
     matrix = read_numbers(X, "X")
     if matrix.ndim == 2:
         return matrix
@@ -99,6 +104,3 @@ class ArraySchema(Schema):
         source = require_table(inputs, "inputs")
         columns = [read_numbers(source.read(term.name), term.name) for term in self.terms]
         return self.encode(np.column_stack([np.empty((source.n, 0)), *columns]))
-
-    def to_state(self) -> dict[str, Any]:
-        return {"kind": "array", "width": self.width, "intercept": self.intercept, "sparse": self.sparse}

@@ -6,19 +6,16 @@ The kernel notices a bad value for free but cannot name it. These scans run afte
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
+from ..families import Family
 from .blocks import Design, Numeric, Rows, Sparse
 from .columns.values import first
 from .schema import Labels, Prepared
-
-if TYPE_CHECKING:
-    from .response import ResponseRules
 
 _CHUNK = 1 << 18
 MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
@@ -106,7 +103,7 @@ def check_design(design: Design, names: Sequence[str], skip: Mask | None, *, all
         raise non_finite_error(f"Column {names[worst[1]]!r}", worst[2], worst[0])
 
 
-def _support_remedy(y: Array, family: ResponseRules, skip: Mask | None) -> str:
+def _support_remedy(y: Array, family: Family, skip: Mask | None) -> str:
     needs = f"The {family.name} family needs a response in {family.support}."
     if family.response != "binomial":
         return f"{needs} Correct or remove such rows, or choose a family that allows them."
@@ -124,7 +121,7 @@ def _has_weight(rows: Rows) -> bool:
         return any((weights.take(part).total_weights() > 0).any() for part in row_chunks(rows.design.n))
 
 
-def refuse_bad_vectors(rows: Rows, labels: Labels, family: ResponseRules) -> None:
+def refuse_bad_vectors(rows: Rows, labels: Labels, family: Family) -> None:
     """Raise at the first bad value of the response, the weights or the offset. Counts and labels come checked."""
     skip = rows.skip
     if rows.y is not None and rows.trials is None and family.response != "multinomial":
@@ -136,7 +133,7 @@ def refuse_bad_vectors(rows: Rows, labels: Labels, family: ResponseRules) -> Non
     refuse_non_finite(rows.offset, labels.offset, skip)
 
 
-def explain_bad_values(prepared: Prepared, family: ResponseRules) -> None:
+def explain_bad_values(prepared: Prepared, family: Family) -> None:
     """Raise the InputError for the first value that the kernel cannot use, if there is one."""
     rows, labels = prepared.rows, prepared.labels
     refuse_bad_vectors(rows, labels, family)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..families import Family
 from .arrays import ArraySchema, matrix_design, read_matrix
 from .blocks import Design, Rows
 from .columns.from_libraries import open_frame
@@ -14,7 +15,7 @@ from .columns.tables import NamedColumns, open_table
 from .columns.values import Column
 from .columns.vectors import check_indexes, check_length, check_not_empty, read_vector
 from .missing import Gaps
-from .response import ResponseRules, read_response, set_response
+from .response import read_response, set_response
 from .schema import Labels, Prepared, Schema
 
 _LABELS = Labels()
@@ -23,7 +24,7 @@ _LABELS = Labels()
 def prepare(
     X: Any,
     y: Any,
-    family: ResponseRules,
+    family: Family,
     *,
     weights: Any = None,
     freq_weights: Any = None,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from .._messages import listed, nearest
 from .._types import Array, Mask
 from ..errors import InputError
+from ..families import Family
 from .blocks import Rows
 from .checks import check_weights, refuse_non_finite, refuse_where
 from .columns.text_checks import check_spelling
@@ -18,23 +19,12 @@ from .columns.vectors import read_column, read_numbers
 from .schema import Labels
 
 
-class ResponseRules(Protocol):
-    """What the input layer needs of a family. A binomial one also has `success`."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def response(self) -> str: ...
-    @property
-    def support(self) -> Any: ...
-
-
-def wants_labels(family: ResponseRules) -> bool:
+def wants_labels(family: Family) -> bool:
     """Whether a vector of numbers would stand for classes."""
-    return family.response == "multinomial" or getattr(family, "success", None) is not None
+    return family.response == "multinomial" or family.success is not None
 
 
-def read_response(y: Any, name: str, family: ResponseRules) -> Column:
+def read_response(y: Any, name: str, family: Family) -> Column:
     """The response as it was given: a vector, labels, or columns of counts."""
     if y is None:
         raise InputError(f"{name} is None. Give the response, one value a row.")
@@ -60,7 +50,7 @@ def read_response(y: Any, name: str, family: ResponseRules) -> Column:
 def set_response(
     rows: Rows,
     y: Column,
-    family: ResponseRules,
+    family: Family,
     labels: Labels,
     headings: Sequence[str] = (),
     classes: tuple[Any, ...] | None = None,
@@ -70,7 +60,7 @@ def set_response(
     `rows.skip` must be final. `headings` name the columns of counts. `classes` are given if these are not all the rows.
     """
     multinomial = family.response == "multinomial"
-    success = getattr(family, "success", None)
+    success = family.success
     if not isinstance(y, Factor):
         if y.ndim == 2:
             if success is not None:

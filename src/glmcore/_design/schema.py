@@ -71,10 +71,6 @@ class Schema(ABC):
         """`encode` for a column, or one value for all rows, under each variable's name."""
         return self.encode(inputs, with_offset=with_offset)
 
-    @abstractmethod
-    def to_state(self) -> dict[str, Any]:
-        """The recipe as strict JSON values, for `state.schema_from_state`."""
-
 
 @dataclass(slots=True, eq=False)
 class Labels:

@@ -58,9 +58,6 @@ class SelectedSchema(Schema):
         unused = {variable.name: 0.0 for variable in self.whole.variables}
         return self.whole.encode_inputs({**unused, **inputs}, with_offset=with_offset).select(self.columns)
 
-    def to_state(self) -> dict[str, Any]:
-        return {"kind": "selection", "whole": self.whole.to_state(), "terms": [term.name for term in self.terms]}
-
 
 def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
     """The schema that the smaller formula would have had. It does not read the columns that it has no use for."""

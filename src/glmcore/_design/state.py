@@ -1,4 +1,4 @@
-"""A schema from the plain values that its `to_state` gave. Nothing in them is run as code."""
+"""A schema as strict JSON values, and back. This is part of the saved format, and nothing in it is run as code."""
 
 from __future__ import annotations
 
@@ -7,12 +7,39 @@ from typing import Any
 
 from ..errors import InputError
 from .arrays import ArraySchema
-from .expressions.state import node_from_state, value_from_state
+from .expressions.state import node_from_state, node_state, value_from_state, value_state
 from .schema import Schema
 from .selection import SelectedSchema
 from .terms.codings import Coding
 from .terms.parts import FactorPart, NumberPart, Part
 from .terms.table_schema import TableSchema
+
+
+def schema_state(schema: Schema) -> dict[str, Any]:
+    if isinstance(schema, ArraySchema):
+        return {"kind": "array", "width": schema.width, "intercept": schema.intercept, "sparse": schema.sparse}
+    if isinstance(schema, SelectedSchema):
+        return {"kind": "selection", "whole": schema_state(schema.whole), "terms": [t.name for t in schema.terms]}
+    assert isinstance(schema, TableSchema)
+    return {
+        "kind": "table",
+        "formula": schema.formula,
+        "intercept": schema.intercept,
+        "parts": [_part_state(part) for part in schema.parts],
+        "products": [list(product) for product in schema.products],
+        "offsets": [_part_state(part) for part in schema.offsets],
+        "text_levels": {name: value_state(levels) for name, levels in schema.text_levels.items()},
+        "whole_offset": schema.whole_offset,
+        "all_levels": schema.all_levels,
+    }
+
+
+def _part_state(part: Part) -> dict[str, Any]:
+    state = {"name": part.name, "expression": None if part.node is None else node_state(part.node)}
+    if isinstance(part, FactorPart):
+        coding = {"kind": part.coding.kind, "options": value_state(part.coding.options)}
+        return state | {"levels": value_state(part.levels), "coding": coding}
+    return state | {"labels": value_state(part.labels), "spans_intercept": part.spans_intercept}
 
 
 def schema_from_state(state: Mapping[str, Any], functions: Mapping[str, Any] | None = None) -> Schema:

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._design.checks import refuse_non_finite
 from .._design.expressions.functions import as_floats
-from .._design.expressions.transforms import Observed, quantile_ranks
+from .._design.expressions.summaries import Observed, quantile_ranks
 from .._design.expressions.trees import Node, lookups
 from .._sources.chunks import Parts
 from .._types import Floats

@@ -64,6 +64,14 @@ def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
     return {level: i for i, level in enumerate(levels)}
 
 
+def decoded(value: Any) -> Any:
+    """A factor as an array of its labels, and anything else as it is."""
+    if not isinstance(value, Factor):
+        return value
+    has_text = not value.levels or any(isinstance(level, str) for level in value.levels)
+    return np.array(value.levels or ("",), dtype=object if has_text else None).take(value.codes, mode="clip")
+
+
 def take(column: SomeColumn, rows: Any) -> SomeColumn:
     """Some rows of a column."""
     if not isinstance(column, Factor):

@@ -6,11 +6,15 @@ This table is the whole reach of a saved formula, so each entry only computes a 
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .transforms import APPLIERS, Observed
+from ..columns.grouping import code_type
+from ..columns.values import Factor
+from .summaries import SUMMARIES
+from .transforms import APPLIERS
 
 
 def _is_text(value: Any) -> bool:
@@ -31,10 +35,6 @@ def _elementwise(ufunc: Any) -> Callable[..., Any]:
         return ufunc(*map(as_floats, operands))
 
     return apply
-
-
-def _on_floats(function: Callable[..., Any], **defaults: Any) -> Callable[..., Any]:
-    return lambda x, *options, **named: function(as_floats(x), *options, **(defaults | named))
 
 
 def _check_comparable(a: Any, b: Any) -> None:
@@ -62,6 +62,35 @@ def _as_type(x: Any, kind: Any) -> Any:
         raise TypeError("astype takes float, int or bool. To make a factor, use C().")
     numbers = np.asarray(x, dtype=np.float64)
     return numbers != 0 if kind in (bool, "bool") else np.trunc(numbers) if kind in (int, "int") else numbers
+
+
+def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False) -> Factor:
+    """R's bands. A value outside them is an error, where R would drop its row without a word."""
+    values, edges = as_floats(x), as_floats(breaks)
+    if values.ndim != 1 or edges.ndim != 1 or len(edges) < 2 or not np.all(edges[:-1] < edges[1:]):
+        raise ValueError("cut takes a column and a list of increasing breaks, as in cut(age, [0, 25, 60, inf]).")
+    n_bands = len(edges) - 1
+    levels = _band_labels(edges, right, include_lowest) if labels is None else [str(label) for label in labels]
+    if not len(set(levels)) == len(levels) == n_bands:
+        raise ValueError(f"give a different label to each of the {n_bands} bands.")
+    codes = edges.searchsorted(values, "left" if right else "right") - 1
+    if include_lowest:
+        codes[values == edges[0 if right else -1]] = 0 if right else n_bands - 1
+    if (outside := (codes < 0) | (codes == n_bands)).any():
+        raise ValueError(
+            f"{values[outside][0]:g} lies in none of the bands. Add the break -inf or inf, or close the outer band "
+            "with include_lowest=True."
+        )
+    return Factor(codes.astype(code_type(n_bands)), tuple(levels), None, True)
+
+
+def _band_labels(edges: Any, right: bool, include_lowest: bool) -> list[str]:
+    """Such as (25, 60], with seven digits or as many as tell the breaks apart."""
+    words = next(w for digits in range(7, 18) if len(set(w := [f"{edge:.{digits}g}" for edge in edges])) == len(w))
+    labels = [f"({low}, {high}]" if right else f"[{low}, {high})" for low, high in pairwise(words)]
+    if include_lowest:
+        labels[0 if right else -1] = f"[{labels[0 if right else -1][1:-1]}]"
+    return labels
 
 
 _UFUNCS = {
@@ -95,47 +124,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ifelse": _NUMPY["where"],
     "clip": lambda x, lower=None, upper=None: np.clip(as_floats(x), lower, upper),
     "astype": _as_type,
+    "cut": _cut,
     "[]": lambda *items: list(items),
     "c": lambda *values: np.hstack(values).tolist(),
     "cbind": lambda *columns: np.column_stack(np.broadcast_arrays(*map(as_floats, columns))),
-}
-
-# Summaries of a column. They become constants when a model is fitted, so a saved formula never holds one.
-SUMMARIES: dict[str, Callable[..., Any]] = {
-    "mean": _on_floats(np.mean),
-    "median": _on_floats(np.median),
-    "quantile": _on_floats(np.quantile),
-    "sum": _on_floats(np.sum),
-    "sd": _on_floats(np.std, ddof=1),
-    "var": _on_floats(np.var, ddof=1),
-    "min": lambda x: as_floats(x).min(),
-    "max": lambda x: as_floats(x).max(),
-}
-
-
-def _mean(x: Observed) -> Any:
-    return x.total(np.positive) / x.size
-
-
-def _variance(x: Observed, ddof: float = 1) -> Any:
-    mean = _mean(x)
-    return x.total(lambda values: (values - mean) ** 2) / (x.size - ddof)
-
-
-def _quantile(x: Observed, q: Any) -> Any:
-    return x.quantiles(np.asarray(q, dtype=float), *x.ranges[0])
-
-
-# The same, of values that are not all at hand.
-OBSERVED_SUMMARIES: dict[str, Callable[..., Any]] = {
-    "mean": _mean,
-    "median": lambda x: _quantile(x, 0.5),
-    "quantile": _quantile,
-    "sum": lambda x: x.total(np.positive),
-    "sd": lambda x, ddof=1: np.sqrt(_variance(x, ddof)),
-    "var": _variance,
-    "min": lambda x: x.ranges[0, 0],
-    "max": lambda x: x.ranges[0, 1],
 }
 
 # x.name(...) means function(x, ...), as it would for a pandas series.

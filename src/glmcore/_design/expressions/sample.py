@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,14 @@ from ..._messages import at_row
 from ..._types import Array, Mask
 from ...errors import InputError
 from ..checks import refuse_non_finite
-from ..columns.values import Column, Factor, either, first, missing_rows, take
+from ..columns.grouping import LONG
+from ..columns.values import Column, Factor, decoded, first, missing_rows, positions, short_range, take
 from ..columns.vectors import read_column
-from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, learn, walk
+from .transforms import LEARNERS
+from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, has_to_learn, learn, lookups, walk
 
 _PROBE_ROWS = 4
+_COSTLY = frozenset({*LEARNERS, "learned.spline", "learned.orthogonal", "learned.powers", "cut"})
 
 
 @contextmanager
@@ -30,17 +34,6 @@ def evaluating(name: str) -> Iterator[None]:
     except Exception as error:
         hint = ". Columns reach a function as NumPy arrays." if isinstance(error, AttributeError) else ""
         raise InputError(f"Cannot evaluate {name}: {error}{hint}") from error
-
-
-def _decoded(column: Column) -> Array:
-    if not isinstance(column, Factor):
-        return column
-    labels = np.array(column.levels or ("",), dtype=object if _has_text(column) else None)
-    return labels.take(column.codes, mode="clip")
-
-
-def _has_text(factor: Factor) -> bool:
-    return not factor.levels or any(isinstance(level, str) for level in factor.levels)
 
 
 class Sample:
@@ -67,11 +60,14 @@ class Sample:
         self._population = population
         self.n_all = self.n_kept if population is None else population.n
 
+    def _in_use(self, values: Array) -> Array:
+        return values if self._kept is None else values[self._kept]
+
     def _operand(self, lookup: Lookup) -> Array:
         """A column as functions get it: read-only, and float64, Boolean or text."""
-        values = _decoded(self.columns[lookup])
+        values = decoded(self.columns[lookup])
         refuse_non_finite(values, f"Column {lookup.name!r}", self.skip)
-        values = values if self._kept is None else values[self._kept]
+        values = self._in_use(values)
         values = values.astype(np.float64, copy=False).view() if values.dtype.kind in "iuf" else values.view()
         values.flags.writeable = False
         return values
@@ -94,10 +90,38 @@ class Sample:
         padded[self._kept] = values
         return padded
 
+    def _distinct(self, node: Node) -> tuple[Sample, Array] | None:
+        """The different values of an expression's only column, with their counts, and each row's place among them.
+
+        Comparing text, or a spline of whole numbers, is then done once for each value. None if that would not pay.
+        """
+        if self.n_kept < LONG or len(leaves := set(lookups(node))) != 1 or any(map(self._is_foreign, walk(node))):
+            return None
+        if (learns := has_to_learn(node)) and self._population is not None:
+            return None
+        factor: Column | None = (column := self.columns[lookup := leaves.pop()])
+        if not isinstance(column, Factor):
+            is_costly = any(isinstance(call, Call) and call.name in _COSTLY for call in walk(node))
+            factor = short_range(column) if is_costly and column.ndim == 1 and column.dtype.kind in "iu" else None
+        if not isinstance(factor, Factor) or 8 * len(factor.levels) > self.n_kept:
+            return None
+        levels = factor.used_levels(self.skip)
+        constants = (part.value for part in walk(node) if isinstance(part, Constant))
+        if any(length_hint(value) == len(levels) for value in constants if not isinstance(value, str)):
+            return None  # It would pass for a column.
+        places = factor.recode(positions(levels))
+        weights = None if self._counts is None else self._in_use(self._counts)
+        counts = np.bincount(self._in_use(places).astype(np.intp), weights, len(levels)) if learns else None
+        few = Factor(np.arange(len(levels)), levels) if factor is column else np.array(levels)
+        return Sample({lookup: few}, len(levels), None, counts), places if self.skip is None else places * ~self.skip
+
     def value(self, node: Node, name: str) -> Column:
         """The value of an expression that has been learned."""
         if isinstance(node, Lookup):
             return self.columns[node]
+        if (distinct := self._distinct(node)) is not None:
+            with suppress(InputError):  # All rows are tried, to name the first bad one.
+                return take(distinct[0].value(node, name), distinct[1])
         with evaluating(name):
             return self._spread(evaluate(node, self._operand), name)
 
@@ -105,9 +129,11 @@ class Sample:
         """Learn an expression. Its value is a column, with no gap outside `skip`."""
         if isinstance(node, Lookup):
             return Lesson(node, self.columns[node])
-        counts = self._counts
-        if counts is not None:
-            counts = np.asarray(counts if self._kept is None else counts[self._kept], dtype=np.float64)
+        if (distinct := self._distinct(node)) is not None:
+            with suppress(InputError):
+                lesson = distinct[0].learn(node, name)
+                return lesson._replace(value=take(lesson.value, distinct[1]))
+        counts = None if self._counts is None else self._in_use(self._counts).astype(np.float64, copy=False)
         with evaluating(name):
             lesson = learn(node, self._operand, self.n_kept, counts, self._population)
         column = self._spread(lesson.value, name)
@@ -123,7 +149,7 @@ class Sample:
 
         A caller's function that standardises, ranks or bins by quantiles does not, and would predict wrongly.
         """
-        if not any(self._is_foreign(part) for part in walk(node)):
+        if isinstance(node, Lookup) or not any(map(self._is_foreign, walk(node))):
             return True
         rows = np.arange(min(self.n, 1024)) if self._kept is None else np.flatnonzero(self._kept)[:1024]
         key = column.codes if isinstance(column, Factor) else column.reshape(self.n, -1)[:, 0]
@@ -139,19 +165,11 @@ class Sample:
     def _agrees(self, node: Node, column: Column, rows: Array) -> bool:
         leaves = {leaf: take(self.columns[leaf], rows) for leaf in walk(node) if isinstance(leaf, Lookup)}
         try:
-            again = _decoded(Sample(leaves, len(rows), None).value(node, "a probe"))
+            again = decoded(Sample(leaves, len(rows), None).value(node, "a probe"))
         except InputError:
             return False
-        before = _decoded(take(column, rows))
+        before = decoded(take(column, rows))
         if again.shape != before.shape or "O" in (before.dtype.kind, again.dtype.kind):
             return np.array_equal(again, before)
         tolerance = 1e-4 if before.dtype == np.float32 else 1e-9
         return np.allclose(again, before, rtol=tolerance, atol=1e-300)
-
-
-def gaps_of(columns: Mapping[Lookup, Column]) -> Mask | None:
-    """The rows where any of the columns is missing."""
-    skip = None
-    for column in columns.values():
-        skip = either(skip, missing_rows(column))
-    return skip

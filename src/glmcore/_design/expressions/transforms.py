@@ -6,13 +6,14 @@ Each learns once and names a function, with constants, that then treats every ro
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._messages import choose
 from ..._types import Floats
+from .summaries import Observed
 
 
 class Learned(NamedTuple):
@@ -24,54 +25,6 @@ class Learned(NamedTuple):
     spans_intercept: bool = False
 
 
-def quantile_ranks(size: float, shares: Any) -> Any:
-    """R's default quantile lies a fraction of the way from the value of some rank, from 0, to the next: these two."""
-    return np.divmod(max(size - 1, 0) * shares, 1)
-
-
-class Observed:
-    """Training values, each as many times as `counts` says, so that frequency weights equal repeated rows.
-
-    Transforms use only `size` and the methods, which a subclass can answer for rows that are not at hand.
-    """
-
-    def __init__(self, values: Floats, counts: Floats | None = None) -> None:
-        self.values, self.counts = values, counts
-        self.size = len(values) if counts is None else float(counts.sum())
-
-    def total(self, terms: Callable[[Floats], Any]) -> Any:
-        """The sum of a function that gives a value, or a row of them, for each value."""
-        return terms(self.values).sum(axis=0) if self.counts is None else self.counts @ terms(self.values)
-
-    def _present(self) -> Floats:
-        return self.values if self.counts is None else self.values[self.counts > 0]
-
-    @cached_property
-    def ranges(self) -> Floats:
-        """The least and the greatest of all values, and then of those whose count is not 0."""
-        return np.array([[x.min(initial=np.inf), x.max(initial=-np.inf)] for x in (self.values, self._present())])
-
-    def distinct(self, enough: int | None = None) -> Floats:
-        """The different values in order, or at least `enough` of them."""
-        if enough is not None and len(some := np.unique(self._present()[:1000])) >= enough:
-            return some
-        return np.unique(self._present())
-
-    def quantiles(self, shares: Any, lower: float, upper: float) -> Any:
-        """R's default quantiles of the values between two bounds."""
-        within = (lower <= self.values) & (self.values <= upper) & (True if self.counts is None else self.counts > 0)
-        values = self.values[within]
-        if not len(values):
-            raise ValueError(f"no value lies between the bounds {lower:g} and {upper:g}.")
-        if self.counts is None:
-            return np.quantile(values, shares)
-        order = values.argsort()
-        ends = self.counts[within][order].cumsum()
-        below, fraction = quantile_ranks(ends[-1], shares)
-        low, high = (values[order.take(ends.searchsorted(rank, "right"), mode="clip")] for rank in (below, below + 1))
-        return low + fraction * (high - low)
-
-
 def _count(name: str, value: Any, least: int, most: int = 1000) -> int:
     if value != int(value) or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
@@ -79,7 +32,7 @@ def _count(name: str, value: Any, least: int, most: int = 1000) -> int:
 
 
 def scale(x: Observed, center: bool | float = True, scale: bool | float = True, ddof: float = 1) -> Learned:
-    middle = x.total(np.positive) / x.size if center is True else float(center)
+    middle = x.mean() if center is True else float(center)
     spread = np.sqrt(x.total(lambda v: (v - middle) ** 2) / (x.size - ddof)) if scale is True else float(scale or 1)
     if not spread > 0 or (center is True and scale is True and np.ptp(x.ranges[1]) == 0):
         raise ValueError("its values are all the same, so they cannot be scaled. Leave the term out.")
@@ -134,7 +87,7 @@ def poly(x: Observed, degree: int = 1, raw: bool = False) -> Learned:
 
 
 def _powers(x: Floats, exponents: Floats) -> Any:
-    return x[:, None] ** exponents
+    return np.array([x**exponent for exponent in np.asarray(exponents).tolist()]).T
 
 
 def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, upper: float | None) -> Floats:

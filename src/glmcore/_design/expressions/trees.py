@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from ..._types import Array, Floats
-from .functions import FUNCTIONS, OBSERVED_SUMMARIES, SUMMARIES, as_floats
-from .transforms import LEARNERS, Learned, Observed
+from ..columns.values import decoded
+from .functions import FUNCTIONS, as_floats
+from .summaries import SUMMARIES, Observed
+from .transforms import LEARNERS, Learned
 
 
 class Lookup(NamedTuple):
@@ -41,9 +43,16 @@ class Call:
     keywords: dict[str, Node]
     function: Callable[..., Any] | None = None
 
+    @property
+    def learns(self) -> bool:
+        """Whether it is one of glmcore's functions that look at the rows as a whole."""
+        return self.function is None and (self.name in LEARNERS or self.name in SUMMARIES)
+
     def apply(self, args: list[Any], keywords: dict[str, Any]) -> Any:
-        function = self.function if self.function is not None else FUNCTIONS.get(self.name) or SUMMARIES[self.name]
-        return function(*args, **keywords)
+        if self.learns:  # A summary of constants.
+            return SUMMARIES[self.name](Observed(as_floats(args[0]).ravel()), *args[1:], **keywords)
+        function = FUNCTIONS[self.name] if self.function is None else self.function
+        return function(*map(decoded, args), **{key: decoded(value) for key, value in keywords.items()})
 
 
 Node: TypeAlias = Lookup | Constant | Call
@@ -58,7 +67,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def lookups(node: Node) -> list[Lookup]:
-    return [leaf for leaf in walk(node) if isinstance(leaf, Lookup)]
+    return [node] if isinstance(node, Lookup) else [leaf for leaf in walk(node) if isinstance(leaf, Lookup)]
 
 
 def evaluate(node: Node, read: Reader) -> Any:
@@ -89,16 +98,7 @@ class Population(Protocol):
 
 
 def has_to_learn(node: Node) -> bool:
-    """Whether one of glmcore's functions in it looks at the rows as a whole."""
-    calls = (call for call in walk(node) if isinstance(call, Call) and call.function is None)
-    return any(call.name in LEARNERS or call.name in SUMMARIES for call in calls)
-
-
-def _population_summary(node: Call, args: list[Lesson], options: dict[str, Any], population: Population) -> Any:
-    if node.function is not None or np.ndim(args[0].value) != 1 or any(lookups(arg.node) for arg in args[1:]):
-        raise TypeError(f"{node.name} needs all rows at once. On data read in pieces use {', '.join(SUMMARIES)}.")
-    x = population.observe(args[0].node, Observed(as_floats(args[0].value)))
-    return OBSERVED_SUMMARIES[node.name](x, *(arg.value for arg in args[1:]), **options)
+    return any(isinstance(call, Call) and call.learns for call in walk(node))
 
 
 def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: Population | None = None) -> Lesson:
@@ -108,20 +108,31 @@ def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: P
     args = [learn(arg, read, n, counts, population) for arg in node.args]
     keywords = {key: learn(value, read, n, counts, population) for key, value in node.keywords.items()}
     values, options = [arg.value for arg in args], {key: lesson.value for key, lesson in keywords.items()}
-    if node.function is None and node.name in LEARNERS:
-        if not values or np.ndim(values[0]) != 1 or any(np.ndim(value) for value in values[1:2] if value is not None):
-            raise TypeError(f"{node.name} takes one column, and then its options.")
-        x = as_floats(values[0])
-        if not np.isfinite(x).all():
-            raise ValueError(f"the argument of {node.name} is {x[~np.isfinite(x)][0]} in some rows.")
-        observed = Observed(x, counts) if population is None else population.observe(args[0].node, Observed(x, counts))
-        transform = LEARNERS[node.name](observed, *values[1:], **options)
-        call = Call(f"learned.{transform.function}", (args[0].node, *map(Constant, transform.constants)), {})
-        return Lesson(call, call.apply([x, *transform.constants], {}), transform)
-    value = node.apply(values, options)
-    learned = {key: lesson.node for key, lesson in keywords.items()}
-    call = replace(node, args=tuple(arg.node for arg in args), keywords=learned)
-    is_summary = node.name in SUMMARIES if node.function is None else n not in np.shape(value)
-    if is_summary and population is not None and lookups(call):
-        value = _population_summary(node, args, options, population)
-    return Lesson(Constant(value, f"{node.name}(...)") if is_summary or not lookups(call) else call, value)
+    call = Call(node.name, tuple(arg.node for arg in args), {k: v.node for k, v in keywords.items()}, node.function)
+    if call.learns and (lookups(call) or call.name in LEARNERS):
+        return _learn_from_column(call, values, options, counts, population)
+    value = call.apply(values, options)
+    if call.function is not None and n not in np.shape(value) and lookups(call):  # The caller's own summary.
+        if population is not None:
+            raise TypeError(f"{call.name} needs all rows at once. On data read in pieces use {', '.join(SUMMARIES)}.")
+    elif lookups(call):
+        return Lesson(call, value)
+    return Lesson(Constant(value, f"{call.name}(...)"), value)
+
+
+def _learn_from_column(
+    call: Call, values: list[Any], options: dict[str, Any], counts: Floats | None, population: Population | None
+) -> Lesson:
+    """A summary becomes a constant, and a transform a call with constants."""
+    x = as_floats(decoded(values[0])) if values else None
+    if x is None or x.ndim != 1 or lookups(replace(call, args=call.args[1:])):
+        raise TypeError(f"{call.name} takes one column, and then its options.")
+    observed = Observed(x, counts) if population is None else population.observe(call.args[0], Observed(x, counts))
+    if call.name in SUMMARIES:
+        summary = SUMMARIES[call.name](observed, *values[1:], **options)
+        return Lesson(Constant(summary, f"{call.name}(...)"), summary)
+    if not np.isfinite(x).all():
+        raise ValueError(f"the argument of {call.name} is {x[~np.isfinite(x)][0]} in some rows.")
+    transform = LEARNERS[call.name](observed, *values[1:], **options)
+    learned = Call(f"learned.{transform.function}", (call.args[0], *map(Constant, transform.constants)), {})
+    return Lesson(learned, learned.apply([x, *transform.constants], {}), transform)

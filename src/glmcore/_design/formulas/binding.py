@@ -13,8 +13,9 @@ import numpy as np
 from ..._messages import nearest
 from ...errors import InputError
 from ..columns.tables import NamedColumns
-from ..expressions.functions import FUNCTIONS, METHODS, SUMMARIES
+from ..expressions.functions import FUNCTIONS, METHODS
 from ..expressions.sample import evaluating
+from ..expressions.summaries import SUMMARIES
 from ..expressions.transforms import LEARNERS
 from ..expressions.trees import Call, Constant, Lookup, Node, lookups
 from ..terms.codings import CONTRASTS, Coding, custom, treatment
@@ -44,7 +45,7 @@ _OPERATORS: dict[type, str] = {
 }
 _FACTOR_MAKERS = frozenset({"C", "factor", "as.factor", "relevel"})
 _OWN = frozenset({*FUNCTIONS, *SUMMARIES, *LEARNERS})
-_VALUES: dict[str, Any] = {"np": np, "pi": np.pi, "TRUE": True, "FALSE": False}
+_VALUES: dict[str, Any] = {"np": np, "pi": np.pi, "inf": np.inf, "Inf": np.inf, "TRUE": True, "FALSE": False}
 # A function from here with the name of one of ours means the same, and ours can be saved and can predict.
 _EQUIVALENT_MODULES = ("math", "builtins", "patsy", "formulaic")
 _NOT_FOUND = object()
@@ -92,6 +93,8 @@ class Binder:
 
     def request(self, expression: Expression) -> Request:
         """What the expression asks for, with any C() or offset() around it unwrapped."""
+        if isinstance(expression.syntax, ast.Name) and expression.name in self.source:
+            return Request(expression.name, Lookup(expression.name))
         with evaluating(expression.name):
             syntax = expression.syntax
             if isinstance(syntax, ast.Call) and _dotted(syntax.func) == "offset" and len(syntax.args) == 1:
@@ -208,7 +211,7 @@ class Binder:
             function = None
         elif not callable(function):
             raise InputError(f"There is no function {name!r}.{nearest(name, _OWN)} Define it before the call.")
-        n_columns = 0 if is_option else 1 if function is None and name in LEARNERS else None
+        n_columns = 0 if is_option else 1 if function is None and (name in LEARNERS or name == "cut") else None
         return self._applied(Call(name, (), {}, function), syntax, n_columns)
 
     def _applied(self, call: Call, syntax: ast.Call, n_columns: int | None) -> Node:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import InputError
+from ...families import Family
 from ..blocks import Rows
 from ..checks import check_weights
 from ..columns.tables import NamedColumns, require_table
-from ..columns.values import Column, Factor
+from ..columns.values import Column
 from ..columns.vectors import check_not_empty, read_vector
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
-from ..response import ResponseRules, read_response, set_response, wants_labels
+from ..response import read_response, set_response, wants_labels
 from ..schema import Labels, Prepared
 from ..terms.learning import learn_offsets, learn_parts, read_inputs, text_levels, variables_of
 from ..terms.parts import Request, learn_levels
@@ -42,14 +43,14 @@ class BoundFormula:
     def requests(self) -> list[Request]:
         return [self.response, *self.factors, *self.offsets]
 
-    def learn(self, sample: Sample, vectors: Mapping[str, Any], family: ResponseRules, all_levels: bool) -> Prepared:
+    def learn(self, sample: Sample, vectors: Mapping[str, Any], family: Family, all_levels: bool) -> Prepared:
         """`vectors` has the rows' `weights`, `freq_weights` and `offset`, or None for any that was not given."""
         offset = vectors["offset"]
         y = read_response(_response_column(self.response, sample), self.labels.y, family)
         parts, values = learn_parts(self.factors, sample)
         offsets, shares = learn_offsets(self.offsets, sample)
         inputs = variables_of([*self.factors, *self.offsets], sample)
-        texts = text_levels(inputs, sample)
+        texts = text_levels(inputs, parts, sample)
         schema = TableSchema(self.intercept, parts, self.terms, offsets, texts, offset is None, all_levels, self.text)
         design, whole = schema.design(values, sample.n), total_offset(shares if offset is None else [*shares, offset])
         rows = Rows(design, None, vectors["weights"], vectors["freq_weights"], whole, sample.skip)
@@ -63,13 +64,13 @@ def check_is_text(formula: object) -> None:
 
 
 def bind_formula(
-    formula: str, source: NamedColumns, family: ResponseRules, vectors: Mapping[str, Any], context: Mapping[str, Any]
+    formula: str, source: NamedColumns, family: Family, vectors: Mapping[str, Any], context: Mapping[str, Any]
 ) -> tuple[BoundFormula, dict[str, Any]]:
     """The formula, and the vectors that are still to be read: an offset that names a column joins the formula."""
     binder, sides = Binder(source, context), split_formula(formula)
     response = binder.request(sides.response)
     on_the_left = {lookup.name for lookup in lookups(response.node)}
-    model = expand_terms(formula, tuple(name for name in source.names if name not in on_the_left) * sides.has_dot)
+    model = expand_terms(formula, tuple(n for n in source.names if n not in on_the_left) if sides.has_dot else ())
     factors = [binder.request(expression) for expression in model.factors]
     offsets = [binder.request(expression) for expression in model.offsets]
     for name in model.removed:
@@ -80,6 +81,12 @@ def bind_formula(
     if isinstance(response.node, Lookup) and wants_labels(family):
         response = response._replace(node=Lookup(response.node.name, True))
     given = dict(vectors)
+    for argument, name in given.items():
+        if isinstance(name, str) and name not in source and "(" in name:
+            raise InputError(
+                f"{argument}={name!r} is not a column of the data. Add it as one or give its values; "
+                "an offset can also be a term, as in y ~ x + offset(log(t))."
+            )
     if isinstance(offset := given["offset"], str):
         offsets.append(Request(f"offset {offset!r}", Lookup(offset)))
         given["offset"] = offset = None
@@ -94,7 +101,7 @@ def bind_formula(
 def prepare_formula(
     formula: str,
     data: Any,
-    family: ResponseRules,
+    family: Family,
     *,
     weights: Any = None,
     freq_weights: Any = None,
@@ -129,10 +136,9 @@ def _response_column(request: Request, sample: Sample) -> Column:
     column: Column = sample.learn(request.node, request.name).value
     if request.coding is None:
         return column
-    part, codes = learn_levels(request, column, sample)
-    base = part.levels[request.coding.base_position(part.levels, request.name)]
-    order = (base, *(level for level in part.levels if level is not base))
-    return Factor(codes, part.levels, None, True).with_levels(order)
+    factor = learn_levels(request, request.node, column, sample)
+    base = factor.levels[request.coding.base_position(factor.levels, request.name)]
+    return replace(factor.with_levels((base, *(level for level in factor.levels if level is not base))), declared=True)
 
 
 def _headings(response: Expression) -> list[str]:

@@ -77,10 +77,10 @@ def _expression(code: str, formula: str) -> Expression:
 
 def _unreadable(formula: str, error: Exception) -> InputError:
     reason = error.msg if isinstance(error, SyntaxError) else reveal(str(error).partition("\n")[0])
-    return InputError(
-        f"Cannot read the formula {formula!r}: {reason.rstrip('.')}. "
-        "Put a name with spaces or symbols between backticks, and arithmetic inside I()."
-    )
+    remedy = "Put a name with spaces or symbols between backticks, and comparisons and arithmetic inside I()."
+    if isinstance(error, SyntaxError) and "%in%" in formula:
+        remedy = "Inside a function, write `in` for R's %in%, as in I(g in ['a', 'b'])."
+    return InputError(f"Cannot read the formula {formula!r}: {reason.rstrip('.')}. {remedy}")
 
 
 @lru_cache(maxsize=256)

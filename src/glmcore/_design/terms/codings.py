@@ -11,7 +11,8 @@ import numpy as np
 from ..._messages import nearest
 from ..._types import Floats, Indices
 from ...errors import InputError
-from ..expressions.transforms import Observed, orthogonal_columns, orthogonal_recurrence
+from ..expressions.summaries import Observed
+from ..expressions.transforms import orthogonal_columns, orthogonal_recurrence
 
 _MOST_ENTRIES = 2**26
 

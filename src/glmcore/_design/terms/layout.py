@@ -15,7 +15,7 @@ from ...errors import InputError
 from ..blocks import Block, Contrasts, Indicators, Numeric
 from ..columns.grouping import code_type
 from .codings import check_table_size
-from .parts import FactorPart, Part
+from .parts import FactorPart, NumberPart, Part
 
 # A part's position, and whether it gives up one column to a term that it is marginal to.
 Scope = tuple[tuple[int, bool], ...]
@@ -84,8 +84,24 @@ def _slot(position: int, part: Part, reduced: bool) -> _Slot:
     return _Slot(position, part.name, part.labels[reduced:], np.arange(int(reduced), len(part.labels)), None)
 
 
+class Numbers:
+    """The columns of a numeric part by itself, which are read where they are."""
+
+    def __init__(self, position: int, part: NumberPart, reduced: bool) -> None:
+        self._position, self._part, self._reduced = position, part, reduced
+        self.width = 1 if part.labels is None else len(part.labels) - reduced
+
+    def names(self) -> list[str]:
+        return _slot(self._position, self._part, self._reduced).names()
+
+    def blocks(self, values: Sequence[Array]) -> list[Block]:
+        matrix = values[self._position]
+        columns = np.arange(1, self.width + 1) if self._reduced else None
+        return [Numeric(matrix[:, None] if matrix.ndim == 1 else matrix, columns)] if self.width else []
+
+
 class Product:
-    """The columns of one scope: every product of a column from each part, with the first part varying fastest."""
+    """Every product of a column from each part of a scope, with the first part varying fastest."""
 
     def __init__(self, scope: Scope, parts: Sequence[Part]) -> None:
         self._slots = [_slot(position, parts[position], reduced) for position, reduced in scope]
@@ -107,7 +123,8 @@ class Product:
         if all(slot.columns.ndim == 1 for slot in self._factors):
             cells, stride = np.zeros(1, dtype=np.intp), 1
             for slot in self._factors:
-                cells, stride = (stride * slot.columns[:, None] + cells).ravel(), stride * (slot.n_levels or 1)
+                cells = slot.columns if stride == 1 else (stride * slot.columns[:, None] + cells).ravel()
+                stride *= slot.n_levels or 1
             return cells
         check_table_size(self._n_cells * prod(slot.width for slot in self._factors), name)
         tables = [s.columns if s.columns.ndim == 2 else np.eye(s.n_levels or 1)[:, s.columns] for s in self._factors]
@@ -143,11 +160,6 @@ class Product:
 
     def blocks(self, values: Sequence[Array]) -> Iterator[Block]:
         """The columns for rows whose parts have these codes and numbers."""
-        if len(self._slots) == 1 and self._numbers and self.width:
-            matrix, columns = values[self._slots[0].part], self._slots[0].columns
-            matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-            yield Numeric(matrix, None if len(columns) == matrix.shape[1] else columns)
-            return
         codes = self._codes(values) if self._factors and self.width else None
         slopes = {picks: self._slope(values, picks) for picks in {picks for _, picks in self._runs}}
         for cells, picks in self._runs:
@@ -174,3 +186,11 @@ class Product:
             return vectors[0] if vectors else None
         with np.errstate(all="ignore"):
             return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), vectors)
+
+
+def lay_out(scope: Scope, parts: Sequence[Part]) -> Numbers | Product:
+    position, reduced = scope[0]
+    part = parts[position]
+    return (
+        Numbers(position, part, reduced) if len(scope) == 1 and isinstance(part, NumberPart) else Product(scope, parts)
+    )

@@ -12,7 +12,7 @@ from ..columns.values import Column, Factor
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
-from .parts import NumberPart, Part, Request, learn_part
+from .parts import FactorPart, NumberPart, Part, Request, learn_part
 from .table_schema import TableSchema
 
 
@@ -40,7 +40,7 @@ def learn_table(sample: Sample, intercept: bool, all_levels: bool) -> tuple[Tabl
     parts, values = learn_parts(requests, sample)
     inputs = variables_of(requests, sample)
     products = tuple((position,) for position in range(len(parts)))
-    schema = TableSchema(intercept, parts, products, (), text_levels(inputs, sample), all_levels=all_levels)
+    schema = TableSchema(intercept, parts, products, (), text_levels(inputs, parts, sample), all_levels=all_levels)
     return schema, schema.design(values, sample.n), inputs
 
 
@@ -61,5 +61,8 @@ def variables_of(requests: Iterable[Request], sample: Sample) -> dict[str, Colum
     return {lookup.name: sample.columns[lookup] for lookup in used}
 
 
-def text_levels(inputs: dict[str, Column], sample: Sample) -> dict[str, tuple[object, ...]]:
-    return {name: column.used_levels(sample.skip) for name, column in inputs.items() if isinstance(column, Factor)}
+def text_levels(inputs: dict[str, Column], parts: Iterable[Part], sample: Sample) -> dict[str, tuple[object, ...]]:
+    """The labels in use in each column that is not numbers."""
+    known = {p.node.name: p.levels for p in parts if isinstance(p, FactorPart) and isinstance(p.node, Lookup)}
+    factors = ((name, column) for name, column in inputs.items() if isinstance(column, Factor))
+    return {name: known.get(name) or column.used_levels(sample.skip) for name, column in factors}

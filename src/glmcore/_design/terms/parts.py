@@ -19,6 +19,8 @@ from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from .codings import Coding
 
+_TREATMENT = Coding()
+
 
 class Request(NamedTuple):
     """An expression to be learned. With a `coding` it is a factor whatever its type, with `levels` in that order."""
@@ -39,7 +41,7 @@ class NumberPart:
     spans_intercept: bool = False
 
     def encode(self, column: Column, skip: Mask | None) -> Array:
-        values = read_numbers(column, self.name)
+        values = read_numbers(column, self.name) if isinstance(column, Factor) else column
         if values.shape[1:] != (() if self.labels is None else (len(self.labels),)):
             raise InputError(f"{self.name} has shape {values.shape}, with other columns than it had in the fit.")
         return values
@@ -93,19 +95,18 @@ def labels_of(column: Column, name: str, skip: Mask | None) -> Factor:
     return as_factor(column)
 
 
-def learn_levels(request: Request, column: Column, sample: Sample) -> tuple[FactorPart, Array]:
-    """The levels in use, in their order, and each row's code."""
+def learn_levels(request: Request, node: Node, column: Column, sample: Sample) -> Factor:
+    """The value of a learned expression as a factor with just the levels in use, in their order."""
     factor = labels_of(column, request.name, sample.skip)
     levels = factor.used_levels(sample.skip)
     if request.coding is None and not factor.declared:
         check_text(levels, factor, f"Column {request.name!r}", sample.n_all)
-    if _are_widened_integers(levels, request.node, sample):
+    if _are_widened_integers(levels, node, sample):
         levels = tuple(map(int, levels))
     if request.levels is not None:
-        position = positions(request.levels)
-        FactorPart(request.name, None, request.levels, Coding()).encode(factor, sample.skip)  # Refuses the unlisted.
-        levels = tuple(sorted(levels, key=position.__getitem__))
-    return FactorPart(request.name, request.node, levels, request.coding or Coding()), factor.recode(positions(levels))
+        FactorPart(request.name, None, request.levels, _TREATMENT).encode(factor, sample.skip)  # Refuses the unlisted.
+        levels = tuple(sorted(levels, key=positions(request.levels).__getitem__))
+    return factor.with_levels(levels)
 
 
 def _are_widened_integers(levels: tuple[Any, ...], node: Node, sample: Sample) -> bool:
@@ -121,8 +122,8 @@ def learn_part(request: Request, sample: Sample) -> tuple[Part, Array]:
     node, column, transform = sample.learn(request.node, request.name)
     kept = node if sample.is_row_wise(node, column) else None
     if request.coding is not None or isinstance(column, Factor):
-        part, codes = learn_levels(request._replace(node=node), column, sample)
-        return FactorPart(part.name, kept, part.levels, part.coding), codes
+        factor = learn_levels(request, node, column, sample)
+        return FactorPart(request.name, kept, factor.levels, request.coding or _TREATMENT), factor.codes
     if column.ndim == 1:
         return NumberPart(request.name, kept), column
     start = 0 if transform is None else transform.first_label

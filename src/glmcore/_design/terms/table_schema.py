@@ -16,11 +16,10 @@ from ..blocks import Design, Rows
 from ..columns.tables import NamedColumns, open_table, require_table
 from ..columns.values import Column, Factor, either, missing_rows
 from ..columns.vectors import read_numbers
-from ..expressions.sample import Sample, gaps_of
-from ..expressions.state import node_state, value_state
+from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Term, Variable
-from .layout import Product, scopes
+from .layout import Numbers, Product, lay_out, scopes
 from .parts import FactorPart, NumberPart, Part
 
 
@@ -43,9 +42,9 @@ class TableSchema(Schema):
     formula: str | None = None
 
     @cached_property
-    def _layout(self) -> list[list[Product]]:
+    def _layout(self) -> list[list[Numbers | Product]]:
         spans = tuple(part.spans_intercept and not self.all_levels for part in self.parts)
-        return [[Product(scope, self.parts) for scope in term] for term in scopes(self.intercept, self.products, spans)]
+        return [[lay_out(scope, self.parts) for scope in term] for term in scopes(self.intercept, self.products, spans)]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -87,10 +86,11 @@ class TableSchema(Schema):
 
     def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
         source = self._open(data)
-        nodes = [_reusable(part) for part in self.parts + self.offsets * with_offset]
-        columns = {lookup: self._read(source, lookup) for lookup in {k: 0 for node in nodes for k in lookups(node)}}
-        source.check_indexes([lookup.name for lookup in columns], {})
-        return self.encode_sample(Sample(columns, source.n, gaps_of(columns)), with_offset=with_offset)
+        wanted = {key: None for part in self.parts + self.offsets * with_offset for key in lookups(_reusable(part))}
+        columns = {lookup: self._read(source, lookup) for lookup in wanted}
+        source.check_indexes((lookup.name for lookup in columns), {})
+        skip = reduce(either, map(missing_rows, columns.values()), None)
+        return self.encode_sample(Sample(columns, source.n, skip), with_offset=with_offset)
 
     def encode_sample(self, sample: Sample, *, with_offset: bool = True) -> Rows:
         """`encode` for columns that have been read."""
@@ -128,19 +128,6 @@ class TableSchema(Schema):
             "Convert it to the type it had."
         )
 
-    def to_state(self) -> dict[str, Any]:
-        return {
-            "kind": "table",
-            "formula": self.formula,
-            "intercept": self.intercept,
-            "parts": [_part_state(part) for part in self.parts],
-            "products": [list(product) for product in self.products],
-            "offsets": [_part_state(part) for part in self.offsets],
-            "text_levels": {name: value_state(levels) for name, levels in self.text_levels.items()},
-            "whole_offset": self.whole_offset,
-            "all_levels": self.all_levels,
-        }
-
 
 def _reusable(part: Part) -> Node:
     if part.node is None:
@@ -149,14 +136,6 @@ def _reusable(part: Part) -> Node:
             "Use center, scale, poly or a spline, which remember the fit's rows, or compute the column beforehand."
         )
     return part.node
-
-
-def _part_state(part: Part) -> dict[str, Any]:
-    state = {"name": part.name, "expression": None if part.node is None else node_state(part.node)}
-    if isinstance(part, FactorPart):
-        coding = {"kind": part.coding.kind, "options": value_state(part.coding.options)}
-        return state | {"levels": value_state(part.levels), "coding": coding}
-    return state | {"labels": value_state(part.labels), "spans_intercept": part.spans_intercept}
 
 
 def total_offset(offsets: Sequence[Array]) -> Array | None:

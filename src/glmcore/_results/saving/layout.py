@@ -13,7 +13,7 @@ import numpy as np
 from ..._design.blocks import Design, Rows
 from ..._design.schema import Schema
 from ..._design.selection import SelectedSchema
-from ..._design.state import schema_from_state
+from ..._design.state import schema_from_state, schema_state
 from ..._design.terms.parts import FactorPart
 from ..._design.terms.table_schema import TableSchema
 from ..._sources.basis import Basis
@@ -45,7 +45,7 @@ def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
     return schema
 
 
-SCHEMA = Codec(lambda schema: schema.to_state(), _read_schema)
+SCHEMA = Codec(schema_state, _read_schema)
 
 
 def _empty_design(schema: Schema) -> Design:
