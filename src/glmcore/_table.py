@@ -19,13 +19,14 @@ NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'  # or a notebook typesets a l
 
 def printable(text: object) -> str:
     """Text on one line, with control characters written out."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+    line = str(text)
+    return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 
-def _label(value: object) -> str:
+def shortened(value: object, longest: int = LONGEST_LABEL) -> str:
     """A long label loses its middle: levels of one factor differ at the end."""
-    text, half = printable(value), LONGEST_LABEL // 2
-    return text if len(text) <= LONGEST_LABEL else f"{text[: half - 3]}...{text[-half:]}"
+    text, half = printable(value), longest // 2
+    return text if len(text) <= longest else f"{text[: half - 3]}...{text[-half:]}"
 
 
 def _numbers(values: Array) -> list[str]:
@@ -44,19 +45,22 @@ def format_pvalue(value: float) -> str:
 
 def _cells(name: str, values: Array) -> list[str]:
     if values.dtype.kind != "f" or values.ndim != 1:
-        return [_label(value) for value in values.tolist()]
+        return [shortened(value) for value in values.tolist()]
     cells = [format_pvalue(value) for value in values.tolist()] if name == "pvalue" else _numbers(values)
     return ["NaN" if cell == "nan" else cell for cell in cells]
 
 
 class Table(dict[str, Array]):
-    """A dict of column names to arrays of one length. So `len` counts columns, and `n_rows` counts rows."""
+    """A dict of column names to arrays of one length. So `len` counts columns, and `n_rows` counts rows.
+
+    An array may be a matrix with a column for each of `classes`. It prints and converts as `name[class]` columns.
+    """
 
     # It is a real dict because pandas.DataFrame reads any other mapping as a list of its keys.
 
-    def __init__(self, columns: Mapping[str, Any], title: str = "") -> None:
+    def __init__(self, columns: Mapping[str, Any], title: str = "", classes: Sequence[Any] = ()) -> None:
         super().__init__({name: np.asarray(values) for name, values in columns.items()})
-        self.title = title
+        self.title, self.classes = title, tuple(classes)
         lengths = {values.shape[:1] for values in self.values()}
         if len(lengths) > 1 or () in lengths:
             raise InputError(f"The columns of a Table must be arrays of one length, and {listed(columns)} are not.")
@@ -79,11 +83,24 @@ class Table(dict[str, Array]):
     def n_rows(self) -> int:
         return len(next(iter(self.values()), ()))
 
+    def _like(self, columns: Mapping[str, Any]) -> Table:
+        """Other rows of this table."""
+        return Table(columns, self.title, self.classes)
+
+    def _vectors(self) -> dict[str, Array]:
+        vectors: dict[str, Array] = {}
+        for name, values in self.items():
+            if values.shape[1:] == (len(self.classes),):
+                vectors |= {f"{name}[{label}]": column for label, column in zip(self.classes, values.T, strict=True)}
+            else:
+                vectors[name] = values
+        return vectors
+
     def to_pandas(self) -> Any:
-        return import_extra("pandas", "pandas").DataFrame(self)
+        return import_extra("pandas", "pandas").DataFrame(self._vectors())
 
     def to_polars(self) -> Any:
-        columns = {name: values.tolist() if values.dtype == object else values for name, values in self.items()}
+        columns = {name: v.tolist() if v.dtype == object else v for name, v in self._vectors().items()}
         return import_extra("polars", "polars").DataFrame(columns)
 
     def _shown_rows(self) -> Sequence[int]:
@@ -93,13 +110,13 @@ class Table(dict[str, Array]):
 
     def _grid(self) -> tuple[list[list[str]], list[bool], str]:
         """The cells by row, headings first; which columns are numbers; and a line about the rows left out."""
-        shown = np.array(self._shown_rows(), dtype=np.intp)
-        columns = [[_label(name), *_cells(name, values[shown])] for name, values in self.items()]
+        shown, vectors = np.array(self._shown_rows(), dtype=np.intp), self._vectors()
+        columns = [[shortened(name), *_cells(name, values[shown])] for name, values in vectors.items()]
         rows = [list(row) for row in zip(*columns, strict=True)]
         for gap in np.flatnonzero(np.diff(np.r_[-1, shown, self.n_rows]) > 1)[::-1].tolist():
             rows.insert(gap + 1, ["..."] * len(columns))
         footer = f"{len(shown):,} of {self.n_rows:,} rows are shown." if len(shown) < self.n_rows else ""
-        return rows, [values.dtype.kind in "fiu" for values in self.values()], footer
+        return rows, [values.dtype.kind in "fiu" for values in vectors.values()], footer
 
     def __repr__(self) -> str:
         rows, numeric, footer = self._grid()

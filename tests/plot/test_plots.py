@@ -202,3 +202,10 @@ def test_effects_notice_a_changed_variable_behind_a_computed_column(formula, fam
     data["z"] *= 2
     with pytest.raises(glmcore.RowsUnavailableError, match="changed"):
         plot.effects(fit)
+
+
+def test_a_number_that_is_cut_into_levels_takes_only_values_that_occur():
+    data = DATA | {"k": np.arange(300) % 6 * 2}
+    fit = poisson("x + C(pmin(k, 6))", data)
+    levels = plot.effects(fit).axes[1].lines[0].get_ydata()
+    assert_allclose(levels, fit.predict({"x": DATA["x"].mean(), "k": np.arange(6) * 2}))

@@ -122,3 +122,12 @@ def test_level_effects_are_differences_of_average_predictions(right):
     predictions = [fit.predict(data | {name: np.full(60, level)}, offset=offset) for level in np.unique(data[name])]
     means = np.average(predictions, axis=1, weights=repeats)
     np.testing.assert_allclose(glmcore.marginal_effects(fit, name)["estimate"], means[1:] - means[0], rtol=1e-10)
+
+
+@pytest.mark.parametrize("right", ["C(h, base='r')", "C(h, base='r') * I(0 * x + 1)"])
+def test_levels_are_compared_with_the_models_baseline(right):
+    data = counts()
+    table = glmcore.marginal_effects(quietly(glmcore.glm, f"y ~ {right}", data), "h")
+    means = data.groupby("h")["y"].mean()
+    assert list(table["change"]) == ["p - r", "q - r"]
+    close(table["estimate"], means[["p", "q"]] - means["r"])

@@ -123,3 +123,24 @@ def test_a_notebook_typesets_no_part_of_a_summary():
     html = glmcore.fit(None, ["$10 to $20", "$5", "$5"], "binomial").summary()._repr_html_()
     assert "$10 to $20" in html
     assert html.startswith('<div class="tex2jax_ignore mathjax_ignore">')
+
+
+def test_a_summary_with_profile_limits():
+    fit = seizures()
+    summary = fit.summary(True, method="Profile")
+    close(np.c_[summary["lower"], summary["upper"]], np.exp(fit.conf_int(method="profile")))
+    assert "95% profile limits" in str(summary)
+    assert glmcore.step(fit, criterion=100).formula == "y ~ lbase"
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", glmcore.NegativeBinomial(3), glmcore.Tweedie(1.4), "gaussian"])
+def test_long_data_give_the_sums_of_their_parts(family):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=30_000), rng.integers(0, 3, 30_000)
+    y = rng.poisson(20 * np.exp(x / 5)) + 1
+    fit = glmcore.fit(x, y, family, link="log", weights=weights)
+    mu, dispersion = fit.fitted, 1.0 if fit.family.fixed_dispersion else fit.deviance / fit.nobs
+    parts = [slice(i, i + 90) for i in range(0, len(y), 90)]
+    close(fit.loglik, sum(fit.family.loglik(y[at], mu[at], weights[at], dispersion) for at in parts), 1e-10)
+    close(fit.null_deviance, glmcore.fit(x[:, None][:, :0], y, family, link="log", weights=weights).deviance, 1e-10)
+    assert np.corrcoef(fit.residuals("anscombe"), fit.residuals())[0, 1] > 0.999

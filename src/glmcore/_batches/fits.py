@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.intervals import check_level
+from .._inference.wald import check_level
 from .._messages import listed, nearest
 from .._results.fit import Fit
 from .._results.lazy import lazy

@@ -7,23 +7,20 @@ from numbers import Real
 
 import numpy as np
 
-from .._inference.influence import informative_values, leverages
+from .._inference.influence import leverages
+from .._inference.prediction import class_log_probabilities
+from .._inference.row_values import informative_values, live_rows, weights_at
 from .._kernel import kernel
 from .._results.fit import Fit, require_fit
+from .._solver.classes import class_shares
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._table import Table
-from .._types import Floats, Indices
+from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
 from ..families import Binomial, Poisson
 
 TOLERABLE_BIAS = 0.5  # of the deviance, in standard deviations of its chi-square
-
-
-def _counts(piece: Piece, rows: Indices) -> Floats:
-    """How many observations each of some rows stands for."""
-    repeats = piece.rows.freq_weights
-    return np.ones(len(rows)) if repeats is None else repeats[rows].astype(float)
 
 
 @np.errstate(all="ignore")
@@ -32,15 +29,26 @@ def _sparseness(estimate: Estimate, dispersion: float, piece: Piece, eta: Floats
 
     A row of expected count m, or in general 1 / cv^2, adds about 1 / (6 m), and never more than 1.
     """
-    family, rows = estimate.family, np.flatnonzero(piece.rows.total_weights() > 0)
-    weights = np.ones(len(rows)) if piece.rows.weights is None else piece.rows.weights[rows].astype(float)
+    family, rows = estimate.family, live_rows(piece.rows)
+    weights, repeats = weights_at(piece.rows.weights, rows), weights_at(piece.rows.freq_weights, rows)
     mu, variance = (piece.row_values(family._model, what, eta)[rows] for what in (kernel.ROW_MEAN, kernel.ROW_VARIANCE))
     if family.response != "binomial":
         size = weights * mu * mu / variance if family.support.low == 0 else np.inf
-        return np.array([np.sum(_counts(piece, rows) * np.fmin(dispersion / (6 * size), 1)), len(rows)])
+        return np.array([np.sum(repeats * np.fmin(dispersion / (6 * size), 1)), len(rows)])
     trials = weights if piece.rows.trials is None else piece.rows.trials[rows]
-    bias = _counts(piece, rows) @ np.fmin(dispersion / (6 * weights * variance), 1)
+    bias = repeats @ np.fmin(dispersion / (6 * weights * variance), 1)
     return np.array([bias, np.count_nonzero(trials != 1)])
+
+
+@np.errstate(all="ignore")
+def _class_sparseness(estimate: Estimate, dispersion: float, piece: Piece, logits: Floats) -> Floats:
+    """The same for classes; and the deviance, which counts each trial as a row, of giving each row its own shares."""
+    rows, mu = live_rows(piece.rows), np.exp(class_log_probabilities(estimate, piece, logits))
+    weights, repeats = weights_at(piece.rows.weights, rows), weights_at(piece.rows.freq_weights, rows)
+    shares, mu = class_shares(piece.rows, mu.shape[1])[rows], mu[rows]
+    bias = np.fmin(dispersion * (1 - mu) / (6 * weights[:, None] * mu), 1).sum(axis=1)
+    least = -2 * weights * np.where(shares > 0, shares * np.log(shares), 0).sum(axis=1)
+    return np.array([repeats @ bias, np.count_nonzero(least), repeats @ least])
 
 
 def _require_residuals(fit: Fit) -> None:
@@ -56,7 +64,8 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     """
     from scipy.special import chdtrc
 
-    training = require_fit(fit, "goodness_of_fit")._diagnosed("Goodness of fit")
+    require_fit(fit, "goodness_of_fit")._allow_inference("Goodness of fit")
+    training, estimate = fit._rows("Goodness of fit"), fit._estimate
     _require_residuals(fit)
     if dispersion is None and not fit.family.fixed_dispersion:
         raise InputError(
@@ -66,8 +75,9 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     if dispersion is not None and not (isinstance(dispersion, Real) and 0 < dispersion < np.inf):
         raise InputError(f"dispersion must be a positive number, not {dispersion!r}.")
     scale = 1.0 if dispersion is None else float(dispersion)
-    statistics = np.array([fit.deviance, training.estimate.pearson]) / scale
-    bias, grouped = training.reduce(partial(_sparseness, training.estimate, scale))
+    task = _class_sparseness if fit.family.response == "multinomial" else _sparseness
+    bias, grouped, *least = training.reduce(partial(task, estimate, scale))
+    statistics = np.array([fit.deviance - sum(least), estimate.pearson * estimate.basis.predictors]) / scale
     pvalues, caution = chdtrc(fit.df_resid, statistics), ""
     if not grouped:
         pvalues[:], caution = (
@@ -92,10 +102,10 @@ def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
     model, given = estimate.family._model, piece.rows
     information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
     rows = np.flatnonzero(information > 0)
-    leverage, repeats = leverages(estimate, piece, eta, information)[rows], _counts(piece, rows)
+    leverage, repeats = leverages(estimate, piece, eta, information)[rows], weights_at(given.freq_weights, rows)
     quantities = (kernel.ROW_MEAN, kernel.ROW_VARIANCE, kernel.ROW_RESPONSE_RESIDUAL)
     mu, variance, residual = (piece.row_values(model, what, eta)[rows] for what in quantities)
-    weights = np.ones(len(rows)) if given.weights is None else given.weights[rows].astype(float)
+    weights = weights_at(given.weights, rows)
     if given.trials is not None:  # weights beside counts repeat the row
         repeats, weights = repeats * weights / given.trials[rows], given.trials[rows]
     binomial = isinstance(estimate.family, Binomial)

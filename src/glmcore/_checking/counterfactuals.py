@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, combinations, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from .._design.blocks import Design, RowIndex, Rows
 from .._design.columns.values import Column, Factor
 from .._design.inputs import training_inputs
 from .._design.schema import Term
-from .._inference.prediction import linear_predictor, not_estimable
+from .._inference.classes import one_predictor
+from .._inference.prediction import class_log_probabilities, estimable_predictor, not_estimable
 from .._kernel import kernel
 from .._results.training import Training
 from .._sources.piece import Piece
@@ -26,25 +27,34 @@ BEND, ROUNDING = 2e-4, 1e-9  # a second difference of eta is small if within the
 
 
 class Effect(NamedTuple):
-    value: float
-    gradient: Floats | None  # in the working coefficients; None if there is no standard error
+    """On the mean, or on the probability of each class."""
+
+    values: Floats
+    gradients: Floats | None  # a row for each value, in the working coefficients; None if there are no standard errors
 
 
-UNDEFINED = Effect(np.nan, None)
+def _totals(values: Floats) -> Floats:
+    return np.atleast_1d(values.sum(axis=0))
 
 
 class Counterfactuals:
-    """Only the rows of positive weight take part. Each counts by its frequency weight, times any binomial trials."""
+    """Only the rows of positive weight take part. Each counts by its frequency weight, times any trials."""
 
     def __init__(self, training: Training) -> None:
         self.training, self.estimate, self.prepared = training, training.estimate, training.prepared
-        self.piece, self.eta = training.predictor()
+        self.piece, eta = training.predictor()
+        self.eta = self._scaled(self.piece, eta)
+        self.undefined = Effect(np.full(self.eta[0].size, np.nan), None)
         rows = self.piece.rows
         total = rows.total_weights()
         self.live: RowIndex = slice(None) if total.all() else np.flatnonzero(total)
-        if self.estimate.family.response != "binomial":
+        if self.estimate.family.response == "number":
             total = replace(rows, weights=None).total_weights() * (total > 0)
         self.shares = total / total.sum()
+
+    def _scaled(self, piece: Piece, eta: Floats) -> Floats:
+        """What the other methods take as eta."""
+        return eta
 
     def weighted(self, piece: Piece, what: int, eta: Floats, shares: Floats) -> Floats:
         """The mean or one of its derivatives, times each row's share. The derivatives are 0 at a limit."""
@@ -73,13 +83,10 @@ class Counterfactuals:
 
     def _predicted(self, rows: Rows) -> tuple[Piece, Floats]:
         piece = Piece(rows, self.estimate.basis, self.piece.threads)
-        eta = linear_predictor(self.estimate, piece)[0]
-        if (broken := not_estimable(self.estimate, piece)) is not None:
-            eta[broken] = np.nan
-        return piece, eta
+        return piece, self._scaled(piece, estimable_predictor(self.estimate, piece)[0])
 
     def _mean_gradient(self, piece: Piece, eta: Floats, shares: Floats) -> Floats:
-        return piece.score_of(piece.products(u=self.weighted(piece, kernel.ROW_SLOPE, eta, shares)))
+        return piece.score_of(piece.products(u=self.weighted(piece, kernel.ROW_SLOPE, eta, shares)))[None]
 
     def _at_each_level(self, name: str, levels: tuple[Any, ...], term: Term | None) -> Iterator[tuple[Piece, Floats]]:
         """If the factor's own `term` is all that reads it, then only that block of the design needs replacing."""
@@ -115,7 +122,7 @@ class Counterfactuals:
         for means, gradient, limits in found:
             # Rows that the change sends to a limit, or back from one, have an uncertainty that no gradient shows.
             is_smooth = np.array_equal(limits, base_limits)
-            yield Effect(float((means - base_means).sum()), gradient - base_gradient if is_smooth else None)
+            yield Effect(_totals(means - base_means), gradient - base_gradient if is_smooth else None)
 
     def slope(self, name: str) -> Effect:
         """The average derivative, by central differences. Steps shrink in the rows where eta bends, as log does."""
@@ -125,15 +132,34 @@ class Counterfactuals:
             step = np.maximum((np.abs(values) + step) - np.abs(values), np.spacing(np.abs(values)))  # exact
             (above, high), (below, low) = (self._changed(name, values + side * step) for side in (1, -1))
             is_straight = np.abs(high + low - 2 * eta) <= BEND * np.abs(high - low) + ROUNDING * (1 + np.abs(eta))
-            if not (bent := ~is_straight & np.isfinite(eta)).any():
+            if not (bent := (~is_straight & np.isfinite(eta)).reshape(len(eta), -1).any(axis=1)).any():
                 break
             if (broken := not_estimable(self.estimate, above)) is not None and broken.any():
-                return UNDEFINED
+                return self.undefined
             step[bent] /= SHRINK
         else:
-            return UNDEFINED
+            return self.undefined
         if not (change := np.where(np.isfinite(eta), high - low, 0)).any() and self.estimate.working.any():
-            return UNDEFINED  # a step function, which has an effect and no slope
+            return self.undefined  # a step function, which has an effect and no slope
         rates = shares / (2 * step)
         gradient = self._mean_gradient(above, high, rates) - self._mean_gradient(below, low, rates)
-        return Effect(float(self.weighted(above, kernel.ROW_SLOPE, eta, rates) @ change), gradient)
+        return Effect(_totals(self.weighted(above, kernel.ROW_SLOPE, eta, rates) * change), gradient)
+
+
+class ClassCounterfactuals(Counterfactuals):
+    """Here eta is each class's log-probability, so that the mean and its derivative are both exp(eta)."""
+
+    def _scaled(self, piece: Piece, eta: Floats) -> Floats:
+        return class_log_probabilities(self.estimate, piece, eta)
+
+    def weighted(self, piece: Piece, what: int, eta: Floats, shares: Floats) -> Floats:
+        return np.exp(eta) * shares[:, None]
+
+    def _mean_gradient(self, piece: Piece, eta: Floats, shares: Floats) -> Floats:
+        """Raising the predictor of class m takes mu_k mu_m from each other class k."""
+        single, mu = one_predictor(self.estimate, piece), np.exp(eta.T)
+        gradient = np.zeros((len(mu), len(mu), single.data.width))
+        for k, m in combinations(range(len(mu)), 2):
+            gradient[k, m] = gradient[m, k] = -single.score_of(single.products(u=shares * mu[k] * mu[m]))
+        gradient[np.diag_indices(len(mu))] = -gradient.sum(axis=1)
+        return gradient[:, 1:].reshape(len(mu), -1)

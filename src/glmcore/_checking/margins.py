@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._design.columns.values import Factor
-from .._design.expressions.trees import Lookup, lookups
 from .._design.inputs import training_input
 from .._design.schema import Prepared, Term, Variable
-from .._design.terms.parts import FactorPart
-from .._inference.influence import informative_values
-from .._inference.intervals import critical_value, separation_probe, two_sided_pvalues
+from .._inference.intervals import separation_probe
+from .._inference.row_values import informative_values
+from .._inference.wald import critical_value, two_sided_pvalues, wald_columns
 from .._kernel import kernel
 from .._messages import listed, nearest
 from .._results.fit import Fit, require_fit
+from .._results.training import Training
+from .._results.variables import baseline, indirect_uses
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, warn
 from ..families.base import overrides
 from ..links import Link
-from .counterfactuals import UNDEFINED, Counterfactuals, Effect
+from .counterfactuals import ClassCounterfactuals, Counterfactuals, Effect
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
 
@@ -40,22 +41,13 @@ def _chosen(fit: Fit, names: Any) -> tuple[list[Variable], list[str]]:
     return [known[name] for name in names], []
 
 
-def _levels(prepared: Prepared, variable: Variable) -> tuple[Any, ...] | None:
-    if variable.levels is None and prepared.inputs is not None:
-        column = training_input(prepared, variable.name)
-        return (False, True) if not isinstance(column, Factor) and column.dtype == bool else None
-    return variable.levels
-
-
-def _indirect_uses(fit: Fit) -> tuple[set[str], set[str]]:
-    """The variables that some expression or offset reads, and those among them that an expression cuts into levels."""
-    offsets, read, cut = getattr(fit._schema, "offsets", ()), set(), set()
-    for part in (*getattr(fit._schema, "parts", ()), *offsets):
-        if part.node is not None and (part in offsets or not isinstance(part.node, Lookup)):
-            names = {lookup.name for lookup in lookups(part.node)}
-            read |= names
-            cut |= names if isinstance(part, FactorPart) else set()
-    return read, cut
+def _levels(prepared: Prepared, variable: Variable, terms: dict[str, Term]) -> tuple[Any, ...] | None:
+    """Of a factor or Boolean, with the model's baseline first."""
+    if variable.levels is None:
+        column = None if prepared.inputs is None else training_input(prepared, variable.name)
+        return (False, True) if isinstance(column, np.ndarray) and column.dtype == bool else None
+    first = baseline(prepared.schema, variable, terms[variable.terms[0]])
+    return (*first, *(level for level in variable.levels if level not in first))
 
 
 def _own_column(variable: Variable, terms: dict[str, Term]) -> int | None:
@@ -88,52 +80,59 @@ def _linear_effects(fit: Fit, rows: Counterfactuals, columns: Indices) -> tuple[
     return np.where(known, b * m, np.nan), np.where(known, errors, np.nan)
 
 
-def _standard_error(fit: Fit, effect: Effect) -> float:
-    estimate, gradient = fit._estimate, effect.gradient
-    if gradient is None or not np.isfinite(effect.value):
-        return np.nan
+def _with_errors(fit: Fit, effect: Effect) -> tuple[Floats, Floats]:
+    estimate, (values, gradients) = fit._estimate, effect
+    if gradients is None:
+        return values, np.full(len(values), np.nan)
+    is_known = np.isfinite(values)
     if estimate.separation is not None:
-        unit_variance = gradient @ estimate.inverse.times(gradient)
-        if abs(gradient @ separation_probe(estimate)) > np.sqrt(unit_variance):
-            return np.nan
-    return float(np.sqrt(gradient @ fit._working_covariance_times(gradient)))
+        unit_errors = np.sqrt(np.vecdot(gradients, estimate.inverse.times(gradients)))
+        is_known &= ~(np.abs(gradients @ separation_probe(estimate)) > unit_errors)
+    return values, np.where(is_known, np.sqrt(np.vecdot(gradients, fit._working_covariance_times(gradients))), np.nan)
 
 
-def _effects(fit: Fit, rows: Counterfactuals, variables: list[Variable]) -> Iterator[tuple[str, str, float, float]]:
-    terms, (read, cut) = {term.name: term for term in fit._schema.terms}, _indirect_uses(fit)
+def _effects(fit: Fit, variables: list[Variable], training: Training) -> Iterator[tuple[str, str, Floats, Floats]]:
+    """The variable, the change, and its effects and their standard errors: one of each, or one for each class."""
+    terms, (read, cut) = {term.name: term for term in fit._schema.terms}, indirect_uses(fit._schema)
+    has_classes, plain = fit.family.response == "multinomial", {}
+    rows = (ClassCounterfactuals if has_classes else Counterfactuals)(training)
     own = {v.name: j for v in variables if v.name not in read and (j := _own_column(v, terms)) is not None}
-    linear = _linear_effects(fit, rows, np.array(list(own.values()))) if own else ((), ())
-    plain = dict(zip(own, zip(*linear, strict=True), strict=True))
+    if own and not has_classes:
+        values, errors = _linear_effects(fit, rows, np.array(list(own.values())))
+        plain = dict(zip(own, zip(values[:, None], errors[:, None], strict=True), strict=True))
+    separated = fit.separated
     for variable in variables:
         name = variable.name
-        if (levels := _levels(rows.prepared, variable)) is not None:
+        if (levels := _levels(rows.prepared, variable, terms)) is not None:
             first, *others = (terms[term] for term in variable.terms)
             alone = None if others or name in read or len(first.factors) > 1 else first
             for level, effect in zip(levels[1:], rows.level_effects(name, levels, alone), strict=True):
-                yield name, f"{level} - {levels[0]}", effect.value, _standard_error(fit, effect)
+                yield name, f"{level} - {levels[0]}", *_with_errors(fit, effect)
         elif name in plain:
-            yield name, "slope", plain[name][0], plain[name][1]
+            yield name, "slope", *plain[name]
         else:
-            diverges = any(fit._estimate.separated[list(terms[term].columns)].any() for term in variable.terms)
-            effect = UNDEFINED if diverges or name in cut else rows.slope(name)
-            yield name, "slope", effect.value, _standard_error(fit, effect)
+            diverges = any(separated[list(terms[term].columns)].any() for term in variable.terms)
+            yield name, "slope", *_with_errors(fit, rows.undefined if diverges or name in cut else rows.slope(name))
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
     """How the mean changes with each variable, through every term that reads it, averaged over the training rows.
 
-    A number has a slope. A factor or Boolean has a difference for each level from the first.
+    A number has a slope. A factor or Boolean has a difference for each level from the baseline.
+    A multinomial fit has an effect on the probability of each `class`.
     """
-    training = require_fit(fit, "marginal_effects")._diagnosed("A marginal effect").whole("A marginal effect")
+    require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
+    training = fit._rows("A marginal effect").whole("A marginal effect")
     reach, (chosen, large) = critical_value(training.estimate, level), _chosen(fit, variables)
     with np.errstate(all="ignore"):
-        found = list(_effects(fit, Counterfactuals(training), chosen))
-        names, changes, values, se = (
-            np.array([row[k] for row in found], dtype=kind) for k, kind in enumerate((object, object, float, float))
-        )
-        columns = {"variable": names, "change": changes, "estimate": values, "se": se, "statistic": values / se}
-        columns["pvalue"] = two_sided_pvalues(training.estimate, values / se)
-        columns["lower"], columns["upper"] = values - reach * se, values + reach * se
+        found = list(_effects(fit, chosen, training))
+    classes = fit.classes if fit.family.response == "multinomial" else None
+    names, changes = (np.array([row[k] for row in found], object).repeat(len(classes or [0])) for k in (0, 1))
+    values, se = (np.array([row[k] for row in found], float).ravel() for k in (2, 3))
+    columns = {"variable": names, "change": changes} | (
+        {"class": np.array(classes * len(found), object)} if classes else {}
+    )
+    columns |= wald_columns(values, se, reach, partial(two_sided_pvalues, training.estimate))
     if np.isnan(se).any():
         warn(
             f"No effect or no standard error for {listed(dict.fromkeys(names[np.isnan(se)]))}: the change involves "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from .._batches.fits import Fits
 from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
-from .._inference.intervals import critical_value, two_sided_pvalues
+from .._inference.wald import critical_value, two_sided_pvalues, wald_columns
 from .._messages import listed
 from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
@@ -37,7 +37,8 @@ class ContrastTable(Table):
 
 
 def _refuse_undetermined(fit: Fit, equations: Equations) -> None:
-    estimate = fit._estimate
+    if (estimate := fit._estimate).free is None:
+        return
     for label, leaks in zip(equations.labels, undetermined(estimate, equations.matrix) != 0, strict=True):
         if (leaks & estimate.aliased).any():
             names = listed(np.array(fit._labels)[leaks & estimate.aliased])
@@ -50,21 +51,6 @@ def _refuse_undetermined(fit: Fit, equations: Equations) -> None:
                 f"{label!r} has no finite estimate and no standard error, because of separation. "
                 "Use a likelihood-ratio test or a profile interval."
             )
-
-
-@np.errstate(all="ignore")
-def _columns(
-    centre: Floats, se: Floats, values: Floats, reach: Any, pvalues: Callable[[Floats], Floats], exponentiate: bool
-) -> dict[str, Floats]:
-    ratio, margin, shown = (centre - values) / se, reach * se, np.exp if exponentiate else np.asarray
-    return {
-        "estimate": shown(centre),
-        "se": se,
-        "statistic": ratio,
-        "pvalue": pvalues(ratio),
-        "lower": shown(centre - margin),
-        "upper": shown(centre + margin),
-    }
 
 
 @np.errstate(all="ignore")
@@ -85,7 +71,7 @@ def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate:
     found = fits._linear(equations.matrix, "contrast")
     centre, covariances = np.where(found.known, found.values, np.nan), found.covariances
     se = np.where(found.known, np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))), np.nan)
-    columns = _columns(centre, se, equations.values, reach, fits._two_sided, exponentiate)
+    columns = wald_columns(centre, se, reach, fits._two_sided, equations.values, exponentiate)
     chi_squares = _chi_squares(centre - equations.values, covariances, rank)
     statistic, pvalue = significance(chi_squares, rank, None if fits.family.fixed_dispersion else fits.df_resid)
     joint = JointTest(statistic, rank, pvalue)
@@ -112,9 +98,13 @@ def contrast(
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))
-    columns = _columns(centre, se, equations.values, reach, partial(two_sided_pvalues, estimate), exponentiate)
+    columns = wald_columns(centre, se, reach, partial(two_sided_pvalues, estimate), equations.values, exponentiate)
+    table = {"hypothesis": equations.labels, **columns}
+    if len(centre) == 1 and se[0] > 0:  # the joint test is that one
+        ratio = columns["statistic"].item()
+        return ContrastTable(table, "", JointTest(ratio * ratio, 1, columns["pvalue"].item()))
     chi_square, rank = wald_statistic(estimate, fit._working_covariance_times, equations.matrix, equations.values)
     statistic, pvalue, name = wald_significance(fit, chi_square, rank)
     joint = JointTest(float(statistic), rank, float(pvalue))
     title = f"Together: {name} {joint.statistic:.4g} on {rank} df, p-value {format_pvalue(joint.pvalue)}"
-    return ContrastTable({"hypothesis": equations.labels, **columns}, title if len(centre) > 1 else "", joint)
+    return ContrastTable(table, title if len(centre) > 1 else "", joint)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._design.blocks import Design
+from .._design.blocks import Design, RowIndex
 from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.basis import Basis
@@ -18,7 +18,7 @@ from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
 from .._sources.threads import serial_blas
 from .._types import Floats, Indices, Mask
-from .influence import informative_values
+from .row_values import informative_values
 
 BATCH_ENTRIES = 1 << 20  # of dense totals held at once
 CHUNK_ROWS = 1 << 12
@@ -49,7 +49,24 @@ def renumbered(codes: Indices) -> Indices:
     """Codes from 0 with none unused."""
     if codes.max() >= 4 * len(codes):
         return np.unique(codes, return_inverse=True)[1]
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+    is_used = np.bincount(codes) > 0
+    return codes if is_used.all() else (is_used.cumsum() - 1)[codes]
+
+
+def groupings(ways: Sequence[Indices]) -> Iterator[tuple[float, Indices]]:
+    """The clusters of each subset of the ways, numbered from 0, and the multiplier of their meat.
+
+    Ways combine by inclusion and exclusion (Cameron, Gelbach and Miller, 2011), each term times G / (G - 1).
+    """
+    for codes, *others in (chosen for size in range(len(ways)) for chosen in combinations(ways, size + 1)):
+        for other in others:
+            codes = renumbered(codes * (other.max() + 1) + other)
+        yield (-1) ** len(others) * (1 + 1 / int(codes.max())), codes
+
+
+def small_sample_factor(estimate: Estimate, kind: str) -> float:
+    """HC1's, for a clustered meat."""
+    return (estimate.nobs * estimate.basis.predictors - 1) / estimate.df_resid if kind == "hc1" else 1.0
 
 
 def _dense_columns(design: Design) -> Mask:
@@ -57,25 +74,40 @@ def _dense_columns(design: Design) -> Mask:
     return np.repeat([True, *(block.is_dense for block in design.blocks)], widths)
 
 
+def _members(scores: Floats, codes: Indices, count: int) -> Any:
+    """The sparse matrix that adds up score * row for each code."""
+    return sparse.csc_array((scores, codes, np.arange(len(codes) + 1)), shape=(count, len(codes)))
+
+
+def _dense_totals(design: Design, basis: Basis, rows: Indices, scores: Floats, codes: Indices) -> Floats:
+    assert basis.centre is not None
+    dense = replace(design, blocks=tuple(block for block in design.blocks if block.is_dense))
+    centre, count = basis.centre[_dense_columns(design)], int(codes.max()) + 1
+    totals, step = np.zeros((count, dense.width)), max(CHUNK_ROWS, count)
+    for part in (slice(first, first + step) for first in range(0, len(rows), step)):
+        matrix = dense.take(rows[part]).matrix()
+        matrix -= centre
+        totals += _members(scores[part], codes[part], count) @ matrix
+    return totals
+
+
+def _scattered_totals(design: Design, rows: Indices, scores: Floats, codes: Indices) -> Any:
+    scattered, count = design.select(np.flatnonzero(~_dense_columns(design))), int(codes.max()) + 1
+    if not scattered.width:
+        return sparse.csr_array((count, 0))
+    return sparse.csr_array(_members(scores, codes, count).tocsr() @ sparse.csr_array(scattered.take(rows).matrix()))
+
+
 def cluster_totals(design: Design, basis: Basis, rows: Indices, scores: Floats, codes: Indices) -> tuple[Floats, Any]:
     """For each code, the sum of score * x over these rows: in the centred dense columns, and in the others as CSR."""
-    assert basis.centre is not None
-    is_dense, count = _dense_columns(design), int(codes.max()) + 1
-    dense = replace(design, blocks=tuple(block for block in design.blocks if block.is_dense))
-    scattered = design.select(np.flatnonzero(~is_dense))
-    members = sparse.csc_array((scores, codes, np.arange(len(rows) + 1)), shape=(count, len(rows)))
-    totals, step = np.zeros((count, dense.width)), max(CHUNK_ROWS, count)
-    for first in range(0, len(rows), step):
-        matrix = dense.take(rows[first : first + step]).matrix()
-        matrix -= basis.centre[is_dense]
-        totals += (members if len(rows) <= step else members[:, first : first + step]) @ matrix
-    if not scattered.width:
-        return totals, sparse.csr_array((count, 0))
-    return totals, sparse.csr_array(members.tocsr() @ sparse.csr_array(scattered.take(rows).matrix()))
+    return _dense_totals(design, basis, rows, scores, codes), _scattered_totals(design, rows, scores, codes)
 
 
-def _batches(codes: Indices, size: int) -> Iterator[tuple[Indices, Indices]]:
+def _batches(codes: Indices, size: int) -> Iterator[tuple[RowIndex, Indices]]:
     """The positions that belong to each run of `size` clusters, with their codes counted from its first."""
+    if codes.max() < size:
+        yield slice(None), codes
+        return
     batch = codes // size
     for number, members in enumerate(np.split(batch.argsort(kind="stable"), np.bincount(batch).cumsum()[:-1])):
         yield members, codes[members] - number * size
@@ -89,8 +121,8 @@ class Meat:
         is_dense = _dense_columns(design)
         self.read, self.coded = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
         self.matrix = self.layout.like(np.zeros_like(self.layout.values))
-        self.spanning = [sparse.csr_array((0, int(self.layout.in_tail.sum())))]
-        self.scales = [np.zeros(0)]
+        self.spanning: list[Any] = []  # the totals of clusters that span levels of the eliminated factor
+        self.scales: list[Floats] = []
 
     def _working(self, dense: Floats, scattered: Any) -> tuple[Floats, Indices, Any, Indices]:
         """The two parts with derived columns in place, each with its columns in the design."""
@@ -107,7 +139,7 @@ class Meat:
         )
 
     def _add_block(self, rows: Indices, columns: Indices, block: Floats) -> None:
-        self.matrix.rows[np.ix_(self.layout.slots[rows], self.layout.slots[columns])] += block
+        self.matrix.rows[self.layout.slots[rows, None], self.layout.slots[columns]] += block
 
     def add_totals(self, scale: float, dense: Floats, scattered: Any) -> None:
         """Of whole clusters, as `cluster_totals` gives them."""
@@ -123,34 +155,35 @@ class Meat:
         self._add_block(coded, coded[~in_tail], scale * (scattered.T @ head).toarray())
         diagonal = (layout.size - 1) * layout.head + layout.slots[coded[in_tail]]
         self.matrix.values[diagonal] += scale * tail.power(2).sum(axis=0)
-        self.spanning.append(tail[np.diff(tail.indptr) > 1])
-        self.scales.append(np.full(self.spanning[-1].shape[0], scale))
+        if (spans := np.diff(tail.indptr) > 1).any():
+            self.spanning.append(tail[spans])
+            self.scales.append(np.full(spans.sum(), scale))
 
     def add(self, scale: float, rows: Indices, scores: Floats, codes: Indices) -> None:
         for members, own in _batches(codes, BATCH_ENTRIES // (len(self.read) + 1) + 1):
-            self.add_totals(scale, *cluster_totals(self.design, self.basis, rows[members], scores[members], own))
+            batch = rows[members], scores[members], own
+            dense = _dense_totals(self.design, self.basis, *batch)
+            self.add_totals(scale, dense, _scattered_totals(self.design, *batch) if len(self.coded) else dense[:, :0])
 
-    def result(self) -> ClusteredMeat:
+    def result(self) -> Symmetric:
+        if not self.spanning:
+            return self.matrix
         matrix, totals = self.matrix, sparse.vstack(self.spanning, format="csr")
         return ClusteredMeat(matrix.values, matrix.size, matrix.head, matrix.slots, totals, np.concatenate(self.scales))
 
 
 def clustered_meat(estimate: Estimate, piece: Piece, eta: Floats, ways: Sequence[Indices], kind: str) -> Symmetric:
-    """As R's sandwich::vcovCL. Each of `ways` numbers the clusters of the rows of positive weight, with none unused.
-
-    Several ways combine by inclusion and exclusion (Cameron, Gelbach and Miller, 2011), each term times G / (G - 1).
-    """
+    """As R's sandwich::vcovCL. Each of `ways` numbers the clusters of the rows of positive weight, with none unused."""
     weights = piece.rows.total_weights()
     live, meat = np.flatnonzero(weights > 0), Meat(estimate, piece.rows.design)
     scores = informative_values(estimate, piece, kernel.ROW_SCORE, eta, weights)[live]
-    correction = (estimate.nobs - 1) / estimate.df_resid if kind == "hc1" else 1.0
     alone = np.zeros(len(eta))  # a cluster of one row needs no total, and the kernel adds those
-    for chosen in (chosen for size in range(len(ways)) for chosen in combinations(ways, size + 1)):
-        codes = chosen[0]
-        for other in chosen[1:]:
-            codes = renumbered(codes * (other.max() + 1) + other)
-        sizes = np.bincount(codes)
-        scale, shared = (-1) ** (len(chosen) + 1) * correction * len(sizes) / (len(sizes) - 1), sizes[codes] > 1
+    for scale, codes in groupings(ways):
+        scale, sizes = scale * small_sample_factor(estimate, kind), np.bincount(codes)
+        if sizes.min() > 1:
+            meat.add(scale, live, scores, codes)
+            continue
+        shared = sizes[codes] > 1
         alone[live[~shared]] += scale * scores[~shared] ** 2
         if shared.any():
             meat.add(scale, live[shared], scores[shared], renumbered(codes[shared]))

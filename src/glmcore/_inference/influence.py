@@ -9,30 +9,12 @@ import numpy as np
 from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
-from .._types import Array, Floats
+from .._types import Floats
 from ..families import NegativeBinomial
+from .row_values import informative_values, unweighted
 
 ROUNDING, STALENESS = 1e-9, 1e-5  # bounds on the error of a leverage near 1
 NO_RESIDUAL = 3e-6  # in standard deviations
-
-
-def unweighted(piece: Piece) -> Array | slice:
-    """An index of the rows that were skipped or have no weight."""
-    rows = piece.rows
-    if rows.weights is None and rows.freq_weights is None:
-        return slice(0) if rows.skip is None else rows.skip
-    return np.flatnonzero(rows.total_weights() == 0)
-
-
-def informative_values(
-    estimate: Estimate, piece: Piece, what: int, eta: Floats, weights: Array | None = None
-) -> Floats:
-    """A row quantity at the prior weights, or those given. It is 0 in rows that have no weight or are separated."""
-    values = piece.row_values(estimate.family._model, what, eta, piece.rows.weights if weights is None else weights)
-    values[unweighted(piece)] = 0
-    if estimate.separation is not None:
-        values[np.isinf(eta)] = 0
-    return values
 
 
 def leverages(estimate: Estimate, piece: Piece, eta: Floats, information: Floats) -> Floats:

@@ -2,42 +2,25 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from math import sqrt
-from numbers import Real
 
 import numpy as np
 
+from .._design.checks import row_chunks
 from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
+from .._sources.symmetric import Symmetric
 from .._types import Array, Floats
-from ..errors import InputError
 from ..families import Binomial
+from ..links import LINKS
+from .classes import one_predictor
+from .prediction import class_log_probabilities
 from .sandwich import Robust
+from .wald import critical_value
 
 UNDETERMINED = 1e-6  # in standard errors: far above the rounding in a function that the data do determine
-
-
-def check_level(level: float) -> None:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
-
-
-def critical_value(estimate: Estimate, level: float) -> float:
-    """How many standard errors a two-sided interval reaches: by the normal, or t where the dispersion is estimated."""
-    from scipy.special import ndtri, stdtrit
-
-    check_level(level)
-    tail = (1 - float(level)) / 2
-    return -float(ndtri(tail) if estimate.family.fixed_dispersion else stdtrit(estimate.df_resid, tail))
-
-
-def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
-    from scipy.special import ndtr, stdtr
-
-    lower = -np.abs(statistics)
-    tails = ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower)
-    return np.asarray(2 * tails, dtype=float)
 
 
 def separation_probe(estimate: Estimate) -> Floats:
@@ -64,11 +47,6 @@ def predictor_se(estimate: Estimate, robust: Robust | None, piece: Piece, eta: F
     return np.sqrt(variance, out=variance)
 
 
-def link_interval(estimate: Estimate, eta: Floats, se: Floats, level: float) -> dict[str, Floats]:
-    reach = critical_value(estimate, level) * se
-    return {"estimate": eta, "se": se, "lower": eta - reach, "upper": eta + reach}
-
-
 def _mean_and_se(estimate: Estimate, piece: Piece, eta: Floats, se: Floats) -> tuple[Floats, Floats, Floats]:
     """The mean; its standard error by the delta method, or NaN if the family does not allow the mean; and mu'."""
     model = estimate.family._model
@@ -76,10 +54,9 @@ def _mean_and_se(estimate: Estimate, piece: Piece, eta: Floats, se: Floats) -> t
     return mu, np.where((eta > model.etas[0]) & (eta < model.etas[1]), np.abs(slope) * se, np.nan), slope
 
 
-@np.errstate(all="ignore")
-def mean_interval(estimate: Estimate, piece: Piece, eta: Floats, se: Floats, level: float) -> dict[str, Floats]:
+def _mean_interval(estimate: Estimate, piece: Piece, eta: Floats, se: Floats, reach: Floats) -> dict[str, Floats]:
     """The means of the valid part of eta's interval."""
-    model, reach = estimate.family._model, critical_value(estimate, level) * se
+    model = estimate.family._model
     mu, mean_se, slope = _mean_and_se(estimate, piece, eta, se)
     reach = np.where(np.isnan(mean_se), np.nan, np.copysign(reach, slope))
     limits = []
@@ -91,6 +68,76 @@ def mean_interval(estimate: Estimate, piece: Piece, eta: Floats, se: Floats, lev
         across_pole = np.abs(reach) >= np.abs(eta)
         limits[0][across_pole], limits[1][across_pole] = model.means
     return {"estimate": mu, "se": mean_se, "lower": limits[0], "upper": limits[1]}
+
+
+def _class_errors(estimate: Estimate, robust: Robust | None, piece: Piece, contrasts: Floats) -> Floats:
+    """The standard errors of contrasts among the classes' predictors. The axes are contrast, class and row.
+
+    If g adds up to 0, var(g . eta) is minus the sum of g_k g_l var(eta_k - eta_l) over the pairs of classes,
+    and each of those is a quadratic form that the kernel gives.
+    """
+    single, count = one_predictor(estimate, piece), estimate.basis.predictors
+    (size, head), width = single.data.shape, single.data.width
+    layout = Symmetric(np.zeros(size * head + size - head), size, head, single.data.slots)
+    blocks = (estimate.inverse.dense() if robust is None else robust.working).reshape(count, width, count, width)
+    blocks = np.pad(blocks, [(1, 0), (0, 0)] * 2)  # for the baseline
+    variance = np.zeros((len(contrasts), piece.data.n))
+    for k, m in combinations(range(count + 1), 2):
+        form = single.quadratic_form(
+            layout.stored(blocks[k, :, k] + blocks[m, :, m] - blocks[k, :, m] - blocks[m, :, k])
+        )
+        if robust is not None and robust.is_difference:
+            form[form == 0] = np.nan
+        variance -= contrasts[:, k] * contrasts[:, m] * form
+    se = np.sqrt(variance)
+    if estimate.separation is not None:
+        se[np.abs((contrasts[:, 1:] * piece.predict(separation_probe(estimate).reshape(count, -1))).sum(1)) > se] = (
+            np.nan
+        )
+    return se.T
+
+
+def _class_log_odds(estimate: Estimate, robust: Robust | None, piece: Piece, log_mu: Floats) -> tuple[Floats, Floats]:
+    """Of each class against all the others, and their standard errors."""
+    from scipy.special import logsumexp
+
+    own, log_odds, se = np.eye(log_mu.shape[1])[..., None], np.empty_like(log_mu), np.empty_like(log_mu)
+    for part in row_chunks(len(log_mu), own.size // 16):
+        others = np.where(own, -np.inf, log_mu[part].T)
+        rest = logsumexp(others, axis=1, keepdims=True)
+        log_odds[part] = log_mu[part] - rest[:, 0].T
+        some = Piece(piece.rows.take(part), estimate.basis, piece.threads)
+        se[part] = _class_errors(estimate, robust, some, own - np.exp(others - rest))
+    return log_odds, se
+
+
+@np.errstate(all="ignore")
+def confidence_interval(
+    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, level: float, *, mean: bool
+) -> dict[str, Floats]:
+    """For eta or the mean. It is symmetric on the link's scale, which for a class's probability is its log odds."""
+    if estimate.family.response != "multinomial":
+        se = predictor_se(estimate, robust, piece, eta)
+    elif mean:
+        log_mu = class_log_probabilities(estimate, piece, eta)
+        eta, se = _class_log_odds(estimate, robust, piece, log_mu)
+    else:
+        own = np.eye(estimate.basis.predictors + 1)[..., None]
+        se = _class_errors(estimate, robust, piece, own[1:] - own[0])
+    se[~np.isfinite(eta)] = np.nan
+    reach = critical_value(estimate, level) * se
+    if not mean:
+        return {"estimate": eta, "se": se, "lower": eta - reach, "upper": eta + reach}
+    if eta.ndim == 1:
+        return _mean_interval(estimate, piece, eta, se, reach)
+    logit = LINKS["logit"]
+    se *= logit.inverse_derivative(eta)
+    return {
+        "estimate": np.exp(log_mu),
+        "se": se,
+        "lower": logit.inverse(eta - reach),
+        "upper": logit.inverse(eta + reach),
+    }
 
 
 @np.errstate(all="ignore")

@@ -7,17 +7,20 @@ from functools import partial
 
 import numpy as np
 
-from .._design.blocks import Design, Rows
-from .._design.checks import row_chunks
+from .._design.blocks import Design, RowIndex, Rows
+from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._solver.solve import solve
+from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import Source
+from .._types import Floats
 from ..errors import InputError
 from ..families import Family
 from ..families.base import overrides
 from ..families.exponential_family import ExponentialFamily
 from .prediction import linear_predictor
+from .row_values import in_ranges, live_rows, weights_at
 
 
 def _without_columns(piece: Piece) -> Rows:
@@ -25,37 +28,58 @@ def _without_columns(piece: Piece) -> Rows:
     return replace(piece.rows, design=Design(design.n, design.intercept, ()))
 
 
+def _deviance_at(family: Family, mean: float, piece: Piece) -> float:
+    return float(piece.sums(family._at_means, piece.in_slots(np.array([mean])), kernel.WITH_DEVIANCE)[kernel.DEVIANCE])
+
+
+def _class_weights(classes: int, piece: Piece) -> Floats:
+    y, weights = piece.rows.y, piece.rows.total_weights()
+    assert y is not None
+    live = slice(None) if weights.all() else weights > 0
+    y, weights = y[live], weights[live]
+    return np.asarray(weights @ y if y.ndim == 2 else np.bincount(y.astype(np.intp), weights, classes), float)
+
+
 def null_deviance(estimate: Estimate, source: Source) -> float:
     """Of the intercept, if there is one, and the offset. NaN if the offset alone gives no valid means."""
+    family, predictors = estimate.family, estimate.basis.predictors
+    rows, basis = source.sample(estimate.basis).rows, Basis(np.zeros(1), predictors)
+    null = source.transform(estimate.basis, _without_columns)
+    if rows.design.intercept and rows.offset is None:  # every row has the mean response as its mean, if that is valid
+        if family.response == "multinomial":
+            totals = null.reduce(basis, partial(_class_weights, predictors + 1))
+            return float(2 * totals[totals > 0] @ np.log(totals.sum() / totals[totals > 0]))
+        survey, (low, high) = null.reduce(basis, Piece.survey, kernel.add_surveys), family._model.means
+        if low < (mean := survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]) < high:
+            return null.reduce(basis, partial(_deviance_at, family, mean))
     try:
-        null = source.transform(estimate.basis, _without_columns)
-        return solve(null, estimate.family, predictors=estimate.basis.predictors).deviance
+        return solve(null, family, predictors=predictors).deviance
     except InputError:
         return np.nan
 
 
 def _saturated(family: ExponentialFamily, dispersion: float, piece: Piece) -> float:
-    total, vectors = 0.0, _without_columns(piece)
-    for part in row_chunks(piece.data.n, 8):
-        rows = vectors.take(part)
-        if rows.weights is not None or rows.freq_weights is not None or rows.skip is not None:
-            rows = rows.take(np.flatnonzero(rows.total_weights() > 0))
-        assert rows.y is not None
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights.astype(float)
-        each = family._saturated(rows.y.astype(float), weights, dispersion, rows.trials)
-        total += float(each.sum() if rows.freq_weights is None else each @ rows.freq_weights)
-    return total
+    rows, y = piece.rows, piece.rows.y
+    assert y is not None
+
+    def total(part: RowIndex) -> float:
+        weights = np.ones(1) if rows.weights is None else rows.weights[part].astype(float, copy=False)
+        trials = None if rows.trials is None else rows.trials[part]
+        each = family._saturated(y[part].astype(float, copy=False), weights, dispersion, trials)
+        return float((each if rows.freq_weights is None else each * rows.freq_weights[part]).sum())
+
+    is_plain = rows.weights is None and rows.freq_weights is None and rows.skip is None
+    return in_ranges(piece, total, 20, None if is_plain else rows.total_weights() > 0)
 
 
 def _users_loglik(estimate: Estimate, dispersion: float, piece: Piece) -> float:
-    rows, mu = piece.rows, linear_predictor(estimate, piece, mean=True)[0]
+    rows, live, mu = piece.rows, live_rows(piece.rows), linear_predictor(estimate, piece, mean=True)[0]
     assert rows.y is not None
-    weights = np.ones(len(mu)) if rows.weights is None else rows.weights.astype(float)
-    repeats = (rows.total_weights() > 0) * (1.0 if rows.freq_weights is None else rows.freq_weights)
-    total = 0.0
-    for count in np.unique(repeats[repeats > 0]):
-        same = repeats == count
-        total += count * np.sum(estimate.family.loglik(rows.y[same].astype(float), mu[same], weights[same], dispersion))
+    repeats, total = weights_at(rows.freq_weights, live), 0.0
+    for count in np.unique(repeats):
+        same = live[repeats == count]
+        each = estimate.family.loglik(rows.y[same].astype(float), mu[same], weights_at(rows.weights, same), dispersion)
+        total += count * np.sum(each)
     return float(total)
 
 
@@ -72,6 +96,4 @@ def loglik(estimate: Estimate, source: Source) -> float:
     assert isinstance(family, ExponentialFamily)
     if not family.has_likelihood or dispersion == 0:
         return np.inf if family.has_likelihood else np.nan
-    with np.errstate(all="ignore"):
-        saturated = source.reduce(estimate.basis, partial(_saturated, family, dispersion))
-    return saturated - estimate.deviance / (2 * dispersion)
+    return source.reduce(estimate.basis, partial(_saturated, family, dispersion)) - estimate.deviance / (2 * dispersion)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._design.blocks import Rows
+from .._design.blocks import RowIndex, Rows
 from .._design.checks import row_chunks
 from .._design.schema import Term
 from .._kernel import kernel
@@ -19,32 +19,33 @@ from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial
 from ..families.base import read_rng
-from ..families.distributions import anscombe_gap, is_discrete, normal_scores, require_distribution
+from ..families.distributions import anscombe_scores, is_discrete, normal_scores, require_distribution
+from .row_values import dense_matrix, in_ranges, live_rows
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
 
 
-def _parts(estimate: Estimate, piece: Piece, eta: Floats, rows: Indices) -> tuple[Floats, Floats, Floats]:
-    """y, mu and the prior weights of some rows."""
+def _means(estimate: Estimate, piece: Piece, eta: Floats) -> tuple[Floats, Floats]:
+    """y and mu."""
     assert piece.rows.y is not None
-    mu = piece.row_values(estimate.family._model, kernel.ROW_MEAN, eta)[rows]
-    weights = np.ones(len(rows)) if piece.rows.weights is None else piece.rows.weights[rows].astype(float)
-    return piece.rows.y[rows].astype(float), mu, weights
+    return piece.rows.y.astype(float, copy=False), piece.row_values(estimate.family._model, kernel.ROW_MEAN, eta)
 
 
 def anscombe_residuals(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
-    """sqrt(w) (A(y) - A(mu)) / V(mu)^(1/6), where A' = V^(-1/3)."""
-    model = estimate.family._model
-    residuals = piece.row_values(model, kernel.ROW_PEARSON_RESIDUAL, eta, piece.rows.weights)
-    rows = np.flatnonzero(np.abs(residuals) > 0)  # in the others, every kind of residual is 0 or NaN
-    y, mu, weights = _parts(estimate, piece, eta, rows)
-    signs = np.ones(len(rows))
-    if isinstance(estimate.family, Binomial):  # by symmetry, as 1 - mu is the accurate one near 1
-        high, complement = mu > 0.5, piece.row_values(model, kernel.ROW_COMPLEMENT, eta)[rows]
-        y[high], mu[high], signs[high] = 1 - y[high], complement[high], -1
-    with np.errstate(all="ignore"):
-        scale = signs * np.sqrt(weights) / estimate.family.variance(mu) ** (1 / 6)
-        residuals[rows] = scale * anscombe_gap(estimate.family, y, mu)
+    family, weights, (y, mu) = estimate.family, piece.rows.weights, _means(estimate, piece, eta)
+    residuals = piece.row_values(family._model, kernel.ROW_PEARSON_RESIDUAL, eta, weights)
+    is_binomial = isinstance(family, Binomial)
+    complement = piece.row_values(family._model, kernel.ROW_COMPLEMENT, eta) if is_binomial else mu
+
+    def fill(rows: RowIndex) -> None:
+        if is_binomial:  # by symmetry, as 1 - mu is the accurate one near 1
+            high, nearer = mu[rows] > 0.5, np.minimum(mu[rows], complement[rows])
+            scores = np.where(high, -1, 1) * anscombe_scores(family, np.where(high, 1 - y[rows], y[rows]), nearer)
+        else:
+            scores = anscombe_scores(family, y[rows], mu[rows])
+        residuals[rows] = scores if weights is None else scores * np.sqrt(weights[rows], dtype=float)
+
+    in_ranges(piece, fill, 40, np.abs(residuals) > 0)  # in the others, every kind of residual is 0 or NaN
     return residuals
 
 
@@ -59,18 +60,24 @@ def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, rng: Any) 
     """Dunn and Smyth's (1996): standard normal if the model is right. Rows without weight have no distribution."""
     family, remedy = estimate.family, "Use deviance residuals."
     require_distribution(family, "A quantile residual", remedy)
-    uniform = read_rng(rng).random(len(eta))
-    rows = np.flatnonzero(piece.rows.total_weights() > 0)
-    y, mu, weights = _parts(estimate, piece, eta, rows)
-    residuals = np.full(len(eta), np.nan)
+    uniform, (y, mu) = read_rng(rng).random(len(eta)), _means(estimate, piece, eta)
+    weights = np.ones(len(eta)) if piece.rows.weights is None else piece.rows.weights.astype(float, copy=False)
+    is_live, residuals = piece.rows.total_weights() > 0, np.full(len(eta), np.nan)
     if is_discrete(family):
         if not family.fixed_dispersion:
             raise InputError(f"A Tweedie power of 1 with an estimated dispersion gives no distribution. {remedy}")
-        require_whole(y * weights, rows, "For a quantile residual, the count (response times weight)", remedy)
+        live = np.flatnonzero(is_live)
+        require_whole(
+            y[live] * weights[live], live, "For a quantile residual, the count (response times weight)", remedy
+        )
         if isinstance(family, Binomial):
-            require_whole(weights, rows, "For a quantile residual, the number of trials", remedy)
+            require_whole(weights[live], live, "For a quantile residual, the number of trials", remedy)
+
+    def fill(rows: RowIndex) -> None:
+        residuals[rows] = normal_scores(family, y[rows], mu[rows], weights[rows] / estimate.dispersion, uniform[rows])
+
     if estimate.dispersion > 0:
-        residuals[rows] = normal_scores(family, y, mu, weights / estimate.dispersion, uniform[rows])
+        in_ranges(piece, fill, 100, is_live)
         # Beyond 37 standard deviations the tail underflows, and the deviance residual is its leading term.
         if (far := np.isinf(residuals)).any():
             deviances = piece.row_values(family._model, kernel.ROW_DEVIANCE_RESIDUAL, eta, piece.rows.weights)
@@ -84,7 +91,7 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
     rows, centre = piece.rows, estimate.basis.centre
     assert centre is not None
     working = piece.row_values(estimate.family._model, kernel.ROW_WORKING_RESIDUAL, eta)
-    live = np.flatnonzero(rows.total_weights() > 0)
+    live = live_rows(rows)
     counts = None if rows.freq_weights is None else rows.freq_weights[live].astype(float)
     residuals, separated = np.full((len(terms), len(eta)), np.nan), estimate.separated
     narrow = {}  # the terms of one column, which one walk serves together
@@ -101,8 +108,7 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
         columns = np.array(list(narrow.values()))
         design = rows.design.select(columns)
         for chunk in row_chunks(len(eta), len(columns)):
-            x = design.take(chunk).matrix()
-            x = x if isinstance(x, np.ndarray) else x.toarray()
+            x = dense_matrix(design.take(chunk))
             residuals[list(narrow), chunk] = ((x - centre[columns]) * estimate.finite[columns]).T
     for part in residuals:
         part -= np.average(part[live], weights=counts) if rows.design.intercept else 0

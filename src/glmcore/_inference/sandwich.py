@@ -14,7 +14,8 @@ from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.symmetric import Inverse, Symmetric
 from .._types import Floats
-from .influence import informative_values, leverages
+from .influence import leverages
+from .row_values import informative_values
 
 KINDS = ("hc0", "hc1", "hc2", "hc3")
 
@@ -50,13 +51,15 @@ class Robust:
         in head columns only, so it changes just K. Then diag(C M C) = E^2 diag(M) + 2 E diag(K'U M) + diag(K'U M U'K).
         """
         inverse, p = self.inverse, len(self.inverse.slots)
-        head, tail = np.flatnonzero(~inverse.in_tail), np.flatnonzero(inverse.in_tail)
+        head, tail = (~inverse.in_tail).nonzero()[0], inverse.in_tail.nonzero()[0]
         k, e = convert(inverse.block(np.arange(p), head).T), np.zeros(p)
-        e[tail], shares = inverse._tail_parts(tail, head)
-        size = np.maximum(np.abs(k).max(axis=0, initial=1e-300), e)  # squares might overflow
-        k, e = k / size, e / size
+        size = np.abs(k).max(axis=0, initial=1e-300)  # squares might overflow
         if not len(tail):  # U = I
-            return size, (self.meat.times(k.T) * k.T).sum(axis=1)
+            k = k.T / size[:, None]
+            return size, np.vecdot(self.meat.times(k), k)
+        e[tail], shares = inverse._tail_parts(tail, head)
+        size = np.maximum(size, e)
+        k, e = k / size, e / size
         u = self._head_rows()
         u[:, tail] = -shares.T
         um = self.meat.times(u)

@@ -13,6 +13,7 @@ from .._design.columns.values import Column, Factor, as_factor, missing_rows, po
 from .._design.columns.vectors import check_length, read_column
 from .._design.schema import Prepared
 from .._inference.clusters import renumbered
+from .._inference.row_values import live_rows
 from .._messages import at_row
 from .._types import Indices
 from ..errors import InputError, RowsUnavailableError
@@ -55,8 +56,8 @@ def _check_order(table: NamedColumns, prepared: Prepared) -> None:
 
 
 def _read(way: Any, title: str, prepared: Prepared) -> Column:
-    data = getattr(prepared, "data", None)
-    table = open_table(prepared.inputs if data is None else data, "data") if prepared.inputs is not None else None
+    data = prepared.inputs if prepared.data is None else prepared.data
+    table = None if prepared.inputs is None else open_table(data, "data")
     if not isinstance(way, str):
         if table is not None:
             table.check_indexes(table.names, {title: way})
@@ -79,7 +80,9 @@ def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices
     if (gaps := missing_rows(ids)) is not None and gaps[live].any():
         row = int(live[gaps[live].argmax()])
         raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
-    codes = renumbered((ids.codes[live] if isinstance(ids, Factor) else as_factor(ids[live]).codes).astype(np.intp))
+    numbers = ids.codes[live] if isinstance(ids, Factor) else ids[live]
+    are_codes = numbers.dtype.kind == "i" and numbers.min() >= 0
+    codes = renumbered((numbers if are_codes else as_factor(numbers).codes).astype(np.intp, copy=False))
     if not codes.any():
         raise InputError(f"{title} has the same id in every row. There must be two or more.")
     return codes
@@ -87,7 +90,7 @@ def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices
 
 def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]:
     """For each way, the clusters of the rows of positive weight, numbered from 0; and a description."""
-    n, live = prepared.rows.design.n, np.flatnonzero(prepared.rows.total_weights() > 0)
+    n, live = prepared.rows.design.n, live_rows(prepared.rows)
     ways, numbered, phrases = _ways(cluster, n), [], []
     if not 0 < len(ways) <= MOST_WAYS:
         raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}, each with an id a row.")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._design.schema import Schema
-from .._inference.intervals import two_sided_pvalues
 from .._inference.sandwich import Robust
+from .._inference.wald import two_sided_pvalues
 from .._solver.estimate import Estimate
 from .._types import Array, Floats, Mask
 from ..errors import InputError
@@ -59,12 +59,6 @@ class Coefficients:
                 "Fit with a link that cannot leave them, such as the canonical one."
             )
 
-    def _allow_diagnosis(self, wanted: str) -> None:
-        """The same for what is built from one eta a row."""
-        self._allow_inference(wanted)
-        if self.family.response == "multinomial":
-            raise InputError(f"{wanted} is not available for a multinomial response. Fit two classes as binomial.")
-
     def _working_covariance_times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
         if self._withheld:
@@ -98,6 +92,11 @@ class Coefficients:
     def terms(self) -> tuple[str, ...]:
         return tuple(term.name for term in self._schema.terms)
 
+    @property
+    def formula(self) -> str | None:
+        """As it was given to `glm`, or as `step` has left it."""
+        return getattr(self._schema, "formula", None)
+
     @lazy
     def coef(self) -> Floats:
         return self._shaped(self._estimate.coef)
@@ -119,12 +118,13 @@ class Coefficients:
 
     @lazy
     def cov(self) -> Floats:
-        estimate, unknown = self._estimate, self._estimate.without_error
+        estimate = self._estimate
         if self._withheld:
-            return np.broadcast_to(np.nan, (len(unknown), len(unknown)))
+            return np.broadcast_to(np.nan, (len(estimate.finite),) * 2)
         with np.errstate(all="ignore"):
             cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
-        cov[unknown] = cov[:, unknown] = np.nan
+        if not estimate.is_regular:
+            cov[estimate.without_error] = cov[:, estimate.without_error] = np.nan
         return cov
 
     @lazy

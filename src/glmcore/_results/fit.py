@@ -10,19 +10,16 @@ import numpy as np
 
 from .._design.columns.vectors import read_vector
 from .._inference import likelihood
-from .._inference.intervals import check_level, critical_value
-from .._inference.prediction import linear_predictor
 from .._inference.sandwich import Robust
-from .._kernel import kernel
+from .._inference.wald import check_level, critical_value
 from .._messages import choose, listed
-from .._solver.run import sums_at
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
 from .coefficients import Coefficients
-from .lazy import lazy as lazy
+from .lazy import lazy
 from .robust import read_request, sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals
 from .summary import Summary, summarise
@@ -82,7 +79,10 @@ class Fit(Coefficients):
         return self._training
 
     def _diagnosed(self, wanted: str) -> Training:
-        self._allow_diagnosis(wanted)
+        """The rows, for what is built from standard errors and one eta a row."""
+        self._allow_inference(wanted)
+        if self.family.response == "multinomial":
+            raise InputError(f"{wanted} is not available for a multinomial response. Fit two classes as binomial.")
         return self._rows(wanted)
 
     # What costs another pass.
@@ -111,11 +111,9 @@ class Fit(Coefficients):
     @lazy
     def score(self) -> Floats:
         """The gradient of the log-likelihood at the estimate."""
-        estimate, source = self._estimate, self._rows("score").source()
-        sums = sums_at(source, self.family, estimate.basis, estimate.working, kernel.SCORE)
+        working = self._rows("score").score()
         with np.errstate(all="ignore"):
-            flat = estimate.basis.row_to_caller(source.sample(estimate.basis).score_of(sums))
-            return self._shaped(flat / self.dispersion)
+            return self._shaped(self._estimate.basis.row_to_caller(working) / self.dispersion)
 
     @lazy
     def sufficient_statistic(self) -> Floats:
@@ -146,8 +144,7 @@ class Fit(Coefficients):
         """New data, or the training rows, with the offset that a prediction should use."""
         training = self._training
         if X is None:
-            rows = self._rows("predict without X").prepared.rows
-            self._rows("predict without X").source()
+            rows = self._rows("predict without X").source().sample(self._estimate.basis).rows
         else:
             rows = self._schema.encode(X, with_offset=offset is None)
             if offset is None and self._has_offset and not self._schema.has_offset:
@@ -167,10 +164,7 @@ class Fit(Coefficients):
         return self._predict(self._new_rows(X, offset), mean)
 
     def _predict(self, piece: Piece, mean: bool) -> Floats:
-        return self._with_gaps(piece, linear_predictor(self._estimate, piece, mean=mean)[0])
-
-    def _with_gaps(self, piece: Piece, values: Floats) -> Floats:
-        return checked_predictions(self._estimate, piece, self.names, values)
+        return checked_predictions(self._estimate, piece, self.names, mean)
 
     def predict_interval(
         self,
@@ -185,6 +179,7 @@ class Fit(Coefficients):
         """Each row's `estimate`, `se`, `lower` and `upper`: for its mean, or with kind="observation" a new response.
 
         `weights` are the new response's trials or precision: by default 1, or without X the fit's own.
+        For classes, each of the four has the shape that `predict` gives.
         """
         on_link = choose("scale", scale, ("response", "link")) == "link"
         kind = choose("kind of interval", kind, ("mean", "observation"))
@@ -193,14 +188,16 @@ class Fit(Coefficients):
             raise InputError("An observation has no value on the link scale. Use scale='response'.")
         if kind == "mean" and weights is not None:
             raise InputError("weights describe a new response, so they need kind='observation'.")
-        self._allow_diagnosis("An interval for a prediction")
+        self._allow_inference("An interval for a prediction")
+        if kind == "observation" and self.family.response == "multinomial":
+            raise InputError("Classes have no order, and so an observation has no interval. Use kind='mean'.")
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
         if X is None and offset is None:
             piece, eta = self._rows("predict_interval without X").predictor()
         else:
             eta = self._predict(piece := self._new_rows(X, offset), False)
-        return interval_table(self._estimate, self._robust, piece, eta, "link" if on_link else kind, level, weights)
+        return interval_table(self, piece, eta, "link" if on_link else kind, level, weights)
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
         """Lower and upper limits for each coefficient, by method "wald" or "profile"."""
@@ -236,9 +233,12 @@ class Fit(Coefficients):
             )
         return fit
 
-    def summary(self, exponentiate: bool = False) -> Summary:
-        """A report that prints as text and renders in notebooks. `exponentiate` gives odds or rate ratios."""
-        return summarise(self, exponentiate)
+    def summary(self, exponentiate: bool = False, *, method: str = "wald") -> Summary:
+        """A report that prints as text and renders in notebooks.
+
+        `exponentiate` gives odds or rate ratios, and `method` is that of `conf_int`.
+        """
+        return summarise(self, exponentiate, choose("method", method, ("wald", "profile")))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file that `glmcore.load` reads. It predicts and summarises, and holds no training rows."""

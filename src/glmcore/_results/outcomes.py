@@ -23,6 +23,8 @@ def _cure(estimate: Estimate) -> str:
 
 def _baselines(estimate: Estimate, schema: Schema) -> Iterator[str]:
     """A separated baseline has no coefficient to name: the intercept and every other level diverge in its place."""
+    from .variables import baseline  # which loads the formulas
+
     assert estimate.separation is not None
     separated = estimate.separated.reshape(-1, len(schema.names))
     if not schema.intercept or estimate.separation.rows == estimate.nobs * len(separated):  # no baseline would help
@@ -31,9 +33,7 @@ def _baselines(estimate: Estimate, schema: Schema) -> Iterator[str]:
     terms = {term.name: term for term in schema.terms if separated[:, term.columns].all(axis=1).any()}
     for variable in schema.variables:
         for term in (terms[name] for name in variable.terms if name in terms):
-            names = {schema.names[j] for j in term.columns}
-            absent = [level for level in variable.levels or () if f"{term.name}[T.{level}]" not in names]
-            if len(absent) == 1:
+            if absent := baseline(schema, variable, term):
                 yield (
                     f" The cause may be the baseline level {listed(absent)} of {variable.name!r}: choose another, "
                     "with C(..., base=...) or by the order of the levels."

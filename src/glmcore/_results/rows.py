@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,21 +11,23 @@ from .._design.checks import check_design, refuse_non_finite, refuse_where
 from .._design.columns.vectors import read_vector
 from .._design.schema import Term
 from .._inference import intervals
-from .._inference.prediction import not_estimable
-from .._inference.sandwich import Robust
+from .._inference.prediction import linear_predictor, not_estimable
 from .._solver.estimate import Estimate
+from .._sources.memory import physical_memory
 from .._sources.piece import Piece
 from .._table import Table
 from .._types import Array, Floats
 from ..errors import AliasingWarning, InputError, warn
 from ..families.base import RESIDUALS
 
+if TYPE_CHECKING:
+    from .fit import Fit
+
 RESIDUAL_KINDS = (*RESIDUALS, "anscombe", "quantile", "partial")
 
 
 def check_result_size(what: str, rows: int, columns: int) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
-    if 8 * rows * columns > memory / 2:
+    if 8 * rows * columns > physical_memory() / 2:
         raise InputError(
             f"{what} would be {rows:,} by {columns:,}, which is {8e-9 * rows * columns:,.1f} GB: over half of this "
             "machine's memory. Fit fewer rows or columns."
@@ -48,9 +49,9 @@ def residuals(estimate: Estimate, piece: Piece, eta: Floats, kind: str, terms: S
     )
 
 
-def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], values: Floats) -> Floats:
+def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], mean: bool) -> Floats:
     """The predictions of rows that no fit has checked, with NaN in those that the data cannot predict."""
-    rows = piece.rows
+    rows, values = piece.rows, linear_predictor(estimate, piece, mean=mean)[0]
     if np.isnan(values).any():
         check_design(rows.design, names, rows.skip, allow_nan=True)
         refuse_non_finite(rows.offset, "offset", rows.skip, allow_nan=True)
@@ -75,14 +76,14 @@ def _observation_weights(piece: Piece, weights: Any) -> Array:
     return given
 
 
-def interval_table(
-    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, target: str, level: float, weights: Any
-) -> Table:
+def interval_table(fit: Fit, piece: Piece, eta: Floats, target: str, level: float, weights: Any) -> Table:
     """`target` is "link", "mean" or "observation"."""
-    se, percent = intervals.predictor_se(estimate, robust, piece, eta), f"{100 * level:.10g}%"
-    if target == "link":
-        return Table(intervals.link_interval(estimate, eta, se, level), f"{percent} intervals for the linear predictor")
-    if target == "mean":
-        return Table(intervals.mean_interval(estimate, piece, eta, se, level), f"{percent} intervals for the mean")
-    columns = intervals.observation_interval(estimate, piece, eta, se, level, _observation_weights(piece, weights))
-    return Table(columns, f"{percent} intervals for a new observation")
+    estimate, robust = fit._estimate, fit._robust
+    if target == "observation":
+        se, weights = intervals.predictor_se(estimate, robust, piece, eta), _observation_weights(piece, weights)
+        columns = intervals.observation_interval(estimate, piece, eta, se, level, weights)
+    else:
+        columns = intervals.confidence_interval(estimate, robust, piece, eta, level, mean=target == "mean")
+    subject = {"link": "the linear predictor", "mean": "the mean", "observation": "a new observation"}[target]
+    classes = fit.classes[target == "link" :] if fit.classes and eta.ndim == 2 else ()
+    return Table(columns, f"{100 * level:.10g}% intervals for {subject}", classes)

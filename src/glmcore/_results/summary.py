@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._inference.intervals import critical_value, two_sided_pvalues
 from .._table import NO_MATHS, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
 from .outcomes import outcomes
@@ -70,7 +69,7 @@ def _amount(value: float) -> str:
     return "NaN" if np.isnan(value) else f"{value:,.2f}" if 100 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
-def _ratio_name(fit: Fit) -> str:
+def ratio_name(fit: Fit) -> str:
     """What exp(coefficient) is."""
     family, link = fit.family, fit.family.link.name
     if family.response == "multinomial" or link == "logit":
@@ -83,23 +82,19 @@ def _ratio_name(fit: Fit) -> str:
 
 
 @np.errstate(all="ignore")
-def _coefficients(fit: Fit, exponentiate: bool) -> dict[str, Any]:
-    estimate, se = fit._estimate, fit._flat_se
-    coef, scale = estimate.coef, np.exp if exponentiate else np.asarray
+def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
+    scale = np.exp if exponentiate else np.asarray
     columns = {
         "term": np.array(fit._labels, dtype=object),
-        _ratio_name(fit) if exponentiate else "estimate": scale(coef),
+        ratio_name(fit) if exponentiate else "estimate": scale(fit._estimate.coef),
     }
-    if fit._withheld or fit.boundary:
-        return columns
-    reach = critical_value(estimate, 0.95) * se
-    return columns | {
-        "se_of_log" if exponentiate else "se": se,
-        "z" if fit.family.fixed_dispersion else "t": fit._flat_statistic,
-        "pvalue": two_sided_pvalues(estimate, fit._flat_statistic),
-        "lower": scale(coef - reach),
-        "upper": scale(coef + reach),
-    }
+    if has_errors := not (fit._withheld or fit.boundary):
+        columns["se_of_log" if exponentiate else "se"] = fit._flat_se
+        columns["z" if fit.family.fixed_dispersion else "t"] = fit._flat_statistic
+        columns["pvalue"] = fit.pvalues.T.ravel()
+    if has_errors or method == "profile":
+        columns["lower"], columns["upper"] = scale(fit.conf_int(method=method).T.reshape(2, -1))
+    return columns
 
 
 def _shown(fit: Fit) -> list[int]:
@@ -114,8 +109,8 @@ def _shown(fit: Fit) -> list[int]:
 
 
 def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
-    if formula := getattr(fit._schema, "formula", None):
-        yield "Formula", " ".join(formula.split())
+    if fit.formula:
+        yield "Formula", " ".join(fit.formula.split())
     if fit.classes is not None:
         others = ", ".join(map(repr, fit.classes[1:]))
         yield "Modelled", f"{'each of ' * (len(fit.classes) > 2)}{others} against {fit.classes[0]!r}"
@@ -148,10 +143,10 @@ def _fit_facts(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "BIC", _amount(fit.bic)
 
 
-def summarise(fit: Fit, exponentiate: bool) -> Summary:
-    family, columns, shown = fit.family, _coefficients(fit, exponentiate), _shown(fit)
+def summarise(fit: Fit, exponentiate: bool, method: str) -> Summary:
+    family, columns, shown = fit.family, _coefficients(fit, exponentiate, method), _shown(fit)
     name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
-    notes = ["lower and upper are 95% Wald limits."] if "lower" in columns else []
+    notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if fit._estimate.penalised is not None and fit._estimate.penalised.shrunk is not None:
         notes.append("They take the penalty as a prior. The coefficients that it shrinks have no tests.")
     if len(shown) < len(fit._labels):

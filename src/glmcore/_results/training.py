@@ -10,9 +10,10 @@ import numpy as np
 
 from .._design.blocks import RowIndex, Rows
 from .._design.schema import Prepared
-from .._inference.prediction import linear_predictor, not_estimable
+from .._inference.prediction import estimable_predictor, linear_predictor
 from .._kernel import kernel
 from .._solver.estimate import Estimate
+from .._solver.run import sums_at
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
 from .._sources.source import InMemory, Source
 from .._types import Floats
@@ -58,10 +59,8 @@ class Training:
     def predictor(self, *, mean: bool = False) -> tuple[Piece, Floats]:
         """The rows and their eta or mean, checked in the pass that computes it."""
         piece = self.source(design=False).sample(self.estimate.basis)
-        values, fingerprint = linear_predictor(self.estimate, piece, mean=mean, audit=True)
+        values, fingerprint = estimable_predictor(self.estimate, piece, mean=mean, audit=True)
         self._compare(0, fingerprint)
-        if (broken := not_estimable(self.estimate, piece)) is not None:
-            values[broken] = np.nan
         return piece, values
 
     def reduce(self, task: Callable[[Piece, Floats], Floats]) -> Floats:
@@ -70,6 +69,13 @@ class Training:
         total, fingerprint = source.reduce(estimate.basis, partial(_with_predictor, estimate, task), _add_both)
         self._compare(0, fingerprint)
         return total
+
+    def score(self) -> Floats:
+        """In the working basis at dispersion 1, checked in the pass that computes it."""
+        source, estimate = self.source(design=False), self.estimate
+        sums = sums_at(source, estimate.family, estimate.basis, estimate.working, kernel.WITH_AUDIT)
+        self._compare(0, sums[kernel.FINGERPRINT])
+        return source.sample(estimate.basis).score_of(sums)
 
     def check_inputs(self, encoded: Rows, live: RowIndex) -> None:
         """Compare some rows with what their variables give now. No fingerprint covers the x of a computed log(x)."""

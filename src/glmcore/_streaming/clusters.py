@@ -17,8 +17,8 @@ from .._design.columns.tables import require_table
 from .._design.columns.values import Factor, missing_rows
 from .._design.columns.vectors import check_length, read_column
 from .._inference.clusters import Meat, cluster_totals
-from .._inference.influence import informative_values
 from .._inference.prediction import linear_predictor
+from .._inference.row_values import informative_values
 from .._inference.sandwich import Robust
 from .._kernel import kernel
 from .._messages import at_row, choose

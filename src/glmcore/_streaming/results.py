@@ -86,7 +86,7 @@ class RowChunks:
         """All rows in memory, as one array or Table."""
         chunks = list(self)
         if isinstance(head := chunks[0], Table):
-            return Table({name: np.concatenate([chunk[name] for chunk in chunks]) for name in head}, head.title)
+            return head._like({name: np.concatenate([chunk[name] for chunk in chunks]) for name in head})
         return np.concatenate(chunks)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -126,7 +126,7 @@ def _on_training(model: _Model, method: Callable[..., Any], given: tuple[Note, d
         result = method(model.on(rows), **(vectors if note.n else {}))
     if note.n:
         return result
-    return Table({name: result[name][:0] for name in result}, result.title) if isinstance(result, Table) else result[:0]
+    return result._like({name: result[name][:0] for name in result}) if isinstance(result, Table) else result[:0]
 
 
 def _on_new(model: _Model, method: Callable[..., Any], chunk: Chunk) -> Any:

@@ -14,7 +14,7 @@ from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, Link, Power
 from .base import Interval
-from .exponential_family import ExponentialFamily, log_poisson_peak
+from .exponential_family import ExponentialFamily, by_table, log_poisson_peak
 
 _POSITIVE = Interval(0.0, inf, open_low=True)
 _CODES = {0.0: kernel.GAUSSIAN, 1.0: kernel.POISSON, 2.0: kernel.GAMMA, 3.0: kernel.INVERSE_GAUSSIAN}
@@ -58,14 +58,14 @@ class PowerVariance(ExponentialFamily):
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
         power, precision = self._known_power(), weights / dispersion
         if power == 1:
-            return log_poisson_peak(precision * y)
+            return by_table(log_poisson_peak, precision * y)
         if power == 2:
             return np.asarray(log_poisson_peak(precision) + np.log(precision / y))
         if power in (0, 3):
-            return np.asarray(0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else 0)))
+            return np.asarray(0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else np.zeros(len(y)))))
         saturated, positive = np.zeros(len(y)), y != 0  # a zero is certain at a mean of zero
-        log_y = np.log(y[positive])
-        saturated[positive] = self._log_unit_density((power - 2) * log_y - np.log(precision[positive])) - log_y
+        log_y, log_precision = np.log(y[positive]), np.broadcast_to(np.log(precision), y.shape)[positive]
+        saturated[positive] = self._log_unit_density((power - 2) * log_y - log_precision) - log_y
         return saturated
 
     def _log_unit_density(self, log_dispersion: Floats) -> Floats:

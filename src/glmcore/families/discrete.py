@@ -14,7 +14,7 @@ from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, Link, get_link, negative_binomial_link
 from .base import Interval
-from .exponential_family import ExponentialFamily, log_poisson_peak
+from .exponential_family import ExponentialFamily, by_table, log_poisson_peak
 
 
 class Binomial(ExponentialFamily):
@@ -43,11 +43,12 @@ class Binomial(ExponentialFamily):
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
         saturated = np.zeros(len(y))
-        mixed = (y != 0) & (y != 1)
-        # As in R, weights beside two columns of counts multiply the log-density; alone they are the trials.
-        m, y = (weights if trials is None else trials)[mixed], y[mixed]
-        peaks = log_poisson_peak(m * y) + log_poisson_peak(m * (1 - y)) - log_poisson_peak(m)
-        saturated[mixed] = weights[mixed] / m * peaks
+        if len(mixed := np.flatnonzero((y != 0) & (y != 1))):
+            # As in R, weights beside two columns of counts multiply the log-density; alone they are the trials.
+            weights, y = np.broadcast_to(weights, y.shape)[mixed], y[mixed]
+            m = weights if trials is None else trials[mixed]
+            peaks = log_poisson_peak(m * y) + log_poisson_peak(m * (1 - y)) - by_table(log_poisson_peak, m)
+            saturated[mixed] = weights / m * peaks
         return saturated
 
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
@@ -77,7 +78,7 @@ class Poisson(ExponentialFamily):
         return np.ones_like(as_floats(mu=mu)[0])[()]
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
-        return log_poisson_peak(weights * y)
+        return by_table(log_poisson_peak, weights * y)
 
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
         return rng.poisson(precision * mu) / precision
@@ -137,10 +138,13 @@ class NegativeBinomial(ExponentialFamily):
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
         """As in R, a weight multiplies the log-density."""
-        theta, saturated = self._known_theta(), log_poisson_peak(y)
-        if theta < inf:
-            saturated += log_poisson_peak(theta) - log_poisson_peak(y + theta) - np.log1p(y / theta)
-        return weights * saturated
+        theta = self._known_theta()
+
+        def peak(k: Floats) -> Floats:
+            gain = 0.0 if theta == inf else log_poisson_peak(theta) - log_poisson_peak(k + theta) - np.log1p(k / theta)
+            return log_poisson_peak(k) + gain
+
+        return weights * by_table(peak, y)
 
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
         theta = self._known_theta()

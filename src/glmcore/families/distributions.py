@@ -16,7 +16,7 @@ from ..errors import InputError
 from .base import Family
 from .continuous import PowerVariance
 from .discrete import Binomial, NegativeBinomial, Poisson
-from .exponential_family import log_poisson_peak
+from .exponential_family import by_table, log_poisson_peak
 
 MOST_TERMS = 1 << 16  # of a series, held at once
 SMALL_TAIL = 1e-2  # a larger lower tail is accurate as 1 minus the upper, which is much the cheaper
@@ -84,13 +84,22 @@ def _compound_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> t
     return np.where(is_upper, 1 - tail, tail), np.where(is_upper, tail, 1 - tail)
 
 
+def _both_tails(tail: Callable[[Any, bool], Floats]) -> tuple[Floats, Floats]:
+    """The lower and the upper, from tail(rows, upper)."""
+    above = tail(slice(None), True)
+    below = 1 - above
+    small = below < SMALL_TAIL
+    below[small] = tail(small, False)
+    return below, above
+
+
 def _continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> tuple[Floats, Floats]:
     """P(Y <= y) and P(Y > y)."""
-    if power == 0:
-        z = (y - mu) * np.sqrt(precision)
-        return special.ndtr(z), special.ndtr(-z)
     if power == 2:
-        return special.gammainc(precision, precision * y / mu), special.gammaincc(precision, precision * y / mu)
+        amount = precision * y / mu
+        return _both_tails(
+            lambda at, upper: (special.gammaincc if upper else special.gammainc)(precision[at], amount[at])
+        )
     if power == 3:
         root = np.sqrt(precision / y)
         z = root * (y / mu - 1)
@@ -102,7 +111,7 @@ def _continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) ->
 
 def _normal_quantile(below: Floats, above: Floats) -> Floats:
     """From the nearer tail, which is the accurate one."""
-    return np.where(below < above, special.ndtri(below), -special.ndtri(np.maximum(above, 0)))
+    return np.asarray(np.copysign(special.ndtri(np.maximum(np.minimum(below, above), 0)), below - above))
 
 
 @np.errstate(all="ignore")
@@ -119,15 +128,12 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
                 at, before = _count_tail(counts, mu[rows] * scale, _excess(family, scale), upper)
             return np.asarray(uniform[rows] * at + (1 - uniform[rows]) * before)
 
-        above = tail(slice(None), True)
-        below = 1 - above
-        small = below < SMALL_TAIL
-        below[small] = tail(small, False)
-    else:
-        power = _power(family) or 0.0
-        below, above = _continuous_tails(power, y, mu, precision)
-        if 1 < power < 2:
-            below, above = np.where(y == 0, uniform * below, below), np.where(y == 0, 1 - uniform * below, above)
+        return _normal_quantile(*_both_tails(tail))
+    if not (power := _power(family)):
+        return (y - mu) * np.sqrt(precision)
+    below, above = _continuous_tails(power, y, mu, precision)
+    if power < 2:
+        below, above = np.where(y == 0, uniform * below, below), np.where(y == 0, 1 - uniform * below, above)
     return _normal_quantile(below, above)
 
 
@@ -200,19 +206,24 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
     return _least_count(reaches, most) / precision
 
 
-@np.errstate(all="ignore")
-def anscombe_gap(family: Family, y: Floats, mu: Floats) -> Floats:
-    """The integral of V^(-1/3) from mu to y."""
-    if (power := _power(family)) is not None:
-        exponent = 1 - power / 3
-        return y - mu if power == 0 else mu**exponent * special.boxcox(y / mu, exponent)
-    if isinstance(family, Binomial):
-        gap = special.betainc(2 / 3, 2 / 3, y) - special.betainc(2 / 3, 2 / 3, mu)
-        return np.asarray(gap * special.beta(2 / 3, 2 / 3))
-    if isinstance(family, NegativeBinomial):
-        counts, which = np.unique(y, return_inverse=True)
-        ends = [1.5 * v ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -v / family.theta) for v in (counts, mu)]
-        return np.asarray(ends[0][which] - ends[1])
+def anscombe_scores(family: Family, y: Floats, mu: Floats) -> Floats:
+    """(A(y) - A(mu)) / V(mu)^(1/6), where A' = V^(-1/3)."""
+    if (power := _power(family)) is None:
+        return _anscombe_gap(family, y, mu) / family.variance(mu) ** (1 / 6)
+    if power == 0:
+        return y - mu
+    exponent, logs = 1 - power / 3, np.log(y / mu)
+    return np.asarray(mu ** (1 - power / 2) * (np.expm1(exponent * logs) / exponent if exponent else logs))
+
+
+def _anscombe_gap(family: Family, y: Floats, mu: Floats) -> Floats:
+    def integral(v: Floats) -> Floats:
+        if isinstance(family, NegativeBinomial):
+            return np.asarray(1.5 * v ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -v / family.theta))
+        return np.asarray(special.betainc(2 / 3, 2 / 3, v) * special.beta(2 / 3, 2 / 3))
+
+    if isinstance(family, Binomial | NegativeBinomial):
+        return by_table(integral, y) - integral(mu)
     # The tanh-sinh rule, which does not mind that V may vanish at y.
     total, step = np.zeros(len(y)), 1 / 8
     for t in np.arange(-3, 3 + step, step):

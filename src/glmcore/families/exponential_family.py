@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from math import inf
 from numbers import Real
 from typing import Any, ClassVar
@@ -17,16 +18,26 @@ from ..links import LINKS, KernelLink, Link
 from .base import Family, read_rng
 
 
+def by_table(function: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """A dear function of many values. If they are small counts, it is worked out once for each count."""
+    if values.size and values.min() >= 0 and (most := values.max()) < values.size / 4:
+        counts = values.astype(np.intp)
+        if (counts == values).all():
+            return function(np.arange(most + 1)).take(counts)
+    return function(values)
+
+
 def log_poisson_peak(k: Any) -> Floats:
     """log(k^k e^-k / k!), the Poisson density at its own mean, without the cancellation of that formula."""
     from scipy.special import gammaln, xlogy
 
     k = np.asarray(k, dtype=float)
     peak = np.asarray(xlogy(k, k) - k - gammaln(k + 1))
-    if (large := k > 15).any():
-        s = 1 / k[large]  # Stirling's series
-        series = np.polyval([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], s * s)
-        peak[large] = 0.5 * np.log(s / (2 * np.pi)) - s * series
+    if k.max(initial=0) <= 15:
+        return peak
+    s = 1 / k[large := k > 15]  # Stirling's series
+    series = np.polyval([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], s * s)
+    peak[large] = 0.5 * np.log(s / (2 * np.pi)) - s * series
     return peak
 
 
@@ -101,7 +112,10 @@ class ExponentialFamily(Family):
 
     @abstractmethod
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
-        """Each row's log-likelihood at mu = y. With it, loglik = sum(saturated) - deviance / (2 dispersion)."""
+        """Each row's log-likelihood at mu = y, so that loglik = sum(saturated) - deviance / (2 dispersion).
+
+        One weight may stand for all.
+        """
 
     def _read_dispersion(self, dispersion: float) -> float:
         if not (isinstance(dispersion, Real) and 0 < dispersion < inf) or (self.fixed_dispersion and dispersion != 1):

@@ -27,6 +27,15 @@ def with_baseline(eta: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
+def probabilities(predictors: Floats) -> Floats:
+    """The softmax of predictors below +inf, written over them."""
+    predictors -= predictors.max(axis=-1, keepdims=True)
+    np.exp(predictors, out=predictors)
+    predictors /= predictors.sum(axis=-1, keepdims=True)
+    return predictors
+
+
+@np.errstate(all="ignore")
 def log_probabilities(predictors: Floats) -> Floats:
     """The logarithm of the softmax. The likeliest class keeps its small distance from 0."""
     top = predictors.max(axis=-1, keepdims=True)
@@ -41,14 +50,15 @@ def log_probabilities(predictors: Floats) -> Floats:
 def class_residuals(kind: str, y: Floats, log_mu: Floats, weights: Floats) -> Floats:
     """See `Multinomial.residuals`. A class that is neither possible nor observed has residual 0."""
     kind = choose("kind of multinomial residual", kind, RESIDUALS)
-    mu, unknown = np.exp(log_mu), np.isnan(y + log_mu)
-    if kind == "working":
-        ratios = np.where((y == 0) & ~unknown, 0.0, y / mu)
-        return ratios[..., 1:] - ratios[..., :1]
+    unknown = np.isnan(y + log_mu)
     if kind == "deviance":
         squares = np.where(((y == 0) | (weights[..., None] == 0)) & ~unknown, 0.0, -2 * y * log_mu).sum(axis=-1)
         roots: Floats = np.sqrt(weights * squares + 0.0)  # adding 0 clears the sign of -0
         return roots
+    mu = np.exp(log_mu)
+    if kind == "working":
+        ratios = np.where((y == 0) & ~unknown, 0.0, y / mu)
+        return ratios[..., 1:] - ratios[..., :1]
     difference = -y * np.expm1(log_mu) - (1 - y) * mu
     if kind == "response":
         return difference

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.intervals import critical_value
+from .._inference.wald import critical_value
 from .._results.fit import Fit, require_fit
 from .._types import Array, Floats
 from ..errors import InputError
 from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, panels
+from ._thinning import evenly
 
 MOST_BINS = 1000
 CELLS = 4096  # bins are unions of cells that each hold about as many rows
@@ -22,8 +23,7 @@ def _binned(mu: Floats, y: Array, weights: Floats, variance: Floats, bins: int) 
 
     Rows with the same prediction share a bin, so their order cannot matter.
     """
-    ordered = np.sort(mu)
-    edges = np.unique(ordered[np.linspace(0, len(mu) - 1, min(CELLS, len(mu))).round().astype(np.intp)])
+    edges = np.unique(evenly(np.sort(mu), CELLS))
     edges = edges[np.r_[np.diff(edges) > 1e-12 * np.abs(edges[1:]), True]]  # ties, but for rounding
     cells = edges.searchsorted(mu)
     sums = [np.bincount(cells, weights * values) for values in (1.0, mu, y, variance)]
@@ -41,11 +41,8 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
     require_fit(fit, "plot.calibration")
     if not (isinstance(bins, Integral) and 1 <= bins <= MOST_BINS):
         raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}.")
-    reach, classes, prepared = (
-        critical_value(fit._estimate, level),
-        class_names(fit),
-        fit._rows("plot.calibration").whole("plot.calibration").prepared,
-    )
+    reach, classes = critical_value(fit._estimate, level), class_names(fit)
+    prepared = fit._rows("plot.calibration").whole("plot.calibration").prepared
     fitted, weights = fit.predict(), prepared.rows.total_weights()
     assert prepared.rows.y is not None
     kept = slice(None) if weights.all() else weights > 0

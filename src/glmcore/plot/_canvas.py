@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._results.fit import Fit
-from .._table import printable
+from .._table import shortened
 from ..errors import InputError, import_extra
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
@@ -22,10 +22,8 @@ def colour(position: int) -> str:
     return COLOURS[position % len(COLOURS)]
 
 
-def label(text: object, longest: int = LONGEST_LABEL) -> str:
-    """On one line, and without its middle if it is long."""
-    line = printable(text)
-    return line if len(line) <= longest else f"{line[: longest // 2 - 3]}...{line[-(longest // 2) :]}"
+def label(text: object) -> str:
+    return shortened(text, LONGEST_LABEL)
 
 
 def class_names(fit: Fit) -> list[str] | None:

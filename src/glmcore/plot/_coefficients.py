@@ -8,6 +8,7 @@ import numpy as np
 
 from .._comparing.terms import read_terms
 from .._results.fit import Fit, require_fit
+from .._results.summary import ratio_name
 from .._types import Floats, Indices
 from ..errors import InputError, import_extra
 from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, name_ticks, panels
@@ -34,12 +35,6 @@ def _draw(ax: Any, heights: Floats, values: Floats, ends: Floats, shade: str) ->
         if (rows := beyond.any(axis=1)).any():
             ax.plot(np.full(rows.sum(), end), heights[rows], marker, color=shade, clip_on=False)
     return ax.plot(np.where(centre == values[:, 0], centre, np.nan), heights, "o", color=shade, markersize=5)[0]
-
-
-def _ratio_name(fit: Fit) -> str:
-    if fit.family.response == "multinomial" or fit.family.link.name == "logit":
-        return "Odds ratio"
-    return "Ratio of means" if fit.family.link.name == "log" else "exp(coefficient)"
 
 
 def coefficients(
@@ -91,7 +86,8 @@ def coefficients(
     ax.set(xlim=ends, ylim=(len(columns) - 0.4, -0.6))
     ax.grid(axis="y", color="0.93")
     ax.set_axisbelow(True)
-    name_axes(ax, f"{_ratio_name(fit) if exponentiate else 'Coefficient'}, with {100 * level:g}% interval", title=title)
+    ratio = ratio_name(fit).replace("_", " ").capitalize().replace("Exp estimate", "exp(coefficient)")
+    name_axes(ax, f"{ratio if exponentiate else 'Coefficient'}, with {100 * level:g}% interval", title=title)
     if classes := class_names(fit):
         add_legend(ax, handles, classes[1:], f"against {classes[0]}")
     return figure

@@ -12,10 +12,14 @@ import numpy as np
 from .._design.columns.values import Factor
 from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
 from .._design.schema import Variable
-from .._inference.bands import bands
-from .._inference.intervals import critical_value
+from .._inference.intervals import confidence_interval
+from .._inference.prediction import estimable_predictor
+from .._inference.row_values import live_rows
+from .._inference.wald import check_level
 from .._messages import choose, listed, nearest
 from .._results.fit import Fit, require_fit
+from .._results.variables import indirect_uses
+from .._sources.piece import Piece
 from .._types import Floats
 from ..errors import InputError
 from ._canvas import (
@@ -29,6 +33,7 @@ from ._canvas import (
     name_ticks,
     panels,
 )
+from ._thinning import evenly
 
 POINTS = 101
 MOST_PANELS = 12
@@ -80,18 +85,40 @@ def _shown(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else label(value)
 
 
+def _bands(fit: Fit, piece: Piece, level: float, mean: bool) -> Floats:
+    """The estimate, lower and upper limit: shape (rows, series, 3). NaN where there is nothing finite to draw."""
+    estimate = fit._estimate
+    eta, centre = (estimable_predictor(estimate, piece, mean=each)[0] for each in (False, mean))
+    bands = np.full((*centre.shape, 3), np.nan)
+    bands[..., 0] = centre
+    if not (fit._withheld or fit.boundary):
+        interval = confidence_interval(estimate, fit._robust, piece, eta, level, mean=mean)
+        bands[..., 1], bands[..., 2] = interval["lower"], interval["upper"]
+    if eta.ndim == 1 and mean:
+        low, high = estimate.family._model.etas
+        bands[np.isinf(eta) | (eta < low) | (eta > high)] = np.nan
+    return np.where(np.isfinite(bands), bands, np.nan).reshape(len(eta), -1, 3)
+
+
 class _Effects:
     def __init__(self, fit: Fit, at: Mapping[str, Any], mean: bool, level: float) -> None:
-        self.fit, self.mean, self.reach = fit, mean, critical_value(fit._estimate, level)
+        check_level(level)
+        self.fit, self.mean, self.level = fit, mean, level
         training = fit._rows("plot.effects").whole("plot.effects")
         training.source()
         self.prepared = training.prepared
         self.at = {
             _variable(fit, name, "at").name: np.ravel(np.array(values, object)).tolist() for name, values in at.items()
         }
-        self.held = typical_inputs(self.prepared) | {name: values[0] for name, values in self.at.items() if values}
         rows = self.prepared.rows
-        self.live = np.flatnonzero(rows.total_weights() > 0)
+        self.live = live_rows(rows)
+        # A number that an expression cuts into levels may have none for a value that never occurred.
+        self.cut = {v.name for v in fit._schema.variables if v.levels is None} & indirect_uses(fit._schema)[1]
+        self.held = typical_inputs(self.prepared)
+        for name in self.cut:
+            values = self.observed(_variable(fit, name, "term"))
+            self.held[name] = values[np.abs(values - self.held[name]).argmin()].item()
+        self.held |= {name: values[0] for name, values in self.at.items() if values}
         if self.prepared.inputs is not None:
             training.check_inputs(fit._schema.encode_inputs(training_inputs(self.prepared, self.live)), self.live)
         self.offset = None  # one that came as an array cannot be worked out from the variables
@@ -122,7 +149,7 @@ class _Effects:
         rows = fit._schema.encode_inputs(self.held | dict(inputs), with_offset=self.offset is None)
         if self.offset is not None:
             rows = replace(rows, offset=np.full(rows.design.n, self.offset))
-        return bands(fit._estimate, fit._working_covariance_times, rows, self.reach, mean=self.mean)
+        return _bands(fit, Piece(rows, fit._estimate.basis), self.level, self.mean)
 
     def panel(self, variable: Variable, by: Variable | None) -> _Panel:
         grid, rug = self.at.get(variable.name) or variable.levels, np.empty(0)
@@ -133,11 +160,11 @@ class _Effects:
             except (TypeError, ValueError) as error:
                 raise InputError(f"at must give numbers for {variable.name!r}, not {listed(grid or ())}.") from error
             is_binary = not grid and ((ordered == ends[0]) | (ordered == ends[1])).all()
-            grid = np.linspace(ends.min(), ends.max(), POINTS).tolist()
-            if is_binary:  # nothing lies between, so it is drawn as a factor
-                grid = np.unique(ends).tolist()
-                variable = replace(variable, levels=tuple(grid))
-            rug = ordered[np.linspace(0, len(ordered) - 1, min(MOST_TICKS, len(ordered))).round().astype(np.intp)]
+            grid, rug = np.linspace(ends.min(), ends.max(), POINTS).tolist(), evenly(ordered, MOST_TICKS)
+            if is_binary or variable.name in self.cut:  # only the values that occur
+                occurring = np.unique(ordered[(ordered >= ends.min()) & (ordered <= ends.max())])
+                grid = evenly(occurring, POINTS).tolist() or grid
+                variable = replace(variable, levels=tuple(grid) if len(grid) <= MOST_NAMED_LEVELS else None)
         assert grid is not None
         along, classes = {variable.name: list(grid)}, class_names(self.fit)
         if by is None:

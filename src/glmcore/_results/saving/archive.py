@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
+import re
 import secrets
 import shutil
 import zipfile
@@ -22,7 +22,10 @@ from ...errors import InputError
 FORMAT = 1
 DESCRIPTION = "glmcore.json"
 LARGEST_DESCRIPTION = 1 << 28  # bytes; parsed, it takes several times as much
-ITEM_TYPES = ("<f8", "<i8", "|b1")
+NPY_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00(?s:..)\{'descr': '(?P<type><f8|<i8|\|b1)', 'fortran_order': (?P<fortran>True|False), "
+    rb"'shape': \((?P<shape>[\d, ]*)\), \} *\n"
+)
 
 
 def as_path(path: Any) -> Path:
@@ -87,13 +90,14 @@ def reporting_damage(path: Path) -> Iterator[None]:
 
 
 def _read_array(content: bytes) -> Array:
-    """Unlike `np.load`, this takes memory only for bytes that are there, whatever the header claims."""
-    stream = io.BytesIO(content)
-    npy.read_magic(stream)
-    shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
-    if dtype.str not in ITEM_TYPES:
-        raise ValueError(f"an array has the type {dtype}")
-    values = np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if is_fortran else "C")
+    """Unlike `np.load`, this takes memory only for bytes that are there, and parses no Python."""
+    if (header := NPY_HEADER.match(content)) is None:
+        raise ValueError("an array is not float64, int64 or Boolean in NumPy's format 1.0")
+    dtype = np.dtype(header["type"].decode())
+    shape = [int(size) for size in header["shape"].replace(b",", b" ").split()]
+    values = np.frombuffer(content, dtype, offset=header.end()).reshape(
+        shape, order="F" if header["fortran"] == b"True" else "C"
+    )
     return values.view(np.uint8) != 0 if dtype.kind == "b" else values.astype(dtype.newbyteorder("="))
 
 
@@ -115,9 +119,11 @@ def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
     with open(path, "rb") as file, reporting_damage(path):
         if not b"PK\3\4".startswith(file.read(4)):
             raise InputError(f"{str(path)!r} is not a model that Fit.save wrote. Pickles are never loaded.")
-        if not zipfile.is_zipfile(file):
-            raise ValueError("its index, which comes last, is missing")
-        with zipfile.ZipFile(file) as archive:
+        try:
+            archive = zipfile.ZipFile(file)
+        except zipfile.BadZipFile as error:
+            raise ValueError("its index, which comes last, is missing or spoilt") from error
+        with archive:
             members = archive.infolist()
             if any(member.compress_type != zipfile.ZIP_STORED for member in members):
                 raise ValueError("it has compressed members, which could unpack to any size")

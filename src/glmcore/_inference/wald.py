@@ -1,0 +1,56 @@
+"""From estimates and standard errors to statistics, p-values and limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._solver.estimate import Estimate
+from .._types import Floats
+from ..errors import InputError
+
+
+def check_level(level: float) -> None:
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+
+
+def critical_value(estimate: Estimate, level: float) -> float:
+    """How many standard errors a two-sided interval reaches: by the normal, or t where the dispersion is estimated."""
+    from scipy.special import ndtri, stdtrit
+
+    check_level(level)
+    tail = (1 - float(level)) / 2
+    return -float(ndtri(tail) if estimate.family.fixed_dispersion else stdtrit(estimate.df_resid, tail))
+
+
+def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
+    from scipy.special import ndtr, stdtr
+
+    lower = -np.abs(statistics)
+    tails = ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower)
+    return np.asarray(2 * tails, dtype=float)
+
+
+@np.errstate(all="ignore")
+def wald_columns(
+    centre: Floats,
+    se: Floats,
+    reach: Any,
+    pvalues: Callable[[Floats], Floats],
+    null: Floats | float = 0.0,
+    exponentiate: bool = False,
+) -> dict[str, Floats]:
+    """A table's columns, for tests that the truth is `null` and limits that lie `reach` standard errors away."""
+    ratio, margin, shown = (centre - null) / se, reach * se, np.exp if exponentiate else np.asarray
+    return {
+        "estimate": shown(centre),
+        "se": se,
+        "statistic": ratio,
+        "pvalue": pvalues(ratio),
+        "lower": shown(centre - margin),
+        "upper": shown(centre + margin),
+    }
