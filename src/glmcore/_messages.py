@@ -1,10 +1,11 @@
-"""Pieces of wording that errors and warnings share."""
+"""The wording that errors and warnings share, and the checks of arguments that every layer makes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from .errors import InputError
 
@@ -47,3 +48,17 @@ def naming_rows(describe: Callable[[int], str]) -> Iterator[None]:
         yield
     finally:
         _row_names.reset(token)
+
+
+def check_indexes(arguments: Mapping[str, Any]) -> None:
+    """Rows are matched by position, so pandas objects that label them differently are refused."""
+    indexed = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
+    for name, index in indexed[1:]:
+        owner, expected = indexed[0]
+        if len(index) == len(expected) and not index.equals(expected):
+            pairs = enumerate(zip(expected, index, strict=True))
+            row, (a, b) = next((item for item in pairs if str(item[1][0]) != str(item[1][1])), (0, (expected, index)))
+            raise InputError(
+                f"The pandas indexes of {owner} and {name} disagree {at_row(row)}: {a!r:.60} against {b!r:.60}. "
+                "Align them with .loc or .reindex, or use .to_numpy() to match rows by position."
+            )

@@ -10,13 +10,13 @@ import numpy as np
 
 from .._design.checks import explain_bad_values, non_finite_error
 from .._design.columns.values import Factor, as_factor, first
-from .._design.columns.vectors import check_indexes, check_length, read_column
+from .._design.columns.vectors import check_length, read_column
 from .._design.missing import Gaps
 from .._design.prepare import prepare
 from .._design.schema import Prepared
 from .._fitting.conclude import Request, fit_in_memory
 from .._fitting.single import is_in_pieces
-from .._messages import choose
+from .._messages import check_indexes, choose
 from .._solver.control import Options, read_options
 from ..errors import ConvergenceError, InputError
 from ..families import Family, get_family

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._messages import check_indexes
 from ..errors import InputError
 from ..families import Family
 from .arrays import ArraySchema, matrix_design, read_matrix
@@ -13,7 +14,7 @@ from .blocks import Design, Rows
 from .columns.from_libraries import open_frame
 from .columns.tables import NamedColumns, open_table
 from .columns.values import Column
-from .columns.vectors import check_indexes, check_length, check_not_empty, read_vector
+from .columns.vectors import check_length, check_not_empty, read_vector
 from .missing import Gaps
 from .response import read_response, set_response
 from .schema import Labels, Prepared, Schema

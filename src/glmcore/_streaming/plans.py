@@ -14,7 +14,7 @@ from .._design.blocks import Design, Rows
 from .._design.columns.from_libraries import open_frame
 from .._design.columns.tables import open_table, require_table
 from .._design.columns.values import Column, Factor
-from .._design.columns.vectors import check_indexes, check_length, read_vector
+from .._design.columns.vectors import check_length, read_vector
 from .._design.expressions.trees import Lookup, Population, has_to_learn, lookups
 from .._design.formulas.prepare import BoundFormula
 from .._design.missing import Gaps
@@ -23,6 +23,7 @@ from .._design.schema import Labels, Prepared, Schema
 from .._design.terms.learning import learn_offsets, learn_table
 from .._design.terms.parts import Request, labels_of
 from .._design.terms.table_schema import TableSchema, total_offset
+from .._messages import check_indexes
 from ..errors import InputError
 from ..families import Family
 from .batch import Batch, Key

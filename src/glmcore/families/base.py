@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from math import inf, isfinite
 from typing import Any, ClassVar, Self
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._kernel.elementwise import as_floats, elementwise
-from .._messages import choose
+from .._messages import check_indexes, choose
 from .._types import Floats
 from ..errors import InputError
 from ..links import LINKS, KernelLink, Link, get_link
@@ -59,17 +58,6 @@ def read_rng(rng: Any) -> np.random.Generator:
 def _unmasked(values: Any) -> Any:
     """NumPy's conversions expose what lies under a mask."""
     return np.where(values.mask, np.nan, values.data) if isinstance(values, np.ma.MaskedArray) else values
-
-
-def refuse_misaligned(**arguments: Any) -> None:
-    """Rows are matched by position, where pandas would match them by label."""
-    indexes = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
-    for (first, expected), (second, index) in pairwise(indexes):
-        if len(index) == len(expected) and not index.equals(expected):
-            raise InputError(
-                f"The pandas indexes of {first} and {second} disagree. "
-                "Align them with .loc or .reindex, or use .to_numpy() to match rows by position."
-            )
 
 
 class Family(ABC):
@@ -152,7 +140,7 @@ class Family(ABC):
         return elementwise(self._at_means, RESIDUALS[kind], mu, y, weights)
 
     def _read_rows(self, y: Any, mu: Any, weights: Any) -> tuple[Floats, Floats, Floats]:
-        refuse_misaligned(y=y, mu=mu, weights=weights)
+        check_indexes({"y": y, "mu": mu, "weights": weights})
         given = {"mu": _unmasked(mu), "y": _unmasked(y), "weights": 1.0 if weights is None else _unmasked(weights)}
         mu, y, weights = as_floats(**given)
         shapes = {name: np.shape(values) for name, values in given.items()}

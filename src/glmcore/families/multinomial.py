@@ -11,11 +11,11 @@ import numpy as np
 
 from .._kernel import kernel
 from .._kernel.elementwise import as_floats
-from .._messages import choose
+from .._messages import check_indexes, choose
 from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, Link, get_link
-from .base import RESIDUALS, Interval, refuse_misaligned
+from .base import RESIDUALS, Interval
 from .exponential_family import ExponentialFamily
 
 
@@ -138,7 +138,7 @@ class Multinomial(ExponentialFamily):
         return 1 - 2 * _by_class(mu=mu)
 
     def _read_rows(self, y: Any, mu: Any, weights: Any) -> tuple[Floats, Floats, Floats]:
-        refuse_misaligned(y=y, mu=mu, weights=weights)
+        check_indexes({"y": y, "mu": mu, "weights": weights})
         mu, (y,) = _by_class(mu=mu), as_floats(y=y)
         if y.ndim == 0 or y.shape[-1] != mu.shape[-1] or y.ndim < mu.ndim:
             classes = np.arange(mu.shape[-1])

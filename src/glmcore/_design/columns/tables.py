@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._messages import listed, nearest
+from ..._messages import check_indexes, listed, nearest
 from ...errors import InputError
 from .from_libraries import Frame, open_frame
 from .values import Column, Factor
-from .vectors import check_indexes, check_length, read_column
+from .vectors import check_length, read_column
 
 
 def _is_single(value: Any) -> bool:

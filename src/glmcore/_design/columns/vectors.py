@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..._messages import at_row
 from ..._types import Array
 from ...errors import InputError
 from .from_libraries import from_series, open_frame
@@ -68,17 +66,3 @@ def check_length(column: Column, name: str, n: int) -> None:
 def check_not_empty(n: int) -> None:
     if not n:
         raise InputError("The data have no rows, so there is nothing to fit. Check any filter applied to them.")
-
-
-def check_indexes(arguments: Mapping[str, Any]) -> None:
-    """Rows are matched by position, so pandas objects that label them differently are refused."""
-    indexed = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
-    for name, index in indexed[1:]:
-        owner, expected = indexed[0]
-        if len(index) == len(expected) and not index.equals(expected):
-            pairs = enumerate(zip(expected, index, strict=True))
-            row, (a, b) = next((item for item in pairs if str(item[1][0]) != str(item[1][1])), (0, (expected, index)))
-            raise InputError(
-                f"The pandas indexes of {owner} and {name} disagree {at_row(row)}: {a!r:.60} against {b!r:.60}. "
-                "Align them with .loc or .reindex, or use .to_numpy() to match rows by position."
-            )
