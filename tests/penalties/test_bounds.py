@@ -78,6 +78,16 @@ def test_bounded_twins_are_aliased_or_refused():
         glmcore.fit(twins, y, bounds={"x0": (None, -1), "x2": (-np.inf, 9), "x1": (0, None)}, start=[0, -3, 0, 3])
 
 
+def test_the_aliased_level_is_one_that_the_bounds_allow():
+    X, y = draw("poisson", "log", p=2)
+    levels = np.eye(3)[np.digitize(X[:, 0], [-0.5, 0.5])]
+    with pytest.warns(glmcore.AliasingWarning, match="x0"):
+        fit = glmcore.fit(np.c_[levels, X[:, 1]], y, "poisson", bounds=([0, 0, 0, -0.1], None))
+    rest = glmcore.fit(levels[:, 1:], y, "poisson", offset=-0.1 * X[:, 1])
+    assert_allclose(fit.coef, [rest.coef[0], np.nan, *rest.coef[1:], -0.1], atol=1e-6)
+    assert_allclose(fit.predict(np.c_[levels, X[:, 1]]), rest.fitted, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("bounds", "words"),
     [

@@ -94,10 +94,45 @@ def test_a_split_is_judged_on_its_own_rows():
     assert path.cv_deviance[0] == pytest.approx(((y[150:] - fit.predict(X[150:])) ** 2).mean())
 
 
-def test_a_fold_without_events():
+def test_a_fold_without_events_is_not_judged():
     X, _ = draw(p=3)
-    y = np.arange(200) == 3
-    assert np.isfinite(glmcore.fit_path(X, y, "binomial", alphas=4, cv=3).cv_deviance).all()
+    y, rows = np.arange(200) == 3, np.arange(200)
+    splits = [(rows[rows % 3 != k], rows[rows % 3 == k]) for k in range(3)]
+    with pytest.warns(glmcore.SeparationWarning, match="leaves out 67"):
+        path = glmcore.fit_path(X, y, "binomial", alphas=4, cv=splits)
+    assert_allclose(path.cv_deviance, glmcore.fit_path(X, y, "binomial", alphas=4, cv=splits[1:]).cv_deviance)
+
+
+@pytest.mark.parametrize("events", [0, 1])
+def test_held_out_rows_that_a_free_column_separates(events):
+    X, y = draw("poisson", "log", p=3)
+    X[:, 2], y[::10], y[190] = np.arange(200) % 10 == 0, 0, events
+    options = {"alphas": [0.05], "factors": [1, 1, 0], "cv": [(np.arange(150), np.arange(150, 200))], "tol": 1e-8}
+    with pytest.warns(glmcore.SeparationWarning):
+        path = glmcore.fit_path(X, y, "poisson", **options)
+    training, held_out = (np.flatnonzero((X[:, 2] == 0) & ((np.arange(200) < 150) == side)) for side in (True, False))
+    fit = glmcore.fit(X[training, :2], y[training], "poisson", penalty=ElasticNet(0.05 * 150 / 135))
+    deviance = fit.family.deviance(y[held_out], fit.predict(X[held_out, :2]))
+    assert path.cv_deviance[0] == pytest.approx(deviance / (45 if events else 50))
+
+
+def test_a_class_that_a_fold_never_sees():
+    X, counts = draw("poisson", "log", p=3)
+    y = np.r_[3, counts[1:].clip(0, 2)].astype(int)
+    with pytest.warns(glmcore.SeparationWarning, match="leaves out 1\\."):
+        path = glmcore.fit_path(X, y, "multinomial", alphas=[0.05], cv=[(np.arange(50, 200), np.arange(50))])
+    rest = glmcore.fit_path(X[1:], y[1:], "multinomial", alphas=[0.05], cv=[(np.arange(49, 199), np.arange(49))])
+    assert_allclose(path.cv_deviance, rest.cv_deviance, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("family", "most"), [("gaussian", 0), ("binomial", 70)])
+def test_short_stages_take_no_pass(family, most):
+    X, y = draw(family, "identity" if family == "gaussian" else "logit", n=20_000)
+    records = []
+    path = glmcore.fit_path(X, y, family, progress=records.append)
+    assert sum(record.iteration > 0 for record in records) <= most + 3
+    exact = np.array([path.fit_at(alpha).coef for alpha in path.alphas[::9]])
+    assert (np.abs(path.coef[::9] - exact) < 0.05 * glmcore.fit(X, y, family).se).all()
 
 
 def test_data_in_pieces():

@@ -28,8 +28,9 @@ from .._types import Floats
 from ..errors import InputError, import_extra
 from ..families import Family
 from ..penalties import ElasticNet, read_strengths
-from .folds import Fold, held_out_deviances, pooled, read_folds, training_rows
+from .folds import Fold, read_folds
 from .path import RULES, Course, Path
+from .validation import cross_validate
 
 PATH_TOL = 0.05  # standard errors
 MOST_ALPHAS = 10_000
@@ -91,7 +92,16 @@ class _Plan(Tuning):
                 quiet = replace(control, progress=False)
                 course = Course(task.family, penalty, bounds, quiet, alphas, _follow(stages, alphas, count))
                 if folds:
-                    _validate(course, task, folds, count)
+                    assert isinstance(task.source, InMemory)
+
+                    def follow(rows: InMemory) -> list[Estimate]:
+                        return _follow(
+                            Stages(replace(task, source=rows), penalty, bounds, with_df=False), alphas, count
+                        )
+
+                    course.cv_deviance, course.cv_se = cross_validate(
+                        task.source, folds, follow, course.stages[-1].family
+                    )
         if self.rule in ("aic", "bic"):
             if np.isnan(values := course.criterion(self.rule, task.source)).any():
                 raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")
@@ -100,23 +110,6 @@ class _Plan(Tuning):
             chosen = course.by_validation(self.rule)
         self.course, self.alpha = course, float(alphas[chosen])
         return course.exact(self.alpha, task)
-
-
-def _validate(course: Course, task: Task, folds: list[Fold], count: Callable[[], object]) -> None:
-    """Each fold estimates its own scales and theta. All are judged by one family, so that deviances compare."""
-    source, judge, deviances = task.source, course.stages[-1].family, []
-    assert isinstance(source, InMemory)
-    for fold in folds:
-        stages = Stages(replace(task, source=training_rows(source, fold)), course.penalty, course.bounds)
-        stages.descent.counts_freedom = False
-        deviances.append(held_out_deviances(source, fold.held_out, _follow(stages, course.alphas, count), judge))
-    weights = source.rows.total_weights()
-    course.cv_deviance, course.cv_se = pooled(np.array(deviances), np.array([weights @ f.held_out for f in folds]))
-    if not np.isfinite(course.cv_deviance).any():
-        raise InputError(
-            "At every alpha, some held-out row gets a mean that is invalid or rules out its response. Use folds that "
-            "each hold every class, or a link that cannot leave the valid means."
-        )
 
 
 def _read_alphas(alphas: Any) -> Floats | int:

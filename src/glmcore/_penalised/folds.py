@@ -1,23 +1,16 @@
-"""Cross-validation. A fold's training rows are all the rows with a mask, so X is not copied."""
+"""Reading `cv` as folds."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._design.blocks import Rows
-from .._design.checks import row_chunks
 from .._design.schema import Prepared
-from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._solver.penalised.narrowing import Narrow
-from .._sources.piece import Piece
-from .._sources.source import InMemory
-from .._types import Floats, Indices, Mask
+from .._types import Indices, Mask
 from ..errors import InputError
 from ..families import Family
 
@@ -90,40 +83,3 @@ def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Famil
     if any((fold.training & fold.held_out).any() for fold in folds):
         raise InputError("A split of cv holds out rows that it also fits. Give training and test rows that are apart.")
     return folds
-
-
-def held_out_deviances(source: InMemory, held_out: Mask, stages: Sequence[Estimate], family: Family) -> Floats:
-    """Infinite for a stage that gives some row an invalid mean. Rows that the limit of a separated fit sends to
-    infinity are left out, since no strength of the penalty changes them."""
-    basis, positions = stages[0].basis, np.flatnonzero(held_out)
-    used = np.any([stage.working != 0 for stage in stages], axis=0)
-    used |= False if basis.direction is None else basis.direction != 0
-    used = used.reshape(basis.predictors, -1).any(axis=0)
-    used |= False if basis.combinations is None else basis.combinations.any(axis=0)
-    used[0] = True
-    narrow, totals = Narrow(source, basis, used), np.zeros(len(stages))
-    rows = narrow.source.sample(narrow.basis).rows
-    read = sum(block.values.shape[1] if hasattr(block, "values") else 1 for block in rows.design.blocks)
-    for part in row_chunks(len(positions), read // 8):
-        piece = Piece(rows.take(positions[part]), narrow.basis, source.threads)
-        for k, stage in enumerate(stages):
-            sums = piece.sums(family._model, piece.in_slots(stage.working[narrow.positions]), kernel.WITH_DEVIANCE)
-            totals[k] += (
-                sums[kernel.DEVIANCE] if np.isfinite(sums[[kernel.DEVIANCE, kernel.CLOSENESS]]).all() else np.inf
-            )
-    return totals
-
-
-def training_rows(source: InMemory, fold: Fold) -> InMemory:
-    """Rows of no weight are read in place, where skipped ones would have each tile packed."""
-    counts = source.rows.freq_weights
-    counts = fold.training if counts is None else np.where(fold.training, counts, 0)
-    return InMemory(replace(source.rows, freq_weights=counts), source.threads)
-
-
-def pooled(deviances: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """From each fold's deviances and weight: the deviance for a unit of weight, and its standard error."""
-    with np.errstate(all="ignore"):
-        mean = deviances.sum(axis=0) / weights.sum()
-        spread = weights @ (deviances / weights[:, None] - mean) ** 2 / weights.sum()
-        return mean, np.sqrt(spread / np.float64(len(weights) - 1))

@@ -10,15 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._design.checks import row_chunks
 from ..._kernel import kernel
 from ..._sources.basis import Basis
-from ..._sources.piece import Piece
-from ..._types import Floats, Indices, Mask
-from ...families import Family
+from ..._types import Floats, Mask
 from ..control import Iteration
 from ..run import Problem, Run, Shrinkage, sums_at
-from .narrowing import weighted_moments
+from .moments import weighted_moments
 
 MOST_PRODUCTS = 500  # for one step
 NUDGE = 1e-7  # the change in eta that measures the curvature
@@ -98,27 +95,3 @@ class MatrixFree:
                 status = kernel.STUCK
             status = kernel.CONVERGED if size <= control.tol else status
         return Run(status, count, sums, np.empty(0), np.empty(0), fingerprint)
-
-
-def hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:
-    """By way of the rows' products: with Z = W^1/2 X L2^-1/2 for the shrunk columns, less its regression on the
-    others, the trace is their number plus tr((ZZ' + I)^-1 ZZ'). For one predictor."""
-    live = np.flatnonzero(piece.rows.total_weights() > 0)
-    weights = piece.rows.total_weights() * piece.row_values(
-        family._model, kernel.ROW_EXPECTED, piece.predict(working, offset=True)
-    )
-    roots = np.sqrt(weights[live])[:, None]
-
-    def columns(chosen: Indices) -> Floats:
-        matrix = piece.rows.design.select(chosen).matrix()[live]
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-        return np.asarray(roots * (matrix - piece.data.centre[chosen]))
-
-    shrunk, gram = np.flatnonzero(active & (l2 > 0)), np.zeros((len(live), len(live)))
-    others = np.linalg.qr(columns(np.flatnonzero(active & (l2 == 0))))[0]
-    for part in row_chunks(len(shrunk), piece.data.n // 8):
-        scaled = columns(shrunk[part]) / np.sqrt(l2[shrunk[part]])
-        scaled -= others @ (others.T @ scaled)
-        gram += scaled @ scaled.T
-    values = np.linalg.eigvalsh(gram).clip(0)
-    return float(others.shape[1] + (values / (1 + values)).sum())

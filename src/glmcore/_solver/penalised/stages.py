@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ..._types import Floats
+from ..._types import Floats, Mask
 from ...errors import InputError
 from ...penalties import ElasticNet
 from ..control import DEFAULT
 from ..estimate import Estimate
 from ..models import first_guess, in_turns, open_parameter
-from .descent import FEWEST_ADDED, SLACK, with_strongest
-from .narrowing import scores_at
-from .solve import Bounds, Task, without_covariance
+from .descent import Descent
+from .estimates import without_covariance
+from .screening import FEWEST_ADDED, SLACK, minimise, pressure_on, scores_at, with_strongest
+from .tangent import Tangent
+from .task import Bounds, Task
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
-LONGEST_BATCH = 9
-NEARLY = 0.98  # of the l1 term: a score foretold to reach this admits its column
+LONGEST_BATCH = 25
+FORETOLD = 0.4  # the share of a working set's room for the columns that are foretold to enter; the rest is margin
+DAMPING = 0.7  # of the trend in a score over the l1 term, which levels off
+TREND = 3  # stages that it is measured over
+
+Trail = list[tuple[float, Floats]]  # strengths that decrease, each with a vector
 
 
 class Stages:
     """A descent that begins at the model without its penalised columns. The penalty's own alpha is ignored."""
 
-    def __init__(self, task: Task, penalty: ElasticNet, bounds: Bounds | None) -> None:
-        self.task, self.penalty, self.bounds = task, penalty, bounds
+    def __init__(self, task: Task, penalty: ElasticNet, bounds: Bounds | None, *, with_df: bool = True) -> None:
+        self.task, self.penalty, self.bounds, self.with_df = task, penalty, bounds, with_df
+        self.trail: Trail = []  # of the latest coefficients
+        self.tangent: Tangent | None = None
         self.family = first_guess(task.family)
         self._begin()
         if open_parameter(task.family):
@@ -37,7 +46,7 @@ class Stages:
         control = self.task.control
         exact = replace(control, tol=min(control.tol, DEFAULT.tol), start=None)
         task = replace(self.task, family=self.family, control=exact)
-        descent = self.descent = task.open(replace(self.penalty, alpha=1.0), self.bounds)
+        descent = self.descent = Descent(task, replace(self.penalty, alpha=1.0), self.bounds)
         self.unit, self.score = descent.terms, None
         descent.fingerprint = 0  # which spares an audit: a stage never becomes a Fit
         descent.choose(~descent.by_column(self.unit.is_shrunk) | descent.by_column(descent.working != 0))
@@ -55,16 +64,38 @@ class Stages:
         ratio, l1 = self.penalty.l1_ratio, self.unit.l1
         if ratio < LEAST_L1_RATIO:
             task = replace(self.task, family=self.family)
-            l1 = task.open(replace(self.penalty, alpha=1.0, l1_ratio=LEAST_L1_RATIO), self.bounds).terms.l1
+            l1 = Descent(task, replace(self.penalty, alpha=1.0, l1_ratio=LEAST_L1_RATIO), self.bounds).terms.l1
         if not l1.any():
             raise InputError("No column is penalised, so there is no path. Add some, or give a positive factor.")
         return float((self.unit.pull(self.score)[l1 > 0] / l1[l1 > 0]).max()) * (1 + 1e-6) or 1.0
 
+    def _choose(self, chosen: Mask) -> None:
+        self.descent.choose(chosen)
+        self.tangent = None
+
+    def _guess(self, alpha: float) -> Floats:
+        """Along the line through the two stages before, but not through 0."""
+        known = [each for each in self.trail if each[0] > alpha]
+        if len(known) < 2:
+            return self.descent.working
+        (first, earlier), (last, latest) = known[-2:]
+        guess = latest + (latest - earlier) * min(np.log(alpha / last) / np.log(last / first), 1)
+        return np.where(guess * latest > 0, guess, 0.0)
+
     def _solve(self, alpha: float) -> Estimate:
-        descent = self.descent
-        descent.terms, descent.iterations = replace(self.unit, l1=alpha * self.unit.l1, l2=alpha * self.unit.l2), 0
-        run = descent.minimise() if self.score is None else descent.descend(resume=True)
-        return without_covariance(descent, run, replace(self.penalty, alpha=alpha))
+        """Over the working set."""
+        descent, sums = self.descent, None
+        descent.terms = self.unit.times(alpha)
+        if self.score is None:
+            sums, self.score = minimise(descent).sums, descent.score()
+        elif descent.matrix_free is None and not descent.barrier:
+            self.tangent = self.tangent or Tangent(descent, self.unit)
+            sums = self.tangent.follow(alpha, self._guess(alpha))
+        if sums is None:
+            self.tangent, descent.iterations = None, 0
+            sums = descent.descend().sums
+        self.trail = [*(each for each in self.trail if each[0] > alpha), (alpha, descent.working)][-2 - LONGEST_BATCH :]
+        return without_covariance(descent, sums, replace(self.penalty, alpha=alpha), None if self.with_df else np.nan)
 
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
@@ -72,7 +103,7 @@ class Stages:
             return self._follow_in_turns(alphas)
         if self.descent.is_screened:
             return self._follow_screened(alphas)
-        self.descent.choose(self.descent.width_mask(True))
+        self._choose(self.descent.width_mask(True))
         return map(self._solve, alphas.tolist())
 
     def _follow_in_turns(self, alphas: Floats) -> Iterator[Estimate]:
@@ -81,44 +112,49 @@ class Stages:
             yield (estimate := in_turns(task, replace(self.penalty, alpha=alpha), self.bounds, family))
             task, family = replace(task, control=replace(task.control, start=estimate.finite)), estimate.family
 
-    def _follow_screened(self, alphas: Floats) -> Iterator[Estimate]:
-        """Solve several stages on one working set, then check them all in one product with X (Qian et al. 2020).
+    def _plan(self, alphas: Floats, kept: Mask, known: Trail) -> Floats:
+        """Choose a working set with room to grow, and give the strengths that it should last for.
 
-        Scores are nearly straight in alpha, so the last two foretell which columns will be needed. The strong rule
-        (Tibshirani et al. 2012) assumes the steepest slope instead, and would keep several times as many.
+        The trend of the `known` scores ranks the columns. The strong rule (Tibshirani et al. 2012) assumes the steepest
+        trend instead, and would keep several times as many. The least room has a matrix that is cheap beside a check.
         """
+        room = max(int(2 * len(kept) ** 0.5), FEWEST_ADDED, int(kept.sum()) // 3)
+
+        (first, earlier), (last, latest) = known[0], known[-1]
+        slope = DAMPING * (latest / last - earlier / first) / (np.log(last / first) or 1.0)
+
+        def pressure(alpha: float) -> Floats:
+            foretold = latest / last + slope * np.log(alpha / last) if first > last else latest / alpha
+            return np.where(kept, 0, pressure_on(self.unit, foretold, self.task.predictors))
+
+        alphas = alphas[: 1 if self.descent.has_edge else LONGEST_BATCH]
+        count = bisect_right(alphas, FORETOLD * room, 1, key=lambda alpha: int((pressure(alpha) > 1).sum()))
+        at_end = pressure(alphas[count - 1])
+        room = max(room, min(int((at_end > 1).sum()), int(kept.sum())))
+        self._choose(with_strongest(kept, at_end, 0, room))
+        return alphas[:count]
+
+    def _follow_screened(self, alphas: Floats) -> Iterator[Estimate]:
+        """Solve several stages on one working set, then check them in one product with X (Qian et al. 2020)."""
         descent, done = self.descent, 0
         if self.score is None:
             yield self._solve(float(alphas[0]))
-            self.score, done = descent.score(), 1
-        score, slope, known_at = self.score, np.zeros(len(self.score)), float(alphas[0])
-        missed = descent.width_mask(False)
+            done = 1
+        assert self.score is not None
+        known, missed = [(float(alphas[0]), self.score)], descent.width_mask(False)
         while done < len(alphas):
-            batch = alphas[done : done + LONGEST_BATCH]
-            batch = batch[: 1 if descent.has_edge else np.count_nonzero(batch > 0.65 * batch[0])]
-            descent.terms, kept = self.unit, descent.needed | missed
-            foretold = descent.pressure(score + slope * (batch[-1] - known_at))
-            descent.choose(with_strongest(kept, foretold / batch[-1], NEARLY, FEWEST_ADDED + int(kept.sum())))
+            batch = self._plan(alphas[done:], descent.needed | missed, known)
             found = [self._solve(alpha) for alpha in batch.tolist()]
-            scores = self._scores(found)
-            descent.terms = self.unit
-            pressures = np.where(descent.narrow.chosen, 0.0, descent.pressure(scores)) / batch[:, None]
-            passed = int(np.argmax(np.r_[pressures.max(axis=1) > 1 + SLACK, True]))
+            scores = scores_at(descent, np.array([each.working for each in found]))
+            pressures = pressure_on(self.unit, scores, self.task.predictors) / batch[:, None]
+            pressures[:, descent.narrow.chosen] = 0
+            passed = int(np.argmax(np.r_[(pressures > 1 + SLACK).any(axis=1), True]))
             yield from found[:passed]
-            if batch[-1] < known_at:
-                slope = (scores[-1] - score) / (batch[-1] - known_at)
-            score, known_at, done = scores[-1], float(batch[-1]), done + passed
+            known = [*(each for each in known if each[0] > batch[0]), *zip(batch[: passed + 1], scores, strict=False)]
+            known, done = known[-1 - TREND :], done + passed
             if passed < len(batch):
                 descent.working = found[passed].working
-                kept = descent.narrow.chosen if not passed else descent.by_column(found[-1].working != 0)
+                kept = descent.narrow.chosen if not passed else descent.needed
                 missed = with_strongest(kept, pressures[passed], 1 + SLACK, FEWEST_ADDED + int(kept.sum()))
             else:
                 missed = descent.width_mask(False)
-
-    def _scores(self, found: list[Estimate]) -> Floats:
-        descent = self.descent
-        if descent.basis.predictors == 1 and descent.basis.direction is None and not descent.barrier:
-            scores = scores_at(descent.problem, descent.basis, descent.narrow, np.array([e.working for e in found]))
-            if np.isfinite(scores).all():  # Rows that are skipped may hold NaN.
-                return scores
-        return np.array([descent.score(each.working) for each in found])

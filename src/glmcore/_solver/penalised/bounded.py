@@ -1,0 +1,100 @@
+"""Bounds. A column that is only bounded may still be aliased, or diverge."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..._kernel import kernel
+from ..._types import Mask
+from ...errors import ConvergenceError, InputError
+from ...penalties import Penalty
+from ..estimate import Aliasing, Estimate
+from ..rank import Relations, find_relations
+from ..run import Run
+from ..search import ALIASING_MARGIN
+from .descent import Descent
+from .estimates import without_covariance
+from .narrowing import Narrow
+from .screening import minimise
+from .smoothing import drop_shared_aliases
+from .task import Bounds, Task
+
+MOST_LIFTINGS = 4
+
+
+def _is_held(descent: Descent, run: Run | None) -> Mask:
+    """The coefficients at a bound, except those that a converged run shows could leave it at no cost."""
+    terms, narrow = descent.terms, descent.narrow
+    if run is None or descent.matrix_free is not None:
+        return terms.at_bound(descent.working)
+    piece = narrow.piece
+    noise = 1e-16 * piece.matrix_of(run.sums).diagonal() * run.sums[kernel.DEVIANCE]
+    is_idle = narrow.spread(piece.score_of(run.sums) ** 2 <= noise) & (terms.lower < terms.upper)
+    return np.asarray(terms.at_bound(descent.working) & ~is_idle)
+
+
+def _relations(descent: Descent, held: Mask) -> tuple[Narrow, Relations] | None:
+    """Any dependence among the columns that are neither penalised nor held."""
+    loose = ~descent.by_column(held | descent.terms.is_shrunk) & descent.estimated
+    if not (loose & ~descent.unpenalised).any():
+        return None
+    narrow = Narrow(descent.problem.source, descent.basis, loose | descent.unpenalised)
+    relations = find_relations(narrow.source, narrow.basis, loose[narrow.chosen])
+    return None if relations is None else (narrow, relations)
+
+
+def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations) -> bool:
+    """Along each relation, take the last coefficient to 0 that the bounds allow to get there. False if none can."""
+    basis, vectors = descent.basis, narrow.spread(relations.vectors.toarray())
+    sizes, aliased = narrow.spread(relations.sizes), ~descent.unaliased
+    plain, lower, upper = (
+        each.reshape(basis.predictors, -1)
+        for each in (basis.to_plain(descent.working), descent.terms.lower, descent.terms.upper)
+    )
+    first = int(narrow.piece.rows.design.intercept)
+    for vector in vectors:
+        terms = np.abs(vector) * np.where(sizes > 0, sizes, 1.0)
+        for j in first + np.flatnonzero(terms[first:] > 1e-7 * terms.max())[::-1]:
+            change = plain[:, j, None] * (vector / vector[j])
+            moved = (plain - change).clip(lower, upper)
+            if (np.abs(moved - (plain - change)) <= 1e-9 * np.abs(change)).all():
+                break
+        else:
+            return False
+        plain, aliased[j] = moved, True
+        vectors -= np.outer(vectors[:, j], vector / vector[j])
+    probe = narrow.spread(relations.probe()) / ALIASING_MARGIN
+    probe += 0 if descent.aliasing is None else np.pi * descent.aliasing.probe  # so that the two cannot cancel
+    descent.aliasing = Aliasing(np.tile(aliased, basis.predictors), probe)
+    descent.free = ~descent.aliasing.columns & (True if descent.free is None else descent.free)
+    descent.working = np.where(descent.free, basis.from_plain(plain.ravel()), 0.0)
+    return True
+
+
+def solve_bounded(task: Task, penalty: Penalty | None, bounds: Bounds) -> Estimate:
+    """Once a column's bounds are lifted, it gets the usual outcome; and a minimum under fewer bounds that keeps them
+    all is the one that was asked for."""
+    enforced, failure = bounds, None
+    for _ in range(MOST_LIFTINGS):
+        descent, run = Descent(task, penalty, enforced), None
+        loose = descent.by_column(descent.terms.is_bounded & ~descent.terms.is_shrunk)
+        descent.may_diverge = bool(loose.any())
+        if descent.terms.quadratic is not None and not descent.terms.is_bounded[descent.terms.is_shrunk].any():
+            drop_shared_aliases(descent)
+        try:
+            run = minimise(descent)
+            dependence = _relations(descent, _is_held(descent, run))
+            if dependence is None or _alias_within_bounds(descent, *dependence):
+                estimate = without_covariance(descent, (minimise(descent) if dependence else run).sums, penalty)
+                if not bounds.broken(estimate).any():
+                    return estimate
+                break
+        except ConvergenceError as error:
+            failure = error
+        if not (lifted := loose & ~descent.by_column(_is_held(descent, run))).any():
+            break
+        enforced = enforced.only(~lifted)
+    raise failure or InputError(
+        "Within these bounds the coefficients are not determined: some bounded columns depend on others, or separate "
+        "the data. Remove such columns, or add a small ridge penalty, ElasticNet(alpha, l1_ratio=0)."
+    )

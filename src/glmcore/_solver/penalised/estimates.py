@@ -1,0 +1,119 @@
+"""The estimate that a descent has reached, with its degrees of freedom but no covariance."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..._design.checks import row_chunks
+from ..._kernel import kernel
+from ..._sources.piece import Piece
+from ..._sources.source import InMemory
+from ..._sources.symmetric import Symmetric
+from ..._types import Floats, Indices, Mask
+from ...families import Family
+from ...penalties import ElasticNet, Penalty
+from ..estimate import Estimate, Penalised, no_inverse
+from ..run import Shrinkage
+from .descent import LARGEST_MATRIX, Descent
+
+_SHRUNK = (
+    "There are no standard errors, tests or intervals, since an elastic net biases the coefficients by an unknown "
+    "amount. For those, refit the chosen columns without a penalty on other rows, or use a Quadratic penalty."
+)
+_AT_BOUND = (
+    "There are no standard errors, tests or intervals, since an estimate that lies on a bound is not normally "
+    "distributed. For those, move the columns that are at a bound into the offset."
+)
+_ON_EDGE = "There are no standard errors, tests or intervals, since the fit lies on the edge of the valid means."
+
+
+def _label(penalty: Penalty | None) -> str:
+    if not isinstance(penalty, ElasticNet):
+        return "quadratic" if penalty else "none"
+    name = {0.0: "ridge", 1.0: "lasso"}.get(penalty.l1_ratio, f"elastic net, l1_ratio {penalty.l1_ratio:g}")
+    return f"{name}, alpha {penalty.alpha:.6g}{', on standardised columns' * penalty.standardize}"
+
+
+def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, df: float | None = None) -> Estimate:
+    """The sums are over the working set. Their matrix is read only if `df` is not given."""
+    problem = descent.problem
+    nobs, label = float(problem.survey[kernel.OBSERVATIONS]), _label(penalty)
+    if held := int(descent.terms.at_bound(descent.working).sum()):
+        label += f"; {held:,} coefficient{'s' * (held > 1)} at a bound"
+    withheld = _SHRUNK if isinstance(penalty, ElasticNet) else _ON_EDGE if descent.barrier and not held else _AT_BOUND
+    return Estimate(
+        problem.family,
+        descent.basis,
+        descent.working,
+        descent.free,
+        descent.basis.to_caller(descent.working),
+        np.broadcast_to(np.nan, len(descent.working)),
+        no_inverse(),
+        float(sums[kernel.DEVIANCE]),
+        float(sums[kernel.PEARSON]),
+        int(nobs) if nobs.is_integer() else nobs,
+        descent.iterations,
+        (int(descent.fingerprint or 0), int(problem.survey[kernel.RESPONSE_FINGERPRINT])),
+        descent.aliasing,
+        descent.separation,
+        bool(descent.barrier),
+        penalised=Penalised(label, _degrees_of_freedom(descent, sums) if df is None else df, withheld),
+    )
+
+
+def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
+    """The trace of the hat matrix over the coefficients that would follow a small change in the data
+    (Zou, Hastie and Tibshirani 2007)."""
+    terms, working, narrow = descent.terms, descent.working, descent.narrow
+    active = ((working != 0) | (terms.l1 == 0)) & ~terms.at_bound(working)
+    active &= True if descent.aliasing is None else ~descent.aliasing.columns
+    if not terms.l2[active].any() and terms.quadratic is None:
+        return float(np.count_nonzero(active))
+    if descent.matrix_free is not None:
+        source, basis = descent.problem.source, descent.basis
+        is_plain = basis.predictors == 1 and basis.direction is None and source.n**2 <= LARGEST_MATRIX
+        if not (isinstance(source, InMemory) and is_plain):
+            return np.nan
+        return _hat_trace(source.sample(basis), descent.problem.family, working, active, terms.l2)
+    solved = (active if descent.free is None else active & descent.free)[narrow.positions]
+    lost = _shrunk_away(narrow.piece.matrix_of(sums), solved, terms.on(narrow.positions))
+    return float(np.count_nonzero(active) - lost)
+
+
+def _shrunk_away(matrix: Symmetric, active: Mask, shrinkage: Shrinkage) -> float:
+    """tr((H + Q)^-1 Q) over the active coefficients, by way of the Schur complement of the eliminated factor."""
+    assert shrinkage.l2 is not None
+    head, tail = np.flatnonzero(active & ~matrix.in_tail), np.flatnonzero(active & matrix.in_tail)
+    penalty = np.diag(shrinkage.l2[head])
+    if shrinkage.quadratic is not None:
+        penalty += shrinkage.quadratic[np.ix_(head, head)]
+    diagonal, cross = (matrix.diagonal() + shrinkage.l2)[tail], matrix.block(tail, head)
+    shares = cross / diagonal[:, None]
+    schur = matrix.block(head, head) + penalty - cross.T @ shares
+    schur[np.diag_indices_from(schur)] *= 1 + 1e-14  # a ridge may be lost in the rounding of H
+    solved = np.linalg.solve(schur, penalty + shares.T @ (shares * shrinkage.l2[tail, None]))
+    return float(np.trace(solved) + (shrinkage.l2[tail] / diagonal).sum())
+
+
+def _hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:
+    """By way of the rows' products: with Z = W^1/2 X L2^-1/2 for the shrunk columns, less its regression on the
+    others, the trace is their number plus tr((ZZ' + I)^-1 ZZ'). For one predictor."""
+    live = np.flatnonzero(piece.rows.total_weights() > 0)
+    weights = piece.rows.total_weights() * piece.row_values(
+        family._model, kernel.ROW_EXPECTED, piece.predict(working, offset=True)
+    )
+    roots = np.sqrt(weights[live])[:, None]
+
+    def columns(chosen: Indices) -> Floats:
+        matrix = piece.rows.design.select(chosen).matrix()[live]
+        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        return np.asarray(roots * (matrix - piece.data.centre[chosen]))
+
+    shrunk, gram = np.flatnonzero(active & (l2 > 0)), np.zeros((len(live), len(live)))
+    others = np.linalg.qr(columns(np.flatnonzero(active & (l2 == 0))))[0]
+    for part in row_chunks(len(shrunk), piece.data.n // 8):
+        scaled = columns(shrunk[part]) / np.sqrt(l2[shrunk[part]])
+        scaled -= others @ (others.T @ scaled)
+        gram += scaled @ scaled.T
+    values = np.linalg.eigvalsh(gram).clip(0)
+    return float(others.shape[1] + (values / (1 + values)).sum())

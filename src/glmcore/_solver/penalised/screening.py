@@ -1,0 +1,105 @@
+"""Choosing working sets, until the optimality conditions hold on all columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from operator import add
+
+import numpy as np
+
+from ..._design.blocks import Block, Numeric, Sparse
+from ..._design.checks import row_chunks
+from ..._kernel import kernel
+from ..._sources.piece import Piece
+from ..._sources.source import InMemory
+from ..._sources.threads import serial_blas, share
+from ..._types import Floats, Mask
+from ..run import Run
+from .descent import Descent
+from .task import Terms
+
+FEWEST_ADDED = 40
+EASING = 0.4  # of the l1 term, from one working set to the next
+SLACK = 1e-9  # in the optimality conditions, beside the l1 term
+COLUMNS_AT_ONCE = 5000
+
+
+def pressure_on(terms: Terms, score: Floats, predictors: int) -> Floats:
+    """For each column, how its score compares with the l1 term. Above 1, it cannot stay at 0."""
+    ratios = np.fmax(terms.pull(score) / terms.l1, 0.0)
+    return np.asarray(ratios.reshape(*score.shape[:-1], predictors, -1).max(axis=-2))
+
+
+def with_strongest(chosen: Mask, pressure: Floats, least: float, most: int) -> Mask:
+    """The chosen columns, and up to `most` others whose pressure is above `least`."""
+    others = np.flatnonzero(~chosen & (pressure > least))
+    if len(others) > most:
+        others = others[np.argpartition(-pressure[others], most)[:most]]
+    more: Mask = chosen.copy()
+    more[others] = True
+    return more
+
+
+def minimise(descent: Descent) -> Run:
+    """The minimum over all columns."""
+    if not descent.is_screened:
+        descent.choose(descent.width_mask(True))
+        run = descent.descend()
+        descent.fingerprint = run.fingerprint
+        return run
+    terms, predictors, chosen, steps, tries = descent.terms, descent.basis.predictors, descent.needed, 0, 0
+    is_warm = descent.problem.control.start is not None and (chosen & ~descent.essential).any()  # and may need no more
+    pressure = np.zeros(len(chosen)) if is_warm else pressure_on(terms, descent.score(), predictors)
+    # Straight to a weak l1 term, more columns than rows would become active, and descent among them crawls.
+    is_gradual = descent.problem.source.n < len(chosen) and not terms.l2.any()
+    excess = float(pressure[~chosen].max(initial=1.0)) if is_gradual else 1.0
+    while True:
+        excess = max(min(excess, 1e12) * EASING, 1.0)
+        tries += excess == 1
+        kept = chosen if tries > 12 else descent.needed | (chosen & (pressure > 0.9 * excess))
+        chosen = with_strongest(kept, pressure / excess, 0.95, max(FEWEST_ADDED, int(kept.sum()) // 2))
+        descent.terms, descent.iterations = replace(terms, l1=excess * terms.l1), 0
+        try:
+            descent.choose(chosen)
+            run = descent.descend()
+        finally:
+            descent.terms = terms
+        steps, pressure = steps + descent.iterations, pressure_on(terms, descent.score(), predictors)
+        if excess == 1 and not (pressure[~chosen] > 1 + SLACK).any():
+            descent.iterations = steps
+            return run
+
+
+def scores_at(descent: Descent, workings: Floats) -> Floats:
+    """The score over all columns at each row of `workings`, which are 0 outside the working set.
+
+    In memory, one product with X serves them all.
+    """
+    source, basis, narrow = descent.problem.source, descent.basis, descent.narrow
+    if isinstance(source, InMemory) and basis.predictors == 1 and basis.direction is None and not descent.barrier:
+        scores, model = np.zeros(workings.shape), descent.problem.family._model
+        for part in row_chunks(source.n, len(workings) // 4):
+            piece, design = Piece(narrow.piece.rows.take(part), narrow.basis, source.threads), source.rows.design
+            shares, weights = piece.predict(workings[:, narrow.positions], offset=True), piece.rows.total_weights()
+            for eta in shares:
+                eta[:] = np.where(weights > 0, weights * piece.row_values(model, kernel.ROW_SCORE, eta), 0.0)
+            totals = shares.sum(axis=1, keepdims=True)
+            blocks = design.blocks if piece.data.n == source.n else design.take(part).blocks
+            scores += np.hstack([totals] * design.intercept + [_products(shares, b, source.threads) for b in blocks])
+            scores -= totals * basis.centre
+        if np.isfinite(scores).all():  # Rows that are skipped may hold NaN.
+            return scores
+    return np.array([descent.score(working) for working in workings])
+
+
+def _products(shares: Floats, block: Block, threads: int | None) -> Floats:
+    """shares @ the block's columns, without a copy of them."""
+    if isinstance(block, Sparse):
+        return np.asarray((shares @ block.csr)[:, block.columns])
+    if not (isinstance(block, Numeric) and block.columns is None and block.values.dtype == np.float64):
+        parts = row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1)
+        return np.asarray(sum(shares[:, part] @ block.take(part).matrix() for part in parts))
+    slabs = np.array_split(block.values, 2 * -(-block.width // (2 * COLUMNS_AT_ONCE)), axis=1)
+    with serial_blas as allowed:
+        products: list[Floats] = share(lambda k: [shares @ slabs[k]], len(slabs), threads or allowed, add)
+    return np.hstack(products)
