@@ -72,7 +72,7 @@ def _constrained(task: Task, penalty: Penalty | None, bounds: Bounds | None) -> 
     if open_parameter(task.family):
         return in_turns(task, penalty, bounds)
     if task.source.rereads and task.control.subsample:
-        return from_pilot(partial(on, explain=task.explain), on, task.source, task.family, task.control)
+        return from_pilot(on, task.source, task.family, task.control, task.explain)
     return on(task.source, task.family, task.control, task.explain)
 
 

@@ -48,8 +48,7 @@ def solve(
     `explain` is called when the kernel meets bad values, to raise the error that names them.
     """
     if source.rereads and control.subsample:
-        again = partial(solve, predictors=predictors, explain=explain)
-        return from_pilot(again, partial(solve, predictors=predictors), source, family, control)
+        return from_pilot(partial(solve, predictors=predictors), source, family, control, explain, plain=True)
     return with_search(source, family, control, Basis(None, predictors), explain, _maximum)
 
 

@@ -19,10 +19,10 @@ from .._types import Floats
 from ..families import NegativeBinomial
 from .control import Control
 from .estimate import Estimate
-from .pilot import Solver, from_pilot
+from .pilot.theta import theta_from_pilot
 from .run import take_pass
 from .search import Search
-from .solve import no_bad_values, solve, with_search
+from .solve import solve, with_search
 
 
 @dataclass(slots=True)
@@ -37,11 +37,7 @@ def solve_with_theta(
     source: Source, family: NegativeBinomial, control: Control, explain: Callable[[], None]
 ) -> Estimate:
     if source.rereads and control.subsample:
-
-        def solver(explain: Callable[[], None]) -> Solver:
-            return lambda rows, _, options: solve_with_theta(rows, family, options, explain)
-
-        return from_pilot(solver(explain), solver(no_bad_values), source, family, control)
+        return theta_from_pilot(solve_with_theta, source, family, control, explain)
 
     def at(theta: float, start: Floats | None, subsample: bool = True) -> Estimate:
         options = replace(control, start=start, subsample=subsample and control.subsample)

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._design.columns.vectors import check_not_empty
+from .._kernel import kernel
 from .._types import Floats
 from ..errors import RowsUnavailableError
 from .basis import Basis
@@ -161,9 +162,11 @@ class Chunked(Source):
         return self._sampled.sample(basis)
 
     def reduce(self, basis: Basis, task: Callable[[Piece], T], combine: Callable[[T, T], T] = add) -> T:
-        if task is Piece.survey and self._survey is not None:
-            return self._survey.copy()  # type: ignore[return-value]
-        return self.parts.fold(_bound(task, basis), combine)
+        if task is not Piece.survey:
+            return self.parts.fold(_bound(task, basis), combine)
+        if self._survey is None:
+            self._survey = self.parts.fold(_bound(Piece.survey, basis), kernel.add_surveys)
+        return self._survey.copy()  # type: ignore[return-value]
 
     def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:
         return Chunked(self.parts.map(_bound(change, basis)), self.n, self._sampled.transform(basis, change))

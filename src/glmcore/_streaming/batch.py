@@ -79,6 +79,7 @@ def block_of(column: Any) -> Block:
 
 
 def fingerprint(column: Any, n: int) -> int:
+    """A hash of the values and their order."""
     if isinstance(column, Factor):  # by label, since the codes depend on what else the chunk holds
         table = np.array([1.0 + crc32(repr(level).encode()) for level in column.levels] or [0.0])
         rows = Rows(Design(n, False, (Contrasts(column.codes, table[:, None]),)), skip=column.missing)

@@ -38,7 +38,7 @@ from .reservoir import ROW_BITS
 from .results import ChunkedTraining, fit_of
 
 # The sample's bytes. A large one saves a pass; where passes are cheap it need only show the layout.
-LARGE_SAMPLE, SMALL_SAMPLE = 2**26, 2**20
+LARGE_SAMPLE, SMALL_SAMPLE = 96 * 2**20, 2**20
 
 Reader = Callable[[Collection[Key] | None], Parts[Batch]]  # every batch, with those columns or with all
 
