@@ -8,4 +8,3 @@ def small_pieces(monkeypatch):
     """So that a few thousand rows make several chunks, and many more than the sample holds."""
     monkeypatch.setattr(readers, "chunk_rows", lambda width: 1024)
     monkeypatch.setattr(engine, "LARGE_SAMPLE", 20_000)
-    monkeypatch.setattr(engine, "SMALL_SAMPLE", 20_000)

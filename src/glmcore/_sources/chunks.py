@@ -26,6 +26,7 @@ from .threads import _limit_own_blas, serial_blas
 T = TypeVar("T")
 U = TypeVar("U")
 MOST_THREADS = 16  # each holds a part, so this bounds the memory on a large machine
+LEAST_WORK = 5e7  # nanoseconds in a part. With less, tasks cost more than subsamples save, as if each were a read.
 
 
 class Parts(ABC, Generic[T]):
@@ -155,8 +156,9 @@ class Chunked(Source):
     """Pieces with one layout, and a random sample of their rows. `survey` is the kernel's, if a pass has taken it."""
 
     def __init__(self, parts: Parts[Rows], n: int, sampled: Source, survey: Floats | None = None) -> None:
-        self.parts, self.n, self.rereads = parts, n, parts.rereads
-        self._sampled, self._survey = sampled, survey
+        self.parts, self.n, self._sampled, self._survey = parts, n, sampled, survey
+        work = n * sampled.sample(Basis()).data.matrix_cost
+        self.rereads = parts.rereads or work < LEAST_WORK * parts.least_count()
 
     def sample(self, basis: Basis) -> Piece:
         return self._sampled.sample(basis)

@@ -94,9 +94,9 @@ class Partitions(Parts[T]):
     def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
         level = self.map(task).delayed()
         node = import_extra("dask", "dask").delayed(partial(_combined, combine), pure=False)
-        while len(level) > 1:
+        while len(level) > BRANCHES:
             level = [node(*level[start : start + BRANCHES]) for start in range(0, len(level), BRANCHES)]
-        return self._run("compute", level)[0]  # type: ignore[no-any-return]
+        return reduce(combine, self._run("compute", level))  # type: ignore[no-any-return]
 
     def kept(self, size: float | None) -> Partitions[T]:
         if not ((_is_on_cluster() or _fits_here(size)) if self.persist is None else self.persist):

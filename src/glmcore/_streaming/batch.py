@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from .._design.blocks import Block, Contrasts, Design, Numeric, Rows, Sparse
+from .._design.blocks import Block, Design, Numeric, Rows, Sparse
 from .._design.columns.grouping import code_type
 from .._design.columns.values import Factor, missing_rows, positions, take
 from .._design.expressions.sample import Sample
@@ -80,12 +80,12 @@ def block_of(column: Any) -> Block:
 
 def fingerprint(column: Any, n: int) -> int:
     """A hash of the values and their order."""
-    if isinstance(column, Factor):  # by label, since the codes depend on what else the chunk holds
-        table = np.array([1.0 + crc32(repr(level).encode()) for level in column.levels] or [0.0])
-        rows = Rows(Design(n, False, (Contrasts(column.codes, table[:, None]),)), skip=column.missing)
-    else:
-        rows = Rows(Design(n, False, (block_of(column),)))
-    data = Piece(rows, Basis()).data
+    if isinstance(column, Factor):  # The codes depend on what else the chunk holds, until the levels are tidied.
+        levels = _in_order(column.used_levels(column.missing))
+        codes = column.recode(positions(levels)).astype(code_type(len(levels)), order="C", copy=False)
+        codes = codes if column.missing is None else np.where(column.missing, -1, codes)
+        return crc32(codes.data, crc32(repr(levels).encode()))
+    data = Piece(Rows(Design(n, False, (block_of(column),))), Basis()).data
     return data.predict(None, np.empty((0, data.shape[0])), False, True, np.empty((0, n)), 0, n) % FINGERPRINT_MODULUS
 
 
@@ -114,6 +114,10 @@ def check_alike(first: Batch, other: Batch) -> None:
             )
 
 
+def _in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
+
 def _is_sorted(levels: Sequence[Any]) -> bool:
     return all(type(a) is type(b) and a < b for a, b in pairwise(levels))
 
@@ -130,7 +134,7 @@ def _all_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, .
             return tuple(order.static_order())
         except CycleError:
             pass
-    return tuple(sorted({*first, *second}, key=lambda level: (isinstance(level, str), level)))
+    return _in_order({*first, *second})
 
 
 def _join_columns(columns: Sequence[Any]) -> Any:

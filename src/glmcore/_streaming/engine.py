@@ -37,8 +37,8 @@ from .readers import callers_chunks, recut
 from .reservoir import ROW_BITS
 from .results import ChunkedTraining, fit_of
 
-# The sample's bytes. A large one saves a pass; where passes are cheap it need only show the layout.
-LARGE_SAMPLE, SMALL_SAMPLE = 96 * 2**20, 2**20
+# The sample's bytes. A large one saves passes, but has to travel from Dask's partitions. With few, passes are cheap.
+LARGE_SAMPLE, SAMPLE_A_PARTITION = 96 * 2**20, 2**17
 
 Reader = Callable[[Collection[Key] | None], Parts[Batch]]  # every batch, with those columns or with all
 
@@ -84,7 +84,7 @@ def fit_formula(
 
 
 def _first_pass(plan: Plan, expressions: Sequence[Request], batches: Parts[Batch]) -> Findings:
-    room = LARGE_SAMPLE if batches.rereads else SMALL_SAMPLE
+    room = LARGE_SAMPLE if batches.rereads else min(LARGE_SAMPLE, SAMPLE_A_PARTITION * batches.least_count())
     task = partial(look, plan, expressions, room, batches.least_count(), batches.rereads)
     found = batches.numbered(task).fold(_itself, Findings.absorb)
     check_not_empty(found.n)

@@ -94,7 +94,7 @@ def guided_steps(
 
     for count in range(most):
         sums = take_pass(source, family, basis, 0.0, here, request)
-        deviance = sums[kernel.DEVIANCE]
+        deviance = float(sums[kernel.DEVIANCE])
         with np.errstate(all="ignore"), serial_blas:
             try:
                 score, matrix = _read(sample, slots[free], sums)
