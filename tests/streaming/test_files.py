@@ -95,7 +95,12 @@ def test_partitioned_and_filtered_datasets(dataset, tmp_path):
     ds.write_dataset(dataset, tmp_path, format="parquet", partitioning=["region"], partitioning_flavor="hive")
     both(FORMULA, ds.dataset(tmp_path, partitioning="hive"))
     both(FORMULA, dataset.filter(ds.field("age") > 40), frame=FRAME[FRAME["age"] > 40])
-    both(FORMULA, ds.dataset(pa.table(FRAME)))
+    keep, kept = (ds.field("region") != "east") & (ds.field("agent") > 5), FRAME.query("region != 'east' and agent > 5")
+    both(FORMULA, dataset.filter(keep), frame=kept)
+    both(FORMULA, ds.dataset(tmp_path, partitioning="hive").filter(keep), frame=kept)
+    both(FORMULA, ds.dataset(pa.table(FRAME)).filter(keep), frame=kept)
+    with pytest.raises(InputError, match="no rows"):
+        glmcore.glm(FORMULA, dataset.filter(ds.field("age") > 400), "poisson")
 
 
 def test_a_csv_dataset_keeps_its_options_and_names_a_file_that_breaks_its_schema(tmp_path):

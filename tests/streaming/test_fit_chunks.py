@@ -13,6 +13,7 @@ from streaming_tools import assert_same_fit, chunked, cuts, matrix, policies, wi
 import glmcore
 from glmcore import InputError
 from glmcore._fitting import single
+from glmcore._streaming import engine, readers
 
 X, ETA, RNG = matrix()
 N = len(X)
@@ -138,17 +139,45 @@ def test_boundaries_empty_chunks_threads_and_reused_buffers_change_no_bit():
     assert_array_equal(found.cov, plain.cov)
 
 
-@pytest.mark.parametrize(("family", "y", "most"), [("gaussian", AMOUNTS, 2), ("poisson", COUNTS, 5)])
-def test_passes_are_few_and_read_in_the_calling_thread(family, y, most):
-    readers = []
+@pytest.mark.parametrize(
+    ("family", "kind", "most"),
+    [
+        ("gaussian", "amounts", 2),
+        ("poisson", "counts", 3),
+        (glmcore.Gamma(link="log"), "amounts", 4),
+        ("negative_binomial", "spread", 4),
+        ("negative_binomial", "tight", 5),
+        ("negative_binomial", "barely spread", 9),
+    ],
+)
+def test_passes_are_few_and_read_in_the_calling_thread(family, kind, most, monkeypatch):
+    monkeypatch.setattr(engine, "LARGE_SAMPLE", 3_000_000)
+    monkeypatch.setattr(readers, "chunk_rows", lambda width: 2**14)
+    many, eta, rng = matrix(250_000)
+    amounts = rng.gamma(shape := 90 if kind == "barely spread" else 4, np.exp(eta) / shape)
+    others = {"amounts": amounts, "counts": rng.poisson(np.exp(eta)), "tight": rng.binomial(30, np.exp(eta) / 30)}
+    y, threads, records = others[kind] if kind in others else rng.poisson(amounts), [], []
 
     def chunks():
-        readers.append(threading.current_thread())
-        yield from chunked(X=X, y=y)()
+        threads.append(threading.current_thread())
+        yield from chunked(X=many, y=y)()
 
-    assert glmcore.fit_chunks(chunks, family).se.all()
-    assert len(readers) <= most
-    assert set(readers) == {threading.current_thread()}
+    found, expected = glmcore.fit_chunks(chunks, family, progress=records.append), glmcore.fit(many, y, family)
+    assert len(threads) <= most
+    assert set(threads) == {threading.current_thread()}
+    assert [record.iteration for record in records] == list(range(1, found.n_iter + 1))
+    assert_same_fit(found, expected)
+    if family == "negative_binomial":
+        assert_allclose([found.family.theta, found.theta_se], [expected.family.theta, expected.theta_se], rtol=2e-6)
+
+
+@pytest.mark.parametrize("n", [200, N])
+@pytest.mark.parametrize("link", ["log", "sqrt"])
+def test_theta_beside_aliased_and_rare_columns(n, link):
+    rare, y = np.arange(n) >= n - 3, np.random.default_rng(2).poisson(3 + 2 * AMOUNTS[:n])
+    columns = np.column_stack([X[:n], X[:n, 0] - X[:n, 1], rare])
+    found, expected = both(glmcore.NegativeBinomial(link=link), X=columns, y=y * ~rare if link == "log" else y)
+    assert_allclose([found.family.theta, found.aic], [expected.family.theta, expected.aic], rtol=1e-6)
 
 
 def _one_value(X, y):

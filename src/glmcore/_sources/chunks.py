@@ -15,8 +15,6 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._design.columns.vectors import check_not_empty
-from .._kernel import kernel
-from .._types import Floats
 from ..errors import RowsUnavailableError
 from .basis import Basis
 from .piece import Piece
@@ -155,7 +153,7 @@ def _bound(task: Callable[[Piece], T], basis: Basis) -> Callable[[Rows], T]:
 class Chunked(Source):
     """Pieces with one layout, and a random sample of their rows. `survey` is the kernel's, if a pass has taken it."""
 
-    def __init__(self, parts: Parts[Rows], n: int, sampled: Source, survey: Floats | None = None) -> None:
+    def __init__(self, parts: Parts[Rows], n: int, sampled: Source, survey: Any = None) -> None:
         self.parts, self.n, self._sampled, self._survey = parts, n, sampled, survey
         work = n * sampled.sample(Basis()).data.matrix_cost
         self.rereads = parts.rereads or work < LEAST_WORK * parts.least_count()
@@ -167,8 +165,8 @@ class Chunked(Source):
         if task is not Piece.survey:
             return self.parts.fold(_bound(task, basis), combine)
         if self._survey is None:
-            self._survey = self.parts.fold(_bound(Piece.survey, basis), kernel.add_surveys)
-        return self._survey.copy()  # type: ignore[return-value]
+            self._survey = self.parts.fold(_bound(task, basis), combine)
+        return self._survey.copy()  # type: ignore[no-any-return]
 
     def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:
         return Chunked(self.parts.map(_bound(change, basis)), self.n, self._sampled.transform(basis, change))

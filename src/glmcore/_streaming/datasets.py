@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -78,21 +79,31 @@ def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -
         }
 
 
+def _filtered(fragment: Any, schema: Any, names: Sequence[str], step: int, keep: Any) -> Iterator[dict[str, Any]]:
+    """An expression shows its columns only in its text, where a column too many does no harm."""
+    tested = [name for name in schema.names if name in str(keep)]
+    if isinstance(fragment, ds.ParquetFileFragment):
+        fragment = fragment.subset(keep, schema)
+    for columns in _file_columns(fragment, schema, list(dict.fromkeys([*names, *tested])), step):
+        typed = {name: columns[name].cast(schema.field(name).type) for name in tested or names[:1]}
+        chosen = ds.dataset(pa.table(typed)).to_table(columns={"keep": keep}, use_threads=False)[0].combine_chunks()
+        yield {name: columns[name].filter(chosen) for name in names}
+
+
 def dataset_columns(dataset: Any, names: Sequence[str], step: int) -> Iterator[tuple[dict[str, Any], str]]:
     """The named columns, at most `step` rows at a time, with a name for where they come from."""
-    try:
-        fragments, owner = dataset.get_fragments(), "file"
-    except ValueError:  # It has a filter, which only its scanner can apply.
-        fragments, owner = None, "the rows taken from file"
-    if fragments is not None and type(getattr(dataset, "format", None)) in _READERS:
-        for fragment in fragments:
-            where = f"file {fragment.path!r}"
-            try:
-                yield from ((columns, where) for columns in _file_columns(fragment, dataset.schema, names, step))
-            except pa.ArrowInvalid as error:
-                raise InputError(f"PyArrow cannot read {where} as the dataset's schema says: {error}") from error
+    keep = dataset._scan_options.get("filter")  # PyArrow has no public way to the filter, or to the files behind one.
+    owner = "file" if keep is None else "the rows taken from file"
+    if type(getattr(dataset, "format", None)) not in _READERS:
+        scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
+        for batch, fragment in scanner.scan_batches():
+            where = f"{owner} {fragment.path!r}" if hasattr(fragment, "path") else "the dataset"
+            yield {name: batch[name] for name in names}, where
         return
-    scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
-    for batch, fragment in scanner.scan_batches():
-        where = f"{owner} {fragment.path!r}" if hasattr(fragment, "path") else "the dataset"
-        yield {name: batch[name] for name in names}, where
+    read = _file_columns if keep is None else partial(_filtered, keep=keep)
+    for fragment in dataset._get_fragments(keep):
+        where = f"{owner} {fragment.path!r}"
+        try:
+            yield from ((columns, where) for columns in read(fragment, dataset.schema, names, step))
+        except pa.ArrowInvalid as error:
+            raise InputError(f"PyArrow cannot read {where} as the dataset's schema says: {error}") from error
