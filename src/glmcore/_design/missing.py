@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from .._messages import choose
-from .._types import Mask
+from .._types import Array, Mask
 from ..errors import InputError, MissingDataWarning, warn
 from .blocks import Design
 from .checks import flagged_cells, non_finite_error
 from .columns.values import Column, Factor, either, first, missing_rows
+from .columns.vectors import read_vector
 
 _POLICIES = ("raise", "drop")
 
@@ -36,6 +38,13 @@ class Gaps:
                 raise non_finite_error(name, np.nan, first(missing))
             self.skip = either(self.skip, missing)
             self.names.append(name)
+
+    def read_vector(self, values: Any, name: str, n: int) -> Array | None:
+        """Weights or an offset, if they were given, with their gaps noted."""
+        if values is None:
+            return None
+        self.look(vector := read_vector(values, name, n), name)
+        return vector
 
     def look_at_design(self, design: Design, names: Sequence[str]) -> None:
         missing, columns = np.zeros(design.n, dtype=bool), np.zeros(len(names), dtype=bool)

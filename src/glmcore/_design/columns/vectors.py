@@ -21,7 +21,7 @@ def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
     """
     if is_readable(values) or isinstance(values, Factor):
         return values  # type: ignore[no-any-return]
-    if isinstance(values, np.ndarray | np.generic | list | tuple | int | float):
+    if isinstance(values, (np.ndarray, np.generic, list, tuple, int, float)):
         return from_array(values, name, as_labels)
     if hasattr(type(values), "tocsr"):
         return from_array(values.toarray(), name, as_labels)

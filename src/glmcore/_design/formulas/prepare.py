@@ -13,13 +13,13 @@ from ..blocks import Rows
 from ..checks import check_weights
 from ..columns.tables import NamedColumns, require_table
 from ..columns.values import Column
-from ..columns.vectors import check_not_empty, read_vector
+from ..columns.vectors import check_not_empty
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
 from ..response import read_response, set_response, wants_labels
 from ..schema import Labels, Prepared
-from ..terms.learning import learn_offsets, learn_parts, read_inputs, text_levels, variables_of
+from ..terms.learning import columns_used, learn_requests, read_inputs
 from ..terms.parts import Request, learn_levels
 from ..terms.table_schema import TableSchema, total_offset
 from .binding import Binder
@@ -47,10 +47,7 @@ class BoundFormula:
         """`vectors` has the rows' `weights`, `freq_weights` and `offset`, or None for any that was not given."""
         offset = vectors["offset"]
         y = read_response(_response_column(self.response, sample), self.labels.y, family)
-        parts, values = learn_parts(self.factors, sample)
-        offsets, shares = learn_offsets(self.offsets, sample)
-        inputs = variables_of([*self.factors, *self.offsets], sample)
-        texts = text_levels(inputs, parts, sample)
+        parts, values, offsets, shares, inputs, texts = learn_requests(self.factors, self.offsets, sample)
         schema = TableSchema(self.intercept, parts, self.terms, offsets, texts, offset is None, all_levels, self.text)
         design, whole = schema.design(values, sample.n), total_offset(shares if offset is None else [*shares, offset])
         rows = Rows(design, None, vectors["weights"], vectors["freq_weights"], whole, sample.skip)
@@ -80,20 +77,19 @@ def bind_formula(
         raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
     if isinstance(response.node, Lookup) and wants_labels(family):
         response = response._replace(node=Lookup(response.node.name, True))
-    given = dict(vectors)
-    for argument, name in given.items():
-        if isinstance(name, str) and name not in source and "(" in name:
-            raise InputError(
-                f"{argument}={name!r} is not a column of the data. Add it as one or give its values; "
-                "an offset can also be a term, as in y ~ x + offset(log(t))."
-            )
-    if isinstance(offset := given["offset"], str):
-        offsets.append(Request(f"offset {offset!r}", Lookup(offset)))
-        given["offset"] = offset = None
-    labels = Labels(response.name, offset=" + ".join([o.name for o in offsets] + ["offset"] * (offset is not None)))
-    for argument, values in given.items():
-        if isinstance(values, str):
-            setattr(labels, argument, f"{argument} {values!r}")
+    given, labels = dict(vectors), Labels(response.name)
+    for argument, name in vectors.items():
+        if isinstance(name, str):
+            if name not in source and "(" in name:
+                raise InputError(
+                    f"{argument}={name!r} is not a column of the data. Add it as one or give its values; "
+                    "an offset can also be a term, as in y ~ x + offset(log(t))."
+                )
+            setattr(labels, argument, f"{argument} {name!r}")
+    if isinstance(given["offset"], str):
+        offsets.append(Request(labels.offset, Lookup(given["offset"])))
+        given["offset"] = None
+    labels.offset = " + ".join([offset.name for offset in offsets] + ["offset"] * (given["offset"] is not None))
     headings = _headings(sides.response)
     return BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels), given
 
@@ -116,14 +112,12 @@ def prepare_formula(
     source = require_table(data, "data")
     check_not_empty(source.n)
     bound, given = bind_formula(formula, source, family, vectors, {} if context is None else context)
-    columns = read_inputs(source, bound.requests, gaps, in_formula=True)
+    columns = read_inputs(source, columns_used(bound.requests), gaps, in_formula=True)
     named = [values for values in given.values() if isinstance(values, str)]
     source.check_indexes([*(lookup.name for lookup in columns), *named], given)
     for argument, values in given.items():
-        if values is not None:
-            title = "offset" if argument == "offset" else getattr(bound.labels, argument)
-            given[argument] = read_vector(source.read(values) if isinstance(values, str) else values, title, source.n)
-            gaps.look(given[argument], title)
+        title = "offset" if argument == "offset" else getattr(bound.labels, argument)
+        given[argument] = gaps.read_vector(source.read(values) if isinstance(values, str) else values, title, source.n)
     gaps.check_some_left()
     check_weights(given["freq_weights"], bound.labels.freq_weights, gaps.skip)
     prepared = bound.learn(Sample(columns, source.n, gaps.skip, given["freq_weights"]), given, family, all_levels)

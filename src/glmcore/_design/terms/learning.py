@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ..._types import Array
 from ...errors import InputError
@@ -16,32 +17,44 @@ from .parts import FactorPart, NumberPart, Part, Request, learn_part
 from .table_schema import TableSchema
 
 
-def read_inputs(
-    source: NamedColumns, requests: Iterable[Request], gaps: Gaps, *, in_formula: bool
-) -> dict[Lookup, Column]:
-    """Read each column that the requests use, once, and note its gaps, which a formula's terms could hide."""
+def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
+    """Read each column once, and note its gaps, which a formula's terms could hide."""
     columns: dict[Lookup, Column] = {}
-    for lookup in dict.fromkeys(lookup for request in requests for lookup in lookups(request.node)):
-        columns[lookup] = source.read(*lookup)
-        gaps.look(columns[lookup], lookup.name, always=in_formula)
+    for lookup in dict.fromkeys(wanted):
+        columns[lookup] = column = table.read(*lookup)
+        gaps.look(column, lookup.name, always=in_formula)
     return columns
 
 
-def learn_parts(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Part, ...], list[Array]]:
-    if any(request.name == "Intercept" for request in requests):
+class Taught(NamedTuple):
+    """What the training rows give for some requests."""
+
+    parts: tuple[Part, ...]
+    values: list[Array]  # of each part
+    offsets: tuple[NumberPart, ...]
+    shares: list[Array]  # of each offset
+    inputs: dict[str, Column]  # A column that serves both as numbers and as labels is here as numbers.
+    text_levels: dict[str, tuple[object, ...]]  # the labels in use in each of those that is not numbers
+
+
+def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sample: Sample) -> Taught:
+    if any(request.name == "Intercept" for request in factors):
         raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
-    learned = [learn_part(request, sample) for request in requests]
-    return tuple(part for part, _ in learned), [values for _, values in learned]
+    learned = [learn_part(request, sample) for request in factors]
+    parts = tuple(part for part, _ in learned)
+    used = sorted(columns_used([*factors, *offsets]), key=lambda lookup: not lookup.as_labels)
+    inputs = {lookup.name: sample.columns[lookup] for lookup in used}
+    known = {p.node.name: p.levels for p in parts if isinstance(p, FactorPart) and isinstance(p.node, Lookup)}
+    texts = {
+        name: known.get(name) or column.used_levels(sample.skip)
+        for name, column in inputs.items()
+        if isinstance(column, Factor)
+    }
+    return Taught(parts, [values for _, values in learned], *learn_offsets(offsets, sample), inputs, texts)
 
 
-def learn_table(sample: Sample, intercept: bool, all_levels: bool) -> tuple[TableSchema, Design, dict[str, Column]]:
-    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows' design and their variables."""
-    requests = [Request(lookup.name, lookup) for lookup in sample.columns]
-    parts, values = learn_parts(requests, sample)
-    inputs = variables_of(requests, sample)
-    products = tuple((position,) for position in range(len(parts)))
-    schema = TableSchema(intercept, parts, products, (), text_levels(inputs, parts, sample), all_levels=all_levels)
-    return schema, schema.design(values, sample.n), inputs
+def columns_used(requests: Iterable[Request]) -> list[Lookup]:
+    return [lookup for request in requests for lookup in lookups(request.node)]
 
 
 def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[NumberPart, ...], list[Array]]:
@@ -55,14 +68,9 @@ def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Nu
     return tuple(parts), vectors
 
 
-def variables_of(requests: Iterable[Request], sample: Sample) -> dict[str, Column]:
-    """The columns that the requests use. One that serves both as numbers and as labels is given as numbers."""
-    used = sorted({lookup: None for request in requests for lookup in lookups(request.node)}, key=lambda k: -k[1])
-    return {lookup.name: sample.columns[lookup] for lookup in used}
-
-
-def text_levels(inputs: dict[str, Column], parts: Iterable[Part], sample: Sample) -> dict[str, tuple[object, ...]]:
-    """The labels in use in each column that is not numbers."""
-    known = {p.node.name: p.levels for p in parts if isinstance(p, FactorPart) and isinstance(p.node, Lookup)}
-    factors = ((name, column) for name, column in inputs.items() if isinstance(column, Factor))
-    return {name: known.get(name) or column.used_levels(sample.skip) for name, column in factors}
+def learn_table(sample: Sample, intercept: bool, all_levels: bool) -> tuple[TableSchema, Design, dict[str, Column]]:
+    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows' design and their variables."""
+    taught = learn_requests([Request(lookup.name, lookup) for lookup in sample.columns], (), sample)
+    products = tuple((position,) for position in range(len(taught.parts)))
+    schema = TableSchema(intercept, taught.parts, products, (), taught.text_levels, all_levels=all_levels)
+    return schema, schema.design(taught.values, sample.n), taught.inputs
