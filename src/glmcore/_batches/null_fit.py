@@ -16,6 +16,7 @@ from .._types import Array, Floats
 CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has its residual written out
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
 LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
+NUDGE = 1e-4  # relative, of eta, for a derivative by differences
 
 
 class Projection(NamedTuple):
@@ -101,39 +102,45 @@ class NullFit:
 class NullStarts:
     """Coefficients near the maximum of the model with each further column.
 
-    A step d of Fisher scoring moves eta by d r. Under a canonical link, the score that is left there is to second
-    order that of the residuals -d^2 h / 2, where h = r^2 d log W / d eta. So the regression of h gives the next step,
-    after which one exact pass ends most fits. That step is small, and single precision is enough for it.
+    A step d of Fisher scoring moves eta by d r. Under a canonical link the maximum is a power series in d, whose next
+    terms are regressions of W' r^2 and W'' r^3, with W' = dW / d eta. After them one exact pass ends nearly every fit.
+    They are small, and single precision is enough for them.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, null: NullFit) -> None:
         self.null, piece, model = null, null.piece, null.fit.family._model
         self.are_close = model.canonical
-        self.has_second_step = model.canonical and null.fit.family.link.name != "identity"
-        if self.has_second_step:
-            slopes = piece.row_values(model, kernel.ROW_SLOPE, null.eta)
-            rates = null.weights * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta) / slopes
+        self.has_series = model.canonical and null.fit.family.link.name != "identity"
+        if self.has_series:
+            prior = null.weights / piece.row_values(model, kernel.ROW_SLOPE, null.eta)
+            below, rates, above = (
+                prior * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta * scale)
+                for scale in (1 - NUDGE, 1, 1 + NUDGE)
+            )
             self.plain, self.curved = (_Scaled(piece, scale, np.float32) for scale in (np.ones(len(rates)), rates))
-            self.rates = rates.astype(np.float32)  # dW / d eta
+            bends = np.nan_to_num((above - below) / (2 * NUDGE * null.eta))
+            self.rates, self.bends = rates.astype(np.float32), bends.astype(np.float32)
 
-    def _regress_curvature(self, columns: Array, found: Projection) -> tuple[Floats, Floats]:
-        """The coefficients of h on the fit's columns and on r."""
+    def _series(self, columns: Array, found: Projection, d: Floats) -> tuple[Floats, Floats]:
+        """The terms in d^2 and d^3, for the fit's columns and for r. The regression of W'' r^3 is on r alone."""
         residuals = self.plain.times(self.null.estimate.basis.to_plain(found.shares))
         np.subtract(columns[self.null.live], residuals, out=residuals, casting="same_kind")
-        squares = np.square(residuals)
-        shares = self.null.regress(self.curved.cross(squares))[0]
-        return shares, self.rates @ np.multiply(squares, residuals, out=squares) / found.information
+        powers = np.square(residuals)
+        shares, explained = self.null.regress(self.curved.cross(powers))
+        third = self.rates @ np.multiply(powers, residuals, out=powers) / found.information
+        fourth = self.bends @ np.multiply(powers, residuals, out=powers)
+        factor = (d * third - 1) * d * d / 2
+        return factor[:, None] * shares, factor * third + d**3 * (explained / 2 - fourth / 6) / found.information
 
     @np.errstate(all="ignore")
     def __call__(self, columns: Array) -> Floats:
         found, estimate = self.null.project(columns), self.null.estimate
         step, span = found.score / found.information, columns.max(axis=0).astype(float) - columns.min(axis=0)
         others = np.zeros(found.shares.shape)
-        if self.has_second_step:
-            factor = np.where(np.abs(step) * span < LONGEST_SERIES, -step * step / 2, 0.0)
-            shares, own = self._regress_curvature(columns, found)
-            others, step = factor[:, None] * shares, step + factor * own
+        if self.has_series:
+            others, own = self._series(columns, found, np.where(np.abs(step) * span < LONGEST_SERIES, step, 0.0))
+            step = step + own
         if estimate.family.link.name != "identity":  # a rare column's step would overshoot
             step = np.clip(step, -LONGEST_STEP / span, LONGEST_STEP / span)
         step = np.nan_to_num(step, posinf=0, neginf=0)
