@@ -19,6 +19,7 @@ from ...errors import ConvergenceError, InputError
 from ...families import get_family
 from ...penalties import Penalty, Quadratic
 from ..boundary import relative_gap
+from ..control import DEFAULT
 from ..estimate import Aliasing, Estimate, Separation
 from ..maximum import SUSPICIOUS_GAP
 from ..run import Problem, Run, run_loop, take_pass
@@ -41,6 +42,7 @@ class Descent(Search):
     matrix_free: MatrixFree | None = None
     fingerprint: float | None = None
     dual_point: Floats  # the minimum under the last barrier, whose score holds the edge's multipliers
+    inside: Floats  # plain coefficients that are far from any edge, if they are valid
     is_settled = False
     may_diverge = False  # whether a column is held by nothing but bounds
 
@@ -61,11 +63,11 @@ class Descent(Search):
         self.unpenalised = ~self.by_column(terms.is_shrunk | terms.is_bounded)
         self.essential = self.by_column((terms.l1 == 0) | (terms.lower > 0) | (terms.upper < 0))
         self.is_screened = piece.data.shape[1] > WIDEST_UNSCREENED and not self.essential.all()
-        if problem.control.start is not None:
-            self.working = _given_start(problem, basis, len(self.working))
-        elif has_intercept:
+        if has_intercept:
             self.working[0] = problem.family._model.starting_intercept(problem.survey)
-        self.working = self.working.clip(terms.lower, terms.upper)
+        self.inside = self.working.clip(terms.lower, terms.upper)
+        start = self.inside if problem.control.start is None else _given_start(problem, basis, len(self.working))
+        self.working = start.clip(terms.lower, terms.upper)
         low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
         is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
         if self.unpenalised[int(has_intercept) :].any() or is_constant or basis.predictors > 1:
@@ -80,7 +82,8 @@ class Descent(Search):
         if not self.unpenalised.any():
             return
         narrow = Narrow(problem.source, self.basis, self.unpenalised)
-        control = replace(problem.control, start=None, progress=False, max_iter=max(problem.control.max_iter, 200))
+        tol, max_iter = min(problem.control.tol, DEFAULT.tol), max(problem.control.max_iter, DEFAULT.max_iter)
+        control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
         try:
             found = with_search(narrow.source, problem.family, control, narrow.basis, problem.explain, _maximum)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
@@ -124,6 +127,8 @@ class Descent(Search):
         working, control = self.working[narrow.positions], self.problem.control
         if working[1:].any():  # so that a subsample gives only its matrix
             control = replace(control, start=working)
+        if control.tol > DEFAULT.tol and self.matrix_free is None:
+            control = replace(control, tol=DEFAULT.tol)  # or it turns to Fisher scoring long before it may stop
         problem = replace(
             self.problem, source=narrow.source, control=control, shrinkage=self.terms.on(narrow.positions)
         )
@@ -170,11 +175,21 @@ class Descent(Search):
             if (plain := feasible_start(problem, self.basis.plain(), self.estimated)) is None:
                 return False
             self.working = self.basis.from_plain(plain).clip(self.terms.lower, self.terms.upper)
-        self.choose(self.narrow.chosen | self.by_column(self.working != 0))
+        self.inside = self.basis.to_plain(self.working)
+        self.choose(self.narrow.chosen | self.needed)
         return True
+
+    def _leave_edge(self) -> None:
+        """From within rounding of an edge, a barrier's steps would be too short to tell from convergence."""
+        inside = self.basis.from_plain(self.inside) * (True if self.free is None else self.free)
+        nearer = (0.9 * self.working + 0.1 * inside).clip(self.terms.lower, self.terms.upper)
+        if self.deviance_sums(nearer)[kernel.CLOSENESS] < self.deviance_sums()[kernel.CLOSENESS]:
+            self.working = nearer
+            self.choose(self.narrow.chosen | self.needed)
 
     def _follow_barrier(self) -> Run:
         """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it."""
+        self._leave_edge()
         first = 1e-2 * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
         steps, self.patience = self.iterations, self.problem.control.max_iter
         reached: list[tuple[Run, Floats, float]] = []

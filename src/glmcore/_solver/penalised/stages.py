@@ -11,7 +11,6 @@ import numpy as np
 from ..._types import Floats, Mask
 from ...errors import InputError
 from ...penalties import ElasticNet
-from ..control import DEFAULT
 from ..estimate import Estimate
 from ..models import first_guess, in_turns, open_parameter
 from .descent import Descent
@@ -43,9 +42,7 @@ class Stages:
             self._begin()
 
     def _begin(self) -> None:
-        control = self.task.control
-        exact = replace(control, tol=min(control.tol, DEFAULT.tol), start=None)
-        task = replace(self.task, family=self.family, control=exact)
+        task = replace(self.task, family=self.family, control=replace(self.task.control, start=None))
         descent = self.descent = Descent(task, replace(self.penalty, alpha=1.0), self.bounds)
         self.unit, self.score = descent.terms, None
         descent.fingerprint = 0  # which spares an audit: a stage never becomes a Fit
@@ -55,7 +52,6 @@ class Stages:
             self.score = descent.score()
         except InputError:  # Only the penalised columns can reach valid means.
             task.explain()
-        descent.problem.control = control
 
     def highest_alpha(self) -> float:
         """The least strength at which every penalised coefficient is 0."""
