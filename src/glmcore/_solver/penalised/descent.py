@@ -169,6 +169,8 @@ class Descent(Search):
     def _find_valid_start(self) -> bool:
         problem = self.problem
         problem.explain()
+        if self._leave_edge():  # Rounding may have carried an earlier minimum over it.
+            return True
         if not self.is_settled:
             self.settle()
         if not self.is_valid() and np.isfinite(problem.family._model.etas).any():
@@ -179,17 +181,18 @@ class Descent(Search):
         self.choose(self.narrow.chosen | self.needed)
         return True
 
-    def _leave_edge(self) -> None:
-        """From within rounding of an edge, a barrier's steps would be too short to tell from convergence."""
+    def _leave_edge(self) -> bool:
+        """Go a tenth of the way inside, if that widens the gap."""
         inside = self.basis.from_plain(self.inside) * (True if self.free is None else self.free)
         nearer = (0.9 * self.working + 0.1 * inside).clip(self.terms.lower, self.terms.upper)
-        if self.deviance_sums(nearer)[kernel.CLOSENESS] < self.deviance_sums()[kernel.CLOSENESS]:
+        if helps := bool(self.deviance_sums(nearer)[kernel.CLOSENESS] < self.deviance_sums()[kernel.CLOSENESS]):
             self.working = nearer
             self.choose(self.narrow.chosen | self.needed)
+        return helps
 
     def _follow_barrier(self) -> Run:
         """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it."""
-        self._leave_edge()
+        self._leave_edge()  # There its steps would be too short to tell from convergence.
         first = 1e-2 * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
         steps, self.patience = self.iterations, self.problem.control.max_iter
         reached: list[tuple[Run, Floats, float]] = []

@@ -85,7 +85,7 @@ class Stages:
         if self.score is None:
             sums, self.score = minimise(descent).sums, descent.score()
         elif descent.matrix_free is None and not descent.barrier:
-            self.tangent = self.tangent or Tangent(descent, self.unit)
+            self.tangent = self.tangent or Tangent(descent, self.unit, self.with_df)
             sums = self.tangent.follow(alpha, self._guess(alpha))
         if sums is None:
             self.tangent, descent.iterations = None, 0

@@ -15,10 +15,10 @@ from ..._kernel import kernel
 from ..._types import Floats
 from ..control import Iteration
 from ..run import take_pass
+from ..shape import is_concave
 from .descent import Descent
 from .task import Terms
 
-WITH_MATRIX = kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED
 MOST_PASSES = 8  # for one stage, before the loop with its line search takes over
 STALE = 0.25  # a relative change in the weights, after which the matrix is summed again
 SLOW = 0.1  # a correction, beside the step that it corrects, after which the same happens
@@ -30,24 +30,39 @@ PASS_OVERHEAD = 1e5  # nanoseconds
 class Tangent:
     """It begins at the descent's coefficients, and moves them. Its own vectors run over the kernel's slots."""
 
-    def __init__(self, descent: Descent, unit: Terms) -> None:
+    def __init__(self, descent: Descent, unit: Terms, with_df: bool) -> None:
         self.descent, self.piece, at = descent, descent.narrow.piece, descent.narrow.positions
         free = True if descent.free is None else descent.free[at]
         vectors = unit.l1[at], unit.l2[at], np.where(free, unit.lower[at], 0), np.where(free, unit.upper[at], 0)
         self.l1, self.l2, self.lower, self.upper = map(self.piece.in_slots, vectors)
-        self.coef = self.latest = self.piece.in_slots(descent.working[at])
-        self.sums = self._pass(self.coef, WITH_MATRIX | kernel.WITH_AUDIT)
-        self._adopt_matrix()
-        data, source = self.piece.data, descent.problem.source
+        self.gives_matrix = with_df and self.l2.any()
+        self._choose_matrix()
+        self._set_prices()
+        self.coef = self.piece.in_slots(descent.working[at])
+        self.sums = self._pass(self.coef, self.with_matrix | kernel.WITH_AUDIT)
         squares, fourths = self.sums[kernel.HEADER :][len(self.coef) : 3 * len(self.coef)].reshape(2, -1)
         self.spread = np.sqrt(np.where(squares > 0, fourths / squares, 1.0))  # each column's typical large value
-        model = descent.problem.family._model  # Under a power link, weights change only with the gap to an edge.
-        self.sharpness = float(np.isinf(model.etas).all() and descent.problem.family.link.name != "identity")
-        size, head = data.shape  # Costs are in nanoseconds. A pass is followed by a step, and a matrix by its factor.
+        self._adopt_matrix()
+
+    def _choose_matrix(self) -> None:
+        """The observed information, if it is sure to be positive. The expected one may be off by a large factor."""
+        family, has_edge = self.descent.problem.family, self.descent.has_edge
+        model, support = family._model, family.support
+        is_observed = not (model.canonical or has_edge) and model.is_built_in
+        is_observed = is_observed and is_concave(model, support.low, support.high)
+        self.with_matrix = kernel.WITH_DEVIANCE | (kernel.WITH_OBSERVED if is_observed else kernel.WITH_EXPECTED)
+        self.least_error = ROUNDING if model.canonical or is_observed else 10.0 if has_edge else 1.0
+        has_scale = np.isinf(model.etas).all() and family.link.name != "identity"
+        self.sharpness = has_scale * (1.0 if model.canonical else 2.0)  # |d log(weight) / d eta| far from any edge
+
+    def _set_prices(self) -> None:
+        """From costs in nanoseconds. A pass is followed by a step, and a matrix or its update by a factorisation."""
+        source, data = self.descent.problem.source, self.piece.data
+        size, head = data.shape
         passing, factoring = source.n * data.score_cost + size * head + PASS_OVERHEAD, size * head**2 / 90
         summing = source.n * (data.matrix_cost - data.score_cost)
-        self.price = 1.0 if source.rereads else 1 + (summing + factoring) / passing
-        self.learns = factoring < passing  # An update of the matrix costs a factor.
+        self.price = 1.0 if source.rereads else 1 + (summing + factoring) / passing  # of a matrix, in passes
+        self.learns = factoring < passing
 
     def _pass(self, coef: Floats, request: int) -> Floats:
         narrow = self.descent.narrow
@@ -59,7 +74,8 @@ class Tangent:
     def _adopt_matrix(self) -> None:
         sums, data = self.sums, self.piece.data
         self.model = kernel.Proximal(*data.shape, sums[data.matrix_at :])
-        self.with_matrix, self.summed_at, self.moved, self.rate = sums, self.coef, 0.0, 0.0
+        self.summed_at, self.moved, self.rate = self.coef, 0.0, 0.0
+        self.expected = sums if self.with_matrix & kernel.WITH_EXPECTED else None
         self.crowding = float(np.sqrt(sums[kernel.CROWDING] / sums[kernel.WEIGHT]))
 
     def _dispersion(self, fall: float) -> float:
@@ -74,16 +90,13 @@ class Tangent:
     def follow(self, alpha: float, guess: Floats) -> Floats | None:
         """Move the descent to the minimum, from near `guess`, and give its sums. None if the steps do not settle."""
         descent, l1, l2, before = self.descent, alpha * self.l1, alpha * self.l2, 0.0
-        self.latest = self.piece.in_slots(guess[descent.narrow.positions])
-        model, control = descent.problem.family._model, descent.problem.control
+        target, control = self.piece.in_slots(guess[descent.narrow.positions]), descent.problem.control
         for descent.iterations in range(MOST_PASSES if self._loss(self.sums, self.coef, alpha) < np.inf else 0):
             sums, score = self.sums, self._score(self.sums)
             relative = (0.3 * min(ROUNDING + self.rate + self.moved / 4, SLOW)) ** 2
             enough = (0.02 * control.tol) ** 2 * self._dispersion(0)
-            target, slack = self.model.step(
-                self.coef, score, self.latest, l1, l2, self.lower, self.upper, relative, enough
-            )
-            step, self.latest = target - self.coef, target
+            target, slack = self.model.step(self.coef, score, target, l1, l2, self.lower, self.upper, relative, enough)
+            step = target - self.coef
             square, fall = max(float((score - slack) @ step), 0.0), float((score + slack) @ step)
             length, dispersion = sqrt(square + l2 @ step**2), self._dispersion(fall)
             self.rate = length / before if before else self.rate
@@ -95,16 +108,16 @@ class Tangent:
             sharpness = self.sharpness + 2 * sums[kernel.CLOSENESS]
             reach = sharpness * np.abs(self.spread * (target - self.summed_at)).max()
             staleness = max(self.moved + move, reach)
-            error = min(ROUNDING + self.rate + max(staleness / 4, reach / 2) + (not model.canonical), 1.0)
+            error = self.least_error + self.rate + min(max(staleness / 4, reach / 2), 1.0)
             allowed = 0.5 * control.tol * sqrt(dispersion)
             is_safe = sharpness * np.abs(self.spread * step).max() < STALE and fall <= 0.999 * sums[kernel.DEVIANCE]
             if is_safe and length * error <= allowed:
-                return self._arrive(fall)
+                return self._arrive(target, fall)
 
-            spares_passes = model.canonical and not before and self.price**2 * length * move / 4 < allowed
+            spares_passes = self.least_error < 1 and not before and self.price**2 * length * move / 4 < allowed
             wear = max(staleness / STALE, self.rate / SLOW)
             renews = wear > (1 if self.price < DEAR else 2) or self.price < 1.5 or (spares_passes and wear > 0.01)
-            self.sums = self._pass(target, WITH_MATRIX if renews else kernel.WITH_DEVIANCE)
+            self.sums = self._pass(target, self.with_matrix if renews else kernel.WITH_DEVIANCE)
             if not self._loss(self.sums, target, alpha) <= self._loss(sums, self.coef, alpha) * (1 + 1e-6):
                 break
             self.coef, self.moved, before = target, self.moved + move, 0.0 if renews else length
@@ -114,11 +127,12 @@ class Tangent:
                 self.model.update(step, score - self._score(self.sums))
         return None
 
-    def _arrive(self, fall: float) -> Floats:
-        """The sums by the model. Only a ridge reads their matrix, which is scaled to the weights' latest total."""
-        sums, losses = self.with_matrix, [kernel.DEVIANCE, kernel.PEARSON]
-        found = sums.copy() if self.l2.any() else sums[: kernel.HEADER].copy()
-        found[self.piece.data.matrix_at :] *= self.sums[kernel.WEIGHT] / sums[kernel.WEIGHT]
+    def _arrive(self, target: Floats, fall: float) -> Floats:
+        """The sums by the model. A ridge's degrees of freedom need a matrix, scaled to the weights' latest total."""
+        found, losses = self.sums[: kernel.HEADER].copy(), [kernel.DEVIANCE, kernel.PEARSON]
+        if self.gives_matrix:
+            self.expected = self._pass(self.coef, kernel.WITH_EXPECTED) if self.expected is None else self.expected
+            found = self.expected * (self.sums[kernel.WEIGHT] / self.expected[kernel.WEIGHT])
         found[losses] = (self.sums[losses] - fall).clip(0)
-        self.descent.working = self.descent.narrow.spread(self.latest[self.piece.data.slots] + 0.0)
+        self.descent.working = self.descent.narrow.spread(target[self.piece.data.slots] + 0.0)
         return found
