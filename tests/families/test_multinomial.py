@@ -82,9 +82,10 @@ def test_two_classes_are_the_binomial():
         assert_allclose(model.robust(*request).cov, binomial.robust(*request).cov, rtol=1e-5)
 
 
-def test_sandwiches_follow_their_definitions():
-    X, y = labelled(80, 3)
-    model, design, ids = fit(X, y), np.c_[np.ones(80), X], np.arange(80) % 11
+@pytest.mark.parametrize("n", [80, 700])  # with high leverages, and with mostly low ones
+def test_sandwiches_follow_their_definitions(n):
+    X, y = labelled(n, 3)
+    model, design, ids = fit(X, y), np.c_[np.ones(n), X], np.arange(n) % 11
     rows, residuals = [np.kron(np.eye(2), x) for x in design], (np.eye(3)[y] - model.fitted)[:, 1:]
     rooms = [
         np.eye(2) - v[1:, 1:] @ x @ model.cov @ x.T

@@ -92,3 +92,13 @@ def test_goodness_of_fit_without_terms_is_the_test_of_independence():
     close(np.c_[found["statistic"], found["pvalue"], found["df"]], [test[:3] for test in tests])
     with pytest.warns(glmcore.GLMWarning, match="one trial a row"):
         assert np.isnan(glmcore.goodness_of_fit(glmcore.glm("k ~ x", classes(), "multinomial"))["pvalue"]).all()
+
+
+@pytest.mark.parametrize("kind", ["HC1", "HC3"])
+def test_sandwiches_count_repeats_and_ignore_dropped_rows(kind):
+    data = classes()
+    data.loc[5, "x"] = np.nan
+    weighted = quietly(glmcore.glm, "k ~ x + g", data, "multinomial", weights="w", freq_weights="f")
+    repeated = glmcore.glm("k ~ x + g", data.loc[data.index.repeat(data["f"])].dropna(), "multinomial", weights="w")
+    close(weighted.robust(kind).cov, repeated.robust(kind).cov, 1e-5)
+    close(weighted.robust("HC1", "a").cov, repeated.robust("HC1", "a").cov, 1e-5)

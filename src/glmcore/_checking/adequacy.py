@@ -121,7 +121,8 @@ def overdispersion(fit: Fit) -> Table:
     """
     from scipy.special import ndtr
 
-    training = require_fit(fit, "overdispersion")._diagnosed("The test of overdispersion")
+    require_fit(fit, "overdispersion")._allow_inference("The test of overdispersion")
+    training = fit._rows("The test of overdispersion")
     if not isinstance(fit.family, Poisson | Binomial):
         raise InputError(f"Overdispersion is tested on a Poisson or binomial fit, and this one is {fit.family.name}.")
     _require_residuals(fit)

@@ -8,6 +8,7 @@ from .._results.lazy import lazy
 from .._results.rows import check_result_size
 from .._table import Table
 from .._types import Floats
+from ..errors import InputError
 
 
 class Influence(Table):
@@ -19,7 +20,10 @@ class Influence(Table):
     studentized: Floats
 
     def __init__(self, fit: Fit) -> None:
-        training = fit._diagnosed("Influence").whole("Influence")
+        fit._allow_inference("Influence")
+        if fit.family.response == "multinomial":
+            raise InputError("Influence is not available for a multinomial response. Fit two classes as binomial.")
+        training = fit._rows("Influence").whole("Influence")
         columns = measures(training.estimate, *training.predictor())._asdict()
         super().__init__(columns, "Influence of each row")
         vars(self).update(columns, _fit=fit)

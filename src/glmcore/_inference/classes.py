@@ -1,9 +1,13 @@
-"""Totals and sandwiches for a multinomial response. Each piece is in the estimate's basis."""
+"""Totals, variances and sandwiches for a multinomial response. Each piece is in the estimate's basis.
+
+The kernel's products and quadratic forms serve one predictor, so they are taken for each class or pair of classes.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
@@ -11,16 +15,18 @@ from .._design.checks import row_chunks
 from .._solver.classes import class_shares
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
+from .._sources.symmetric import Symmetric
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families.multinomial import class_residuals
-from .prediction import class_log_probabilities, linear_predictor
-from .row_values import dense_matrix, live_rows, weights_at
+from .prediction import class_log_probabilities
+from .row_values import dense_matrix, live_rows, unweighted
+
+SMALL_LEVERAGE, SERIES_TERMS = 0.01, 7  # below it, so many terms give (I - H)^-power to rounding
 
 
 def one_predictor(estimate: Estimate, piece: Piece) -> Piece:
-    """The same rows in the basis that the kernel's products and quadratic forms need."""
-    return Piece(piece.rows, replace(estimate.basis, predictors=1, direction=None), piece.threads)
+    return Piece(piece.rows, replace(estimate.basis, predictors=1, eliminate=False, direction=None), piece.threads)
 
 
 def class_totals(classes: int, piece: Piece) -> Floats:
@@ -29,65 +35,101 @@ def class_totals(classes: int, piece: Piece) -> Floats:
     return np.column_stack([piece.score_of(piece.products(u=np.nan_to_num(count))) for count in counts[1:]])
 
 
-def _row_scores(estimate: Estimate, piece: Piece, chosen: Indices, power: float = 0.0) -> Floats:
-    """The score of each of some live rows, standing for one row, times (I - H)^-power for its block H of leverages."""
-    basis, rows = estimate.basis, piece.rows.take(chosen)
-    x = replace(basis, predictors=1).row_from_caller(dense_matrix(rows.design))
-    classes, weights, own = (
-        basis.predictors + 1,
-        weights_at(piece.rows.weights, chosen),
-        Piece(rows, basis, piece.threads),
-    )
-    log_mu = class_log_probabilities(estimate, own, linear_predictor(estimate, own)[0])
-    scores = weights[:, None] * class_residuals("response", class_shares(rows, classes), log_mu, weights)[:, 1:]
-    if power:
-        # With a row's information R R' and the covariance Q of its predictors, H = R R' Q has the eigenvalues of R'QR.
-        mu = np.exp(log_mu)
-        roots = (np.eye(classes)[1:] - mu[:, 1:, None]) * np.sqrt(weights[:, None] * mu)[:, None]
-        blocks = np.split(estimate.inverse.dense(), classes - 1)
-        spread = np.stack(
-            [((x @ block).reshape(len(x), classes - 1, -1) @ x[..., None])[..., 0] for block in blocks], 1
-        )
+def residuals_of(kind: str, piece: Piece, log_mu: Floats) -> Floats:
+    # NumPy is slow on arrays of mixed order, and probabilities are held a class at a time.
+    shares, weights = np.asfortranarray(class_shares(piece.rows, log_mu.shape[1])), piece.rows.weights
+    return class_residuals(kind, shares, log_mu, np.ones(()) if weights is None else weights.astype(float))
+
+
+def pair_variances(estimate: Estimate, covariance: Floats, piece: Piece) -> Iterator[tuple[int, int, Floats]]:
+    """For each pair of classes k < m, every row's var(eta_k - eta_m) under a covariance of the working coefficients."""
+    single, count = one_predictor(estimate, piece), estimate.basis.predictors
+    (size, head), width = single.data.shape, single.data.width
+    layout = Symmetric(np.zeros(size * head), size, head, single.data.slots)
+    blocks = np.pad(covariance.reshape(count, width, count, width), [(1, 0), (0, 0)] * 2)  # the baseline's are 0
+    for k, m in combinations(range(count + 1), 2):
+        own = blocks[k, :, k] + blocks[m, :, m] - blocks[k, :, m] - blocks[m, :, k]
+        yield k, m, single.quadratic_form(layout.stored(own))
+
+
+def _scores(piece: Piece, log_mu: Floats, weights: Floats) -> Floats:
+    """w (y - mu), with a row for each class after the baseline. It is 0 where there is no weight."""
+    scores = residuals_of("response", piece, log_mu).T[1:] * weights
+    scores[:, unweighted(piece)] = 0
+    return scores
+
+
+def _inflated(scores: Floats, mu: Floats, spread: Floats, weights: Floats, power: float) -> Floats:
+    """(I - H)^-power times the scores of some rows, which lie along the last axis.
+
+    H = W Q is a row's block of leverages, from its information W and the covariance Q of its predictors.
+    """
+    inflated, term = scores.copy(), scores
+    blocks = weights * mu[1:, None] * (spread - np.einsum("kn,kmn->mn", mu[1:], spread))
+    for j in range(SERIES_TERMS):
+        term = (power + j) / (j + 1) * np.einsum("kmn,mn->kn", blocks, term)
+        inflated += term
+    if len(high := np.flatnonzero(np.trace(blocks) > SMALL_LEVERAGE)):  # few, as the traces add up to the rank
+        # With W = R R', H has the eigenvalues of R'QR.
+        mu, spread, scores = mu[:, high].T, spread[..., high].T, scores[:, high].T[..., None]
+        roots = (np.eye(mu.shape[1])[1:] - mu[:, 1:, None]) * np.sqrt(weights[high, None] * mu)[:, None]
         leverages, axes = np.linalg.eigh(roots.mT @ spread @ roots)
         if leverages.max() > 1 - 1e-6:
             raise InputError("Some rows have leverage 1, which leaves HC2 and HC3 undefined. Choose HC0 or HC1.")
         leverages, roots = np.maximum(leverages, 1e-100), roots @ axes
         gains = np.expm1(-power * np.log1p(-leverages)) / leverages
-        scores += (roots @ (gains[..., None] * (roots.mT @ spread @ scores[..., None])))[..., 0]
-    return (scores[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+        inflated[:, high] = (scores + roots @ (gains[..., None] * (roots.mT @ spread @ scores)))[..., 0].T
+    return inflated
 
 
-def _live_chunks(estimate: Estimate, live: Indices) -> Iterator[slice]:
-    return row_chunks(len(live), min(len(estimate.working), 256))
+def _predictor_covariances(estimate: Estimate, piece: Piece) -> Floats:
+    """Q, with the rows on its last axis."""
+    gaps = np.zeros((estimate.basis.predictors + 1,) * 2 + (piece.data.n,))
+    for k, m, variances in pair_variances(estimate, estimate.inverse.dense(), piece):
+        gaps[k, m] = gaps[m, k] = variances
+    return np.asarray((gaps[:1, 1:] + gaps[1:, :1] - gaps[1:, 1:]) / 2)
 
 
-def class_meat(estimate: Estimate, kind: str, piece: Piece) -> Floats:
+@np.errstate(all="ignore")  # a row without weight may hold anything
+def class_meat(estimate: Estimate, kind: str, piece: Piece, logits: Floats) -> Floats:
     """The sum of the rows' squared scores, for one of HC0 to HC3."""
-    live, repeats = live_rows(piece.rows), piece.rows.freq_weights
-    meat = np.zeros((len(estimate.working),) * 2)
-    for part in _live_chunks(estimate, live):
-        scores = _row_scores(estimate, piece, live[part], {"hc2": 0.5, "hc3": 1.0}.get(kind, 0.0))
-        meat += scores.T @ (scores if repeats is None else scores * repeats[live[part], None])
-    return meat * (estimate.nobs * estimate.basis.predictors / estimate.df_resid if kind == "hc1" else 1.0)
+    rows, log_mu, count = piece.rows, class_log_probabilities(estimate, piece, logits), estimate.basis.predictors
+    weights = replace(rows, freq_weights=None).total_weights()
+    scores, single = _scores(piece, log_mu, weights), one_predictor(estimate, piece)
+    if power := {"hc2": 0.5, "hc3": 1.0}.get(kind):
+        live = live_rows(rows)
+        for part in (live[chunk] for chunk in row_chunks(len(live), max(count**2, min(single.data.width, 64)))):
+            spread = _predictor_covariances(estimate, Piece(rows.take(part), estimate.basis, piece.threads))
+            scores[:, part] = _inflated(scores[:, part], np.exp(log_mu.T[:, part]), spread, weights[part], power)
+    meat = np.empty((count, single.data.width) * 2)
+    for k, m in combinations_with_replacement(range(count), 2):
+        squares = scores[k] * scores[m] * (1.0 if rows.freq_weights is None else rows.freq_weights)
+        meat[k, :, m] = meat[m, :, k] = single.matrix_of(single.products(v=squares)).dense()
+    meat *= estimate.nobs * count / estimate.df_resid if kind == "hc1" else 1.0
+    return meat.reshape(len(estimate.working), -1)
 
 
-def _cluster_squares(estimate: Estimate, piece: Piece, codes: Indices) -> Floats:
-    """The sum of the clusters' squared total scores."""
-    order, repeats = np.argsort(codes, kind="stable"), piece.rows.freq_weights
-    live, codes = live_rows(piece.rows)[order], codes[order]
-    starts = np.r_[True, codes[1:] != codes[:-1]]
-    meat, unfinished = np.zeros((len(estimate.working),) * 2), np.zeros(len(estimate.working))
-    for part in _live_chunks(estimate, live):
-        scores = _row_scores(estimate, piece, live[part]) * (1.0 if repeats is None else repeats[live[part], None])
-        totals = np.add.reduceat(np.vstack([unfinished, scores]), np.flatnonzero(np.r_[True, starts[part]]))
+def _cluster_squares(estimate: Estimate, piece: Piece, scores: Floats, codes: Indices) -> Floats:
+    """The sum of the clusters' squared total scores. The rows go by in the order of their clusters."""
+    order, size, basis = np.argsort(codes, kind="stable"), len(estimate.working), replace(estimate.basis, predictors=1)
+    live, starts = live_rows(piece.rows)[order], np.diff(codes[order], prepend=-1) > 0
+    meat, unfinished = np.zeros((size, size)), np.zeros(size)
+    for part in row_chunks(len(live), min(size, 256)):
+        x = basis.row_from_caller(dense_matrix(piece.rows.design.take(live[part])))
+        each = (scores.T[live[part], :, None] * x[:, None, :]).reshape(len(x), -1)
+        totals = np.add.reduceat(np.vstack([unfinished, each]), np.flatnonzero(np.r_[True, starts[part]]))
         meat += totals[:-1].T @ totals[:-1]
         unfinished = totals[-1]
     return meat + np.outer(unfinished, unfinished)
 
 
-def clustered_class_meat(estimate: Estimate, kind: str, piece: Piece, ways: Sequence[Indices]) -> Floats:
+@np.errstate(all="ignore")
+def clustered_class_meat(
+    estimate: Estimate, piece: Piece, logits: Floats, ways: Sequence[Indices], kind: str
+) -> Floats:
     """As `clustered_meat`."""
     from .clusters import groupings, small_sample_factor  # which loads scipy.sparse
 
-    meat = sum(scale * _cluster_squares(estimate, piece, codes) for scale, codes in groupings(ways))
+    scores = _scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
+    meat = sum(scale * _cluster_squares(estimate, piece, scores, codes) for scale, codes in groupings(ways))
     return np.asarray(meat * small_sample_factor(estimate, kind))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import combinations
 from math import sqrt
 
 import numpy as np
@@ -11,11 +10,9 @@ from .._design.checks import row_chunks
 from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
-from .._sources.symmetric import Symmetric
 from .._types import Array, Floats
 from ..families import Binomial
-from ..links import LINKS
-from .classes import one_predictor
+from .classes import pair_variances
 from .prediction import class_log_probabilities
 from .sandwich import Robust
 from .wald import critical_value
@@ -35,13 +32,18 @@ def separation_probe(estimate: Estimate) -> Floats:
     return (move - estimate.inverse.times(pull)) / (UNDETERMINED * sqrt(max(float(move @ pull), 1)))
 
 
+def _unfloored(variances: Floats, robust: Robust | None) -> Floats:
+    """The kernel raises a negative quadratic form to 0. That is right only for rounding."""
+    if robust is not None and robust.is_difference:
+        variances[variances == 0] = np.nan
+    return variances
+
+
 def predictor_se(estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats) -> Floats:
     """The standard error of each row's eta. There is none where eta is not finite or rests on separated columns."""
     unit = piece.quadratic_form(estimate.inverse) if robust is None or estimate.separation else np.zeros(0)
-    variance = unit * estimate.dispersion if robust is None else piece.quadratic_form(robust.stored)
+    variance = unit * estimate.dispersion if robust is None else _unfloored(piece.quadratic_form(robust.stored), robust)
     variance[~np.isfinite(eta)] = np.nan
-    if robust is not None and robust.is_difference:
-        variance[variance == 0] = np.nan  # the kernel's floor under a negative variance
     if estimate.separation is not None:
         variance[np.abs(piece.predict(separation_probe(estimate))) > np.sqrt(unit)] = np.nan
     return np.sqrt(variance, out=variance)
@@ -73,41 +75,29 @@ def _mean_interval(estimate: Estimate, piece: Piece, eta: Floats, se: Floats, re
 def _class_errors(estimate: Estimate, robust: Robust | None, piece: Piece, contrasts: Floats) -> Floats:
     """The standard errors of contrasts among the classes' predictors. The axes are contrast, class and row.
 
-    If g adds up to 0, var(g . eta) is minus the sum of g_k g_l var(eta_k - eta_l) over the pairs of classes,
-    and each of those is a quadratic form that the kernel gives.
+    If g adds up to 0, var(g . eta) is minus the sum of g_k g_m var(eta_k - eta_m) over the pairs of classes.
     """
-    single, count = one_predictor(estimate, piece), estimate.basis.predictors
-    (size, head), width = single.data.shape, single.data.width
-    layout = Symmetric(np.zeros(size * head + size - head), size, head, single.data.slots)
-    blocks = (estimate.inverse.dense() if robust is None else robust.working).reshape(count, width, count, width)
-    blocks = np.pad(blocks, [(1, 0), (0, 0)] * 2)  # for the baseline
     variance = np.zeros((len(contrasts), piece.data.n))
-    for k, m in combinations(range(count + 1), 2):
-        form = single.quadratic_form(
-            layout.stored(blocks[k, :, k] + blocks[m, :, m] - blocks[k, :, m] - blocks[m, :, k])
-        )
-        if robust is not None and robust.is_difference:
-            form[form == 0] = np.nan
-        variance -= contrasts[:, k] * contrasts[:, m] * form
+    for k, m, pair in pair_variances(estimate, estimate.inverse.dense() if robust is None else robust.working, piece):
+        variance -= contrasts[:, k] * contrasts[:, m] * _unfloored(pair, robust)
     se = np.sqrt(variance)
     if estimate.separation is not None:
-        se[np.abs((contrasts[:, 1:] * piece.predict(separation_probe(estimate).reshape(count, -1))).sum(1)) > se] = (
-            np.nan
-        )
+        moves = piece.predict(separation_probe(estimate).reshape(estimate.basis.predictors, -1))
+        se[np.abs((contrasts[:, 1:] * moves).sum(axis=1)) > se] = np.nan
     return se.T
 
 
 def _class_log_odds(estimate: Estimate, robust: Robust | None, piece: Piece, log_mu: Floats) -> tuple[Floats, Floats]:
     """Of each class against all the others, and their standard errors."""
-    from scipy.special import logsumexp
-
     own, log_odds, se = np.eye(log_mu.shape[1])[..., None], np.empty_like(log_mu), np.empty_like(log_mu)
-    for part in row_chunks(len(log_mu), own.size // 16):
+    for part in row_chunks(len(log_mu), own.size):
         others = np.where(own, -np.inf, log_mu[part].T)
-        rest = logsumexp(others, axis=1, keepdims=True)
-        log_odds[part] = log_mu[part] - rest[:, 0].T
+        top = others.max(axis=1, keepdims=True)
+        shares = np.exp(others - top)
+        rest = shares.sum(axis=1, keepdims=True)
+        log_odds[part] = log_mu[part] - (top + np.log(rest))[:, 0].T
         some = Piece(piece.rows.take(part), estimate.basis, piece.threads)
-        se[part] = _class_errors(estimate, robust, some, own - np.exp(others - rest))
+        se[part] = _class_errors(estimate, robust, some, own - shares / rest)
     return log_odds, se
 
 
@@ -130,14 +120,8 @@ def confidence_interval(
         return {"estimate": eta, "se": se, "lower": eta - reach, "upper": eta + reach}
     if eta.ndim == 1:
         return _mean_interval(estimate, piece, eta, se, reach)
-    logit = LINKS["logit"]
-    se *= logit.inverse_derivative(eta)
-    return {
-        "estimate": np.exp(log_mu),
-        "se": se,
-        "lower": logit.inverse(eta - reach),
-        "upper": logit.inverse(eta + reach),
-    }
+    mu, (lower, upper) = np.exp(log_mu), (1 / (1 + np.exp(side * reach - eta)) for side in (1, -1))
+    return {"estimate": mu, "se": se * mu * -np.expm1(log_mu), "lower": lower, "upper": upper}
 
 
 @np.errstate(all="ignore")

@@ -93,6 +93,7 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
     working = piece.row_values(estimate.family._model, kernel.ROW_WORKING_RESIDUAL, eta)
     live = live_rows(rows)
     counts = None if rows.freq_weights is None else rows.freq_weights[live].astype(float)
+    counted = live if len(live) < len(eta) else slice(None)
     residuals, separated = np.full((len(terms), len(eta)), np.nan), estimate.separated
     narrow = {}  # the terms of one column, which one walk serves together
     for i, term in enumerate(terms):
@@ -107,10 +108,10 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
     if narrow:
         columns = np.array(list(narrow.values()))
         design = rows.design.select(columns)
-        for chunk in row_chunks(len(eta), len(columns)):
-            x = dense_matrix(design.take(chunk))
-            residuals[list(narrow), chunk] = ((x - centre[columns]) * estimate.finite[columns]).T
+        for chunk in row_chunks(len(eta), 8 * len(columns)):
+            x = np.ascontiguousarray(dense_matrix(design.take(chunk)).T)
+            residuals[list(narrow), chunk] = (x - centre[columns, None]) * estimate.finite[columns, None]
     for part in residuals:
-        part -= np.average(part[live], weights=counts) if rows.design.intercept else 0
+        part -= np.average(part[counted], weights=counts) if rows.design.intercept else 0
         part += working
     return residuals.T

@@ -78,13 +78,6 @@ class Fit(Coefficients):
             )
         return self._training
 
-    def _diagnosed(self, wanted: str) -> Training:
-        """The rows, for what is built from standard errors and one eta a row."""
-        self._allow_inference(wanted)
-        if self.family.response == "multinomial":
-            raise InputError(f"{wanted} is not available for a multinomial response. Fit two classes as binomial.")
-        return self._rows(wanted)
-
     # What costs another pass.
 
     @lazy
@@ -215,7 +208,7 @@ class Fit(Coefficients):
 
     def _sandwich(self, kind: str, ways: list[Indices], label: str) -> Robust:
         """`kind` is hc0 to hc3. Each of `ways`, if any, numbers the clusters of the rows of positive weight."""
-        return sandwich(self._diagnosed("A robust covariance"), kind, ways, label)
+        return sandwich(self._rows("A robust covariance"), kind, ways, label)
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.

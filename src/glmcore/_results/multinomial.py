@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.classes import class_meat, class_totals, clustered_class_meat
+from .._inference.classes import class_totals, residuals_of
 from .._inference.prediction import class_log_probabilities
-from .._inference.sandwich import Robust
-from .._solver.classes import class_shares
 from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._types import Array, Floats, Indices
-from ..families.multinomial import class_residuals, refuse_offset
+from .._types import Array, Floats
+from ..families.multinomial import refuse_offset
 from .fit import Fit
 from .lazy import lazy
 
@@ -37,14 +35,6 @@ class MultinomialFit(Fit):
         refuse_offset(offset)
         return super()._new_rows(X, None)
 
-    def _sandwich(self, kind: str, ways: list[Indices], label: str) -> Robust:
-        estimate, source = self._estimate, self._rows("A robust covariance").source()
-        if ways:
-            meat = clustered_class_meat(estimate, kind, source.sample(estimate.basis), ways)
-        else:
-            meat = source.reduce(estimate.basis, partial(class_meat, estimate, kind))
-        return Robust(label, estimate.inverse, estimate.inverse.stored(meat), len(ways) > 1)
-
     @lazy
     def sufficient_statistic(self) -> Floats:
         """X'(w y), for each class after the baseline."""
@@ -54,7 +44,4 @@ class MultinomialFit(Fit):
     def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats:
         """Deviance, Pearson, working or response residuals, in the shapes that `Multinomial.residuals` gives."""
         piece, logits = self._rows("residuals").predictor()
-        rows, log_mu = piece.rows, class_log_probabilities(self._estimate, piece, logits)
-        weights = np.ones(len(log_mu)) if rows.weights is None else rows.weights.astype(float)
-        # NumPy is slow on arrays of mixed order, and probabilities are held a class at a time.
-        return class_residuals(kind, np.asfortranarray(class_shares(rows, len(self.classes))), log_mu, weights)
+        return residuals_of(kind, piece, class_log_probabilities(self._estimate, piece, logits))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from .._inference.classes import class_meat, clustered_class_meat
 from .._inference.sandwich import KINDS, Robust, row_meat
 from .._messages import choose
 from .._types import Indices
@@ -30,6 +31,12 @@ def read_request(training: Training, kind: str | None, cluster: Any) -> tuple[st
 
 def sandwich(training: Training, kind: str, ways: list[Indices], label: str) -> Robust:
     estimate = training.estimate
+    if estimate.family.response == "multinomial":
+        if ways:
+            full = clustered_class_meat(estimate, *training.predictor(), ways, kind)
+        else:
+            full = training.reduce(partial(class_meat, estimate, kind))
+        return Robust(label, estimate.inverse, estimate.inverse.stored(full), is_difference=len(ways) > 1)
     if ways:
         from .._inference.clusters import clustered_meat
 

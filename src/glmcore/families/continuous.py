@@ -63,7 +63,7 @@ class PowerVariance(ExponentialFamily):
             return np.asarray(log_poisson_peak(precision) + np.log(precision / y))
         if power in (0, 3):
             return np.asarray(0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else np.zeros(len(y)))))
-        saturated, positive = np.zeros(len(y)), y != 0  # a zero is certain at a mean of zero
+        saturated, positive = np.zeros(len(y)), np.flatnonzero(y)  # a zero is certain at a mean of zero
         log_y, log_precision = np.log(y[positive]), np.broadcast_to(np.log(precision), y.shape)[positive]
         saturated[positive] = self._log_unit_density((power - 2) * log_y - log_precision) - log_y
         return saturated

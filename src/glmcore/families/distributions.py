@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -216,11 +217,26 @@ def anscombe_scores(family: Family, y: Floats, mu: Floats) -> Floats:
     return np.asarray(mu ** (1 - power / 2) * (np.expm1(exponent * logs) / exponent if exponent else logs))
 
 
+def _anscombe_series(z: Floats) -> Floats:
+    """Where V = mu (1 - c mu), A(mu) is 1.5 mu^(2/3) times this function of c mu."""
+    return np.asarray(special.hyp2f1(1 / 3, 2 / 3, 5 / 3, z))
+
+
+@cache
+def _short_series() -> Any:
+    """The same to rounding between 0 and 1/2, at a tenth of the cost."""
+    return np.polynomial.Chebyshev.interpolate(_anscombe_series, 18, (0, 0.5)).convert(
+        kind=np.polynomial.Polynomial, domain=(0, 0.5)
+    )
+
+
 def _anscombe_gap(family: Family, y: Floats, mu: Floats) -> Floats:
     def integral(v: Floats) -> Floats:
         if isinstance(family, NegativeBinomial):
-            return np.asarray(1.5 * v ** (2 / 3) * special.hyp2f1(1 / 3, 2 / 3, 5 / 3, -v / family.theta))
-        return np.asarray(special.betainc(2 / 3, 2 / 3, v) * special.beta(2 / 3, 2 / 3))
+            return np.asarray(1.5 * v ** (2 / 3) * _anscombe_series(-v / family.theta))
+        nearer = np.minimum(v, 1 - v)
+        part = 1.5 * nearer ** (2 / 3) * _short_series()(nearer)
+        return np.asarray(np.where(v > 0.5, special.beta(2 / 3, 2 / 3) - part, part))
 
     if isinstance(family, Binomial | NegativeBinomial):
         return by_table(integral, y) - integral(mu)

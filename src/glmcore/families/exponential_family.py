@@ -29,16 +29,16 @@ def by_table(function: Callable[[Floats], Floats], values: Floats) -> Floats:
 
 def log_poisson_peak(k: Any) -> Floats:
     """log(k^k e^-k / k!), the Poisson density at its own mean, without the cancellation of that formula."""
-    from scipy.special import gammaln, xlogy
+    from scipy.special import gammaln
 
-    k = np.asarray(k, dtype=float)
-    peak = np.asarray(xlogy(k, k) - k - gammaln(k + 1))
-    if k.max(initial=0) <= 15:
-        return peak
-    s = 1 / k[large := k > 15]  # Stirling's series
-    series = np.polyval([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], s * s)
-    peak[large] = 0.5 * np.log(s / (2 * np.pi)) - s * series
-    return peak
+    shape, k = np.shape(k), np.asarray(k, dtype=float).ravel()
+    peak, is_large = np.zeros(len(k)), k > 15
+    small = k[at := (~is_large & (k != 0)).nonzero()]  # positions index faster than masks do
+    peak[at] = small * np.log(small) - small - gammaln(small + 1)
+    s = 1 / k[at := is_large.nonzero()]
+    t = s * s  # Stirling's series
+    peak[at] = 0.5 * np.log(s / (2 * np.pi)) - s * (1 / 12 - t * (1 / 360 - t * (1 / 1260 - t * (1 / 1680 - t / 1188))))
+    return peak.reshape(shape)
 
 
 class ExponentialFamily(Family):

@@ -45,9 +45,9 @@ def _excess(x: Floats, power: float) -> Floats:
     if len(x) < DIRECT:
         return _exact_excess(x, power) if len(x) else x
     values, cells = np.empty(len(x)), np.floor(x / (2 * REACH))
-    for cell in np.unique(cells).tolist():
-        inside = cells == cell
-        values[inside] = _interpolated(x[inside], power, (2 * cell + 1) * REACH, REACH)
+    for cell in range(int(cells.min()), int(cells.max()) + 1):
+        if len(inside := np.flatnonzero(cells == cell)):
+            values[inside] = _interpolated(x[inside], power, (2 * cell + 1) * REACH, REACH)
     return values
 
 
@@ -56,7 +56,8 @@ def _polynomial(power: float, middle: float, half: float) -> Floats | None:
     """The Chebyshev coefficients of the excess on a range, if they give it to rounding."""
     nodes = chebyshev.chebpts1(DEGREE + 1)
     coef = np.asarray(chebyshev.chebfit(nodes, _exact_excess(middle + half * nodes, power), DEGREE), dtype=float)
-    return coef if np.abs(coef[-4:]).max() < 2e-14 * max(1, abs(coef[0])) else None
+    size = max(1, abs(coef[0]))
+    return chebyshev.chebtrim(coef, 1e-15 * size) if np.abs(coef[-4:]).max() < 2e-14 * size else None
 
 
 def _interpolated(x: Floats, power: float, middle: float, half: float) -> Floats:
