@@ -169,7 +169,7 @@ def find_relations(
     shares = shares.multiply(1 / shares.max(axis=1).toarray().reshape(-1, 1)).max(axis=0).toarray().ravel()
     if ((shares > TRACE) & (shares < 1e-4)).any():
         fewer = _null_space(source, basis, shares >= 1e-4, known)
-        if fewer is not None and np.array_equal(fewer.pivots, found.pivots):
+        if fewer is not None and np.array_equal(np.sort(fewer.pivots), np.sort(found.pivots)):
             found = replace(fewer, sizes=found.sizes, variation=found.variation)
     size, head = source.sample(basis).data.shape
     if basis.derived is None and size == head:
