@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from .cases import draw
 from .judge import judge
-from .verdicts import Fault, Undecided
+from .verdicts import LOWER_PEAKS, Fault, Undecided, admits_peaks
 
 
 def main():
@@ -36,6 +36,9 @@ def main():
             continue
         except Fault as fault:
             kind, *details = fault.args
+            if kind in LOWER_PEAKS and admits_peaks(case):
+                tally["a lower peak, with its warning"] += 1
+                continue
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             kind, details = "crash", [repr(error)[:100], f"{place.name}:{place.lineno}"]

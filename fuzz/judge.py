@@ -72,6 +72,8 @@ def judge(case, seed):
     if n > 2000:  # too many for the programme, but Newton's method will prove that none was missed
         sides = sides * (False if failed else np.isinf(eta))
     moved = np.isin(np.arange(len(y)), Cone(X, sides, case.intercept).separated())
+    if not failed and (np.isinf(eta) & ~moved).any():  # a relation within the rank's tolerance, which the LP cannot see
+        moved[Cone(X, sides * np.isinf(eta), case.intercept).separated()] = True
     demand(failed or (np.isinf(eta) == moved).all(), "separated rows", failed or np.isinf(eta).sum(), moved.sum())
     pivots, relations = dependence(X[~moved], case.intercept)
     diverging = (relations != 0).any(axis=1)
@@ -111,6 +113,8 @@ def judge(case, seed):
     )
     if fit.boundary:
         slack += 1e-10 * likelihood.weights @ likelihood.model.deviances(best.eta.mean() + 0 * best.eta, y[~moved])
+        rounding = EPSILON * (np.abs(likelihood.X) @ np.abs(best.coef))  # of eta, in float64
+        slack += 8 * (likelihood.weights * rounding) @ np.abs(case.model.terms(best.eta, y[~moved])[0]).clip(0, 2)
         kind = "boundary deviance" if case.model.is_concave else "worse local maximum"
         demand(fit.deviance <= best.deviance + slack, kind, fit.deviance, best.deviance)
         if fit.deviance < best.deviance - slack:

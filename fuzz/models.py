@@ -136,7 +136,9 @@ class Model:
     def deviances(self, eta, y):
         (mu, rest, _), k = self.means(eta), self.power
         if self.is_binomial:
-            return 2 * (_times_log(y, y, mu) + _times_log(1 - y, 1 - y, rest))
+            exact = (np.minimum(mu, rest) < 0.5) & (y == (mu > rest))  # where log(1 / mu) would lose 1 - mu
+            general = _times_log(y, y, mu) + _times_log(1 - y, 1 - y, rest)
+            return 2 * np.where(exact, -np.log1p(-np.minimum(mu, rest)), general)
         if k is None:
             theta = self.parameter
             first = np.where(y == 0, 0, y * np.log1p(theta * (y - mu) / (mu * (y + theta))))

@@ -38,7 +38,10 @@ def dependence(X, intercept):
             raise Undecided("rank")
         if size <= limit:
             dependent[j] = True
-            relations.append(np.where(np.abs(terms) * whole > 1e-9 * whole[j], terms, np.eye(1, p, j)[0]))
+            # A column belongs to the relation if the others could not take over its term.
+            own = np.abs(terms) / np.sqrt((T[:count] ** 2).sum(axis=0))
+            needed = (np.abs(terms) * whole > 1e-9 * whole[j]) | (own > 30 * limit)
+            relations.append(np.where(needed, terms, np.eye(1, p, j)[0]))
         else:
             Q[count], T[count], count = rest / size, terms / size, count + 1
     return dependent, np.array(relations, X.dtype).reshape(-1, p).T
@@ -180,6 +183,8 @@ class Likelihood:
         """The local maximum that this start leads to, or None."""
         eta = self.eta(coef)
         found = self.newton(coef, eta, 0, 1e-11, 12 if self.edges else 50)
+        if found is not None and self.model.link == "log" and found[1].min() < -1e10:  # a flat, not a peak
+            return None
         if found is None and self.edges and self.loss(eta) < np.inf:
             return self.along_barrier(coef, eta)
         return None if found is None else Maximum(*found, self.loss(found[1]), False)

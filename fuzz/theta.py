@@ -22,7 +22,7 @@ def _loglik(y, mu, weights, theta):
     if theta == np.inf:
         terms = special.xlogy(y, mu), -mu, -special.gammaln(y + 1)
     else:
-        constant = -special.betaln(y + 1, theta) - np.log(y + theta)
+        constant = np.where(y > 0, -special.betaln(y + 1, theta) - np.log(y + theta), 0)
         terms = constant, -theta * np.log1p(mu / theta), -np.where(y > 0, y * np.log1p(theta / mu), 0)
     return weights @ sum(terms), 1e-7 + weights @ (1e-9 * sum(np.abs(term) for term in terms))
 

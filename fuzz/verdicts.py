@@ -6,6 +6,8 @@ import numpy as np
 
 import glmcore
 
+LOWER_PEAKS = ("worse local maximum", "worse theta")  # the faults that a warning can own up to
+
 
 class Undecided(Exception):
     """The data lie too near the border between two outcomes for either to be called wrong."""
@@ -29,3 +31,10 @@ def attempt(case, rows=slice(None)):
             return case.fit(rows)
         except (glmcore.ConvergenceError, glmcore.InputError) as error:
             return error
+
+
+def admits_peaks(case):
+    """Whether the fit warns that a higher maximum may exist."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        case.fit()
+    return not case.model.is_concave and any("a higher " in str(each.message) for each in caught)

@@ -13,6 +13,7 @@ from .errors import (
     GLMWarning,
     InputError,
     MissingDataWarning,
+    PeaksWarning,
     RowsUnavailableError,
     SeparationWarning,
 )
@@ -91,6 +92,7 @@ __all__ = [
     "Iteration",
     "Link",
     "MissingDataWarning",
+    "PeaksWarning",
     "Multinomial",
     "NegativeBinomial",
     "Path",

@@ -46,6 +46,10 @@ class BoundaryWarning(GLMWarning):
     """The maximum lies on the edge of the valid means."""
 
 
+class PeaksWarning(GLMWarning):
+    """The likelihood has several local maxima, so the highest that was found may not be the highest."""
+
+
 class MissingDataWarning(GLMWarning):
     """Incomplete rows were left out."""
 

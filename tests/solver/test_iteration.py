@@ -85,7 +85,7 @@ def test_the_higher_of_two_peaks_is_found():
         ends = np.geomspace(1e-3, 1e3, 120)
         mu = ends[:, None, None] * (1 - x) + ends[:, None] * x
         on_grid = (2 * ((y - mu) / mu - np.log(y / mu))).sum(axis=-1).min()
-        assert glmcore.fit(x[:, None], y, "gamma", link="identity").deviance <= on_grid, seed
+        assert quiet_fit(x[:, None], y, "gamma", link="identity").deviance <= on_grid, seed
 
 
 @pytest.mark.parametrize("link", ["identity", "sqrt", glmcore.Power(1 / 3)], ids=str)

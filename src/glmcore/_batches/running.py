@@ -9,7 +9,7 @@ import numpy as np
 
 from .._fitting.conclude import Request
 from .._kernel import kernel
-from .._solver.maximum import MOST_CELLS_FOR_RIVALS
+from .._solver.peaks import MOST_CELLS_FOR_RIVALS
 from .._solver.shape import is_concave, limits_of
 from .._sources.threads import serial_blas, share
 from .._types import Array, Floats, Indices, Mask

@@ -55,7 +55,7 @@ def estimate_and_warn(
         estimate = solve_model(
             source, family, control, predictors=predictors, explain=explain, penalty=penalty, bounds=bounds
         )
-    if not (estimate.is_regular or quiet):
+    if not quiet and (estimate.peaks > 1 or not estimate.is_regular):
         for message, category in outcomes(estimate, prepared.schema):
             warn(message, category)
     return estimate

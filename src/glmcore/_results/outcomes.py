@@ -10,8 +10,9 @@ import numpy as np
 from .._design.schema import Schema
 from .._messages import listed
 from .._solver.estimate import Estimate
+from .._solver.shape import has_one_peak
 from .._types import Mask
-from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, SeparationWarning
+from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning, SeparationWarning
 
 
 def _cure(estimate: Estimate) -> str:
@@ -63,8 +64,17 @@ def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLM
             SeparationWarning,
         )
     if estimate.boundary:
+        doubt = "" if has_one_peak(estimate.family) else " The likelihood is not concave: a higher maximum may exist."
         yield (
             f"The maximum lies on the edge of the means that the link {estimate.family.link.name} may give, so there "
-            "are no standard errors. A link that cannot leave the valid means, such as the canonical one, avoids this.",
+            "are no standard errors. A link that cannot leave the valid means, such as the canonical one, avoids this."
+            + doubt,
             BoundaryWarning,
+        )
+    if estimate.peaks > 1:
+        yield (
+            f"The likelihood has at least {estimate.peaks} local maxima under the link {estimate.family.link.name}. "
+            "This is the highest that was found, but a higher one may exist. Look for outlying rows, try other values "
+            "of `start`, or use the canonical link, which has one maximum.",
+            PeaksWarning,
         )

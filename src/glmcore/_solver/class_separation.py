@@ -25,8 +25,8 @@ from ..families import Family
 from ..families.multinomial import log_probabilities
 from .classes import class_predictors, class_shares, left_behind
 from .cone import _tidy
-from .rank import Relations, find_relations, unit_gram
-from .separation import Limit, lowest_distinct, moves_triangle, plain_rows, solve_cone, stack_lowest
+from .rank import Relations, find_relations, plain_rows, unit_gram
+from .separation import Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
 
 
 def _mark(classes: int, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:

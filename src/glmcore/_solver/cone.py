@@ -49,11 +49,15 @@ class Cone:
         self.sizes = np.maximum(relations.sizes, row_peaks(self.rows.T) if self.rows.shape[0] else 0.0)
         self.span = _tidy(relations.vectors, self.sizes)
         self.noise = 30 * RANK_TOLERANCE * relations.sizes * relations.variation
+        self.means = relations.sizes * np.sqrt(np.maximum(1 - np.square(relations.variation), 0))  # without sign
 
     def _reduce(self, rows: Any) -> Any:
         """The rows' moves along the span, without those that would pass for 0 in a test of rank."""
         moves = product(rows, self.span.T)
         moves.data[np.abs(moves.data) <= row_peaks(self.span.multiply(self.noise))[moves.indices]] = 0
+        far = abs(rows)  # the error of a relation grows with the distance from the rows that gave it
+        far.data = np.abs(far.data - self.means[far.indices])
+        moves = sparse.csr_array(moves.multiply(abs(moves) > RANK_TOLERANCE * (far @ abs(self.span).T)))
         moves.eliminate_zeros()
         return moves
 

@@ -65,6 +65,7 @@ class Estimate:
     family_parameters: int = 0  # how many were estimated: theta, or the power
     theta_se: float = np.nan
     penalised: Penalised | None = None
+    peaks: int = 1  # how many local maxima were met, of which this is the highest
 
     @property
     def aliased(self) -> Mask:

@@ -34,11 +34,11 @@ def _nearest_in_cone(rows: Floats, target: Floats) -> tuple[Floats, Floats]:
     return shares, target - shares @ rows
 
 
-def _ray(rows: Floats, target: Floats) -> Floats | None:
+def _ray(rows: Floats, target: Floats, rounding: float = EXACT) -> Floats | None:
     """An r with rows . r >= 0 > target . r. By Farkas's lemma there is none if the rows add up to the target."""
     size = np.abs(target).max()
     shares, left = _nearest_in_cone(rows / np.abs(rows).max(axis=1, keepdims=True), target / size)
-    if np.abs(left).max() <= EXACT * (1 + shares.sum()):
+    if np.abs(left).max() <= rounding * (1 + shares.sum()):
         return None
     # What is left is a small difference. Take out its rounding along the rows that it should not move.
     used = rows[shares > 0].T
@@ -71,7 +71,9 @@ class Squares:
 
     def opposing(self, rows: Any, functions: Any, z: Floats) -> Floats | None:
         """A separating z that makes the one function negative, or None if there is none."""
-        ray = _ray(rows @ self.whitener, (functions @ self.whitener)[0])
+        white = rows @ self.whitener  # which magnifies the rows' rounding as much as it undoes their dependence
+        growth = ((abs(rows) @ np.abs(self.whitener)).max(axis=1) / np.abs(white).max(axis=1)).max(initial=1)
+        ray = _ray(white, (functions @ self.whitener)[0], max(EXACT, np.finfo(float).eps * growth))
         if ray is None:
             return None
         ray = self.whitener @ ray

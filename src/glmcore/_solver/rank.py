@@ -120,6 +120,14 @@ def leaving_out(rows: Rows, chosen: Mask) -> Rows:
     return replace(rows, skip=chosen if rows.skip is None else chosen | rows.skip)
 
 
+def plain_rows(piece: Piece, chosen: Indices) -> Any:
+    """Some rows of the centred design, as CSR."""
+    from scipy.sparse import csr_array
+
+    centres = csr_array(np.ones((len(chosen), 1))) @ csr_array(piece.data.centre[None])
+    return csr_array(piece.rows.design.take(chosen).matrix()) - centres
+
+
 def _unit_sums(piece: Piece) -> Floats:
     live = piece.rows.total_weights() > 0
     sums = piece.products(v=live)

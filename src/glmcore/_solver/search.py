@@ -19,7 +19,7 @@ from .control import DEFAULT
 from .estimate import Aliasing, Separation
 from .rank import Relations, find_relations, orthogonalise, rescale, unit_gram
 from .run import Problem, Run, information_at, run_loop, sums_at
-from .shape import can_peak_on_edge, limits_of
+from .shape import can_peak_on_edge, check_reach, limits_of
 from .starts import Target, feasible_start, regression_target
 
 ALIASING_MARGIN = 1e3  # how much further than the training rows a new row may be from a relation
@@ -43,6 +43,7 @@ class Search:
     limit_is_settled = False
     may_stop_at_edge = True
     rescaled: Basis | None = None
+    peaks = 1
 
     def __init__(self, problem: Problem, basis: Basis, working: Floats) -> None:
         self.problem, self.basis, self.working = problem, basis, working
@@ -299,6 +300,13 @@ class Search:
         if not any(self.start_at(target) and self.is_valid() for target in (Target.MEAN, Target.VALID)):
             self.working = self.basis.from_plain(plain)
 
+    def leave_edge(self) -> None:
+        """Go a little way inside from a point that is on an edge, or beyond it by rounding."""
+        if self.has_edge and not (sums := self.deviance_sums())[kernel.CLOSENESS] * sums[kernel.ETA_SIZE] < 1e13:
+            plain = self.basis.to_plain(self.working)
+            self.move_inside()
+            self.working = 1e-3 * self.working + (1 - 1e-3) * self.basis.from_plain(plain)
+
     def fail(self, run: Run) -> NoReturn:
         family, limit = self.problem.family, self.problem.control.max_iter
         if run.status == kernel.NOT_FINITE:
@@ -309,6 +317,8 @@ class Search:
                 f"{family.link.name}. Add an intercept, check the offset and the size of the response, "
                 "or change the link."
             )
+        if not self.barrier:
+            check_reach(family, self.problem.survey)
         reason = (
             f"within max_iter={limit} iterations" if run.status == kernel.EXHAUSTED else "since no step improves it"
         )

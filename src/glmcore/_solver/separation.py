@@ -25,7 +25,7 @@ from .._types import Floats, Indices, Mask
 from ..families import Family
 from .cone import Cone, Constraints, product
 from .estimate import Separation
-from .rank import Relations, find_relations, leaving_out
+from .rank import Relations, find_relations, leaving_out, plain_rows
 from .run import sums_at
 from .shape import limits_of
 
@@ -81,12 +81,6 @@ def _marked(piece: Piece) -> Rows:
     assert rows.marks is not None
     chosen = np.flatnonzero(rows.marks)
     return rows.take(chosen) if 20 * len(chosen) <= rows.design.n else replace(rows, skip=rows.marks == 0)
-
-
-def plain_rows(piece: Piece, chosen: Indices) -> Any:
-    """Some rows of the centred design, as CSR."""
-    centres = sparse.csr_array(np.ones((len(chosen), 1))) @ sparse.csr_array(piece.data.centre[None])
-    return sparse.csr_array(piece.rows.design.take(chosen).matrix()) - centres
 
 
 def lowest_distinct(margins: Floats, probes: Floats, most: int) -> Indices:

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._kernel import kernel
 from .._kernel.elementwise import elementwise
-from .._types import Floats
+from .._types import Floats, Mask
+from ..errors import InputError
 from ..families import Family
 
 
@@ -29,24 +30,40 @@ def limits_of(family: Family) -> tuple[float, float]:
     return first, last
 
 
-def can_peak_on_edge(family: Family, survey: Floats) -> bool:
-    """False if every row's score pushes away from each edge without bound. It is linear in y, so two rows tell."""
-    model = family._model
-    middle, y = model.starting_intercept(without_offset(survey)), survey[[kernel.Y_LOW, kernel.Y_HIGH]]
-    for edge in filter(np.isfinite, model.etas):
-        near, nearer = (
-            elementwise(model, kernel.ROW_SCORE, np.full(2, edge + gap * (middle - edge)), y) * np.sign(middle - edge)
-            for gap in (1e-9, 1e-12)
+def check_reach(family: Family, survey: Floats) -> None:
+    """Name the likely cause of a failure, if it is a response beyond the link's means."""
+    highest, mean = family._model.means[1], survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]
+    if mean > highest and family.support.high > highest:
+        raise InputError(
+            f"The link {family.link.name} gives means below {highest:g}, but the response averages {mean:g}. "
+            "Choose another link, or the binomial family for proportions."
         )
-        if not ((near > 0) & (nearer > 2 * near)).all():
-            return True
-    return False
 
 
-def without_offset(survey: Floats) -> Floats:
+def middle_eta(family: Family, survey: Floats) -> float:
+    """The linear predictor of the mean response, moved inside the valid means."""
     bare = survey.copy()
     bare[kernel.OFFSET_LOW], bare[kernel.OFFSET_HIGH] = np.inf, -np.inf
-    return bare
+    return family._model.starting_intercept(bare)
+
+
+def is_repelled(model: kernel.Model, middle: float, edges: Floats, y: Floats) -> Mask:
+    """For each response, whether its score pushes away from its edge without bound."""
+    near, nearer = (
+        elementwise(model, kernel.ROW_SCORE, edges + gap * (middle - edges), y) * np.sign(middle - edges)
+        for gap in (1e-9, 1e-12)
+    )
+    return np.asarray((near > 0) & (nearer > 2 * near))
+
+
+def can_peak_on_edge(family: Family, survey: Floats) -> bool:
+    """False if every row is repelled from each edge. The score is linear in y, so two rows tell."""
+    model, middle, y = family._model, middle_eta(family, survey), survey[[kernel.Y_LOW, kernel.Y_HIGH]]
+    return not all(is_repelled(model, middle, np.full(2, edge), y).all() for edge in filter(np.isfinite, model.etas))
+
+
+def has_one_peak(family: Family) -> bool:
+    return family._model.canonical or is_concave(family._model, family.support.low, family.support.high)
 
 
 @lru_cache(maxsize=64)

@@ -22,10 +22,11 @@ from ..errors import InputError
 from ..families import Family
 from .control import DEFAULT, Control, progress_bar
 from .estimate import Estimate
-from .maximum import find_maximum
+from .peaks import find_maximum
 from .pilot import from_pilot
 from .run import Problem, Run
 from .search import Search
+from .shape import check_reach
 
 T = TypeVar("T")
 MATRIX_COPIES = 6  # the sums, their factor and inverse, and the threads' own
@@ -99,12 +100,8 @@ def _check_survey(problem: Problem) -> None:
     ):
         problem.explain()
         raise InputError("The weights, or the weighted response, are too large or too small to add up. Rescale them.")
-    highest, mean = family._model.means[1], survey[kernel.TOTAL_Y] / weight
-    if mean > highest and support.high > highest:
-        raise InputError(
-            f"The link {family.link.name} gives means below {highest:g}, but the response averages {mean:g}. "
-            "Choose another link, or the binomial family for proportions."
-        )
+    if survey[kernel.Y_LOW] >= family._model.means[1]:
+        check_reach(family, problem.survey)
 
 
 def _given_start(problem: Problem, basis: Basis, count: int) -> Floats:
@@ -163,6 +160,7 @@ def estimate_of(search: Search, run: Run, boundary: bool) -> Estimate:
         search.aliasing,
         search.separation,
         boundary,
+        peaks=search.peaks,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._types import Floats, Mask
 from ..families import Family
+from .rank import plain_rows
 from .run import Problem
-from .shape import without_offset
+from .shape import middle_eta
 
 
 class Target(Enum):
@@ -27,11 +28,6 @@ class Target(Enum):
     RESPONSE = auto()  # each row's own
     WEIGHTED_RESPONSE = auto()  # the same, weighted by the information there: R's first step
     VALID = auto()  # any that is well inside the edges
-
-
-def _middle(problem: Problem) -> float:
-    """The linear predictor of the mean response, moved inside the valid means."""
-    return problem.family._model.starting_intercept(without_offset(problem.survey))
 
 
 def _constant_target(eta: float, piece: Piece) -> Rows:
@@ -55,17 +51,42 @@ def _response_target(family: Family, middle: float, weighted: bool, piece: Piece
 
 def regression_target(problem: Problem, target: Target) -> Callable[[Piece], Rows]:
     """Changes a piece's response to the eta that a least-squares start should aim at."""
+    middle = middle_eta(problem.family, problem.survey)
     if target is Target.MEAN:
-        return partial(_constant_target, _middle(problem))
-    return partial(_response_target, problem.family, _middle(problem), target is Target.WEIGHTED_RESPONSE)
+        return partial(_constant_target, middle)
+    return partial(_response_target, problem.family, middle, target is Target.WEIGHTED_RESPONSE)
+
+
+class Nearest(NamedTuple):
+    """Some rows that are near an edge."""
+
+    rows: Any  # of the centred design, as CSR
+    y: Floats
+    sides: Floats  # 1 at the lower edge and -1 at the upper
+    gaps: Floats  # negative beyond it
+
+
+def nearest_rows(piece: Piece, eta: Floats, etas: tuple[float, float], most: int, below: float = np.inf) -> Nearest:
+    """Up to `most` live rows with distinct gaps below that. Rows whose eta is NaN take no part."""
+    (low, high), rows = etas, piece.rows
+    assert rows.y is not None
+    chosen = np.flatnonzero((eta < low + below if low > -np.inf else False) | (high < np.inf and eta > high - below))
+    if not (rows.weights is None and rows.freq_weights is None):
+        chosen = chosen[rows.total_weights()[chosen] > 0]
+    gaps = np.minimum((values := eta[chosen]) - low, high - values)
+    if len(chosen) > 20 * most:
+        lowest = np.argpartition(gaps, 20 * most)[: 20 * most]
+        chosen, gaps = chosen[lowest], gaps[lowest]
+    order = np.unique(gaps, return_index=True)[1][:most]
+    chosen, gaps = chosen[order], gaps[order]
+    sides = np.where(eta[chosen] - low <= high - eta[chosen], 1.0, -1.0)
+    return Nearest(plain_rows(piece, chosen) if len(chosen) else None, rows.y[chosen].astype(float), sides, gaps)
 
 
 def _nearest_rows(
     plain: Floats, etas: tuple[float, float], most: int, piece: Piece
 ) -> list[tuple[Any, Floats, Floats]]:
     """The rows closest to an edge: their columns, offsets and gaps."""
-    from .separation import plain_rows
-
     eta, offset = piece.predict(plain, offset=True), piece.rows.offset
     gap = np.where(piece.rows.total_weights() > 0, np.minimum(eta - etas[0], etas[1] - eta), np.inf)
     chosen = np.argsort(gap, kind="stable")[:most]
@@ -78,7 +99,7 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
     from scipy import sparse
     from scipy.optimize import linprog
 
-    etas, middle = problem.family._model.etas, _middle(problem)
+    etas, middle = problem.family._model.etas, middle_eta(problem.family, problem.survey)
     unit = min(middle - etas[0], etas[1] - middle)
     plain, least, found = np.zeros(len(free)), np.inf, []
     for _ in range(200):

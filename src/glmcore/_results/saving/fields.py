@@ -73,6 +73,7 @@ _ESTIMATE = record(
     boundary=FLAG,
     family_parameters=COUNT,
     theta_se=NUMBER,
+    peaks=COUNT,
 )
 _ROBUST = record(
     Robust,

@@ -18,10 +18,9 @@ from ..._types import Floats, Mask
 from ...errors import ConvergenceError, InputError
 from ...families import get_family
 from ...penalties import Penalty, Quadratic
-from ..boundary import relative_gap
+from .. import edge
 from ..control import DEFAULT
 from ..estimate import Aliasing, Estimate, Separation
-from ..maximum import SUSPICIOUS_GAP
 from ..run import Problem, Run, run_loop, take_pass
 from ..search import Search
 from ..solve import _check_memory, _check_survey, _given_start, _maximum, with_search
@@ -156,7 +155,7 @@ class Descent(Search):
         run = self.run(self.problem.control.subsample)
         if run.status == kernel.INVALID_START and self._find_valid_start():
             run = self.run()
-        is_inside = run.status == kernel.CONVERGED and relative_gap(run.sums) > SUSPICIOUS_GAP
+        is_inside = edge.is_inside(run)
         has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
         if not is_inside and has_begun and self.matrix_free is None and self.has_edge:
             run = self._follow_barrier()

@@ -9,9 +9,8 @@ import numpy as np
 from ..._kernel import kernel
 from ..._types import Floats
 from ...errors import ConvergenceError
-from ..boundary import relative_gap
+from ..edge import is_inside
 from ..estimate import Aliasing, Estimate, Penalised
-from ..maximum import SUSPICIOUS_GAP
 from ..rank import find_relations, in_echelon_form, orthogonalise
 from ..run import Run, Shrinkage, run_loop
 from ..search import ALIASING_MARGIN, MOST_REBASES
@@ -82,7 +81,7 @@ def solve_smooth(descent: Descent) -> Estimate | None:
         root = _root(descent) if root is None else root
         changed = basis.row_from_caller(root)
         run = _run(descent, shrinkage := Shrinkage(quadratic=changed.T @ changed))
-    if run.status == kernel.CONVERGED and (relative_gap(run.sums) > SUSPICIOUS_GAP or not descent.has_edge):
+    if is_inside(run) or (run.status == kernel.CONVERGED and not descent.has_edge):
         return _with_covariance(descent, run, shrinkage)
     if descent.has_edge or run.status in (kernel.INVALID_START, kernel.NOT_FINITE):
         descent.change_basis(simple)

@@ -11,17 +11,17 @@ from functools import partial
 
 import numpy as np
 
-from .._design.blocks import Rows
-from .._kernel import kernel
-from .._sources.piece import Piece
-from .._types import Floats, Mask
-from ..errors import ConvergenceError
-from ..families import Family
-from .rank import find_relations, leaving_out
-from .run import Run, sums_at
-from .search import Search
-from .shape import means_at_ends
-from .starts import Target
+from ..._design.blocks import Rows
+from ..._kernel import kernel
+from ..._sources.piece import Piece
+from ..._types import Floats
+from ...errors import ConvergenceError
+from ...families import Family
+from ..rank import find_relations, leaving_out
+from ..run import Run
+from ..search import Search
+from ..starts import Target
+from .touching import on_edge, touches
 
 SHRINK = 0.03
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
@@ -30,25 +30,8 @@ MOST_PINS = 20
 UNFELT = 1e-16  # one that the rounding of the score would soon hide
 
 
-def relative_gap(sums: Floats) -> float:
-    nearness = float(sums[kernel.CLOSENESS]) * float(sums[kernel.ETA_SIZE])
-    return 1 / nearness if nearness else np.inf
-
-
-def _touches(family: Family, working: Floats, gap: float, piece: Piece) -> tuple[Mask, Mask]:
-    """The rows within that gap of the lower and of the upper edge."""
-    eta, (low, high) = piece.predict(working, offset=True), family._model.etas
-    return eta - low < gap, high - eta < gap
-
-
 def _pinned(family: Family, working: Floats, gap: float, wanted: bool, piece: Piece) -> Rows:
-    return leaving_out(piece.rows, np.logical_or(*_touches(family, working, gap, piece)) != wanted)
-
-
-def _imperfectly_fitted(family: Family, working: Floats, gap: float, piece: Piece) -> Rows:
-    """A row on the edge at its own response has no deviance, though under some links any gap would give it much."""
-    (lower, upper), (low, high), y = _touches(family, working, gap, piece), means_at_ends(family), piece.rows.y
-    return leaving_out(piece.rows, lower & (y == low) | upper & (y == high))
+    return leaving_out(piece.rows, np.logical_or(*touches(family, working, gap, piece)) != wanted)
 
 
 def _pin(search: Search, path: Search, gap: float) -> Search | None:
@@ -105,7 +88,7 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
     steps = path.iterations - search.iterations
     if touching:
         search.basis, search.working = path.basis, path.working
-        run = _on_edge(search, touching)
+        run = on_edge(search, touching)
     else:
         search.basis, search.working, search.starts = path.basis, path.working, (Target.RESPONSE,)
         run = _advance(search)
@@ -143,14 +126,3 @@ def _follow(search: Search, path: Search) -> tuple[Search, float]:
         if (pins := pins + 1) > MOST_PINS:  # each change of basis rounds other rows onto the edge
             path.fail(path.run())
         path, earlier, last_gap = rest, None, np.inf
-
-
-def _on_edge(search: Search, touching: float) -> Run:
-    """A run that holds the deviance, and has no inverse."""
-    source, family, basis = search.problem.source, search.problem.family, search.basis
-    sums = sums_at(source, family, basis, search.working, kernel.WITH_AUDIT | kernel.WITH_EXPECTED)
-    imperfect = source.transform(basis, partial(_imperfectly_fitted, family, search.working, touching))
-    losses = [kernel.DEVIANCE, kernel.PEARSON]
-    sums[losses] = sums_at(imperfect, family, basis, search.working, kernel.WITH_DEVIANCE)[losses]
-    inverse = np.full(len(source.sample(basis).matrix_of(sums).values), np.nan)
-    return Run(kernel.CONVERGED, 0, sums, inverse, np.full((3, len(search.working)), np.nan), sums[kernel.FINGERPRINT])

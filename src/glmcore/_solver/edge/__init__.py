@@ -1,0 +1,7 @@
+"""Maxima on the edge of the valid means: by constrained Newton steps where they work, else along a barrier."""
+
+from .barrier import follow_barrier
+from .newton import step_along_edge
+from .touching import is_inside
+
+__all__ = ["follow_barrier", "is_inside", "step_along_edge"]

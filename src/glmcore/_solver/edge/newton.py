@@ -1,0 +1,170 @@
+"""Newton's method with the edges as constraints: each step is the best under the quadratic model that stays valid.
+
+Few rows are near an edge, so the constraints are a working set, which grows by the rows that a step would take
+across. This needs a positive definite matrix of modest order, and gives up, changing nothing, without one.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..._kernel import kernel
+from ..._kernel.elementwise import elementwise
+from ..._sources.piece import Piece
+from ..._types import Floats, Mask
+from ..control import Iteration
+from ..run import Run, sums_at
+from ..search import Search
+from ..shape import is_repelled, middle_eta
+from ..starts import Nearest, nearest_rows
+from .touching import is_inside, on_edge
+
+FLOOR = 1e-12  # the gap that a row on the edge keeps, beside the size of eta
+MOST_COLUMNS = 1000
+MOST_STEPS = MOST_ROUNDS = 20
+LEAST_PIVOT = 1e-10
+
+
+class _GiveUp(Exception):
+    """The barrier is slower, and needs less."""
+
+
+def _least_distance(rows: Floats, needs: Floats) -> Floats:
+    """The shortest z with rows . z >= needs (Lawson and Hanson), with the binding rows solved for afresh."""
+    from scipy.optimize import nnls
+
+    lengths = np.linalg.norm(rows, axis=1).clip(1e-300)
+    rows, needs = rows / lengths[:, None], needs / lengths
+    if not (scale := needs.max(initial=0)) > 0:
+        return np.zeros(rows.shape[1])
+    system = np.vstack([rows.T, np.maximum(needs / scale, -1e6)])
+    binding = nnls(system, np.eye(len(system))[-1], maxiter=20 * sum(system.shape))[0] > 0
+    return np.asarray(np.linalg.lstsq(rows[binding], needs[binding], rcond=1e-10)[0])
+
+
+def _look_ahead(
+    working: Floats, step: Floats, direction: Floats | None, etas: tuple[float, float], below: float, piece: Piece
+) -> list[tuple[Nearest, float]]:
+    """The rows whose gap the step takes below that, and the most that it moves any."""
+    eta, change, *limit = piece.predict(np.array([working + step, step] + ([] if direction is None else [direction])))
+    if piece.rows.offset is not None:
+        eta += piece.rows.offset
+    if limit:
+        eta[np.abs(limit[0]) >= 0.5] = np.nan
+    largest = max(np.fmax.reduce(change, initial=0), -np.fmin.reduce(change, initial=0))
+    return [(nearest_rows(piece, eta, etas, 100 + 10 * len(step), below), largest)]
+
+
+class _Constraints:
+    """The working set: how the free coefficients widen each row's gap, and what that gap is."""
+
+    def __init__(self, search: Search, size: float) -> None:
+        problem, self.search, self.free = search.problem, search, search.estimated
+        self.model, self.middle = problem.family._model, middle_eta(problem.family, problem.survey)
+        self.unit = min(abs(self.middle - edge) for edge in self.model.etas)
+        self.floor = FLOOR * max(size, self.unit)
+        self.rows, self.gaps, self.is_repelled = np.empty((0, self.free.sum())), np.empty(0), np.empty(0, bool)
+        self.to_plain = search.basis.to_plain(np.eye(len(self.free))[self.free])
+        typical = elementwise(self.model, kernel.ROW_EXPECTED, np.array([self.middle]), np.ones(1))[0]
+        self.stiffness = typical * problem.survey[kernel.TOTAL_WEIGHT]  # that of all rows together
+        self.largest_move = np.inf  # of eta, under the latest step
+
+    def grow(self, working: Floats, step: Floats, below: float) -> bool:
+        """Add the rows that this step would leave with a gap below that. False if there are none."""
+        basis, full, count = self.search.basis, np.zeros(len(working)), len(self.gaps)
+        full[self.free] = step
+        direction = None if basis.direction is None else basis.from_plain(basis.direction)
+        task = partial(_look_ahead, working, full, direction, self.model.etas, below)
+        parts = self.search.problem.source.reduce(basis, task)
+        self.largest_move = max(move for _, move in parts)
+        for near in (near for near, _ in parts if len(near.gaps)):
+            rows = near.rows @ self.to_plain.T * near.sides[:, None]
+            edges = np.where(near.sides > 0, *self.model.etas)
+            self.rows, self.gaps = np.vstack([self.rows, rows]), np.r_[self.gaps, near.gaps - rows @ step]
+            self.is_repelled = np.r_[self.is_repelled, is_repelled(self.model, self.middle, edges, near.y)]
+        return len(self.gaps) > count
+
+    def touching(self, step: Floats) -> Mask:
+        return np.asarray((self.gaps + self.rows @ step < 30 * self.floor) & ~self.is_repelled)
+
+    def best_step(self, matrix: Floats, score: Floats) -> Floats:
+        """A row on the edge may have no curvature of its own. Lending it some changes no step that leaves it there."""
+        shares = np.where(self.touching(0 * score), 1.0, 1e-6 / self.search.problem.source.n) * ~self.is_repelled
+        matrix = matrix + self.stiffness * (self.rows.T * shares) @ self.rows
+        lower = np.linalg.cholesky(matrix)
+        if not (lower.diagonal() ** 2 > LEAST_PIVOT * matrix.diagonal()).all():
+            raise _GiveUp
+        whiten = solve_triangular(lower, np.eye(len(lower)), lower=True)
+        needs, white = np.where(self.is_repelled, 0.1 * self.gaps, self.floor) - self.gaps, self.rows @ whiten.T
+        step = score @ whiten.T @ whiten
+        for _ in range(2):  # the second mends the rounding of a long free step
+            step += _least_distance(white, needs - self.rows @ step - 0.01 * self.floor) @ whiten
+        if not (self.rows @ step > needs - 0.4 * self.floor).all():
+            raise _GiveUp
+        return np.asarray(step)
+
+    def valid_step(self, working: Floats, matrix: Floats, score: Floats) -> Floats:
+        for _ in range(MOST_ROUNDS):
+            step = self.best_step(matrix, score)
+            if not self.grow(working, step, min(self.floor / 2, (self.gaps + self.rows @ step).min(initial=1) / 2)):
+                return step
+        raise _GiveUp
+
+
+def _climb(search: Search) -> float:
+    """Move the search to the maximum. Returns the gap within which rows are on the edge, or 0 if none is."""
+    problem, free, control = search.problem, search.estimated, search.problem.control
+    piece, request = problem.source.sample(search.basis), kernel.WITH_DEVIANCE | kernel.WITH_OBSERVED
+    evaluate = partial(sums_at, problem.source, problem.family, search.basis, request=request)
+    sums, last = evaluate(search.working), 0.0
+    constraints = _Constraints(search, sums[kernel.ETA_SIZE])
+    constraints.grow(search.working, np.zeros(free.sum()), np.inf)
+    for _ in range(MOST_STEPS):
+        matrix, score = piece.matrix_of(sums).dense()[np.ix_(free, free)], piece.score_of(sums)[free]
+        step, deviance = constraints.valid_step(search.working, matrix, score), sums[kernel.DEVIANCE]
+        gain, length = score @ step, np.sqrt(max(abs(step @ matrix @ step), 1e-300))
+        spread = 1.0 if problem.family.fixed_dispersion else np.sqrt(deviance / problem.survey[kernel.OBSERVATIONS])
+        search.iterations += 1
+        if callable(control.progress):
+            control.progress(Iteration(search.iterations, 1.0, float(deviance), float(length / spread)))
+        # Under separation the steps stay long in eta. A row that leaves the edge was slowed by its borrowed curvature.
+        touching, start = constraints.touching(step), search.working[free]
+        if (
+            length * length <= 0.1 * control.tol * spread * max(last, length)
+            and constraints.largest_move < 1e-4 * constraints.unit
+            and np.array_equal(touching, constraints.touching(0 * step))
+            and (np.abs(constraints.rows @ step) < 1e-3 * constraints.gaps)[constraints.is_repelled].all()
+        ):
+            search.working[free] += step
+            return 30 * constraints.floor if touching.any() else 0.0
+        for share in 0.4 ** np.arange(6):
+            search.working[free] = start + share * step
+            sums = evaluate(search.working)
+            allowed = 1e-12 * deviance - share * gain * (0.1 if gain > 0 else 4)
+            if sums[kernel.CLOSENESS] < np.inf and sums[kernel.DEVIANCE] - deviance <= allowed:
+                break
+        else:
+            break
+        constraints.gaps += share * (constraints.rows @ step)
+        last = length if share == 1 else 0.0
+    raise _GiveUp
+
+
+def step_along_edge(search: Search) -> tuple[Search, Run, bool] | None:
+    """From where the loop stopped: the search at the maximum, its last run, and whether that is on an edge."""
+    model = search.problem.family._model
+    if not (model.is_built_in and search.has_edge and 0 < len(search.working) <= MOST_COLUMNS):
+        return None
+    search = search.fork(search.problem)
+    try:
+        gap = _climb(search)
+    except (_GiveUp, np.linalg.LinAlgError):
+        return None
+    if gap:
+        run = on_edge(search, gap)
+        return (search, run, True) if run.sums[kernel.CLOSENESS] < np.inf else None
+    run = search.run()
+    return (search, run, False) if is_inside(run) else None

@@ -1,0 +1,48 @@
+"""Which rows are on an edge, and the sums of a fit that ends there."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ..._design.blocks import Rows
+from ..._kernel import kernel
+from ..._sources.piece import Piece
+from ..._types import Floats, Mask
+from ...families import Family
+from ..rank import leaving_out
+from ..run import Run, sums_at
+from ..search import Search
+from ..shape import means_at_ends
+
+SUSPICIOUS_GAP = 1e-7  # beside the size of eta
+
+
+def is_inside(run: Run) -> bool:
+    """Whether the loop converged, and with no row so near an edge that it may belong on it."""
+    nearness = float(run.sums[kernel.CLOSENESS]) * float(run.sums[kernel.ETA_SIZE])
+    return run.status == kernel.CONVERGED and nearness * SUSPICIOUS_GAP < 1
+
+
+def touches(family: Family, working: Floats, gap: float, piece: Piece) -> tuple[Mask, Mask]:
+    """The rows within that gap of the lower and of the upper edge."""
+    eta, (low, high) = piece.predict(working, offset=True), family._model.etas
+    return eta < low + gap, eta > high - gap
+
+
+def _imperfectly_fitted(family: Family, working: Floats, gap: float, piece: Piece) -> Rows:
+    """A row on the edge at its own response has no deviance, though under some links any gap would give it much."""
+    (lower, upper), (low, high), y = touches(family, working, gap, piece), means_at_ends(family), piece.rows.y
+    return leaving_out(piece.rows, lower & (y == low) | upper & (y == high))
+
+
+def on_edge(search: Search, gap: float) -> Run:
+    """A run that holds the deviance, and has no inverse. Rows within the gap count as on the edge."""
+    source, family, basis = search.problem.source, search.problem.family, search.basis
+    sums = sums_at(source, family, basis, search.working, kernel.WITH_AUDIT | kernel.WITH_EXPECTED)
+    imperfect = source.transform(basis, partial(_imperfectly_fitted, family, search.working, gap))
+    losses = [kernel.DEVIANCE, kernel.PEARSON]
+    sums[losses] = sums_at(imperfect, family, basis, search.working, kernel.WITH_DEVIANCE)[losses]
+    inverse = np.full(len(source.sample(basis).matrix_of(sums).values), np.nan)
+    return Run(kernel.CONVERGED, 0, sums, inverse, np.full((3, len(search.working)), np.nan), sums[kernel.FINGERPRINT])
