@@ -34,11 +34,6 @@ def judge_theta(case, fit):
     y, mu, weights = case.y[live], fit.fitted[live], weights[live]
     if y.max() > 1e9 and theta > 1e3:
         raise Undecided("theta")
-    best, rounding = _loglik(y, mu, weights, theta)
-    for other in GRID[:: 1 if len(y) < 2000 else 3]:
-        if not isinstance(rival := attempt(with_theta(case, other)), Exception):
-            value, more = _loglik(y, rival.fitted[live], weights, other)
-            demand(value <= best + rounding + more, "worse theta", theta, other, value - best)
     if theta < 1e4:
         score = special.digamma(y + theta) - special.digamma(theta) - np.log1p(mu / theta) + (mu - y) / (mu + theta)
         curvature = special.polygamma(1, theta) - special.polygamma(1, y + theta)
@@ -46,3 +41,8 @@ def judge_theta(case, fit):
         se = (weights @ curvature) ** -0.5
         demand(abs(weights @ score) * se < 2e-6 + 1e-13 * weights.sum() * se, "theta", theta, weights @ score * se)
         demand(abs(fit.theta_se / se - 1) < 1e-5 * (1 + theta / 100), "theta's standard error", fit.theta_se, se)
+    best, rounding = _loglik(y, mu, weights, theta)
+    for other in GRID[:: 1 if len(y) < 2000 else 3]:
+        if not isinstance(rival := attempt(with_theta(case, other)), Exception):
+            value, more = _loglik(y, rival.fitted[live], weights, other)
+            demand(value <= best + rounding + more, "worse theta", theta, other, value - best)

@@ -29,6 +29,7 @@ LONG_CLIMB = 12  # a larger fit that took more passes than this met rows that be
 HARMLESS_BEND = 0.1
 SUSPECTS = 3
 LIGHTER, HEAVIER = 1e-3, 30.0
+COMPARABLE = 30.0  # a difference of deviance, in rows' worth
 SAME_PEAK = 1e-7  # a relative difference of deviance
 
 
@@ -142,6 +143,8 @@ def _highest(search: Search, first: Peak | None, error: ConvergenceError | None)
         raise error
     assert best is not None
     heights = np.sort([peak.deviance for peak in peaks])
+    if best is first:  # peaks far below it cast no doubt on it
+        heights = heights[heights <= best.deviance * (1 + COMPARABLE / search.problem.survey[kernel.OBSERVATIONS])]
     best.search.peaks = 1 + int(is_passed) + int((np.diff(heights) > SAME_PEAK * heights[1:] + _rounding(best)).sum())
     return best
 

@@ -84,16 +84,27 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
     search.may_stop_at_edge = False
     search.drop_aliases(None)
     search.take_limit(None)
-    path, touching = _follow(search, _set_out(search, local))
+    first = _set_out(search, local)
+    path, touching = _follow(search, first)
     steps = path.iterations - search.iterations
+    search.basis, search.working = path.basis, path.working
     if touching:
-        search.basis, search.working = path.basis, path.working
-        run = on_edge(search, touching)
+        run = on_edge(search, max(touching, _make_valid(search, first)))
     else:
-        search.basis, search.working, search.starts = path.basis, path.working, (Target.RESPONSE,)
+        search.starts = (Target.RESPONSE,)
         run = _advance(search)
     search.iterations += steps
     return run, bool(touching)
+
+
+def _make_valid(search: Search, inside: Search) -> float:
+    """Rounding can carry a pinned row across the edge. Go just far enough back; returns the gap that this needs."""
+    end, way = search.working, search.basis.from_plain(inside.basis.to_plain(inside.working)) - search.working
+    for share in (0, *10.0 ** np.arange(-13, -2)):
+        search.working = end + share * way
+        if (closeness := search.deviance_sums()[kernel.CLOSENESS]) < np.inf:
+            return 30 / closeness if share else 0.0
+    search.fail(search.run())
 
 
 def _follow(search: Search, path: Search) -> tuple[Search, float]:

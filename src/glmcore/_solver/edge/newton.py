@@ -125,7 +125,7 @@ def _climb(search: Search) -> float:
     for _ in range(MOST_STEPS):
         matrix, score = piece.matrix_of(sums).dense()[np.ix_(free, free)], piece.score_of(sums)[free]
         step, deviance = constraints.valid_step(search.working, matrix, score), sums[kernel.DEVIANCE]
-        gain, length = score @ step, np.sqrt(max(abs(step @ matrix @ step), 1e-300))
+        gain, length = score @ step, max(abs(float(step @ matrix @ step)), 1e-300) ** 0.5
         spread = 1.0 if problem.family.fixed_dispersion else np.sqrt(deviance / problem.survey[kernel.OBSERVATIONS])
         search.iterations += 1
         if callable(control.progress):
