@@ -1,5 +1,7 @@
 """Whole fits from tables and formulas, including each case in which formulaic alone is silently wrong."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -108,3 +110,15 @@ def test_a_duplicated_pandas_index():
     with pytest.warns(glmcore.MissingDataWarning):
         fit = glmcore.glm("y ~ x + C(a)", data)
     assert_same_fit(fit, glmcore.glm("y ~ x + C(a)", DATA[1:]))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x:z", "y ~ x + k + twice", "y ~ z + offset(x)"])
+def test_a_gap_in_new_numbers_gives_nan_whatever_their_coefficient(formula):
+    columns = {name: np.asarray(values) for name, values in sample_columns().items()}
+    columns["twice"] = 2.0 * columns["k"]
+    with warnings.catch_warnings(action="ignore", category=glmcore.AliasingWarning):
+        fit = glmcore.glm(formula, columns, "poisson")
+    name = "twice" if "twice" in formula else "x"
+    new = columns | {name: np.where(np.arange(60) == 3, np.nan, columns[name])}
+    assert np.flatnonzero(np.isnan(fit.predict(new))).tolist() == [3]
+    assert np.flatnonzero(np.isnan(fit.predict_interval(new)["upper"])).tolist() == [3]

@@ -53,6 +53,6 @@ def _from_text(series: pl.Series, name: str) -> Factor:
     if len(series) >= LONG:
         codes, rows = group(series.hash().to_numpy())
         labels = series.gather(rows)
-        if labels.gather(codes.astype(np.uint32)).equals(series):  # Different labels could share a hash.
+        if labels.gather(pl.Series(codes.astype(np.uint32))).equals(series):  # Two labels could share a hash.
             return take(from_text(labels.to_list(), name), codes)
     return from_text(series.to_list(), name)

@@ -48,9 +48,11 @@ def check_spelling(levels: Sequence[str], factor: Factor, name: str) -> None:
             )
         # In short codes, such as the genotypes AA, Aa and aa, case carries the meaning.
         if (other := seen.setdefault(key.casefold().removesuffix(".") if len(key) > 2 else key, label)) is not label:
+            is_form = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", label)
+            how = f" They differ in Unicode form: {other!a} and {label!a}." * is_form
             raise InputError(
-                f"{name} holds both {_shown(other, factor)} and {_shown(label, factor)}, which look like one label. "
-                f"Spell them alike. {_AS_IT_IS}"
+                f"{name} holds both {_shown(other, factor)} and {_shown(label, factor)}, which look like one label."
+                f"{how} Spell them alike. {_AS_IT_IS}"
             )
 
 

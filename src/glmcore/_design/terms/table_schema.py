@@ -79,6 +79,11 @@ class TableSchema(Schema):
     def has_offset(self) -> bool:
         return bool(self.offsets) and self.whole_offset
 
+    @cached_property
+    def _shows_gaps(self) -> bool:
+        """Whether the columns are all numbers as they stand, whose NaN reach a prediction without being looked for."""
+        return all(isinstance(part, NumberPart) and isinstance(part.node, Lookup) for part in self.parts + self.offsets)
+
     def design(self, values: Sequence[Array], n: int) -> Design:
         """The design of rows whose parts have these codes and numbers."""
         blocks = (block for term in self._layout for product in term for block in product.blocks(values))
@@ -89,7 +94,7 @@ class TableSchema(Schema):
         wanted = {key: None for part in self.parts + self.offsets * with_offset for key in lookups(_reusable(part))}
         columns = {lookup: self._read(source, lookup) for lookup in wanted}
         source.check_indexes((lookup.name for lookup in columns), {})
-        skip = reduce(either, map(missing_rows, columns.values()), None)
+        skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
         return self.encode_sample(Sample(columns, source.n, skip), with_offset=with_offset)
 
     def encode_sample(self, sample: Sample, *, with_offset: bool = True) -> Rows:
