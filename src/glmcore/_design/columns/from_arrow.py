@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from .from_narwhals import read_rare
-from .from_numpy import from_array, from_text
+from .from_numpy import from_array
+from .from_objects import from_text
 from .values import Column, labelled
 
 FRAMES = (pa.Table, pa.RecordBatch)

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from .from_narwhals import null_rows, read_rare
-from .from_numpy import from_array, from_text
+from .from_numpy import from_array
+from .from_objects import from_text
 from .grouping import LONG, group
 from .values import Column, Factor, take
 

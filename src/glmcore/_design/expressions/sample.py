@@ -90,30 +90,32 @@ class Sample:
         padded[self._kept] = values
         return padded
 
-    def _distinct(self, node: Node) -> tuple[Sample, Array] | None:
-        """The different values of an expression's only column, with their counts, and each row's place among them.
+    def _as_few_values(self, node: Node) -> Factor | None:
+        """The expression's only column as a factor, if it pays to work the expression out once for each level."""
+        parts = list(walk(node))
+        if len(leaves := set(lookups(node))) != 1 or any(map(self._is_foreign, parts)):
+            return None
+        if self._population is not None and has_to_learn(node):
+            return None
+        if not isinstance(column := self.columns[leaves.pop()], Factor):
+            is_costly = any(isinstance(part, Call) and part.name in _COSTLY for part in parts)
+            return short_range(column) if is_costly and column.ndim == 1 and column.dtype.kind in "iu" else None
+        return column if 8 * len(column.levels) <= self.n_kept else None
 
-        Comparing text, or a spline of whole numbers, is then done once for each value. None if that would not pay.
-        """
-        if self.n_kept < LONG or len(leaves := set(lookups(node))) != 1 or any(map(self._is_foreign, walk(node))):
-            return None
-        if (learns := has_to_learn(node)) and self._population is not None:
-            return None
-        factor: Column | None = (column := self.columns[lookup := leaves.pop()])
-        if not isinstance(column, Factor):
-            is_costly = any(isinstance(call, Call) and call.name in _COSTLY for call in walk(node))
-            factor = short_range(column) if is_costly and column.ndim == 1 and column.dtype.kind in "iu" else None
-        if not isinstance(factor, Factor) or 8 * len(factor.levels) > self.n_kept:
+    def _distinct(self, node: Node) -> tuple[Sample, Array] | None:
+        """A sample with a row for each value of the expression's column, and each of these rows' place in it."""
+        if self.n_kept < LONG or (factor := self._as_few_values(node)) is None:
             return None
         levels = factor.used_levels(self.skip)
         constants = (part.value for part in walk(node) if isinstance(part, Constant))
         if any(length_hint(value) == len(levels) for value in constants if not isinstance(value, str)):
             return None  # It would pass for a column.
-        places = factor.recode(positions(levels))
-        weights = None if self._counts is None else self._in_use(self._counts)
-        counts = np.bincount(self._in_use(places).astype(np.intp), weights, len(levels)) if learns else None
-        few = Factor(np.arange(len(levels)), levels) if factor is column else np.array(levels)
-        return Sample({lookup: few}, len(levels), None, counts), places if self.skip is None else places * ~self.skip
+        lookup, places, counts = lookups(node)[0], factor.recode(positions(levels)), None
+        if has_to_learn(node):
+            weights = None if self._counts is None else self._in_use(self._counts)
+            counts = np.bincount(self._in_use(places).astype(np.intp), weights, len(levels))
+        few = Factor(np.arange(len(levels)), levels) if factor is self.columns[lookup] else np.array(levels)
+        return Sample({lookup: few}, len(levels), None, counts), places if self._kept is None else places * self._kept
 
     def value(self, node: Node, name: str) -> Column:
         """The value of an expression that has been learned."""
