@@ -15,6 +15,7 @@ from ..._sources.source import Source
 from ..._sources.threads import serial_blas, share
 from ..._types import Array, Indices, Mask
 
+MOST_IDLE_LEVELS = 16  # whose slots cost less than new codes
 MOST_GATHERED = 0.25  # of an array's columns, that are copied so as to lie together
 
 
@@ -35,7 +36,7 @@ def _compact(block: Block, threads: int | None) -> Block:
     """The same columns, without the kernel's slots for those that were left out."""
     if isinstance(block, Sparse) and block.width < block.n_slots:
         return Sparse(block.csr[:, block.columns].sorted_indices(), np.arange(block.width))
-    if isinstance(block, Indicators) and block.width + 1 < block.n_levels:
+    if isinstance(block, Indicators) and block.n_levels - block.width > MOST_IDLE_LEVELS:
         recoded = np.full(block.n_levels, block.width, np.int32)
         recoded[block.columns] = np.arange(block.width)
         codes = recoded.take(block.codes.astype(np.intp), mode="clip")

@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...penalties import ElasticNet
 from ..estimate import Estimate
 from ..models import first_guess, in_turns, open_parameter
-from .descent import Descent
+from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
 from .screening import FEWEST_ADDED, SLACK, minimise, pressure_on, scores_at, with_strongest
 from .tangent import Tangent
@@ -22,6 +22,7 @@ from .task import Bounds, Task
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
 LONGEST_BATCH = 25
 FORETOLD = 0.4  # the share of a working set's room for the columns that are foretold to enter; the rest is margin
+MOST_SCREENED = 0.25  # of the columns, if there are more rows
 DAMPING = 0.7  # of the trend in a score over the l1 term, which levels off
 TREND = 3  # stages that it is measured over
 
@@ -96,11 +97,16 @@ class Stages:
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
         if open_parameter(self.task.family):
-            return self._follow_in_turns(alphas)
+            yield from self._follow_in_turns(alphas)
+            return
+        done = 0
         if self.descent.is_screened:
-            return self._follow_screened(alphas)
-        self._choose(self.descent.width_mask(True))
-        return map(self._solve, alphas.tolist())
+            for estimate in self._follow_screened(alphas):
+                done += 1
+                yield estimate
+        if done < len(alphas):
+            self._choose(self.descent.width_mask(True))
+            yield from map(self._solve, alphas[done:].tolist())
 
     def _follow_in_turns(self, alphas: Floats) -> Iterator[Estimate]:
         task, family = self.task, self.family
@@ -131,14 +137,19 @@ class Stages:
         return alphas[:count]
 
     def _follow_screened(self, alphas: Floats) -> Iterator[Estimate]:
-        """Solve several stages on one working set, then check them in one product with X (Qian et al. 2020)."""
+        """Solve several stages on one working set, then check them in one product with X (Qian et al. 2020).
+
+        This stops early if so many columns are needed that working on all is quicker.
+        """
         descent, done = self.descent, 0
         if self.score is None:
             yield self._solve(float(alphas[0]))
             done = 1
         assert self.score is not None
         known, missed = [(float(alphas[0]), self.score)], descent.width_mask(False)
-        while done < len(alphas):
+        size, head = self.task.source.sample(descent.basis).data.shape
+        most = MOST_SCREENED * len(missed) if size * head < min(LARGEST_MATRIX, self.task.source.n * head) else np.inf
+        while done < len(alphas) and np.count_nonzero(descent.needed) < most:
             batch = self._plan(alphas[done:], descent.needed | missed, known)
             found = [self._solve(alpha) for alpha in batch.tolist()]
             scores = scores_at(descent, np.array([each.working for each in found]))

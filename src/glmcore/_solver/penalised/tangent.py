@@ -20,9 +20,8 @@ from .descent import Descent
 from .task import Terms
 
 MOST_PASSES = 8  # for one stage, before the loop with its line search takes over
-STALE = 0.25  # a relative change in the weights, after which the matrix is summed again
-SLOW = 0.1  # a correction, beside the step that it corrects, after which the same happens
-DEAR = 8  # passes: a matrix that costs more is worn twice as far
+LARGE = 0.25  # a relative change in the weights
+SLOW = 0.3  # a correction, beside the step that it corrects
 ROUNDING = 1e-6  # the least relative error of a step
 PASS_OVERHEAD = 1e5  # nanoseconds
 
@@ -74,9 +73,25 @@ class Tangent:
     def _adopt_matrix(self) -> None:
         sums, data = self.sums, self.piece.data
         self.model = kernel.Proximal(*data.shape, sums[data.matrix_at :])
-        self.summed_at, self.moved, self.rate = self.coef, 0.0, 0.0
         self.expected = sums if self.with_matrix & kernel.WITH_EXPECTED else None
-        self.crowding = float(np.sqrt(sums[kernel.CROWDING] / sums[kernel.WEIGHT]))
+        self.summed_at, self.weight = self.coef, sums[kernel.WEIGHT]
+        self.crowding = float(np.sqrt(sums[kernel.CROWDING] / self.weight))
+        self.moved = self.rate = 0.0  # the typical change in the weights since, and the latest error of a step
+        self.repeats = 0  # passes since, that were not the first of their stage
+
+    @property
+    def scale(self) -> float:
+        """The old matrix serves far longer if it follows the total of the weights."""
+        return float(self.sums[kernel.WEIGHT] / self.weight)
+
+    def _minimum(self, alpha: float, start: Floats) -> tuple[Floats, Floats]:
+        """Of the model, and its score there. It is found no more exactly than the model deserves."""
+        scale, tol = self.scale, self.descent.problem.control.tol
+        relative, enough = (0.3 * min(ROUNDING + self.rate + self.moved / 4, 0.1)) ** 2, (0.02 * tol) ** 2
+        terms = alpha / scale * self.l1, alpha / scale * self.l2, self.lower, self.upper
+        score, enough = self._score(self.sums) / scale, enough * self._dispersion(0) / scale
+        target, slack = self.model.step(self.coef, score, start, *terms, relative, enough)
+        return target, slack * scale
 
     def _dispersion(self, fall: float) -> float:
         """After the deviance falls so far, erring low."""
@@ -89,16 +104,14 @@ class Tangent:
 
     def follow(self, alpha: float, guess: Floats) -> Floats | None:
         """Move the descent to the minimum, from near `guess`, and give its sums. None if the steps do not settle."""
-        descent, l1, l2, before = self.descent, alpha * self.l1, alpha * self.l2, 0.0
-        target, control = self.piece.in_slots(guess[descent.narrow.positions]), descent.problem.control
+        descent, control, before = self.descent, self.descent.problem.control, 0.0
+        target = self.piece.in_slots(guess[descent.narrow.positions])
         for descent.iterations in range(MOST_PASSES if self._loss(self.sums, self.coef, alpha) < np.inf else 0):
             sums, score = self.sums, self._score(self.sums)
-            relative = (0.3 * min(ROUNDING + self.rate + self.moved / 4, SLOW)) ** 2
-            enough = (0.02 * control.tol) ** 2 * self._dispersion(0)
-            target, slack = self.model.step(self.coef, score, target, l1, l2, self.lower, self.upper, relative, enough)
+            target, slack = self._minimum(alpha, target)
             step = target - self.coef
             square, fall = max(float((score - slack) @ step), 0.0), float((score + slack) @ step)
-            length, dispersion = sqrt(square + l2 @ step**2), self._dispersion(fall)
+            length, dispersion = sqrt(square + alpha * self.l2 @ step**2), self._dispersion(fall)
             self.rate = length / before if before else self.rate
             if callable(control.progress):
                 control.progress(Iteration(descent.iterations, 1.0, sums[kernel.DEVIANCE], length / dispersion**0.5))
@@ -110,13 +123,15 @@ class Tangent:
             staleness = max(self.moved + move, reach)
             error = self.least_error + self.rate + min(max(staleness / 4, reach / 2), 1.0)
             allowed = 0.5 * control.tol * sqrt(dispersion)
-            is_safe = sharpness * np.abs(self.spread * step).max() < STALE and fall <= 0.999 * sums[kernel.DEVIANCE]
+            is_safe = sharpness * np.abs(self.spread * step).max() < LARGE and fall <= 0.999 * sums[kernel.DEVIANCE]
             if is_safe and length * error <= allowed:
                 return self._arrive(target, fall)
 
-            spares_passes = self.least_error < 1 and not before and self.price**2 * length * move / 4 < allowed
-            wear = max(staleness / STALE, self.rate / SLOW)
-            renews = wear > (1 if self.price < DEAR else 2) or self.price < 1.5 or (spares_passes and wear > 0.01)
+            # A new matrix is due once the old has wasted half its price, or if it would foretell as many stages.
+            self.repeats += descent.iterations > 0
+            foretells = self.least_error < 1 and not before and self.price**2 * length * move / 4 < allowed
+            renews = 2 * self.repeats + 1.5 > self.price or self.rate > SLOW or (foretells and staleness > 0.01)
+            renews = renews or (self.gives_matrix and staleness > LARGE)
             self.sums = self._pass(target, self.with_matrix if renews else kernel.WITH_DEVIANCE)
             if not self._loss(self.sums, target, alpha) <= self._loss(sums, self.coef, alpha) * (1 + 1e-6):
                 break
@@ -124,7 +139,7 @@ class Tangent:
             if renews:
                 self._adopt_matrix()
             elif self.learns:
-                self.model.update(step, score - self._score(self.sums))
+                self.model.update(step, (score - self._score(self.sums)) / self.scale)
         return None
 
     def _arrive(self, target: Floats, fall: float) -> Floats:
