@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from design_tools import dense, design
 from numpy.testing import assert_allclose, assert_array_equal
@@ -117,3 +118,45 @@ def test_records_are_a_table():
     fit = glmcore.glm("y ~ x + g", data.to_dict("records"))
     assert_allclose(fit.coef, glmcore.glm("y ~ x + g", data).coef)
     assert_allclose(fit.predict([data.iloc[0].to_dict(), {"g": "a"}]), [fit.fitted[0], np.nan])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(log(x) > 0)",
+        "I(sqrt(x) != 1)",
+        "I(~(log(x) in [0, 1]))",
+        "I((x < 5) & (log(x) > 0))",
+        "I((x > 5) | (log(x) > 0))",
+        "ifelse(log(x) > 0, 'high', 'low')",
+        "C(np.digitize(log(x), [0.5]))",
+        "np.select([x > 2, log(x) > 0], [1, 2])",
+    ],
+)
+def test_a_test_of_an_undefined_value_is_undefined(term):
+    data = {"x": [0.5, 1, -2, 3, 2], "y": [1, 2, 4, 3, 5]}
+    with pytest.raises(glmcore.InputError, match=r"undefined .* at row 2"):
+        glmcore.glm(f"y ~ {term}", data)
+    fit = glmcore.glm(f"y ~ {term}", {"x": [0.5, 1, 3, 2], "y": [1, 2, 3, 5]})
+    assert np.isnan(fit.predict(data)).tolist() == [False, False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I((x > 0) & (log(x) > 0))",
+        "I(~((x <= 0) | (log(x) <= 0)))",
+        "ifelse(x > 0, log(x) > 0, 0)",
+        "np.select([x <= 0, log(x) > 0], [0, 1])",
+    ],
+)
+def test_an_undefined_value_that_decides_nothing_is_harmless(term):
+    assert dense(design(f"y ~ {term}", {"x": [0.5, 1, -2, 3], "y": 1}).rows)[:, 1].tolist() == [0, 0, 0, 1]
+
+
+def test_bands_and_weighted_summaries_are_the_same_in_pieces():
+    data = table(3000)
+    formula = "y ~ cut(age, [0, 9, 30, median(age), 100]) + I(x - quantile(x, 0.2)) + I(g == 'a')"
+    whole, lazy = (glmcore.glm(formula, d, freq_weights="times") for d in (data, pl.from_pandas(data).lazy()))
+    assert whole.names == lazy.names
+    assert_allclose(whole.coef, lazy.coef, atol=1e-9)

@@ -18,7 +18,7 @@ from .columns.values import first
 from .schema import Labels, Prepared
 
 _CHUNK = 1 << 18
-MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
+_MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
 _INFINITE_REMEDY = "Infinity, often from the log of zero or a division by zero, is never usable: correct or remove it."
 Test = Callable[[Array], Mask]
 
@@ -49,7 +49,7 @@ def _not_finite(values: Array) -> Mask:
 
 def non_finite_error(name: str, value: float, row: int) -> InputError:
     if np.isnan(value):
-        return InputError(f"{name} is missing (NaN or null) {at_row(row)}. {MISSING_REMEDY}")
+        return InputError(f"{name} is missing (NaN or null) {at_row(row)}. {_MISSING_REMEDY}")
     return InputError(f"{name} is {value} {at_row(row)}. {_INFINITE_REMEDY}")
 
 

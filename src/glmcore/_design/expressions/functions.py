@@ -6,7 +6,9 @@ This table is the whole reach of a saved formula, so each entry only computes a 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -51,6 +53,40 @@ def _is_in(x: Any, values: Any) -> Any:
     values = list(values)
     _check_comparable(x, values)
     return np.isin(x, values)
+
+
+def _undefined(value: Any) -> Any:
+    return np.isnan(value) if np.asarray(value).dtype.kind == "f" else False
+
+
+def _with_nan(result: Any, undefined: Any) -> Any:
+    return np.where(undefined, np.array(None if _is_text(result) else np.nan), result) if np.any(undefined) else result
+
+
+def _keeping_nan(test: Callable[..., Any], n_tested: int = 2) -> Callable[..., Any]:
+    """A test of NaN is NaN, as in R, so that log(-1) > 0 is reported and does not pass for false."""
+
+    def apply(*operands: Any, **options: Any) -> Any:
+        return _with_nan(test(*operands, **options), reduce(or_, map(_undefined, operands[:n_tested]), False))
+
+    return apply
+
+
+def _connective(name: str) -> Callable[..., Any]:
+    """`and` or `or`, which one decisive side settles even if the other is NaN."""
+
+    def apply(a: Any, b: Any) -> Any:
+        # Unless it is settled, the answer changes when NaN, which NumPy takes for true, is taken for false.
+        result = _UFUNCS[name](a, b)
+        return _with_nan(result, result != _UFUNCS[name](*(np.where(_undefined(x), False, x) for x in (a, b))))
+
+    return apply
+
+
+def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = _NUMPY["where"](condition, choice, default)
+    return default
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -99,15 +135,17 @@ _UFUNCS = {
     if isinstance(value, np.ufunc) and value.signature is None and value.nout == 1
 }
 _NUMPY: dict[str, Callable[..., Any]] = _UFUNCS | {
-    "equal": _equal,
-    "not_equal": lambda a, b: ~_equal(a, b),
-    "isin": _is_in,
-    "where": lambda condition, x, y: np.where(condition, x, y),
+    **{name: _keeping_nan(_UFUNCS[name]) for name in ("less", "less_equal", "greater", "greater_equal", "logical_not")},
+    **{name: _connective(name) for name in ("logical_and", "logical_or")},
+    "equal": _keeping_nan(_equal),
+    "not_equal": _keeping_nan(lambda a, b: ~_equal(a, b)),
+    "isin": _keeping_nan(_is_in, 1),
+    "where": _keeping_nan(lambda condition, x, y: np.where(condition, x, y), 1),
     "clip": lambda x, a_min=None, a_max=None: np.clip(as_floats(x), a_min, a_max),
     "round": lambda x, decimals=0: np.round(as_floats(x), decimals),
-    "select": lambda conditions, choices, default=0: np.select(conditions, choices, default),
+    "select": _select,
     "column_stack": lambda columns: np.column_stack(columns),
-    "digitize": lambda x, bins, right=False: np.digitize(as_floats(x), bins, right),
+    "digitize": _keeping_nan(lambda x, bins, right=False: np.digitize(as_floats(x), bins, right), 1),
 }
 _SHORT_NAMES = ("abs", "sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "floor", "round")
 

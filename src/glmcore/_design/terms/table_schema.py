@@ -19,8 +19,9 @@ from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Term, Variable
-from .layout import Numbers, Product, lay_out, scopes
+from .layout import Numbers, Product, lay_out
 from .parts import FactorPart, NumberPart, Part
+from .scopes import scopes
 
 
 @dataclass(eq=False)
