@@ -39,22 +39,24 @@ from .penalties import ElasticNet, Firth, Quadratic
 # A plain fit needs none of these, so they are imported on first use.
 _ON_USE = {
     "._batches": ("Fits", "Status", "fit_groups", "fit_many", "scan"),
-    "._checking": ("Table", "goodness_of_fit", "influence", "marginal_effects", "overdispersion"),
+    "._checking": ("goodness_of_fit", "influence", "marginal_effects", "overdispersion"),
     "._comparing": ("anova", "contrast", "drop1", "step"),
     "._penalised": ("Path", "fit_path", "glm_path"),
     "._results.saving": ("load",),
     "._streaming": ("fit_chunks",),
+    "._table": ("Table",),
     ".capi": ("get_include",),
 }
 
 if typing.TYPE_CHECKING:
     from . import capi, plot
     from ._batches import Fits, Status, fit_groups, fit_many, scan
-    from ._checking import Table, goodness_of_fit, influence, marginal_effects, overdispersion
+    from ._checking import goodness_of_fit, influence, marginal_effects, overdispersion
     from ._comparing import anova, contrast, drop1, step
     from ._penalised import Path, fit_path, glm_path
     from ._results.saving import load
     from ._streaming import fit_chunks
+    from ._table import Table
     from .capi import get_include
 else:
 

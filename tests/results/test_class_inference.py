@@ -102,3 +102,12 @@ def test_sandwiches_count_repeats_and_ignore_dropped_rows(kind):
     repeated = glmcore.glm("k ~ x + g", data.loc[data.index.repeat(data["f"])].dropna(), "multinomial", weights="w")
     close(weighted.robust(kind).cov, repeated.robust(kind).cov, 1e-5)
     close(weighted.robust("HC1", "a").cov, repeated.robust("HC1", "a").cov, 1e-5)
+
+
+def test_a_plain_column_has_the_effect_of_a_computed_one():
+    data = classes()
+    data.loc[5, "x"] = np.nan
+    fits = [
+        quietly(glmcore.glm, f"k ~ {right}", data, "multinomial", weights="f") for right in ("x + z", "I(x + z) + I(z)")
+    ]
+    close(*(stacked(glmcore.marginal_effects(fit)) for fit in fits), 1e-5)

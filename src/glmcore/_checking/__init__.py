@@ -1,8 +1,7 @@
 """Checking one fitted model, and what it implies."""
 
-from .._table import Table
 from .adequacy import goodness_of_fit, overdispersion
 from .influence import influence
 from .margins import marginal_effects
 
-__all__ = ["Table", "goodness_of_fit", "influence", "marginal_effects", "overdispersion"]
+__all__ = ["goodness_of_fit", "influence", "marginal_effects", "overdispersion"]

@@ -11,19 +11,16 @@ import numpy as np
 from .._design.inputs import training_input
 from .._design.schema import Prepared, Term, Variable
 from .._inference.intervals import separation_probe
-from .._inference.row_values import informative_values
 from .._inference.wald import critical_value, two_sided_pvalues, wald_columns
-from .._kernel import kernel
 from .._messages import listed, nearest
 from .._results.fit import Fit, require_fit
 from .._results.training import Training
 from .._results.variables import baseline, indirect_uses
 from .._table import Table
-from .._types import Floats, Indices
+from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
-from ..families.base import overrides
-from ..links import Link
 from .counterfactuals import ClassCounterfactuals, Counterfactuals, Effect
+from .plain_slopes import class_slopes, mean_slopes
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
 
@@ -57,29 +54,6 @@ def _own_column(variable: Variable, terms: dict[str, Term]) -> int | None:
     return None
 
 
-def _linear_effects(fit: Fit, rows: Counterfactuals, columns: Indices) -> tuple[Floats, Floats]:
-    """Of plain columns, all from one pass: b_j m, where m is the average mu'. The gradient is b_j q + m e_j."""
-    estimate, piece = fit._estimate, rows.piece
-    slopes = rows.weighted(piece, kernel.ROW_SLOPE, rows.eta, rows.shares)
-    if overrides(estimate.family.link, Link, "inverse_second_derivative"):
-        bends = rows.weighted(piece, kernel.ROW_SECOND_DERIVATIVE, rows.eta, rows.shares)
-    else:
-        step = 1e-5 * np.maximum(np.abs(np.nan_to_num(rows.eta, posinf=1, neginf=1)), 1e-2)
-        high, low = (rows.weighted(piece, kernel.ROW_SLOPE, rows.eta + side * step, rows.shares) for side in (1, -1))
-        bends = (high - low) / (2 * step)
-    m, q = slopes.sum(), piece.score_of(piece.products(u=bends))
-    vq, b, se = fit._working_covariance_times(q), estimate.coef[columns], fit._flat_se[columns]
-    unit = estimate.unit_se[columns]  # in which squares cannot overflow
-    shared, size = estimate.basis.to_caller(vq)[columns] / unit, b / unit
-    errors = unit * np.sqrt(size * size * (q @ vq) + 2 * size * m * shared + (m * se / unit) ** 2)
-    known = np.isfinite(b)
-    if estimate.aliasing is not None:  # a column in a relation cannot move by its own spread while the others stay
-        total = informative_values(estimate, piece, kernel.ROW_EXPECTED, rows.eta, piece.rows.total_weights()).sum()
-        spread = 1 / (unit * np.sqrt(total))
-        known &= np.abs(estimate.aliasing.probe[columns]) * spread <= 1
-    return np.where(known, b * m, np.nan), np.where(known, errors, np.nan)
-
-
 def _with_errors(fit: Fit, effect: Effect) -> tuple[Floats, Floats]:
     estimate, (values, gradients) = fit._estimate, effect
     if gradients is None:
@@ -97,10 +71,11 @@ def _effects(fit: Fit, variables: list[Variable], training: Training) -> Iterato
     has_classes, plain = fit.family.response == "multinomial", {}
     rows = (ClassCounterfactuals if has_classes else Counterfactuals)(training)
     own = {v.name: j for v in variables if v.name not in read and (j := _own_column(v, terms)) is not None}
+    columns = np.array(list(own.values()))
     if own and not has_classes:
-        values, errors = _linear_effects(fit, rows, np.array(list(own.values())))
-        plain = dict(zip(own, zip(values[:, None], errors[:, None], strict=True), strict=True))
-    separated = fit.separated
+        plain = dict(zip(own, mean_slopes(fit, rows, columns), strict=True))
+    elif len(fit.classes or ()) < 6 * len(own) and fit._estimate.is_regular:  # K^3 / 6 passes, against K^2 a column
+        plain = dict(zip(own, map(partial(_with_errors, fit), class_slopes(fit, rows, columns)), strict=True))
     for variable in variables:
         name = variable.name
         if (levels := _levels(rows.prepared, variable, terms)) is not None:
@@ -111,7 +86,7 @@ def _effects(fit: Fit, variables: list[Variable], training: Training) -> Iterato
         elif name in plain:
             yield name, "slope", *plain[name]
         else:
-            diverges = any(separated[list(terms[term].columns)].any() for term in variable.terms)
+            diverges = any(fit.separated[list(terms[term].columns)].any() for term in variable.terms)
             yield name, "slope", *_with_errors(fit, rows.undefined if diverges or name in cut else rows.slope(name))
 
 

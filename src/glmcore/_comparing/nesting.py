@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._design.blocks import Rows
-from .._inference.refit import flat_positions, other_columns, unit_rows
+from .._inference.positions import column_count, flat_positions, other_columns, unit_rows
 from .._messages import listed
 from .._results.fit import Fit
 from .._solver.estimate import Estimate
@@ -34,7 +34,7 @@ class Model:
 
     @property
     def width(self) -> int:
-        return len(self.estimate.finite) // self.estimate.basis.predictors
+        return column_count(self.estimate)
 
 
 class Embedding:

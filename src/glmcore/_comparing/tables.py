@@ -11,7 +11,8 @@ import numpy as np
 from .._design.schema import Term
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
-from .._inference.refit import DEVIANCE_TOL, flat_positions, other_columns, refit, unit_rows
+from .._inference.positions import flat_positions, other_columns, unit_rows
+from .._inference.refit import DEVIANCE_TOL, refit
 from .._messages import choose
 from .._results.fit import Fit, require_fit
 from .._solver.control import DEFAULT

@@ -1,1 +1,6 @@
-"""What follows from an estimate and its rows. Nothing here knows the Fit."""
+"""What follows from an estimate and its rows. Nothing here knows of a Fit.
+
+For each row: `row_values`, `prediction`, `residuals`, `influence`, `intervals`.
+Covariances: `sandwich`, `clusters`, and for a multinomial response `classes`.
+Tests and limits: `wald`, `hypotheses`, `likelihood`, `refit`, `profile`, with `positions` and `semidefinite` as tools.
+"""

@@ -16,18 +16,12 @@ from .._sources.memory import physical_memory
 from .._sources.source import Source
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
-from .refit import unit_rows
-from .semidefinite import Times, block_solver, iterated_inverse_form, semidefinite_solver
+from .positions import unit_rows
+from .semidefinite import Times, block_solver, iterated_inverse_form, solve_semidefinite
 
 ESTIMABLE = 1e-7  # the share of a linear function that may lie outside the information's range
 DEPENDENT = 1e-11  # the residual of a hypothesis on the others, beside its length
 MANY_LEVELS = 200  # of the eliminated factor: with more, tests of whole terms do not write out its block
-
-
-def solve_semidefinite(matrix: Floats, vector: Floats) -> tuple[Floats, int]:
-    """A solution of matrix x = vector that is zero on the dependent columns, and the matrix's rank."""
-    solve, rank = semidefinite_solver(matrix)
-    return solve(vector), rank
 
 
 def _check_size(hypotheses: int, count: int) -> None:

@@ -23,8 +23,9 @@ from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
-from .hypotheses import solve_semidefinite
-from .refit import DEVIANCE_TOL, solve_from, unit_rows
+from .positions import unit_rows
+from .refit import DEVIANCE_TOL, solve_from
+from .semidefinite import solve_semidefinite
 
 ACCURACY = 1e-7  # of a limit, in standard errors
 FARTHEST = 1e9  # standard errors; a profile that is still below the cutoff there has levelled off

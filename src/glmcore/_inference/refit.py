@@ -16,26 +16,10 @@ from .._sources.source import Source
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from ..families import Family
+from .positions import flat_positions, other_columns, unit_rows
 
 MOST_HELD = 300  # beyond so many coefficients, working out a start costs more than it saves
 DEVIANCE_TOL = 1e-4  # in standard errors; the deviance's own error is of the order of its square
-
-
-def flat_positions(estimate: Estimate, columns: Indices) -> Indices:
-    """Where these columns' coefficients are, in every predictor."""
-    predictors = estimate.basis.predictors
-    return (np.arange(predictors)[:, None] * (len(estimate.finite) // predictors) + columns).ravel()
-
-
-def other_columns(estimate: Estimate, columns: Indices) -> Indices:
-    return np.setdiff1d(np.arange(len(estimate.finite) // estimate.basis.predictors), columns)
-
-
-def unit_rows(count: int, positions: Indices) -> Floats:
-    """Those rows of the identity matrix."""
-    rows = np.zeros((len(positions), count))
-    rows[np.arange(len(positions)), positions] = 1
-    return rows
 
 
 def _selected(columns: Indices, piece: Piece) -> Rows:

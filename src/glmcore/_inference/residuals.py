@@ -18,8 +18,9 @@ from .._sources.piece import Piece
 from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial
+from ..families.anscombe import anscombe_scores
 from ..families.base import read_rng
-from ..families.distributions import anscombe_scores, is_discrete, normal_scores, require_distribution
+from ..families.distributions import is_discrete, normal_scores, require_distribution
 from .row_values import dense_matrix, in_ranges, live_rows
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is

@@ -35,6 +35,12 @@ def semidefinite_solver(matrix: Floats) -> tuple[Times, int]:
     return solve, int(rank)
 
 
+def solve_semidefinite(matrix: Floats, vector: Floats) -> tuple[Floats, int]:
+    """A solution of matrix x = vector that is zero on the dependent columns, and the matrix's rank."""
+    solve, rank = semidefinite_solver(matrix)
+    return solve(vector), rank
+
+
 def block_solver(matrix: Symmetric, usable: Mask) -> Times:
     """The same over the usable columns alone, with the eliminated factor taken out first."""
     diagonal = matrix.diagonal()

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..links import LINKS, Link, get_link, negative_binomial_link
 from .base import Interval
 from .exponential_family import ExponentialFamily, by_table, log_poisson_peak
+from .power_variance import PowerVariance
 
 
 class Binomial(ExponentialFamily):
@@ -23,13 +24,16 @@ class Binomial(ExponentialFamily):
     `success` chooses which of two labels is modelled; otherwise it is the second in level order.
     """
 
-    label, code, default_link, response = "binomial", kernel.BINOMIAL, "logit", "binomial"
+    label, default_link, response = "binomial", "logit", "binomial"
     support, mean_range, fixed_dispersion = Interval(0.0, 1.0), (0.0, 1.0), True
     parameters = ("success",)
 
     def __init__(self, link: str | Link | None = None, *, success: Any = None) -> None:
         vars(self)["success"] = success
         super().__init__(link)
+
+    def _kernel_family(self) -> tuple[int, float]:
+        return kernel.BINOMIAL, 0.0
 
     @property
     def canonical_link(self) -> Link:
@@ -61,27 +65,11 @@ class QuasiBinomial(Binomial):
     label, fixed_dispersion, has_likelihood = "quasibinomial", False, False
 
 
-class Poisson(ExponentialFamily):
+class Poisson(PowerVariance):
     """Counts, or rates with the exposure as weights. V = mu."""
 
-    label, code = "poisson", kernel.POISSON
-    support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, inf), True
-
-    @property
-    def canonical_link(self) -> Link:
-        return LINKS["log"]
-
-    def _cumulant(self, theta: Floats) -> Floats:
-        return np.exp(theta)
-
-    def variance_derivative(self, mu: Any) -> Floats:
-        return np.ones_like(as_floats(mu=mu)[0])[()]
-
-    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
-        return by_table(log_poisson_peak, weights * y)
-
-    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
-        return rng.poisson(precision * mu) / precision
+    label, power = "poisson", 1.0
+    support, fixed_dispersion = Interval(0.0, inf), True
 
 
 class QuasiPoisson(Poisson):
@@ -96,7 +84,7 @@ class NegativeBinomial(ExponentialFamily):
     With `theta=None` a fit estimates theta. Infinite theta is the Poisson. `fit_many` takes one theta a response.
     """
 
-    label, code = "negative_binomial", kernel.NEGATIVE_BINOMIAL
+    label = "negative_binomial"
     support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, inf), True
     parameters = ("theta",)
     theta: Any
@@ -122,7 +110,7 @@ class NegativeBinomial(ExponentialFamily):
 
     def _kernel_family(self) -> tuple[int, float]:
         theta = self._known_theta()
-        return (kernel.POISSON, 0.0) if theta == inf else (self.code, theta)
+        return (kernel.POISSON, 0.0) if theta == inf else (kernel.NEGATIVE_BINOMIAL, theta)
 
     @property
     def canonical_link(self) -> Link:

@@ -1,4 +1,4 @@
-"""The built-in families as distributions: tail probabilities, prediction limits and Anscombe's transformation.
+"""The built-in families as distributions: tail probabilities and prediction limits.
 
 `precision` is weight / dispersion. In the discrete families, y * precision is the count, as in `Family.sample`.
 """
@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,28 +14,21 @@ from scipy import special
 from .._types import Floats, Indices
 from ..errors import InputError
 from .base import Family
-from .continuous import PowerVariance
-from .discrete import Binomial, NegativeBinomial, Poisson
-from .exponential_family import by_table, log_poisson_peak
+from .discrete import Binomial, NegativeBinomial
+from .exponential_family import log_poisson_peak
+from .power_variance import variance_power
 
 MOST_TERMS = 1 << 16  # of a series, held at once
 SMALL_TAIL = 1e-2  # a larger lower tail is accurate as 1 minus the upper, which is much the cheaper
 POISSON_SIZE = 1e12  # times the mean: a negative binomial of this size is the Poisson to rounding
 
 
-def _power(family: Family) -> float | None:
-    """p, if V = mu^p."""
-    if isinstance(family, PowerVariance):
-        return family._known_power()
-    return 1.0 if isinstance(family, Poisson) or getattr(family, "theta", None) == np.inf else None
-
-
 def is_discrete(family: Family) -> bool:
-    return isinstance(family, Binomial | NegativeBinomial) or _power(family) == 1
+    return isinstance(family, Binomial | NegativeBinomial) or variance_power(family) == 1
 
 
 def require_distribution(family: Family, wanted: str, remedy: str) -> None:
-    power = _power(family)
+    power = variance_power(family)
     if not getattr(family, "has_likelihood", False) or not (is_discrete(family) or power is not None):
         raise InputError(f"{wanted} needs a distribution, and the {family.name} family gives none. {remedy}")
     if power is not None and power > 2 and power != 3:
@@ -130,7 +122,7 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
             return np.asarray(uniform[rows] * at + (1 - uniform[rows]) * before)
 
         return _normal_quantile(*_both_tails(tail))
-    if not (power := _power(family)):
+    if not (power := variance_power(family)):
         return (y - mu) * np.sqrt(precision)
     below, above = _continuous_tails(power, y, mu, precision)
     if power < 2:
@@ -179,7 +171,7 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
     The mean's standard error widens the distribution. A count is mixed over a gamma mean and stays negative binomial;
     a gamma amount over the estimated mean is F; the other families lose the precision that matches the variance.
     """
-    power, variance = _power(family), family.variance(mu)
+    power, variance = variance_power(family), family.variance(mu)
     spread = np.sqrt(variance / precision + se * se)
     if power == 0:
         return np.asarray(mu + special.ndtri(tail) * spread * (-1 if upper else 1))
@@ -205,45 +197,3 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
 
     most = precision.copy() if isinstance(family, Binomial) else np.ceil(high * precision)
     return _least_count(reaches, most) / precision
-
-
-def anscombe_scores(family: Family, y: Floats, mu: Floats) -> Floats:
-    """(A(y) - A(mu)) / V(mu)^(1/6), where A' = V^(-1/3)."""
-    if (power := _power(family)) is None:
-        return _anscombe_gap(family, y, mu) / family.variance(mu) ** (1 / 6)
-    if power == 0:
-        return y - mu
-    exponent, logs = 1 - power / 3, np.log(y / mu)
-    return np.asarray(mu ** (1 - power / 2) * (np.expm1(exponent * logs) / exponent if exponent else logs))
-
-
-def _anscombe_series(z: Floats) -> Floats:
-    """Where V = mu (1 - c mu), A(mu) is 1.5 mu^(2/3) times this function of c mu."""
-    return np.asarray(special.hyp2f1(1 / 3, 2 / 3, 5 / 3, z))
-
-
-@cache
-def _short_series() -> Any:
-    """The same to rounding between 0 and 1/2, at a tenth of the cost."""
-    return np.polynomial.Chebyshev.interpolate(_anscombe_series, 18, (0, 0.5)).convert(
-        kind=np.polynomial.Polynomial, domain=(0, 0.5)
-    )
-
-
-def _anscombe_gap(family: Family, y: Floats, mu: Floats) -> Floats:
-    def integral(v: Floats) -> Floats:
-        if isinstance(family, NegativeBinomial):
-            return np.asarray(1.5 * v ** (2 / 3) * _anscombe_series(-v / family.theta))
-        nearer = np.minimum(v, 1 - v)
-        part = 1.5 * nearer ** (2 / 3) * _short_series()(nearer)
-        return np.asarray(np.where(v > 0.5, special.beta(2 / 3, 2 / 3) - part, part))
-
-    if isinstance(family, Binomial | NegativeBinomial):
-        return by_table(integral, y) - integral(mu)
-    # The tanh-sinh rule, which does not mind that V may vanish at y.
-    total, step = np.zeros(len(y)), 1 / 8
-    for t in np.arange(-3, 3 + step, step):
-        share, rest = special.expit(np.pi * np.sinh([t, -t]))
-        heights = family.variance(share * y + rest * mu) ** (-1 / 3)
-        total += np.where(np.isinf(heights), 0, heights) * share * rest * np.pi * np.cosh(t) * step
-    return total * (y - mu)

@@ -45,7 +45,6 @@ class ExponentialFamily(Family):
     """An immutable family whose variance and deviance the kernel defines."""
 
     label: ClassVar[str]
-    code: ClassVar[int]
     parameters: ClassVar[tuple[str, ...]] = ()  # the constructor's arguments, other than the link
     has_likelihood: ClassVar[bool] = True
 
@@ -77,8 +76,8 @@ class ExponentialFamily(Family):
     def name(self) -> str:
         return self.label
 
-    def _kernel_family(self) -> tuple[int, float]:
-        return self.code, 0.0
+    @abstractmethod
+    def _kernel_family(self) -> tuple[int, float]: ...
 
     def _is_canonical(self, link: Link) -> bool:
         canonical = self.canonical_link

@@ -107,7 +107,7 @@ class Multinomial(ExponentialFamily):
     Every trial counts as a row of its own, so the deviance is -2 loglik, with no multinomial coefficient.
     """
 
-    label, code, default_link, response = "multinomial", kernel.MULTINOMIAL, "logit", "multinomial"
+    label, default_link, response = "multinomial", "logit", "multinomial"
     support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, 1.0), True  # the kernel reads class numbers
 
     def _read_link(self, link: str | Link) -> Link:
@@ -118,9 +118,12 @@ class Multinomial(ExponentialFamily):
     def __repr__(self) -> str:
         return "Multinomial()"
 
+    def _kernel_family(self) -> tuple[int, float]:
+        return kernel.MULTINOMIAL, 0.0
+
     @cached_property
     def _model(self) -> kernel.Model:
-        return kernel.Model(self.code, 0.0, kernel.LOGIT, 0.0, canonical=True)
+        return kernel.Model(*self._kernel_family(), kernel.LOGIT, 0.0, canonical=True)
 
     @property
     def canonical_link(self) -> Link:
