@@ -1,5 +1,7 @@
 """Long columns are factorised through integer keys, which must give what sorting gives."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -82,3 +84,13 @@ def test_a_stray_among_many_labels_is_found_at_its_own_row(stray):
     column[7001] = stray
     with pytest.raises(glmcore.InputError, match=r"at row 7001 .* among text"):
         read_column(column, "g")
+
+
+@pytest.mark.parametrize(("column", "dropped"), [(None, 0), (1, 1), (3, 0)])
+def test_gaps_are_found_in_a_frame_over_a_row_major_matrix(column, dropped):
+    matrix = np.random.default_rng(0).normal(size=(3000, 4))
+    if column is not None:
+        matrix[2500, column] = np.nan
+    with warnings.catch_warnings(action="ignore", category=glmcore.MissingDataWarning):
+        fit = glmcore.glm("y ~ a + b", pd.DataFrame(matrix, columns=["y", "a", "b", "unused"], copy=False))
+    assert fit.n_dropped == dropped

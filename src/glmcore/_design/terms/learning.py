@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from ..._types import Array
 from ...errors import InputError
 from ..blocks import Design
+from ..columns.grouping import LONG
 from ..columns.tables import NamedColumns
-from ..columns.values import Column, Factor
+from ..columns.values import Column, Factor, missing_rows
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
@@ -19,11 +23,20 @@ from .table_schema import TableSchema
 
 def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
     """Read each column once, and note its gaps, which a formula's terms could hide."""
-    columns: dict[Lookup, Column] = {}
-    for lookup in dict.fromkeys(wanted):
-        columns[lookup] = column = table.read(*lookup)
-        gaps.look(column, lookup.name, always=in_formula)
+    columns = {lookup: table.read(*lookup) for lookup in dict.fromkeys(wanted)}
+    complete = _complete_matrices(columns.values(), table.n) if table.n >= LONG and (gaps.drop or in_formula) else None
+    for lookup, column in columns.items():
+        if not (complete and id(getattr(column, "base", None)) in complete):
+            gaps.look(column, lookup.name, always=in_formula)
     return columns
+
+
+def _complete_matrices(columns: Iterable[Column], n: int) -> set[int]:
+    """The ids of the row-major matrices behind these columns that have no gap. One sweep beats a stride for each."""
+    strided = (c for c in columns if not isinstance(c, Factor) and c.strides[0] > c.itemsize)
+    bases = [c.base for c in strided if isinstance(c.base, np.ndarray) and c.base.dtype == c.dtype]
+    uses, by_id = Counter(map(id, bases)), {id(base): base for base in bases}
+    return {key for key, base in by_id.items() if 8 * n * uses[key] >= base.size and missing_rows(base) is None}
 
 
 class Taught(NamedTuple):
