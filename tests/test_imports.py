@@ -18,6 +18,7 @@ LAYERS = [
     ["links", "families", "penalties"],
     ["_design"],
     ["_sources"],
+    ["_reading"],
     ["_solver"],
     ["_inference"],
     ["_results"],

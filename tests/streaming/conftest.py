@@ -1,6 +1,7 @@
 import pytest
 
-from glmcore._streaming import engine, readers
+from glmcore._reading import readers
+from glmcore._streaming import engine
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -112,6 +113,55 @@ def test_a_csv_dataset_keeps_its_options_and_names_a_file_that_breaks_its_schema
     FRAME.assign(claims="many").to_csv(tmp_path / "b.csv", sep=";", decimal=",", index=False)
     with pytest.raises(InputError, match=r"b.csv.*many"):
         glmcore.glm(FORMULA, ds.dataset(tmp_path, format=form), "poisson")
+
+
+@pytest.mark.parametrize("library", ["arrow", "polars", "dask"])
+@pytest.mark.parametrize(
+    ("formula", "family"), [(FORMULA, "poisson"), ("band ~ scale(age) + region", "multinomial")]
+)
+def test_a_fit_from_memory_or_from_a_file_predicts_lazily(dataset, library, formula, family, tmp_path):
+    lazy = {"arrow": ds.dataset, "polars": pl.scan_parquet, "dask": dd.read_parquet}[library](dataset.files)
+    fit = glmcore.glm(formula, FRAME, family)
+    fit.save(tmp_path / "model")
+    for model in (fit, glmcore.load(tmp_path / "model")):
+        assert_allclose(model.predict(lazy).compute(), fit.predict(FRAME), rtol=1e-12)
+        assert_allclose(model.predict(lazy, scale="link").compute(), fit.predict(FRAME, scale="link"), atol=1e-12)
+        upper = model.predict_interval(lazy, level=0.9).compute()["upper"]
+        assert_allclose(upper, fit.predict_interval(FRAME, level=0.9)["upper"], rtol=1e-12)
+    if library == "dask":
+        assert fit.predict(lazy).shape[1:] == fit.fitted.shape[1:]
+
+
+def test_lazy_predictions_check_their_arguments_at_once(dataset):
+    fit, lazy = glmcore.glm(FORMULA, FRAME, "poisson"), pl.scan_parquet(dataset.files)
+    with pytest.raises(InputError, match="no column 'exposure'"):
+        fit.predict(lazy.drop("exposure"))
+    assert_allclose(fit.predict(lazy.drop("exposure"), offset=0), fit.predict(FRAME, offset=0))
+    with pytest.raises(InputError, match=r"'west'.* at row 0 .* of the lazy frame"):
+        fit.predict(lazy.with_columns(region=pl.lit("west"))).compute()
+    matrix, offset = FRAME[["age", "cost"]].to_numpy(), FRAME["exposure"].to_numpy()
+    by_position = glmcore.fit(matrix, FRAME["claims"], "poisson", offset=offset)
+    with pytest.raises(InputError, match="Give offset="):
+        by_position.predict(lazy.select("age", "cost"))
+    assert_allclose(by_position.predict(lazy.select("age", x0="cost"), offset=offset), by_position.fitted)
+
+
+def test_persisted_files_are_read_once(tmp_path):
+    def spoil(record):
+        write_files(FRAME[::-1], tmp_path)
+
+    found = glmcore.glm(FORMULA, write_files(FRAME, tmp_path), "poisson", persist=True, progress=spoil)
+    expected = glmcore.glm(FORMULA, FRAME, "poisson", persist=True)
+    assert_same_fit(found, expected)
+    assert_allclose(found.fitted, expected.fitted, rtol=1e-7)
+    for data in (FRAME, ds.dataset(tmp_path)):
+        with pytest.raises(InputError, match="persist must be True, False or None, not 'no'"):
+            glmcore.glm(FORMULA, data, "poisson", persist="no")
+
+
+def test_fits_from_memory_and_from_files_are_not_said_to_differ_in_rows(dataset):
+    with pytest.raises(InputError, match="in different pieces"):
+        glmcore.anova(glmcore.glm("claims ~ 1", FRAME, "poisson"), glmcore.glm("claims ~ age", dataset, "poisson"))
 
 
 def test_only_the_columns_in_use_are_read():

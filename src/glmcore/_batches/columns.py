@@ -8,12 +8,13 @@ import numpy as np
 
 from .._design.columns.from_libraries import open_frame
 from .._design.columns.vectors import read_numbers
+from .._reading import is_dask
 from .._types import Array, Indices
 from ..errors import InputError
 
 
 def is_dask_array(values: Any) -> bool:
-    return type(values).__module__.startswith("dask") and hasattr(values, "rechunk")
+    return is_dask(values) and hasattr(values, "rechunk")
 
 
 def read_columns(values: Any, name: str) -> Any:

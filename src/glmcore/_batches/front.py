@@ -15,8 +15,8 @@ from .._design.missing import Gaps
 from .._design.prepare import prepare
 from .._design.schema import Prepared
 from .._fitting.conclude import Request, fit_in_memory
-from .._fitting.single import is_in_pieces
 from .._messages import check_indexes, choose
+from .._reading import is_lazy
 from .._solver.control import Options, read_options
 from ..errors import ConvergenceError, InputError
 from ..families import Family, get_family
@@ -43,7 +43,7 @@ def _request(family: str | Family, link: str | Link | None, options: Options, pe
 
 def _in_memory(**arguments: Any) -> None:
     for name, value in arguments.items():
-        if is_in_pieces(value) and not isinstance(value, np.memmap):
+        if is_lazy(value):
             raise InputError(f"In a batch, {name} must be in memory. Compute or collect it first.")
 
 

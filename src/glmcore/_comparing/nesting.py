@@ -126,6 +126,11 @@ def check_comparable(first: Fit, second: Fit) -> None:
             "drop the incomplete rows first and fit both models to what is left."
         )
     if one.fingerprints[1] != other.fingerprints[1]:
+        if first._training and second._training and first._training.lengths != second._training.lengths:
+            raise InputError(
+                "The fits read their rows in different pieces, as from memory and from files, so the rows cannot be "
+                "matched, even if they are the same. Fit both models to the same object, or compare them by AIC."
+            )
         raise InputError(
             "The fits use different rows: their response, weights or offset differ, in value or in order. "
             "Fit both models to the same data."

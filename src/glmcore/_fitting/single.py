@@ -5,27 +5,14 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any, Unpack
 
-import numpy as np
-
-from .._design.columns.from_numpy import is_readable
 from .._design.prepare import prepare
+from .._reading import check_persist, is_in_pieces
 from .._results.fit import Fit
 from .._solver.control import Options, read_options
 from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
 from .conclude import Request, fit_in_memory
-
-_MOST_CONVERTED = 2**24  # values of a memory map that are converted at once
-
-
-def is_in_pieces(data: Any) -> bool:
-    """Whether this is Dask's, a Polars lazy frame, a PyArrow dataset, or a large map that needs converting."""
-    kind = type(data)
-    if kind is np.memmap:
-        return bool(data.size > _MOST_CONVERTED) and not is_readable(np.asarray(data))
-    library = kind.__module__.partition(".")[0]
-    return library == "dask" or (library, kind.__name__) == ("polars", "LazyFrame") or hasattr(kind, "scanner")
 
 
 def fit(
@@ -47,13 +34,14 @@ def fit(
     """Fit a generalized linear model of y on the columns of X: an array, a sparse matrix or a table.
 
     `weights` are precisions, or a binomial proportion's trials. `freq_weights` count repeated rows.
-    X may be a Dask array or frame: `persist` says whether its blocks are kept in memory or read again in each pass.
+    For Dask and files, `persist` says whether the rows are kept in memory or read again in each pass.
     The options are `start`, `tol`, `max_iter`, `threads`, `progress` and `subsample`.
     """
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    if type(X) is not np.ndarray and is_in_pieces(X):
+    check_persist(persist)
+    if is_in_pieces(X):
+        from .._reading.inputs import Inputs
         from .._streaming.engine import fit_arguments
-        from .._streaming.inputs import Inputs
 
         given = {"X": X, "y": y, "weights": weights, "freq_weights": freq_weights, "offset": offset}
         return fit_arguments(request, Inputs(given, "X", request.control.threads, persist), intercept, missing)
@@ -95,9 +83,10 @@ def glm(
 
     request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), callers_frame()[0]
     context = ChainMap(caller.f_locals, caller.f_globals)
+    check_persist(persist)
     if is_in_pieces(data):
+        from .._reading.inputs import Inputs
         from .._streaming.engine import fit_formula
-        from .._streaming.inputs import Inputs
 
         given = {"data": data, "weights": weights, "freq_weights": freq_weights, "offset": offset}
         return fit_formula(request, formula, Inputs(given, "data", request.control.threads, persist), missing, context)

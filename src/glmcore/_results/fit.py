@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from .._inference import likelihood
 from .._inference.sandwich import Robust
 from .._inference.wald import check_level, critical_value
 from .._messages import choose, listed
+from .._reading import is_lazy
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._table import Table
@@ -35,6 +38,7 @@ class Fit(Coefficients):
     """A fitted model. It is immutable, and its vectors are in the order of `names`."""
 
     _KEPT: ClassVar[tuple[str, ...]] = ("null_deviance", "loglik")  # what `summary` shows that only the rows can give
+    _is_lazy = staticmethod(is_lazy)  # which new data are predicted a chunk at a time
 
     _training: Training | None
     _has_offset: bool
@@ -133,6 +137,17 @@ class Fit(Coefficients):
         kind = choose("kind of residual", kind, RESIDUAL_KINDS)
         return residuals(self._estimate, *self._rows("residuals").predictor(), kind, self._schema.terms, rng)
 
+    def _check_offset(self, offset: Any) -> None:
+        """The one that was given for new rows."""
+        if offset is None and self._has_offset and not self._schema.has_offset:
+            raise InputError("The model was fitted with an offset. Give offset= for the new rows; offset=0 omits it.")
+
+    def _lazily(self, method: Callable[..., Any], row_shape: tuple[int, ...] | None, **arguments: Any) -> Any:
+        from .chunked import predict_lazily
+
+        self._check_offset(arguments["offset"])
+        return predict_lazily(self, method, row_shape, arguments)
+
     def _new_rows(self, X: Any, offset: Any) -> Piece:
         """New data, or the training rows, with the offset that a prediction should use."""
         training = self._training
@@ -140,20 +155,23 @@ class Fit(Coefficients):
             rows = self._rows("predict without X").source().sample(self._estimate.basis).rows
         else:
             rows = self._schema.encode(X, with_offset=offset is None)
-            if offset is None and self._has_offset and not self._schema.has_offset:
-                raise InputError(
-                    "The model was fitted with an offset. Give offset= for the new rows; offset=0 omits it."
-                )
+            self._check_offset(offset)
         if offset is not None:
             rows = replace(rows, offset=read_vector(offset, "offset", rows.design.n))
         threads = None if training is None else training.unchecked.sample(self._estimate.basis).threads
         return Piece(rows, self._estimate.basis, threads)
 
     def predict(self, X: Any = None, *, offset: Any = None, scale: str = "response") -> Floats:
-        """The mean, or with scale="link" the linear predictor, of new rows. An incomplete row gives NaN."""
+        """The mean, or with scale="link" the linear predictor, of new rows. An incomplete row gives NaN.
+
+        For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
+        """
         mean = choose("scale", scale, ("response", "link")) == "response"
         if X is None and offset is None:
             return self._rows("predict without X").predictor(mean=mean)[1]
+        if self._is_lazy(X):
+            shape = (self._estimate.basis.predictors + mean,) if self.family.response == "multinomial" else ()
+            return cast(Floats, self._lazily(partial(Fit.predict, scale=scale), shape, X=X, offset=offset))
         return self._predict(self._new_rows(X, offset), mean)
 
     def _predict(self, piece: Piece, mean: bool) -> Floats:
@@ -186,6 +204,9 @@ class Fit(Coefficients):
             raise InputError("Classes have no order, and so an observation has no interval. Use kind='mean'.")
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
+        if self._is_lazy(X):
+            method = partial(Fit.predict_interval, scale=scale, level=level, kind=kind)
+            return cast(Table, self._lazily(method, None, X=X, offset=offset, weights=weights))
         if X is None and offset is None:
             piece, eta = self._rows("predict_interval without X").predictor()
         else:

@@ -41,6 +41,11 @@ class Training:
     prepared: Prepared
     unchecked: Source
 
+    @property
+    def lengths(self) -> list[int] | None:
+        """Of the chunks, if the rows came in any."""
+        return None
+
     def _compare(self, which: int, fingerprint: float) -> None:
         if int(fingerprint) % FINGERPRINT_MODULUS != self.estimate.fingerprints[which]:
             raise RowsUnavailableError(

@@ -52,17 +52,17 @@ class Parts(ABC, Generic[T]):
     def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
         """Combine the task's results in an order that depends only on their number. `combine` may reuse its first."""
 
+    @abstractmethod
     def kept(self, size: float | None) -> Parts[T]:
-        """The same items, held in memory if that is possible and wanted. `size` is their bytes, if known."""
-        return self
+        """The same items, held in memory if that is wanted. `size` is their bytes, if known."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[T]:
         """The items in order, a few at a time."""
 
+    @abstractmethod
     def least_count(self) -> int:
         """How many items there are known to be."""
-        return 0
 
 
 def changed(how: str) -> RowsUnavailableError:
@@ -83,11 +83,13 @@ class Stream(Parts[T]):
 
     read: Callable[[], Iterable[Any]]
     threads: int | None = None
+    persist: bool | None = None
     make: Callable[[int, Any], T] = _as_it_is
     count: int | None = None
+    rereads: bool = True
 
     def _making(self, make: Callable[[int, Any], U], count: int | None) -> Stream[U]:
-        return Stream(self.read, self.threads, make, count)
+        return Stream(self.read, self.threads, self.persist, make, count, self.rereads)
 
     def map(self, change: Callable[[T], U]) -> Stream[U]:
         return self.numbered(lambda _, item: change(item))
@@ -104,7 +106,16 @@ class Stream(Parts[T]):
         def make(i: int, raws: tuple[Any, Any]) -> tuple[T, U]:
             return self.make(i, raws[0]), other.make(i, raws[1])
 
-        return Stream(lambda: zip(self._raws(), other.read(), strict=True), self.threads, make)
+        return Stream(lambda: zip(self._raws(), other.read(), strict=True), self.threads, make=make)
+
+    def kept(self, size: float | None) -> Stream[T]:
+        if not self.persist:
+            return self
+        items = list(self)
+        return Stream(items.__iter__, self.threads, self.persist, count=len(items), rereads=False)
+
+    def least_count(self) -> int:
+        return self.count or 0
 
     def _raws(self) -> Iterator[Any]:
         return (raw for _, raw in self._counted())

@@ -22,16 +22,16 @@ from .._inference.row_values import informative_values
 from .._inference.sandwich import Robust
 from .._kernel import kernel
 from .._messages import at_row, choose
+from .._reading import is_dask
+from .._reading.chunk import Chunk, located
 from .._results.cluster_ids import MOST_WAYS, _ways
 from .._solver.estimate import Estimate
 from .._sources.chunks import Parts
 from .._sources.piece import Piece
 from .._types import Array, Floats, Indices
 from ..errors import InputError
-from .chunk import Chunk, located
 from .first_pass import Note
-from .partitions import is_dask
-from .results import ChunkedTraining
+from .training import ChunkedTraining
 
 MOST_ENTRIES = 2**25  # of the totals of one grouping
 Given = tuple[Rows, list[Any]]  # with their ids in each way
@@ -138,8 +138,8 @@ def _attach(training: ChunkedTraining, parts: Parts[Given], way: Any) -> Parts[G
     if inputs is None or (isinstance(way, str) and inputs.names() is None):
         raise InputError(f"cluster {way!r} names a column, but there is no table to read it from. Give the ids.")
     names, name = inputs.names(), way if isinstance(way, str) else None
-    if name is not None and name not in (header := inputs.header()):
-        raise header.unknown(name)
+    if name is not None:
+        inputs.require([name])
     own = replace(inputs, arguments={inputs.lead: inputs.data} | ({"cluster": way} if name is None else {}))
     return parts.zipped(own.chunks(names and [name or names[0]])).map(partial(_with_read_ids, name))
 

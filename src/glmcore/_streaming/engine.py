@@ -21,6 +21,9 @@ from .._design.terms.table_schema import TableSchema
 from .._fitting import conclude
 from .._kernel import kernel
 from .._messages import naming_rows
+from .._reading.chunk import describe, located
+from .._reading.inputs import Inputs
+from .._reading.readers import callers_chunks
 from .._results.fit import Fit
 from .._sources.chunks import Chunked, Parts, Stream
 from .._sources.source import InMemory, Source
@@ -28,14 +31,13 @@ from .._types import Indices
 from ..errors import InputError, RowsUnavailableError
 from ..families import Family
 from .batch import Batch, Key, with_fingerprints
-from .chunk import describe, located
 from .first_pass import Findings, Note, look, unchanged
-from .inputs import Inputs
+from .fit import fit_of
+from .joining import recut
 from .plans import VECTORS, ArgumentPlan, FormulaPlan, Plan
 from .population import AllRows
-from .readers import callers_chunks, recut
 from .reservoir import ROW_BITS
-from .results import ChunkedTraining, fit_of
+from .training import ChunkedTraining
 
 # The sample's bytes. A large one saves passes, but has to travel from Dask's partitions. With few, passes are cheap.
 LARGE_SAMPLE, SAMPLE_A_PARTITION = 96 * 2**20, 2**17
@@ -72,13 +74,11 @@ def fit_formula(
 ) -> Fit:
     Gaps(missing)
     check_is_text(formula)
-    header = inputs.header()
-    bound, given = bind_formula(formula, header, request.family, {k: inputs.arguments[k] for k in VECTORS}, context)
+    arguments = {name: inputs.arguments[name] for name in VECTORS}
+    bound, given = bind_formula(formula, inputs.header(), request.family, arguments, context)
     vectors = {name: value if isinstance(value, str) else None for name, value in given.items() if value is not None}
     plan = FormulaPlan(request.family, missing, request.all_levels, bound, vectors)
-    for name in plan.names(None):
-        if name not in header:
-            raise header.unknown(name)
+    inputs.require(plan.names(None))
     inputs = replace(inputs, arguments={"data": inputs.data} | {k: given[k] for k in vectors if vectors[k] is None})
     return _fit(request, plan, _reader(plan, inputs), inputs)
 

@@ -17,12 +17,13 @@ from .._design.expressions.trees import Lookup, has_to_learn
 from .._design.response import set_response
 from .._design.terms.parts import Request, labels_of
 from .._kernel import kernel
+from .._reading.chunk import Place, located
 from .._sources.basis import Basis
 from .._sources.chunks import changed
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
 from .._types import Array, Floats
-from .batch import Batch, Key, block_of, fingerprint, join_gaps, title
-from .chunk import Place, located
+from .batch import Batch, Key, block_of, fingerprint, title
+from .joining import join_gaps
 from .plans import Plan
 from .reservoir import Reservoir, draw
 

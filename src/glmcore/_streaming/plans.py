@@ -24,10 +24,10 @@ from .._design.terms.learning import learn_offsets, learn_table
 from .._design.terms.parts import Request, labels_of
 from .._design.terms.table_schema import TableSchema, total_offset
 from .._messages import check_indexes
+from .._reading.chunk import Chunk, located
 from ..errors import InputError
 from ..families import Family
 from .batch import Batch, Key
-from .chunk import Chunk, located
 
 VECTORS = ("weights", "freq_weights", "offset")
 

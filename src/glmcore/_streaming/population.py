@@ -17,10 +17,10 @@ from .._design.checks import refuse_non_finite
 from .._design.expressions.functions import as_floats
 from .._design.expressions.summaries import Observed, quantile_ranks
 from .._design.expressions.trees import Node, lookups
+from .._reading.chunk import located
 from .._sources.chunks import Parts
 from .._types import Floats
 from .batch import Batch, Key
-from .chunk import located
 from .first_pass import Findings
 
 T = TypeVar("T")

@@ -14,7 +14,8 @@ import numpy as np
 from .._design.columns.values import Factor
 from .._types import Array, Indices, Mask
 from ..errors import InputError
-from .batch import Batch, check_alike, join
+from .batch import Batch
+from .joining import check_alike, join
 
 MOST_ROWS = 2**21
 MOST_LEVELS = 1_000_000

@@ -10,7 +10,6 @@ from .._design.columns.values import Factor
 from .._design.columns.vectors import check_length, read_column
 from .._messages import listed
 from ..errors import InputError
-from .batch import Batch, join
 from .chunk import Chunk, Place, has_rows, rows_of
 
 ARGUMENTS = ("X", "y", "weights", "freq_weights", "offset")
@@ -86,30 +85,3 @@ def callers_chunks(chunks: Callable[[], Iterable[Any]]) -> Iterator[Chunk]:
                 f"but chunk {position} {found}."
             )
         yield Chunk(arguments, Place(f"chunk {position}"))
-
-
-def recut(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Copies of the same rows, in batches whose length is ours.
-
-    So the caller's boundaries may differ between passes without changing a bit, and the caller may reuse a buffer.
-    """
-    held: list[Batch] = []
-    room = length = 0
-    for batch in batches:
-        start = 0
-        while start < batch.n:
-            length = length or chunk_rows(_width(batch))
-            part = batch.take(slice(start, start + (room or length)))
-            start, room = start + part.n, (room or length) - part.n
-            held.append(join([part]) if room else part)
-            if not room:
-                yield join(held)
-                held = []
-    if held:
-        yield join(held)
-
-
-def _width(batch: Batch) -> int:
-    """A sparse matrix counts for little, whatever this batch of it holds."""
-    columns = batch.columns.values()
-    return sum(1 if isinstance(c, Factor) else 16 if hasattr(c, "nnz") else c[:1].size for c in columns)

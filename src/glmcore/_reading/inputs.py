@@ -12,8 +12,9 @@ from .._design.columns.from_libraries import Frame
 from .._design.columns.tables import NamedColumns
 from .._sources.chunks import Parts, Stream
 from ..errors import InputError
+from . import is_dask
 from .chunk import Chunk
-from .partitions import dask_chunks, is_dask, known_lengths
+from .partitions import dask_chunks, known_lengths
 from .readers import array_tables, arrow_tables, polars_tables, with_arguments
 
 
@@ -25,10 +26,6 @@ class Inputs:
     lead: str
     threads: int | None = None
     persist: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.persist not in (True, False, None):
-            raise InputError(f"persist must be True, False or None, not {self.persist!r}.")
 
     @property
     def data(self) -> Any:
@@ -51,6 +48,12 @@ class Inputs:
             )
         return NamedColumns(Frame({}, {name: name for name in names}, -1))
 
+    def require(self, names: Sequence[str]) -> None:
+        header = self.header()
+        for name in names:
+            if name not in header:
+                raise header.unknown(name)
+
     def lengths(self) -> tuple[int, ...] | None:
         """Of a Dask array's partitions, if it knows them."""
         return known_lengths(self.data) if is_dask(self.data) else None
@@ -70,4 +73,4 @@ class Inputs:
             else polars_tables
         )
         wanted = (self.names() or ()) if names is None else names
-        return Stream(lambda: with_arguments(read(data, wanted), self.lead, others), self.threads)
+        return Stream(lambda: with_arguments(read(data, wanted), self.lead, others), self.threads, self.persist)

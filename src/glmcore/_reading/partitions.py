@@ -11,11 +11,8 @@ from typing import Any
 from .._design.columns.vectors import check_length
 from .._sources.dask import Partitions
 from ..errors import InputError, import_extra
+from . import is_dask
 from .chunk import Chunk, Place, has_rows, rows_of
-
-
-def is_dask(value: Any) -> bool:
-    return type(value).__module__.startswith("dask")
 
 
 def _blocks(value: Any) -> list[Any]:
