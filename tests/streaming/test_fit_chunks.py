@@ -59,6 +59,8 @@ def test_every_family_with_weights_and_offsets(family, y):
 def test_multinomial(y):
     found, expected = both("multinomial", X=X, y=y)
     assert_allclose(found.fitted, expected.fitted, atol=1e-7)
+    for options in ({}, {"kind": "HC1", "cluster": [np.arange(N) % 37, np.arange(N) // 100]}):
+        assert_allclose(found.robust(**options).cov, expected.robust(**options).cov, rtol=1e-5, atol=1e-9)
 
 
 @pytest.mark.parametrize(

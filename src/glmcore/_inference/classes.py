@@ -109,14 +109,30 @@ def class_meat(estimate: Estimate, kind: str, piece: Piece, logits: Floats) -> F
     return meat.reshape(len(estimate.working), -1)
 
 
+def _each_row(estimate: Estimate, piece: Piece, scores: Floats, rows: Indices) -> Iterator[tuple[slice, Floats]]:
+    """The scores of these rows in the working coefficients, a few at a time."""
+    basis = replace(estimate.basis, predictors=1)
+    for part in row_chunks(len(rows), min(len(estimate.working), 256)):
+        x = basis.row_from_caller(dense_matrix(piece.rows.design.take(rows[part])))
+        yield part, (scores.T[rows[part], :, None] * x[:, None, :]).reshape(len(x), -1)
+
+
+@np.errstate(all="ignore")
+def class_cluster_totals(estimate: Estimate, piece: Piece, logits: Floats, codes: Indices) -> Floats:
+    """The total score of each code. The codes number the live rows."""
+    scores = _scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
+    totals = np.zeros((codes.max() + 1, len(estimate.working)))
+    for part, each in _each_row(estimate, piece, scores, live_rows(piece.rows)):
+        np.add.at(totals, codes[part], each)
+    return totals
+
+
 def _cluster_squares(estimate: Estimate, piece: Piece, scores: Floats, codes: Indices) -> Floats:
     """The sum of the clusters' squared total scores. The rows go by in the order of their clusters."""
-    order, size, basis = np.argsort(codes, kind="stable"), len(estimate.working), replace(estimate.basis, predictors=1)
+    order, size = np.argsort(codes, kind="stable"), len(estimate.working)
     live, starts = live_rows(piece.rows)[order], np.diff(codes[order], prepend=-1) > 0
     meat, unfinished = np.zeros((size, size)), np.zeros(size)
-    for part in row_chunks(len(live), min(size, 256)):
-        x = basis.row_from_caller(dense_matrix(piece.rows.design.take(live[part])))
-        each = (scores.T[live[part], :, None] * x[:, None, :]).reshape(len(x), -1)
+    for part, each in _each_row(estimate, piece, scores, live):
         totals = np.add.reduceat(np.vstack([unfinished, each]), np.flatnonzero(np.r_[True, starts[part]]))
         meat += totals[:-1].T @ totals[:-1]
         unfinished = totals[-1]

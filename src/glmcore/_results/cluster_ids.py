@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._design.schema import Prepared
 from .._inference.clusters import renumbered
 from .._inference.row_values import live_rows
 from .._messages import at_row
+from .._reading import is_dask
 from .._types import Indices
 from ..errors import InputError, RowsUnavailableError
 
@@ -32,7 +33,7 @@ def _ways(cluster: Any, n: int) -> list[Any]:
         return list(cluster.T) if cluster.ndim == 2 else [cluster]
     if isinstance(cluster, dict):
         return list(cluster.values())
-    if isinstance(cluster, str) or (frame := open_frame(cluster, "cluster")) is None:
+    if isinstance(cluster, str) or is_dask(cluster) or (frame := open_frame(cluster, "cluster")) is None:
         return [cluster]
     return [frame.native[key] for key in frame.keys.values()]
 
@@ -70,33 +71,44 @@ def _read(way: Any, title: str, prepared: Prepared) -> Column:
     return table.read(way, as_labels=True)
 
 
-def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices:
-    """A column name or an id for each row, as numbers from 0 for the `live` rows."""
-    n = prepared.rows.design.n
-    ids = _read(way, title, prepared)
+def read_ways(cluster: Any, n: int) -> list[tuple[Any, str]]:
+    """Each way of clustering, with its title for messages."""
+    if not 0 < len(ways := _ways(cluster, n)) <= MOST_WAYS:
+        raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}, each with an id a row.")
+    return [(way, f"cluster {way!r}" if isinstance(way, str) else "cluster") for way in ways]
+
+
+def check_ids(ids: Column, title: str, n: int, live: Indices) -> None:
     if not isinstance(ids, Factor) and ids.ndim != 1:
         raise InputError(f"{title} has shape {ids.shape}. Give a column name, or an id for each of {n:,} rows.")
     check_length(ids, title, n)
     if (gaps := missing_rows(ids)) is not None and gaps[live].any():
         row = int(live[gaps[live].argmax()])
         raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
+
+
+def check_count(title: str, count: int) -> None:
+    if count == 1:
+        raise InputError(f"{title} has the same id in every row. There must be two or more.")
+
+
+def describe_clusters(ways: Sequence[tuple[Any, str]], counts: Sequence[int]) -> str:
+    names = [f" of {way}" if isinstance(way, str) else "" for way, _ in ways]
+    return " and ".join(f"{count:,} clusters{name}" for name, count in zip(names, counts, strict=True))
+
+
+def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices:
+    """A column name or an id for each row, as numbers from 0 for the `live` rows."""
+    check_ids(ids := _read(way, title, prepared), title, prepared.rows.design.n, live)
     numbers = ids.codes[live] if isinstance(ids, Factor) else ids[live]
     are_codes = numbers.dtype.kind == "i" and numbers.min() >= 0
     codes = renumbered((numbers if are_codes else as_factor(numbers).codes).astype(np.intp, copy=False))
-    if not codes.any():
-        raise InputError(f"{title} has the same id in every row. There must be two or more.")
+    check_count(title, codes.max() + 1)
     return codes
 
 
 def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]:
     """For each way, the clusters of the rows of positive weight, numbered from 0; and a description."""
-    n, live = prepared.rows.design.n, live_rows(prepared.rows)
-    ways, numbered, phrases = _ways(cluster, n), [], []
-    if not 0 < len(ways) <= MOST_WAYS:
-        raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}, each with an id a row.")
-    for way in ways:
-        title = f"cluster {way!r}" if isinstance(way, str) else "cluster"
-        codes = read_ids(way, title, prepared, live)
-        numbered.append(codes)
-        phrases.append(f"{codes.max() + 1:,} clusters" + (f" of {way}" if isinstance(way, str) else ""))
-    return numbered, " and ".join(phrases)
+    ways, live = read_ways(cluster, prepared.rows.design.n), live_rows(prepared.rows)
+    numbered = [read_ids(way, title, prepared, live) for way, title in ways]
+    return numbered, describe_clusters(ways, [codes.max() + 1 for codes in numbered])

@@ -23,7 +23,7 @@ from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
 from .coefficients import Coefficients
 from .lazy import lazy
-from .robust import read_request, sandwich
+from .robust import read_kind, sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals
 from .summary import Summary, summarise
 from .training import Training
@@ -231,6 +231,12 @@ class Fit(Coefficients):
         """`kind` is hc0 to hc3. Each of `ways`, if any, numbers the clusters of the rows of positive weight."""
         return sandwich(self._rows("A robust covariance"), kind, ways, label)
 
+    def _clustered(self, kind: str, cluster: Any) -> Robust:
+        from .cluster_ids import read_clusters  # which loads scipy.sparse
+
+        ways, description = read_clusters(cluster, self._rows("A robust covariance").prepared)
+        return self._sandwich(kind, ways, f"{kind.upper()}, {description}")
+
     def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.
 
@@ -238,7 +244,9 @@ class Fit(Coefficients):
         """
         self._allow_inference("A robust covariance")
         self._refuse_penalty("A robust covariance")
-        fit = self._with(_robust=self._sandwich(*read_request(self._rows("A robust covariance"), kind, cluster)))
+        kind = read_kind(self._estimate, kind, cluster)
+        robust = self._sandwich(kind, [], kind.upper()) if cluster is None else self._clustered(kind, cluster)
+        fit = self._with(_robust=robust)
         if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
             warn(
                 "Clustering in several ways gives a negative variance, and so no standard error, to "

@@ -8,25 +8,21 @@ from typing import Any
 from .._inference.classes import class_meat, clustered_class_meat
 from .._inference.sandwich import KINDS, Robust, row_meat
 from .._messages import choose
+from .._solver.estimate import Estimate
 from .._types import Indices
 from ..errors import GLMWarning, InputError, warn
 from .training import Training
 
 
-def read_request(training: Training, kind: str | None, cluster: Any) -> tuple[str, list[Indices], str]:
-    """The kind in lower case, the codes of each way of clustering, and a label."""
+def read_kind(estimate: Estimate, kind: str | None, cluster: Any) -> str:
+    """In lower case."""
     default = "hc3" if cluster is None else "hc0"
     kind = choose("kind of covariance", default if kind is None else kind, KINDS)
-    if training.estimate.df_resid <= 0:
+    if estimate.df_resid <= 0:
         raise InputError("A robust covariance is estimated from the residuals, and a saturated model leaves none.")
-    if cluster is None:
-        return kind, [], kind.upper()
-    if kind not in ("hc0", "hc1"):
+    if cluster is not None and kind not in ("hc0", "hc1"):
         raise InputError(f"{kind.upper()} corrects single rows for their leverage. With clusters, choose HC0 or HC1.")
-    from .cluster_ids import read_clusters  # which loads scipy.sparse
-
-    ways, description = read_clusters(cluster, training.whole("A clustered covariance").prepared)
-    return kind, ways, f"{kind.upper()}, {description}"
+    return kind
 
 
 def sandwich(training: Training, kind: str, ways: list[Indices], label: str) -> Robust:

@@ -12,22 +12,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._design.blocks import Rows
+from .._design.blocks import Design, Rows
 from .._design.columns.tables import require_table
-from .._design.columns.values import Factor, missing_rows
-from .._design.columns.vectors import check_length, read_column
-from .._inference.clusters import Meat, cluster_totals
+from .._design.columns.values import Factor
+from .._design.columns.vectors import read_column
+from .._inference.classes import class_cluster_totals
+from .._inference.clusters import Meat, cluster_totals, small_sample_factor
 from .._inference.prediction import linear_predictor
 from .._inference.row_values import informative_values
 from .._inference.sandwich import Robust
 from .._kernel import kernel
-from .._messages import at_row, choose
 from .._reading import is_dask
 from .._reading.chunk import Chunk, located
-from .._results.cluster_ids import MOST_WAYS, _ways
+from .._results.cluster_ids import check_count, check_ids, describe_clusters, read_ways
 from .._solver.estimate import Estimate
 from .._sources.chunks import Parts
 from .._sources.piece import Piece
+from .._sources.symmetric import Symmetric
 from .._types import Array, Floats, Indices
 from ..errors import InputError
 from .first_pass import Note
@@ -72,12 +73,7 @@ def _key(label: Any) -> int:
 
 def _keys(given: Any, title: str, n: int, live: Indices) -> Array:
     """64 bits for each id, the same in every chunk whatever type it has there."""
-    ids = read_column(given, title, as_labels=True)
-    if not isinstance(ids, Factor) and ids.ndim != 1:
-        raise InputError(f"{title} has shape {ids.shape}. Give a column name, or an id for each row.")
-    check_length(ids, title, n)
-    if (gaps := missing_rows(ids)) is not None and gaps[live].any():
-        raise InputError(f"{title} is missing {at_row(int(live[gaps[live].argmax()]))}. Give that row an id.")
+    check_ids(ids := read_column(given, title, as_labels=True), title, n, live)
     if isinstance(ids, Factor):
         labels, codes = ids.levels, ids.codes[live]
     elif ids.dtype.kind != "f":
@@ -102,6 +98,11 @@ def _groupings(count: int) -> list[tuple[int, ...]]:
     return [chosen for size in range(count) for chosen in combinations(range(count), size + 1)]
 
 
+def _class_totals(estimate: Estimate, piece: Piece, logits: Floats, codes: Indices) -> tuple[Floats, Any]:
+    totals = class_cluster_totals(estimate, piece, logits, codes)
+    return totals, sparse.csr_array((len(totals), 0))
+
+
 def _chunk_totals(estimate: Estimate, titles: Sequence[str], note: Note, given: Given) -> list[_Totals]:
     rows, groupings = given[0], _groupings(len(titles))
     piece, weights = Piece(rows, estimate.basis, 1), rows.total_weights()
@@ -109,12 +110,14 @@ def _chunk_totals(estimate: Estimate, titles: Sequence[str], note: Note, given: 
         return [_Totals([]) for _ in groupings]
     with located(note.places):
         keys = [_keys(ids, title, note.n, live) for ids, title in zip(given[1], titles, strict=True)]
-    scores = informative_values(estimate, piece, kernel.ROW_SCORE, linear_predictor(estimate, piece)[0], weights)[live]
-    totals = []
-    for chosen in groupings:
-        distinct, codes = np.unique(_mixed([keys[way] for way in chosen]), return_inverse=True)
-        totals.append(_Totals([(distinct, *cluster_totals(rows.design, estimate.basis, live, scores, codes))]))
-    return totals
+    eta = linear_predictor(estimate, piece)[0]
+    if estimate.family.response == "multinomial":
+        totals_of = partial(_class_totals, estimate, piece, eta)
+    else:
+        scores = informative_values(estimate, piece, kernel.ROW_SCORE, eta, weights)
+        totals_of = partial(cluster_totals, rows.design, estimate.basis, live, scores[live])
+    numbered = (np.unique(_mixed([keys[way] for way in chosen]), return_inverse=True) for chosen in groupings)
+    return [_Totals([(distinct, *totals_of(codes))]) for distinct, codes in numbered]
 
 
 def _alone(rows: Rows) -> Given:
@@ -144,30 +147,28 @@ def _attach(training: ChunkedTraining, parts: Parts[Given], way: Any) -> Parts[G
     return parts.zipped(own.chunks(names and [name or names[0]])).map(partial(_with_read_ids, name))
 
 
-def _itself(totals: list[_Totals]) -> list[_Totals]:
-    return totals
+def _meat(estimate: Estimate, design: Design, terms: Sequence[tuple[float, Floats, Any]]) -> Symmetric:
+    if estimate.family.response == "multinomial":
+        return estimate.inverse.stored(np.sum([scale * (totals.T @ totals) for scale, totals, _ in terms], axis=0))
+    meat = Meat(estimate, design)
+    for term in terms:
+        meat.add_totals(*term)
+    return meat.result()
 
 
 def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Robust:
     """As `clustered_meat` gives in memory, in one pass."""
-    choose("kind of clustered covariance", kind, ("hc0", "hc1"))
-    estimate, parts = training.estimate, training.parts.map(_alone)
-    ways = [cluster] if is_dask(cluster) else _ways(cluster, training.unchecked.n)
-    if not 0 < len(ways) <= MOST_WAYS:
-        raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}.")
-    titles = [f"cluster {way!r}" if isinstance(way, str) else "cluster" for way in ways]
-    for way in ways:
+    estimate, parts, ways = training.estimate, training.parts.map(_alone), read_ways(cluster, training.unchecked.n)
+    for way, _ in ways:
         parts = _attach(training, parts, way)
-    totals = parts.paired(partial(_chunk_totals, estimate, titles), training.notes).fold(_itself, _absorb)
-    meat, phrases = Meat(estimate, training.prepared.rows.design), []
-    correction = (estimate.nobs - 1) / estimate.df_resid if kind == "hc1" else 1.0
+    titles = [title for _, title in ways]
+    totals = parts.paired(partial(_chunk_totals, estimate, titles), training.notes).fold(list, _absorb)
+    counts, terms = [], []
     for chosen, total in zip(_groupings(len(ways)), totals, strict=True):
         keys, dense, scattered = total.merged()
-        if len(keys) == 1:
-            raise InputError(f"{titles[chosen[0]]} has the same id in every row. Clustering needs two or more.")
-        if len(chosen) == 1:
-            phrases.append(
-                f"{len(keys):,} clusters" + (f" of {way}" if isinstance(way := ways[chosen[0]], str) else "")
-            )
-        meat.add_totals((-1) ** (len(chosen) + 1) * correction * len(keys) / (len(keys) - 1), dense, scattered)
-    return Robust(f"{kind.upper()}, {' and '.join(phrases)}", estimate.inverse, meat.result(), len(ways) > 1)
+        check_count(titles[chosen[0]], count := len(keys))
+        scale = (-1) ** (len(chosen) + 1) * small_sample_factor(estimate, kind) * count / (count - 1)
+        counts.append(count)
+        terms.append((scale, dense, scattered))
+    label = f"{kind.upper()}, {describe_clusters(ways, counts[: len(ways)])}"
+    return Robust(label, estimate.inverse, _meat(estimate, training.prepared.rows.design, terms), len(ways) > 1)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._design.blocks import Rows
 from .._design.schema import Labels, Prepared
 from .._inference import likelihood
+from .._inference.sandwich import Robust
 from .._messages import choose
 from .._reading import is_in_pieces
 from .._reading.chunk import has_rows, located
@@ -133,15 +134,10 @@ class ChunkedFit(Fit):
     def predict_interval(self, X: Any = None, *, offset: Any = None, weights: Any = None, **options: Any) -> Any:
         return self._predictions(partial(Fit.predict_interval, **options), X, offset=offset, weights=weights)
 
-    def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
-        if cluster is None or self._in_memory is not Fit:
-            return super().robust(kind, cluster)
+    def _clustered(self, kind: str, cluster: Any) -> Robust:
         from .clusters import clustered_sandwich
 
-        # The checks and warnings are those of a sandwich without clusters, with another meat.
-        sandwich = partial(clustered_sandwich, self._chunked("A robust covariance"), cluster)
-        checked = Fit.robust(self._with(_sandwich=lambda chosen, *_: sandwich(chosen)), kind or "hc0")
-        return self._with(_robust=checked._robust)
+        return clustered_sandwich(self._chunked("A robust covariance"), cluster, kind)
 
 
 def _quantile_residuals(seed: Any, fit: Fit, first: int = 0) -> Floats:
