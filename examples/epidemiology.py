@@ -26,7 +26,8 @@ print(f"\nFor ten years of age:\n{glmcore.contrast(clustered, '10 * age', expone
 print(f"\nAs a difference in risk:\n{glmcore.marginal_effects(clustered, 'smoker')}")
 
 # A ratio of 0 has no standard error, but the likelihood still bounds it. This limit takes no account of the clinics.
-divers_at_most = np.exp(fit.conf_int(method="profile")[fit.names.index("job[T.diver]"), 1])
+profiled = fit.summary(exponentiate=True, method="profile").to_pandas().set_index("term")
+divers_at_most = profiled.loc["job[T.diver]", "upper"]
 print(f"\nThe divers' risk ratio is below {divers_at_most:.2f}.")
 
 # Firth's penalty gives them a finite odds ratio.

@@ -25,6 +25,10 @@ frequency = glmcore.glm(f"claims ~ {candidates} + offset(log(years))", book, "po
 frequency = glmcore.step(frequency, criterion="bic", trace=True)
 print(frequency.summary(exponentiate=True), glmcore.drop1(frequency), glmcore.overdispersion(frequency), sep="\n\n")
 
+# A printed tariff needs bands. AIC compares them with the curve.
+banded = glmcore.glm("claims ~ cut(age, [17, 21, 25, 35, inf]) + area + offset(log(years))", book, "poisson")
+print(f"\n{banded.summary(exponentiate=True)}\n\nAIC over the curve's: {banded.aic - frequency.aic:+.1f}")
+
 # The mean of several claims is more precise than one claim, so their number is its weight.
 severity = glmcore.glm(f"cost / claims ~ {candidates}", book[book["claims"] > 0], "gamma", link="log", weights="claims")
 severity = glmcore.step(severity, criterion="bic")

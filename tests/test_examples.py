@@ -25,6 +25,7 @@ def test_insurance_finds_the_true_tariff(run):
     assert (job["frequency"].terms, job["severity"].terms) == (("ns(age, 4)", "area"), ("log(value)",))
     age, area, value, premium = (job["quotes"][name] for name in ("age", "area", "value", "premium"))
     assert_allclose(premium, 5 * np.exp(np.exp((18 - age) / 8) + 0.4 * (area == "city")) * value**0.35, rtol=0.12)
+    assert (np.diff(job["banded"].coef[1:4], prepend=0) < 0).all()  # The true rate falls with age.
 
 
 def test_epidemiology_covers_the_true_risk_ratios(run):
