@@ -113,6 +113,8 @@ class Model:
     @property
     def canonical(self) -> bool: ...
     @property
+    def sharpness(self) -> float: ...
+    @property
     def is_built_in(self) -> bool: ...
     def starting_intercept(self, survey: Floats) -> float: ...
     def rows(
@@ -206,10 +208,9 @@ def maximise(
     barrier: float,
     check_rank: bool,
     penalty: Any,
-    earlier: tuple[Floats, float] | None,
     evaluate: Callable[[Floats, int, int], Floats] | Crew | None,
     report: Callable[[int, int, float, float], None] | None,
-) -> tuple[int, int, Floats, Floats, Floats, float, float, float, float]: ...
+) -> tuple[int, int, Floats, Floats, Floats, float, float, float]: ...
 def fit_batch(
     data: Data,
     model: Model,

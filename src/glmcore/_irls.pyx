@@ -18,6 +18,8 @@ include "_kernel/deviances.pxi"
 include "_kernel/pairs.pxi"
 
 # from the caller's arrays to tiles and their products
+include "_kernel/stored.pxi"
+include "_kernel/lookahead.pxi"
 include "_kernel/data.pxi"
 include "_kernel/fingerprint.pxi"
 include "_kernel/packing.pxi"
@@ -34,6 +36,7 @@ include "_kernel/survey.pxi"
 include "_kernel/multinomial.pxi"
 include "_kernel/theta_terms.pxi"
 include "_kernel/pass.pxi"
+include "_kernel/joint.pxi"
 include "_kernel/products.pxi"
 
 # the loop

@@ -29,7 +29,7 @@ cdef void point_at_rows(DataSpec* data, const DataSpec* whole, Py_ssize_t start,
     skip_rows(&data.skip, start)
     skip_rows(&data.indptr, start)
     for j in range(data.n_read):
-        data.columns[j] = whole.columns[j]
+        data.columns[j], data.centres[j] = whole.columns[j], whole.centres[j]
         skip_rows(&data.columns[j].values, start)
         skip_rows(&data.columns[j].by, start)
     for j in range(data.n_factors):
@@ -101,9 +101,7 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
     f.data, f.model, f.is_firth, f.is_penalised = data.spec, model.spec, firth, False
     f.data.tile_entries *= 2  # a group's tiles straddle those of the whole
     for _ in range(2):
-        f.data.columns = <DenseColumn*>carve(&arena, f.data.n_read * sizeof(DenseColumn) // 8 + 1)
-        f.data.factors = <Factor*>carve(&arena, f.data.n_factors * sizeof(Factor) // 8 + 1)
-        f.data.streams = <Vector*>carve(&arena, (f.data.n_read + 3) * sizeof(Vector) // 8)
+        carve_columns(&arena, &f.data, f.data.n_factors)
         start, centred = carve(&arena, f.data.slots), carve(&arena, n_functions * f.data.slots)
         if arena.memory == NULL:
             _own = allocate(&arena)

@@ -55,7 +55,7 @@ cdef Fitter* point_at_arrays(glmcore_workspace* workspace, const glmcore_data* g
     f.data.weights, f.data.offset = c_vector(given.weights, 1), c_vector(given.offset, 1)
     for j in range(f.data.n_read):
         f.data.columns[j].values = c_vector(given.x + j * given.column_stride, given.row_stride)
-        f.data.columns[j].centre = 0
+        f.data.centres[j] = 0
     find_runs(&f.data)
     find_streams(&f.data)
     survey_rows(&f.data, f.tile.r, 0, f.data.n, f.survey)

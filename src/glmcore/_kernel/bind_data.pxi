@@ -10,7 +10,7 @@ cdef void find_runs(DataSpec* data) noexcept nogil:
     cdef const DenseColumn* after
     for j in range(data.n_read - 1, -1, -1):
         column, after = data.columns + j, data.columns + j + 1
-        size = 8 if column.values.kind == FLOAT64 else 4
+        size = item_size(&column.values)
         column.run = 1
         if (
             j + 1 < data.n_read and column.table == NULL and after.table == NULL
@@ -20,33 +20,42 @@ cdef void find_runs(DataSpec* data) noexcept nogil:
             column.run += after.run
 
 
-cdef void add_stream(DataSpec* data, const Vector* v, Py_ssize_t run) noexcept nogil:
-    """Note a vector, or a run of them, if it fills the cache lines that it touches and no stream holds it yet."""
-    cdef const Vector* last = data.streams + data.n_streams - 1
-    if v.kind == ABSENT or not 0 < v.stride <= max(64, 16 * run):
-        return
-    if not (data.n_streams and last.stride == v.stride and 0 <= v.data - last.data < v.stride):
-        data.streams[data.n_streams] = v[0]
-        data.n_streams += 1
-
-
 cdef void find_streams(DataSpec* data) noexcept nogil:
-    cdef Py_ssize_t j
-    data.n_streams = 0
-    for j in range(data.n_read):
-        add_stream(data, &data.columns[j].values, data.columns[j].run)
-    add_stream(data, &data.y, 1)
-    add_stream(data, &data.weights, 1)
-    add_stream(data, &data.offset, 1)
+    """Columns that lie within one stride of each other share a stream."""
+    cdef Py_ssize_t j = 0, used, total = 0
+    cdef const Vector* first
+    cdef const Vector* v
+    data.streams.count = 0
+    while j < data.n_read:
+        first, used = &data.columns[j].values, 0
+        while j < data.n_read:
+            v = &data.columns[j].values
+            if used and not (v.stride == first.stride and 0 <= v.data - first.data < v.stride):
+                break
+            used, j = used + item_size(v), j + 1
+        add_stream(&data.streams, first, used)
+    for j in range(data.streams.count):
+        total += data.streams.first[j].stride
+    data.streams.pace = <int>min(max((total + 4 * data.n_read) // (8 * max(data.n_read, 1)), 1), 4)
+    add_stream(&data.streams, &data.y, 8)
+    add_stream(&data.streams, &data.weights, 8)
+    add_stream(&data.streams, &data.offset, 8)
+
+
+cdef void carve_columns(Arena* arena, DataSpec* data, Py_ssize_t factors) noexcept nogil:
+    data.columns = <DenseColumn*>carve(arena, data.n_read * sizeof(DenseColumn) // 8 + 1)
+    data.centres = carve(arena, data.n_read)
+    data.factors = data.given = <Factor*>carve(arena, factors * sizeof(Factor) // 8 + 1)
+    data.streams.first = <Vector*>carve(arena, (data.n_read + 3) * sizeof(Vector) // 8)
 
 
 cdef void estimate_costs(const DataSpec* data, double* score, double* matrix) noexcept nogil:
     """Rough nanoseconds a row, for a pass without and with the matrix. They depend on the shape alone."""
-    cdef double entries = data.n_factors + data.sparse_entries / <double>max(data.n, 1), m = data.predictors
-    cdef double dense = data.dense, product = 0.45 * dense + 1.2 * entries
-    score[0] = 0.3 * entries + (3 + product) * m + 4 * (data.theta_slot > 0) + 0.5 * product * data.n_derived
-    matrix[0] = score[0] + 3 * m + 0.4 * dense + m * (m + 1) / 2 * (
-        dense * dense / 40 + entries * (0.5 + dense / 8 + entries / 3)
+    cdef double stored = data.sparse_entries / <double>max(data.n, 1), m = data.predictors, dense = data.dense
+    cdef double entries = (data.n_joint or data.n_factors) + stored, product = 0.45 * dense + 1.2 * entries + 0.7 * stored
+    score[0] = 0.3 * entries + (2 + product) * m + 4 * (data.theta_slot > 0) + 0.5 * product * data.n_derived
+    matrix[0] = score[0] + 4.5 * m + 0.3 * dense + m * (m + 1) / 2 * (
+        dense * dense / 42 + entries * (0.8 + dense / 8 + entries * (0.4 if data.shape.head < 350 else 0.8))
     )
 
 
@@ -78,6 +87,7 @@ cdef class Data:
         self.lay_out(design.blocks, eliminate and predictors == 1, with_theta)
         self.bind_vectors(rows)
         find_streams(data)
+        plan_joint_factors(data)
         self.bind_centre(centre)
         if direction is not None:
             data.direction = self.spread_out(direction, predictors)
@@ -111,11 +121,11 @@ cdef class Data:
         data.slots = data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived + with_theta, 4))
         data.theta_slot = data.dense - 1 if with_theta else 0
         for _ in range(2):
-            data.columns = <DenseColumn*>carve(&arena, data.n_read * sizeof(DenseColumn) // 8 + 1)
-            data.factors = <Factor*>carve(&arena, len(scattered) * sizeof(Factor) // 8 + 1)
-            data.streams = <Vector*>carve(&arena, (data.n_read + 3) * sizeof(Vector) // 8)
+            carve_columns(&arena, data, len(scattered))
+            data.joint = <Factor*>carve(&arena, len(scattered) * sizeof(Factor) // 8)
             if arena.memory == NULL:
                 self.memory = allocate(&arena)
+        fill(data.centres, 0, data.n_read)
         self.slots = zeros(self.width * data.predictors, INDEX)
         self.slot_of = indices(self.slots, 0)
         for block in blocks:
@@ -172,8 +182,8 @@ cdef class Data:
         cdef Factor* factor = self.spec.factors + self.spec.n_factors
         view_vector(self.keep(block.codes), self.spec.n, &factor.codes)
         view_vector(self.keep(block.by), self.spec.n, &factor.by)
-        factor.levels, factor.first_slot = block.n_slots, self.spec.slots
-        self.spec.n_factors += 1
+        factor.levels, factor.first_slot, factor.n_parts = block.n_slots, self.spec.slots, 0
+        self.spec.n_factors = self.spec.n_given = self.spec.n_factors + 1
         self.spec.has_slopes |= block.by is not None
         return 0
 
@@ -214,9 +224,9 @@ cdef class Data:
         for j in range(data.intercept, self.width):
             column = self.slot_of[j] - data.intercept
             if column < data.n_read and centre is None:
-                values[j] = data.columns[column].centre
+                values[j] = data.centres[column]
             elif column < data.n_read:
-                data.columns[column].centre = values[j]
+                data.centres[column] = values[j]
         return 0
 
     cdef double* spread_out(self, vectors, Py_ssize_t count) except NULL:

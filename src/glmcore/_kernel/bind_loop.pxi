@@ -70,7 +70,7 @@ cdef object bind_penalty(Data data, penalty, Penalty* p):
 
 def maximise(Data data not None, Model model not None, coef, is_free, survey, double rows, bint subsample,
              bint start_is_close, double tol, int max_iter, int patience, double barrier, bint check_rank, penalty,
-             earlier, evaluate, report):
+             evaluate, report):
     cdef Py_ssize_t j, slot, count = data.width * data.spec.predictors
     cdef Shape shape = data.spec.shape
     cdef Fitter f
@@ -80,8 +80,6 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
     cdef const double* centres = doubles(data.centre, data.width)
     cdef double* b = doubles(coef, count)
-    cdef double staleness = 0
-    cdef bint resuming = earlier is not None
     cdef int status
     f.data, f.model = data.spec, model.spec
     f.model.barrier = barrier
@@ -97,11 +95,6 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     if f.is_firth:
         mask_into_slots(data, penalty.firth, f.jeffreys.counted)
     _kept = bind_penalty(data, penalty, &f.penalty) if f.is_penalised else None
-    if resuming:
-        if not f.is_penalised or f.penalty.is_smooth:
-            raise ValueError("Only a fit with an l1 term resumes from an earlier one.")
-        copy(s.sums, doubles(earlier[0], len(sums)), len(sums))
-        staleness = earlier[1]
 
     prepare_loop(&f, rows, surveyed[OBSERVATIONS], subsample, tol, max_iter)
     s.objective.evaluate, s.objective.context = evaluate_somehow, &calls
@@ -124,7 +117,7 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
             status = search_theta(s, &f.theta, surveyed[Y_HIGH])
             s.iterations, s.settings.with_inverse = f.theta.iterations, False
         else:
-            status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else resume(s, &staleness) if resuming else irls(s)
+            status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else irls(s)
         if status == CONVERGED:
             uncentre(&f)
 
@@ -132,4 +125,4 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     for j in range(count):
         slot = data.slot_of[j]
         b[j], out[j], out[count + j], out[2 * count + j] = s.coef[slot], s.previous[slot], s.score[slot], s.step[slot]
-    return status, s.iterations, sums, inverse, vectors, s.fingerprint, staleness, f.theta.theta, f.theta.theta_se
+    return status, s.iterations, sums, inverse, vectors, s.fingerprint, f.theta.theta, f.theta.theta_se

@@ -127,6 +127,10 @@ cdef class Model:
         return self.spec.canonical
 
     @property
+    def sharpness(self):
+        return link_sharpness(&self.spec)
+
+    @property
     def is_built_in(self):
         return self.spec.family != USER_FAMILY and self.spec.link != USER_LINK
 

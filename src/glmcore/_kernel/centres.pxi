@@ -50,9 +50,9 @@ cdef void choose_centres(DataSpec* data) noexcept nogil:
     cdef Py_ssize_t found = choose_probes(data, rows), count, i, j, k
     cdef double value
     for j in range(data.n_read):
-        data.columns[j].centre, count = 0, 0
+        count = 0
         for i in range(found):
-            read_dense_column(data.columns + j, rows[i], 1, &value)
+            read_dense_column(data.columns + j, rows[i], 1, 0, &value)
             if isfinite(value):
                 k = count
                 while k and values[k - 1] > value:
@@ -60,4 +60,4 @@ cdef void choose_centres(DataSpec* data) noexcept nogil:
                     k -= 1
                 values[k] = value
                 count += 1
-        data.columns[j].centre = rough_median(values, count) if count else 0.0
+        data.centres[j] = rough_median(values, count) if count else 0.0

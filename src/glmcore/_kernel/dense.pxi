@@ -72,55 +72,69 @@ cdef inline void queue_column(Columns* c, const double* x, double centre, Py_ssi
         flush_columns(c, tile, transposed, v, out)
 
 
-cdef void run_predictor(const Real* first, const DenseColumn* columns, const double* coef, Tile* tile,
-                        double* out) noexcept nogil:
-    """For adjacent columns, row by row. The last register overlaps the one before it, with zero coefficients."""
-    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, width = round_up(run, LANES), i = 0, j, k, at
-    cdef double* centres = tile.spare
-    cdef double* coefs = tile.spare + width
+cdef inline void add_rows(lanes* total, const Real* x, Py_ssize_t stride, lanes centre, lanes b) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(8):
+        total[k] = lanes_fma(lanes_sub(load_real(x, k, stride), centre), b, total[k])
+
+
+cdef void run_predictor(const Real* first, const DenseColumn* columns, const double* centres, const double* coef,
+                        Tile* tile, double* out) noexcept nogil:
+    """For adjacent columns, eight rows at a time. A last register overlaps the one before, with zero coefficients."""
+    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i = 0, j, k, last = run - LANES
     cdef lanes total[8]
-    cdef lanes c, b
-    for j in range(width):
-        at = j if j < width - LANES else j - width + run
-        centres[j], coefs[j] = columns[at].centre, coef[at] if at == j or at >= width - LANES else 0.0
+    cdef double last_coefs[4]
+    for k in range(LANES):
+        last_coefs[k] = coef[last + k] if last + k >= round_up(last, LANES) else 0.0
     while i < tile.padded:
         for k in range(8):
             total[k] = lanes_splat(0)
         j = 0
-        while j < width:
+        while j < last:
             if j & 7 == 0:
                 look_ahead(&tile.next)
-            at, c, b = min(j, run - LANES), lanes_load(centres + j), lanes_load(coefs + j)
-            for k in range(8):
-                total[k] = lanes_fma(lanes_sub(load_real(first + at, i + k, stride), c), b, total[k])
+            add_rows(total, first + j, stride, lanes_load(centres + j), lanes_load(coef + j))
             j += LANES
+        if j & 7 == 0:
+            look_ahead(&tile.next)
+        add_rows(total, first + last, stride, lanes_load(centres + last), lanes_load(last_coefs))
         for k in range(8 // LANES):
             lanes_accumulate(out + i + k * LANES, lanes_sums(total + k * LANES))
-        i += 8
+        first, i = <const Real*>(<const char*>first + 8 * stride), i + 8
 
 
-cdef void run_score(const Real* first, const DenseColumn* columns, const double* u, Tile* tile,
+cdef inline lanes rows_score(const Real* x, Py_ssize_t stride, lanes centre, const lanes* u) noexcept nogil:
+    cdef lanes total[2]
+    cdef Py_ssize_t k
+    for k in range(2):
+        total[k] = lanes_mul(lanes_sub(load_real(x, k, stride), centre), u[k])
+    for k in range(2, 8):
+        total[k % 2] = lanes_fma(lanes_sub(load_real(x, k, stride), centre), u[k], total[k % 2])
+    return lanes_add(total[0], total[1])
+
+
+cdef void run_score(const Real* first, const DenseColumn* columns, const double* centres, const double* u, Tile* tile,
                     double* out) noexcept nogil:
-    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i, j = 0, k, at
+    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i = 0, j, k, last = run - LANES
     cdef double values[4]
-    cdef lanes total[4]
-    cdef lanes c
-    while j < run:
-        at, i = min(j, run - LANES), 0
-        for k in range(LANES):
-            values[k] = columns[at + k].centre
-        c = lanes_load(values)
-        total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
-        while i < tile.padded:
+    cdef lanes times[8]
+    cdef lanes overlapping = lanes_splat(0)
+    while i < tile.padded:
+        for k in range(8):
+            times[k] = lanes_splat(u[i + k])
+        j = 0
+        while j < last:
+            if j & 7 == 0:
+                look_ahead(&tile.next)
+            lanes_accumulate(out + j, rows_score(first + j, stride, lanes_load(centres + j), times))
+            j += LANES
+        if j & 7 == 0:
             look_ahead(&tile.next)
-            for k in range(GROUP):
-                total[k % 4] = lanes_fma(lanes_sub(load_real(first + at, i + k, stride), c), lanes_splat(u[i + k]),
-                                         total[k % 4])
-            i += GROUP
-        lanes_store(values, lanes_add(lanes_add(total[0], total[1]), lanes_add(total[2], total[3])))
-        for k in range(j - at, LANES):
-            out[at + k] += values[k]
-        j += LANES
+        overlapping = lanes_add(overlapping, rows_score(first + last, stride, lanes_load(centres + last), times))
+        first, i = <const Real*>(<const char*>first + 8 * stride), i + 8
+    lanes_store(values, overlapping)
+    for j in range(round_up(last, LANES), run):
+        out[j] += values[j - last]
 
 
 cdef inline void dense_product(const DataSpec* data, Tile* tile, bint transposed, const double* v,
@@ -129,22 +143,24 @@ cdef inline void dense_product(const DataSpec* data, Tile* tile, bint transposed
     cdef Py_ssize_t j = data.intercept, read_end = data.intercept + data.n_read
     cdef const DenseColumn* column
     cdef const char* x
+    cdef const double* centres
     cdef double centre
     cdef Columns queue
     queue.count = 0
     while j < read_end + data.n_derived:
         column, x, centre = data.columns + j - data.intercept, <const char*>(tile.dense + j * tile.span), 0
         if j < read_end and is_read_in_place(tile, column):
-            x, centre = column.values.data + tile.start * column.values.stride, column.centre
+            x, centres = column.values.data + tile.start * column.values.stride, data.centres + j - data.intercept
+            centre = centres[0]
             if column.run >= LANES:
                 if column.values.kind == FLOAT64 and transposed:
-                    run_score(<const double*>x, column, v, tile, out + j)
+                    run_score(<const double*>x, column, centres, v, tile, out + j)
                 elif column.values.kind == FLOAT64:
-                    run_predictor(<const double*>x, column, v + j, tile, out)
+                    run_predictor(<const double*>x, column, centres, v + j, tile, out)
                 elif transposed:
-                    run_score(<const float*>x, column, v, tile, out + j)
+                    run_score(<const float*>x, column, centres, v, tile, out + j)
                 else:
-                    run_predictor(<const float*>x, column, v + j, tile, out)
+                    run_predictor(<const float*>x, column, centres, v + j, tile, out)
                 j += column.run
                 continue
         if transposed or j < read_end or v[j] != 0:  # a derived column does not enter its own combination

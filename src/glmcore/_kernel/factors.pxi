@@ -11,13 +11,31 @@ cdef inline double level_value(const DataSpec* data, const Tile* tile, Py_ssize_
     return tile.level_value[f * SPAN + i] if data.has_slopes else 1.0
 
 
+cdef void read_levels(const DataSpec* data, const Factor* factor, const Tile* tile, int32_t* out) noexcept nogil:
+    """Each row's slot. In a joint factor the first part changes fastest."""
+    cdef int32_t codes[TILE]
+    cdef int32_t step
+    cdef Py_ssize_t i, k
+    cdef const Factor* part = factor
+    if factor.n_parts:
+        part = data.given + factor.parts[0]
+    read_codes(&part.codes, tile.start, tile.rows, part.levels, factor.first_slot, out)
+    step = <int32_t>part.levels
+    for k in range(1, factor.n_parts):
+        part = data.given + factor.parts[k]
+        read_codes(&part.codes, tile.start, tile.rows, part.levels, 0, codes)
+        for i in range(tile.rows):
+            out[i] += step * codes[i]
+        step *= <int32_t>part.levels
+
+
 cdef void pack_factors(const DataSpec* data, Tile* tile, bint any_skipped) noexcept nogil:
     cdef Py_ssize_t i, f
     cdef const Factor* factor
     cdef double* values
     for f in range(data.n_factors):
         factor, values = data.factors + f, tile.level_value + f * SPAN
-        read_codes(&factor.codes, tile.start, tile.rows, factor.levels, factor.first_slot, tile.level_slot + f * SPAN)
+        read_levels(data, factor, tile, tile.level_slot + f * SPAN)
         if factor.by.kind != ABSENT:
             read_vector(&factor.by, tile.start, tile.rows, 0, values)
             fill(values + tile.rows, 0, tile.padded - tile.rows)
@@ -78,16 +96,21 @@ cdef inline void scatter_factors(const DataSpec* data, const Tile* tile, Py_ssiz
 
 cdef void factor_predictor(const DataSpec* data, const Tile* tile, const double* coef, double* out) noexcept nogil:
     """out += X coef."""
-    cdef Py_ssize_t f = 0
+    cdef Py_ssize_t f = 0, left
     while f < data.n_factors:
+        left = data.n_factors - f
         if data.has_slopes:
             gather_levels(tile, f, 1, True, coef, out)
-        elif f + 3 > data.n_factors:
+            f += 1
+        elif left == 1:
             gather_levels(tile, f, 1, False, coef, out)
+            f += 1
+        elif left in (2, 4):
+            gather_levels(tile, f, 2, False, coef, out)
+            f += 2
         else:
             gather_levels(tile, f, 3, False, coef, out)
-            f += 2
-        f += 1
+            f += 3
 
 
 cdef void factor_score(const DataSpec* data, const Tile* tile, const double* u, double* out) noexcept nogil:
@@ -151,16 +174,17 @@ cdef void factor_quadratic_form(const DataSpec* data, const Tile* tile, const do
 
 
 cdef uint64_t factor_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:
-    cdef const uint64_t* keys = ROW_KEYS + tile.start % TILE
-    cdef const int32_t* slot
+    cdef const uint32_t* keys = SHORT_KEYS + tile.start % TILE
+    cdef int32_t codes[TILE]
     cdef uint64_t total = 0, hashed
     cdef Py_ssize_t i, f
-    for f in range(data.n_factors):
-        slot, hashed = level_slots(tile, f), 0
+    for f in range(data.n_given):
+        read_codes(&data.given[f].codes, tile.start, tile.rows, data.given[f].levels, 0, codes)
+        hashed = 0
         for i in range(tile.rows):
-            hashed += <uint64_t><uint32_t>(slot[i] - data.factors[f].first_slot) * <uint32_t>keys[i]
+            hashed += <uint32_t>codes[i] * keys[i]  # the product wraps, and the sum must not
         total += hashed * place_key(tile.start, -2 * f - 2)
-        if data.factors[f].by.kind != ABSENT:
+        if data.given[f].by.kind != ABSENT:
             total += fingerprint(tile.level_value + f * SPAN, tile.padded, tile.start, -2 * f - 3)
     return total
 

@@ -1,6 +1,7 @@
 # A hash of values and their places, by which a later pass knows that the caller has changed the data.
 
 cdef uint64_t ROW_KEYS[TILE]
+cdef uint32_t SHORT_KEYS[TILE]
 
 
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
@@ -14,6 +15,7 @@ cdef void choose_row_keys() noexcept:
     cdef Py_ssize_t i
     for i in range(TILE):
         ROW_KEYS[i] = scramble(i + 1)
+        SHORT_KEYS[i] = <uint32_t>ROW_KEYS[i]
 
 
 choose_row_keys()

@@ -72,9 +72,9 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
     )
     if brief:  # where another step costs nothing, leave a margin
         tol *= 0.01
-    # A standard error changes by at most half the relative change in the weights.
-    f.loop.settings = Settings(tol=tol, drift_tol=1.8 * tol, max_iter=max_iter, patience=0, most_inflation=1e7,
-                               with_inverse=True, start_is_close=False)
+    # A standard error changes by at most half the relative change in the weights, and as much through the dispersion.
+    f.loop.settings = Settings(tol=tol, drift_tol=(0.9 if model.free_dispersion else 1.8) * tol, max_iter=max_iter,
+                               patience=0, most_inflation=1e7, with_inverse=True, start_is_close=False)
     f.loop.centre = f.centre
 
 
@@ -117,7 +117,7 @@ cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, in
     Any status but CONVERGED asks for the diagnosis that only Python makes.
     """
     cdef Loop* s = &f.loop
-    cdef Py_ssize_t j, slot = f.data.theta_slot
+    cdef Py_ssize_t slot = f.data.theta_slot
     cdef int status
     if not is_usable(&f.model, f.survey):
         return NOT_FINITE
@@ -127,8 +127,7 @@ cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, in
         copy(s.coef, start, f.data.slots)
     if f.data.intercept:
         choose_centres(&f.data)
-        for j in range(f.data.n_read):
-            f.centre[1 + j] = f.data.columns[j].centre
+        copy(f.centre + 1, f.data.centres, f.data.n_read)
         s.coef[0] += starting_intercept(&f.model, f.survey) if start == NULL else dot(f.centre, start, f.data.dense)
     prepare_loop(f, f.data.n, f.survey[OBSERVATIONS], subsample, tol, max_iter)
     s.settings.start_is_close = start != NULL

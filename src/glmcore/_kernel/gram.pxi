@@ -52,8 +52,8 @@ cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double*
     """Four weighted columns at a time stay in the first cache while the others stream past."""
     cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived, ld = data.shape.head
     cdef Py_ssize_t stretch = GROUP * (1 + columns // 16)  # rows between fetches, to spread them over all blocks
-    if tile.later != NULL:
-        tile.next.at, tile.later = tile.later, NULL
+    if tile.next.later:
+        tile.next.pace, tile.next.later = tile.next.later, 0
     while j < columns:
         scale_columns(tile, j, v, tile.spare, u, score)
         k = j

@@ -10,6 +10,7 @@ typedef __m256d lanes;
 #define lanes_splat _mm256_set1_pd
 #define lanes_load _mm256_loadu_pd
 #define lanes_load_float(p) _mm256_cvtps_pd(_mm_loadu_ps(p))
+#define lanes_gather(p, at) _mm256_setr_pd((p)[(at)[0]], (p)[(at)[1]], (p)[(at)[2]], (p)[(at)[3]])
 #define lanes_store _mm256_storeu_pd
 #define lanes_add _mm256_add_pd
 #define lanes_sub _mm256_sub_pd
@@ -63,6 +64,7 @@ static inline lanes lanes_of(double a, double b) { lanes v; LANE(v, 0) = a; LANE
 static inline lanes lanes_splat(double x) { return lanes_of(x, x); }
 static inline lanes lanes_load(const void *p) { lanes v; memcpy(&v, p, sizeof v); return v; }
 static inline lanes lanes_load_float(const void *p) { float x[2]; memcpy(x, p, sizeof x); return lanes_of(x[0], x[1]); }
+static inline lanes lanes_gather(const double *p, const int32_t *at) { return lanes_of(p[at[0]], p[at[1]]); }
 static inline void lanes_store(double *p, lanes v) { memcpy(p, &v, sizeof v); }
 static inline lanes lanes_fma(lanes a, lanes b, lanes c) { lanes ab = lanes_mul(a, b); return lanes_add(ab, c); }
 static inline lanes lanes_max(lanes a, lanes b) {

@@ -10,7 +10,7 @@ cdef double dispersion_of(Loop* s) noexcept nogil:
 
 cdef int approach(Loop* s, int* request) except -1 nogil:
     """Get as close as the subsamples allow, and take the first exact pass there. CONVERGED means go on."""
-    cdef Py_ssize_t stride = warm_up(s)
+    cdef Py_ssize_t stride = warm_up(s, 0 if s.objective.quadratic else INFINITY)  # one exact step finishes a quadratic
     cdef double weight = s.sums[WEIGHT], count = s.sums[COUNT], dispersion = sample_dispersion(s) if stride else 1.0
     cdef double too_heavy = 4 * weight * s.objective.rows / count if stride else INFINITY
     cdef bint valid, coasted = False
@@ -48,6 +48,30 @@ cdef double disagreement(Loop* s) noexcept nogil:
     solve(&s.factor, s.previous)
     add_multiple(s.previous, -1, s.step, size)
     return sqrt(at_least(squared_length(s.objective.shape, matrix_of(s), s.previous), 0) / s.decrement)
+
+
+cdef int polish(Loop* s, double dispersion) except -1 nogil:
+    """When the exact matrix is final and only the coefficients are not, go on with it by passes for the score.
+
+    True if the proposed step is now the last. Otherwise the sums are spent.
+    """
+    cdef double header[HEADER]
+    cdef double drift = s.drift
+    copy(header, s.sums, HEADER)
+    for _ in range(4):
+        header[DEVIANCE] -= s.decrement
+        take_step(s)
+        if not evaluate(s, SCORE, 1):
+            move(s, 0)
+            break
+        remember(s, False)
+        propose(s)
+        s.iterations, drift = s.iterations + 1, drift + s.drift
+        report(s, 1, NAN, dispersion)
+        if is_precise(s, sqrt(s.decrement), drift, 0.5, dispersion):
+            copy(s.sums, header, HEADER)
+            return True
+    return False
 
 
 cdef int finish(Loop* s, bint is_factored) except -1 nogil:
@@ -93,7 +117,7 @@ cdef int irls(Loop* s) except -1 nogil:
     cdef int final = WITH_DEVIANCE | WITH_EXPECTED, newton = WITH_DEVIANCE | stepping_matrix(s), request = newton
     cdef int status, lingering = 0, blocked = 0
     cdef double last_drift = INFINITY, dispersion, error, before
-    cdef bint is_fresh, is_curvature, is_last, at_floor, was_at_floor = False
+    cdef bint is_fresh, is_curvature, at_floor, was_at_floor = False
     begin(s)
     status = approach(s, &request)
     if status != CONVERGED:
@@ -119,18 +143,25 @@ cdef int irls(Loop* s) except -1 nogil:
         report(s, 1, s.sums[DEVIANCE], dispersion)
 
         at_floor = s.decrement <= rounding_floor(s) ** 2
-        # Subtracting the decrement must leave the deviance most of its digits.
-        is_last = request == final and is_precise(s, sqrt(s.decrement), s.drift, error, dispersion) and (
-            s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
-        )
-        if is_last and not is_fresh and s.staleness > 1e-3 and not at_floor:
-            error = disagreement(s)
-            is_fresh, s.staleness = error < INFINITY, 1
-            is_last = is_precise(s, sqrt(s.decrement), s.drift, error, dispersion)
-        if is_last or request == final and at_floor and (
+        if request == final and at_floor and (
             s.drift <= s.settings.drift_tol or was_at_floor and last_drift / 4 < s.drift < 1e-3
         ):
             return finish(s, is_fresh)
+        # Subtracting the decrement must leave the deviance most of its digits.
+        if request == final and s.drift <= s.settings.drift_tol and (
+            s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
+        ):
+            if not is_fresh and s.staleness > 1e-3:
+                error = max(error, disagreement(s))
+                is_fresh, s.staleness = error < INFINITY, 1
+            if is_precise(s, sqrt(s.decrement), s.drift, error, dispersion):
+                return finish(s, is_fresh)
+            if is_fresh and not is_curvature and s.objective.matrix_price > 1.5 and is_smooth(s):
+                if polish(s, dispersion):
+                    return finish(s, True)
+                request = newton
+                evaluate(s, request, 1)
+                continue
 
         # Under separation the step stays as long in eta, while ever fewer rows feel it.
         lingering = lingering + 1 if s.drift > max(0.1, 0.6 * last_drift) else 0
@@ -154,42 +185,7 @@ cdef int irls(Loop* s) except -1 nogil:
             s.staleness += s.drift
             remember(s, False)
         else:
-            evaluate(s, final, 1)
+            if not (s.met_edge and s.settings.patience < 0):
+                evaluate(s, final, 1)
             return STUCK
     return EXHAUSTED
-
-
-cdef int resume(Loop* s, double* staleness) except -1 nogil:
-    """One stage of a path: from the unpenalised sums that the last stage left, with its matrix while that serves.
-
-    Only the coefficients and the deviance are wanted, so no exact pass is needed at the end.
-    """
-    cdef int request, matrix = WITH_DEVIANCE | WITH_EXPECTED
-    cdef double before, loss, rate = 0, dispersion
-    begin(s)
-    fill(s.spread, 1, s.objective.shape.size)
-    s.penalty.relative = 1e-4  # an old matrix is no better than that
-    add_penalty(s.penalty, s.coef, matrix, 1, s.sums)
-    adopt_matrix(s, matrix)
-    propose(s)
-    while s.iterations < 8:
-        before, loss = s.decrement, s.sums[DEVIANCE]
-        staleness[0] += typical_sharpness(s) * typical_move(s)
-        request = matrix if staleness[0] > 0.25 or rate > 0.1 or s.objective.matrix_price < 1.5 else WITH_DEVIANCE
-        take_step(s)
-        if not evaluate(s, request, 1) or s.sums[DEVIANCE] > loss + 1e-6 * fabs(loss):
-            move(s, 0)
-            break
-        if request == matrix:
-            staleness[0] = 0
-            adopt_matrix(s, matrix)
-        else:
-            remember(s, True)
-        propose(s)
-        s.iterations += 1
-        rate, dispersion = sqrt(s.decrement / before) if before > 0 else 0.0, dispersion_of(s)
-        report(s, 1, s.sums[DEVIANCE], dispersion)
-        if is_precise(s, sqrt(s.decrement), 0, rate + 0.25 * staleness[0] + (not s.objective.canonical), dispersion):
-            return finish(s, True)
-    staleness[0], s.penalty.relative = 0, 0
-    return irls(s)

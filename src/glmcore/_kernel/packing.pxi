@@ -29,15 +29,11 @@ cdef inline void transpose_square(const Real* source, Py_ssize_t stride, lanes c
         lanes_store(out + k * span, square[k])
 
 
-cdef void pack_run(const Real* first, const DenseColumn* columns, Py_ssize_t rows, double* out,
-                   Tile* tile) noexcept nogil:
+cdef void pack_run(const Real* first, const DenseColumn* columns, const double* centres, Py_ssize_t rows, double* out,
+                   Py_ssize_t span) noexcept nogil:
     """Transpose a multiple of 8 rows of adjacent columns. The last square overlaps the one before it."""
     cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i = 0, j, k, at
-    cdef Py_ssize_t span = tile.span
-    cdef double* centres = tile.spare
     cdef const Real* row
-    for j in range(run):
-        centres[j] = columns[j].centre
     while i < rows:
         j = 0
         while j < run:
@@ -49,11 +45,12 @@ cdef void pack_run(const Real* first, const DenseColumn* columns, Py_ssize_t row
         i += 8
 
 
-cdef void read_dense_column(const DenseColumn* column, Py_ssize_t start, Py_ssize_t n, double* out) noexcept nogil:
+cdef void read_dense_column(const DenseColumn* column, Py_ssize_t start, Py_ssize_t n, double centre,
+                            double* out) noexcept nogil:
     cdef int32_t codes[TILE]
     cdef Py_ssize_t i
     if column.table == NULL:
-        read_vector(&column.values, start, n, column.centre, out)
+        read_vector(&column.values, start, n, centre, out)
         return
     read_codes(&column.values, start, n, column.table_size, 0, codes)
     if column.by.kind == ABSENT:
@@ -63,7 +60,7 @@ cdef void read_dense_column(const DenseColumn* column, Py_ssize_t start, Py_ssiz
     for i in range(n):
         out[i] *= column.table[codes[i] * column.table_stride]
     for i in range(n):
-        out[i] -= column.centre
+        out[i] -= centre
 
 
 cdef void pack_dense(const DataSpec* data, Tile* tile) noexcept nogil:
@@ -80,12 +77,13 @@ cdef void pack_dense(const DataSpec* data, Tile* tile) noexcept nogil:
         done = tile.rows // 8 * 8 if column.run >= LANES else 0
         first = column.values.data + tile.start * column.values.stride
         if done and column.values.kind == FLOAT64:
-            pack_run(<const double*>first, column, done, out + j * span, tile)
+            pack_run(<const double*>first, column, data.centres + j, done, out + j * span, span)
         elif done:
-            pack_run(<const float*>first, column, done, out + j * span, tile)
+            pack_run(<const float*>first, column, data.centres + j, done, out + j * span, span)
         if done < tile.padded:
             for k in range(j, j + column.run):
-                read_dense_column(data.columns + k, tile.start + done, tile.rows - done, out + k * span + done)
+                read_dense_column(data.columns + k, tile.start + done, tile.rows - done, data.centres[k],
+                                  out + k * span + done)
                 fill(out + k * span + tile.rows, 0, tile.padded - tile.rows)
         j += column.run
     fill(out + data.n_read * span, 0, data.n_derived * span)

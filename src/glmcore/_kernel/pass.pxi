@@ -115,8 +115,8 @@ cdef inline Py_ssize_t next_sampled(Py_ssize_t row, Py_ssize_t stride) noexcept 
     return row
 
 
-cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                  Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, double* sums) except -1 nogil:
+cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
+                   Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, double* sums) except -1 nogil:
     """Sum over the sampled tiles of rows start to stop. `start` is a multiple of TILE."""
     cdef Py_ssize_t i, k, size = data.shape.size
     cdef double* moments = sums + moments_at(data.shape)
@@ -136,9 +136,9 @@ cdef int run_pass(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
         load_tile(data, tile, start, stop)
         tile.may_have_dead = load_weights(data, start, tile.rows, tile.r)
         start = next_sampled(start + tile.height, stride)
-        expect_rows(data, tile, start, tile.height)
+        expect_tile(data, tile, start)
         if request & WITH_MATRIX and 12 < data.dense <= NARROW:  # the matrix's products will hide it best
-            tile.later, tile.next.at = tile.next.at, NULL
+            tile.next.later, tile.next.pace = tile.next.pace, 0
         if request != SCORE:
             for i in range(tile.padded if tile.may_have_dead or request & WITH_AUDIT else 0):
                 live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0

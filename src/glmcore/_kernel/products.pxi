@@ -9,7 +9,7 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
     begin_tiles(data, tile, print_ != NULL, False)
     while start < stop:
         load_tile(data, tile, start, stop)
-        expect_rows(data, tile, start + tile.height, tile.height)
+        expect_tile(data, tile, start + tile.height)
         if print_ != NULL:
             print_[0] += design_fingerprint(data, tile)
         for k in range(count):
@@ -44,7 +44,7 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
     begin_tiles(data, tile, v.kind != ABSENT, v.kind != ABSENT)
     while start < stop:
         load_tile(data, tile, start, stop)
-        expect_rows(data, tile, start + tile.height, tile.height)
+        expect_tile(data, tile, start + tile.height)
         if u.kind != ABSENT:
             read_multipliers(data, tile, u, tile.r.score)
             tile_score(data, tile, tile.r.score, sums + HEADER)
@@ -64,7 +64,7 @@ cdef void quadratic_form_rows(const DataSpec* data, Tile* tile, double* matrix, 
     begin_tiles(data, tile, True, True)
     while start < stop:
         load_tile(data, tile, start, stop)
-        expect_rows(data, tile, start + tile.height, tile.height)
+        expect_tile(data, tile, start + tile.height)
         tile_quadratic_form(data, tile, matrix, tile.r.eta)
         for i in range(tile.rows):
             out[start + i] = NAN if is_skipped(data, start + i) else at_least(tile.r.eta[i], 0)

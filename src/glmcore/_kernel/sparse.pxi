@@ -43,12 +43,16 @@ cdef void sparse_predictor(const Tile* tile, const double* coef, double* out) no
     cdef const double* mask
     cdef double* product = tile.entry_product
     cdef lanes total
-    for k in range(entries_in(tile)):
+    k, end = 0, entries_in(tile)
+    while k + 2 * LANES <= end:
+        prefetch(tile.next_values + 8 * k)
+        for _ in range(2):
+            lanes_store(product + k, lanes_mul(lanes_load(value + k), lanes_gather(coef, slot + k)))
+            k += LANES
+    for k in range(k, end):
         product[k] = value[k] * coef[slot[k]]
     for i in range(tile.rows):
         k, end, total = tile.first_entry[i], tile.first_entry[i + 1], lanes_splat(0)
-        prefetch(tile.next_values + 8 * k)
-        prefetch(tile.next_values + 8 * k + 64)
         prefetch(tile.next_indices + 4 * k)
         while True:
             mask = <const double*>KEEP_FIRST + GROUP - min(end - k, GROUP)
@@ -70,21 +74,46 @@ cdef void sparse_score(const Tile* tile, const double* u, double* out) noexcept 
         out[slot[k]] += u[row[k]] * value[k]
 
 
+cdef inline void add_entries(const DataSpec* data, const int32_t* slot, const double* value, Py_ssize_t first,
+                             Py_ssize_t count, double v, const double* dense_row, double* out) noexcept nogil:
+    """Add a few entries of one row, `count` being a constant, times all that comes before them and themselves."""
+    cdef double* cells[4]
+    cdef double scale[4]
+    cdef Py_ssize_t a, j, column
+    cdef double x
+    for a in range(count):
+        cells[a], scale[a] = out + slot[first + a] * data.shape.head, v * value[first + a]
+        add_dense_row(cells[a], scale[a], dense_row, data.dense)
+    for j in range(first):
+        column, x = slot[j], value[j]
+        for a in range(count):
+            cells[a][column] += scale[a] * x
+    for j in range(count):
+        column, x = slot[first + j], value[first + j]
+        for a in range(j, count):
+            cells[a][column] += scale[a] * x
+
+
 cdef void sparse_gram(const DataSpec* data, const Tile* tile, const double* by_rows, const double* v,
                       double* out) noexcept nogil:
     """Add the sparse slots' rows of X' diag(v) X."""
-    cdef const int32_t* slot = tile.entry_slot
-    cdef const double* value = tile.entry_value
-    cdef Py_ssize_t i, j, k, first, dense = data.dense, head = data.shape.head
-    cdef double* row
-    cdef double scale
+    cdef const int32_t* slot
+    cdef const double* value
+    cdef const double* dense_row
+    cdef Py_ssize_t i, k, count
     for i in range(tile.rows):
-        first = tile.first_entry[i]
-        for k in range(first, tile.first_entry[i + 1]):
-            row, scale = out + slot[k] * head, v[i] * value[k]
-            add_dense_row(row, scale, by_rows + i * dense, dense)
-            for j in range(first, k + 1):
-                row[slot[j]] += scale * value[j]
+        k, dense_row = tile.first_entry[i], by_rows + i * data.dense
+        slot, value, count = tile.entry_slot + k, tile.entry_value + k, tile.first_entry[i + 1] - k
+        k = count & 3
+        if k == 1:
+            add_entries(data, slot, value, 0, 1, v[i], dense_row, out)
+        elif k == 2:
+            add_entries(data, slot, value, 0, 2, v[i], dense_row, out)
+        elif k == 3:
+            add_entries(data, slot, value, 0, 3, v[i], dense_row, out)
+        while k < count:
+            add_entries(data, slot, value, k, 4, v[i], dense_row, out)
+            k += 4
 
 
 cdef void sparse_quadratic_form(const DataSpec* data, const Tile* tile, const double* by_rows, const double* matrix,
@@ -102,14 +131,13 @@ cdef void sparse_quadratic_form(const DataSpec* data, const Tile* tile, const do
 
 
 cdef uint64_t sparse_fingerprint(const Tile* tile, Py_ssize_t dense) noexcept nogil:
-    cdef const uint64_t* keys = ROW_KEYS + tile.start % TILE
     cdef uint64_t total = 0, bits
+    cdef uint32_t key, first_row = <uint32_t>(tile.start % TILE)
     cdef Py_ssize_t k
     for k in range(entries_in(tile)):
+        key = (<uint32_t>(tile.entry_slot[k] - dense) * TILE + <uint32_t>tile.entry_row[k] + first_row) * 0x9e3779b1U
         bits = bits_of(tile.entry_value[k])
-        total += (bits ^ (bits >> 32)) * (
-            keys[tile.entry_row[k]] + <uint64_t>(tile.entry_slot[k] - dense) * 0x2545f4914f6cdd1eULL
-        )
+        total += <uint64_t><uint32_t>(bits ^ (bits >> 32)) * ((key ^ (key >> 15)) | 1)
     return total * place_key(tile.start, 0)
 
 

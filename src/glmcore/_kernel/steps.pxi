@@ -31,7 +31,7 @@ cdef struct Settings:
     double tol              # for the coefficients, in standard errors
     double drift_tol        # for the relative change in the matrix over the last step
     int max_iter
-    int patience            # no STUCK before this many iterations
+    int patience            # no STUCK before this many iterations; if negative, STUCK at the first invalid mean
     double most_inflation   # the largest variance inflation that the inverse is trusted with
     bint with_inverse
     bint start_is_close     # a subsample gives only a matrix, since its own maximum would be a worse start
@@ -231,6 +231,9 @@ cdef int search_line(Loop* s, int request, Py_ssize_t stride) except -1 nogil:
     for _ in range(100):
         if not evaluate(s, request, stride):
             s.met_edge = s.met_edge or s.sums[CLOSENESS] == INFINITY
+            if s.met_edge and s.settings.patience < 0 and stride == 1:
+                move(s, 0)
+                return False
             length *= 0.5 if s.sums[CLOSENESS] == INFINITY and length > 1e-2 else 0.1
         else:
             rise, gain, slope = s.sums[DEVIANCE] - before, 2 * length * s.decrement, -s.l1_rise

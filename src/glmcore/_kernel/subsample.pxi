@@ -92,8 +92,11 @@ cdef Py_ssize_t finest_stride(Loop* s) noexcept nogil:
     return 4 if slow and s.objective.matrix_price < 5 and not s.settings.start_is_close else 8
 
 
-cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
-    """Fit each subsample from the last one's maximum. Returns the stride of the last that helped, or 0."""
+cdef Py_ssize_t warm_up(Loop* s, double plenty) except -1 nogil:
+    """Fit each subsample from the last one's maximum, until one has plenty of rows.
+
+    Returns the stride of the last that helped, or 0.
+    """
     cdef double enough = max(ROWS_PER_COEFFICIENT * s.factor.n_free, 4 * TILE)
     cdef Py_ssize_t size = s.objective.shape.size, finest = finest_stride(s), stride = finest, used = 0
     cdef double* fallback = s.history  # no pairs are remembered yet
@@ -107,7 +110,7 @@ cdef Py_ssize_t warm_up(Loop* s) except -1 nogil:
             s.origin_deviance = INFINITY
         if fit_sample(s, stride):
             used = stride
-            if s.objective.quadratic:  # one exact step will finish it
+            if s.sums[COUNT] >= plenty:
                 break
         else:
             copy(s.coef, fallback, size)
@@ -144,7 +147,8 @@ cdef bint next_step_is_last(Loop* s, double dispersion) noexcept nogil:
     """A wrong yes costs an exact pass and a wrong no only a cheap one, so the dearer it is the wider the margin."""
     cdef double margin = min(max(s.objective.matrix_price / 2.75, 1.0), 2.5)
     cdef double rate = min(s.staleness + 0.25 * s.drift, 1.0), drift = margin * s.drift * rate
-    return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if s.objective.canonical else rate), dispersion)
+    cdef bint can_polish = s.objective.canonical or s.objective.matrix_price > 1.5 and is_smooth(s)
+    return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if can_polish else rate), dispersion)
 
 
 cdef inline double passes_left(Loop* s, double drift, double rate) noexcept nogil:

@@ -62,10 +62,10 @@ cdef int search_theta(Loop* s, ThetaSearch* t, double largest_y) except -1 nogil
     t.top, t.iterations, t.is_free[t.slot] = 20 + log(max(largest_y, 1.0)), 0, False
     s.coef[t.slot], s.settings.with_inverse = POISSON_LOG_THETA, False
     begin(s)
-    stride = warm_up(s)
+    stride = warm_up(s, max(4000, 50 * s.factor.n_free))
     if stride:  # large data: one clear peak in a subsample is enough
         copy(t.poisson, s.coef, size)
-        scan_theta(s, t, stride * (6 if s.objective.rows > 6 * stride * 10000 else 1))
+        scan_theta(s, t, stride)
         if t.n_peaks == 1 and not t.peak_at_infinity and climb(s, t, t.peaks[0], -INFINITY) == CONVERGED:
             keep_peak(s, t)
             s.settings = settings

@@ -3,18 +3,22 @@
 cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed, bint with_matrix) noexcept nogil:
     """Choose the tiles' height, and write the columns that are the same in all.
 
-    Matrix products need packed tiles and like long columns. Others are faster in place, in the first cache.
+    Matrix products need packed tiles and like long columns. Others are faster in place.
     """
     cdef Py_ssize_t used = data.intercept + data.n_read
     cdef bint by_rows = data.n_read and data.columns.run >= LANES
-    cdef Py_ssize_t most = 65536 if packed or data.n_derived else 1024 if by_rows else 1 << 30  # values in a tile
+    cdef Py_ssize_t most = 65536 if packed or data.n_derived else 16384 if by_rows else 1 << 30  # values in a tile
     tile.height = TILE
     tile.may_stay = not packed and data.n_derived == 0
     while not with_matrix and tile.height > 2 * GROUP and tile.height * data.dense > most:
         tile.height //= 2
-    tile.span, tile.next.at, tile.later = min(round_up(data.n, GROUP), tile.height) + 8, NULL, NULL
+    tile.span, tile.next.pace, tile.next.later = min(round_up(data.n, GROUP), tile.height) + 8, 0, 0
     fill(tile.dense, 1, data.intercept * tile.span)
     fill(tile.dense + used * tile.span, 0, (data.dense - used) * tile.span)
+
+
+cdef inline void expect_tile(const DataSpec* data, Tile* tile, Py_ssize_t start) noexcept nogil:
+    expect_rows(&data.streams, &tile.next, start, min(tile.height, data.n - start))
 
 
 cdef void tile_predictor(const DataSpec* data, Tile* tile, const double* coef, double* out) noexcept nogil:

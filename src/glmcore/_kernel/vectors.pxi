@@ -13,6 +13,7 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_splat(double x)
     lanes lanes_load(const double* p)
     lanes lanes_load_float(const float* p)
+    lanes lanes_gather(const double* p, const int32_t* at)
     void lanes_store(double* p, lanes v)
     lanes lanes_add(lanes a, lanes b)
     lanes lanes_sub(lanes a, lanes b)

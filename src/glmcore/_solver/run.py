@@ -53,7 +53,6 @@ class Run:
     inverse: Floats
     vectors: Floats  # the caller's coefficients and standard errors if no column is derived; the last step
     fingerprint: float
-    staleness: float = 0.0  # how far eta has moved since the matrix was summed, along a path
     theta: float = nan  # if the basis has a slot for it
     theta_se: float = nan
 
@@ -88,12 +87,10 @@ def run_loop(
     patience: int = 0,
     barrier: float = 0.0,
     check_rank: bool = False,
-    earlier: Run | None = None,
 ) -> Run:
     """Iterate from `working`, which is overwritten, after `done` iterations of earlier runs.
 
-    With an l1 term or bounds there is no inverse, and the sums are left without the penalty. `earlier` is such a run
-    that ended at `working` under another penalty: this one goes on from its sums, and takes no audit.
+    With an l1 term or bounds there is no inverse, and the sums are left without the penalty.
     """
     source, control, model = problem.source, problem.control, problem.family._model
     piece = source.sample(basis)
@@ -115,7 +112,6 @@ def run_loop(
                 barrier,
                 check_rank,
                 problem.shrinkage,
-                None if earlier is None else (earlier.sums, earlier.staleness),
                 evaluate,
                 partial(_report, control.progress, done) if callable(control.progress) else None,
             )

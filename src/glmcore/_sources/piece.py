@@ -32,7 +32,7 @@ def range_length(n: int, cost: float, overhead: float = 0.0, stride: int = 1) ->
     """Rows in a range, from the nanoseconds that a row and a range cost. Threads have no say in it."""
     work = n * cost / stride
     each = max(SHORTEST_RANGE, 20 * overhead, min(max((work * SHORTEST_RANGE) ** 0.5, work / 128), LONGEST_RANGE))
-    count = 2 * int(work / each / 2) or 1
+    count = 2 * int(work / each / 2) or (2 if work > max(2 * SHORTEST_RANGE, 6 * overhead) else 1)
     return max(-(-n // (count * TILE * stride)), 1) * TILE * stride
 
 
