@@ -35,8 +35,7 @@ SAME_PEAK = 1e-7  # a relative difference of deviance
 
 def find_maximum(search: Search, run: Run) -> Peak:
     """After the search's first run: the highest peak that can be found. Its search counts those that were met."""
-    # A start that the caller gave chooses the peak.
-    if has_one_peak(search.problem.family) or search.problem.control.start is not None:
+    if not _may_have_rivals(search):
         return climb(search, run)
     try:
         first = climb(search, run)
@@ -50,11 +49,16 @@ def find_maximum(search: Search, run: Run) -> Peak:
 def highest_from(first: Peak) -> Peak:
     """This peak, or a higher one."""
     search = first.search
-    if has_one_peak(search.problem.family) or not first.deviance > 0:
+    if not (_may_have_rivals(search) and first.deviance > 0):
         return first
     if _is_small(search) or (search.iterations > LONG_CLIMB and not first.boundary):
         return _highest(search, first, None)
     return first
+
+
+def _may_have_rivals(search: Search) -> bool:
+    """A start that the caller gave chooses the peak."""
+    return search.problem.control.start is None and not has_one_peak(search.problem.family)
 
 
 def _is_small(search: Search) -> bool:

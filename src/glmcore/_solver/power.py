@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from math import exp, log
+from math import exp, log, prod
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -83,20 +83,29 @@ def best_loglik(source: Source, estimate: Estimate, tol: float) -> float:
     return -float(minimize_scalar(lambda x: loss(x - 1), bracket=(1, 1.1), tol=tol).fun + log_y.sum())
 
 
+def _interpolate(coefs: dict[float, Floats], power: float) -> Floats:
+    """From the fits at the three nearest powers, or the nearest alone if none lies beyond this one."""
+    near = sorted(coefs, key=lambda each: abs(each - power))[: 3 if min(coefs) < power < max(coefs) else 1]
+    shares = [prod((power - other) / (each - other) for other in near if other != each) for each in near]
+    return np.asarray(np.dot(shares, [coefs[each] for each in near]))
+
+
 def solve_with_power(source: Source, family: Tweedie, control: Control, explain: Callable[[], None]) -> Estimate:
     """The fit at the first maximum of the profile likelihood that is met on the way uphill from a power of 1.5."""
     if control.progress is True:
         with progress_bar() as show:
             return solve_with_power(source, family, replace(control, progress=show), explain)
     best = solve(source, family._with_power(FIRST_POWER), control, explain=explain)
-    tol = max(control.tol / 10, 1e-8)
+    tol, coefs = max(control.tol, 1e-8), {FIRST_POWER: best.finite}
     losses, iterations = {FIRST_POWER: -best_loglik(source, best, tol)}, best.n_iter
 
     def loss(power: float) -> float:
         nonlocal best, iterations
         if power not in losses:
-            warm = replace(control, start=best.finite, subsample=False) if not best.boundary else control
+            start = _interpolate(coefs, power) if best.is_regular else best.finite
+            warm = control if best.boundary else replace(control, start=start, subsample=False)
             estimate = solve(source, family._with_power(power), warm, explain=explain)
+            coefs[power] = estimate.finite
             losses[power], iterations = -best_loglik(source, estimate, tol), iterations + estimate.n_iter
             best = estimate if losses[power] == min(losses.values()) else best
         return losses[power]

@@ -142,6 +142,9 @@ def unit_gram(source: Source, basis: Basis) -> tuple[Symmetric, float]:
 
 
 def _square_and_count(coef: Floats, piece: Piece) -> Floats:
+    used = np.flatnonzero(coef)
+    if piece.data.n > 10_000 and 4 * len(used) < len(coef) and not piece.data.centre[used].any():
+        piece, coef = Piece(piece.rows.select(used), Basis(np.zeros(len(used))), piece.threads), coef[used]
     values, live = piece.predict(coef), piece.rows.total_weights() > 0
     values[~live] = 0
     return np.array([values @ values, np.count_nonzero(live)])

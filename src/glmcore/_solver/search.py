@@ -283,13 +283,16 @@ class Search:
         self.iterations, self.may_stop_at_edge = 0, True
         if not self.start_at(target):
             return False
-        if self.is_valid():
-            return True
-        goal = self.basis.to_plain(self.working)
+        return self.is_valid() or self.become_valid(1 - 0.7 ** np.arange(1, 15))
+
+    def become_valid(self, shares: Floats) -> bool:
+        """Go the first of these shares of the way inside that is enough."""
+        plain = self.basis.to_plain(self.working)
         self.move_inside()
-        inside, way = self.working, self.basis.from_plain(goal) - self.working
-        for share in 0.7 ** np.arange(1, 15):
-            self.working = inside + share * way
+        start = self.basis.from_plain(plain)
+        way = self.working - start
+        for share in shares:
+            self.working = start + share * way
             if self.is_valid():
                 return True
         return False
@@ -303,9 +306,7 @@ class Search:
     def leave_edge(self) -> None:
         """Go a little way inside from a point that is on an edge, or beyond it by rounding."""
         if self.has_edge and not (sums := self.deviance_sums())[kernel.CLOSENESS] * sums[kernel.ETA_SIZE] < 1e13:
-            plain = self.basis.to_plain(self.working)
-            self.move_inside()
-            self.working = 1e-3 * self.working + (1 - 1e-3) * self.basis.from_plain(plain)
+            self.become_valid(np.array([1e-3]))
 
     def fail(self, run: Run) -> NoReturn:
         family, limit = self.problem.family, self.problem.control.max_iter

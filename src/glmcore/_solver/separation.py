@@ -31,6 +31,7 @@ from .shape import limits_of
 
 STILL = 1e-11  # a move this small under a probe is rounding
 UNFELT = 1e-9  # a score this small beside the largest
+FEW_COLUMNS = 8
 Moves = Callable[[Piece, Floats], Floats]  # how far a direction moves each suspect towards its limit
 
 
@@ -166,6 +167,32 @@ def solve_cone(constraints: Constraints, relations: Relations, basis: Basis, gue
     return Limit(z @ cone.span, cone.relations, Separation(cone.signs(z, sparse.csr_array(coefficients.T)), 0))
 
 
+def _column_moves(columns: Indices, piece: Piece) -> list[Floats]:
+    """Each column's lowest move of a suspect, and minus its highest; how many rows one moves, and several."""
+    units = np.zeros((len(columns), piece.data.width))
+    units[np.arange(len(columns)), columns] = 1
+    moves = np.nan_to_num(_moves(piece, units)).T
+    ends = [np.min(side * moves, axis=0, where=moves != 0, initial=np.inf) for side in (1, -1)]
+    counts = np.bincount(np.count_nonzero(moves, axis=1), minlength=3)
+    return [np.r_[*ends, counts[1], counts[2:].sum()]]
+
+
+def _own_columns(suspects: Source, relations: Relations, basis: Basis) -> Limit | None:
+    """The cone's answer in the common case: a few levels or dummies, each with rows of its own that are at one end."""
+    columns, count = relations.pivots, len(relations.pivots)
+    assert basis.centre is not None
+    if count > FEW_COLUMNS or relations.vectors.count_nonzero() > count or basis.centre[columns].any():
+        return None
+    parts = np.array(suspects.reduce(basis, partial(_column_moves, columns)))
+    (up, down), (rows, shared) = parts[:, :-2].min(axis=0).reshape(2, count), parts[:, -2:].sum(axis=0)
+    least = np.where(up > 0, up, -down)  # the least move of each column, with its sign
+    if shared or not (((up > 0) | (down > 0)) & np.isfinite(least)).all():
+        return None
+    direction = np.zeros(len(basis.centre))
+    direction[columns] = 1 / least
+    return Limit(direction, relations, Separation(np.sign(direction), int(rows)))
+
+
 def find_separation(
     source: Source,
     family: Family,
@@ -191,8 +218,11 @@ def find_separation(
         clear = not ((share > 1e-12) & (share < 1e-3)).any()
         known = (rest.without(share <= 1e-12), known[1] - theirs[kernel.WEIGHT]) if clear else None
     relations = find_relations(marked.transform(bare, _unmarked), basis, free, known)
-    limit = None if relations is None else solve_cone(Suspects(suspects, bare), relations, bare, plain)
-    if limit is None:
+    if relations is None:
+        return None
+    if (limit := _own_columns(suspects, relations, bare)) is not None:
+        return limit
+    if (limit := solve_cone(Suspects(suspects, bare), relations, bare, plain)) is None:
         return None
     # Columns that are zero in the other rows cannot move them. Combinations can, through their rounding.
     watched = suspects if limit.relations.vectors.nnz == len(limit.relations.pivots) else marked

@@ -149,7 +149,10 @@ def _in_turns(peak: Peak) -> tuple[Peak, float]:
         if 0 < (rate := move / last) < 0.9 and abs(move) < 0.1:  # Aitken's sum of the moves to come
             new, move = old * exp(move / (1 - rate)), nan
         (search := _at(peak.search, new)).leave_edge()
-        peak, last = climb(search, search.run(), local=True), move
+        ahead = climb(search, search.run(), local=True)
+        if abs(new / old - 1) < 1e-3 and _loss(ahead) > _loss(peak) * (1 + 1e-10):  # only rounding is left
+            return peak, error
+        peak, last = ahead, move
     _fail(peak)
 
 

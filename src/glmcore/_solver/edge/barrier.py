@@ -84,27 +84,20 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
     search.may_stop_at_edge = False
     search.drop_aliases(None)
     search.take_limit(None)
-    first = _set_out(search, local)
-    path, touching = _follow(search, first)
+    path, touching = _follow(search, _set_out(search, local))
     steps = path.iterations - search.iterations
     search.basis, search.working = path.basis, path.working
     if touching:
-        run = on_edge(search, max(touching, _make_valid(search, first)))
+        if not search.is_valid():  # rounding has carried a pinned row across
+            if not search.become_valid(10.0 ** np.arange(-13, -3)):
+                search.fail(search.run())
+            touching = max(touching, 30 / search.deviance_sums()[kernel.CLOSENESS])
+        run = on_edge(search, touching)
     else:
         search.starts = (Target.RESPONSE,)
         run = _advance(search)
     search.iterations += steps
     return run, bool(touching)
-
-
-def _make_valid(search: Search, inside: Search) -> float:
-    """Rounding can carry a pinned row across the edge. Go just far enough back; returns the gap that this needs."""
-    end, way = search.working, search.basis.from_plain(inside.basis.to_plain(inside.working)) - search.working
-    for share in (0, *10.0 ** np.arange(-13, -2)):
-        search.working = end + share * way
-        if (closeness := search.deviance_sums()[kernel.CLOSENESS]) < np.inf:
-            return 30 / closeness if share else 0.0
-    search.fail(search.run())
 
 
 def _follow(search: Search, path: Search) -> tuple[Search, float]:
