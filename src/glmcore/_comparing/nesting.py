@@ -156,7 +156,7 @@ def peak_loglik(fit: Fit, wanted: str) -> float:
     family = fit.family
     if not (isinstance(family, Tweedie) and (fit._estimate.family_parameters or 1 < (family.power or 0) < 2)):
         return fit.loglik
-    from .._solver.power import best_loglik  # which loads scipy.optimize
+    from .._solver.parameters.power import best_loglik  # which loads scipy.optimize
 
     source = fit._rows(wanted).source(design=False)
     try:

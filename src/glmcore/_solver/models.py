@@ -46,11 +46,11 @@ def solve_model(
         task = Task(source, family, control, predictors, explain)
         return _constrained(task, None if _is_nothing(penalty) else penalty, bounds)
     if isinstance(family, NegativeBinomial) and family.theta is None:
-        from .theta import solve_with_theta
+        from .parameters.theta import solve_with_theta
 
         return solve_with_theta(source, family, control, explain)
     if isinstance(family, Tweedie) and family.power is None:
-        from .power import solve_with_power
+        from .parameters.power import solve_with_power
 
         return solve_with_power(source, family, control, explain)
     return solve(source, family, control, predictors=predictors, explain=explain)

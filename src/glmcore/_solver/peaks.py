@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
 from .._types import Floats
 from ..errors import ConvergenceError, InputError
+from .edge import become_valid, leave_edge
 from .maximum import Peak, climb
 from .run import Run
 from .search import Search
@@ -28,6 +30,7 @@ MOST_CELLS_FOR_RIVALS = 50_000  # rows times coefficients: few rows for each are
 LONG_CLIMB = 12  # a larger fit that took more passes than this met rows that bend it too
 HARMLESS_BEND = 0.1
 SUSPECTS = 3
+ROUGH_STEPS = 12
 LIGHTER, HEAVIER = 1e-3, 30.0
 COMPARABLE = 30.0  # a difference of deviance, in rows' worth
 SAME_PEAK = 1e-7  # a relative difference of deviance
@@ -65,61 +68,59 @@ def _is_small(search: Search) -> bool:
     return 0 < search.problem.source.n * len(search.working) <= MOST_CELLS_FOR_RIVALS
 
 
-def _bends(model: kernel.Model, working: Floats, inverse: Symmetric | None, piece: Piece) -> Floats:
+def _mark_bends(model: kernel.Model, working: Floats, inverse: Symmetric | None, piece: Piece) -> Rows:
     """How far each row takes the curvature from its expectation, as a share of all the information on its own eta.
 
     Without an inverse, as on an edge, each row's deviance stands in.
     """
-    eta, weights = piece.predict(working, offset=True), piece.rows.total_weights()
+    eta = piece.predict(working, offset=True)
     if inverse is None:
         bends = piece.row_values(model, kernel.ROW_DEVIANCE, eta)
     else:
         expected, observed = (piece.row_values(model, what, eta) for what in (kernel.ROW_EXPECTED, kernel.ROW_OBSERVED))
         bends = np.abs(observed - expected) * piece.quadratic_form(inverse)
-    bends *= weights
-    return np.where(np.isfinite(bends), bends, 0.0)
+    bends *= piece.rows.total_weights()
+    return replace(piece.rows, marks=np.where(np.isfinite(bends), bends, 0.0))
 
 
-def _largest(bends: partial[Floats], piece: Piece) -> list[float]:
-    return list(np.unique(bends(piece))[-SUSPECTS:])
+def _largest(piece: Piece) -> list[float]:
+    assert piece.rows.marks is not None
+    return list(np.unique(piece.rows.marks)[-SUSPECTS:])
 
 
-def _reweighted(bends: partial[Floats], low: float, high: float, factor: float, piece: Piece) -> Rows:
-    values, rows = bends(piece), piece.rows
-    factors = np.where((values >= low * (1 - 1e-6)) & (values <= high * (1 + 1e-6)), factor, 1.0)
+def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
+    rows, bends = piece.rows, piece.rows.marks
+    assert bends is not None
+    factors = np.where((bends >= low * (1 - 1e-6)) & (bends <= high * (1 + 1e-6)), factor, 1.0)
     return replace(rows, weights=factors if rows.weights is None else factors * rows.weights)
-
-
-def _quiet_fork(search: Search) -> Search:
-    problem = search.problem
-    rival = search.fork(replace(problem, control=replace(problem.control, progress=False)))
-    rival.starts, rival.iterations, rival.may_stop_at_edge = (), 0, True
-    return rival
 
 
 def _starts(search: Search, peak: Peak | None) -> Iterator[Search]:
     """Searches that stand at other starts. There are none if no row bends the likelihood much."""
-    problem, basis = search.problem, search.basis
-    inverse = None
+    problem, basis, inverse = search.problem, search.basis, None
     if peak is not None and not peak.boundary:
         inverse = problem.source.sample(basis).matrix_of(peak.run.sums).like(peak.run.inverse)
-    bends = partial(_bends, problem.family._model, search.working, inverse)
-    suspects = sorted(problem.source.reduce(basis, partial(_largest, bends)), reverse=True)[:SUSPECTS]
+    marked = problem.source.transform(basis, partial(_mark_bends, problem.family._model, search.working, inverse))
+    suspects = sorted(marked.reduce(basis, _largest), reverse=True)[:SUSPECTS]
     if inverse is not None and suspects[0] < HARMLESS_BEND:
         return
+    quiet = replace(problem, control=replace(problem.control, progress=False))
+    here = search.fork(quiet)
+    here.starts, here.iterations, here.may_stop_at_edge = (), 0, True
     for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
-        if (rival := _quiet_fork(search)).start_towards(target):
+        rival = here.fork(quiet)
+        if rival.start_at(target) and (rival.is_valid() or become_valid(rival, 1 - 0.7 ** np.arange(1, 15))):
             yield rival
-    rough = replace(problem.control, tol=0.01, max_iter=12, progress=False)
+    leave_edge(here)
+    rough = replace(quiet.control, tol=0.1, max_iter=ROUGH_STEPS)
     alone = [] if inverse is None else [(bend, bend) for bend in suspects]  # climbs along an edge are dear
-    for low, high in [*alone, (suspects[-1], np.inf)]:
-        for factor in (LIGHTER, HEAVIER):
-            source = problem.source.transform(basis, partial(_reweighted, bends, low, high, factor))
-            (rival := _quiet_fork(search)).leave_edge()
-            quiet, rival.problem, rival.patience = rival.problem, replace(problem, source=source, control=rough), 12
-            rival.run()
-            rival.problem, rival.iterations = quiet, 0
-            yield rival
+    for (low, high), factor in product([*alone, (suspects[-1], np.inf)], (LIGHTER, HEAVIER)):
+        source = marked.transform(basis, partial(_reweighted, low, high, factor))
+        rival = here.fork(replace(quiet, source=source, control=rough))
+        rival.patience = ROUGH_STEPS
+        rival.run()
+        rival.problem, rival.iterations = quiet, 0
+        yield rival
 
 
 def _highest(search: Search, first: Peak | None, error: ConvergenceError | None) -> Peak:

@@ -14,34 +14,18 @@ from typing import Any
 import numpy as np
 
 from .._design.blocks import Rows
-from .._design.checks import row_chunks
 from .._kernel import kernel
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._sources.symmetric import Symmetric
 from .._types import Floats, Indices, Mask
+from .conditioning import WELL_CONDITIONED, gram_schmidt
 
 RANK_TOLERANCE = 1e-11  # a residual this small beside its centred column is dependence,
 ROUNDING_TOLERANCE = 1e-14  # and so is one this small beside the uncentred terms that cancel in it
-RESOLVED = 1e-10  # the least squared residual, beside those terms, that X'WX measures
-WELL_CONDITIONED = 1e-3
 TRACE = 1e-13  # a term this small beside the largest of its relation is rounding
 ROUNDS = 8
-BLOCK = 48
-
-
-@dataclass(slots=True, eq=False)
-class Residuals:
-    """Each of some `columns` less its regression on the independent ones before it."""
-
-    columns: Indices
-    combinations: Floats  # working coefficients, a row for each
-    quality: Floats  # the squared residual over the squared terms in it
-    square: Floats  # the squared residual, or a bound on it
-
-    def __getitem__(self, chosen: Mask) -> Residuals:
-        return Residuals(self.columns[chosen], self.combinations[chosen], self.quality[chosen], self.square[chosen])
 
 
 @dataclass(slots=True, eq=False)
@@ -69,51 +53,6 @@ def generic_vector(size: int) -> Floats:
     """Fixed numbers of unit norm, among which no relation with small integers holds."""
     values = 1 + np.random.default_rng(0).random(size)
     return values / np.sqrt(values @ values)
-
-
-def _eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each column's residual as a combination, its quality (0 if it is dependent), and a bound on its square."""
-    count = len(schur)
-    terms, reciprocals, quality, squares = np.eye(count), np.zeros(count), np.zeros(count), np.zeros(count)
-    for first in range(0, count, BLOCK):  # matrix products against the earlier blocks, and a loop within each
-        block = slice(first, min(first + BLOCK, count))
-        shares = schur[block, :first] @ terms[:first, :first].T
-        terms[block, :first] = -(shares * reciprocals[:first]) @ terms[:first, :first]
-        rest = schur[block, block] - (shares * reciprocals[:first]) @ shares.T
-        for k, j in enumerate(range(first, block.stop)):
-            pivot, size = max(rest[k, k], 0.0), terms[j] @ terms[j]
-            squares[j] = pivot + 1e-14 * size
-            if pivot > RESOLVED * size and squares[j] > floors[j]:
-                quality[j], reciprocals[j] = pivot / size, 1 / pivot
-                ratios = rest[k + 1 :, k, None] / pivot
-                terms[j + 1 : block.stop, : j + 1] -= ratios * terms[j, : j + 1]
-                rest[k + 1 :, k + 1 :] -= ratios * rest[k + 1 :, k]
-    return terms, quality, squares
-
-
-def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
-    """Orthogonalise the free columns, after the eliminated factor. A squared residual under its floor is none."""
-    diagonal = matrix.diagonal()
-    head, tail = np.flatnonzero(free & ~matrix.in_tail), np.flatnonzero(free & matrix.in_tail)
-    scale = 1 / np.sqrt(diagonal[head])
-    cross = matrix.block(tail, head) * scale / np.sqrt(diagonal[tail])[:, None]
-    schur = matrix.block(head, head) * scale * scale[:, None] - cross.T @ cross
-    terms, quality, pivots = _eliminate(schur, floors[head] / diagonal[head])
-    square = pivots * diagonal[head]
-    combinations = np.zeros((len(head), len(free)))
-    combinations[:, head] = terms * scale
-    combinations[:, tail] = -(terms @ cross.T) / np.sqrt(diagonal[tail])
-    return Residuals(head, combinations / scale[:, None], quality, square)
-
-
-def orthogonalise(basis: Basis, matrix: Symmetric, free: Mask) -> Basis | None:
-    """A basis in which the matrix is better conditioned, if there is one."""
-    diagonal = matrix.diagonal()
-    if not ((diagonal > 0) & (diagonal < np.inf))[free].all():
-        return None
-    residuals = gram_schmidt(matrix, free, np.zeros(len(free)))
-    poor = residuals[residuals.quality < WELL_CONDITIONED]
-    return basis.with_derived(poor.columns, poor.combinations) if len(poor.columns) else None
 
 
 def leaving_out(rows: Rows, chosen: Mask) -> Rows:
@@ -286,29 +225,3 @@ def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relation
     units.data[:] = 1
     stacked = vstack([units, csr_array(rest[order])], format="csr")
     return Relations(np.array(pivots, np.intp), stacked, np.r_[tolerances[lone], limits[order]], sizes)
-
-
-def _largest(columns: Indices, piece: Piece) -> Floats:
-    design, live, largest = piece.rows.design.select(columns), piece.rows.total_weights() > 0, np.zeros(len(columns))
-    for part in row_chunks(design.n, sum(block.width if block.is_dense else 1 for block in design.blocks)):
-        if live[part].any():
-            top = abs(design.take(part).matrix()[live[part]]).max(axis=0)
-            largest = np.maximum(largest, top if isinstance(top, np.ndarray) else top.toarray().ravel())
-    return largest
-
-
-def _larger(first: Floats, second: Floats) -> Floats:
-    return np.asarray(np.maximum(first, second))
-
-
-def rescale(source: Source, basis: Basis, doubtful: Mask) -> Basis | None:
-    """A basis in which the columns too large or small to square are scaled by a power of two, if there are any."""
-    if basis.derived is not None or not doubtful.any():
-        return None
-    exponents = np.zeros(len(doubtful), int)
-    largest = source.reduce(basis, partial(_largest, np.flatnonzero(doubtful)), _larger)
-    exponents[doubtful] = np.frexp(largest)[1]
-    extreme = np.flatnonzero(np.abs(exponents) > 100)
-    combinations = np.zeros((len(extreme), len(doubtful)))
-    combinations[np.arange(len(extreme)), extreme] = np.ldexp(1.0, -exponents[extreme].clip(-1000, 1000))
-    return basis.with_derived(extreme, combinations) if len(extreme) else None

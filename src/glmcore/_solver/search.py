@@ -15,9 +15,10 @@ from .._sources.symmetric import Symmetric
 from .._types import Floats, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import get_family
+from .conditioning import orthogonalise, rescale
 from .control import DEFAULT
 from .estimate import Aliasing, Separation
-from .rank import Relations, find_relations, orthogonalise, rescale, unit_gram
+from .rank import Relations, find_relations, unit_gram
 from .run import Problem, Run, information_at, run_loop, sums_at
 from .shape import can_peak_on_edge, check_reach, limits_of
 from .starts import Target, feasible_start, regression_target
@@ -193,8 +194,7 @@ class Search:
             return False
         if run is not None and (not self.iterations or self.is_plunging(run)):
             return False
-        from .class_separation import find_class_separation
-        from .separation import find_separation
+        from .separation import find_class_separation, find_separation
 
         # Among all rows the answer is final.
         self.limit_is_settled = run is None or self.fits_all(run) or (self.patience > 15 and self.is_narrow)
@@ -277,36 +277,6 @@ class Search:
 
     def is_valid(self) -> bool:
         return bool(np.isfinite(self.deviance_sums()[: kernel.CLOSENESS + 1]).all())
-
-    def start_towards(self, target: Target) -> bool:
-        """Begin afresh at that start, or as near as is valid on the way there from well inside."""
-        self.iterations, self.may_stop_at_edge = 0, True
-        if not self.start_at(target):
-            return False
-        return self.is_valid() or self.become_valid(1 - 0.7 ** np.arange(1, 15))
-
-    def become_valid(self, shares: Floats) -> bool:
-        """Go the first of these shares of the way inside that is enough."""
-        plain = self.basis.to_plain(self.working)
-        self.move_inside()
-        start = self.basis.from_plain(plain)
-        way = self.working - start
-        for share in shares:
-            self.working = start + share * way
-            if self.is_valid():
-                return True
-        return False
-
-    def move_inside(self) -> None:
-        """Go to a point far from the edges, if one can be found."""
-        plain = self.basis.to_plain(self.working)
-        if not any(self.start_at(target) and self.is_valid() for target in (Target.MEAN, Target.VALID)):
-            self.working = self.basis.from_plain(plain)
-
-    def leave_edge(self) -> None:
-        """Go a little way inside from a point that is on an edge, or beyond it by rounding."""
-        if self.has_edge and not (sums := self.deviance_sums())[kernel.CLOSENESS] * sums[kernel.ETA_SIZE] < 1e13:
-            self.become_valid(np.array([1e-3]))
 
     def fail(self, run: Run) -> NoReturn:
         family, limit = self.problem.family, self.problem.control.max_iter

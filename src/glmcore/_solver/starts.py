@@ -1,4 +1,4 @@
-"""Coefficients to start from, when the intercept alone will not do."""
+"""Coefficients to start from, when the intercept alone will not do, and the rows that limit them."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Nearest(NamedTuple):
 
 
 def nearest_rows(piece: Piece, eta: Floats, etas: tuple[float, float], most: int, below: float = np.inf) -> Nearest:
-    """Up to `most` live rows with distinct gaps below that. Rows whose eta is NaN take no part."""
+    """Up to `most` live rows with distinct gaps below that, least first. Rows whose eta is NaN take no part."""
     (low, high), rows = etas, piece.rows
     assert rows.y is not None
     chosen = np.flatnonzero((eta < low + below if low > -np.inf else False) | (high < np.inf and eta > high - below))
@@ -83,15 +83,9 @@ def nearest_rows(piece: Piece, eta: Floats, etas: tuple[float, float], most: int
     return Nearest(plain_rows(piece, chosen) if len(chosen) else None, rows.y[chosen].astype(float), sides, gaps)
 
 
-def _nearest_rows(
-    plain: Floats, etas: tuple[float, float], most: int, piece: Piece
-) -> list[tuple[Any, Floats, Floats]]:
-    """The rows closest to an edge: their columns, offsets and gaps."""
-    eta, offset = piece.predict(plain, offset=True), piece.rows.offset
-    gap = np.where(piece.rows.total_weights() > 0, np.minimum(eta - etas[0], etas[1] - eta), np.inf)
-    chosen = np.argsort(gap, kind="stable")[:most]
-    chosen = chosen[gap[chosen] < np.inf]
-    return [(plain_rows(piece, chosen), np.zeros(len(chosen)) if offset is None else offset[chosen], gap[chosen])]
+def _nearest_at(plain: Floats, etas: tuple[float, float], piece: Piece) -> list[Nearest]:
+    near = nearest_rows(piece, piece.predict(plain, offset=True), etas, 200 + 4 * len(plain))
+    return [near] if len(near.gaps) else []
 
 
 def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
@@ -101,22 +95,22 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
 
     etas, middle = problem.family._model.etas, middle_eta(problem.family, problem.survey)
     unit = min(middle - etas[0], etas[1] - middle)
-    plain, least, found = np.zeros(len(free)), np.inf, []
+    plain, least, found, gaps = np.zeros(len(free)), np.inf, [], []
     for _ in range(200):
-        nearest = problem.source.reduce(basis, partial(_nearest_rows, plain, etas, 200 + 4 * len(free)))
-        if min(gaps.min(initial=np.inf) for *_, gaps in nearest) > 0.5 * least * unit:
+        nearest = problem.source.reduce(basis, partial(_nearest_at, plain, etas))
+        if all(near.gaps[0] > 0.5 * least * unit for near in nearest):
             return plain
-        found += nearest
-        rows = sparse.vstack([part[0] for part in found], format="csr")[:, free]
-        offsets, ones = np.concatenate([part[1] for part in found]), np.ones((rows.shape[0], 1))
+        for near in nearest:
+            found.append(sparse.csr_array(near.rows.multiply(near.sides[:, None])))
+            gaps.append(near.gaps - found[-1] @ plain)  # at coefficients of 0
+        rows = sparse.vstack(found, format="csr")[:, free]
         sizes = abs(rows).max(axis=0).toarray().ravel()
         scale = 1 / np.where(sizes > 0, sizes, 1.0)
-        edges = [(side, edge) for side, edge in zip((-1, 1), etas, strict=True) if np.isfinite(edge)]
-        system: Any = sparse.block_array([[side * rows.multiply(scale), sparse.csr_array(ones)] for side, _ in edges])
+        system: Any = sparse.hstack([-rows.multiply(scale), sparse.csr_array(np.ones((rows.shape[0], 1)))])
         result = linprog(  # maximise the least gap, in units of the mean's
             np.r_[np.zeros(len(scale)), -1],
             system,
-            np.concatenate([side * (edge - offsets) / unit for side, edge in edges]),
+            np.concatenate(gaps) / unit,
             bounds=[(None, None)] * len(scale) + [(None, 1)],
         )
         if result.x is None or result.x[-1] < 1e-7:

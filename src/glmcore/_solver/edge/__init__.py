@@ -1,7 +1,8 @@
 """Maxima on the edge of the valid means: by constrained Newton steps where they work, else along a barrier."""
 
 from .barrier import follow_barrier
+from .inside import become_valid, leave_edge, move_inside
 from .newton import step_along_edge
 from .touching import is_inside
 
-__all__ = ["follow_barrier", "is_inside", "step_along_edge"]
+__all__ = ["become_valid", "follow_barrier", "is_inside", "leave_edge", "move_inside", "step_along_edge"]

@@ -21,6 +21,7 @@ from ..rank import find_relations, leaving_out
 from ..run import Run
 from ..search import Search
 from ..starts import Target
+from .inside import become_valid, move_inside
 from .touching import on_edge, touches
 
 SHRINK = 0.03
@@ -56,7 +57,7 @@ def _pin(search: Search, path: Search, gap: float) -> Search | None:
 def _set_out(search: Search, local: bool) -> Search:
     """The first point of the path. It begins well inside, since the edge itself may have stopped the loop."""
     if not local:
-        search.move_inside()
+        move_inside(search)
     typical = search.deviance_sums()[kernel.DEVIANCE] / search.problem.source.n
     barrier, tries = (1e-4 if local else 1e-2) * (typical or 1.0), 3
     while True:
@@ -89,7 +90,7 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
     search.basis, search.working = path.basis, path.working
     if touching:
         if not search.is_valid():  # rounding has carried a pinned row across
-            if not search.become_valid(10.0 ** np.arange(-13, -3)):
+            if not become_valid(search, 10.0 ** np.arange(-13, -3)):
                 search.fail(search.run())
             touching = max(touching, 30 / search.deviance_sums()[kernel.CLOSENESS])
         run = on_edge(search, touching)

@@ -15,9 +15,9 @@ from ..._sources.threads import serial_blas
 from ..._types import Floats
 from ...errors import InputError
 from ...families import Binomial, Family, Poisson
+from ..conditioning import orthogonalise
 from ..control import Control
 from ..estimate import Estimate, Penalised
-from ..rank import orthogonalise
 from ..run import Problem, Run, Shrinkage, information_at, run_loop
 from ..search import Search
 from ..solve import estimate_of, no_bad_values, with_search

@@ -9,9 +9,10 @@ import numpy as np
 from ..._kernel import kernel
 from ..._types import Floats
 from ...errors import ConvergenceError
+from ..conditioning import orthogonalise
 from ..edge import is_inside
 from ..estimate import Aliasing, Estimate, Penalised
-from ..rank import find_relations, in_echelon_form, orthogonalise
+from ..rank import find_relations, in_echelon_form
 from ..run import Run, Shrinkage, run_loop
 from ..search import ALIASING_MARGIN, MOST_REBASES
 from ..solve import _check_memory, estimate_of

@@ -14,20 +14,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._design.blocks import Rows
-from .._design.checks import row_chunks
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import Source
-from .._sources.symmetric import Symmetric
-from .._types import Floats, Indices, Mask
-from ..families import Family
+from ..._design.blocks import Rows
+from ..._design.checks import row_chunks
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._sources.source import Source
+from ..._sources.symmetric import Symmetric
+from ..._types import Floats, Indices, Mask
+from ...families import Family
+from ..estimate import Separation
+from ..rank import Relations, find_relations, leaving_out, plain_rows
+from ..run import sums_at
+from ..shape import limits_of
 from .cone import Cone, Constraints, product
-from .estimate import Separation
-from .rank import Relations, find_relations, leaving_out, plain_rows
-from .run import sums_at
-from .shape import limits_of
 
 STILL = 1e-11  # a move this small under a probe is rounding
 UNFELT = 1e-9  # a score this small beside the largest
@@ -173,8 +173,8 @@ def _column_moves(columns: Indices, piece: Piece) -> list[Floats]:
     units[np.arange(len(columns)), columns] = 1
     moves = np.nan_to_num(_moves(piece, units)).T
     ends = [np.min(side * moves, axis=0, where=moves != 0, initial=np.inf) for side in (1, -1)]
-    counts = np.bincount(np.count_nonzero(moves, axis=1), minlength=3)
-    return [np.r_[*ends, counts[1], counts[2:].sum()]]
+    movers = np.count_nonzero(moves, axis=1)
+    return [np.r_[ends[0], ends[1], np.count_nonzero(movers == 1), np.count_nonzero(movers > 1)]]
 
 
 def _own_columns(suspects: Source, relations: Relations, basis: Basis) -> Limit | None:

@@ -15,18 +15,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._design.blocks import Design, Rows, Sparse
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import InMemory, Source
-from .._sources.symmetric import Symmetric
-from .._types import Floats, Indices, Mask
-from ..families import Family
-from ..families.multinomial import log_probabilities
-from .classes import class_predictors, class_shares, left_behind
-from .cone import _tidy
-from .rank import Relations, find_relations, plain_rows, unit_gram
-from .separation import Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
+from ..._design.blocks import Design, Rows, Sparse
+from ..._sources.basis import Basis
+from ..._sources.piece import Piece
+from ..._sources.source import InMemory, Source
+from ..._sources.symmetric import Symmetric
+from ..._types import Floats, Indices, Mask
+from ...families import Family
+from ...families.multinomial import log_probabilities
+from ..classes import class_predictors, class_shares, left_behind
+from ..rank import Relations, find_relations, plain_rows, unit_gram
+from .cone import tidy
+from .rows import Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
 
 
 def _mark(classes: int, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
@@ -131,7 +131,7 @@ def _ties(marked: Source, one: Basis, free: Mask, counts: Floats, sizes: Floats)
         if relations is None:
             group[group == group[pair[1]]] = group[pair[0]]
         else:  # a relation's other entries follow from its pivots
-            vectors = _tidy(relations.vectors, sizes)
+            vectors = tidy(relations.vectors, sizes)
             lead = vectors[:, relations.pivots].diagonal()
             scale = np.divide(1, lead, out=np.zeros(len(lead)), where=lead != 0)
             equations = identity - vectors.T @ sparse.diags_array(scale) @ identity[relations.pivots]

@@ -16,20 +16,21 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._kernel import kernel
-from .._sources.basis import Basis
-from .._sources.source import Source
-from .._types import Floats
-from ..errors import ConvergenceError
-from ..families import NegativeBinomial
-from .control import Control
-from .estimate import Estimate
-from .maximum import Peak, climb
-from .peaks import highest_from
-from .pilot.theta import theta_from_pilot
-from .run import take_pass
-from .search import Search
-from .solve import estimate_of, with_search
+from ..._kernel import kernel
+from ..._sources.basis import Basis
+from ..._sources.source import Source
+from ..._types import Floats
+from ...errors import ConvergenceError
+from ...families import NegativeBinomial
+from ..control import Control
+from ..edge import leave_edge, move_inside
+from ..estimate import Estimate
+from ..maximum import Peak, climb
+from ..peaks import highest_from
+from ..pilot.theta import theta_from_pilot
+from ..run import take_pass
+from ..search import Search
+from ..solve import estimate_of, with_search
 
 GRID = (0.01, 0.1, 1.0, 10.0, 300.0, inf)
 MOST_TURNS = 100
@@ -41,7 +42,6 @@ def solve_with_theta(
 ) -> Estimate:
     if source.rereads and control.subsample:
         return theta_from_pilot(solve_with_theta, source, family, control, explain)
-
     return with_search(source, NegativeBinomial(1.0, family.link), control, Basis(), explain, _estimate)
 
 
@@ -148,7 +148,7 @@ def _in_turns(peak: Peak) -> tuple[Peak, float]:
         move = log(new / old) if max(old, new) < inf else nan
         if 0 < (rate := move / last) < 0.9 and abs(move) < 0.1:  # Aitken's sum of the moves to come
             new, move = old * exp(move / (1 - rate)), nan
-        (search := _at(peak.search, new)).leave_edge()
+        leave_edge(search := _at(peak.search, new))
         ahead = climb(search, search.run(), local=True)
         if abs(new / old - 1) < 1e-3 and _loss(ahead) > _loss(peak) * (1 + 1e-10):  # only rounding is left
             return peak, error
@@ -162,7 +162,7 @@ def _on_profile(search: Search, known: tuple[Peak, float] | None) -> tuple[Peak,
     for theta in GRID:
         fresh = _at(search, theta)
         try:
-            fresh.move_inside()
+            move_inside(fresh)
             fits.append(climb(fresh, fresh.run(fresh.problem.control.subsample)))
         except ConvergenceError as failure:
             error = failure

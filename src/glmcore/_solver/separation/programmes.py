@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._types import Floats, Indices, Mask
-from .rank import generic_vector
+from ..._types import Floats, Indices, Mask
+from ..rank import generic_vector
 
 EXACT = 1e-11  # a sum this small beside its terms is 0
 MOST_SHARED = 100

@@ -10,17 +10,17 @@ from math import exp, log, prod
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._design.blocks import Design
-from .._design.checks import row_chunks
-from .._kernel import kernel
-from .._sources.piece import Piece
-from .._sources.source import Source
-from .._types import Floats
-from ..errors import ConvergenceError, InputError
-from ..families import Tweedie
-from .control import Control, progress_bar
-from .estimate import Estimate
-from .solve import solve
+from ..._design.blocks import Design
+from ..._design.checks import row_chunks
+from ..._kernel import kernel
+from ..._sources.piece import Piece
+from ..._sources.source import Source
+from ..._types import Floats
+from ...errors import ConvergenceError, InputError
+from ...families import Tweedie
+from ..control import Control, progress_bar
+from ..estimate import Estimate
+from ..solve import solve
 
 # The search climbs these until the likelihood falls. Below the first, the density is a comb of spikes.
 FIRST_POWER = 1.5

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from .._types import Floats
+from ..._types import Floats
+from ..rank import RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
 from .programmes import Squares, Sums, TooLarge, row_peaks
-from .rank import RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
 
 NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
 FEW_DIRECTIONS = 100
@@ -44,10 +44,10 @@ class Cone:
     def __init__(self, constraints: Constraints, relations: Relations, guess: Floats) -> None:
         self.constraints, self.most = constraints, max(500, 10 * len(relations.pivots))
         # No row is taken for zero yet: a column that is empty in the other rows has no known size.
-        everywhere = 1e100 * (generic_vector(len(relations.pivots)) @ _tidy(relations.vectors, relations.sizes))
+        everywhere = 1e100 * (generic_vector(len(relations.pivots)) @ tidy(relations.vectors, relations.sizes))
         self.rows = constraints.failed(guess * 1e-100, everywhere, self.most)
         self.sizes = np.maximum(relations.sizes, row_peaks(self.rows.T) if self.rows.shape[0] else 0.0)
-        self.span = _tidy(relations.vectors, self.sizes)
+        self.span = tidy(relations.vectors, self.sizes)
         self.noise = 30 * RANK_TOLERANCE * relations.sizes * relations.variation
         self.means = relations.sizes * np.sqrt(np.maximum(1 - np.square(relations.variation), 0))  # without sign
 
@@ -94,8 +94,8 @@ class Cone:
             rows = rows[np.diff(rows.indptr) > 0]
             square = np.linalg.qr(rows.toarray() / row_peaks(rows)[:, None], mode="r")
             mixed = sparse.csr_array(null_space(square, rcond=1e-12).T) @ self.span[touched]
-            kept = sparse.vstack([kept, _tidy(mixed, self.sizes)], format="csr")
-        self.span = _tidy(in_echelon_form(kept, self.sizes, np.ones(kept.shape[0])).vectors, self.sizes)
+            kept = sparse.vstack([kept, tidy(mixed, self.sizes)], format="csr")
+        self.span = tidy(in_echelon_form(kept, self.sizes, np.ones(kept.shape[0])).vectors, self.sizes)
 
     def direction(self) -> Floats | None:
         """The z that moves every separated row by at least 1, and all of them least."""
@@ -148,14 +148,14 @@ class Cone:
         return in_echelon_form(self.span, self.sizes, np.ones(self.span.shape[0]))
 
 
-def _tidy(vectors: Any, sizes: Floats) -> Any:
+def tidy(vectors: Any, sizes: Floats) -> Any:
     """Each vector scaled to a largest term of 1, without the terms that are only rounding."""
     if not vectors.shape[0]:
         return vectors
-    tidy, weights = sparse.csr_array(vectors, copy=True), np.where(sizes > 0, sizes, 1.0)
-    terms, owners = np.abs(tidy.data) * weights[tidy.indices], np.repeat(np.arange(tidy.shape[0]), np.diff(tidy.indptr))
-    peaks = np.zeros(tidy.shape[0])
+    kept, weights = sparse.csr_array(vectors, copy=True), np.where(sizes > 0, sizes, 1.0)
+    terms, owners = np.abs(kept.data) * weights[kept.indices], np.repeat(np.arange(kept.shape[0]), np.diff(kept.indptr))
+    peaks = np.zeros(kept.shape[0])
     np.maximum.at(peaks, owners, terms)
-    tidy.data = np.where(terms > 10 * NEGLIGIBLE * peaks[owners], tidy.data / peaks[owners], 0.0)
-    tidy.eliminate_zeros()
-    return tidy
+    kept.data = np.where(terms > 10 * NEGLIGIBLE * peaks[owners], kept.data / peaks[owners], 0.0)
+    kept.eliminate_zeros()
+    return kept

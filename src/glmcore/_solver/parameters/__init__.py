@@ -1,0 +1,1 @@
+"""The parameters of a family that are estimated beside the coefficients."""
