@@ -141,23 +141,31 @@ def _ours_on_cluster(problem: MatrixProblem) -> Call:
 
 
 def _dask_glm(solver: str, settings: Callable[[float], dict[str, Any]], tolerances: tuple[float, ...]) -> Contender:
-    """Through its solvers' own functions, without the passes that its estimators spend on scaling the columns."""
+    """Through its solvers' own functions, without the passes that its estimators spend on scaling the columns.
+
+    Its blocks are copied on the workers first: they arrive at odd addresses, which makes NumPy a quarter slower.
+    """
 
     def prepare(problem: MatrixProblem, tolerance: float) -> Call:
-        X, y = _on_cluster(8, problem.with_intercept(), problem.y)
+        from distributed import wait
+
+        wait(copies := [a.map_blocks(np.copy).persist() for a in _on_cluster(8, problem.with_intercept(), problem.y)])
+        X, y = copies
         solve = partial(getattr(importlib.import_module("dask_glm.algorithms"), solver), normalize=False)
-        solve(X[::1000], y[::1000], **settings(tolerance), max_iter=2)
+        solve(X[::1000], y[::1000], **settings(tolerance), max_iter=1)
         return Call(partial(solve, X, y, **settings(tolerance), max_iter=1000), problem.deviance)
 
     return Contender(f"dask-glm {solver}", "dask_glm", prepare, tolerances, threaded=False)
 
 
+# Every trial starts a cluster, so the ladders hold only tolerances that come near the lowest deviance. The last three
+# solvers are several times slower than Newton's, and are stopped at the search's time limit.
 _DASK_GLM = [
-    _dask_glm("newton", lambda tol: {"tol": tol}, decades(0, -4)),
-    _dask_glm("lbfgs", lambda tol: {"tol": tol}, decades(3, -1)),
-    _dask_glm("admm", lambda tol: {"lamduh": 0, "abstol": tol, "reltol": tol}, decades(-2, -6)),
-    _dask_glm("gradient_descent", lambda tol: {"tol": tol}, decades(-8, -12)),
-    _dask_glm("proximal_grad", lambda tol: {"lamduh": 0, "tol": tol}, decades(-8, -12)),
+    _dask_glm("newton", lambda tol: {"tol": tol}, decades(-1, -3)),
+    _dask_glm("lbfgs", lambda tol: {"tol": tol}, decades(1, 0)),
+    _dask_glm("admm", lambda tol: {"lamduh": 0, "abstol": tol, "reltol": tol}, (1e-2,)),
+    _dask_glm("gradient_descent", lambda tol: {"tol": tol}, (1e-10,)),
+    _dask_glm("proximal_grad", lambda tol: {"lamduh": 0, "tol": tol}, (1e-10,)),
 ]
 _ALL_ROWS, _ON_CLUSTER = ours.contender(partial(_peak, 1)), ours.contender(_ours_on_cluster)
 _GIGABYTE = ours.contender(lambda files: Call(lambda: Measured(1000)), "1 GB")

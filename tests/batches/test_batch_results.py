@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from batch_tools import quietly, responses
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,7 +19,7 @@ def test_a_whole_fit_on_demand():
     with pytest.raises(IndexError):
         fits[8]
     with pytest.raises(TypeError, match="by position"):
-        fits["p53"]
+        fits[1.5]
 
 
 @pytest.mark.parametrize("test", ["wald", "score"])
@@ -49,13 +50,25 @@ def test_the_tidy_table():
     Y[0, 1] = -1
     fits = quietly(fit_many, X, Y, "poisson")
     frame = fits.to_pandas()
-    assert list(frame) == ["label", "term", "estimate", "se", "statistic", "pvalue", "status"]
+    assert list(frame) == ["label", "term", "estimate", "se", "statistic", "pvalue", "lower", "upper", "status"]
     assert_array_equal(frame.pivot(index="label", columns="term", values="se")[list(fits.names)], fits.se)
-    assert fits.to_polars().shape == (12, 7)
+    assert fits.to_polars().shape == (12, 9)
+    assert_allclose(fits.to_table("x1", level=0.9, exponentiate=True)["upper"], np.exp(fits.conf_int(0.9)[:, 2, 1]))
     assert fits.to_table("x1")["status"].tolist() == ["OK", "BAD_INPUT", "OK"]
     assert repr(fits) == "<Fits of poisson: 3 fits of 4 coefficients; 2 OK, 1 BAD_INPUT>"
-    with pytest.raises(glmcore.InputError, match="No coefficient is called 'x9'"):
+    with pytest.raises(glmcore.InputError, match="No coefficient or term is called 'x9'"):
         fits.to_table("x9")
+
+
+def test_fits_by_label_and_tables_by_term():
+    X, Y = responses("poisson", count=2)
+    fits = fit_many(
+        {"x": X[:, 0], "dose": np.resize(list("abc"), len(X))}, pd.DataFrame(Y, columns=["p53", "myc"]), "poisson"
+    )
+    assert_allclose(fits["myc"].coef, fits.coef[1])
+    assert fits.to_table("dose")["term"].tolist() == ["dose[T.b]", "dose[T.c]"] * 2
+    with pytest.raises(glmcore.InputError, match=r"No fit is labelled 'p54'. Did you mean 'p53'"):
+        fits["p54"]
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "negative_binomial"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._design.blocks import Rows
+from .._inference.row_values import dense_matrix
 from .._types import Array, Floats
 from ..families import Family, NegativeBinomial, Poisson
 
@@ -27,8 +28,7 @@ class CountStarts:
 
     @np.errstate(all="ignore")
     def __init__(self, rows: Rows) -> None:
-        prior, matrix = rows.total_weights(), rows.design.matrix()
-        matrix = (matrix if isinstance(matrix, np.ndarray) else matrix.toarray())[:, 1:]
+        prior, matrix = rows.total_weights(), dense_matrix(rows.design)[:, 1:]
         weights = prior if rows.offset is None else prior * np.exp(rows.offset, dtype=float)
         self.total = weights.sum()
         self.centre = weights @ matrix / self.total

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from .._inference.wald import check_level
+from .._design.schema import Schema
+from .._inference.wald import check_level, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit
 from .._results.lazy import lazy
@@ -34,6 +35,7 @@ class Fits:
     _batch: Batch | None  # the caller's data, not copied
     _rerun: Rerun | None  # None after score tests
     _has_t: bool
+    _schema: Schema
     family: Family
     names: tuple[str, ...]
     labels: Array
@@ -54,7 +56,7 @@ class Fits:
             array.setflags(write=False)
         family = batch.request.family
         has_t = not family.fixed_dispersion and rerun is not None
-        vars(self).update(arrays, family=family, names=batch.names)
+        vars(self).update(arrays, family=family, names=batch.names, _schema=batch.schema)
         vars(self).update(_results=results, _batch=batch, _rerun=rerun, _has_t=has_t)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -140,12 +142,21 @@ class Fits:
                 "Fit again, or ask for this result before you change the data."
             )
 
-    def __getitem__(self, position: int) -> Fit:
-        """The whole Fit at a position, made now. One that failed raises its error."""
-        try:
-            k = range(len(self))[index(position)]
-        except TypeError:
-            raise TypeError(f"Fits are chosen by position, not by {position!r}. `labels` gives their order.") from None
+    def _position(self, key: int | str) -> int:
+        """Numbers are always positions, even where the labels are numbers too."""
+        if not isinstance(key, str):
+            try:
+                return range(len(self))[index(key)]
+            except TypeError:
+                raise TypeError(f"Fits are chosen by position or by a label that is text, not by {key!r}.") from None
+        labels = self.labels.tolist()
+        if key not in labels:
+            raise InputError(f"No fit is labelled {key!r}.{nearest(key, list(map(str, labels)))}")
+        return labels.index(key)
+
+    def __getitem__(self, key: int | str) -> Fit:
+        """The whole Fit at a position, or with a label that is text, made now. One that failed raises its error."""
+        k = self._position(key)
         if k in self._results.errors:
             kind = InputError if self._results.status[k] == Status.BAD_INPUT else ConvergenceError
             raise kind(self._results.errors[k])
@@ -189,16 +200,25 @@ class Fits:
         every = {"label": self.labels[:, None], heading: items, **columns, "status": names[:, None]}
         return {name: np.broadcast_to(values, (len(self), len(items))).ravel() for name, values in every.items()}
 
-    def to_table(self, terms: Any = None) -> Table:
-        """A row for each fit and coefficient, or only for those that `terms` names."""
-        wanted = self.names if terms is None else [terms] if isinstance(terms, str) else list(terms)
-        for name in wanted:
-            if name not in self.names:
-                hint = f"{nearest(name, self.names)} They are {listed(self.names)}."
-                raise InputError(f"No coefficient is called {name!r}.{hint}")
-        chosen = [self.names.index(name) for name in wanted] if terms is not None else slice(None)
-        each = {"estimate": self.coef, "se": self.se, "statistic": self.statistic, "pvalue": self.pvalues}
-        return Table(self._tidy("term", np.array(wanted), {name: values[:, chosen] for name, values in each.items()}))
+    def _columns_of(self, name: str) -> Sequence[int]:
+        if name in self.names:
+            return [self.names.index(name)]
+        terms = {term.name: term.columns for term in self._schema.terms}
+        if name not in terms:
+            known = list(dict.fromkeys([*terms, *self.names]))
+            raise InputError(
+                f"No coefficient or term is called {name!r}.{nearest(name, known)} They are {listed(known)}."
+            )
+        return terms[name]
+
+    def to_table(self, terms: Any = None, *, level: float = 0.95, exponentiate: bool = False) -> Table:
+        """A row for each fit and coefficient, or only for the coefficients and terms that `terms` names."""
+        wanted = () if terms is None else [terms] if isinstance(terms, str) else terms
+        chosen = slice(None) if terms is None else [column for name in wanted for column in self._columns_of(name)]
+        coef, se, reach = self.coef[:, chosen], self.se[:, chosen], self._critical_values(level)
+        each = wald_columns(coef, se, reach, lambda _: self.pvalues[:, chosen], exponentiate=exponentiate)
+        each["statistic"] = self.statistic[:, chosen]
+        return Table(self._tidy("term", np.array(self.names)[chosen], each))
 
     def to_pandas(self) -> Any:
         return self.to_table().to_pandas()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from contextvars import copy_context
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from .._design.blocks import RowIndex
 from .._design.columns.values import Factor, take
 from .._design.schema import Prepared
 from .._fitting.conclude import Request
+from .._messages import at_row, naming_rows
 from .._results.fit import Fit
 from .._types import Indices
 from ..errors import InputError
@@ -67,12 +68,7 @@ class Groups(Batch):
 
     def solve(self, k: int, prepared: Prepared) -> Fit:
         """An error names the caller's row, not its place in the group."""
-
-        def callers_row(place: re.Match[str]) -> str:
-            row = self.bounds[k] + int(place[0])
-            return str(row if self.order is None else self.order[row])
-
-        try:
+        rows = range(self.bounds[k], self.bounds[k + 1])
+        outside = copy_context()  # where rows have their usual wording
+        with naming_rows(lambda row: outside.run(at_row, rows[row] if self.order is None else self.order[rows[row]])):
             return super().solve(k, prepared)
-        except InputError as error:
-            raise InputError(re.sub(r"(?<=at row )\d+(?= \(counting)", callers_row, str(error))) from None

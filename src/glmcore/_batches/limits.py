@@ -11,6 +11,7 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._inference.hypotheses import undetermined
+from .._inference.row_values import dense_matrix
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._types import Array, Floats, Mask
@@ -96,8 +97,7 @@ def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, 
     if not (design.intercept and y[0] in limits and (y == y[0]).all() and design.n * design.width <= MOST_CELLS):
         return None
     counts, usable = observations(Chunk(np.zeros(1, np.intp), rows))
-    matrix = design.matrix()
-    matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    matrix = dense_matrix(design)
     if not (usable[0] and np.isfinite(matrix if rows.skip is None else matrix[~rows.skip]).all()):
         return None
     matrix = matrix[counts[:, 0] > 0]

@@ -40,6 +40,6 @@ def run_on_dask(batch: Responses, progress: Progress, functions: Floats | None =
         delayed(_fit_block, pure=False)(once, span, functions, {name: parts[k] for name, parts in cut.items()})
         for k, span in enumerate(spans)
     ]
-    results = Results.joined(Partitions[list[Results]](tasks, control.threads).fold(list, add))
+    results = Results.joined(Partitions[list[Results]](tasks, control.threads).fold(add))
     progress.add(len(batch.labels))
     return results

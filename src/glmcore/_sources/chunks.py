@@ -49,8 +49,8 @@ class Parts(ABC, Generic[T]):
         """Each item with its fellow in another reading of the same data."""
 
     @abstractmethod
-    def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
-        """Combine the task's results in an order that depends only on their number. `combine` may reuse its first."""
+    def fold(self, combine: Callable[[T, T], T]) -> T:
+        """Combine the items in an order that depends only on their number. `combine` may reuse its first."""
 
     @abstractmethod
     def kept(self, size: float | None) -> Parts[T]:
@@ -147,9 +147,9 @@ class Stream(Parts[T]):
             while pending:
                 yield pending.popleft().result()
 
-    def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
+    def fold(self, combine: Callable[[T, T], T]) -> T:
         with serial_blas:
-            return reduce(combine, self.map(task))
+            return reduce(combine, self)
 
 
 def _on_piece(task: Callable[[Piece], T], basis: Basis, errors: dict[str, Any], rows: Rows) -> T:
@@ -174,9 +174,9 @@ class Chunked(Source):
 
     def reduce(self, basis: Basis, task: Callable[[Piece], T], combine: Callable[[T, T], T] = add) -> T:
         if task is not Piece.survey:
-            return self.parts.fold(_bound(task, basis), combine)
+            return self.parts.map(_bound(task, basis)).fold(combine)
         if self._survey is None:
-            self._survey = self.parts.fold(_bound(task, basis), combine)
+            self._survey = self.parts.map(_bound(task, basis)).fold(combine)
         return self._survey.copy()  # type: ignore[no-any-return]
 
     def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:

@@ -91,8 +91,9 @@ class Partitions(Parts[T]):
         options = {} if self.threads is None or _is_on_cluster() else {"num_workers": self.threads}
         return getattr(import_extra("dask", "dask"), how)(*values, optimize_graph=False, **options)
 
-    def fold(self, task: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
-        level = self.map(task).delayed()
+    def fold(self, combine: Callable[[T, T], T]) -> T:
+        """The tree's root is here, since every further level costs a turn of the scheduler."""
+        level = self.delayed()
         node = import_extra("dask", "dask").delayed(partial(_combined, combine), pure=False)
         while len(level) > BRANCHES:
             level = [node(*level[start : start + BRANCHES]) for start in range(0, len(level), BRANCHES)]

@@ -162,7 +162,7 @@ def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Ro
     for way, _ in ways:
         parts = _attach(training, parts, way)
     titles = [title for _, title in ways]
-    totals = parts.paired(partial(_chunk_totals, estimate, titles), training.notes).fold(list, _absorb)
+    totals = parts.paired(partial(_chunk_totals, estimate, titles), training.notes).fold(_absorb)
     counts, terms = [], []
     for chosen, total in zip(_groupings(len(ways)), totals, strict=True):
         keys, dense, scattered = total.merged()

@@ -86,14 +86,10 @@ def fit_formula(
 def _first_pass(plan: Plan, expressions: Sequence[Request], batches: Parts[Batch]) -> Findings:
     room = LARGE_SAMPLE if batches.rereads else min(LARGE_SAMPLE, SAMPLE_A_PARTITION * batches.least_count())
     task = partial(look, plan, expressions, room, batches.least_count(), batches.rereads)
-    found = batches.numbered(task).fold(_itself, Findings.absorb)
+    found = batches.numbered(task).fold(Findings.absorb)
     check_not_empty(found.n)
     if not found.n_kept:
         raise nothing_left(found.gap_names)
-    return found
-
-
-def _itself(found: Findings) -> Findings:
     return found
 
 

@@ -130,6 +130,6 @@ class AllRows:
         batches = self.batches({*lookups(node), *["freq_weights"] * weighted})
 
         def fold(question: Callable[[Observed], T], combine: Callable[[T, T], T]) -> T:
-            return batches.fold(partial(_ask, node, weighted, question), combine)
+            return batches.map(partial(_ask, node, weighted, question)).fold(combine)
 
         return Everywhere(sample, self.found.repeats if weighted else self.n, fold)
