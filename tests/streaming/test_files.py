@@ -139,6 +139,7 @@ def test_lazy_predictions_check_their_arguments_at_once(dataset):
     assert_allclose(fit.predict(lazy.drop("exposure"), offset=0), fit.predict(FRAME, offset=0))
     with pytest.raises(InputError, match=r"'west'.* at row 0 .* of the lazy frame"):
         fit.predict(lazy.with_columns(region=pl.lit("west"))).compute()
+    assert fit.predict(lazy.filter(pl.col("age") > 400)).compute().shape == (0,)
     matrix, offset = FRAME[["age", "cost"]].to_numpy(), FRAME["exposure"].to_numpy()
     by_position = glmcore.fit(matrix, FRAME["claims"], "poisson", offset=offset)
     with pytest.raises(InputError, match="Give offset="):

@@ -73,4 +73,5 @@ class Inputs:
             else polars_tables
         )
         wanted = (self.names() or ()) if names is None else names
-        return Stream(lambda: with_arguments(read(data, wanted), self.lead, others), self.threads, self.persist)
+        blank = data[:0] if isinstance(data, np.ndarray) else dict.fromkeys(wanted, np.empty(0))
+        return Stream(lambda: with_arguments(read(data, wanted), self.lead, others, blank), self.threads, self.persist)

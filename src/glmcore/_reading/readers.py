@@ -58,8 +58,11 @@ def arrow_tables(dataset: Any, names: Sequence[str]) -> Tables:
         place = Place(where, place.first + n)
 
 
-def with_arguments(tables: Tables, lead: str, others: Mapping[str, Any]) -> Iterator[Chunk]:
-    """The tables as the argument `lead`, beside their rows of the other arguments, which are in memory."""
+def with_arguments(tables: Tables, lead: str, others: Mapping[str, Any], blank: Any) -> Iterator[Chunk]:
+    """The tables as the argument `lead`, beside their rows of the other arguments, which are in memory.
+
+    If there are no rows, `blank` is the one table.
+    """
     vectors, start = {name: values for name, values in others.items() if has_rows(values)}, 0
     for table, n, place in tables:
         own = {name: rows_of(values, start, start + n) for name, values in vectors.items()}
@@ -68,6 +71,8 @@ def with_arguments(tables: Tables, lead: str, others: Mapping[str, Any]) -> Iter
             yield Chunk({**others, **own, lead: table}, place)
     for name, values in vectors.items():
         check_length(values, name, start)
+    if not start:
+        yield Chunk({**others, lead: blank}, Place(lead))
 
 
 def callers_chunks(chunks: Callable[[], Iterable[Any]]) -> Iterator[Chunk]:
