@@ -153,9 +153,9 @@ cdef void invert(Cholesky* c, double* inverse) noexcept nogil:
             inverse[slot * head + c.free[j]] = -c.cross[i * k + j] * c.root[i]
 
 
-cdef void append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noexcept nogil:
+cdef bint append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noexcept nogil:
     """Update a factor without levels for one more slot. If that depends on the others it keeps a tiny pivot,
-    and a solution then runs far along the null direction.
+    and a solution then runs far along the null direction. False if the pivot was clearly negative.
     """
     cdef Py_ssize_t j, k = c.order, head = c.shape.head
     cdef const double* entries = mirrored + slot * head
@@ -163,8 +163,10 @@ cdef void append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noex
     for j in range(k):
         row[j] = entries[c.free[j]]
     solve_lower(c.lower, head, k, row)
-    row[k] = sqrt(max(entries[slot] - dot(row, row, k), 1e-10 * entries[slot]))
+    cdef double pivot = entries[slot] - dot(row, row, k)
+    row[k] = sqrt(max(pivot, 1e-10 * entries[slot]))
     c.free[k], c.order, c.n_free = slot, k + 1, k + 1
+    return pivot > -1e-4 * entries[slot]
 
 
 cdef void remove_slot(Cholesky* c, Py_ssize_t place, double* cosines) noexcept nogil:

@@ -1,5 +1,7 @@
 # Sharing a pass that lasts well under a few milliseconds. Waking a thread would take as long as the pass,
 # so for the length of one fit the helpers wait awake. Ranges depend on the shape alone and are added in order.
+# On a busy machine a helper may lose its core for milliseconds. The leader then sums that range again,
+# so each member works on copies, and hands in its sums only if they are still wanted.
 
 from cpython.pythread cimport (
     NOWAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock,
@@ -16,82 +18,116 @@ cdef extern from *:
     #include <sched.h>
     #define give_way() sched_yield()
     #endif
+    static inline void pause_briefly(void) { for (volatile int turn = 0; turn < 200; turn++) continue; }
     """
     void give_way() nogil
+    void pause_briefly() nogil
 
 
 cdef enum:
     MOST_RANGES = 16
     NANOSECONDS_A_RANGE = 15000
+    NANOSECONDS_A_PAUSE = 150
+
+
+cdef struct Job:
+    Py_ssize_t number        # of the pass
+    ModelSpec model
+    int request
+    Py_ssize_t stride, length
+
+
+cdef struct Member:
+    Tile tile
+    double* coef
+    double* sums
 
 
 cdef struct Board:
-    PyThread_type_lock lock  # guards the counts, and `closed`
+    PyThread_type_lock lock  # guards all that follows
     const DataSpec* data
     const ModelSpec* model
-    Tile tile                # the leader's
+    Member leader
+    Job job
     const double* coef
-    int request
-    Py_ssize_t stride, length
-    Py_ssize_t ranges, claimed, done
+    Py_ssize_t ranges, claimed
+    Py_ssize_t wanted        # a bit for each range whose sums are not yet in
     double* parts
     bint closed
 
 
-cdef inline void wait(int* turns, int patience) noexcept nogil:
-    """Giving way hands a busy machine's core to another program for milliseconds, so spin a little first."""
-    turns[0] += 1
-    if turns[0] > patience:
-        turns[0] = patience
-        give_way()
-
-
 cdef inline void hold(Board* board) noexcept nogil:
+    """Giving way hands a busy machine's core to another program for milliseconds, so spin first."""
     cdef int turns = 0
     while not PyThread_acquire_lock(board.lock, NOWAIT_LOCK):
-        wait(&turns, 1000)
+        turns = min(turns + 1, 5000)
+        if turns == 5000:
+            give_way()
 
 
-cdef bint take_range(Board* board, Tile* tile, bint is_leader, int* turns) noexcept nogil:
-    """Sum one range if any is left. False once the leader's pass, or the helpers' whole job, is over."""
-    hold(board)
-    cdef Py_ssize_t index = board.claimed
-    cdef bint found = index < board.ranges, over = board.done == board.ranges if is_leader else board.closed
-    board.claimed += found
+cdef inline double* part_of(Board* board, Py_ssize_t index) noexcept nogil:
+    return board.parts + index * round_up(sums_size(board.data.shape, board.job.request), 16)
+
+
+cdef void sum_range(Board* board, Member* member, Py_ssize_t index) noexcept nogil:
+    """The board is held before and after, and not meanwhile."""
+    cdef Job job = board.job
+    cdef const DataSpec* data = board.data
+    copy(member.coef, board.coef, coef_size(data.shape, job.request))
     PyThread_release_lock(board.lock)
-    if found:
-        run_pass(board.data, board.model, tile, board.coef, board.request, board.stride, index * board.length,
-                 min((index + 1) * board.length, board.data.n),
-                 board.parts + index * round_up(sums_size(board.data.shape, board.request), 16))
-        hold(board)
-        board.done += 1
-        PyThread_release_lock(board.lock)
-    elif not over:
-        wait(turns, 5000 if is_leader else 0)
-    return not over
+    run_pass(data, &job.model, &member.tile, member.coef, job.request, job.stride, index * job.length,
+             min((index + 1) * job.length, data.n), member.sums)
+    hold(board)
+    if board.job.number == job.number and board.wanted >> index & 1:
+        copy(part_of(board, index), member.sums, sums_size(data.shape, job.request))
+        board.wanted ^= 1 << index
+
+
+cdef void take_ranges(Board* board, Member* member) noexcept nogil:
+    while board.claimed < board.ranges:
+        board.claimed += 1
+        sum_range(board, member, board.claimed - 1)
 
 
 cdef int evaluate_by_crew(void* context, const double* coef, int request, Py_ssize_t stride,
                           double* sums) except -1 nogil:
     cdef Board* board = <Board*>context
-    cdef Py_ssize_t k, size = sums_size(board.data.shape, request), n = board.data.n, ranges
-    cdef double score_cost, matrix_cost
-    cdef int turns = 0
+    cdef Py_ssize_t k, size = sums_size(board.data.shape, request), n = board.data.n, ranges, length
+    cdef double score_cost, matrix_cost, work, patience
     estimate_costs(board.data, &score_cost, &matrix_cost)
-    ranges = <Py_ssize_t>(n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS) else score_cost) / stride
-                          / max(NANOSECONDS_A_RANGE, 10 * size))
-    ranges = min(max(ranges // 2 * 2, 1), MOST_RANGES)
+    work = n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS) else score_cost) / stride
+    ranges = min(max(<Py_ssize_t>(work / max(NANOSECONDS_A_RANGE, 10 * size)) // 2 * 2, 1), MOST_RANGES)
+    length, patience = round_up((n + ranges - 1) // ranges, TILE * stride), 2 * work / ranges
     hold(board)
-    board.coef, board.request, board.stride = coef, request, stride
-    board.length = round_up((n + ranges - 1) // ranges, TILE * stride)
-    board.ranges, board.claimed, board.done = (n + board.length - 1) // board.length, 0, 0
+    board.job, board.coef = Job(board.job.number + 1, board.model[0], request, stride, length), coef
+    board.ranges, board.claimed = (n + length - 1) // length, 0
+    board.wanted = (1 << board.ranges) - 1
+    take_ranges(board, &board.leader)
+    for k in range(board.ranges):
+        while board.wanted >> k & 1 and patience > 0:
+            PyThread_release_lock(board.lock)
+            pause_briefly()
+            patience -= NANOSECONDS_A_PAUSE
+            hold(board)
+        if board.wanted >> k & 1:
+            sum_range(board, &board.leader, k)
     PyThread_release_lock(board.lock)
-    while take_range(board, &board.tile, True, &turns):
-        pass
     copy(sums, board.parts, size)
     for k in range(1, board.ranges):
-        merge_sums(sums, board.parts + k * round_up(size, 16), size)
+        merge_sums(sums, part_of(board, k), size)
     return 0
+
+
+cdef Memory equip(Member* member, const DataSpec* data):
+    cdef Arena arena = Arena(NULL, 0)
+    cdef Memory memory = None
+    for _ in range(2):
+        carve_tile(&arena, data, &member.tile)
+        member.coef = carve(&arena, coef_size(data.shape, WITH_JEFFREYS))
+        member.sums = carve(&arena, sums_size(data.shape, WITH_MATRIX))
+        if memory is None:
+            memory = allocate(&arena)
+    return memory
 
 
 @cython.final
@@ -100,12 +136,12 @@ cdef class Crew:
 
     cdef Board board
     cdef Data data
-    cdef Memory tile, parts
+    cdef Memory leader, parts
 
     def __cinit__(self, Data data not None):
         cdef Arena arena = Arena(NULL, 0)
         cdef Py_ssize_t size = MOST_RANGES * round_up(sums_size(data.spec.shape, WITH_MATRIX), 16)
-        self.data, self.tile, self.board.data = data, data.make_tile(&self.board.tile), &data.spec
+        self.data, self.leader, self.board.data = data, equip(&self.board.leader, &data.spec), &data.spec
         carve(&arena, size)
         self.parts = allocate(&arena)
         self.board.parts, self.board.lock = carve(&arena, size), PyThread_allocate_lock()
@@ -118,12 +154,16 @@ cdef class Crew:
 
     def serve(self):
         """Help until the crew is dismissed."""
-        cdef Tile tile
-        cdef int turns = 0
-        cdef Memory _memory = self.data.make_tile(&tile)
+        cdef Member member
+        cdef Memory _memory = equip(&member, &self.data.spec)
         with nogil:
-            while take_range(&self.board, &tile, False, &turns):
-                pass
+            hold(&self.board)
+            while not self.board.closed:
+                take_ranges(&self.board, &member)
+                PyThread_release_lock(self.board.lock)
+                give_way()
+                hold(&self.board)
+            PyThread_release_lock(self.board.lock)
 
     def dismiss(self):
         with nogil:

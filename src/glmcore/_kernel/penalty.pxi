@@ -1,5 +1,11 @@
 # A penalty on the coefficients. The loss is deviance / 2 + penalty.
 
+cdef enum Convexity:  # of the quadratic model
+    KNOWN
+    ON_TRIAL
+    REFUTED
+
+
 cdef struct Penalty:
     # sum(l1 |b|) + sum(l2 b^2) / 2 + b'Qb / 2, with lower <= b <= upper. Vectors are over the slots.
     Shape shape
@@ -14,6 +20,7 @@ cdef struct Penalty:
     double relative           # the same error, beside the squared step
     Cholesky factor           # of the coefficients that are neither zero nor at a bound
     bint is_factored          # for the present matrix and some such set, so that updates will do
+    Convexity convexity
     uint8_t* is_active
     double* target
     double* slack
@@ -23,7 +30,7 @@ cdef struct Penalty:
 
 
 cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
-    p.shape, p.share, p.relative, p.is_factored = shape, 1, 0, False
+    p.shape, p.share, p.relative, p.is_factored, p.convexity = shape, 1, 0, False, KNOWN
     p.l1, p.l2 = carve(arena, shape.size), carve(arena, shape.size)
     p.lower, p.upper = carve(arena, shape.size), carve(arena, shape.size)
     p.target, p.slack, p.change = carve(arena, shape.size), carve(arena, shape.size), carve(arena, shape.size)

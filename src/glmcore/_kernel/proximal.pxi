@@ -53,8 +53,9 @@ cdef bint factorise_active(Penalty* p, const double* matrix) noexcept nogil:
     for i in range(c.order):
         p.change[c.free[i]] = 1
     for j in range(p.shape.head):
-        if p.is_active[j] and p.change[j] == 0:
-            append_slot(c, matrix, j)
+        if p.is_active[j] and p.change[j] == 0 and not append_slot(c, matrix, j):
+            p.is_factored = False
+            return False
     return True
 
 
@@ -122,6 +123,9 @@ cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint
                 active += p.target[j] != 0
             if eager or p.is_factored or count >= active // 24:
                 solved = solve_active(p, matrix, is_free)
+                if not solved and p.convexity != KNOWN:
+                    p.convexity = REFUTED
+                    return
                 due = count + (1 if p.is_factored else (3 + active // 16) * (1 if solved else 10))
                 moved = 0  # the series starts again
 

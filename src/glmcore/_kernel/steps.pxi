@@ -114,15 +114,6 @@ cdef inline bint is_smooth(Loop* s) noexcept nogil:
     return s.penalty == NULL or s.penalty.is_smooth
 
 
-cdef bint adopt_matrix(Loop* s, int request) noexcept nogil:
-    """Make the latest matrix the one to step with. False if it will not do. A proximal step can use a singular one."""
-    if is_smooth(s):
-        return factorise(&s.factor, matrix_of(s))
-    mirror(s.objective.shape, matrix_of(s))
-    s.factor.least_pivot, s.penalty.is_factored = 1e-10, False
-    return request & WITH_EXPECTED or factorise(&s.factor, matrix_of(s))
-
-
 cdef double reach(Loop* s, const double* coef) noexcept nogil:
     """The most that any one of these coefficients adds to eta."""
     cdef Py_ssize_t j
@@ -201,6 +192,28 @@ cdef void propose(Loop* s) noexcept nogil:
         s.decrement = proximal_step(s.penalty, matrix_of(s), s.is_free, s.coef, s.score, s.step, &s.l1_rise)
     s.decrement = at_least(s.decrement, 0)
     s.drift = sharpness(s) * max(reach(s, s.step), typical_move(s))
+
+
+cdef bint adopt_matrix(Loop* s, int request) noexcept nogil:
+    """Make the latest matrix the one to step with. False if it will not do.
+
+    A proximal step can use a singular one, and an observed one that is convex wherever the step goes.
+    """
+    cdef Py_ssize_t j
+    cdef double diagonal
+    if is_smooth(s):
+        return factorise(&s.factor, matrix_of(s))
+    mirror(s.objective.shape, matrix_of(s))
+    s.factor.least_pivot, s.penalty.is_factored, s.penalty.convexity = 1e-10, False, KNOWN
+    if request & WITH_EXPECTED:
+        return True
+    for j in range(s.objective.shape.size):
+        diagonal = matrix_of(s)[diagonal_index(s.objective.shape, j)]
+        if s.is_free[j] and not (diagonal > 0 or diagonal == 0 == s.sums[HEADER + j]):
+            return False
+    s.penalty.convexity = ON_TRIAL
+    propose(s)
+    return s.penalty.convexity != REFUTED and squared_length(s.objective.shape, matrix_of(s), s.step) >= 0
 
 
 cdef inline void move(Loop* s, double length) noexcept nogil:

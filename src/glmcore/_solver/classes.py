@@ -13,7 +13,7 @@ from ..families.multinomial import with_baseline
 def class_shares(rows: Rows, classes: int) -> Floats:
     """Each class's proportion of each row."""
     assert rows.y is not None
-    return np.asarray(rows.y if rows.y.ndim == 2 else rows.y[:, None] == np.arange(classes), dtype=float)
+    return np.asarray(rows.y if rows.y.ndim == 2 else (np.arange(classes)[:, None] == rows.y).T, float, order="F")
 
 
 def class_predictors(piece: Piece, coef: Floats) -> Floats:
