@@ -31,6 +31,16 @@ def test_screening_misses_no_column(storage, alphas):
         assert violation(gradient(X, y, coef), coef, alpha) < 1e-6
 
 
+def test_a_sparse_lasso_with_many_active_twins():
+    rng, n, p = np.random.default_rng(0), 4000, 1500
+    X = sparse.random_array((n, p), density=0.004, format="csr", random_state=rng)
+    y = rng.poisson(np.exp(X @ rng.normal(0, 0.5, p))) * 1.0
+    X = sparse.hstack([X, X[:, :300]], format="csr")
+    fit = glmcore.fit_path(X, y, "poisson", alphas=[2e-3, 5e-4, 3e-4]).fit_at(3e-4)
+    residuals = (y - np.exp(fit.coef[0] + X @ fit.coef[1:])) / n
+    assert np.count_nonzero(fit.coef) > 750 and violation(np.r_[residuals.sum(), residuals @ X], fit.coef, 3e-4) < 1e-9
+
+
 def test_wide_multinomial():
     X, counts = draw("poisson", "log", 90, 250)
     y = counts.clip(0, 2).astype(int)

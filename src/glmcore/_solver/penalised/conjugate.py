@@ -73,6 +73,7 @@ class MatrixFree:
 
         sums = self._sums(working, kernel.WITH_DEVIANCE | kernel.WITH_AUDIT)
         fingerprint, share, count = sums[kernel.FINGERPRINT], 0.1, 0
+        damping = 1e-3  # Without a ridge the matrix may be singular. This fades while whole steps succeed.
         status = kernel.EXHAUSTED if loss(working, sums) < np.inf else kernel.INVALID_START
         while status == kernel.EXHAUSTED and done + count < control.max_iter:
             smooth = self.piece.score_of(sums) - l2 * working
@@ -80,7 +81,8 @@ class MatrixFree:
             low, high = np.where(signs > 0, lower.clip(0), lower), np.where(signs < 0, upper.clip(None, 0), upper)
             pull = (smooth - signs * l1) * (True if free is None else free)
             pull[np.where(pull > 0, working >= high, working <= low)] = 0
-            step, before = self._step(working, sums, pull, l2, share), loss(working, sums)
+            ridge = l2 + damping * sums[kernel.WEIGHT] * self.squares * (l2 == 0)
+            step, before = self._step(working, sums, pull, ridge, share), loss(working, sums)
             dispersion = 1.0 if problem.family.fixed_dispersion else before / problem.survey[kernel.OBSERVATIONS]
             size, count = float(np.sqrt(max(pull @ step, 0) / (dispersion or 1.0))), count + 1
             if callable(control.progress):
@@ -90,6 +92,7 @@ class MatrixFree:
                 there = self._sums(trial, kernel.WITH_DEVIANCE)
                 if loss(trial, there) <= before * (1 + 1e-13) - 1e-3 * max(pull @ (trial - working), 0):
                     working[:], sums, share = trial, there, 0.03
+                    damping = max(damping / 10, 1e-6) if length == 1 else min(damping * 10, 0.1)
                     break
             else:
                 status = kernel.STUCK

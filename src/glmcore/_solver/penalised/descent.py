@@ -30,7 +30,7 @@ from .narrowing import Narrow
 from .task import Bounds, Task, terms_of
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
-FEWEST_WITHOUT_MATRIX = 1000  # columns, if they outnumber the rows
+FEWEST_WITHOUT_MATRIX = 1500  # columns
 LARGEST_MATRIX = 5000**2
 
 
@@ -39,6 +39,7 @@ class Descent(Search):
 
     narrow: Narrow
     matrix_free: MatrixFree | None = None
+    may_take_matrix = True  # if conjugate gradients fail
     fingerprint: float | None = None
     dual_point: Floats  # the minimum under the last barrier, whose score holds the edge's multipliers
     inside: Floats  # plain coefficients that are far from any edge, if they are valid
@@ -114,9 +115,14 @@ class Descent(Search):
     def choose(self, chosen: Mask) -> None:
         """Work on these columns, which include all with a coefficient."""
         self.narrow, self.matrix_free = Narrow(self.problem.source, self.basis, chosen), None
-        size, head = self.narrow.piece.data.shape
-        is_wide = head > max(self.problem.source.n, FEWEST_WITHOUT_MATRIX) and self.terms.l2.any()
-        if self.terms.quadratic is None and (is_wide or size * head > LARGEST_MATRIX):
+        data, n, terms = self.narrow.piece.data, self.problem.source.n, self.terms
+        size, head = data.shape
+        is_wide = head > max(2 * n, FEWEST_WITHOUT_MATRIX) and terms.l2.any()
+        self.may_take_matrix = not (is_wide or size * head > LARGEST_MATRIX)
+        # A sparse lasso's passes can cost less than one look at its matrix, which it does not need for anything else.
+        is_sparse = n > 2 * head > FEWEST_WITHOUT_MATRIX and size * head > 2 * n * data.score_cost
+        is_sparse = is_sparse and not (terms.l2.any() or self.has_edge or self.may_diverge)
+        if terms.quadratic is None and (is_sparse or not self.may_take_matrix):
             self.matrix_free = MatrixFree(replace(self.problem, source=self.narrow.source), self.narrow.basis)
         else:
             _check_memory(size, head)
@@ -154,6 +160,9 @@ class Descent(Search):
         self.patience = 0 if self.has_edge else 40 if self.may_diverge else self.problem.control.max_iter
         run = self.run(self.problem.control.subsample)
         if run.status == kernel.INVALID_START and self._find_valid_start():
+            run = self.run()
+        if run.status != kernel.CONVERGED and self.matrix_free is not None and self.may_take_matrix:
+            self.matrix_free, self.iterations = None, 0
             run = self.run()
         is_inside = edge.is_inside(run)
         has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)

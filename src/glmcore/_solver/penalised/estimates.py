@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..._design.checks import row_chunks
 from ..._kernel import kernel
@@ -84,15 +85,21 @@ def _shrunk_away(matrix: Symmetric, active: Mask, shrinkage: Shrinkage) -> float
     """tr((H + Q)^-1 Q) over the active coefficients, by way of the Schur complement of the eliminated factor."""
     assert shrinkage.l2 is not None
     head, tail = np.flatnonzero(active & ~matrix.in_tail), np.flatnonzero(active & matrix.in_tail)
-    penalty = np.diag(shrinkage.l2[head])
-    if shrinkage.quadratic is not None:
-        penalty += shrinkage.quadratic[np.ix_(head, head)]
-    diagonal, cross = (matrix.diagonal() + shrinkage.l2)[tail], matrix.block(tail, head)
-    shares = cross / diagonal[:, None]
-    schur = matrix.block(head, head) + penalty - cross.T @ shares
-    schur[np.diag_indices_from(schur)] *= 1 + 1e-14  # a ridge may be lost in the rounding of H
-    solved = np.linalg.solve(schur, penalty + shares.T @ (shares * shrinkage.l2[tail, None]))
-    return float(np.trace(solved) + (shrinkage.l2[tail] / diagonal).sum())
+    l2, diagonal, cross = shrinkage.l2, (matrix.diagonal() + shrinkage.l2)[tail], matrix.block(tail, head)
+    shares, schur, coupling = cross / diagonal[:, None], matrix.block(head, head), None
+    if shrinkage.quadratic is not None:  # and then there is no tail
+        schur += (coupling := shrinkage.quadratic[np.ix_(head, head)])
+    elif len(tail):
+        schur, coupling = schur - cross.T @ shares, shares.T @ (shares * l2[tail, None])
+    lost, entries = float((l2[tail] / diagonal).sum()), schur.diagonal() + l2[head]
+    for jitter in (1e-14, 1e-11, 1e-8) if len(head) else ():  # A ridge may be lost in the rounding of H.
+        np.fill_diagonal(schur, entries * (1 + jitter))
+        root, failed = lapack.dpotrf(schur.T, lower=True)
+        if not failed:
+            half = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]  # half' half is the inverse
+            lost += np.einsum("ij,ij->j", half, half) @ l2[head]
+            return float(lost if coupling is None else lost + np.vdot(half @ coupling, half))
+    return np.nan if len(head) else lost
 
 
 def _hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:

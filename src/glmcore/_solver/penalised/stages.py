@@ -77,7 +77,7 @@ class Stages:
             return self.descent.working
         (first, earlier), (last, latest) = known[-2:]
         guess = latest + (latest - earlier) * min(np.log(alpha / last) / np.log(last / first), 1)
-        return np.where(guess * latest > 0, guess, 0.0)
+        return np.where(guess * latest > 0, guess, 0.0).clip(self.unit.lower, self.unit.upper)
 
     def _solve(self, alpha: float) -> Estimate:
         """Over the working set."""
@@ -85,7 +85,9 @@ class Stages:
         descent.terms = self.unit.times(alpha)
         if self.score is None:
             sums, self.score = minimise(descent).sums, descent.score()
-        elif descent.matrix_free is None and not descent.barrier:
+        elif descent.matrix_free is not None:
+            descent.working = descent.working if descent.has_edge else self._guess(alpha)
+        elif not descent.barrier:
             self.tangent = self.tangent or Tangent(descent, self.unit, self.with_df)
             sums = self.tangent.follow(alpha, self._guess(alpha))
         if sums is None:
