@@ -92,7 +92,7 @@ def textbook_sandwich(X, y, mu, ways):
 @pytest.mark.parametrize("storage", ["dense", "sparse", "factors", "derived"])
 def test_every_block_gives_the_textbook_sandwich(storage, ways, monkeypatch):
     monkeypatch.setattr(clusters, "BATCH_ENTRIES", 4000 if storage == "dense" else 400)
-    monkeypatch.setattr(clusters, "CHUNK_ROWS", 64)
+    monkeypatch.setattr(clusters, "CHUNK_ENTRIES", 256)
     data = counts(1500, levels=150)
     X, y = dummies(data, ["x", "z", "g", "h"]), data["y"].to_numpy()
     given = {"dense": X, "sparse": sparse.csr_array(X)}.get(storage, data[["x", "z", "g", "h"]])

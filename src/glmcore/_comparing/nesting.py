@@ -19,7 +19,7 @@ from .._sources.piece import Piece
 from .._sources.source import InMemory, Source
 from .._types import Floats, Indices
 from ..errors import InputError
-from ..families import Family, Gaussian, Tweedie
+from ..families import Gaussian
 
 SAME_COLUMN = 1e-12  # between two signatures
 IN_SPAN = 1e-7  # the residual of a column on the larger model's, beside its own spread
@@ -111,58 +111,8 @@ def _match_columns(small: Model, big: Model) -> tuple[Indices, Floats]:
     return matches, np.abs(ours)
 
 
-def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
-    model = family._kernel_family()
-    link = family.link
-    return type(family), None if estimated else model, type(link), link.name, getattr(link, "parameter", None)
-
-
-def check_comparable(first: Fit, second: Fit) -> None:
-    """Refuse fits of different data or of different families."""
-    one, other = first._estimate, second._estimate
-    if one.nobs != other.nobs:
-        raise InputError(
-            f"The fits use different rows: {one.nobs:,} and {other.nobs:,} of them. If missing values are the cause, "
-            "drop the incomplete rows first and fit both models to what is left."
-        )
-    if one.fingerprints[1] != other.fingerprints[1]:
-        if first._training and second._training and first._training.lengths != second._training.lengths:
-            raise InputError(
-                "The fits read their rows in different pieces, as from memory and from files, so the rows cannot be "
-                "matched, even if they are the same. Fit both models to the same object, or compare them by AIC."
-            )
-        raise InputError(
-            "The fits use different rows: their response, weights or offset differ, in value or in order. "
-            "Fit both models to the same data."
-        )
-    estimated = bool(one.family_parameters)
-    if estimated != bool(other.family_parameters):
-        raise InputError("One fit estimates the family's parameter and the other is given it. Treat both alike.")
-    if _family_settings(one.family, estimated) != _family_settings(other.family, estimated):
-        raise InputError(
-            f"The fits have different families or links: {one.family!r} and {other.family!r}. Compare by AIC."
-        )
-
-
 def model_of(fit: Fit, wanted: str) -> Model:
     return Model(fit._estimate, fit._rows(wanted).source())
-
-
-def peak_loglik(fit: Fit, wanted: str) -> float:
-    """The log-likelihood to compare fits by.
-
-    `loglik` takes the dispersion at deviance / nobs. For a Tweedie response with many zeros that is far from its best.
-    """
-    family = fit.family
-    if not (isinstance(family, Tweedie) and (fit._estimate.family_parameters or 1 < (family.power or 0) < 2)):
-        return fit.loglik
-    from .._solver.parameters.power import best_loglik  # which loads scipy.optimize
-
-    source = fit._rows(wanted).source(design=False)
-    try:
-        return best_loglik(source, fit._estimate, 1e-7)
-    except InputError:  # an exact fit has no best dispersion
-        return fit.loglik
 
 
 def find_embedding(small: Model, big: Model, names: tuple[str, ...]) -> Embedding:

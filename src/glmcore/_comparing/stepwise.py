@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._design.selection import select_terms
+from .._inference.likelihood import reads_design
 from .._inference.refit import quadratic_start, solve_from, with_columns
 from .._messages import choose, listed
 from .._results.fit import Fit, require_fit
@@ -19,7 +20,8 @@ from .._sources.source import InMemory
 from .._types import Floats
 from ..errors import InputError, warn
 from ..families import Family, NegativeBinomial, Tweedie
-from .nesting import check_comparable, find_embedding, model_of, peak_loglik
+from .likelihoods import check_comparable, peak_loglik
+from .nesting import find_embedding, model_of
 from .terms import addable, droppable, read_terms
 
 LEAST_GAIN = 1e-7  # in the criterion, as in R
@@ -109,6 +111,12 @@ def _start(near: Fit, names: tuple[str, ...]) -> Floats | None:
     return start.ravel()
 
 
+def _is_outdone(fit: Fit, others: Sequence[tuple[int, float]]) -> bool:
+    """Whether one of these ranks and deviances beats the fit's under any criterion, which saves its likelihood."""
+    is_one_family = not (fit._estimate.family_parameters or reads_design(fit.family))
+    return is_one_family and any(rank <= fit.rank and deviance <= fit.deviance for rank, deviance in others)
+
+
 class _Search:
     def __init__(self, pool: Fit, price: float, least: frozenset[str], most: frozenset[str], direction: str) -> None:
         self.pool, self.price, self.least, self.most, self.direction = pool, price, least, most, direction
@@ -146,7 +154,7 @@ class _Search:
         while True:
             if trace:
                 print(f"{value:12.2f}  {move}")
-            best, bar = None, value - LEAST_GAIN
+            best, bar, judged = None, value - LEAST_GAIN, [(fit.rank, fit.deviance)]
             for move, others in self.moves(terms):
                 if others in visited:
                     continue
@@ -158,8 +166,10 @@ class _Search:
                 idle = candidate.rank == fit.rank
                 if idle and others < terms:
                     best, bar = (move, others, candidate), -inf
-                elif not idle and (its := self.criterion(candidate)) < bar:
-                    best, bar = (move, others, candidate), its
+                elif not (idle or _is_outdone(candidate, judged)):
+                    judged.append((candidate.rank, candidate.deviance))
+                    if (its := self.criterion(candidate)) < bar:
+                        best, bar = (move, others, candidate), its
             if best is None:
                 return fit
             move, terms, fit = best

@@ -20,7 +20,8 @@ from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Gaussian
-from .nesting import Embedding, Model, check_comparable, find_embedding, model_of, peak_loglik
+from .likelihoods import check_comparable, peak_loglik
+from .nesting import Embedding, Model, find_embedding, model_of
 from .significance import reference_df, significance, wald_significance
 from .terms import droppable, read_terms
 

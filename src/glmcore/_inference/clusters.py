@@ -21,7 +21,7 @@ from .._types import Floats, Indices, Mask
 from .row_values import informative_values
 
 BATCH_ENTRIES = 1 << 20  # of dense totals held at once
-CHUNK_ROWS = 1 << 12
+CHUNK_ENTRIES = 1 << 16  # of the rows that are written out to make them
 
 
 @dataclass(slots=True, eq=False)
@@ -83,7 +83,7 @@ def _dense_totals(design: Design, basis: Basis, rows: Indices, scores: Floats, c
     assert basis.centre is not None
     dense = replace(design, blocks=tuple(block for block in design.blocks if block.is_dense))
     centre, count = basis.centre[_dense_columns(design)], int(codes.max()) + 1
-    totals, step = np.zeros((count, dense.width)), max(CHUNK_ROWS, count)
+    totals, step = np.zeros((count, dense.width)), max(CHUNK_ENTRIES // (dense.width + 1), count)
     for part in (slice(first, first + step) for first in range(0, len(rows), step)):
         matrix = dense.take(rows[part]).matrix()
         matrix -= centre

@@ -109,7 +109,7 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
     if narrow:
         columns = np.array(list(narrow.values()))
         design = rows.design.select(columns)
-        for chunk in row_chunks(len(eta), 8 * len(columns)):
+        for chunk in row_chunks(len(eta), 2 * len(columns)):
             x = np.ascontiguousarray(dense_matrix(design.take(chunk)).T)
             residuals[list(narrow), chunk] = (x - centre[columns, None]) * estimate.finite[columns, None]
     for part in residuals:

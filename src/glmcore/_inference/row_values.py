@@ -32,8 +32,8 @@ def weights_at(weights: Array | None, rows: Indices) -> Floats:
 
 
 def dense_matrix(design: Design) -> Floats:
-    matrix = design.matrix()
-    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+    parts = (block.matrix() if block.is_dense else block.matrix().toarray() for block in design.blocks)
+    return np.hstack([np.ones((design.n, int(design.intercept))), *parts])
 
 
 def informative_values(
