@@ -7,6 +7,7 @@ from results_tools import close, counts, dataset, dummies, quietly
 from scipy import sparse, stats
 
 import glmcore
+from glmcore._inference import clusters
 
 LIMITS = ("estimate", "se", "lower", "upper")
 
@@ -111,3 +112,12 @@ def test_a_plain_column_has_the_effect_of_a_computed_one():
         quietly(glmcore.glm, f"k ~ {right}", data, "multinomial", weights="f") for right in ("x + z", "I(x + z) + I(z)")
     ]
     close(*(stacked(glmcore.marginal_effects(fit)) for fit in fits), 1e-5)
+
+
+def test_clustered_errors_do_not_depend_on_the_basis_or_the_batches(monkeypatch):
+    data = classes()
+    want = glmcore.glm("k ~ g + x + z", data, "multinomial").robust(cluster="a").predict_interval()
+    monkeypatch.setattr(clusters, "BATCH_ENTRIES", 100)
+    fit = glmcore.glm("k ~ g + x + I(x + 1e-6 * z)", data, "multinomial")
+    assert fit._estimate.basis.derived is not None
+    close(stacked(fit.robust(cluster="a").predict_interval()), stacked(want), 1e-5)

@@ -1,11 +1,11 @@
-"""Totals, variances and sandwiches for a multinomial response. Each piece is in the estimate's basis.
+"""Totals, variances and the unclustered meat for a multinomial response. Each piece is in the estimate's basis.
 
 The kernel's products and quadratic forms serve one predictor, so they are taken for each class or pair of classes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, combinations_with_replacement
 
@@ -16,11 +16,11 @@ from .._solver.classes import class_shares
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
-from .._types import Floats, Indices
+from .._types import Floats
 from ..errors import InputError
 from ..families.multinomial import class_residuals
 from .prediction import class_log_probabilities
-from .row_values import dense_matrix, live_rows, unweighted
+from .row_values import live_rows, unweighted
 
 SMALL_LEVERAGE, SERIES_TERMS = 0.01, 7  # below it, so many terms give (I - H)^-power to rounding
 
@@ -52,7 +52,8 @@ def pair_variances(estimate: Estimate, covariance: Floats, piece: Piece) -> Iter
         yield k, m, single.quadratic_form(layout.stored(own))
 
 
-def _scores(piece: Piece, log_mu: Floats, weights: Floats) -> Floats:
+@np.errstate(all="ignore")
+def class_scores(piece: Piece, log_mu: Floats, weights: Floats) -> Floats:
     """w (y - mu), with a row for each class after the baseline. It is 0 where there is no weight."""
     scores = residuals_of("response", piece, log_mu).T[1:] * weights
     scores[:, unweighted(piece)] = 0
@@ -95,7 +96,7 @@ def class_meat(estimate: Estimate, kind: str, piece: Piece, logits: Floats) -> F
     """The sum of the rows' squared scores, for one of HC0 to HC3."""
     rows, log_mu, count = piece.rows, class_log_probabilities(estimate, piece, logits), estimate.basis.predictors
     weights = replace(rows, freq_weights=None).total_weights()
-    scores, single = _scores(piece, log_mu, weights), one_predictor(estimate, piece)
+    scores, single = class_scores(piece, log_mu, weights), one_predictor(estimate, piece)
     if power := {"hc2": 0.5, "hc3": 1.0}.get(kind):
         live = live_rows(rows)
         for part in (live[chunk] for chunk in row_chunks(len(live), max(count**2, min(single.data.width, 64)))):
@@ -107,45 +108,3 @@ def class_meat(estimate: Estimate, kind: str, piece: Piece, logits: Floats) -> F
         meat[k, :, m] = meat[m, :, k] = single.matrix_of(single.products(v=squares)).dense()
     meat *= estimate.nobs * count / estimate.df_resid if kind == "hc1" else 1.0
     return meat.reshape(len(estimate.working), -1)
-
-
-def _each_row(estimate: Estimate, piece: Piece, scores: Floats, rows: Indices) -> Iterator[tuple[slice, Floats]]:
-    """The scores of these rows in the working coefficients, a few at a time."""
-    basis = replace(estimate.basis, predictors=1)
-    for part in row_chunks(len(rows), min(len(estimate.working), 256)):
-        x = basis.row_from_caller(dense_matrix(piece.rows.design.take(rows[part])))
-        yield part, (scores.T[rows[part], :, None] * x[:, None, :]).reshape(len(x), -1)
-
-
-@np.errstate(all="ignore")
-def class_cluster_totals(estimate: Estimate, piece: Piece, logits: Floats, codes: Indices) -> Floats:
-    """The total score of each code. The codes number the live rows."""
-    scores = _scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
-    totals = np.zeros((codes.max() + 1, len(estimate.working)))
-    for part, each in _each_row(estimate, piece, scores, live_rows(piece.rows)):
-        np.add.at(totals, codes[part], each)
-    return totals
-
-
-def _cluster_squares(estimate: Estimate, piece: Piece, scores: Floats, codes: Indices) -> Floats:
-    """The sum of the clusters' squared total scores. The rows go by in the order of their clusters."""
-    order, size = np.argsort(codes, kind="stable"), len(estimate.working)
-    live, starts = live_rows(piece.rows)[order], np.diff(codes[order], prepend=-1) > 0
-    meat, unfinished = np.zeros((size, size)), np.zeros(size)
-    for part, each in _each_row(estimate, piece, scores, live):
-        totals = np.add.reduceat(np.vstack([unfinished, each]), np.flatnonzero(np.r_[True, starts[part]]))
-        meat += totals[:-1].T @ totals[:-1]
-        unfinished = totals[-1]
-    return meat + np.outer(unfinished, unfinished)
-
-
-@np.errstate(all="ignore")
-def clustered_class_meat(
-    estimate: Estimate, piece: Piece, logits: Floats, ways: Sequence[Indices], kind: str
-) -> Floats:
-    """As `clustered_meat`."""
-    from .clusters import groupings, small_sample_factor  # which loads scipy.sparse
-
-    scores = _scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
-    meat = sum(scale * _cluster_squares(estimate, piece, scores, codes) for scale, codes in groupings(ways))
-    return np.asarray(meat * small_sample_factor(estimate, kind))

@@ -18,7 +18,9 @@ from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
 from .._sources.threads import serial_blas
 from .._types import Floats, Indices, Mask
-from .row_values import informative_values
+from .classes import class_scores
+from .prediction import class_log_probabilities
+from .row_values import informative_values, live_rows
 
 BATCH_ENTRIES = 1 << 20  # of dense totals held at once
 CHUNK_ENTRIES = 1 << 16  # of the rows that are written out to make them
@@ -190,3 +192,31 @@ def clustered_meat(estimate: Estimate, piece: Piece, eta: Floats, ways: Sequence
     if alone.any():
         meat.matrix.values += piece.matrix_of(piece.products(v=alone)).values
     return meat.result()
+
+
+def _class_totals(estimate: Estimate, design: Design, rows: Indices, scores: Floats, codes: Indices) -> Floats:
+    """`cluster_totals` for a row of `scores` a class, written out in the working coefficients."""
+    totals, is_dense = np.empty((codes.max() + 1, len(scores), design.width)), _dense_columns(design)
+    for k, own in enumerate(scores):
+        dense, scattered = cluster_totals(design, estimate.basis, rows, own[rows], codes)
+        totals[:, k, is_dense], totals[:, k, ~is_dense] = dense, scattered.toarray()
+    return replace(estimate.basis, centre=None).row_from_caller(totals.reshape(len(totals), -1))
+
+
+def class_cluster_totals(estimate: Estimate, piece: Piece, logits: Floats, codes: Indices) -> Floats:
+    """The total multinomial score of each code. The codes number the live rows."""
+    scores = class_scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
+    return _class_totals(estimate, piece.rows.design, live_rows(piece.rows), scores, codes)
+
+
+def clustered_class_meat(
+    estimate: Estimate, piece: Piece, logits: Floats, ways: Sequence[Indices], kind: str
+) -> Symmetric:
+    """`clustered_meat` for a multinomial response."""
+    scores = class_scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
+    live, meat = live_rows(piece.rows), np.zeros((len(estimate.working),) * 2)
+    for scale, codes in groupings(ways):
+        for members, own in _batches(codes, BATCH_ENTRIES // len(meat) + 1):
+            totals = _class_totals(estimate, piece.rows.design, live[members], scores, own)
+            meat += scale * (totals.T @ totals)
+    return estimate.inverse.stored(meat * small_sample_factor(estimate, kind))

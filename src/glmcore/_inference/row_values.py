@@ -32,8 +32,8 @@ def weights_at(weights: Array | None, rows: Indices) -> Floats:
 
 
 def dense_matrix(design: Design) -> Floats:
-    parts = (block.matrix() if block.is_dense else block.matrix().toarray() for block in design.blocks)
-    return np.hstack([np.ones((design.n, int(design.intercept))), *parts])
+    parts = [np.ones((design.n, int(design.intercept))), *(block.matrix() for block in design.blocks)]
+    return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts])
 
 
 def informative_values(

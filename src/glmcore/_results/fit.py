@@ -19,11 +19,11 @@ from .._reading import is_lazy
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._table import Table
-from .._types import Floats, Indices
+from .._types import Floats
 from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
 from .coefficients import Coefficients
 from .lazy import lazy
-from .robust import read_kind, sandwich
+from .robust import clustered_sandwich, read_kind, row_sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals
 from .summary import Summary, summarise
 from .training import Training
@@ -172,10 +172,7 @@ class Fit(Coefficients):
         if self._is_lazy(X):
             shape = (self._estimate.basis.predictors + mean,) if self.family.response == "multinomial" else ()
             return cast(Floats, self._lazily(partial(Fit.predict, scale=scale), shape, X=X, offset=offset))
-        return self._predict(self._new_rows(X, offset), mean)
-
-    def _predict(self, piece: Piece, mean: bool) -> Floats:
-        return checked_predictions(self._estimate, piece, self.names, mean)
+        return checked_predictions(self._estimate, self._new_rows(X, offset), self.names, mean)
 
     def predict_interval(
         self,
@@ -210,7 +207,7 @@ class Fit(Coefficients):
         if X is None and offset is None:
             piece, eta = self._rows("predict_interval without X").predictor()
         else:
-            eta = self._predict(piece := self._new_rows(X, offset), False)
+            eta = checked_predictions(self._estimate, piece := self._new_rows(X, offset), self.names, mean=False)
         return interval_table(self, piece, eta, "link" if on_link else kind, level, weights)
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
@@ -227,15 +224,8 @@ class Fit(Coefficients):
         reach = np.array([-1, 1]) * critical_value(self._estimate, level)
         return np.asarray(self.coef[..., None] + self.se[..., None] * reach)
 
-    def _sandwich(self, kind: str, ways: list[Indices], label: str) -> Robust:
-        """`kind` is hc0 to hc3. Each of `ways`, if any, numbers the clusters of the rows of positive weight."""
-        return sandwich(self._rows("A robust covariance"), kind, ways, label)
-
     def _clustered(self, kind: str, cluster: Any) -> Robust:
-        from .cluster_ids import read_clusters  # which loads scipy.sparse
-
-        ways, description = read_clusters(cluster, self._rows("A robust covariance").prepared)
-        return self._sandwich(kind, ways, f"{kind.upper()}, {description}")
+        return clustered_sandwich(self._rows("A robust covariance"), kind, cluster)
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.
@@ -244,9 +234,8 @@ class Fit(Coefficients):
         """
         self._allow_inference("A robust covariance")
         self._refuse_penalty("A robust covariance")
-        kind = read_kind(self._estimate, kind, cluster)
-        robust = self._sandwich(kind, [], kind.upper()) if cluster is None else self._clustered(kind, cluster)
-        fit = self._with(_robust=robust)
+        training, kind = self._rows("A robust covariance"), read_kind(self._estimate, kind, cluster)
+        fit = self._with(_robust=row_sandwich(training, kind) if cluster is None else self._clustered(kind, cluster))
         if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
             warn(
                 "Clustering in several ways gives a negative variance, and so no standard error, to "

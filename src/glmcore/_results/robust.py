@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from .._inference.classes import class_meat, clustered_class_meat
+from .._inference.classes import class_meat
 from .._inference.sandwich import KINDS, Robust, row_meat
 from .._messages import choose
 from .._solver.estimate import Estimate
-from .._types import Indices
 from ..errors import GLMWarning, InputError, warn
 from .training import Training
 
@@ -25,19 +24,21 @@ def read_kind(estimate: Estimate, kind: str | None, cluster: Any) -> str:
     return kind
 
 
-def sandwich(training: Training, kind: str, ways: list[Indices], label: str) -> Robust:
-    estimate = training.estimate
-    if estimate.family.response == "multinomial":
-        if ways:
-            full = clustered_class_meat(estimate, *training.predictor(), ways, kind)
-        else:
-            full = training.reduce(partial(class_meat, estimate, kind))
-        return Robust(label, estimate.inverse, estimate.inverse.stored(full), is_difference=len(ways) > 1)
-    if ways:
-        from .._inference.clusters import clustered_meat
+def clustered_sandwich(training: Training, kind: str, cluster: Any) -> Robust:
+    from .._inference.clusters import clustered_class_meat, clustered_meat  # which loads scipy.sparse
+    from .cluster_ids import read_clusters
 
-        meat = clustered_meat(estimate, *training.predictor(), ways, kind)
-        return Robust(label, estimate.inverse, meat, is_difference=len(ways) > 1)
+    estimate, (ways, description) = training.estimate, read_clusters(cluster, training.prepared)
+    meat_of = clustered_class_meat if estimate.family.response == "multinomial" else clustered_meat
+    meat = meat_of(estimate, *training.predictor(), ways, kind)
+    return Robust(f"{kind.upper()}, {description}", estimate.inverse, meat, is_difference=len(ways) > 1)
+
+
+def row_sandwich(training: Training, kind: str) -> Robust:
+    estimate, label = training.estimate, kind.upper()
+    if estimate.family.response == "multinomial":
+        full = training.reduce(partial(class_meat, estimate, kind))
+        return Robust(label, estimate.inverse, estimate.inverse.stored(full))
     sums = training.reduce(partial(row_meat, estimate, kind))
     if pinned := int(sums[-1]):
         label += f", with the model's variance in {pinned:,} row{'s' * (pinned > 1)} of leverage 1"

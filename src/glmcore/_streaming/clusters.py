@@ -16,8 +16,7 @@ from .._design.blocks import Design, Rows
 from .._design.columns.tables import require_table
 from .._design.columns.values import Factor
 from .._design.columns.vectors import read_column
-from .._inference.classes import class_cluster_totals
-from .._inference.clusters import Meat, cluster_totals, small_sample_factor
+from .._inference.clusters import Meat, class_cluster_totals, cluster_totals, small_sample_factor
 from .._inference.prediction import linear_predictor
 from .._inference.row_values import informative_values
 from .._inference.sandwich import Robust
