@@ -191,6 +191,9 @@ class Proximal:
     def update(self, moved: Floats, change: Floats) -> None:
         """The BFGS update for a move and the fall in the unpenalised score. The factor must then be made again."""
 
+def by_rows(csc: Any) -> tuple[Floats, Array, Array]:
+    """The data, indices and indptr of the CSR form of a valid, canonical CSC array."""
+
 def add_sums(total: Floats, part: Floats) -> Floats: ...
 def add_surveys(total: Floats, part: Floats) -> Floats: ...
 def maximise(

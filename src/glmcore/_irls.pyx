@@ -52,6 +52,7 @@ include "_kernel/theta_search.pxi"
 
 # what Python and C see
 include "_kernel/buffers.pxi"
+include "_kernel/transpose.pxi"
 include "_kernel/bind_model.pxi"
 include "_kernel/bind_data.pxi"
 include "_kernel/crew.pxi"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernel import kernel
 from ..errors import InputError
 from .blocks import Design, Numeric, Rows, Sparse
 from .columns.from_numpy import is_readable
@@ -48,12 +49,11 @@ def _read_sparse(X: Any) -> Any:
         matrix.check_format(full_check=True)
     except ValueError as error:
         raise InputError(f"X is not a valid sparse matrix: {error}. Build it again from its entries.") from error
-    csr = matrix.tocsr()
-    csr.data = np.ascontiguousarray(read_numbers(csr.data, "X"))
-    if not csr.has_canonical_format:
-        csr = csr.copy() if X.format == "csr" else csr
-        csr.sum_duplicates()
-    return csr
+    matrix.data = np.ascontiguousarray(read_numbers(matrix.data, "X"))
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return csr_array(kernel.by_rows(matrix), shape=X.shape) if X.format == "csc" else matrix
 
 
 def matrix_design(matrix: Any, intercept: bool) -> Design:

@@ -54,6 +54,13 @@ class Control:
 
 
 DEFAULT = Control()
+ELSEWHERE = {  # other libraries' keywords
+    "exposure": " Give offset=np.log(exposure), or offset(log(exposure)) in a formula.",
+    "sample_weight": " Give weights for precisions, or freq_weights for repeated rows.",
+    "var_weights": " Did you mean 'weights'?",
+    "fit_intercept": " Did you mean 'intercept'?",
+    "alpha": " Give penalty=ElasticNet(alpha).",
+}
 
 
 def read_options(options: Options) -> Control:
@@ -61,7 +68,8 @@ def read_options(options: Options) -> Control:
         return DEFAULT
     known = [field.name for field in fields(Control)]
     for name in options.keys() - known:
-        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, [*known, 'weights', 'offset', 'intercept'])}")
+        hint = ELSEWHERE.get(name) or nearest(name, [*known, "weights", "freq_weights", "offset", "intercept"])
+        raise TypeError(f"Unexpected keyword {name!r}.{hint}")
     return Control(**options)
 
 
