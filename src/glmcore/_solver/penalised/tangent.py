@@ -51,8 +51,7 @@ class Tangent:
         is_observed = is_observed and is_concave(model, support.low, support.high)
         self.with_matrix = kernel.WITH_DEVIANCE | (kernel.WITH_OBSERVED if is_observed else kernel.WITH_EXPECTED)
         self.least_error = ROUNDING if model.canonical or is_observed else 10.0 if has_edge else 1.0
-        has_scale = np.isinf(model.etas).all() and family.link.name != "identity"
-        self.sharpness = has_scale * (1.0 if model.canonical else 2.0)  # |d log(weight) / d eta| far from any edge
+        self.sharpness = model.sharpness * (1 if model.canonical else 2)  # |d log(weight) / d eta| far from any edge
 
     def _set_prices(self) -> None:
         """From costs in nanoseconds. A pass is followed by a step, and a matrix or its update by a factorisation."""
