@@ -53,6 +53,15 @@ def _follow(stages: Stages, alphas: Floats, count: Callable[[], object]) -> list
     return found
 
 
+def _validate(course: Course, task: Task, folds: list[Fold], count: Callable[[], object]) -> None:
+    def follow(rows: InMemory) -> list[Estimate]:
+        stages = Stages(replace(task, source=rows), course.penalty, course.bounds, with_df=False)
+        return _follow(stages, course.alphas, count)
+
+    assert isinstance(task.source, InMemory)
+    course.cv_deviance, course.cv_se = cross_validate(task.source, folds, follow, course.stages[-1].family)
+
+
 @dataclass(eq=False)
 class _Plan(Tuning):
     """It goes in as the penalty, so that a path reads data just as a single fit does."""
@@ -92,16 +101,7 @@ class _Plan(Tuning):
                 quiet = replace(control, progress=False)
                 course = Course(task.family, penalty, bounds, quiet, alphas, _follow(stages, alphas, count))
                 if folds:
-                    assert isinstance(task.source, InMemory)
-
-                    def follow(rows: InMemory) -> list[Estimate]:
-                        return _follow(
-                            Stages(replace(task, source=rows), penalty, bounds, with_df=False), alphas, count
-                        )
-
-                    course.cv_deviance, course.cv_se = cross_validate(
-                        task.source, folds, follow, course.stages[-1].family
-                    )
+                    _validate(course, task, folds, count)
         if self.rule in ("aic", "bic"):
             if np.isnan(values := course.criterion(self.rule, task.source)).any():
                 raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")

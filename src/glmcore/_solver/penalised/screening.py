@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import replace
 from operator import add
 
@@ -21,7 +22,11 @@ from .task import Terms
 FEWEST_ADDED = 40
 EASING = 0.4  # of the l1 term, from one working set to the next
 SLACK = 1e-9  # in the optimality conditions, beside the l1 term
+FORETOLD = 0.4  # the share of a working set's room for the columns that are foretold to enter; the rest is margin
+DAMPING = 0.7  # of the trend in a score over the l1 term, which levels off
 COLUMNS_AT_ONCE = 5000
+
+Trail = list[tuple[float, Floats]]  # strengths that decrease, each with a vector
 
 
 def pressure_on(terms: Terms, score: Floats, predictors: int) -> Floats:
@@ -38,6 +43,26 @@ def with_strongest(chosen: Mask, pressure: Floats, least: float, most: int) -> M
     more: Mask = chosen.copy()
     more[others] = True
     return more
+
+
+def plan_batch(unit: Terms, alphas: Floats, kept: Mask, known: Trail) -> tuple[Mask, Floats]:
+    """A working set with room to grow, and the first of the strengths that it should last for.
+
+    The trend of the `known` scores ranks the columns. The strong rule (Tibshirani et al. 2012) assumes the steepest
+    trend instead, and would keep several times as many. The least room has a matrix that is cheap beside a check.
+    """
+    room = max(int(2 * len(kept) ** 0.5), FEWEST_ADDED, int(kept.sum()) // 3)
+    (first, earlier), (last, latest) = known[0], known[-1]
+    slope = DAMPING * (latest / last - earlier / first) / (np.log(last / first) or 1.0)
+
+    def pressure(alpha: float) -> Floats:
+        foretold = latest / last + slope * np.log(alpha / last) if first > last else latest / alpha
+        return np.where(kept, 0, pressure_on(unit, foretold, len(latest) // len(kept)))
+
+    count = bisect_right(alphas, FORETOLD * room, 1, key=lambda alpha: int((pressure(alpha) > 1).sum()))
+    at_end = pressure(alphas[count - 1])
+    room = max(room, min(int((at_end > 1).sum()), int(kept.sum())))
+    return with_strongest(kept, at_end, 0, room), alphas[:count]
 
 
 def minimise(descent: Descent) -> Run:

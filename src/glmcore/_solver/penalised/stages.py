@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,18 +14,14 @@ from ..estimate import Estimate
 from ..models import first_guess, in_turns, open_parameter
 from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
-from .screening import FEWEST_ADDED, SLACK, minimise, pressure_on, scores_at, with_strongest
+from .screening import FEWEST_ADDED, SLACK, Trail, minimise, plan_batch, pressure_on, scores_at, with_strongest
 from .tangent import Tangent
 from .task import Bounds, Task
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
 LONGEST_BATCH = 25
-FORETOLD = 0.4  # the share of a working set's room for the columns that are foretold to enter; the rest is margin
 MOST_SCREENED = 0.25  # of the columns, if there are more rows
-DAMPING = 0.7  # of the trend in a score over the l1 term, which levels off
-TREND = 3  # stages that it is measured over
-
-Trail = list[tuple[float, Floats]]  # strengths that decrease, each with a vector
+TREND = 3  # stages whose scores foretell the next
 
 
 class Stages:
@@ -116,28 +111,6 @@ class Stages:
             yield (estimate := in_turns(task, replace(self.penalty, alpha=alpha), self.bounds, family))
             task, family = replace(task, control=replace(task.control, start=estimate.finite)), estimate.family
 
-    def _plan(self, alphas: Floats, kept: Mask, known: Trail) -> Floats:
-        """Choose a working set with room to grow, and give the strengths that it should last for.
-
-        The trend of the `known` scores ranks the columns. The strong rule (Tibshirani et al. 2012) assumes the steepest
-        trend instead, and would keep several times as many. The least room has a matrix that is cheap beside a check.
-        """
-        room = max(int(2 * len(kept) ** 0.5), FEWEST_ADDED, int(kept.sum()) // 3)
-
-        (first, earlier), (last, latest) = known[0], known[-1]
-        slope = DAMPING * (latest / last - earlier / first) / (np.log(last / first) or 1.0)
-
-        def pressure(alpha: float) -> Floats:
-            foretold = latest / last + slope * np.log(alpha / last) if first > last else latest / alpha
-            return np.where(kept, 0, pressure_on(self.unit, foretold, self.task.predictors))
-
-        alphas = alphas[: 1 if self.descent.has_edge else LONGEST_BATCH]
-        count = bisect_right(alphas, FORETOLD * room, 1, key=lambda alpha: int((pressure(alpha) > 1).sum()))
-        at_end = pressure(alphas[count - 1])
-        room = max(room, min(int((at_end > 1).sum()), int(kept.sum())))
-        self._choose(with_strongest(kept, at_end, 0, room))
-        return alphas[:count]
-
     def _follow_screened(self, alphas: Floats) -> Iterator[Estimate]:
         """Solve several stages on one working set, then check them in one product with X (Qian et al. 2020).
 
@@ -152,18 +125,20 @@ class Stages:
         size, head = self.task.source.sample(descent.basis).data.shape
         most = MOST_SCREENED * len(missed) if size * head < min(LARGEST_MATRIX, self.task.source.n * head) else np.inf
         while done < len(alphas) and np.count_nonzero(descent.needed) < most:
-            batch = self._plan(alphas[done:], descent.needed | missed, known)
+            ahead = alphas[done : done + (1 if descent.has_edge else LONGEST_BATCH)]
+            chosen, batch = plan_batch(self.unit, ahead, descent.needed | missed, known)
+            self._choose(chosen)
             found = [self._solve(alpha) for alpha in batch.tolist()]
             scores = scores_at(descent, np.array([each.working for each in found]))
             pressures = pressure_on(self.unit, scores, self.task.predictors) / batch[:, None]
-            pressures[:, descent.narrow.chosen] = 0
+            pressures[:, chosen] = 0
             passed = int(np.argmax(np.r_[(pressures > 1 + SLACK).any(axis=1), True]))
             yield from found[:passed]
             known = [*(each for each in known if each[0] > batch[0]), *zip(batch[: passed + 1], scores, strict=False)]
             known, done = known[-1 - TREND :], done + passed
             if passed < len(batch):
                 descent.working = found[passed].working
-                kept = descent.narrow.chosen if not passed else descent.needed
+                kept = descent.needed if passed else chosen
                 missed = with_strongest(kept, pressures[passed], 1 + SLACK, FEWEST_ADDED + int(kept.sum()))
             else:
                 missed = descent.width_mask(False)
