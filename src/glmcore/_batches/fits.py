@@ -152,7 +152,7 @@ class Fits:
         labels = self.labels.tolist()
         if key not in labels:
             raise InputError(f"No fit is labelled {key!r}.{nearest(key, list(map(str, labels)))}")
-        return labels.index(key)
+        return int(labels.index(key))
 
     def __getitem__(self, key: int | str) -> Fit:
         """The whole Fit at a position, or with a label that is text, made now. One that failed raises its error."""

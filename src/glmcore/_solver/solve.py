@@ -23,7 +23,7 @@ from ..families import Family
 from .control import DEFAULT, Control, progress_bar
 from .estimate import Estimate
 from .peaks import find_maximum
-from .pilot import from_pilot
+from .pilot import from_kept_pilot, from_pilot
 from .run import Problem, Run
 from .search import Search
 from .shape import check_reach
@@ -48,8 +48,15 @@ def solve(
 
     `explain` is called when the kernel meets bad values, to raise the error that names them.
     """
-    if source.rereads and control.subsample:
-        return from_pilot(partial(solve, predictors=predictors), source, family, control, explain, plain=True)
+    if type(source) is InMemory or not control.subsample:
+        return _solve(source, family, control, predictors, explain)
+    again = partial(_solve, predictors=predictors)
+    if source.rereads:
+        return from_pilot(again, source, family, control, explain, plain=True)
+    return from_kept_pilot(again, source, family, control, explain)
+
+
+def _solve(source: Source, family: Family, control: Control, predictors: int, explain: Callable[[], None]) -> Estimate:
     return with_search(source, family, control, Basis(None, predictors), explain, _maximum)
 
 

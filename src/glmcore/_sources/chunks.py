@@ -15,6 +15,7 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._design.columns.vectors import check_not_empty
+from .._kernel import kernel
 from ..errors import RowsUnavailableError
 from .basis import Basis
 from .piece import Piece
@@ -176,7 +177,7 @@ class Chunked(Source):
         if task is not Piece.survey:
             return self.parts.map(_bound(task, basis)).fold(combine)
         if self._survey is None:
-            self._survey = self.parts.map(_bound(task, basis)).fold(combine)
+            self._survey = self.parts.map(_bound(Piece.survey, basis)).fold(kernel.add_surveys)
         return self._survey.copy()  # type: ignore[no-any-return]
 
     def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:

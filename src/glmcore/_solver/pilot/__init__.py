@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from math import inf
+from math import inf, isfinite
 
 from ..._kernel import kernel
 from ..._sources.basis import Basis
@@ -24,6 +24,7 @@ from .steps import guided_steps
 Solver = Callable[..., Estimate]  # of a source, a family and a control, and `explain` as a keyword
 MOST_SURPRISE = 4.0  # of the deviance a row, beside the sample's
 MOST_GUIDED = 4  # steps before the loop takes over
+STRIDE, ROWS_A_COLUMN, LONGEST_MOVE = 12, 50, 0.5  # of a guided step on a subsample: in the sample, and in eta
 
 
 class Misled(Exception):
@@ -38,15 +39,16 @@ class Passes:
         self._most = inf
 
     def __call__(self, record: Iteration) -> None:
-        self.count += 1
+        self.count += record.fraction == 1
         if record.deviance > self._most:
             raise Misled
-        self._most = inf
+        if record.fraction == 1 and isfinite(record.deviance):
+            self._most = inf
         if callable(self.control.progress):
             self.control.progress(record._replace(iteration=self.count))
 
     def expect(self, deviance: float) -> None:
-        """Raise `Misled` if the next iteration is far above this."""
+        """Raise `Misled` if the deviance is far above this when it is next known for all rows."""
         self._most = MOST_SURPRISE * deviance
 
     def starting(self, start: Floats | None = None, predictors: int = 1) -> Control:
@@ -95,6 +97,26 @@ def _can_guide(pilot: Estimate) -> bool:
     is_quadratic = model.canonical and family.link.name == "identity"
     is_inside = pilot.separation is None and not pilot.boundary
     return is_inside and not is_quadratic and (model.canonical or model.is_built_in)
+
+
+def from_kept_pilot(
+    solve: Solver, source: Source, family: Family, control: Control, explain: Callable[[], None]
+) -> Estimate:
+    """For rows that are kept on a cluster, where even the smallest subsample costs a turn of the scheduler.
+
+    One guided step on a large subsample replaces the loop's ladder of them. Its passes for the score follow as usual.
+    """
+    sample = source.sample(Basis()).data
+    is_enough = family._model.canonical and sample.n >= ROWS_A_COLUMN * sample.width
+    pilot, scale = fit_sample(solve, source, family, control) if is_enough else (None, 1.0)
+    if pilot is not None and scale > 2 * STRIDE and _can_guide(pilot):
+        with counting(control) as passes, suppress(Misled):
+            passes.expect(pilot.deviance * scale)
+            for step in guided_steps(source, pilot, passes, 1, stride=STRIDE):
+                if step.move < LONGEST_MOVE:
+                    near = passes.starting(pilot.basis.to_caller(step.coef), pilot.basis.predictors)
+                    return solve(source, family, replace(near, subsample=True), explain=explain)
+    return solve(source, family, control, explain=explain)
 
 
 def from_pilot(

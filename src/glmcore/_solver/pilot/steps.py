@@ -72,7 +72,12 @@ def _bent(step: Floats, sample_at: Callable[[Floats], tuple[Floats, Symmetric]])
 
 
 def guided_steps(
-    source: Source, at: Estimate, report: Callable[[Iteration], None], most: int, log_theta: float | None = None
+    source: Source,
+    at: Estimate,
+    report: Callable[[Iteration], None],
+    most: int,
+    log_theta: float | None = None,
+    stride: int = 1,
 ) -> Iterator[Step]:
     """A step for each pass, from the estimate and in its basis, for as long as they go well."""
     basis, family, coef = replace(at.basis, with_theta=log_theta is not None), at.family, at.working
@@ -93,18 +98,18 @@ def guided_steps(
         return _read(sample, slots[free], sample.sums(family._model, here + spread(move), request))
 
     for count in range(most):
-        sums = take_pass(source, family, basis, 0.0, here, request)
-        deviance = float(sums[kernel.DEVIANCE])
+        sums = take_pass(source, family, basis, 0.0, here, request, stride)
+        deviance = stride * float(sums[kernel.DEVIANCE])
         with np.errstate(all="ignore"), serial_blas:
             try:
                 score, matrix = _read(sample, slots[free], sums)
                 step = _solve(matrix, score)
             except np.linalg.LinAlgError:
-                report(Iteration(count + 1, 1.0, deviance, inf))
+                report(Iteration(count + 1, 1 / stride, deviance, inf))
                 return
             decrement = abs(step @ score)
             length = sqrt(decrement / np.float64(at.dispersion))
-            report(Iteration(count + 1, 1.0, deviance, length))
+            report(Iteration(count + 1, 1 / stride, deviance, length))
             if not deviance <= before:
                 return
             move = max(np.sqrt(decrement / sums[kernel.WEIGHT]), 0 if log_theta is None else abs(step[-1]))
