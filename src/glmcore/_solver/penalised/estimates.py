@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -35,6 +37,12 @@ def _label(penalty: Penalty | None) -> str:
     return f"{name}, alpha {penalty.alpha:.6g}{', on standardised columns' * penalty.standardize}"
 
 
+@lru_cache(maxsize=1)
+def _no_errors(count: int) -> Floats:
+    """It takes no memory, and the stages of a path share it."""
+    return np.broadcast_to(np.nan, count)
+
+
 def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, df: float | None = None) -> Estimate:
     """The sums are over the working set. Their matrix is read only if `df` is not given."""
     problem = descent.problem
@@ -48,7 +56,7 @@ def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, 
         descent.working,
         descent.free,
         descent.basis.to_caller(descent.working),
-        np.broadcast_to(np.nan, len(descent.working)),
+        _no_errors(len(descent.working)),
         no_inverse(),
         float(sums[kernel.DEVIANCE]),
         float(sums[kernel.PEARSON]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import replace
-from operator import add
+from operator import iadd
 
 import numpy as np
 
@@ -31,8 +31,9 @@ Trail = list[tuple[float, Floats]]  # strengths that decrease, each with a vecto
 
 def pressure_on(terms: Terms, score: Floats, predictors: int) -> Floats:
     """For each column, how its score compares with the l1 term. Above 1, it cannot stay at 0."""
-    ratios = np.fmax(terms.pull(score) / terms.l1, 0.0)
-    return np.asarray(ratios.reshape(*score.shape[:-1], predictors, -1).max(axis=-2))
+    ratios = terms.pull(score)
+    np.fmax(np.divide(ratios, terms.l1, out=ratios), 0.0, out=ratios)
+    return ratios if predictors == 1 else ratios.reshape(*score.shape[:-1], predictors, -1).max(axis=-2)
 
 
 def with_strongest(chosen: Mask, pressure: Floats, least: float, most: int) -> Mask:
@@ -102,29 +103,32 @@ def scores_at(descent: Descent, workings: Floats) -> Floats:
     """
     source, basis, narrow = descent.problem.source, descent.basis, descent.narrow
     if isinstance(source, InMemory) and basis.predictors == 1 and basis.direction is None and not descent.barrier:
-        scores, model = np.zeros(workings.shape), descent.problem.family._model
+        scores, model, design = np.zeros(workings.shape), descent.problem.family._model, source.rows.design
         for part in row_chunks(source.n, len(workings) // 4):
-            piece, design = Piece(narrow.piece.rows.take(part), narrow.basis, source.threads), source.rows.design
+            piece = Piece(narrow.piece.rows.take(part), narrow.basis, source.threads)
             shares, weights = piece.predict(workings[:, narrow.positions], offset=True), piece.rows.total_weights()
             for eta in shares:
                 eta[:] = np.where(weights > 0, weights * piece.row_values(model, kernel.ROW_SCORE, eta), 0.0)
-            totals = shares.sum(axis=1, keepdims=True)
-            blocks = design.blocks if piece.data.n == source.n else design.take(part).blocks
-            scores += np.hstack([totals] * design.intercept + [_products(shares, b, source.threads) for b in blocks])
-            scores -= totals * basis.centre
+            first = int(design.intercept)
+            scores[:, :first] += shares.sum(axis=1, keepdims=True)
+            for block in design.blocks if piece.data.n == source.n else design.take(part).blocks:
+                _add_products(shares, block, scores[:, first : (first := first + block.width)], source.threads)
+        for score in scores if design.intercept else ():
+            score -= score[0] * basis.centre
         if np.isfinite(scores).all():  # Rows that are skipped may hold NaN.
             return scores
     return np.array([descent.score(working) for working in workings])
 
 
-def _products(shares: Floats, block: Block, threads: int | None) -> Floats:
-    """shares @ the block's columns, without a copy of them."""
+def _add_products(shares: Floats, block: Block, out: Floats, threads: int | None) -> None:
+    """out += shares @ the block's columns, without a copy of them."""
     if isinstance(block, Sparse):
-        return np.asarray((shares @ block.csr)[:, block.columns])
-    if not (isinstance(block, Numeric) and block.columns is None and block.values.dtype == np.float64):
-        parts = row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1)
-        return np.asarray(sum(shares[:, part] @ block.take(part).matrix() for part in parts))
-    slabs = np.array_split(block.values, 2 * -(-block.width // (2 * COLUMNS_AT_ONCE)), axis=1)
-    with serial_blas as allowed:
-        products: list[Floats] = share(lambda k: [shares @ slabs[k]], len(slabs), threads or allowed, add)
-    return np.hstack(products)
+        out += (shares @ block.csr)[:, block.columns]
+    elif isinstance(block, Numeric) and block.columns is None and block.values.dtype == np.float64:
+        count = 2 * -(-block.width // (2 * COLUMNS_AT_ONCE))
+        slabs, outs = np.array_split(block.values, count, axis=1), np.array_split(out, count, axis=1)
+        with serial_blas as allowed:
+            share(lambda k: iadd(outs[k], shares @ slabs[k]), count, threads or allowed, lambda _, last: last)
+    else:
+        for part in row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1):
+            out += shares[:, part] @ block.take(part).matrix()

@@ -25,7 +25,9 @@ TREND = 3  # stages whose scores foretell the next
 
 
 class Stages:
-    """A descent that begins at the model without its penalised columns. The penalty's own alpha is ignored."""
+    """A descent that begins at the model without its penalised columns. The penalty's own alpha is ignored,
+    except in the estimates' labels.
+    """
 
     def __init__(self, task: Task, penalty: ElasticNet, bounds: Bounds | None, *, with_df: bool = True) -> None:
         self.task, self.penalty, self.bounds, self.with_df = task, penalty, bounds, with_df
@@ -89,7 +91,7 @@ class Stages:
             self.tangent, descent.iterations = None, 0
             sums = descent.descend().sums
         self.trail = [*(each for each in self.trail if each[0] > alpha), (alpha, descent.working)][-2 - LONGEST_BATCH :]
-        return without_covariance(descent, sums, replace(self.penalty, alpha=alpha), None if self.with_df else np.nan)
+        return without_covariance(descent, sums, self.penalty, None if self.with_df else np.nan)
 
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
@@ -130,7 +132,8 @@ class Stages:
             self._choose(chosen)
             found = [self._solve(alpha) for alpha in batch.tolist()]
             scores = scores_at(descent, np.array([each.working for each in found]))
-            pressures = pressure_on(self.unit, scores, self.task.predictors) / batch[:, None]
+            pressures = pressure_on(self.unit, scores, self.task.predictors)
+            pressures /= batch[:, None]
             pressures[:, chosen] = 0
             passed = int(np.argmax(np.r_[(pressures > 1 + SLACK).any(axis=1), True]))
             yield from found[:passed]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -71,10 +71,13 @@ class Terms:
 
     def pull(self, score: Floats) -> Floats:
         """The part of the score that could move a coefficient from 0."""
-        return np.maximum(score * (self.upper > 0), -score * (self.lower < 0))
+        pull = np.abs(score)
+        if (one_way := np.flatnonzero((self.upper <= 0) | (self.lower >= 0))).size:
+            pull[..., one_way] *= np.where(score[..., one_way] > 0, self.upper[one_way] > 0, self.lower[one_way] < 0)
+        return pull
 
     def times(self, strength: float) -> Terms:
-        return replace(self, l1=strength * self.l1, l2=strength * self.l2)
+        return Terms(strength * self.l1, strength * self.l2, self.lower, self.upper, self.quadratic)
 
     def on(self, at: Indices) -> Shrinkage:
         quadratic = None if self.quadratic is None else self.quadratic[np.ix_(at, at)]
