@@ -55,7 +55,7 @@ def _write(path: Path, rows: int, seed: tuple[int, int]) -> None:
 
 
 def _files(options: Options) -> Files:
-    """Written once, by other processes, and kept for later runs."""
+    """Written once, by other processes, and kept for later runs. Then read, or whoever is first would pay the disk."""
     rows = options.rows(100_000_000) // _FILES
     folder = Path(tempfile.gettempdir(), f"glmcore-bench-{os.getuid()}", f"poisson-{rows}-{options.seed}")
     folder.mkdir(parents=True, exist_ok=True)
@@ -63,6 +63,10 @@ def _files(options: Options) -> Files:
     with ProcessPoolExecutor(_WORKERS, multiprocessing.get_context("fork")) as pool:
         for job in [pool.submit(_write, p, rows, (options.seed, i)) for i, p in enumerate(paths) if not p.exists()]:
             job.result()
+    for path in paths:
+        with path.open("rb") as file:
+            while file.read(2**22):
+                pass
     return Files(list(map(str, paths)), rows)
 
 

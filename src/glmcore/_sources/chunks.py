@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -15,7 +16,6 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._design.columns.vectors import check_not_empty
-from .._kernel import kernel
 from ..errors import RowsUnavailableError
 from .basis import Basis
 from .piece import Piece
@@ -174,11 +174,12 @@ class Chunked(Source):
         return self._sampled.sample(basis)
 
     def reduce(self, basis: Basis, task: Callable[[Piece], T], combine: Callable[[T, T], T] = add) -> T:
-        if task is not Piece.survey:
-            return self.parts.map(_bound(task, basis)).fold(combine)
-        if self._survey is None:
-            self._survey = self.parts.map(_bound(Piece.survey, basis)).fold(kernel.add_surveys)
-        return self._survey.copy()  # type: ignore[no-any-return]
+        if task is Piece.survey and self._survey is not None:
+            return copy(self._survey)  # type: ignore[no-any-return]
+        result = self.parts.map(_bound(task, basis)).fold(combine)
+        if task is Piece.survey:
+            self._survey = copy(result)
+        return result
 
     def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:
         return Chunked(self.parts.map(_bound(change, basis)), self.n, self._sampled.transform(basis, change))
