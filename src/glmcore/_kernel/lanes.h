@@ -29,9 +29,9 @@ static inline lanes lanes_sums(const lanes *v) { /* the sum of each of LANES reg
     lanes b = _mm256_add_pd(_mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3]));
     return _mm256_add_pd(_mm256_permute2f128_pd(a, b, 0x21), _mm256_blend_pd(a, b, 12));
 }
-static inline lanes lanes_hash(lanes total, lanes x, const uint64_t *keys) { /* on the bits, as integers */
+static inline lanes lanes_hash(lanes total, lanes x, lanes keys) { /* on the bits, as integers */
     __m256i bits = _mm256_castpd_si256(x), folded = _mm256_xor_si256(bits, _mm256_srli_epi64(bits, 32));
-    __m256i product = _mm256_mul_epu32(folded, _mm256_loadu_si256((const __m256i *)keys));
+    __m256i product = _mm256_mul_epu32(folded, _mm256_castpd_si256(keys));
     return _mm256_castsi256_pd(_mm256_add_epi64(_mm256_castpd_si256(total), product));
 }
 static inline void lanes_transpose(lanes *v) {
@@ -83,11 +83,12 @@ static inline lanes lanes_and(lanes a, lanes b) {
     return a;
 }
 static inline lanes lanes_sums(const lanes *v) { return lanes_of(lanes_sum(v[0]), lanes_sum(v[1])); }
-static inline lanes lanes_hash(lanes total, lanes x, const uint64_t *keys) {
-    uint64_t sums[2], bits[2];
+static inline lanes lanes_hash(lanes total, lanes x, lanes keys) {
+    uint64_t sums[2], bits[2], key[2];
+    memcpy(key, &keys, 16);
     memcpy(sums, &total, 16);
     memcpy(bits, &x, 16);
-    for (int i = 0; i < 2; i++) sums[i] += (uint64_t)(uint32_t)(bits[i] ^ bits[i] >> 32) * (uint32_t)keys[i];
+    for (int i = 0; i < 2; i++) sums[i] += (uint64_t)(uint32_t)(bits[i] ^ bits[i] >> 32) * (uint32_t)key[i];
     memcpy(&total, sums, 16);
     return total;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.blas import dsymm
 
 from .._types import Floats, Indices, Mask
 
@@ -57,12 +58,15 @@ class Symmetric:
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ matrix, without writing out the tail's block."""
-        everything = np.arange(len(self.slots))
-        head, tail = everything[~self.in_tail], everything[self.in_tail]
-        part, product = self.block(everything, head), np.empty(vectors.shape)
-        product[..., head] = vectors @ part
-        if len(tail):
-            product[..., tail] = vectors[..., head] @ part[tail].T + self._tail_times(vectors[..., tail], tail, head)
+        if not vectors.size:
+            return np.zeros(vectors.shape)
+        spread = np.zeros((vectors.size // len(self.slots), self.size))
+        spread[:, self.slots] = vectors.reshape(len(spread), -1)
+        own, below = spread[:, : self.head], self.rows[self.head :]
+        first = dsymm(1.0, self.rows[: self.head].T, own.T).T + spread[:, self.head :] @ below
+        product: Floats = np.hstack([first, own @ below.T])[:, self.slots].reshape(vectors.shape)
+        if len(tail := np.flatnonzero(self.in_tail)):
+            product[..., tail] += self._tail_times(vectors[..., tail], tail, np.flatnonzero(~self.in_tail))
         return product
 
     def like(self, values: Floats) -> Symmetric:

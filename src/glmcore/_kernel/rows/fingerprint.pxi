@@ -1,6 +1,6 @@
 # A hash of values and their places, by which a later pass knows that the caller has changed the data.
 
-cdef uint64_t ROW_KEYS[TILE]
+cdef double ROW_KEYS[TILE]  # only their low 32 bits count
 cdef uint32_t SHORT_KEYS[TILE]
 
 
@@ -14,8 +14,8 @@ cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
 cdef void choose_row_keys() noexcept:
     cdef Py_ssize_t i
     for i in range(TILE):
-        ROW_KEYS[i] = scramble(i + 1)
-        SHORT_KEYS[i] = <uint32_t>ROW_KEYS[i]
+        SHORT_KEYS[i] = <uint32_t>scramble(i + 1)
+        ROW_KEYS[i] = from_bits(SHORT_KEYS[i])
 
 
 choose_row_keys()
@@ -32,12 +32,13 @@ cdef inline uint64_t place_hash(lanes hashed, Py_ssize_t row, Py_ssize_t column)
     return (parts[0] + parts[1] + parts[2] + parts[3]) * place_key(row, column)
 
 
-cdef uint64_t fingerprint(const double* x, Py_ssize_t padded, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    """It adds over rows, however a tile is cut up, and zeros add nothing."""
-    cdef const uint64_t* keys = ROW_KEYS + row % TILE
+cdef uint64_t fingerprint(const double* x, double centre, Py_ssize_t padded, Py_ssize_t row,
+                          Py_ssize_t column) noexcept nogil:
+    """Of x - centre. It adds over rows, however a tile is cut up, and zeros add nothing."""
+    cdef const double* keys = ROW_KEYS + row % TILE
     cdef lanes total = lanes_splat(0)
     cdef Py_ssize_t i = 0
     while i < padded:
-        total = lanes_hash(total, lanes_load(x + i), keys + i)
+        total = lanes_hash(total, lanes_sub(lanes_load(x + i), lanes_splat(centre)), lanes_load(keys + i))
         i += LANES
     return place_hash(total, row, column)

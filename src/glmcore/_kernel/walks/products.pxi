@@ -6,12 +6,10 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
     """out[k] = X coef[k], or its mean if there is a model. A skipped row gives NaN."""
     cdef Py_ssize_t i, k
     cdef double* target
-    begin_tiles(data, tile, print_ != NULL, False)
+    begin_tiles(data, tile, False, False)
     while start < stop:
         load_tile(data, tile, start, stop)
         expect_tile(data, tile, start + tile.height)
-        if print_ != NULL:
-            print_[0] += design_fingerprint(data, tile)
         for k in range(count):
             target = out + k * data.n + start
             tile_predictor(data, tile, coef + k * data.slots, tile.r.eta)
@@ -24,6 +22,8 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
             if data.skip.kind != ABSENT:
                 for i in range(tile.rows):
                     target[i] = NAN if is_skipped(data, start + i) else target[i]
+        if print_ != NULL:
+            print_[0] += dense_fingerprint(data, tile) + scattered_fingerprint(data, tile)
         start += tile.height
     return 0
 

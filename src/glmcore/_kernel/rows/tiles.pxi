@@ -89,14 +89,6 @@ cdef uint64_t scattered_fingerprint(const DataSpec* data, const Tile* tile) noex
     return factor_fingerprint(data, tile) + (sparse_fingerprint(tile, data.dense) if data.sparse_width else 0)
 
 
-cdef uint64_t design_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:
-    cdef uint64_t total = scattered_fingerprint(data, tile)
-    cdef Py_ssize_t j
-    for j in range(data.intercept, data.intercept + data.n_read):
-        total += fingerprint(tile.dense + j * tile.span, tile.padded, tile.start, j + 1)
-    return total
-
-
 cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, double* squares,
                          double* fourths) noexcept nogil:
     """Add each slot's sums of x^2 and x^4 over the live rows, and return the design's fingerprint.
@@ -105,7 +97,7 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
     """
     cdef Py_ssize_t i, j, k
     cdef uint64_t total = scattered_fingerprint(data, tile)
-    cdef const uint64_t* keys = ROW_KEYS + tile.start % TILE
+    cdef const double* keys = ROW_KEYS + tile.start % TILE
     cdef lanes x, hashed
     cdef lanes second[2]
     cdef lanes fourth[2]
@@ -115,7 +107,7 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
         while i < tile.padded:
             for k in range(2):
                 x = lanes_load(tile.dense + j * tile.span + i)
-                hashed = lanes_hash(hashed, x, keys + i)
+                hashed = lanes_hash(hashed, x, lanes_load(keys + i))
                 x = lanes_mul(x, lanes_load(live + i))
                 x = lanes_mul(x, x)
                 second[k], fourth[k] = lanes_add(second[k], x), lanes_fma(x, x, fourth[k])

@@ -185,7 +185,7 @@ cdef uint64_t factor_fingerprint(const DataSpec* data, const Tile* tile) noexcep
             hashed += <uint32_t>codes[i] * keys[i]  # the product wraps, and the sum must not
         total += hashed * place_key(tile.start, -2 * f - 2)
         if data.given[f].by.kind != ABSENT:
-            total += fingerprint(tile.level_value + f * SPAN, tile.padded, tile.start, -2 * f - 3)
+            total += fingerprint(tile.level_value + f * SPAN, 0, tile.padded, tile.start, -2 * f - 3)
     return total
 
 

@@ -24,7 +24,7 @@ cdef extern from "lanes.h" nogil:
     lanes lanes_and(lanes a, lanes b)
     double lanes_sum(lanes v)
     lanes lanes_sums(const lanes* v)
-    lanes lanes_hash(lanes total, lanes x, const uint64_t* keys)
+    lanes lanes_hash(lanes total, lanes x, lanes keys)
     void lanes_transpose(lanes* v)
     void prefetch(const void* p)
 

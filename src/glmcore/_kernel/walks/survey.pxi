@@ -29,7 +29,7 @@ cdef uint64_t survey_vector(const DataSpec* data, const Vector* v, int label, Py
         seen |= bits_of(r.y[i] - r.y[i])
     out[SPOILT] += seen != 0
     widen_range(r.y, padded, low, high)
-    return fingerprint(r.y, padded, start, label)
+    return fingerprint(r.y, 0, padded, start, label)
 
 
 cdef void survey_rows(const DataSpec* data, RowValues* r, Py_ssize_t start, Py_ssize_t stop,

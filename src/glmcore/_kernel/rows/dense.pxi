@@ -1,4 +1,4 @@
-# The dense block's X b and X'u, on packed columns or on the caller's own.
+# The dense block's X b, X'u and fingerprint, on packed columns or on the caller's own.
 
 cdef struct Columns:
     # Up to four contiguous columns, which share each load of the other vector.
@@ -180,3 +180,49 @@ cdef void dense_score(const DataSpec* data, Tile* tile, const double* u, double*
     if data.intercept:
         out[0] += tile_sum(u, tile.padded)
     dense_product(data, tile, True, u, out)
+
+
+cdef uint64_t run_fingerprint(const Real* first, const DenseColumn* columns, const double* centres, Py_ssize_t label,
+                              Tile* tile) noexcept nogil:
+    """What `fingerprint` gives for each of the adjacent columns, added up."""
+    cdef Py_ssize_t run = columns.run, stride = columns.values.stride, i, j = 0, k, at
+    cdef const double* keys = ROW_KEYS + tile.start % TILE
+    cdef uint64_t parts[4]
+    cdef uint64_t total = 0
+    cdef lanes hashed, centre
+    while j < run:
+        at, i = min(j, run - LANES), 0
+        hashed, centre = lanes_splat(0), lanes_load(centres + at)
+        while i < tile.padded:
+            look_ahead(&tile.next)
+            for k in range(i, i + GROUP):
+                hashed = lanes_hash(hashed, lanes_sub(load_real(first + at, k, stride), centre), lanes_splat(keys[k]))
+            i += GROUP
+        memcpy(parts, &hashed, sizeof(lanes))
+        for k in range(j - at, LANES):
+            total += parts[k] * place_key(tile.start, label + at + k)
+        j += LANES
+    return total
+
+
+cdef uint64_t dense_fingerprint(const DataSpec* data, Tile* tile) noexcept nogil:
+    """Of the columns that are read, wherever each one is."""
+    cdef Py_ssize_t j = 0, label
+    cdef const DenseColumn* column
+    cdef const char* x
+    cdef uint64_t total = 0
+    while j < data.n_read:
+        column, label = data.columns + j, data.intercept + j + 1
+        x = column.values.data + tile.start * column.values.stride
+        if not is_read_in_place(tile, column):
+            total += fingerprint(tile.dense + (label - 1) * tile.span, 0, tile.padded, tile.start, label)
+        elif column.run < LANES:
+            total += fingerprint(<const double*>x, data.centres[j], tile.padded, tile.start, label)
+        else:
+            if column.values.kind == FLOAT64:
+                total += run_fingerprint(<const double*>x, column, data.centres + j, label, tile)
+            else:
+                total += run_fingerprint(<const float*>x, column, data.centres + j, label, tile)
+            j += column.run - 1
+        j += 1
+    return total
