@@ -188,3 +188,41 @@ def test_a_response_of_zeros_has_infinite_theta():
     fit = quiet_fit(counts()[0], np.zeros(200), "negative_binomial")
     assert fit.family.theta == INF
     assert not fit.fitted.any()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nearly_dependent_columns_beside_a_separated_baseline_stay_finite(seed):
+    rng = np.random.default_rng(seed)
+    X, y = counts(400, 3, seed)
+    X[:, 2] = X[:, 0] - X[:, 1] + 1e-6 * X[:, 2]
+    kept, levels = rng.random(400) < 0.5, dummies(rng.integers(4, size=400))
+    fit = quiet_fit(np.column_stack([X, levels, kept, levels * kept[:, None]]), y * kept, "poisson")
+    assert fit.separated.tolist() == [True] + [False] * 3 + [True] * 7
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_far_row_that_keeps_the_relation_of_a_narrow_cluster_is_not_separated(seed):
+    """The zeros on either side of the cluster hold the slope, so only the rows that leave x0 + x1 = 0 are."""
+    rng = np.random.default_rng(seed)
+    x = np.r_[-0.8 + 0.002 * np.sort(rng.random(3)), 2.7, rng.normal(size=9)]
+    X = np.column_stack([x, np.r_[np.zeros(4), rng.integers(1, 4, 9)] - x])
+    fit = quiet_fit(X, np.r_[0, 3, 2, np.zeros(10)], "poisson")
+    assert np.isinf(fit.linear_predictor).tolist() == [False] * 4 + [True] * 9
+
+
+def test_two_rows_that_differ_in_one_column_fix_its_sign_among_raw_powers():
+    x = np.array([99.875, 100, 99.875, 100.875, 99, 99.5, 101.25, 101.75])
+    X = np.column_stack([x[:, None] ** np.arange(1, 6), [0, 1, 1, 0, 1, 1, 1, 1]])
+    assert quiet_fit(X, [0, 0, 1, 0, 0, 0, 0, 0], "binomial").coef[-1] == np.inf
+
+
+def test_lone_columns_get_the_least_direction_that_moves_their_rows():
+    X, y = outcomes(300, 2)
+    lone = np.zeros((300, 2))
+    lone[:3, 0], lone[3:5, 1], y[:5] = [2, 3, 8], [-0.5, -4], [0, 0, 0, 1, 1]
+    fit = quiet_fit(np.column_stack([X, lone]), y, "binomial")
+    assert fit.coef[3:].tolist() == [-np.inf, -np.inf]
+    # The direction is (-1 / 2, -1 / 0.5), so it leaves (4, -1) where it is.
+    eta = fit.predict(np.array([[0, 0, 4, -1], [0, 0, 6, -1], [0, 0, 2, -1]]), scale="link")
+    assert np.isfinite(eta[0])
+    assert eta[1:].tolist() == [-np.inf, np.inf]

@@ -1,0 +1,60 @@
+"""Likelihoods that are not concave."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+from solver_tools import quiet_fit, scoring_step, with_ones
+
+import glmcore
+
+
+def far_outlier(seed, distance):
+    """The slope can follow the far row or the others."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=100)
+    return np.r_[x, distance], np.r_[rng.standard_cauchy(100) < x, 0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cauchit_fit_gives_up_a_far_row_if_that_is_better_and_says_there_are_two_peaks(seed):
+    x, y = far_outlier(seed, 300)
+    intercept, slope = np.meshgrid(np.linspace(-1, 1, 41), np.sinh(np.linspace(-6, 6, 241)) / 50)
+    eta = (intercept[..., None] + slope[..., None] * x) * (2 * y - 1)
+    on_grid = -2 * np.log(np.arctan2(1, -eta) / np.pi).sum(axis=-1).max()
+    with pytest.warns(glmcore.PeaksWarning, match="at least 2 local maxima"):
+        fit = glmcore.fit(x[:, None], y, "binomial", link="cauchit")
+    assert fit.deviance <= on_grid
+
+
+def test_a_start_chooses_the_peak_without_a_warning():
+    x, y = far_outlier(0, 300)
+    slopes = [glmcore.fit(x[:, None], y, "binomial", link="cauchit", start=[0, b]).coef[1] for b in (-0.01, 1)]
+    assert slopes[0] < 0 < slopes[1]
+
+
+def test_a_saved_fit_still_tells_of_its_peaks(tmp_path):
+    x, y = far_outlier(0, 300)
+    quiet_fit(x[:, None], y, "binomial", link="cauchit").save(tmp_path / "fit")
+    assert "local maxima" in " ".join(str(glmcore.load(tmp_path / "fit").summary()).split())
+
+
+def test_an_outlier_that_takes_the_mean_beyond_the_link_leaves_the_maximum():
+    x = np.linspace(-2, 2, 41)
+    y = special.expit(x) + 30 * (x == 0)
+    fit = quiet_fit(x[:, None], y, "gaussian", link="logit", weights=np.where(x == 0, 0.7, 1.0))
+    assert np.average(y, weights=np.where(x == 0, 0.7, 1.0)) > 1
+
+    def residuals(b):
+        return (y - special.expit(b[0] + b[1] * x)) * np.where(x == 0, 0.7**0.5, 1.0)
+
+    best = optimize.least_squares(residuals, fit.coef + 0.1, xtol=1e-15, ftol=1e-15)
+    assert fit.deviance == pytest.approx(2 * best.cost, rel=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_dummy_that_is_rare_in_the_subsample_still_converges(seed):
+    rng = np.random.default_rng(seed)
+    x = np.isin(np.arange(20_000), rng.integers(20_000, size=4))[:, None] * 1.0
+    y = rng.wald(1, 100, 20_000) * (50 + 30 * x[:, 0])
+    fit = glmcore.fit(x, y, "inverse_gaussian", link="inverse")
+    assert scoring_step(with_ones(x), y, fit.family, fit.fitted)[0] < 1e-6 * np.sqrt(fit.dispersion)
