@@ -8,9 +8,11 @@ import numpy as np
 
 from .._kernel import kernel
 from .._sources.threads import serial_blas
-from .edge import follow_barrier, is_inside, step_along_edge
+from .edge import can_step_along, follow_barrier, is_inside, step_along_edge
 from .run import Run
 from .search import Search
+
+DEAR_PASS = 20_000  # rows times coefficients
 
 
 class Peak(NamedTuple):
@@ -23,11 +25,27 @@ class Peak(NamedTuple):
         return float(self.run.sums[kernel.DEVIANCE])
 
 
+def first_run(search: Search, subsample: bool = True) -> Run:
+    """Where passes are dear and an edge may hold the maximum, the loop is told to stop on meeting one."""
+    problem = search.problem
+    subsample = subsample and problem.control.subsample
+    if problem.source.n * len(search.working) < DEAR_PASS or not can_step_along(search):
+        return search.run(subsample)
+    search.patience = -1
+    run, search.patience = search.run(subsample), 0
+    return run
+
+
 def climb(search: Search, run: Run, local: bool = False) -> Peak:
     """A `local` climb keeps to the peak that the search is near, even if it needs the barrier."""
     if is_inside(run):
         return Peak(search, run, False)
     with np.errstate(all="ignore"), serial_blas:
+        if run.status == kernel.STUCK and run.sums[kernel.CLOSENESS] == np.inf:  # as `first_run` asked
+            search.drop_aliases(None)
+            if (found := step_along_edge(search)) is not None:
+                return Peak(*found)
+            run = search.run()
         run = search.converge(run)
         if is_inside(run) or (run.status == kernel.CONVERGED and not search.has_edge):
             return Peak(search, run, False)

@@ -22,6 +22,7 @@ from ..errors import InputError
 from ..families import Family
 from .control import DEFAULT, Control, progress_bar
 from .estimate import Estimate
+from .maximum import first_run
 from .peaks import find_maximum
 from .pilot import from_kept_pilot, from_pilot
 from .run import Problem, Run
@@ -61,7 +62,7 @@ def _solve(source: Source, family: Family, control: Control, predictors: int, ex
 
 
 def _maximum(search: Search) -> Estimate:
-    return estimate_of(*find_maximum(search, search.run(search.problem.control.subsample)))
+    return estimate_of(*find_maximum(search, first_run(search)))
 
 
 def with_search(

@@ -32,17 +32,14 @@ class _GiveUp(Exception):
     """The barrier is slower, and needs less."""
 
 
-def _least_distance(rows: Floats, needs: Floats) -> Floats:
-    """The shortest z with rows . z >= needs (Lawson and Hanson), with the binding rows solved for afresh."""
+def _binding(rows: Floats, needs: Floats) -> Mask:
+    """The rows that hold with equality at the shortest z with rows . z >= needs (Lawson and Hanson)."""
     from scipy.optimize import nnls
 
-    lengths = np.linalg.norm(rows, axis=1).clip(1e-300)
-    rows, needs = rows / lengths[:, None], needs / lengths
     if not (scale := needs.max(initial=0)) > 0:
-        return np.zeros(rows.shape[1])
+        return np.zeros(len(rows), bool)
     system = np.vstack([rows.T, np.maximum(needs / scale, -1e6)])
-    binding = nnls(system, np.eye(len(system))[-1], maxiter=20 * sum(system.shape))[0] > 0
-    return np.asarray(np.linalg.lstsq(rows[binding], needs[binding], rcond=1e-10)[0])
+    return np.asarray(nnls(system, np.eye(len(system))[-1], maxiter=20 * sum(system.shape))[0] > 0)
 
 
 def _look_ahead(
@@ -99,9 +96,13 @@ class _Constraints:
             raise _GiveUp
         whiten = solve_triangular(lower, np.eye(len(lower)), lower=True)
         needs, white = np.where(self.is_repelled, 0.1 * self.gaps, self.floor) - self.gaps, self.rows @ whiten.T
-        step = score @ whiten.T @ whiten
-        for _ in range(2):  # the second mends the rounding of a long free step
-            step += _least_distance(white, needs - self.rows @ step - 0.01 * self.floor) @ whiten
+        step, lengths = score @ whiten.T @ whiten, np.linalg.norm(white, axis=1).clip(1e-300)
+        white /= lengths[:, None]
+        for _ in range(2):  # repeats mend the rounding of a long free step
+            held = _binding(white, (needs - self.rows @ step - 0.01 * self.floor) / lengths)
+            mend = np.linalg.pinv(white[held], 1e-10).T @ whiten if held.any() else whiten[:0]
+            for _ in range(2):
+                step += ((needs - self.rows @ step) / lengths)[held] @ mend
         if not (self.rows @ step > needs - 0.4 * self.floor).all():
             raise _GiveUp
         return np.asarray(step)
@@ -119,11 +120,12 @@ def _climb(search: Search) -> float:
     problem, free, control = search.problem, search.estimated, search.problem.control
     piece, request = problem.source.sample(search.basis), kernel.WITH_DEVIANCE | kernel.WITH_OBSERVED
     evaluate = partial(sums_at, problem.source, problem.family, search.basis, request=request)
-    sums, last = evaluate(search.working), 0.0
+    sums, last, stalls = evaluate(search.working), 0.0, 0
     constraints = _Constraints(search, sums[kernel.ETA_SIZE])
     constraints.grow(search.working, np.zeros(free.sum()), np.inf)
     for _ in range(MOST_STEPS):
         matrix, score = piece.matrix_of(sums).dense()[np.ix_(free, free)], piece.score_of(sums)[free]
+        last_move = constraints.largest_move
         step, deviance = constraints.valid_step(search.working, matrix, score), sums[kernel.DEVIANCE]
         gain, length = score @ step, max(abs(float(step @ matrix @ step)), 1e-300) ** 0.5
         spread = 1.0 if problem.family.fixed_dispersion else np.sqrt(deviance / problem.survey[kernel.OBSERVATIONS])
@@ -140,6 +142,9 @@ def _climb(search: Search) -> float:
         ):
             search.working[free] += step
             return 30 * constraints.floor if touching.any() else 0.0
+        stalls = stalls + 1 if last and length < spread and constraints.largest_move > 0.7 * last_move else 0
+        if stalls == 3:
+            break
         for share in 0.4 ** np.arange(6):
             search.working[free] = start + share * step
             sums = evaluate(search.working)
@@ -153,10 +158,15 @@ def _climb(search: Search) -> float:
     raise _GiveUp
 
 
+def can_step_along(search: Search) -> bool:
+    model = search.problem.family._model
+    is_bounded = model.etas != (-np.inf, np.inf)
+    return is_bounded and model.is_built_in and 0 < len(search.working) <= MOST_COLUMNS and search.has_edge
+
+
 def step_along_edge(search: Search) -> tuple[Search, Run, bool] | None:
     """From where the loop stopped: the search at the maximum, its last run, and whether that is on an edge."""
-    model = search.problem.family._model
-    if not (model.is_built_in and search.has_edge and 0 < len(search.working) <= MOST_COLUMNS):
+    if not can_step_along(search):
         return None
     search = search.fork(search.problem)
     try:

@@ -25,7 +25,7 @@ from ...families import NegativeBinomial
 from ..control import Control
 from ..edge import leave_edge, move_inside
 from ..estimate import Estimate
-from ..maximum import Peak, climb
+from ..maximum import Peak, climb, first_run
 from ..peaks import highest_from
 from ..pilot.theta import theta_from_pilot
 from ..run import take_pass
@@ -50,13 +50,14 @@ def _estimate(search: Search) -> Estimate:
         found = _jointly(search, search.problem.control.subsample)
         if found is None:
             with suppress(ConvergenceError):
-                poisson = climb(fixed := _at(search, inf), fixed.run(search.problem.control.subsample))
+                poisson = climb(fixed := _at(search, inf), first_run(fixed))
                 if poisson.deviance == 0:  # every row is at its own response, which no finite theta can better
                     return _with_theta(poisson, nan)
                 search = poisson.search
                 found = None if poisson.boundary else _jointly(search, False)
-        if found is None or found[0].boundary or highest_from(found[0]).search.peaks > 1:
-            found = _on_profile(search, found)
+        best = None if found is None else highest_from(found[0])
+        if found is None or best is None or best.boundary or best.search.peaks > 1:
+            found = _on_profile(search, best)
     return _with_theta(*found)
 
 
@@ -149,30 +150,34 @@ def _in_turns(peak: Peak) -> tuple[Peak, float]:
         if 0 < (rate := move / last) < 0.9 and abs(move) < 0.1:  # Aitken's sum of the moves to come
             new, move = old * exp(move / (1 - rate)), nan
         leave_edge(search := _at(peak.search, new))
-        ahead = climb(search, search.run(), local=True)
+        ahead = climb(search, first_run(search, subsample=False), local=True)
         if abs(new / old - 1) < 1e-3 and _loss(ahead) > _loss(peak) * (1 + 1e-10):  # only rounding is left
             return peak, error
         peak, last = ahead, move
     _fail(peak)
 
 
-def _on_profile(search: Search, known: tuple[Peak, float] | None) -> tuple[Peak, float]:
-    """Climb from each theta of a grid that is better than its neighbours."""
-    fits, ends, error = [], [] if known is None or known[0].boundary else [known], None
+def _settle(peak: Peak) -> tuple[Peak, float]:
+    """Take turns, and again from any higher peak at the theta that they end on."""
+    peaks, end = peak.search.peaks, _in_turns(peak)
+    while (better := highest_from(end[0])).deviance < end[0].deviance:
+        peaks, end = better.search.peaks, _in_turns(better)
+    end[0].search.peaks = max(peaks, end[0].search.peaks)
+    return end
+
+
+def _on_profile(search: Search, known: Peak | None) -> tuple[Peak, float]:
+    """Climb from the known peak, and from each theta of a grid that is better than its neighbours."""
+    fits, error = [], None
     for theta in GRID:
-        fresh = _at(search, theta)
+        move_inside(fresh := _at(search, theta))
         try:
-            move_inside(fresh)
-            fits.append(climb(fresh, fresh.run(fresh.problem.control.subsample)))
+            fits.append(climb(fresh, first_run(fresh)))
         except ConvergenceError as failure:
             error = failure
     losses = [inf, *map(_loss, fits), inf]
-    for k, peak in enumerate(fits):
-        if not losses[k + 1] > min(losses[k], losses[k + 2]):
-            end = _in_turns(peak)
-            while (better := highest_from(end[0])).deviance < end[0].deviance:
-                end = _in_turns(better)
-            ends.append(end)
+    starts = [peak for k, peak in enumerate(fits) if not losses[k + 1] > min(losses[k], losses[k + 2])]
+    ends = [_settle(peak) for peak in ([] if known is None else [known]) + starts]
     if error is not None and not ends:
         raise error
     best = min(ends, key=lambda end: _loss(end[0]))
