@@ -150,7 +150,5 @@ def _compare(likelihood, best, fit, columns, finite, seed):
         error = np.abs(fit.se[columns] / se / np.sqrt(dispersion) - 1)[finite].max(initial=0)
         demand(error <= allowed, "standard errors", float(error), float(allowed))
     slack = 1e-13 * best.deviance + length * (2 * np.sqrt(abs(best.deviance)) + length) + 1e-17 * length**2 / EPSILON**2
-    if likelihood.model.is_binomial and likelihood.real is np.float64:  # the oracle's own rounding, of proportions
-        slack += EPSILON * likelihood.weights @ (likelihood.y % 1 > 0)
     demand(abs(fit.deviance - best.deviance) <= slack + 1e-7 * best.deviance, "deviance", fit.deviance, best.deviance)
     return slack

@@ -108,7 +108,8 @@ class Model:
         if link == "loglog":
             return m.exp(-m.exp(-eta)), -m.expm1(-m.exp(-eta)), m.exp(-eta - m.exp(-eta))
         if link == "cauchit":
-            return m.atan2(1, -eta) / m.pi, m.atan2(1, eta) / m.pi, 1 / (m.pi * (1 + eta * eta))
+            pi = m.atan2(0 * eta * eta, -1)  # in eta's own precision
+            return m.atan2(1, -eta) / pi, m.atan2(1, eta) / pi, 1 / (pi * (1 + eta * eta))
         if link == "negative_inverse":
             return -1 / eta, 1 + 1 / eta, 1 / (eta * eta)
         mu = self.parameter / m.expm1(-eta)

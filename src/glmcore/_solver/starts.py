@@ -67,16 +67,16 @@ class Nearest(NamedTuple):
 
 
 def nearest_rows(piece: Piece, eta: Floats, etas: tuple[float, float], most: int, below: float = np.inf) -> Nearest:
-    """Up to `most` live rows with distinct gaps below that, least first. Rows whose eta is NaN take no part."""
+    """Up to `most` live rows with distinct gaps below that, least first. `eta` is overwritten; NaN leaves a row out."""
     (low, high), rows = etas, piece.rows
     assert rows.y is not None
-    chosen = np.flatnonzero((eta < low + below if low > -np.inf else False) | (high < np.inf and eta > high - below))
     if not (rows.weights is None and rows.freq_weights is None):
-        chosen = chosen[rows.total_weights()[chosen] > 0]
-    gaps = np.minimum((values := eta[chosen]) - low, high - values)
-    if len(chosen) > 20 * most:
-        lowest = np.argpartition(gaps, 20 * most)[: 20 * most]
-        chosen, gaps = chosen[lowest], gaps[lowest]
+        eta[~(rows.total_weights() > 0)] = np.nan
+    if len(few := eta[::64]) > most:  # these give a bound that spares sorting the rest
+        bound = np.partition(np.minimum(few - low, high - few), most // 4)[most // 4]
+        below = min(below, bound + 1e-9 * (abs(bound) + np.nanmax(np.abs(few), initial=1e-300)))
+    chosen = np.flatnonzero((low > -np.inf and eta < low + below) | (high < np.inf and eta > high - below))
+    gaps = np.minimum(eta[chosen] - low, high - eta[chosen])
     order = np.unique(gaps, return_index=True)[1][:most]
     chosen, gaps = chosen[order], gaps[order]
     sides = np.where(eta[chosen] - low <= high - eta[chosen], 1.0, -1.0)
