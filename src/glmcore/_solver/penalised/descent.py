@@ -31,7 +31,7 @@ from .task import Bounds, Task, terms_of
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_WITHOUT_MATRIX = 1500  # columns
-LARGEST_MATRIX = 5000**2
+SMALL_MATRIX, LARGEST_MATRIX = 600**2, 5000**2
 
 
 class Descent(Search):
@@ -120,7 +120,7 @@ class Descent(Search):
         is_wide = head > max(2 * n, FEWEST_WITHOUT_MATRIX) and terms.l2.any()
         self.may_take_matrix = not (is_wide or size * head > LARGEST_MATRIX)
         # A sparse lasso's passes can cost less than one look at its matrix, which it does not need for anything else.
-        is_sparse = n > 2 * head > FEWEST_WITHOUT_MATRIX and size * head > 2 * n * data.score_cost
+        is_sparse = n > 2 * head and size * head > max(2 * n * data.score_cost, SMALL_MATRIX)
         is_sparse = is_sparse and not (terms.l2.any() or self.has_edge or self.may_diverge)
         if terms.quadratic is None and (is_sparse or not self.may_take_matrix):
             self.matrix_free = MatrixFree(replace(self.problem, source=self.narrow.source), self.narrow.basis)
