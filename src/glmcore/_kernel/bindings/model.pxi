@@ -45,7 +45,8 @@ cdef const double* row_quantity(const ModelSpec* model, RowValues* r, Py_ssize_t
             r.scratch[i] = working_residual(model, r, i)
     elif what == ROW_PEARSON_RESIDUAL:
         for i in range(n):
-            r.scratch[i] = r.residual[i] / sqrt(r.variance[i]) if r.residual[i] != 0 else 0.0
+            error, variance = pearson_parts(r, i)
+            r.scratch[i] = copysign(error / sqrt(variance), r.residual[i]) if r.residual[i] != 0 else 0.0
     elif what == ROW_DEVIANCE_RESIDUAL:
         for i in range(n):
             r.scratch[i] = copysign(sqrt(r.deviance[i]), r.residual[i])

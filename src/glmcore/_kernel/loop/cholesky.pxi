@@ -7,6 +7,9 @@ cdef enum:
     SMALL_MATRIX = 48  # up to this order LAPACK's overhead, and its lock, cost more than the arithmetic
 
 
+cdef double TINY_PIVOT = 1e-10  # of its diagonal entry
+
+
 cdef struct Cholesky:
     Shape shape
     Py_ssize_t* free      # the free slots, in order until the factor is updated
@@ -86,8 +89,8 @@ cdef void invert_cholesky(double* a, Py_ssize_t ld, Py_ssize_t k) noexcept nogil
         copy(a + i * ld, row, i + 1)
 
 
-cdef bint factorise(Cholesky* c, const double* matrix) noexcept nogil:
-    """False if the matrix is not positive definite beyond doubt."""
+cdef bint factorise(Cholesky* c, const double* matrix, double ridge=0) noexcept nogil:
+    """False if the matrix is not positive definite beyond doubt, with that share added to the head's diagonal."""
     cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
     cdef const double* row
     cdef double diagonal
@@ -95,6 +98,7 @@ cdef bint factorise(Cholesky* c, const double* matrix) noexcept nogil:
         row = matrix + c.free[i] * head
         for j in range(i + 1):
             c.lower[i * head + j] = row[c.free[j]]
+        c.lower[i * head + i] *= 1 + ridge
     for i in range(levels):
         row, diagonal = matrix + c.free[k + i] * head, matrix[diagonal_index(c.shape, c.free[k + i])]
         if not 0 < diagonal < INFINITY:
@@ -164,7 +168,7 @@ cdef bint append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noex
         row[j] = entries[c.free[j]]
     solve_lower(c.lower, head, k, row)
     cdef double pivot = entries[slot] - dot(row, row, k)
-    row[k] = sqrt(max(pivot, 1e-10 * entries[slot]))
+    row[k] = sqrt(max(pivot, TINY_PIVOT * entries[slot]))
     c.free[k], c.order, c.n_free = slot, k + 1, k + 1
     return pivot > -1e-4 * entries[slot]
 

@@ -30,7 +30,7 @@ cdef double sweep(Penalty* p, const double* matrix, const uint8_t* is_free, doub
 
 
 cdef bint factorise_active(Penalty* p, const double* matrix) noexcept nogil:
-    """Bring the factor to the set in is_active: by updates if they are few, or if the set's matrix is singular."""
+    """Bring the factor to the set in is_active, by updates if they are few. A singular set keeps tiny pivots."""
     cdef Cholesky* c = &p.factor
     cdef Py_ssize_t i, j, changes = 0, levels = 0
     for j in range(p.shape.size):
@@ -40,12 +40,11 @@ cdef bint factorise_active(Penalty* p, const double* matrix) noexcept nogil:
         changes += -1 if p.is_active[c.free[i]] else 1
     if levels or not p.is_factored or changes > 4 + c.order // 16:
         choose_free(c, p.is_active)
-        p.is_factored = not levels
-        if factorise(c, matrix):
-            return True
-        if levels:
+        if not factorise(c, matrix, TINY_PIVOT):
+            p.is_factored = False
             return False
-        c.order = c.n_free = 0
+        p.is_factored = not levels
+        return True
     for i in range(c.order - 1, -1, -1):
         if not p.is_active[c.free[i]]:
             remove_slot(c, i, p.change)

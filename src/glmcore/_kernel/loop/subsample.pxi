@@ -17,15 +17,17 @@ cdef inline double typical_sharpness(Loop* s) noexcept nogil:
 cdef bint damp(Loop* s, double dispersion) noexcept nogil:
     """Add about one row's information to each column, so that one which is rare in the sample moves little.
 
-    False if some column has little more information than that.
+    False if some column has little more information than that, unless an l1 term holds it at 0.
     """
     cdef double* matrix = matrix_of(s)
     cdef double scale = dispersion * typical_sharpness(s) ** 2, damping
-    cdef Py_ssize_t i, at
+    cdef Py_ssize_t i, j, at
     cdef bint informed = True
     for i in range(s.factor.n_free):
-        at, damping = diagonal_index(s.objective.shape, s.factor.free[i]), scale * s.spread[s.factor.free[i]] ** 2
-        informed = informed and matrix[at] > 16 * damping
+        j = s.factor.free[i]
+        at, damping = diagonal_index(s.objective.shape, j), scale * s.spread[j] ** 2
+        if is_smooth(s) or s.coef[j] != 0 or fabs(s.sums[HEADER + j]) >= s.penalty.share * s.penalty.l1[j]:
+            informed = informed and matrix[at] > 16 * damping
         matrix[at] += damping * damping / (damping + fabs(matrix[at])) if damping > 0 else 0.0
     return informed
 
@@ -52,6 +54,7 @@ cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
     """Move to within the sample's noise of its maximum, and leave its matrix factored. False if it is of no use."""
     cdef int request = WITH_DEVIANCE | stepping_matrix(s)
     cdef double dispersion, sharp, size = s.factor.n_free
+    cdef int blocked = 0
     cdef bint informed, valid = evaluate(s, request | WITH_AUDIT, stride)
     if not read_audit(s) or s.sums[COUNT] < 4 * size:
         return False
@@ -82,6 +85,9 @@ cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
             return True
         request = WITH_DEVIANCE | stepping_matrix(s)
         if not search_line(s, request, stride):
+            return False
+        blocked += s.met_edge
+        if blocked == 3 and s.settings.patience < 0:  # the sample's maximum is on the edge
             return False
     return False
 

@@ -88,8 +88,15 @@ cdef int family_terms(const ModelSpec* model, RowValues* r, Py_ssize_t n) except
     return 0
 
 
+cdef inline (double, double) pearson_parts(RowValues* r, Py_ssize_t i) noexcept nogil:
+    """The residual and its variance or, if that has left the range of numbers, the score and its variance."""
+    cdef bint is_lost = ((r.variance[i] < 1e-290) | (r.variance[i] > 1e290)) & (r.expected[i] > 0)
+    return r.score[i] if is_lost else r.residual[i], r.expected[i] if is_lost else r.variance[i]
+
+
 cdef inline double pearson_square(RowValues* r, Py_ssize_t i) noexcept nogil:
-    return r.residual[i] / r.variance[i] * r.residual[i] if r.residual[i] != 0 else 0.0
+    error, variance = pearson_parts(r, i)
+    return error / variance * error if r.residual[i] != 0 else 0.0
 
 
 cdef void add_barrier(const ModelSpec* model, RowValues* r, Py_ssize_t n, bint with_deviance) noexcept nogil:

@@ -1,24 +1,28 @@
 # Walking a range of rows tile by tile, and the products of a whole tile.
 
-cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed, bint with_matrix) noexcept nogil:
-    """Choose the tiles' height, and write the columns that are the same in all.
-
-    Matrix products need packed tiles and like long columns. Others are faster in place.
-    """
+cdef void lay_out_tile(const DataSpec* data, Tile* tile, Py_ssize_t rows) noexcept nogil:
+    """Make room for that many rows, and write the columns that are the same in all tiles."""
     cdef Py_ssize_t used = data.intercept + data.n_read
+    tile.span = round_up(rows, GROUP) + 8
+    fill(tile.dense, 1, data.intercept * tile.span)
+    fill(tile.dense + used * tile.span, 0, (data.dense - used) * tile.span)
+
+
+cdef void begin_tiles(const DataSpec* data, Tile* tile, bint packed, bint with_matrix) noexcept nogil:
+    """Choose the tiles' height. Matrix products need packed tiles and like long columns; others are faster in place."""
     cdef bint by_rows = data.n_read and data.columns.run >= LANES
     cdef Py_ssize_t most = 65536 if packed or data.n_derived else 16384 if by_rows else 1 << 30  # values in a tile
     tile.height = TILE
     tile.may_stay = not packed and data.n_derived == 0
     while not with_matrix and tile.height > 2 * GROUP and tile.height * data.dense > most:
         tile.height //= 2
-    tile.span, tile.next.pace, tile.next.later = min(round_up(data.n, GROUP), tile.height) + 8, 0, 0
-    fill(tile.dense, 1, data.intercept * tile.span)
-    fill(tile.dense + used * tile.span, 0, (data.dense - used) * tile.span)
+    tile.next.pace = tile.next.later = 0
+    lay_out_tile(data, tile, min(data.n, tile.height))
 
 
 cdef inline void expect_tile(const DataSpec* data, Tile* tile, Py_ssize_t start) noexcept nogil:
-    expect_rows(&data.streams, &tile.next, start, min(tile.height, data.n - start))
+    cdef bint is_too_large = tile.may_stay and tile.height * data.dense > 200000  # for the cache to keep it until then
+    expect_rows(&data.streams, &tile.next, start, 0 if is_too_large else min(tile.height, data.n - start))
 
 
 cdef void tile_predictor(const DataSpec* data, Tile* tile, const double* coef, double* out) noexcept nogil:
@@ -69,6 +73,9 @@ cdef void tile_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, 
 cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Pack the design's next rows. A skipped row, whatever it holds, becomes zeros beside the intercept."""
     cdef Py_ssize_t i, j, read_end = data.intercept + data.n_read, rows = min(tile.height, stop - start)
+    if tile.may_stay and data.dense > 256 and rows % GROUP:  # only the last few rows then need packing
+        rows -= rows % GROUP if rows > GROUP else 0
+        lay_out_tile(data, tile, rows)
     cdef bint any_skipped = any_is_skipped(data, start, rows)
     tile.start, tile.rows, tile.padded = start, rows, round_up(rows, GROUP)
     tile.in_place = tile.may_stay and rows == tile.padded and not any_skipped

@@ -50,6 +50,9 @@ cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile,
     family_terms(model, r, n)
     if request & WITH_DEVIANCE:
         family_deviances(model, r, n)
+        for i in range(n):
+            r.scratch[i] = pearson_square(r, i)
+        sums[PEARSON] += dot(r.prior, r.scratch, n)
     if data.theta_slot and model.family == NEGATIVE_BINOMIAL:
         add_theta_terms(data, tile, model.family_parameter, table, request, sums)
     if request & WITH_JEFFREYS:
@@ -57,10 +60,7 @@ cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile,
     if model.barrier > 0:
         add_barrier(model, r, n, request & WITH_DEVIANCE)
     if request & WITH_DEVIANCE:
-        for i in range(n):
-            r.scratch[i] = pearson_square(r, i)
         sums[DEVIANCE] += dot(r.prior, r.deviance, n)
-        sums[PEARSON] += dot(r.prior, r.scratch, n)
     for i in range(n if tile.may_have_dead or has_weights(data) else 0):
         r.score[i] *= r.prior[i]
         r.expected[i] *= r.prior[i]
@@ -132,10 +132,10 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
     fill(sums, 0, sums_size(data.shape, request))
     begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS), request & WITH_MATRIX)
     start = next_sampled(start, stride)
-    while start < stop:
+    while start < stop and (sums[CLOSENESS] < INFINITY or request & WITH_AUDIT):
         load_tile(data, tile, start, stop)
         tile.may_have_dead = load_weights(data, start, tile.rows, tile.r)
-        start = next_sampled(start + tile.height, stride)
+        start = next_sampled(start + tile.rows, stride)
         expect_tile(data, tile, start)
         if request & WITH_MATRIX and 12 < data.dense <= NARROW:  # the matrix's products will hide it best
             tile.next.later, tile.next.pace = tile.next.pace, 0

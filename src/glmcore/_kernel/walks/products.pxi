@@ -9,7 +9,7 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
     begin_tiles(data, tile, False, False)
     while start < stop:
         load_tile(data, tile, start, stop)
-        expect_tile(data, tile, start + tile.height)
+        expect_tile(data, tile, start + tile.rows)
         for k in range(count):
             target = out + k * data.n + start
             tile_predictor(data, tile, coef + k * data.slots, tile.r.eta)
@@ -24,7 +24,7 @@ cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, 
                     target[i] = NAN if is_skipped(data, start + i) else target[i]
         if print_ != NULL:
             print_[0] += dense_fingerprint(data, tile) + scattered_fingerprint(data, tile)
-        start += tile.height
+        start += tile.rows
     return 0
 
 
@@ -44,7 +44,7 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
     begin_tiles(data, tile, v.kind != ABSENT, v.kind != ABSENT)
     while start < stop:
         load_tile(data, tile, start, stop)
-        expect_tile(data, tile, start + tile.height)
+        expect_tile(data, tile, start + tile.rows)
         if u.kind != ABSENT:
             read_multipliers(data, tile, u, tile.r.score)
             tile_score(data, tile, tile.r.score, sums + HEADER)
@@ -52,7 +52,7 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
             read_multipliers(data, tile, v, tile.r.expected)
             if dot(tile.r.expected, tile.r.expected, tile.padded) != 0 or tile_sum(tile.r.expected, tile.padded) != 0:
                 tile_gram(data, tile, tile.r.expected, sums + matrix_at(data.shape), NULL, NULL)
-        start += tile.height
+        start += tile.rows
     if v.kind != ABSENT:
         finish_factor_gram(data, sums + matrix_at(data.shape))
 
@@ -64,8 +64,8 @@ cdef void quadratic_form_rows(const DataSpec* data, Tile* tile, double* matrix, 
     begin_tiles(data, tile, True, True)
     while start < stop:
         load_tile(data, tile, start, stop)
-        expect_tile(data, tile, start + tile.height)
+        expect_tile(data, tile, start + tile.rows)
         tile_quadratic_form(data, tile, matrix, tile.r.eta)
         for i in range(tile.rows):
             out[start + i] = NAN if is_skipped(data, start + i) else at_least(tile.r.eta[i], 0)
-        start += tile.height
+        start += tile.rows
