@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from penalty_tools import MODELS, draw, gradient, textbook, violation
-from scipy import sparse
+from scipy import optimize, sparse
 
 import glmcore
 from glmcore import ElasticNet, InputError
@@ -39,6 +39,23 @@ def test_a_sparse_lasso_with_many_active_twins():
     fit = glmcore.fit_path(X, y, "poisson", alphas=[2e-3, 5e-4, 3e-4]).fit_at(3e-4)
     residuals = (y - np.exp(fit.coef[0] + X @ fit.coef[1:])) / n
     assert np.count_nonzero(fit.coef) > 750 and violation(np.r_[residuals.sum(), residuals @ X], fit.coef, 3e-4) < 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.BoundaryWarning")
+@pytest.mark.parametrize(("family", "link"), [("binomial", "log"), ("poisson", "sqrt")])
+def test_a_path_along_the_edge_of_the_valid_means(family, link):
+    X, y = draw(family, "logit" if family == "binomial" else "log", n=120, p=4)
+    y *= X[:, 0] > -0.5
+    path = glmcore.fit_path(X, y, family, link=link, l1_ratio=0, alphas=np.geomspace(1, 1e-3, 20))
+    design, sign = np.c_[np.ones(120), X], -1 if link == "log" else 1
+
+    def loss(coef):
+        eta = sign * np.maximum(sign * design @ coef, 1e-12)
+        return path.best.family.deviance(y, path.best.family.link.inverse(eta)) / 120 + 1e-3 * coef[1:] @ coef[1:]
+
+    valid = optimize.LinearConstraint(sign * design, 0)
+    least = optimize.minimize(loss, np.r_[sign, np.zeros(4)], method="SLSQP", constraints=valid, tol=1e-13)
+    assert -1e-12 < (sign * design @ path.coef[-1]).min() < 1e-8 and loss(path.coef[-1]) < least.fun + 1e-8
 
 
 def test_wide_multinomial():

@@ -208,26 +208,27 @@ class Descent(Search):
             self.barrier = barrier
             if (run := self.run()).status == kernel.CONVERGED:
                 reached.append((run, self.working, barrier))
-            elif len(reached) < 5:
-                return run
-            else:  # Rounding hides what is left.
+            elif reached and reached[-1][2] < 2e-4 * first:  # Rounding hides what is left.
                 break
-            if len(reached) > 1:
-                self._extrapolate(reached[-2][1], 0.1)
+            elif len(reached) < 2 or reached[-1][2] > 20 * barrier:  # One stage may wander among equal minima.
+                return run
+            if len(reached) > 1 and run.status == kernel.CONVERGED:
+                self._extrapolate(*reached[-2][1:], 0.9)
                 self.patience = 30
-        (before, earlier, _), (run, self.working, self.barrier) = reached[-2:]
+        (before, earlier, stronger), (run, self.working, self.barrier) = reached[-2:]
         self.iterations = steps
         if run.sums[kernel.CLOSENESS] < 1.1 * before.sums[kernel.CLOSENESS]:
             self.barrier = 0.0
             return self.run()
         self.dual_point = self.working
-        self._extrapolate(earlier, 0.111)
+        self._extrapolate(earlier, stronger, 0.999)
         losses = [kernel.DEVIANCE, kernel.PEARSON]
         run.sums[losses] = self.deviance_sums()[losses]
         return run
 
-    def _extrapolate(self, earlier: Floats, share: float) -> None:
-        """Near its end the path is straight in the barrier, which falls tenfold at each stage."""
+    def _extrapolate(self, earlier: Floats, stronger: float, fall: float) -> None:
+        """To where the barrier has fallen by that share, from the minimum under a stronger one. The way is straight."""
+        share = fall * self.barrier / (stronger - self.barrier)
         guess = (self.working + share * (self.working - earlier)).clip(self.terms.lower, self.terms.upper)
         guess[(guess * self.working <= 0) & (self.terms.l1 > 0)] = 0
         guess = np.where(self.terms.at_bound(self.working), self.working, guess)
