@@ -90,7 +90,8 @@ def run_loop(
 ) -> Run:
     """Iterate from `working`, which is overwritten, after `done` iterations of earlier runs.
 
-    With an l1 term or bounds there is no inverse, and the sums are left without the penalty.
+    With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
+    then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
     """
     source, control, model = problem.source, problem.control, problem.family._model
     piece = source.sample(basis)

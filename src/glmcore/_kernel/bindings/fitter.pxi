@@ -74,7 +74,8 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         tol *= 0.01
     # A standard error changes by at most half the relative change in the weights, and as much through the dispersion.
     f.loop.settings = Settings(tol=tol, drift_tol=(0.9 if model.free_dispersion else 1.8) * tol, max_iter=max_iter,
-                               patience=0, most_inflation=1e7, with_inverse=True, start_is_close=False)
+                               patience=0, most_inflation=1e7, with_matrix=True, with_inverse=True,
+                               start_is_close=False)
     f.loop.centre = f.centre
 
 

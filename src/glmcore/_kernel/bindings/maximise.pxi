@@ -101,6 +101,7 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     if report is not None:
         s.objective.report = report_in_python
     s.settings.patience, s.settings.start_is_close = patience, start_is_close
+    s.settings.with_matrix = is_smooth(s) or has_curvature(&f.penalty)
     s.centre = f.centre if check_rank else NULL
     if data.spec.predictors > 1 and not check_rank:  # no change of columns mends the conditioning across classes
         s.settings.most_inflation = 1e10

@@ -22,26 +22,29 @@ cdef double disagreement(Loop* s) noexcept nogil:
     return sqrt(at_least(squared_length(s.objective.shape, matrix_of(s), s.previous), 0) / s.decrement)
 
 
-cdef int polish(Loop* s, double dispersion) except -1 nogil:
-    """When the exact matrix is final and only the coefficients are not, go on with it by passes for the score.
+cdef inline bint keeps_deviance(Loop* s) noexcept nogil:
+    """Whether subtracting the decrement leaves the deviance most of its digits."""
+    return s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
 
-    True if the proposed step is now the last. Otherwise the sums are spent.
+
+cdef int polish(Loop* s, double dispersion) except -1 nogil:
+    """When the exact matrix needs no more and the coefficients do, go on with it by passes that leave it alone.
+
+    True if the proposed step is now the last.
     """
-    cdef double header[HEADER]
-    cdef double drift = s.drift
-    copy(header, s.sums, HEADER)
+    cdef double drift = s.drift, theta_information = s.sums[THETA_INFORMATION], before, error
     for _ in range(4):
-        header[DEVIANCE] -= s.decrement
+        before = s.decrement
         take_step(s)
-        if not evaluate(s, SCORE, 1):
+        if not evaluate(s, WITH_DEVIANCE, 1):
             move(s, 0)
             break
-        remember(s, False)
+        remember(s, True)
         propose(s)
-        s.iterations, drift = s.iterations + 1, drift + s.drift
-        report(s, 1, NAN, dispersion)
-        if is_precise(s, sqrt(s.decrement), drift, 0.5, dispersion):
-            copy(s.sums, header, HEADER)
+        s.iterations, s.sums[THETA_INFORMATION], drift = s.iterations + 1, theta_information, drift + s.drift
+        report(s, 1, s.sums[DEVIANCE], dispersion)
+        error = max(sqrt(s.decrement / before), drift if s.objective.canonical else 0.5)
+        if is_precise(s, sqrt(s.decrement), drift * s.settings.with_matrix, error, dispersion) and keeps_deviance(s):
             return True
     return False
 

@@ -42,7 +42,7 @@ cdef int irls(Loop* s) except -1 nogil:
     cdef int final = WITH_DEVIANCE | WITH_EXPECTED, newton = WITH_DEVIANCE | stepping_matrix(s), request = newton
     cdef int status, lingering = 0, blocked = 0
     cdef double last_drift = INFINITY, dispersion, error, before
-    cdef bint is_fresh, is_curvature, at_floor, was_at_floor = False
+    cdef bint is_fresh, is_curvature, is_close, at_floor, was_at_floor = False
     begin(s)
     status = approach(s, &request)
     if status != CONVERGED:
@@ -72,21 +72,21 @@ cdef int irls(Loop* s) except -1 nogil:
             s.drift <= s.settings.drift_tol or was_at_floor and last_drift / 4 < s.drift < 1e-3
         ):
             return finish(s, is_fresh)
-        # Subtracting the decrement must leave the deviance most of its digits.
-        if request == final and s.drift <= s.settings.drift_tol and (
-            s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
-        ):
+        if request == final and s.drift <= s.settings.drift_tol and keeps_deviance(s):
             if not is_fresh and s.staleness > 1e-3:
                 error = max(error, disagreement(s))
                 is_fresh, s.staleness = error < INFINITY, 1
             if is_precise(s, sqrt(s.decrement), s.drift, error, dispersion):
                 return finish(s, is_fresh)
-            if is_fresh and not is_curvature and s.objective.matrix_price > 1.5 and is_smooth(s):
-                if polish(s, dispersion):
-                    return finish(s, True)
-                request = newton
-                evaluate(s, request, 1)
-                continue
+            is_close = is_fresh and not is_curvature and is_smooth(s)
+        else:
+            is_close = not s.settings.with_matrix and s.objective.canonical and s.drift < 0.03 and not at_floor
+        if is_close and s.objective.matrix_price > 1.5:
+            if polish(s, dispersion):
+                return finish(s, True)
+            request, s.settings.with_matrix = newton, True
+            evaluate(s, request, 1)
+            continue
 
         # Under separation the step stays as long in eta, while ever fewer rows feel it.
         lingering = lingering + 1 if s.drift > max(0.1, 0.6 * last_drift) else 0

@@ -40,6 +40,10 @@ cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
         carve_cholesky(arena, shape, &p.factor)
 
 
+cdef bint has_curvature(const Penalty* p) noexcept nogil:
+    return p.quadratic != NULL or dot(p.l2, p.l2, p.shape.size) > 0
+
+
 cdef void add_penalty(const Penalty* p, const double* coef, int request, double share, double* sums) noexcept nogil:
     """Add a share of the penalty to the deviance, and of its smooth part to the score and the matrix."""
     cdef Py_ssize_t j, size = p.shape.size

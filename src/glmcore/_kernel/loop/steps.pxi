@@ -33,6 +33,7 @@ cdef struct Settings:
     int max_iter
     int patience            # no STUCK before this many iterations; if negative, STUCK at the first invalid mean
     double most_inflation   # the largest variance inflation that the inverse is trusted with
+    bint with_matrix        # the caller will read it, so it must be summed at the maximum
     bint with_inverse
     bint start_is_close     # a subsample gives only a matrix, since its own maximum would be a worse start
 
