@@ -25,7 +25,7 @@ from .batch import Batch
 from .columns import column_labels, is_dask_array, read_columns
 from .fits import Fits, Rerun
 from .groups import Groups
-from .null_fit import NullFit, NullStarts
+from .null_fit import NullStarts
 from .progress import reporting
 from .responses import Responses
 from .running import has_one_peak, kernel_family, run_batch
@@ -187,7 +187,7 @@ def _start_from_null(scan: Scan) -> None:
         model = family._model
         is_unique = model.canonical or (has_one_peak(family) and np.isinf(model.etas).all())
         if is_unique and scan.request.penalty is None and scan.starts is None and not null.boundary:
-            scan.null_starts, scan.passes = NullStarts(NullFit(null)), 1 if model.canonical else 3
+            scan.null_starts, scan.passes = NullStarts(null), 1 if model.canonical else 3
 
 
 def scan(

@@ -13,7 +13,8 @@ from .._results.fit import Fit
 from .._sources.piece import Piece
 from .._types import Array, Floats
 
-CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has its residual written out
+# A column that keeps less of its sum of squares than this has its residual written out.
+CANCELLED = {np.float64: 1e-5, np.float32: 1e-2}
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
 LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
 NUDGE = 1e-4  # relative, of eta, for a derivative by differences
@@ -64,17 +65,17 @@ class NullFit:
     """Only rows of positive working weight take part, which leaves out those that a limit fits exactly."""
 
     @np.errstate(all="ignore")
-    def __init__(self, fit: Fit) -> None:
-        self.fit, self.estimate, model = fit, fit._estimate, fit.family._model
+    def __init__(self, fit: Fit, dtype: type[np.floating[Any]] = np.float64) -> None:
+        self.fit, self.estimate, self.dtype, model = fit, fit._estimate, dtype, fit.family._model
         piece = fit._rows("scan").unchecked.sample(self.estimate.basis)
         eta, prior = linear_predictor(self.estimate, piece)[0], piece.rows.total_weights()
         weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, prior)
         live = (weights > 0) & (prior > 0) & np.isfinite(eta)
         self.live = slice(None) if live.all() else np.flatnonzero(live)
         self.eta, self.weights = eta[self.live], weights[self.live]
-        self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live]
+        self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live].astype(dtype)
         self.piece = Piece(piece.rows.take(self.live), self.estimate.basis, 1)
-        self.weighted = _Scaled(self.piece, self.weights, np.float64)
+        self.weighted = _Scaled(self.piece, self.weights, dtype)
 
     def regress(self, cross: Floats) -> tuple[Floats, Floats]:
         """From X'Wg for centred X: the working coefficients, and the sum of squares that they explain."""
@@ -82,16 +83,17 @@ class NullFit:
         shares = self.estimate.inverse.times(cross)
         return shares, (shares * cross).sum(axis=1)
 
-    def _once(self, columns: Floats) -> tuple[Projection, Floats]:
-        """And each column's own g'Wg. `columns` are overwritten."""
-        (shares, explained), score = self.regress(self.weighted.cross(columns)), self.scores @ columns
-        total = self.weights @ np.square(columns, out=columns)
+    def _once(self, columns: Array) -> tuple[Projection, Floats]:
+        """And each column's own g'Wg."""
+        columns = columns.astype(self.dtype, order="F")
+        (shares, explained), score = self.regress(self.weighted.cross(columns)), (self.scores @ columns).astype(float)
+        total = (self.weights.astype(self.dtype, copy=False) @ np.square(columns, out=columns)).astype(float)
         return Projection(shares, score, total - explained), total
 
     @np.errstate(all="ignore")
     def project(self, columns: Array) -> Projection:
-        found, total = self._once(columns[self.live].astype(float, order="F"))
-        if len(again := np.flatnonzero(found.information < CANCELLED * total)):
+        found, total = self._once(columns[self.live])
+        if len(again := np.flatnonzero(found.information < CANCELLED[self.dtype] * total)):
             better = self._once(columns[:, again][self.live] - self.piece.predict(found.shares[again]).T)[0]
             found.shares[again] += better.shares
             found.score[again] = better.score
@@ -104,14 +106,15 @@ class NullStarts:
 
     A step d of Fisher scoring moves eta by d r. Under a canonical link the maximum is a power series in d, whose next
     terms are regressions of W' r^2 and W'' r^3, with W' = dW / d eta. After them one exact pass ends nearly every fit.
-    They are small, and single precision is enough for them.
+    Single precision is enough for a start.
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, null: NullFit) -> None:
-        self.null, piece, model = null, null.piece, null.fit.family._model
+    def __init__(self, fit: Fit) -> None:
+        self.null = null = NullFit(fit, np.float32)
+        piece, model = null.piece, fit.family._model
         self.are_close = model.canonical
-        self.has_series = model.canonical and null.fit.family.link.name != "identity"
+        self.has_series = model.canonical and fit.family.link.name != "identity"
         if self.has_series:
             prior = null.weights / piece.row_values(model, kernel.ROW_SLOPE, null.eta)
             below, rates, above = (
