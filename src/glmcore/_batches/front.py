@@ -187,7 +187,7 @@ def _start_from_null(scan: Scan) -> None:
         model = family._model
         is_unique = model.canonical or (has_one_peak(family) and np.isinf(model.etas).all())
         if is_unique and scan.request.penalty is None and scan.starts is None and not null.boundary:
-            scan.null_starts, scan.passes = NullStarts(null), 1 if model.canonical else 3
+            scan.null_starts, scan.passes = NullStarts(null), 2 if model.canonical else 3
 
 
 def scan(
