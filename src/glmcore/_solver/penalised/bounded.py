@@ -34,13 +34,13 @@ def _is_held(descent: Descent, run: Run | None) -> Mask:
 
 
 def _relations(descent: Descent, held: Mask) -> tuple[Narrow, Relations] | None:
-    """Any dependence among the columns that are neither penalised nor held."""
-    loose = ~descent.by_column(held | descent.terms.is_shrunk) & descent.estimated
-    if not (loose & ~descent.unpenalised).any():
-        return None
-    narrow = Narrow(descent.problem.source, descent.basis, loose | descent.unpenalised)
-    relations = find_relations(narrow.source, narrow.basis, loose[narrow.chosen])
-    return None if relations is None else (narrow, relations)
+    """Any dependence among the columns that, in some predictor, are neither penalised nor held."""
+    for loose in ~(held | descent.terms.is_shrunk).reshape(descent.basis.predictors, -1) & descent.estimated:
+        if (loose & ~descent.unpenalised).any():
+            narrow = Narrow(descent.problem.source, descent.basis, loose | descent.unpenalised)
+            if relations := find_relations(narrow.source, narrow.basis, loose[narrow.chosen]):
+                return narrow, relations
+    return None
 
 
 def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations) -> bool:
@@ -83,9 +83,10 @@ def solve_bounded(task: Task, penalty: Penalty | None, bounds: Bounds) -> Estima
             drop_shared_aliases(descent)
         try:
             run = minimise(descent)
-            dependence = _relations(descent, _is_held(descent, run))
-            if dependence is None or _alias_within_bounds(descent, *dependence):
-                estimate = without_covariance(descent, (minimise(descent) if dependence else run).sums, penalty)
+            while (found := _relations(descent, _is_held(descent, run))) and _alias_within_bounds(descent, *found):
+                run = minimise(descent)
+            if found is None:
+                estimate = without_covariance(descent, run.sums, penalty)
                 if not bounds.broken(estimate).any():
                     return estimate
                 break

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import replace
-from operator import iadd
 
 import numpy as np
 
@@ -113,8 +112,8 @@ def scores_at(descent: Descent, workings: Floats) -> Floats:
             scores[:, :first] += shares.sum(axis=1, keepdims=True)
             for block in design.blocks if piece.data.n == source.n else design.take(part).blocks:
                 _add_products(shares, block, scores[:, first : (first := first + block.width)], source.threads)
-        for score in scores if design.intercept else ():
-            score -= score[0] * basis.centre
+        for k in range(len(scores) * design.intercept):
+            scores[k] -= scores[k, 0] * basis.centre
         if np.isfinite(scores).all():  # Rows that are skipped may hold NaN.
             return scores
     return np.array([descent.score(working) for working in workings])
@@ -128,7 +127,9 @@ def _add_products(shares: Floats, block: Block, out: Floats, threads: int | None
         count = 2 * -(-block.width // (2 * COLUMNS_AT_ONCE))
         slabs, outs = np.array_split(block.values, count, axis=1), np.array_split(out, count, axis=1)
         with serial_blas as allowed:
-            share(lambda k: iadd(outs[k], shares @ slabs[k]), count, threads or allowed, lambda _, last: last)
+            share(
+                lambda k: np.add(outs[k], shares @ slabs[k], outs[k]), count, threads or allowed, lambda _, last: last
+            )
     else:
         for part in row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1):
             out += shares[:, part] @ block.take(part).matrix()

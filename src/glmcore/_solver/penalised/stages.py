@@ -68,13 +68,13 @@ class Stages:
         self.tangent = None
 
     def _guess(self, alpha: float) -> Floats:
-        """Along the line through the two stages before, but not through 0."""
-        known = [each for each in self.trail if each[0] > alpha]
+        """For the working set: along the line through the two stages before, but not through 0."""
+        known, at = [each for each in self.trail if each[0] > alpha], self.descent.narrow.positions
         if len(known) < 2:
-            return self.descent.working
-        (first, earlier), (last, latest) = known[-2:]
+            return self.descent.working[at]
+        (first, earlier), (last, latest) = ((strength, working[at]) for strength, working in known[-2:])
         guess = latest + (latest - earlier) * min(np.log(alpha / last) / np.log(last / first), 1)
-        return np.where(guess * latest > 0, guess, 0.0).clip(self.unit.lower, self.unit.upper)
+        return np.where(guess * latest > 0, guess, 0.0).clip(self.unit.lower[at], self.unit.upper[at])
 
     def _solve(self, alpha: float) -> Estimate:
         """Over the working set."""
@@ -83,7 +83,7 @@ class Stages:
         if self.score is None:
             sums, self.score = minimise(descent).sums, descent.score()
         elif descent.matrix_free is not None:
-            descent.working = descent.working if descent.has_edge else self._guess(alpha)
+            descent.working = descent.working if descent.has_edge else descent.narrow.spread(self._guess(alpha))
         elif not descent.barrier:
             self.tangent = self.tangent or Tangent(descent, self.unit, self.with_df)
             sums = self.tangent.follow(alpha, self._guess(alpha))

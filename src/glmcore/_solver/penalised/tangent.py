@@ -104,7 +104,7 @@ class Tangent:
     def follow(self, alpha: float, guess: Floats) -> Floats | None:
         """Move the descent to the minimum, from near `guess`, and give its sums. None if the steps do not settle."""
         descent, control, before = self.descent, self.descent.problem.control, 0.0
-        target = self.piece.in_slots(guess[descent.narrow.positions])
+        target = self.piece.in_slots(guess)
         for descent.iterations in range(MOST_PASSES if self._loss(self.sums, self.coef, alpha) < np.inf else 0):
             sums, score = self.sums, self._score(self.sums)
             target, slack = self._minimum(alpha, target)
