@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,7 @@ from .._results.fit import Fit
 from .._sources.piece import Piece
 from .._types import Array, Floats
 
-# A column that keeps less of its sum of squares than this has its residual written out.
-CANCELLED = {np.float64: 1e-5, np.float32: 1e-2}
+CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has its residual written out
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
 LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
 NUDGE = 1e-4  # relative, of eta, for a derivative by differences
@@ -65,17 +65,20 @@ class NullFit:
     """Only rows of positive working weight take part, which leaves out those that a limit fits exactly."""
 
     @np.errstate(all="ignore")
-    def __init__(self, fit: Fit, dtype: type[np.floating[Any]] = np.float64) -> None:
-        self.fit, self.estimate, self.dtype, model = fit, fit._estimate, dtype, fit.family._model
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.estimate, model = fit, fit._estimate, fit.family._model
         piece = fit._rows("scan").unchecked.sample(self.estimate.basis)
         eta, prior = linear_predictor(self.estimate, piece)[0], piece.rows.total_weights()
         weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, prior)
         live = (weights > 0) & (prior > 0) & np.isfinite(eta)
         self.live = slice(None) if live.all() else np.flatnonzero(live)
         self.eta, self.weights = eta[self.live], weights[self.live]
-        self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live].astype(dtype)
+        self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live]
         self.piece = Piece(piece.rows.take(self.live), self.estimate.basis, 1)
-        self.weighted = _Scaled(self.piece, self.weights, dtype)
+
+    @cached_property
+    def weighted(self) -> _Scaled:
+        return _Scaled(self.piece, self.weights, np.float64)
 
     def regress(self, cross: Floats) -> tuple[Floats, Floats]:
         """From X'Wg for centred X: the working coefficients, and the sum of squares that they explain."""
@@ -83,17 +86,16 @@ class NullFit:
         shares = self.estimate.inverse.times(cross)
         return shares, (shares * cross).sum(axis=1)
 
-    def _once(self, columns: Array) -> tuple[Projection, Floats]:
-        """And each column's own g'Wg."""
-        columns = columns.astype(self.dtype, order="F")
-        (shares, explained), score = self.regress(self.weighted.cross(columns)), (self.scores @ columns).astype(float)
-        total = (self.weights.astype(self.dtype, copy=False) @ np.square(columns, out=columns)).astype(float)
+    def _once(self, columns: Floats) -> tuple[Projection, Floats]:
+        """And each column's own g'Wg. `columns` are overwritten."""
+        (shares, explained), score = self.regress(self.weighted.cross(columns)), self.scores @ columns
+        total = self.weights @ np.square(columns, out=columns)
         return Projection(shares, score, total - explained), total
 
     @np.errstate(all="ignore")
     def project(self, columns: Array) -> Projection:
-        found, total = self._once(columns[self.live])
-        if len(again := np.flatnonzero(found.information < CANCELLED[self.dtype] * total)):
+        found, total = self._once(columns[self.live].astype(float, order="F"))
+        if len(again := np.flatnonzero(found.information < CANCELLED * total)):
             better = self._once(columns[:, again][self.live] - self.piece.predict(found.shares[again]).T)[0]
             found.shares[again] += better.shares
             found.score[again] = better.score
@@ -111,41 +113,47 @@ class NullStarts:
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
-        self.null = null = NullFit(fit, np.float32)
+        self.null = null = NullFit(fit)
         piece, model = null.piece, fit.family._model
         self.are_close = model.canonical
         self.has_series = model.canonical and fit.family.link.name != "identity"
+        self.plain, self.weighted = (_Scaled(piece, by, np.float32) for by in (np.ones(len(null.eta)), null.weights))
+        self.scores, self.weights = null.scores.astype(np.float32), null.weights.astype(np.float32)
         if self.has_series:
             prior = null.weights / piece.row_values(model, kernel.ROW_SLOPE, null.eta)
             below, rates, above = (
                 prior * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta * scale)
                 for scale in (1 - NUDGE, 1, 1 + NUDGE)
             )
-            self.plain, self.curved = (_Scaled(piece, scale, np.float32) for scale in (np.ones(len(rates)), rates))
             bends = np.nan_to_num((above - below) / (2 * NUDGE * null.eta))
+            self.curved = _Scaled(piece, rates, np.float32)
             self.rates, self.bends = rates.astype(np.float32), bends.astype(np.float32)
 
-    def _series(self, columns: Array, found: Projection, d: Floats) -> tuple[Floats, Floats]:
-        """The terms in d^2 and d^3, for the fit's columns and for r. The regression of W'' r^3 is on r alone."""
-        residuals = self.plain.times(self.null.estimate.basis.to_plain(found.shares))
-        np.subtract(columns[self.null.live], residuals, out=residuals, casting="same_kind")
-        powers = np.square(residuals)
+    def _series(self, r: Array, powers: Array, information: Floats, d: Floats) -> tuple[Floats, Floats]:
+        """The terms in d^2 and d^3, for the fit's columns and for r. The regression of W'' r^3 is on r alone.
+
+        `powers` comes as r^2, and is overwritten.
+        """
         shares, explained = self.null.regress(self.curved.cross(powers))
-        third = self.rates @ np.multiply(powers, residuals, out=powers) / found.information
-        fourth = self.bends @ np.multiply(powers, residuals, out=powers)
+        third = self.rates @ np.multiply(powers, r, out=powers) / information
+        fourth = self.bends @ np.multiply(powers, r, out=powers)
         factor = (d * third - 1) * d * d / 2
-        return factor[:, None] * shares, factor * third + d**3 * (explained / 2 - fourth / 6) / found.information
+        return factor[:, None] * shares, factor * third + d**3 * (explained / 2 - fourth / 6) / information
 
     @np.errstate(all="ignore")
     def __call__(self, columns: Array) -> Floats:
-        found, estimate = self.null.project(columns), self.null.estimate
-        step, span = found.score / found.information, columns.max(axis=0).astype(float) - columns.min(axis=0)
-        others = np.zeros(found.shares.shape)
+        estimate, r = self.null.estimate, columns[self.null.live].astype(np.float32, order="F")
+        shares = self.null.regress(self.weighted.cross(r))[0]
+        r -= (squares := self.plain.times(estimate.basis.to_plain(shares)))
+        information = (self.weights @ np.square(r, out=squares)).astype(float)
+        step, span = self.scores @ r / information, columns.max(axis=0).astype(float) - columns.min(axis=0)
+        others = np.zeros(shares.shape)
         if self.has_series:
-            others, own = self._series(columns, found, np.where(np.abs(step) * span < LONGEST_SERIES, step, 0.0))
+            short = np.where(np.abs(step) * span < LONGEST_SERIES, step, 0.0)
+            others, own = self._series(r, squares, information, short)
             step = step + own
         if estimate.family.link.name != "identity":  # a rare column's step would overshoot
             step = np.clip(step, -LONGEST_STEP / span, LONGEST_STEP / span)
         step = np.nan_to_num(step, posinf=0, neginf=0)
-        working = estimate.working + np.nan_to_num(others - step[:, None] * found.shares, posinf=0, neginf=0)
+        working = estimate.working + np.nan_to_num(others - step[:, None] * shares, posinf=0, neginf=0)
         return np.column_stack([estimate.basis.to_caller(working), step])
