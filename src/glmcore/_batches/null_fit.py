@@ -52,13 +52,13 @@ class _Scaled:
             products[:, own] = columns.T @ matrix
         return products
 
-    def times(self, coef: Floats) -> Array:
+    def times(self, coef: Floats, out: Array) -> Array:
         """A column for each row of coefficients."""
         rounded = coef.astype(self.dense.dtype)
-        product: Array = (rounded[:, self.is_dense] @ self.dense.T).T
+        np.matmul(rounded[:, self.is_dense], self.dense.T, out=out.T)
         for own, matrix in self.scattered:
-            product += matrix @ rounded[:, own].T
-        return product
+            out += matrix @ rounded[:, own].T
+        return out
 
 
 class NullFit:
@@ -142,9 +142,11 @@ class NullStarts:
 
     @np.errstate(all="ignore")
     def __call__(self, columns: Array) -> Floats:
-        estimate, r = self.null.estimate, columns[self.null.live].astype(np.float32, order="F")
+        # One allocation: the C library would give two back to the system, to be faulted in again for each chunk.
+        r, squares = np.empty((2, columns.shape[1], len(self.weights)), np.float32).transpose(0, 2, 1)
+        estimate, r[:] = self.null.estimate, columns[self.null.live]
         shares = self.null.regress(self.weighted.cross(r))[0]
-        r -= (squares := self.plain.times(estimate.basis.to_plain(shares)))
+        r -= self.plain.times(estimate.basis.to_plain(shares), squares)
         information = (self.weights @ np.square(r, out=squares)).astype(float)
         step, span = self.scores @ r / information, columns.max(axis=0).astype(float) - columns.min(axis=0)
         others = np.zeros(shares.shape)
