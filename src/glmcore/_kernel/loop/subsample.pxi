@@ -32,6 +32,16 @@ cdef bint damp(Loop* s, double dispersion) noexcept nogil:
     return informed
 
 
+cdef void shrink_rare_levels(Loop* s, double row_information) noexcept nogil:
+    """A level's estimate from a few events is a worse start than none, so weigh it against four rows at the origin."""
+    cdef Py_ssize_t j
+    cdef double information, prior = 4 * row_information
+    for j in range(1, s.objective.shape.size):
+        if s.is_free[j] and s.spread[j] == 1:  # an indicator
+            information = fabs(matrix_of(s)[diagonal_index(s.objective.shape, j)])
+            s.coef[j] += (s.origin[j] - s.coef[j]) * prior / (prior + information)
+
+
 cdef inline bint is_tolerable(Loop* s) noexcept nogil:
     """Rows that a subsample missed can carry most of the deviance, which Newton's method would be slow to undo."""
     return not s.sums[DEVIANCE] > 3 * s.origin_deviance * s.sums[COUNT]
@@ -82,6 +92,8 @@ cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
             return False  # so few events that the sample's maximum is no better than the start
         if s.objective.quadratic or (s.decrement <= 20 * size * dispersion and sharp * typical_move(s) <= 0.3):
             take_step(s)
+            if not informed and is_smooth(s):
+                shrink_rare_levels(s, dispersion * sharp * sharp)
             return True
         request = WITH_DEVIANCE | stepping_matrix(s)
         if not search_line(s, request, stride):
@@ -153,8 +165,7 @@ cdef bint next_step_is_last(Loop* s, double dispersion) noexcept nogil:
     """A wrong yes costs an exact pass and a wrong no only a cheap one, so the dearer it is the wider the margin."""
     cdef double margin = min(max(s.objective.matrix_price / 2.75, 1.0), 2.5)
     cdef double rate = min(s.staleness + 0.25 * s.drift, 1.0), drift = margin * s.drift * rate
-    cdef bint can_polish = s.objective.canonical or s.objective.matrix_price > 1.5 and is_smooth(s)
-    return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if can_polish else rate), dispersion)
+    return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if s.objective.canonical else rate), dispersion)
 
 
 cdef inline double passes_left(Loop* s, double drift, double rate) noexcept nogil:
