@@ -55,9 +55,6 @@ def judge(case, seed):
     """The outcome that was confirmed. Raises Fault, or Undecided."""
     rng, fit, n = np.random.default_rng(seed), attempt(case), len(case.y)
     failed = isinstance(fit, Exception)
-    if case.estimates_theta and not failed:
-        judge_theta(case, fit)
-        case = with_theta(case, fit.family.theta)
     live = np.ones(n, bool) if case.weights is None else case.weights > 0
     X, y = case.matrix(_names(case) if failed else fit.names)[live], case.y[live]
     weights = np.ones(len(y)) if case.weights is None else case.weights[live]
@@ -65,6 +62,9 @@ def judge(case, seed):
 
     aliased = dependence(X, case.intercept)[0]
     demand(failed or (fit.aliased == aliased).all(), "aliasing", failed or fit.aliased.nonzero(), aliased.nonzero())
+    if case.estimates_theta and not failed:
+        judge_theta(case, fit)
+        case = with_theta(case, fit.family.theta)
     X, sides = X[:, ~aliased], case.model.sides(y)
     if not X.size:
         raise Undecided("no columns")

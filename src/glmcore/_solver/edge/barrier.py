@@ -21,7 +21,7 @@ from ..rank import find_relations, leaving_out
 from ..run import Run
 from ..search import Search
 from ..starts import Target
-from .inside import become_valid, move_inside
+from .inside import become_valid, leave_edge, move_inside
 from .touching import on_edge, touches
 
 SHRINK = 0.03
@@ -56,7 +56,9 @@ def _pin(search: Search, path: Search, gap: float) -> Search | None:
 
 def _set_out(search: Search, local: bool) -> Search:
     """The first point of the path. It begins well inside, since the edge itself may have stopped the loop."""
-    if not local:
+    if local:
+        leave_edge(search)
+    else:
         move_inside(search)
     typical = search.deviance_sums()[kernel.DEVIANCE] / search.problem.source.n
     barrier, tries = (1e-4 if local else 1e-2) * (typical or 1.0), 3

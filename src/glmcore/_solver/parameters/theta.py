@@ -23,7 +23,7 @@ from ..._types import Floats
 from ...errors import ConvergenceError
 from ...families import NegativeBinomial
 from ..control import Control
-from ..edge import leave_edge, move_inside
+from ..edge import move_inside
 from ..estimate import Estimate
 from ..maximum import Peak, climb, first_run
 from ..peaks import highest_from
@@ -149,7 +149,7 @@ def _in_turns(peak: Peak) -> tuple[Peak, float]:
         move = log(new / old) if max(old, new) < inf else nan
         if 0 < (rate := move / last) < 0.9 and abs(move) < 0.1:  # Aitken's sum of the moves to come
             new, move = old * exp(move / (1 - rate)), nan
-        leave_edge(search := _at(peak.search, new))
+        search = _at(peak.search, new)
         ahead = climb(search, first_run(search, subsample=False), local=True)
         if abs(new / old - 1) < 1e-3 and _loss(ahead) > _loss(peak) * (1 + 1e-10):  # only rounding is left
             return peak, error
