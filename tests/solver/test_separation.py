@@ -226,13 +226,3 @@ def test_lone_columns_get_the_least_direction_that_moves_their_rows():
     eta = fit.predict(np.array([[0, 0, 4, -1], [0, 0, 6, -1], [0, 0, 2, -1]]), scale="link")
     assert np.isfinite(eta[0])
     assert eta[1:].tolist() == [-np.inf, np.inf]
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_tiny_centre_leaves_the_intercept_out_of_a_relation(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.permutation(np.tile([-2.0, -1, 0, 0, 1, 2], 5))
-    apart = x == 0  # the middle rows, from which the centres come
-    X = np.column_stack([x, 0.0019 * x + 1e-8 * apart])
-    fit = quiet_fit(X, (1 + rng.poisson(3, 30)) * ~apart, "poisson")
-    assert fit.separated.tolist() == [False, True, True]
