@@ -15,7 +15,7 @@ from .._results.training import Training
 from .._solver.control import Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
-from .._solver.penalised import Task
+from .._solver.task import Task
 from .._sources.source import InMemory, Source
 from ..errors import warn
 from ..families import Family
@@ -44,17 +44,15 @@ def estimate_and_warn(
     classes = prepared.classes if request.family.response == "multinomial" else None
     if classes is not None:
         refuse_offset(prepared.rows.offset)
-    predictors = 1 if classes is None else len(classes) - 1
-    family, control, penalty, bounds = request.family, request.control, request.penalty, request.bounds
+    task = Task(source, request.family, request.control, 1 if classes is None else len(classes) - 1, explain)
+    penalty, bounds = request.penalty, request.bounds
     if penalty is not None or bounds is not None:
-        penalty, bounds = read_constraints(family, penalty, bounds, prepared.schema)
+        penalty, bounds = read_constraints(task.family, penalty, bounds, prepared.schema)
         prepared.is_bounded = bounds is not None
     if isinstance(penalty, Tuning):
-        estimate = penalty.tune(prepared, Task(source, family, control, predictors, explain), bounds)
+        estimate = penalty.tune(prepared, task, bounds)
     else:
-        estimate = solve_model(
-            source, family, control, predictors=predictors, explain=explain, penalty=penalty, bounds=bounds
-        )
+        estimate = solve_model(task, penalty, bounds)
     if not quiet and (estimate.peaks > 1 or not estimate.is_regular):
         for message, category in outcomes(estimate, prepared.schema):
             warn(message, category)

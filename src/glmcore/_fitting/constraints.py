@@ -12,7 +12,8 @@ import numpy as np
 from .._design.schema import Prepared, Schema
 from .._messages import nearest
 from .._solver.estimate import Estimate
-from .._solver.penalised import Bounds, Task, check_firth
+from .._solver.penalised import Bounds, check_firth
+from .._solver.task import Task
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family

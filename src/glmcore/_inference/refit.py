@@ -11,6 +11,7 @@ from .._design.blocks import Rows
 from .._solver.control import DEFAULT, Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
+from .._solver.task import Task
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices
@@ -57,8 +58,8 @@ def solve_from(
     if start is not None and not has_pole:
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
-            return solve_model(source, family, Control(start=start, tol=tol, subsample=False), predictors=predictors)
-    return solve_model(source, family, predictors=predictors)
+            return solve_model(Task(source, family, Control(start=start, tol=tol, subsample=False), predictors))
+    return solve_model(Task(source, family, DEFAULT, predictors))
 
 
 def refit(estimate: Estimate, source: Source, columns: Indices, tol: float = DEFAULT.tol) -> tuple[Estimate, Source]:

@@ -20,8 +20,9 @@ from .._messages import choose, nearest
 from .._results.fit import Fit
 from .._solver.control import Options
 from .._solver.estimate import Estimate
-from .._solver.penalised import Bounds, Task
+from .._solver.penalised import Bounds
 from .._solver.penalised.stages import Stages
+from .._solver.task import Task
 from .._sources.source import InMemory
 from .._sources.threads import serial_blas
 from .._types import Floats

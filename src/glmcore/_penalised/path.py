@@ -13,8 +13,8 @@ from .._results.lazy import lazy
 from .._solver.control import DEFAULT, Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
-from .._solver.penalised import Bounds, Task
-from .._solver.solve import no_bad_values
+from .._solver.penalised import Bounds
+from .._solver.task import Task
 from .._sources.source import Source
 from .._table import Table
 from .._types import Floats, Indices
@@ -65,15 +65,8 @@ class Course:
         """At the tolerance of a single fit, from the nearest stage."""
         nearest = self.stages[int(np.abs(self.alphas - alpha).argmin())]
         start = None if nearest.boundary else nearest.finite.reshape(task.predictors, -1).T
-        return solve_model(
-            task.source,
-            self.family,
-            replace(self.control, start=start, tol=min(self.control.tol, DEFAULT.tol)),
-            predictors=task.predictors,
-            explain=task.explain,
-            penalty=replace(self.penalty, alpha=alpha),
-            bounds=self.bounds,
-        )
+        control = replace(self.control, start=start, tol=min(self.control.tol, DEFAULT.tol))
+        return solve_model(replace(task, control=control), replace(self.penalty, alpha=alpha), self.bounds)
 
 
 class Path:
@@ -159,7 +152,7 @@ class Path:
         alpha = replace(course.penalty, alpha=alpha).alpha
         if not alpha:
             raise InputError("alpha must be positive. For no penalty, use fit or glm.")
-        task = Task(training.source(), course.family, course.control, training.estimate.basis.predictors, no_bad_values)
+        task = Task(training.source(), course.family, course.control, training.estimate.basis.predictors)
         return type(self.best)(replace(training, estimate=course.exact(alpha, task)))
 
     def table(self) -> Table:

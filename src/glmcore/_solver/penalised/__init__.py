@@ -1,11 +1,12 @@
 """Penalties and bounds.
 
-`solve` is the door for one fit, `stages` for a path and `firth` for that penalty. A `descent` finds the minimum over
-a working set of columns, and `screening` chooses those sets.
+`solve` is the door for one fit, `turns` for one that also estimates theta or the power, and `stages` for a path.
+A `descent` finds the minimum over a working set of columns, and `screening` chooses those sets.
 """
 
-from .firth import HeldFirth, check_firth, solve_firth
+from .firth import HeldFirth, check_firth
 from .solve import solve_penalised
-from .task import Bounds, Task
+from .terms import Bounds
+from .turns import in_turns
 
-__all__ = ["Bounds", "HeldFirth", "Task", "check_firth", "solve_firth", "solve_penalised"]
+__all__ = ["Bounds", "HeldFirth", "check_firth", "in_turns", "solve_penalised"]

@@ -12,12 +12,13 @@ from ..estimate import Aliasing, Estimate
 from ..rank import Relations, find_relations
 from ..run import Run
 from ..search import ALIASING_MARGIN
+from ..task import Task
 from .descent import Descent
 from .estimates import without_covariance
 from .narrowing import Narrow
 from .screening import minimise
 from .smoothing import drop_shared_aliases
-from .task import Bounds, Task
+from .terms import Bounds
 
 MOST_LIFTINGS = 4
 

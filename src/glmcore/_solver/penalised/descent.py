@@ -25,9 +25,10 @@ from ..run import Problem, Run, run_loop, take_pass
 from ..search import Search
 from ..solve import _check_memory, _check_survey, _given_start, _maximum, with_search
 from ..starts import feasible_start
+from ..task import Task
 from .conjugate import MatrixFree
 from .narrowing import Narrow
-from .task import Bounds, Task, terms_of
+from .terms import Bounds, terms_of
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_WITHOUT_MATRIX = 1500  # columns

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +20,7 @@ from ..estimate import Estimate, Penalised
 from ..run import Problem, Run, Shrinkage, information_at, run_loop
 from ..search import Search
 from ..solve import estimate_of, no_bad_values, with_search
+from ..task import Task
 
 
 class FirthSearch(Search):
@@ -96,5 +96,5 @@ def _estimate(begun: Search) -> Estimate:
     return estimate
 
 
-def solve_firth(source: Source, family: Family, control: Control, explain: Callable[[], None]) -> Estimate:
-    return with_search(source, family, control, Basis(), explain, _estimate)
+def solve_firth(task: Task) -> Estimate:
+    return with_search(task.source, task.family, task.control, Basis(), task.explain, _estimate)

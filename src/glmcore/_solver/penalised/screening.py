@@ -16,7 +16,7 @@ from ..._sources.threads import serial_blas, share
 from ..._types import Floats, Mask
 from ..run import Run
 from .descent import Descent
-from .task import Terms
+from .terms import Terms
 
 FEWEST_ADDED = 40
 EASING = 0.4  # of the l1 term, from one working set to the next

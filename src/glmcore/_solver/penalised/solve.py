@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 
+from ..._sources.source import Source
 from ..._sources.threads import serial_blas
 from ...errors import ConvergenceError
-from ...penalties import ElasticNet, Penalty
+from ...families import Family
+from ...penalties import ElasticNet, Firth, Penalty
+from ..control import Control
 from ..estimate import Estimate
-from ..solve import solve
+from ..pilot import from_pilot
+from ..solve import no_bad_values, solve
+from ..task import Task
 from .bounded import solve_bounded
 from .descent import Descent
 from .estimates import without_covariance
+from .firth import solve_firth
 from .screening import minimise
 from .smoothing import solve_smooth
-from .task import Bounds, Task
+from .terms import Bounds
 
 
 def _unbounded(task: Task, penalty: Penalty | None) -> Estimate:
@@ -30,8 +37,9 @@ def _unbounded(task: Task, penalty: Penalty | None) -> Estimate:
     return estimate or without_covariance(descent, run.sums, penalty)
 
 
-def solve_penalised(task: Task, penalty: Penalty | None, bounds: Bounds | None) -> Estimate:
-    """For an elastic net, a quadratic penalty or none, and a family whose parameters are given."""
+def _solve(task: Task, penalty: Penalty | None, bounds: Bounds | None) -> Estimate:
+    if isinstance(penalty, Firth):
+        return solve_firth(task)
     with serial_blas, np.errstate(all="ignore"):
         if bounds is None:
             return _unbounded(task, penalty)
@@ -40,3 +48,16 @@ def solve_penalised(task: Task, penalty: Penalty | None, bounds: Bounds | None) 
                 if not bounds.broken(estimate := _unbounded(task, penalty)).any():
                     return estimate
         return solve_bounded(task, penalty, bounds)
+
+
+def solve_penalised(task: Task, penalty: Penalty | None, bounds: Bounds | None) -> Estimate:
+    """For a family whose parameters are given."""
+    if not (task.source.rereads and task.control.subsample):
+        return _solve(task, penalty, bounds)
+
+    def again(
+        source: Source, family: Family, control: Control, explain: Callable[[], None] = no_bad_values
+    ) -> Estimate:
+        return _solve(Task(source, family, control, task.predictors, explain), penalty, bounds)
+
+    return from_pilot(again, task.source, task.family, task.control, task.explain)

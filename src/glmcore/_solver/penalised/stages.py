@@ -11,12 +11,14 @@ from ..._types import Floats, Mask
 from ...errors import InputError
 from ...penalties import ElasticNet
 from ..estimate import Estimate
-from ..models import first_guess, in_turns, open_parameter
+from ..parameters.choice import first_guess, open_parameter
+from ..task import Task
 from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
 from .screening import FEWEST_ADDED, SLACK, Trail, minimise, plan_batch, pressure_on, scores_at, with_strongest
 from .tangent import Tangent
-from .task import Bounds, Task
+from .terms import Bounds
+from .turns import in_turns
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
 LONGEST_BATCH = 25

@@ -17,7 +17,7 @@ from ..control import Iteration
 from ..run import take_pass
 from ..shape import is_concave
 from .descent import Descent
-from .task import Terms
+from .terms import Terms
 
 MOST_PASSES = 8  # for one stage, before the loop with its line search takes over
 LARGE = 0.25  # a relative change in the weights

@@ -1,8 +1,7 @@
-"""What is to be minimised: the rows, and a penalty and bounds as terms of the loss."""
+"""A penalty and bounds, as terms of the loss."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,12 +9,9 @@ import numpy as np
 
 from ..._kernel import kernel
 from ..._sources.basis import Basis
-from ..._sources.source import Source
 from ..._types import Floats, Indices, Mask
 from ...errors import InputError
-from ...families import Family
 from ...penalties import ElasticNet, Penalty, Quadratic
-from ..control import Control
 from ..estimate import Estimate
 from ..run import Problem, Shrinkage
 from .moments import standard_deviations
@@ -35,17 +31,6 @@ class Bounds(NamedTuple):
 
     def only(self, columns: Mask) -> Bounds:
         return Bounds(np.where(columns, self.lower, -np.inf), np.where(columns, self.upper, np.inf))
-
-
-@dataclass(slots=True, eq=False)
-class Task:
-    """A model's rows, and how to iterate."""
-
-    source: Source
-    family: Family
-    control: Control
-    predictors: int
-    explain: Callable[[], None]
 
 
 @dataclass(slots=True, eq=False)
