@@ -22,7 +22,7 @@ class Penalty:
     all_levels = False
 
 
-def read_numbers(values: Any, name: str) -> Floats:
+def frozen_numbers(values: Any, name: str) -> Floats:
     """A copy that cannot be written to."""
     try:
         if np.iscomplexobj(values):
@@ -35,7 +35,7 @@ def read_numbers(values: Any, name: str) -> Floats:
 
 
 def read_strengths(values: Any, name: str) -> Floats:
-    numbers = read_numbers(values, name)
+    numbers = frozen_numbers(values, name)
     if numbers.ndim != 1:
         raise InputError(f"{name} must be a vector, but its shape is {numbers.shape}.")
     if len(bad := np.flatnonzero(~((numbers >= 0) & (numbers < inf)))):
@@ -107,7 +107,7 @@ def _read_matrix(given: Any) -> Floats:
     if hasattr(given, "toarray"):
         is_diagonal = given.shape == given.shape[:1] * 2 and given.count_nonzero() == np.count_nonzero(given.diagonal())
         given = given.diagonal() if is_diagonal else given.toarray()
-    matrix = read_numbers(given, "P")
+    matrix = frozen_numbers(given, "P")
     if matrix.ndim == 1:
         return read_strengths(matrix, "The diagonal of P")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
@@ -125,7 +125,7 @@ def _read_matrix(given: Any) -> Floats:
     scaled = matrix / np.where(limit > 0, limit, 1.0)
     if (matrix[limit == 0] != 0).any() or np.linalg.eigvalsh(scaled)[0] < -1e-6:
         raise InputError("P has a negative eigenvalue, so it would reward large coefficients. It must be semidefinite.")
-    return read_numbers((matrix + matrix.T) / 2, "P")
+    return frozen_numbers((matrix + matrix.T) / 2, "P")
 
 
 @dataclass(frozen=True)

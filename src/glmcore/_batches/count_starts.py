@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._design.blocks import Rows
-from .._inference.row_values import dense_matrix
+from .._design.blocks import Rows, dense_matrix
 from .._types import Array, Floats
 from ..families import Family, NegativeBinomial, Poisson
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._design.blocks import Rows
+from .._design.blocks import Rows, dense_matrix
 from .._inference.hypotheses import undetermined
-from .._inference.row_values import dense_matrix
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._types import Array, Floats, Mask

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._design.arrays import ArraySchema, matrix_design
-from .._design.blocks import Design, Numeric, Rows, Sparse
-from .._design.checks import row_chunks
+from .._design.blocks import Design, Numeric, Rows, Sparse, row_chunks
 from .._design.schema import Prepared, Schema
 from .._fitting.conclude import Request
 from .._messages import at_row

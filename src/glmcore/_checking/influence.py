@@ -18,6 +18,7 @@ class Influence(Table):
     cooks_distance: Floats
     standardized: Floats
     studentized: Floats
+    _fit: Fit
 
     def __init__(self, fit: Fit) -> None:
         fit._allow_inference("Influence")
@@ -27,8 +28,6 @@ class Influence(Table):
         columns = measures(training.estimate, *training.predictor())._asdict()
         super().__init__(columns, "Influence of each row")
         vars(self).update(columns, _fit=fit)
-
-    _fit: Fit
 
     @lazy
     def dfbeta(self) -> Floats:

@@ -16,7 +16,7 @@ def reference_df(fit: Fit) -> float:
     return inf if fit.family.fixed_dispersion else fit.df_resid
 
 
-def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None = None) -> tuple[Floats, Floats]:
+def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None) -> tuple[Floats, Floats]:
     """The chi-square itself or, given a denominator's degrees of freedom, F. A test of nothing has neither."""
     from scipy.special import chdtrc, fdtrc
 

@@ -15,10 +15,10 @@ from .._inference.likelihood import reads_design
 from .._inference.refit import quadratic_start, solve_from, with_columns
 from .._messages import choose, listed
 from .._results.fit import Fit, require_fit
-from .._results.outcomes import outcomes
+from .._results.outcomes import warn_of_outcomes
 from .._sources.source import InMemory
 from .._types import Floats
-from ..errors import InputError, warn
+from ..errors import InputError
 from ..families import Family, NegativeBinomial, Tweedie
 from .likelihoods import check_comparable, peak_loglik
 from .nesting import find_embedding, model_of
@@ -68,8 +68,7 @@ def step(
     search = _Search(pool, price, least, most, direction)
     chosen = search.run(current | least, trace)
     if chosen is not pool:
-        for message, category in outcomes(chosen._estimate, chosen._schema):
-            warn(message, category)
+        warn_of_outcomes(chosen._estimate, chosen._schema)
     return chosen
 
 
@@ -134,9 +133,10 @@ class _Search:
         return type(pool)(replace(training, estimate=estimate, prepared=prepared, unchecked=rows))
 
     def criterion(self, fit: Fit) -> float:
+        cost = self.price * fit._estimate.n_parameters
         if fit.family.fixed_dispersion and not fit._estimate.family_parameters:  # the likelihood needs no pass
-            return fit.deviance - self.pool.deviance - 2 * self.pool.loglik + self.price * fit._parameters
-        return self.price * fit._parameters - 2 * peak_loglik(fit, "step")
+            return fit.deviance - self.pool.deviance - 2 * self.pool.loglik + cost
+        return cost - 2 * peak_loglik(fit, "step")
 
     def moves(self, current: frozenset[str]) -> Iterator[tuple[str, frozenset[str]]]:
         terms = self.pool._schema.terms

@@ -131,7 +131,7 @@ def _sequential(fit: Fit, test: str) -> Table:
     return _table(title, fit.terms, changes[::-1], test, scale, df_resid=df_resid[::-1], resid_deviance=left[::-1])
 
 
-def _added(small: Fit, big: Fit, embedding: Embedding) -> str:
+def _added(big: Fit, embedding: Embedding) -> str:
     """The big fit's terms that have a column of their own."""
     shared = set(embedding.matches.tolist())
     names = [term.name for term in big._schema.terms if not shared.issuperset(term.columns)]
@@ -145,7 +145,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     models = [model_of(fit, "anova") for fit in fits]
     embeddings = [find_embedding(*pair, fit.names) for pair, fit in zip(pairwise(models), fits, strict=False)]
     steps = list(zip(fits, fits[1:], embeddings, strict=False))
-    names = [_added(*step) for step in steps]
+    names = [_added(big, embedding) for _, big, embedding in steps]
     if test == "wald":
         if len({fit._robust and fit._robust.label for fit in fits[1:]}) > 1 or (
             fits[0]._robust and not largest._robust
@@ -191,7 +191,7 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
         else:
             logliks.append(loglik(small.estimate, small.source))
     df, deviance, _ = np.array(changes, dtype=float).reshape(-1, 3).T
-    aic = 2 * (fit._parameters - df) - 2 * np.array(logliks)
+    aic = 2 * (estimate.n_parameters - df) - 2 * np.array(logliks)
     # Both scales are R's: F divides by the mean deviance, and the Gaussian likelihood ratio is the exact one.
     with np.errstate(all="ignore"):
         scale = np.float64(fit.deviance) / fit.df_resid if test == "f" else fit.dispersion

@@ -6,6 +6,7 @@ integer type, float32 or float64. Nothing here checks values.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
@@ -14,6 +15,13 @@ import numpy as np
 from .._types import Array, Floats, Indices
 
 RowIndex: TypeAlias = "slice | Indices"
+_CHUNK = 1 << 18
+
+
+def row_chunks(n: int, width: int = 1) -> Iterator[slice]:
+    """Ranges of rows that each hold a bounded number of values."""
+    step = max(1, _CHUNK // max(width, 1))
+    return (slice(start, start + step) for start in range(0, n, step))
 
 
 def _some(array: Array | None, rows: RowIndex) -> Array | None:
@@ -172,14 +180,22 @@ class Design:
         n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
         return Design(n, self.intercept, tuple(block.take(rows) for block in self.blocks))
 
+    def _parts(self) -> list[Any]:
+        return [np.ones((self.n, int(self.intercept))), *(block.matrix() for block in self.blocks)]
+
     def matrix(self) -> Any:
         """The model matrix written out: a CSR array if any block is sparse or coded. `take` a few rows first."""
-        parts = [np.ones((self.n, int(self.intercept))), *(block.matrix() for block in self.blocks)]
+        parts = self._parts()
         if all(isinstance(part, np.ndarray) for part in parts):
             return np.hstack(parts)
         from scipy.sparse import csr_array, hstack
 
         return hstack([csr_array(part) for part in parts], format="csr")
+
+
+def dense_matrix(design: Design) -> Floats:
+    """The model matrix as a NumPy array, whatever its blocks."""
+    return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in design._parts()])
 
 
 @dataclass(slots=True, eq=False)

@@ -13,20 +13,13 @@ from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
-from .blocks import Design, Numeric, Rows, Sparse
+from .blocks import Design, Numeric, Rows, Sparse, row_chunks
 from .columns.values import first
 from .schema import Labels, Prepared
 
-_CHUNK = 1 << 18
 _MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
 _INFINITE_REMEDY = "Infinity, often from the log of zero or a division by zero, is never usable: correct or remove it."
 Test = Callable[[Array], Mask]
-
-
-def row_chunks(n: int, width: int = 1) -> Iterator[slice]:
-    """Ranges of rows that each hold a bounded number of values."""
-    step = max(1, _CHUNK // max(width, 1))
-    return (slice(start, start + step) for start in range(0, n, step))
 
 
 def _find(values: Array, is_bad: Test, skip: Mask | None) -> int | None:

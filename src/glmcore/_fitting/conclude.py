@@ -10,14 +10,13 @@ from typing import Any
 from .._design.checks import explain_bad_values
 from .._design.schema import Prepared
 from .._results.fit import Fit
-from .._results.outcomes import outcomes
+from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from .._solver.control import Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
 from .._solver.task import Task
 from .._sources.source import InMemory, Source
-from ..errors import warn
 from ..families import Family
 from ..families.multinomial import refuse_offset
 from .constraints import Tuning, read_constraints
@@ -53,9 +52,8 @@ def estimate_and_warn(
         estimate = penalty.tune(prepared, task, bounds)
     else:
         estimate = solve_model(task, penalty, bounds)
-    if not quiet and (estimate.peaks > 1 or not estimate.is_regular):
-        for message, category in outcomes(estimate, prepared.schema):
-            warn(message, category)
+    if not quiet:
+        warn_of_outcomes(estimate, prepared.schema)
     return estimate
 
 

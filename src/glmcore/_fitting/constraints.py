@@ -17,7 +17,7 @@ from .._solver.task import Task
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family
-from ..penalties import ElasticNet, Firth, Penalty, Quadratic, is_named, read_numbers
+from ..penalties import ElasticNet, Firth, Penalty, Quadratic, frozen_numbers, is_named
 
 
 class Tuning(Penalty, ABC):
@@ -69,7 +69,7 @@ def _side(given: Any, absent: float, count: int, intercept: bool = False) -> Flo
         raise InputError("To give bounds by name, use a dict from each name to a pair (lower, upper).")
     if isinstance(given, tuple | list):
         given = [absent if value is None else value for value in given]
-    values, side = read_numbers(absent if given is None else given, "bounds"), np.full(count, absent)
+    values, side = frozen_numbers(absent if given is None else given, "bounds"), np.full(count, absent)
     if values.shape not in ((), (count,), (count - intercept,)):
         raise InputError(
             f"A bound has shape {values.shape}, but is for {count:,} coefficients{' with the intercept' * intercept}."

@@ -11,7 +11,7 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from .._design.checks import row_chunks
+from .._design.blocks import row_chunks
 from .._solver.classes import class_shares
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece

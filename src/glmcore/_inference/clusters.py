@@ -105,7 +105,7 @@ def cluster_totals(design: Design, basis: Basis, rows: Indices, scores: Floats, 
     return _dense_totals(design, basis, rows, scores, codes), _scattered_totals(design, rows, scores, codes)
 
 
-def _batches(codes: Indices, size: int) -> Iterator[tuple[RowIndex, Indices]]:
+def _in_batches(codes: Indices, size: int) -> Iterator[tuple[RowIndex, Indices]]:
     """The positions that belong to each run of `size` clusters, with their codes counted from its first."""
     if codes.max() < size:
         yield slice(None), codes
@@ -162,7 +162,7 @@ class Meat:
             self.scales.append(np.full(spans.sum(), scale))
 
     def add(self, scale: float, rows: Indices, scores: Floats, codes: Indices) -> None:
-        for members, own in _batches(codes, BATCH_ENTRIES // (len(self.read) + 1) + 1):
+        for members, own in _in_batches(codes, BATCH_ENTRIES // (len(self.read) + 1) + 1):
             batch = rows[members], scores[members], own
             dense = _dense_totals(self.design, self.basis, *batch)
             self.add_totals(scale, dense, _scattered_totals(self.design, *batch) if len(self.coded) else dense[:, :0])
@@ -216,7 +216,7 @@ def clustered_class_meat(
     scores = class_scores(piece, class_log_probabilities(estimate, piece, logits), piece.rows.total_weights())
     live, meat = live_rows(piece.rows), np.zeros((len(estimate.working),) * 2)
     for scale, codes in groupings(ways):
-        for members, own in _batches(codes, BATCH_ENTRIES // len(meat) + 1):
+        for members, own in _in_batches(codes, BATCH_ENTRIES // len(meat) + 1):
             totals = _class_totals(estimate, piece.rows.design, live[members], scores, own)
             meat += scale * (totals.T @ totals)
     return estimate.inverse.stored(meat * small_sample_factor(estimate, kind))

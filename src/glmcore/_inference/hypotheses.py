@@ -51,10 +51,6 @@ def undetermined(estimate: Estimate, rows: Floats) -> Floats:
     return np.where(~estimate.free & (np.abs(rest) > noise), rest, 0.0)
 
 
-def _free(estimate: Estimate) -> Mask:
-    return np.ones(len(estimate.finite), bool) if estimate.free is None else estimate.free
-
-
 def _leaks(estimate: Estimate, rows: Floats) -> Floats:
     """`undetermined`, or for very many rows that of a generic combination, which leaks wherever any of them does."""
     return undetermined(estimate, rows if len(rows) <= MANY_LEVELS else (generic_vector(len(rows)) @ rows)[None])
@@ -128,7 +124,7 @@ def _added_chi_square(estimate: Estimate, covariance_times: Times, before: Mask,
 
     The hypothesis is L H b = 0, where H is the information and L takes from the group its regression on those columns.
     """
-    information, free = estimate.inverse.of, _free(estimate)
+    information, free = estimate.inverse.of, estimate.is_free
     regress = block_solver(information, before & free)
 
     def functions(coef: Floats) -> Floats:  # L H coef
@@ -168,7 +164,7 @@ def _type_i(estimate: Estimate, groups: Sequence[Indices]) -> list[Floats]:
     """For groups given from the last term back, each one's hypotheses in working columns."""
     from scipy.linalg import cholesky, qr, solve_triangular
 
-    count, free = len(estimate.finite), _free(estimate)
+    count, free = len(estimate.finite), estimate.is_free
     positions = np.concatenate([np.empty(0, np.intp), *groups])
     rows = np.zeros((len(positions), count))
     if len(positions):

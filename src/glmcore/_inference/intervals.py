@@ -6,7 +6,7 @@ from math import sqrt
 
 import numpy as np
 
-from .._design.checks import row_chunks
+from .._design.blocks import row_chunks
 from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
@@ -25,7 +25,7 @@ def separation_probe(estimate: Estimate) -> Floats:
 
     The limit determines a linear function a of the coefficients only if |a . probe| <= sqrt(a'Ca).
     """
-    held = np.zeros(len(estimate.working), bool) if estimate.free is None else ~estimate.free & ~estimate.aliased
+    held = ~estimate.is_free & ~estimate.aliased
     information, sizes = estimate.inverse.of, estimate.inverse.of.diagonal()
     move = held * np.random.default_rng(0).uniform(1, 2, len(held)) / np.sqrt(np.where(sizes > 0, sizes, 1))
     pull = information.times(move)

@@ -62,7 +62,7 @@ def solve_from(
     return solve_model(Task(source, family, DEFAULT, predictors))
 
 
-def refit(estimate: Estimate, source: Source, columns: Indices, tol: float = DEFAULT.tol) -> tuple[Estimate, Source]:
+def refit(estimate: Estimate, source: Source, columns: Indices, tol: float) -> tuple[Estimate, Source]:
     """The estimate with only these columns, and its rows. An estimated theta or power keeps its value."""
     reduced = with_columns(estimate, source, columns)
     start = quadratic_start(estimate, columns)

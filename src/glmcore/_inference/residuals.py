@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._design.blocks import RowIndex, Rows
-from .._design.checks import row_chunks
+from .._design.blocks import RowIndex, Rows, dense_matrix, row_chunks
 from .._design.schema import Term
 from .._kernel import kernel
 from .._messages import at_row
@@ -21,7 +20,7 @@ from ..families import Binomial
 from ..families.anscombe import anscombe_scores
 from ..families.base import read_rng
 from ..families.distributions import is_discrete, normal_scores, require_distribution
-from .row_values import dense_matrix, in_ranges, live_rows
+from .row_values import in_ranges, live_rows
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
 

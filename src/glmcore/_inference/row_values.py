@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from .._design.blocks import Design, RowIndex, Rows
+from .._design.blocks import RowIndex, Rows
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._types import Array, Floats, Indices
@@ -29,11 +29,6 @@ def unweighted(piece: Piece) -> Array | slice:
 def weights_at(weights: Array | None, rows: Indices) -> Floats:
     """Prior or frequency weights, which are 1 if none were given."""
     return np.ones(len(rows)) if weights is None else weights[rows].astype(float, copy=False)
-
-
-def dense_matrix(design: Design) -> Floats:
-    parts = [np.ones((design.n, int(design.intercept))), *(block.matrix() for block in design.blocks)]
-    return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts])
 
 
 def informative_values(

@@ -15,6 +15,7 @@ from .._sources.piece import Piece
 from .._sources.symmetric import Inverse, Symmetric
 from .._types import Floats
 from .influence import leverages
+from .positions import unit_rows
 from .row_values import informative_values
 
 KINDS = ("hc0", "hc1", "hc2", "hc3")
@@ -41,8 +42,7 @@ class Robust:
 
     def _head_rows(self) -> Floats:
         """The rows of the identity that lie outside the eliminated factor."""
-        head = np.flatnonzero(~self.inverse.in_tail)
-        return np.asarray(head[:, None] == np.arange(len(self.inverse.slots)), dtype=float)
+        return unit_rows(len(self.inverse.slots), np.flatnonzero(~self.inverse.in_tail))
 
     def _variances(self, convert: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         """Of the coefficients that `convert` makes from the working ones, as a unit and a multiple of its square.

@@ -18,7 +18,7 @@ from .._fitting.single import fit, glm
 from .._kernel import kernel
 from .._messages import choose, nearest
 from .._results.fit import Fit
-from .._solver.control import Options
+from .._solver.control import Options, open_bar
 from .._solver.estimate import Estimate
 from .._solver.penalised import Bounds
 from .._solver.penalised.stages import Stages
@@ -26,8 +26,9 @@ from .._solver.task import Task
 from .._sources.source import InMemory
 from .._sources.threads import serial_blas
 from .._types import Floats
-from ..errors import InputError, import_extra
+from ..errors import InputError
 from ..families import Family
+from ..families.base import read_rng
 from ..penalties import ElasticNet, read_strengths
 from .folds import Fold, read_folds
 from .path import RULES, Course, Path
@@ -39,10 +40,11 @@ MOST_ALPHAS = 10_000
 
 @contextmanager
 def _counter(shown: bool, total: int) -> Iterator[Callable[[], object]]:
+    """What to call after each fit."""
     if not shown:
         yield lambda: None
         return
-    with import_extra("tqdm.auto", "progress").tqdm(desc="glmcore", total=total, unit=" fits") as bar:
+    with open_bar("fits", total) as bar:
         yield bar.update
 
 
@@ -146,11 +148,7 @@ def _path(
     known = [*signature(_path).parameters, *signature(fit_with).parameters, *Options.__annotations__]
     for name in keywords.keys() - set(known):
         raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, known)}")
-    try:
-        rng = np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"rng must be a seed or a NumPy Generator, not {rng!r}.") from error
-    grid = _read_alphas(100 if alphas is None else alphas)
+    rng, grid = read_rng(rng), _read_alphas(100 if alphas is None else alphas)
     if min_ratio is not None and not (isinstance(grid, int) and isinstance(min_ratio, Real) and 0 < min_ratio < 1):
         raise InputError(f"min_ratio must lie between 0 and 1, and needs an automatic grid. It is {min_ratio!r}.")
     cv = 5 if cv is None and groups is not None else cv

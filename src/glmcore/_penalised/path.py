@@ -48,8 +48,8 @@ class Course:
             losses = deviances - first.deviance - 2 * height
         else:
             losses = -2 * np.array([loglik(stage, source) for stage in self.stages])
-        counts = np.array([stage.df for stage in self.stages]) + (not last.family.fixed_dispersion)
-        return np.asarray(losses + (counts + last.family_parameters) * (2 if name == "aic" else np.log(last.nobs)))
+        counts = np.array([stage.n_parameters for stage in self.stages])
+        return np.asarray(losses + counts * (2 if name == "aic" else np.log(last.nobs)))
 
     def by_validation(self, rule: str) -> int:
         if self.cv_deviance is None or self.cv_se is None:

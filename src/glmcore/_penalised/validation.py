@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._design.checks import row_chunks
+from .._design.blocks import row_chunks
 from .._kernel import kernel
+from .._solver.classes import class_predictors, class_shares, left_behind
 from .._solver.estimate import Estimate
 from .._solver.penalised.narrowing import Narrow
 from .._solver.shape import limits_of
@@ -67,15 +68,14 @@ def _beyond_judging(source: InMemory, held_out: Mask, basis: Basis, family: Fami
         return np.False_
     y = source.rows.y
     assert y is not None
-    moves = source.sample(basis).predict(basis.from_plain(basis.direction).reshape(basis.predictors, -1))
-    moves = np.vstack([np.zeros(source.n), moves])
-    is_behind = moves < moves.max(axis=0) - 0.5  # for each class; or for the lower limit, and the upper
+    # A column for each class; or for the lower limit, and the upper.
+    is_behind = left_behind(class_predictors(source.sample(basis), basis.from_plain(basis.direction)))
     if family.response == "multinomial":
-        ruled_out = (is_behind & (y.T > 0 if y.ndim == 2 else y == np.arange(len(moves))[:, None])).any(axis=0)
+        ruled_out = (is_behind & (class_shares(source.rows, basis.predictors + 1) > 0)).any(axis=1)
     else:
-        ruled_out = (is_behind[::-1] & (y != np.array(limits_of(family))[:, None])).any(axis=0)
-    is_certain = np.count_nonzero(~is_behind, axis=0) == 1
-    return np.asarray((ruled_out | is_certain) & ruled_out[held_out].any())
+        ruled_out = (is_behind[:, ::-1] & (y[:, None] != limits_of(family))).any(axis=1)
+    is_certain = np.count_nonzero(~is_behind, axis=1) == 1
+    return np.asarray((ruled_out | is_certain) & np.any(ruled_out & held_out))
 
 
 def _deviances(source: InMemory, judged: Mask, stages: Sequence[Estimate], family: Family) -> Floats:

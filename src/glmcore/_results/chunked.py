@@ -69,9 +69,7 @@ class Detached:
         return Detached(kind or type(fit), fit._attributes() | {"_training": None})
 
     def on(self, training: Training | None) -> Fit:
-        fit = object.__new__(self.kind)
-        vars(fit).update(self.attributes, _training=training)
-        return fit
+        return self.kind._from_attributes(self.attributes, _training=training)
 
 
 def _on_chunk(model: Detached, method: Callable[..., Any], chunk: Chunk) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -65,10 +65,14 @@ class Fit(Coefficients):
             k: v for k, v in vars(self).items() if k in self._KEPT or not isinstance(getattr(type(self), k, 0), lazy)
         }
 
+    @classmethod
+    def _from_attributes(cls, attributes: Mapping[str, Any], **changes: Any) -> Self:
+        fit = object.__new__(cls)
+        vars(fit).update(attributes, **changes)
+        return fit
+
     def _with(self, **changes: Any) -> Self:
-        other = object.__new__(type(self))
-        vars(other).update(self._attributes(), **changes)
-        return other
+        return self._from_attributes(self._attributes(), **changes)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy can predict and summarise, and holds no rows."""
@@ -94,16 +98,12 @@ class Fit(Coefficients):
         return likelihood.loglik(self._estimate, source)
 
     @property
-    def _parameters(self) -> float:
-        return self.edf + (not self.family.fixed_dispersion) + self._estimate.family_parameters
-
-    @property
     def aic(self) -> float:
-        return 2 * self._parameters - 2 * self.loglik
+        return 2 * self._estimate.n_parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.nobs)) * self._parameters - 2 * self.loglik
+        return float(np.log(self.nobs)) * self._estimate.n_parameters - 2 * self.loglik
 
     @lazy
     def score(self) -> Floats:

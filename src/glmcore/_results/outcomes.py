@@ -12,7 +12,7 @@ from .._messages import listed
 from .._solver.estimate import Estimate
 from .._solver.shape import has_one_peak
 from .._types import Mask
-from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning, SeparationWarning
+from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning, SeparationWarning, warn
 
 
 def _cure(estimate: Estimate) -> str:
@@ -78,3 +78,9 @@ def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLM
             "of `start`, or use the canonical link, which has one maximum.",
             PeaksWarning,
         )
+
+
+def warn_of_outcomes(estimate: Estimate, schema: Schema) -> None:
+    if estimate.peaks > 1 or not estimate.is_regular:
+        for message, category in outcomes(estimate, schema):
+            warn(message, category)

@@ -12,6 +12,7 @@ from .._design.columns.vectors import read_vector
 from .._design.schema import Term
 from .._inference import intervals
 from .._inference.prediction import linear_predictor, not_estimable
+from .._messages import at_row
 from .._solver.estimate import Estimate
 from .._sources.memory import physical_memory
 from .._sources.piece import Piece
@@ -59,8 +60,8 @@ def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], 
     if broken is not None and broken.any():
         values[broken] = np.nan
         warn(
-            f"{broken.sum():,} of the rows, the first at row {broken.argmax()}, break a relation that held among "
-            "the training columns. The data cannot predict them, so they are NaN.",
+            f"{broken.sum():,} of the rows, the first {at_row(int(broken.argmax()))}, break a relation that held "
+            "among the training columns. The data cannot predict them, so they are NaN.",
             AliasingWarning,
         )
     return values

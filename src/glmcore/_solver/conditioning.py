@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._design.checks import row_chunks
+from .._design.blocks import row_chunks
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import Source

@@ -73,9 +73,13 @@ def read_options(options: Options) -> Control:
     return Control(**options)
 
 
+def open_bar(unit: str, total: int | None = None) -> Any:
+    return import_extra("tqdm.auto", "progress").tqdm(desc="glmcore", unit=f" {unit}", total=total)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Iteration], None]]:
-    with import_extra("tqdm.auto", "progress").tqdm(desc="glmcore", unit=" passes") as bar:
+    with open_bar("passes") as bar:
 
         def show(record: Iteration) -> None:
             bar.set_postfix_str(f"rows {record.fraction:.0%}, step {record.step:.1e} se", refresh=False)

@@ -72,6 +72,10 @@ class Estimate:
         return np.zeros(len(self.finite), bool) if self.aliasing is None else self.aliasing.columns
 
     @property
+    def is_free(self) -> Mask:
+        return np.ones(len(self.finite), bool) if self.free is None else self.free
+
+    @property
     def separated(self) -> Mask:
         return np.zeros(len(self.finite), bool) if self.separation is None else self.separation.signs != 0
 
@@ -83,6 +87,11 @@ class Estimate:
     def df(self) -> float:
         """The rank, or what a penalty leaves of it."""
         return self.rank if self.penalised is None else self.penalised.df
+
+    @property
+    def n_parameters(self) -> float:
+        """What AIC counts: the coefficients, a free dispersion, and an estimated theta or power."""
+        return self.df + (not self.family.fixed_dispersion) + self.family_parameters
 
     @property
     def df_resid(self) -> float:

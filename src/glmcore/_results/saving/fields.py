@@ -113,7 +113,5 @@ def fit_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[s
     predictors, is_multinomial = estimate.basis.predictors, estimate.family.response == "multinomial"
     if (predictors > 1 and not is_multinomial) or ((is_multinomial or classes) and len(classes) != predictors + 1):
         raise ValueError("its family and classes do not suit its coefficients")
-    fit = object.__new__(MultinomialFit if is_multinomial else Fit)
-    vars(fit).update({name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()})
-    vars(fit)["_training"] = None
-    return fit
+    named = {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}
+    return (MultinomialFit if is_multinomial else Fit)._from_attributes(named, _training=None)

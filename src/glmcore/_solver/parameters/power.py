@@ -10,8 +10,7 @@ from math import exp, log, prod
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..._design.blocks import Design
-from ..._design.checks import row_chunks
+from ..._design.blocks import Design, row_chunks
 from ..._kernel import kernel
 from ..._sources.piece import Piece
 from ..._sources.source import Source

@@ -178,7 +178,7 @@ class Descent(Search):
     def _find_valid_start(self) -> bool:
         problem = self.problem
         problem.explain()
-        if self._leave_edge():  # Rounding may have carried an earlier minimum over it.
+        if self._step_inside():  # Rounding may have carried an earlier minimum over it.
             return True
         if not self.is_settled:
             self.settle()
@@ -190,7 +190,7 @@ class Descent(Search):
         self.choose(self.narrow.chosen | self.needed)
         return True
 
-    def _leave_edge(self) -> bool:
+    def _step_inside(self) -> bool:
         """Go a tenth of the way inside, if that widens the gap."""
         inside = self.basis.from_plain(self.inside) * (True if self.free is None else self.free)
         nearer = (0.9 * self.working + 0.1 * inside).clip(self.terms.lower, self.terms.upper)
@@ -200,8 +200,11 @@ class Descent(Search):
         return helps
 
     def _follow_barrier(self) -> Run:
-        """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it."""
-        self._leave_edge()  # There its steps would be too short to tell from convergence.
+        """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it.
+
+        `edge.follow_barrier` cannot serve: it pins rows by mixing columns, which an l1 term or a bound does not allow.
+        """
+        self._step_inside()  # There its steps would be too short to tell from convergence.
         first = 1e-2 * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
         steps, self.patience = self.iterations, self.problem.control.max_iter
         reached: list[tuple[Run, Floats, float]] = []

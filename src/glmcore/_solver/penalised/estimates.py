@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._design.checks import row_chunks
+from ..._design.blocks import dense_matrix, row_chunks
 from ..._kernel import kernel
 from ..._sources.piece import Piece
 from ..._sources.source import InMemory
@@ -113,16 +113,12 @@ def _shrunk_away(matrix: Symmetric, active: Mask, shrinkage: Shrinkage) -> float
 def _hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:
     """By way of the rows' products: with Z = W^1/2 X L2^-1/2 for the shrunk columns, less its regression on the
     others, the trace is their number plus tr((ZZ' + I)^-1 ZZ'). For one predictor."""
-    live = np.flatnonzero(piece.rows.total_weights() > 0)
-    weights = piece.rows.total_weights() * piece.row_values(
-        family._model, kernel.ROW_EXPECTED, piece.predict(working, offset=True)
-    )
-    roots = np.sqrt(weights[live])[:, None]
+    weights, eta = piece.rows.total_weights(), piece.predict(working, offset=True)
+    live = np.flatnonzero(weights > 0)
+    roots = np.sqrt((weights * piece.row_values(family._model, kernel.ROW_EXPECTED, eta))[live])[:, None]
 
     def columns(chosen: Indices) -> Floats:
-        matrix = piece.rows.design.select(chosen).matrix()[live]
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-        return np.asarray(roots * (matrix - piece.data.centre[chosen]))
+        return np.asarray(roots * (dense_matrix(piece.rows.design.select(chosen))[live] - piece.data.centre[chosen]))
 
     shrunk, gram = np.flatnonzero(active & (l2 > 0)), np.zeros((len(live), len(live)))
     others = np.linalg.qr(columns(np.flatnonzero(active & (l2 == 0))))[0]

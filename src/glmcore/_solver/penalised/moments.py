@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._design.checks import row_chunks
+from ..._design.blocks import row_chunks
 from ..._kernel import kernel
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece

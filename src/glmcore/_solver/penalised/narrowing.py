@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._design.blocks import Block, Indicators, Numeric, Rows, Sparse
-from ..._design.checks import row_chunks
+from ..._design.blocks import Block, Indicators, Numeric, Rows, Sparse, row_chunks
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece
 from ..._sources.source import Source

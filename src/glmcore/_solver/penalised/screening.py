@@ -7,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._design.blocks import Block, Numeric, Sparse
-from ..._design.checks import row_chunks
+from ..._design.blocks import Block, Numeric, Sparse, row_chunks
 from ..._kernel import kernel
 from ..._sources.piece import Piece
 from ..._sources.source import InMemory

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._design.blocks import Rows
-from ..._design.checks import row_chunks
+from ..._design.blocks import Rows, row_chunks
 from ..._kernel import kernel
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece
