@@ -101,6 +101,6 @@ class ArraySchema(Schema):
         return Rows(matrix_design(matrix, self.intercept))
 
     def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
-        source = require_table(inputs, "inputs")
-        columns = [read_numbers(source.read(term.name), term.name) for term in self.terms]
-        return self.encode(np.column_stack([np.empty((source.n, 0)), *columns]))
+        table = require_table(inputs, "inputs")
+        columns = [read_numbers(table.read(term.name), term.name) for term in self.terms]
+        return self.encode(np.column_stack([np.empty((table.n, 0)), *columns]))

@@ -95,10 +95,10 @@ def open_table(data: Any, name: str) -> NamedColumns | None:
 
 
 def require_table(data: Any, name: str) -> NamedColumns:
-    if (source := open_table(data, name)) is None:
+    if (table := open_table(data, name)) is None:
         hint = " One row of a pandas frame is .iloc[[i]], in double brackets." * hasattr(type(data), "iloc")
         raise InputError(
             f"{name} must have named columns, but it is a {type(data).__name__}. "
             f"Pass a pandas, Polars or Arrow table, or a dict of columns.{hint}"
         )
-    return source
+    return table

@@ -87,13 +87,13 @@ def _operate(operator: ast.AST, *operands: Node) -> Node:
 class Binder:
     """Looks names up in the data, then in the caller's namespace, then among glmcore's own."""
 
-    def __init__(self, source: NamedColumns, context: Mapping[str, Any]) -> None:
-        self.source = source
+    def __init__(self, table: NamedColumns, context: Mapping[str, Any]) -> None:
+        self.table = table
         self.context = context
 
     def request(self, expression: Expression) -> Request:
         """What the expression asks for, with any C() or offset() around it unwrapped."""
-        if isinstance(expression.syntax, ast.Name) and expression.name in self.source:
+        if isinstance(expression.syntax, ast.Name) and expression.name in self.table:
             return Request(expression.name, Lookup(expression.name))
         with evaluating(expression.name):
             syntax = expression.syntax
@@ -102,7 +102,7 @@ class Binder:
             request = self._request(expression.name, syntax)
         if not lookups(request.node):
             if (name := _dotted(syntax)) is not None:
-                raise self.source.unknown(name)
+                raise self.table.unknown(name)
             raise InputError(f"{expression.name} uses no column of the data. Add its values to the data as a column.")
         return request
 
@@ -111,7 +111,7 @@ class Binder:
             return Request(name, self._bind(syntax))
         inner = self._request(name, syntax.args[0])
         if isinstance(inner.node, Constant):
-            raise self.source.unknown(_dotted(syntax.args[0]) or name)
+            raise self.table.unknown(_dotted(syntax.args[0]) or name)
         second = {"C": "contrasts", "relevel": "ref"}.get(str(maker), "levels")
         given = dict(zip([second], syntax.args[1:], strict=len(syntax.args) > 2))
         given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
@@ -179,23 +179,23 @@ class Binder:
         return value
 
     def _name(self, name: str, is_option: bool) -> Node:
-        if name in self.source:
+        if name in self.table:
             return Lookup(name)
         value = self._outside(name)
         if isinstance(value, type) and value in (float, int, bool, str):
             return Constant(value.__name__)
         if value is _NOT_FOUND or (name not in self.context and callable(value) and hasattr(builtins, name)):
-            raise self.source.unknown(name)
+            raise self.table.unknown(name)
         is_vector = isinstance(value, Sized) and not isinstance(value, str | Mapping)
-        if is_vector and not is_option and getattr(value, "shape", None) != () and len(value) == self.source.n:
-            self.source.add(name, value)
+        if is_vector and not is_option and getattr(value, "shape", None) != () and len(value) == self.table.n:
+            self.table.add(name, value)
             return Lookup(name)
         return Constant(value.copy() if isinstance(value, np.ndarray | list) else value, name)
 
     def _call(self, syntax: ast.Call, is_option: bool) -> Node:
         name, func = _dotted(syntax.func), syntax.func
         owners = () if name is None else (name.partition(".")[0], name.rpartition(".")[0])
-        if isinstance(func, ast.Attribute) and (name is None or any(owner in self.source for owner in owners)):
+        if isinstance(func, ast.Attribute) and (name is None or any(owner in self.table for owner in owners)):
             if func.attr not in METHODS:
                 raise TypeError(f"the method {func.attr} is not available in a formula. Put it in a function.")
             return self._applied(Call(METHODS[func.attr], (self._bind(func.value),), {}), syntax, 0)

@@ -61,18 +61,18 @@ def check_is_text(formula: object) -> None:
 
 
 def bind_formula(
-    formula: str, source: NamedColumns, family: Family, vectors: Mapping[str, Any], context: Mapping[str, Any]
+    formula: str, table: NamedColumns, family: Family, vectors: Mapping[str, Any], context: Mapping[str, Any]
 ) -> tuple[BoundFormula, dict[str, Any]]:
     """The formula, and the vectors that are still to be read: an offset that names a column joins the formula."""
-    binder, sides = Binder(source, context), split_formula(formula)
+    binder, sides = Binder(table, context), split_formula(formula)
     response = binder.request(sides.response)
     on_the_left = {lookup.name for lookup in lookups(response.node)}
-    model = expand_terms(formula, tuple(n for n in source.names if n not in on_the_left) if sides.has_dot else ())
+    model = expand_terms(formula, tuple(n for n in table.names if n not in on_the_left) if sides.has_dot else ())
     factors = [binder.request(expression) for expression in model.factors]
     offsets = [binder.request(expression) for expression in model.offsets]
     for name in model.removed:
-        if name not in source:  # Or a misspelling in `. - id` would leave the column in the model.
-            raise source.unknown(name)
+        if name not in table:  # Or a misspelling in `. - id` would leave the column in the model.
+            raise table.unknown(name)
     if any(factor.name == response.name for factor in factors):
         raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
     if isinstance(response.node, Lookup) and wants_labels(family):
@@ -80,7 +80,7 @@ def bind_formula(
     given, labels = dict(vectors), Labels(response.name)
     for argument, name in vectors.items():
         if isinstance(name, str):
-            if name not in source and "(" in name:
+            if name not in table and "(" in name:
                 raise InputError(
                     f"{argument}={name!r} is not a column of the data. Add it as one or give its values; "
                     "an offset can also be a term, as in y ~ x + offset(log(t))."
@@ -109,18 +109,18 @@ def prepare_formula(
     """`context` is the caller's namespace. With `all_levels`, factors have no baseline."""
     gaps, vectors = Gaps(missing), {"weights": weights, "freq_weights": freq_weights, "offset": offset}
     check_is_text(formula)
-    source = require_table(data, "data")
-    check_not_empty(source.n)
-    bound, given = bind_formula(formula, source, family, vectors, {} if context is None else context)
-    columns = read_inputs(source, columns_used(bound.requests), gaps, in_formula=True)
+    table = require_table(data, "data")
+    check_not_empty(table.n)
+    bound, given = bind_formula(formula, table, family, vectors, {} if context is None else context)
+    columns = read_inputs(table, columns_used(bound.requests), gaps, in_formula=True)
     named = [values for values in given.values() if isinstance(values, str)]
-    source.check_indexes([*(lookup.name for lookup in columns), *named], given)
+    table.check_indexes([*(lookup.name for lookup in columns), *named], given)
     for argument, values in given.items():
         title = "offset" if argument == "offset" else getattr(bound.labels, argument)
-        given[argument] = gaps.read_vector(source.read(values) if isinstance(values, str) else values, title, source.n)
+        given[argument] = gaps.read_vector(table.read(values) if isinstance(values, str) else values, title, table.n)
     gaps.check_some_left()
     check_weights(given["freq_weights"], bound.labels.freq_weights, gaps.skip)
-    prepared = bound.learn(Sample(columns, source.n, gaps.skip, given["freq_weights"]), given, family, all_levels)
+    prepared = bound.learn(Sample(columns, table.n, gaps.skip, given["freq_weights"]), given, family, all_levels)
     prepared.n_dropped, prepared.data = gaps.report(), data
     return prepared
 

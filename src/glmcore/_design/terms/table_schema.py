@@ -91,12 +91,12 @@ class TableSchema(Schema):
         return Design(n, self.intercept, tuple(blocks))
 
     def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
-        source = self._open(data)
+        table = self._open(data)
         wanted = {key: None for part in self.parts + self.offsets * with_offset for key in lookups(_reusable(part))}
-        columns = {lookup: self._read(source, lookup) for lookup in wanted}
-        source.check_indexes((lookup.name for lookup in columns), {})
+        columns = {lookup: self._read(table, lookup) for lookup in wanted}
+        table.check_indexes((lookup.name for lookup in columns), {})
         skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
-        return self.encode_sample(Sample(columns, source.n, skip), with_offset=with_offset)
+        return self.encode_sample(Sample(columns, table.n, skip), with_offset=with_offset)
 
     def encode_sample(self, sample: Sample, *, with_offset: bool = True) -> Rows:
         """`encode` for columns that have been read."""
@@ -109,23 +109,23 @@ class TableSchema(Schema):
         return Rows(self.design(values, sample.n), offset=total_offset(values[len(self.parts) :]), skip=skip)
 
     def _open(self, data: Any) -> NamedColumns:
-        if (source := open_table(data, "X")) is not None:
-            return source
+        if (table := open_table(data, "X")) is not None:
+            return table
         if self.formula is None and not self.text_levels:  # A table of numbers may be followed by a plain matrix.
             matrix = read_matrix(read_numbers(data, "X"))
             check_width(matrix, len(self.parts))
             data = {part.name: matrix[:, j : j + 1] for j, part in enumerate(self.parts)} or {"": matrix}
         return require_table(data, "X")
 
-    def _read(self, source: NamedColumns, lookup: Lookup) -> Column:
-        column = source.read(*lookup)
+    def _read(self, table: NamedColumns, lookup: Lookup) -> Column:
+        column = table.read(*lookup)
         is_text, was_text = isinstance(column, Factor), lookup.name in self.text_levels
         if lookup.as_labels or is_text == was_text:
             return column
-        if not source.n or ((gaps := missing_rows(column)) is not None and gaps.all()):
+        if not table.n or ((gaps := missing_rows(column)) is not None and gaps.all()):
             # A column with no values has no type worth the name.
-            nothing = np.full(source.n, np.nan)
-            return Factor(np.zeros(source.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
+            nothing = np.full(table.n, np.nan)
+            return Factor(np.zeros(table.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
         if was_text and not any(isinstance(level, str) for level in self.text_levels[lookup.name]):
             return column  # Categories that are numbers match those numbers.
         now, before = ("labels", "numbers") if is_text else ("numbers", "labels")
