@@ -222,3 +222,12 @@ def test_nesting_that_needs_a_regression_is_refused_on_a_few_small_files(tmp_pat
     fits = [glmcore.glm(formula, files, "poisson") for formula in ("claims ~ age", "claims ~ poly(age, 2)")]
     with pytest.raises(InputError, match="come in pieces"):
         glmcore.anova(*fits)
+
+
+@pytest.mark.parametrize("group_rows", [70, 1700])
+def test_row_groups_are_cut_alike_whichever_columns_are_read(group_rows, tmp_path):
+    frame = FRAME.drop(columns="size").astype({"region": str})
+    frame.to_parquet(tmp_path / "all.parquet", row_group_size=group_rows)
+    found, expected = both(FORMULA.replace("age", "ns(age, df=3)"), ds.dataset(tmp_path), frame=frame)
+    assert_allclose([found.null_deviance, found.aic], [expected.null_deviance, expected.aic], rtol=1e-9)
+    assert_allclose(found.robust(cluster="agent").se, expected.robust(cluster="agent").se, rtol=1e-5)

@@ -18,6 +18,20 @@ from ..errors import InputError
 Batches = Iterator[Any]
 
 
+def _bundles(row_groups: Sequence[Any], step: int) -> Iterator[list[int]]:
+    """Small row groups together. The reader's own cuts would depend on the columns, and every pass needs the same."""
+    ids: list[int] = []
+    rows = 0
+    for group in row_groups:
+        if ids and rows + group.num_rows > step:
+            yield ids
+            ids, rows = [], 0
+        ids.append(group.id)
+        rows += group.num_rows
+    if ids:
+        yield ids
+
+
 def _parquet(fragment: Any, types: dict[str, Any], step: int) -> Batches:
     """Text stays as the codes that the file stores, which saves spelling it out and coding it again."""
     import pyarrow.parquet as pq
@@ -26,7 +40,11 @@ def _parquet(fragment: Any, types: dict[str, Any], step: int) -> Batches:
     text = [name for name, kind in types.items() if is_text(kind) and is_text(stored.field(name).type)]
     with fragment.open() as file:
         reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20)
-        yield from reader.iter_batches(step, [group.id for group in fragment.row_groups], list(types))
+        for ids in _bundles(fragment.row_groups, step):
+            if len(ids) == 1:
+                yield from reader.iter_batches(step, ids, list(types))
+            else:
+                yield from reader.read_row_groups(ids, list(types)).combine_chunks().to_batches()
 
 
 def _ipc(fragment: Any, types: dict[str, Any], step: int) -> Batches:
