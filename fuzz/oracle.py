@@ -100,8 +100,26 @@ class Cone:
         ends = [linprog(side * cost, -distinct, -np.ones(len(distinct)), bounds=(None, None)) for side in (1, -1)]
         for side, end in zip((1, -1), ends, strict=True):
             if end.status == 0 and end.fun > 1e-11 * np.abs(end.x).max():
+                if self._turns_beside_a_twin(j, side, distinct):
+                    return np.nan
                 return side if end.fun > 1e-6 * np.abs(end.x).max() else None
         return np.nan if all(end.status in (0, 3) for end in ends) else None
+
+    def _turns_beside_a_twin(self, j, side, rows):
+        """An intercept can be a huge multiple of a timestamp's coefficient, plus a rest too small for the programme.
+
+        Along a ray that leaves that coefficient alone, the rest decides.
+        """
+        lengths = np.sqrt((self.T * self.T).sum(axis=1))
+        units = self.T / np.where(lengths > 0, lengths, 1)[:, None]
+        for twin in units:
+            rest = units[j] - (units[j] @ twin) * twin
+            if 1e-15 < (size := np.sqrt(rest @ rest)) < 1e-7:
+                cost, still = (side * rest / size).astype(float), twin[None].astype(float)
+                ray = linprog(cost, -rows, np.zeros(len(rows)), still, [0], bounds=(-1, 1))
+                if ray.status == 0 and ray.fun < -1e-3:
+                    return True
+        return False
 
 
 @dataclass

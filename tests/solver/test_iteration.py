@@ -200,3 +200,12 @@ def test_heavy_rows_do_not_jam_a_light_one_against_the_edge(family, seed):
     y = rng.poisson(np.exp(2 * X[:, 0])) + 1.0
     fit = glmcore.fit(X, y, family, link="inverse", weights=weights)
     assert scoring_step(with_ones(X), y, fit.family, fit.fitted, weights)[0] < 1e-4 * fit.dispersion**0.5
+
+
+def test_a_zero_whose_variance_underflows_keeps_its_pearson_term():
+    """Its squared residual over its variance is mu^(2 - power)."""
+    offset, y = np.array([0, 0, 0, -400.0]), np.array([1.0, 2, 4, 0])
+    fit = glmcore.fit(np.empty((4, 0)), y, glmcore.Tweedie(1.99), offset=offset)
+    mu = np.exp(fit.coef[0] + offset)
+    pearson = ((y / mu - 1) ** 2 * mu**0.01).sum()
+    assert fit.dispersion == pytest.approx(pearson / 3, rel=1e-5)
