@@ -96,7 +96,7 @@ def judge(case, seed):
     rivals = [likelihood.maximum(start) for start in starts[:tried]]
     rival = min(filter(None, rivals), key=lambda each: each.deviance, default=None)
     if failed:
-        if rival is None:
+        if rival is None or (case.estimates_theta and not y.any()):  # zeros alone take theta towards 0
             raise Undecided("no maximum found")
         if isinstance(fit, glmcore.ConvergenceError):  # the likelihood may rise further on the way to infinity
             last = precise(X[~moved]) @ fit.coef[~aliased] + offset[~moved]

@@ -40,7 +40,7 @@ def dependence(X, intercept):
             dependent[j] = True
             # A column belongs to the relation if the others could not take over its term.
             own = np.abs(terms) / np.sqrt((T[:count] ** 2).sum(axis=0))
-            needed = (np.abs(terms) * whole > 1e-9 * whole[j]) | (own > 30 * limit)
+            needed = own > np.where(np.abs(terms) * whole > 1e-9 * whole[j], 1e-3, 30) * limit
             relations.append(np.where(needed, terms, np.eye(1, p, j)[0]))
         else:
             Q[count], T[count], count = rest / size, terms / size, count + 1
