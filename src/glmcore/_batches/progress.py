@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from threading import Lock, get_ident
 from typing import Any, NamedTuple
 
-from ..errors import import_extra
+from .._solver.control import open_bar
 
 
 class FitsDone(NamedTuple):
@@ -35,7 +35,7 @@ class Progress:
 @contextmanager
 def reporting(progress: bool | Callable[[Any], object], total: int) -> Iterator[Progress]:
     if progress and not callable(progress):
-        with import_extra("tqdm.auto", "progress").tqdm(desc="glmcore", unit=" fits", total=total) as bar:
+        with open_bar("fits", total) as bar:
             yield Progress(total, lambda record: bar.update(record.done - bar.n))
     else:
         yield Progress(total, progress if callable(progress) else None)

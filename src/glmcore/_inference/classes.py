@@ -44,8 +44,7 @@ def residuals_of(kind: str, piece: Piece, log_mu: Floats) -> Floats:
 def pair_variances(estimate: Estimate, covariance: Floats, piece: Piece) -> Iterator[tuple[int, int, Floats]]:
     """For each pair of classes k < m, every row's var(eta_k - eta_m) under a covariance of the working coefficients."""
     single, count = one_predictor(estimate, piece), estimate.basis.predictors
-    (size, head), width = single.data.shape, single.data.width
-    layout = Symmetric(np.zeros(size * head), size, head, single.data.slots)
+    width, layout = single.data.width, Symmetric.zeros(*single.data.shape, single.data.slots)
     blocks = np.pad(covariance.reshape(count, width, count, width), [(1, 0), (0, 0)] * 2)  # the baseline's are 0
     for k, m in combinations(range(count + 1), 2):
         own = blocks[k, :, k] + blocks[m, :, m] - blocks[k, :, m] - blocks[m, :, k]

@@ -155,8 +155,7 @@ class Meat:
         head, tail = scattered[:, ~in_tail], scattered[:, in_tail]
         self._add_block(coded, read, scale * (scattered.T @ dense))
         self._add_block(coded, coded[~in_tail], scale * (scattered.T @ head).toarray())
-        diagonal = (layout.size - 1) * layout.head + layout.slots[coded[in_tail]]
-        self.matrix.values[diagonal] += scale * tail.power(2).sum(axis=0)
+        self.matrix.values[layout.diagonal_at(coded[in_tail])] += scale * tail.power(2).sum(axis=0)
         if (spans := np.diff(tail.indptr) > 1).any():
             self.spanning.append(tail[spans])
             self.scales.append(np.full(spans.sum(), scale))

@@ -57,7 +57,7 @@ class Robust:
         if not len(tail):  # U = I
             k = k.T / size[:, None]
             return size, np.vecdot(self.meat.times(k), k)
-        e[tail], shares = inverse._tail_parts(tail, head)
+        e[tail], shares = inverse.tail_parts(tail, head)
         size = np.maximum(size, e)
         k, e = k / size, e / size
         u = self._head_rows()
@@ -74,12 +74,8 @@ class Robust:
     @cached_property
     def stored(self) -> Symmetric:
         """The entries that a row's x'Vx needs."""
-        layout = self.inverse
-        stored, tail = layout.like(np.zeros_like(layout.values)), layout.in_tail
-        stored.rows[np.ix_(layout.slots, layout.slots[~tail])] = self.times(self._head_rows()).T
-        size, variances = self._variances(np.asarray)
-        stored.values[(layout.size - 1) * layout.head + layout.slots[tail]] = size[tail] ** 2 * variances[tail]
-        return stored
+        (size, variances), tail = self._variances(np.asarray), self.inverse.in_tail
+        return self.inverse.with_entries(self.times(self._head_rows()).T, size[tail] ** 2 * variances[tail])
 
 
 def row_meat(estimate: Estimate, kind: str, piece: Piece, eta: Floats) -> Floats:

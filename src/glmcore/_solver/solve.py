@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._sources.basis import Basis
+from .._sources.memory import physical_memory
 from .._sources.piece import Piece
 from .._sources.source import InMemory, Source
 from .._sources.symmetric import Inverse
@@ -58,10 +58,10 @@ def solve(
 
 
 def _solve(source: Source, family: Family, control: Control, predictors: int, explain: Callable[[], None]) -> Estimate:
-    return with_search(source, family, control, Basis(None, predictors), explain, _maximum)
+    return with_search(source, family, control, Basis(None, predictors), explain, estimate_maximum)
 
 
-def _maximum(search: Search) -> Estimate:
+def estimate_maximum(search: Search) -> Estimate:
     return estimate_of(*find_maximum(search, first_run(search)))
 
 
@@ -81,15 +81,15 @@ def with_search(
     basis.centre = piece.data.centre
     if type(source) is InMemory and piece.is_brief:
         return use(_begin(Problem(source, family, control, piece.survey(), explain), basis, piece))
-    _check_memory(*piece.data.shape)
+    check_memory(*piece.data.shape)
     with serial_blas:
         survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
         return use(_begin(Problem(source, family, control, survey, explain), basis, piece))
 
 
-def _check_memory(size: int, head: int) -> None:
+def check_memory(size: int, head: int) -> None:
     needed = 8 * size * head
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
+    memory = physical_memory()
     if MATRIX_COPIES * needed > memory:
         raise InputError(
             f"X'WX would be {size:,} by {head:,}, which is {needed / 1e9:,.1f} GB. A fit holds {MATRIX_COPIES} such "
@@ -97,7 +97,7 @@ def _check_memory(size: int, head: int) -> None:
         )
 
 
-def _check_survey(problem: Problem) -> None:
+def check_survey(problem: Problem) -> None:
     survey, family = problem.survey.tolist(), problem.family
     weight, support = survey[kernel.TOTAL_WEIGHT], family.support
     if survey[kernel.SPOILT] or not (
@@ -112,7 +112,7 @@ def _check_survey(problem: Problem) -> None:
         check_reach(family, problem.survey)
 
 
-def _given_start(problem: Problem, basis: Basis, count: int) -> Floats:
+def given_start(problem: Problem, basis: Basis, count: int) -> Floats:
     try:
         start = np.asarray(problem.control.start, dtype=float)
     except (TypeError, ValueError) as error:
@@ -124,11 +124,11 @@ def _given_start(problem: Problem, basis: Basis, count: int) -> Floats:
 
 
 def _begin(problem: Problem, basis: Basis, piece: Piece) -> Search:
-    _check_survey(problem)
+    check_survey(problem)
     model, count = problem.family._model, len(piece.data.slots)
     search = Search(problem, basis, np.zeros(count))
     if problem.control.start is not None:
-        search.working = _given_start(problem, basis, count)
+        search.working = given_start(problem, basis, count)
     elif piece.rows.design.intercept:
         search.working[0] = model.starting_intercept(problem.survey)
     elif count and not _starts_from_zero(problem.family):

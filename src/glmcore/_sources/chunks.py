@@ -20,7 +20,7 @@ from ..errors import RowsUnavailableError
 from .basis import Basis
 from .piece import Piece
 from .source import Source
-from .threads import _limit_own_blas, serial_blas
+from .threads import limit_own_blas, serial_blas
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -140,7 +140,7 @@ class Stream(Parts[T]):
         with serial_blas as allowed:
             threads = min(self.threads or allowed, MOST_THREADS)
         pending: deque[Future[T]] = deque()
-        with ThreadPoolExecutor(threads, "glmcore-chunks", _limit_own_blas) as pool:
+        with ThreadPoolExecutor(threads, "glmcore-chunks", limit_own_blas) as pool:
             for position, raw in self._counted():
                 pending.append(pool.submit(self.make, position, raw))
                 while len(pending) > threads or (pending and pending[0].done()):

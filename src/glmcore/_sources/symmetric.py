@@ -22,6 +22,10 @@ class Symmetric:
     head: int
     slots: Indices
 
+    @staticmethod
+    def zeros(size: int, head: int, slots: Indices) -> Symmetric:
+        return Symmetric(np.zeros(size * head + size - head), size, head, slots)
+
     @property
     def rows(self) -> Floats:
         return self.values[: self.size * self.head].reshape(self.size, self.head)
@@ -30,6 +34,10 @@ class Symmetric:
     def in_tail(self) -> Mask:
         """Which columns are levels of the eliminated factor."""
         return self.slots >= self.head
+
+    def diagonal_at(self, tail: Mask | Indices) -> Indices:
+        """Where `values` holds the diagonal of these columns, which are in the tail."""
+        return (self.size - 1) * self.head + self.slots[tail]
 
     def diagonal(self) -> Floats:
         return np.concatenate([self.rows.diagonal(), self.values[self.size * self.head :]])[self.slots]
@@ -73,19 +81,23 @@ class Symmetric:
         """Other values in the same layout."""
         return Symmetric(values, self.size, self.head, self.slots)
 
+    def with_entries(self, block: Floats, diagonal: Floats) -> Symmetric:
+        """This layout, with the entries between all columns and those outside the tail, and the tail's diagonal."""
+        result, tail = Symmetric.zeros(self.size, self.head, self.slots), self.in_tail
+        result.rows[np.ix_(self.slots, self.slots[~tail])] = block
+        result.values[self.diagonal_at(tail)] = diagonal
+        return result
+
     def stored(self, full: Floats) -> Symmetric:
         """The entries of a written-out matrix that this layout has room for, which are all that x'Cx needs."""
-        result = self.like(np.zeros_like(self.values))
-        result.rows[np.ix_(self.slots, self.slots[~self.in_tail])] = full[:, ~self.in_tail]
-        result.values[(self.size - 1) * self.head + self.slots[self.in_tail]] = full.diagonal()[self.in_tail]
-        return result
+        return self.with_entries(full[:, ~self.in_tail], full.diagonal()[self.in_tail])
 
     def without(self, columns: Mask) -> Symmetric:
         """A copy that is zero in those rows and columns."""
         result, slots = replace(self, values=self.values.copy()), self.slots[columns]
         result.rows[slots] = 0
         result.rows[:, slots[slots < self.head]] = 0
-        result.values[(self.size - 1) * self.head + slots[slots >= self.head]] = 0
+        result.values[self.diagonal_at(columns & self.in_tail)] = 0
         return result
 
 
@@ -98,17 +110,17 @@ class Inverse(Symmetric):
 
     of: Symmetric
 
-    def _tail_parts(self, tail: Indices, head: Indices) -> tuple[Floats, Floats]:
+    def tail_parts(self, tail: Indices, head: Indices) -> tuple[Floats, Floats]:
         free = self.diagonal()[tail] > 0
         reciprocal = np.divide(1.0, self.of.diagonal()[tail], out=np.zeros(len(tail)), where=free)
         return reciprocal, self.of.block(tail, head) * reciprocal[:, None]
 
     def _tail_block(self, tail: Indices, head: Indices) -> Floats:
-        reciprocal, shares = self._tail_parts(tail, head)
+        reciprocal, shares = self.tail_parts(tail, head)
         block = self.block(tail, head) @ -shares.T
         block[np.diag_indices_from(block)] += reciprocal
         return (block + block.T) / 2
 
     def _tail_times(self, vectors: Floats, tail: Indices, head: Indices) -> Floats:
-        reciprocal, shares = self._tail_parts(tail, head)
+        reciprocal, shares = self.tail_parts(tail, head)
         return vectors * reciprocal - (vectors @ shares) @ self.block(tail, head).T

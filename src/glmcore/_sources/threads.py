@@ -29,7 +29,7 @@ def _set_blas_threads(counts: list[int]) -> None:
     OpenBLASController.clear_controlling_thread()
 
 
-def _limit_own_blas() -> None:
+def limit_own_blas() -> None:
     """MKL, and libraries on OpenMP, keep a limit for each thread."""
     for library in _blas_libraries():
         if getattr(library, "threading_layer", None) != "pthreads":
@@ -75,7 +75,7 @@ class _SerialBlas:
 
 @cache
 def pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(32, os.cpu_count() or 1), "glmcore", _limit_own_blas)
+    return ThreadPoolExecutor(max(32, os.cpu_count() or 1), "glmcore", limit_own_blas)
 
 
 serial_blas = _SerialBlas()

@@ -107,9 +107,7 @@ def _read_matrix(state: Any, path: str, reader: Reader) -> Symmetric:
     (size, head), slots = data.shape, data.slots
     if (tail != (slots >= head)).any() or (block.shape[1], len(entries["diagonal"])) != ((~tail).sum(), tail.sum()):
         raise ValueError(f"{path} does not suit the model's columns")
-    matrix = Symmetric(np.zeros(size * head + size - head), size, head, slots)
-    matrix.rows[np.ix_(slots, slots[~tail])] = block
-    matrix.values[(size - 1) * head + slots[tail]] = entries["diagonal"]
+    matrix = Symmetric.zeros(size, head, slots).with_entries(block, entries["diagonal"])
     if (clusters := entries.get("clusters")) is None:
         return matrix
     from scipy.sparse import csr_array

@@ -23,7 +23,7 @@ from ..control import DEFAULT
 from ..estimate import Aliasing, Estimate, Separation
 from ..run import Problem, Run, run_loop, take_pass
 from ..search import Search
-from ..solve import _check_memory, _check_survey, _given_start, _maximum, with_search
+from ..solve import check_memory, check_survey, estimate_maximum, given_start, with_search
 from ..starts import feasible_start
 from ..task import Task
 from .conjugate import MatrixFree
@@ -58,7 +58,7 @@ class Descent(Search):
         else:
             basis.centre = piece.data.centre
         survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
-        _check_survey(problem := Problem(source, task.family, task.control, survey, task.explain))
+        check_survey(problem := Problem(source, task.family, task.control, survey, task.explain))
         self.terms = terms = terms_of(problem, basis, penalty, bounds)
         super().__init__(problem, basis, np.zeros(len(terms.l1)))
         self.unpenalised = ~self.by_column(terms.is_shrunk | terms.is_bounded)
@@ -67,7 +67,7 @@ class Descent(Search):
         if has_intercept:
             self.working[0] = problem.family._model.starting_intercept(problem.survey)
         self.inside = self.working.clip(terms.lower, terms.upper)
-        start = self.inside if problem.control.start is None else _given_start(problem, basis, len(self.working))
+        start = self.inside if problem.control.start is None else given_start(problem, basis, len(self.working))
         self.working = start.clip(terms.lower, terms.upper)
         low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
         is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
@@ -86,12 +86,14 @@ class Descent(Search):
         tol, max_iter = min(problem.control.tol, DEFAULT.tol), max(problem.control.max_iter, DEFAULT.max_iter)
         control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
         try:
-            found = with_search(narrow.source, problem.family, control, narrow.basis, problem.explain, _maximum)
+            found = with_search(narrow.source, problem.family, control, narrow.basis, problem.explain, estimate_maximum)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
             problem.explain()
             if self.basis.predictors > 1:
                 raise
-            found = with_search(narrow.source, get_family("gaussian"), control, narrow.basis, problem.explain, _maximum)
+            found = with_search(
+                narrow.source, get_family("gaussian"), control, narrow.basis, problem.explain, estimate_maximum
+            )
             found.boundary = True
         start = self.working
         self.basis = narrow.widen(found.basis, self.basis)
@@ -126,7 +128,7 @@ class Descent(Search):
         if terms.quadratic is None and (is_sparse or not self.may_take_matrix):
             self.matrix_free = MatrixFree(replace(self.problem, source=self.narrow.source), self.narrow.basis)
         else:
-            _check_memory(size, head)
+            check_memory(size, head)
 
     def run(self, subsample: bool = False) -> Run:
         narrow = self.narrow

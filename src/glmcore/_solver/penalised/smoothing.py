@@ -15,7 +15,7 @@ from ..estimate import Aliasing, Estimate, Penalised
 from ..rank import find_relations, in_echelon_form
 from ..run import Run, Shrinkage, run_loop
 from ..search import ALIASING_MARGIN, MOST_REBASES
-from ..solve import _check_memory, estimate_of
+from ..solve import check_memory, estimate_of
 from .descent import Descent
 
 NULL = 1e-12  # an eigenvalue of the penalty, once that is scaled to a unit diagonal
@@ -63,7 +63,7 @@ def _run(descent: Descent, shrinkage: Shrinkage, subsample: bool = False) -> Run
 def solve_smooth(descent: Descent) -> Estimate | None:
     """None if the start or the minimum is beyond the edge of the valid means, which is the descent's own work."""
     source, terms, root = descent.problem.source, descent.terms, None
-    _check_memory(*source.sample(descent.basis).data.shape)
+    check_memory(*source.sample(descent.basis).data.shape)
     shrinkage = Shrinkage(l2=terms.l2, quadratic=terms.quadratic)
     run = _run(descent, shrinkage, descent.problem.control.subsample)
     if run.status == kernel.SINGULAR and terms.quadratic is not None:
@@ -77,7 +77,7 @@ def solve_smooth(descent: Descent) -> Estimate | None:
         matrix = source.sample(descent.basis).matrix_of(run.sums)
         if (basis := orthogonalise(descent.basis, matrix, descent.estimated)) is None:
             break
-        _check_memory(matrix.size, matrix.size)
+        check_memory(matrix.size, matrix.size)
         descent.change_basis(replace(basis, eliminate=False))
         root = _root(descent) if root is None else root
         changed = basis.row_from_caller(root)
