@@ -189,7 +189,7 @@ def test_starts():
 def test_progress_and_interruption(capsys):
     X, Y = responses("poisson", n=300, count=600)
     Y[:, 7], seen = 0, []
-    quietly(fit_many, X, Y, "poisson", progress=seen.append)
+    quietly(fit_many, X, Y, "poisson", progress=seen.append, threads=1)
     assert len(seen) > 2 and seen == sorted(seen) and seen[-1] == (600, 600)
 
     def interrupt(record):

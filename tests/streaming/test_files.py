@@ -231,3 +231,12 @@ def test_row_groups_are_cut_alike_whichever_columns_are_read(group_rows, tmp_pat
     found, expected = both(FORMULA.replace("age", "ns(age, df=3)"), ds.dataset(tmp_path), frame=frame)
     assert_allclose([found.null_deviance, found.aic], [expected.null_deviance, expected.aic], rtol=1e-9)
     assert_allclose(found.robust(cluster="agent").se, expected.robust(cluster="agent").se, rtol=1e-5)
+
+
+def test_a_filter_by_position_and_folders_named_by_coded_numbers(tmp_path):
+    frame = FRAME[["age", "exposure", "claims", "band"]].reset_index(drop=True)
+    table = pa.Table.from_pandas(frame)
+    ds.write_dataset(table, tmp_path, format="parquet", partitioning=["band"], partitioning_flavor="hive")
+    data = ds.dataset(tmp_path, partitioning=ds.HivePartitioning.discover(infer_dictionary=True))
+    cut = frame["exposure"].median()
+    both("claims ~ age + C(band)", data.filter(ds.field(1) > cut), frame=frame[frame["exposure"] > cut])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._design.schema import Schema
-from .._inference.wald import check_level, wald_columns
+from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit
 from .._results.lazy import lazy
@@ -95,20 +95,13 @@ class Fits:
         return self._two_sided(self.statistic)
 
     def _two_sided(self, statistics: Floats) -> Floats:
-        from scipy.special import ndtr, stdtr
-
-        lower = -np.abs(statistics)
-        return np.asarray(2 * (stdtr(self.df_resid[:, None], lower) if self._has_t else ndtr(lower)), dtype=float)
+        return t_pvalues(self.df_resid[:, None] if self._has_t else None, statistics)
 
     def _critical_values(self, level: float) -> Floats:
-        from scipy.special import ndtri, stdtrit
-
-        check_level(level)
-        tail = (1 - float(level)) / 2
         if not self._has_t:
-            return np.full((len(self), 1), -ndtri(tail))
+            return np.full((len(self), 1), t_reach(None, level))
         distinct, place = np.unique(self.df_resid, return_inverse=True)
-        return np.asarray(-stdtrit(distinct, tail)[place, None], dtype=float)
+        return np.asarray(t_reach(distinct, level)[place, None], dtype=float)
 
     def _allow_inference(self, wanted: str) -> None:
         """If only some fits lack a covariance, their results are NaN."""

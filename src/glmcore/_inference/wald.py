@@ -18,21 +18,32 @@ def check_level(level: float) -> None:
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
 
 
-def critical_value(estimate: Estimate, level: float) -> float:
-    """How many standard errors a two-sided interval reaches: by the normal, or t where the dispersion is estimated."""
+def t_reach(df: Any, level: float) -> Any:
+    """How many standard errors a two-sided interval reaches: by Student's t, or by the normal if df is None."""
     from scipy.special import ndtri, stdtrit
 
     check_level(level)
     tail = (1 - float(level)) / 2
-    return -float(ndtri(tail) if estimate.family.fixed_dispersion else stdtrit(estimate.df_resid, tail))
+    return -(ndtri(tail) if df is None else stdtrit(df, tail))
 
 
-def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
+def t_pvalues(df: Any, statistics: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     lower = -np.abs(statistics)
-    tails = ndtr(lower) if estimate.family.fixed_dispersion else stdtr(estimate.df_resid, lower)
-    return np.asarray(2 * tails, dtype=float)
+    return np.asarray(2 * (ndtr(lower) if df is None else stdtr(df, lower)), dtype=float)
+
+
+def _df(estimate: Estimate) -> float | None:
+    return None if estimate.family.fixed_dispersion else estimate.df_resid
+
+
+def critical_value(estimate: Estimate, level: float) -> float:
+    return float(t_reach(_df(estimate), level))
+
+
+def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
+    return t_pvalues(_df(estimate), statistics)
 
 
 @np.errstate(all="ignore")

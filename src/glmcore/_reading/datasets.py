@@ -84,13 +84,22 @@ def is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def _repeated(key: Any, kind: Any, count: int) -> Any:
+    if pa.types.is_dictionary(kind):
+        return pa.repeat(pa.scalar(key, kind.value_type), count).dictionary_encode()
+    return pa.repeat(key, count)
+
+
 def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Iterator[dict[str, Any]]:
     """In the dataset's types, but for text. A column that the file lacks comes from its folder's name, or is null."""
     stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
     types = {name: schema.field(name).type for name in names}
     present = {name: kind for name, kind in types.items() if name in stored.names}
     for batch in _READERS[type(fragment.format)](fragment, present or {stored.names[0]: stored.types[0]}, step):
-        columns = {name: batch[name] if name in present else pa.repeat(keys.get(name), len(batch)) for name in names}
+        columns = {
+            name: batch[name] if name in present else _repeated(keys.get(name), types[name], len(batch))
+            for name in names
+        }
         yield {
             name: values if is_text(types[name]) and pa.types.is_dictionary(values.type) else values.cast(types[name])
             for name, values in columns.items()
@@ -98,11 +107,11 @@ def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -
 
 
 def _filtered(fragment: Any, schema: Any, names: Sequence[str], step: int, keep: Any) -> Iterator[dict[str, Any]]:
-    """An expression shows its columns only in its text, where a column too many does no harm."""
-    tested = [name for name in schema.names if name in str(keep)]
+    """An expression shows its columns only in its text, where a column too many does no harm. Positions need all."""
+    tested = [name for name in schema.names if name in str(keep) or "FieldPath" in str(keep)]
     if isinstance(fragment, ds.ParquetFileFragment):
         fragment = fragment.subset(keep, schema)
-    for columns in _file_columns(fragment, schema, list(dict.fromkeys([*names, *tested])), step):
+    for columns in _file_columns(fragment, schema, list(dict.fromkeys([*tested, *names])), step):
         typed = {name: columns[name].cast(schema.field(name).type) for name in tested or names[:1]}
         chosen = ds.dataset(pa.table(typed)).to_table(columns={"keep": keep}, use_threads=False)[0].combine_chunks()
         yield {name: columns[name].filter(chosen) for name in names}

@@ -28,6 +28,7 @@ from .._sources.piece import Piece
 from .._sources.source import InMemory, Source
 from .._table import Table
 from .._types import Floats
+from ..families.base import read_rng
 from .first_pass import Note
 from .training import ChunkedTraining
 
@@ -125,7 +126,7 @@ class ChunkedFit(Fit):
             return self._each("residuals", partial(_partial_residuals, totals))
         if kind != "quantile":
             return self._each("residuals", partial(self._in_memory.residuals, kind=kind))
-        seed = rng if isinstance(rng, Integral) else np.random.default_rng(rng).integers(2**63)
+        seed = rng if isinstance(rng, Integral) else read_rng(rng).integers(2**63)
         return self._each("residuals", partial(_quantile_residuals, seed), first=training.firsts)
 
     def predict(self, X: Any = None, *, offset: Any = None, scale: str = "response") -> Any:
