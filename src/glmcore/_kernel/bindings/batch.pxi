@@ -136,6 +136,8 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
             row[FIT_STATUS], row[FIT_OBSERVATIONS] = status, f.survey[OBSERVATIONS]
             if status != CONVERGED:
                 continue
+            if one_survey and not subsample and columns.first.kind != ABSENT:
+                f.data.known_slots = f.data.intercept + last
             row[FIT_ITERATIONS], row[FIT_DEVIANCE], row[FIT_PEARSON] = s.iterations, s.sums[DEVIANCE], s.sums[PEARSON]
             if f.data.theta_slot:
                 row[FIT_THETA], row[FIT_THETA_SE] = f.theta.theta, f.theta.theta_se

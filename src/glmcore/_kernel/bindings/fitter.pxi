@@ -68,7 +68,8 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         canonical=model.canonical and not f.data.theta_slot, has_observed=model.has_observed,
         free_dispersion=model.free_dispersion, sharpness=max(link_sharpness(model), min(f.data.theta_slot, 1)),
         quadratic=model.family == GAUSSIAN and model.link == IDENTITY, rows=rows if subsample else 0,
-        observations=observations, matrix_price=matrix_cost / score_cost if subsample and not brief else 1,
+        observations=observations, known_slots=f.data.known_slots,
+        matrix_price=matrix_cost / score_cost if subsample and not brief else 1,
     )
     if brief:  # where another step costs nothing, leave a margin
         tol *= 0.01

@@ -24,6 +24,7 @@ cdef struct Objective:
     bint quadratic
     double rows             # that a subsample can draw from; 0 forbids subsamples
     double observations
+    Py_ssize_t known_slots  # whose spreads stand from the last fit
     double matrix_price     # of a pass with the matrix, in passes without it
 
 
@@ -96,7 +97,7 @@ cdef bint read_audit(Loop* s) noexcept nogil:
     cdef const double* squares = s.sums + moments_at(s.objective.shape)
     cdef const double* fourths = squares + size
     s.fingerprint = s.sums[FINGERPRINT]
-    for j in range(size):
+    for j in range(s.objective.known_slots, size):
         if isnan(squares[j]) or (s.is_free[j] and squares[j] > 0 and not 1e-280 < fourths[j] < 1e280):
             return False
         s.spread[j] = sqrt(fourths[j] / squares[j]) if s.is_free[j] and squares[j] > 0 else 1.0

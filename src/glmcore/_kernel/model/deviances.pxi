@@ -11,7 +11,7 @@ cdef extern from *:
 cdef inline void set_ratio(RowValues* r, Py_ssize_t i, double y, double mu, double residual) noexcept nogil:
     """Leave y / mu in `first` and that less 1 in `second`. At y = 0 its logarithm is only ever multiplied by y."""
     cdef double scale = 1 / at_least(mu, TINY_MEAN)
-    r.first[i] = y * scale if y != 0 else 1.0
+    r.first[i] = at_least(y * scale, 5e-324) if y != 0 else 1.0
     r.second[i] = residual * scale if mu >= TINY_MEAN else 1.0
 
 

@@ -51,6 +51,7 @@ cdef struct DataSpec:
     Py_ssize_t predictors      # linear predictors a row; coefficients are laid out one predictor after another
     const double* direction    # rows that it moves are at their limit, and are left out
     Py_ssize_t theta_slot      # if not 0, a slot with no column whose coefficient is log(theta)
+    Py_ssize_t known_slots     # an audit passes over so many dense ones, which a batch's last fit has seen
     Shape shape
     Streams streams
 

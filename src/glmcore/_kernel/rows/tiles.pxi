@@ -108,7 +108,7 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
     cdef lanes x, hashed
     cdef lanes second[2]
     cdef lanes fourth[2]
-    for j in range(data.intercept, data.intercept + data.n_read + data.n_derived):
+    for j in range(max(data.intercept, data.known_slots), data.intercept + data.n_read + data.n_derived):
         second[0] = second[1] = fourth[0] = fourth[1] = hashed = lanes_splat(0)
         i = 0
         while i < tile.padded:
