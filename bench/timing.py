@@ -13,6 +13,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -95,6 +96,21 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
+@cache
+def _load(module: str) -> tuple[set[int], dict[str, str]]:
+    """Import a module, and undo what that did to the cores and the environment. Returns those, for its own trials.
+
+    adelie binds OpenMP's threads to cores, which would leave every later contender with one.
+    """
+    cores, environment = os.sched_getaffinity(0), dict(os.environ)
+    importlib.import_module(module)
+    own = os.sched_getaffinity(0), dict(os.environ.items() - environment.items())
+    os.sched_setaffinity(0, cores)
+    os.environ.clear()
+    os.environ.update(environment)
+    return own
+
+
 def trial(
     contender: Contender,
     problem: Any,
@@ -104,7 +120,7 @@ def trial(
 ) -> Trial:
     """A first call that outlasts `limit` seconds gives an infinite value and no error."""
     try:
-        importlib.import_module(contender.module)
+        _load(contender.module)
     except ImportError as error:
         return Trial(contender.name, setting, error=str(error))
     context = multiprocessing.get_context("fork")
@@ -129,6 +145,9 @@ def trial(
 def _child(sender: Connection, contender: Contender, problem: Any, setting: Setting, effort: Effort) -> None:
     warnings.simplefilter("ignore")  # loose tolerances draw warnings; the deviance is the judge
     os.dup2(2, 1)  # standard output is for the table
+    cores, variables = _load(contender.module)
+    os.sched_setaffinity(0, cores)
+    os.environ.update(variables)
     if setting.pool:
         os.environ["RAYON_NUM_THREADS"] = str(setting.pool)
     try:

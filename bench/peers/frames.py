@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.peers import models
 from bench.peers.models import glum_model, sklearn_model
-from bench.problems import FrameProblem
+from bench.problems import INVERSE_LINKS, FrameProblem
 from bench.timing import Call, Contender, decades
 
 _MOST_DENSE_BYTES = 2e9
@@ -57,7 +57,8 @@ def _rustystats(problem: FrameProblem, tol: float) -> Call:
     model = {"offset": problem.offset, "weights": problem.weights, **models.rustystats_model(problem)}
     return Call(
         lambda: rustystats.glm_dict("y", terms, table, **model).fit(tol=tol),
-        lambda fitted: problem.deviance(fitted.fittedvalues),
+        # Its own means are clipped into the valid range, which would let it pass the constrained maximum.
+        lambda fitted: problem.deviance(INVERSE_LINKS[problem.link](np.asarray(fitted.linear_predictor))),
     )
 
 

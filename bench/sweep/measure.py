@@ -15,7 +15,7 @@ from bench.machine import BUSY, LoadMeter, Machine
 from bench.sweep import operations
 from bench.sweep.cases import Case, simulate
 from bench.sweep.draws import LARGE, Draw
-from bench.sweep.search import QuickSearch
+from bench.sweep.search import SETTLED, QuickSearch
 from bench.sweep.subject import Mode, fitter, hold
 from bench.timing import Call, Effort, Trial, trial
 from bench.workloads import Row
@@ -82,7 +82,7 @@ class Sweep:
         return result
 
     def _fit(self, case: Case) -> Trial:
-        effort = Effort(repeats=3, seconds=0.1, patience=3.0, clock=self.mode.clock)
+        effort = Effort(repeats=3, seconds=SETTLED, patience=3.0, clock=self.mode.clock)
         return trial(fitter(self.mode), case, effort=effort, limit=6 * self.mode.patience)
 
     def _race(self, case: Case, found: Trial, row: Row) -> None:

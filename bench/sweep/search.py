@@ -11,7 +11,8 @@ _HOPELESS = 2.0  # times the best so far
 _COLD_START = 0.3
 _QUICK = 0.5  # seconds, below which a finalist tries every choice of threads
 _WIDE = 100  # columns, from which BLAS does most of any peer's work
-_FINAL = Effort(repeats=3, seconds=0.1, patience=1.0, pause=0.0)
+SETTLED = 0.3  # seconds of repeats: setting BLAS's threads after a fork starts workers, which spin for the first 0.1
+_FINAL = Effort(repeats=3, seconds=SETTLED, patience=1.0, pause=0.0)
 
 
 class QuickSearch(Search):
