@@ -200,7 +200,7 @@ def test_nearly_dependent_columns_beside_a_separated_baseline_stay_finite(seed):
     assert fit.separated.tolist() == [True] + [False] * 3 + [True] * 7
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 26, 81, 103])
 def test_a_far_row_that_keeps_the_relation_of_a_narrow_cluster_is_not_separated(seed):
     """The zeros on either side of the cluster hold the slope, so only the rows that leave x0 + x1 = 0 are."""
     rng = np.random.default_rng(seed)

@@ -38,6 +38,13 @@ def product(left: Any, right: Any) -> Any:
     return result
 
 
+def _tilt(relations: Relations) -> float:
+    """The relative error that the relations' slopes may have: what they may leave, over the spread of their rows."""
+    sizes, spreads = relations.sizes[relations.pivots], (relations.sizes * relations.variation)[relations.pivots]
+    varies = spreads > 1e-6 * sizes  # a constant column's spread is only rounding
+    return float(np.clip((relations.tolerances[varies] / spreads[varies]).max(initial=0), RANK_TOLERANCE, 1e-8))
+
+
 class Cone:
     """The directions, within the null space of the other rows, as coordinates z along the rows of `span`."""
 
@@ -50,6 +57,7 @@ class Cone:
         self.span = tidy(relations.vectors, self.sizes)
         self.noise = 30 * RANK_TOLERANCE * relations.sizes * relations.variation
         self.means = relations.sizes * np.sqrt(np.maximum(1 - np.square(relations.variation), 0))  # without sign
+        self.tilt = _tilt(relations)
 
     def _reduce(self, rows: Any) -> Any:
         """The rows' moves along the span, without those that would pass for 0 in a test of rank."""
@@ -57,7 +65,7 @@ class Cone:
         moves.data[np.abs(moves.data) <= row_peaks(self.span.multiply(self.noise))[moves.indices]] = 0
         far = abs(rows)  # the error of a relation grows with the distance from the rows that gave it
         far.data = np.abs(far.data - self.means[far.indices])
-        moves = sparse.csr_array(moves.multiply(abs(moves) > RANK_TOLERANCE * (far @ abs(self.span).T)))
+        moves = sparse.csr_array(moves.multiply(abs(moves) > self.tilt * (far @ abs(self.span).T)))
         moves.eliminate_zeros()
         return moves
 
