@@ -19,7 +19,6 @@ from .._solver.task import Task
 from .._sources.source import InMemory, Source
 from ..families import Family
 from ..families.multinomial import refuse_offset
-from .constraints import Tuning, read_constraints
 
 
 @dataclass(slots=True, eq=False)
@@ -44,14 +43,12 @@ def estimate_and_warn(
     if classes is not None:
         refuse_offset(prepared.rows.offset)
     task = Task(source, request.family, request.control, 1 if classes is None else len(classes) - 1, explain)
-    penalty, bounds = request.penalty, request.bounds
-    if penalty is not None or bounds is not None:
-        penalty, bounds = read_constraints(task.family, penalty, bounds, prepared.schema)
-        prepared.is_bounded = bounds is not None
-    if isinstance(penalty, Tuning):
-        estimate = penalty.tune(prepared, task, bounds)
+    if request.penalty is None and request.bounds is None:
+        estimate = solve_model(task)
     else:
-        estimate = solve_model(task, penalty, bounds)
+        from .constraints import solve_constrained
+
+        estimate = solve_constrained(task, prepared, request.penalty, request.bounds)
     if not quiet:
         warn_of_outcomes(estimate, prepared.schema)
     return estimate

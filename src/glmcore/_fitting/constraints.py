@@ -12,6 +12,7 @@ import numpy as np
 from .._design.schema import Prepared, Schema
 from .._messages import nearest
 from .._solver.estimate import Estimate
+from .._solver.models import solve_model
 from .._solver.penalised import Bounds, check_firth
 from .._solver.task import Task
 from .._types import Floats
@@ -116,6 +117,12 @@ def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) 
     elif isinstance(penalty, ElasticNet) and penalty.factors is not None:
         _check_length(penalty.factors, "factors", schema)
     return penalty, bounds
+
+
+def solve_constrained(task: Task, prepared: Prepared, penalty: Any, bounds: Any) -> Estimate:
+    penalty, bounds = read_constraints(task.family, penalty, bounds, prepared.schema)
+    prepared.is_bounded = bounds is not None
+    return penalty.tune(prepared, task, bounds) if isinstance(penalty, Tuning) else solve_model(task, penalty, bounds)
 
 
 def _check_length(values: Floats, name: str, schema: Schema) -> None:

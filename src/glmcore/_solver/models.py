@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..penalties import ElasticNet, Penalty
 from .control import progress_bar
 from .estimate import Estimate
 from .parameters.choice import open_parameter, solve_unpenalised
-from .penalised import Bounds, in_turns, solve_penalised
 from .task import Task
+
+if TYPE_CHECKING:
+    from .penalised import Bounds
 
 
 def solve_model(task: Task, penalty: Penalty | None = None, bounds: Bounds | None = None) -> Estimate:
@@ -18,6 +21,8 @@ def solve_model(task: Task, penalty: Penalty | None = None, bounds: Bounds | Non
         penalty = None
     if penalty is None and bounds is None:
         return solve_unpenalised(task)
+    from .penalised import in_turns, solve_penalised
+
     if task.control.progress is True:
         with progress_bar() as show:
             return solve_model(replace(task, control=replace(task.control, progress=show)), penalty, bounds)
