@@ -1,6 +1,6 @@
-"""One model of each kind that a file can hold. As a script, this writes the fixtures that do not exist yet.
+"""One model of each kind that a file can hold. As a script, this writes the fixtures of the current format.
 
-A fixture stands for the files that users have kept, so one from a released format is never written again.
+A fixture stands for the files that users have kept, so those of a released format are never written again.
 """
 
 import warnings
@@ -11,8 +11,10 @@ import numpy as np
 from scipy import sparse, special
 
 import glmcore
+from glmcore._results.saving.archive import FORMAT
 
-FIXTURES = Path(__file__).with_name("fixtures")
+FIXTURES = Path(__file__).with_name("fixtures")  # of format 1; each later format has a folder in it
+CURRENT_FIXTURES = FIXTURES / f"format{FORMAT}"
 
 
 def sample(n):
@@ -151,7 +153,7 @@ def fitted(kind, n=400):
 
 
 if __name__ == "__main__":
+    CURRENT_FIXTURES.mkdir(exist_ok=True)
     for kind in KINDS:
-        if not (path := FIXTURES / f"{kind}.glm").exists():
-            fitted(kind)[0].save(path)
-            print("wrote", path.name)
+        fitted(kind)[0].save(CURRENT_FIXTURES / f"{kind}.glm")
+    print(f"wrote {len(KINDS)} files in {CURRENT_FIXTURES}")

@@ -70,8 +70,8 @@ def test_a_flipped_bit_is_noticed_or_harmless(path):
 
 
 def test_a_newer_file(path):
-    with pytest.raises(InputError, match=r"format 2, from a newer glmcore.*Upgrade"):
-        load(rewrite("array", path, "format", 2))
+    with pytest.raises(InputError, match=rf"format {container.FORMAT + 1}, from a newer glmcore.*Upgrade"):
+        load(rewrite("array", path, "format", container.FORMAT + 1))
 
 
 def test_a_pickle_is_not_loaded(path):

@@ -47,10 +47,10 @@ def test_a_loaded_model_gives_the_same_bits(kind, path):
     assert path.read_bytes() == first
 
 
-@every_kind
-def test_a_kept_file_agrees_with_a_fresh_fit(kind):
-    fit, data = fitted(kind)
-    kept = load(FIXTURES / f"{kind}.glm", FUNCTIONS)
+@pytest.mark.parametrize("file", sorted(FIXTURES.rglob("*.glm")), ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_a_kept_file_agrees_with_a_fresh_fit(file):
+    fit, data = fitted(file.stem)
+    kept = load(file, FUNCTIONS)
     for (name, expected), found in zip(results(fit, data).items(), results(kept, data).values(), strict=True):
         if not (name == "information" and fit.separated.any()):
             size = np.abs(np.asarray(expected)[np.isfinite(expected)]).max(initial=0)

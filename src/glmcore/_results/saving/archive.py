@@ -19,7 +19,7 @@ from numpy.lib import format as npy
 from ..._types import Array
 from ...errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION = "glmcore.json"
 LARGEST_DESCRIPTION = 1 << 28  # bytes; parsed, it takes several times as much
 NPY_HEADER = re.compile(
