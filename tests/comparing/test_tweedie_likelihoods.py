@@ -38,3 +38,16 @@ def test_step_keeps_a_term_until_its_price_is_the_likelihood_ratio():
         small, big = both(power)
         ratio = 2 * (peak(big) - peak(small))
         assert [len(glmcore.step(big, criterion=ratio * share).terms) for share in (0.999, 1.001)] == [1, 0]
+
+
+def test_loglik_and_the_criteria_are_at_the_best_dispersion():
+    small, big = both(1.4)
+    assert_allclose(big.loglik, peak(big), rtol=1e-9)
+    assert_allclose(glmcore.drop1(big)["aic"], 2 * 2 - 2 * peak(small), rtol=1e-9)
+    path = glmcore.fit_path(X, Y, Tweedie(1.4), alphas=3)
+    assert_allclose(path.bic[0], 2 * np.log(len(Y)) - 2 * peak(small), rtol=1e-6)
+
+
+def test_drop1_and_anova_give_the_last_term_the_same_f():
+    fit = both(1.4)[1]
+    assert_allclose(glmcore.drop1(fit)["statistic"], glmcore.anova(fit)["statistic"], rtol=1e-7)

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from results_tools import at_boundary, close, counts, dataset, quietly, seizures, timber
+from scipy.optimize import minimize_scalar
 
 import glmcore
 
@@ -140,6 +141,8 @@ def test_long_data_give_the_sums_of_their_parts(family):
     y = rng.poisson(20 * np.exp(x / 5)) + 1
     fit = glmcore.fit(x, y, family, link="log", weights=weights)
     mu, dispersion = fit.fitted, 1.0 if fit.family.fixed_dispersion else fit.deviance / fit.nobs
+    if fit.family.name == "tweedie":
+        dispersion = minimize_scalar(lambda each: -fit.family.loglik(y, mu, weights, each), (0.3, 0.4), tol=1e-7).x
     parts = [slice(i, i + 90) for i in range(0, len(y), 90)]
     close(fit.loglik, sum(fit.family.loglik(y[at], mu[at], weights[at], dispersion) for at in parts), 1e-10)
     close(fit.null_deviance, glmcore.fit(x[:, None][:, :0], y, family, link="log", weights=weights).deviance, 1e-10)

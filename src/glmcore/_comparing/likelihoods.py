@@ -1,10 +1,10 @@
-"""Whether two fits' likelihoods may be compared, and the value to compare them by."""
+"""Whether two fits' likelihoods may be compared."""
 
 from __future__ import annotations
 
 from .._results.fit import Fit
 from ..errors import InputError
-from ..families import Family, Tweedie
+from ..families import Family
 
 
 def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
@@ -38,20 +38,3 @@ def check_comparable(first: Fit, second: Fit) -> None:
         raise InputError(
             f"The fits have different families or links: {one.family!r} and {other.family!r}. Compare by AIC."
         )
-
-
-def peak_loglik(fit: Fit, wanted: str) -> float:
-    """The log-likelihood to compare fits by.
-
-    `loglik` takes the dispersion at deviance / nobs. For a Tweedie response with many zeros that is far from its best.
-    """
-    family = fit.family
-    if not (isinstance(family, Tweedie) and (fit._estimate.family_parameters or 1 < (family.power or 0) < 2)):
-        return fit.loglik
-    from .._solver.parameters.power import best_loglik  # which loads scipy.optimize
-
-    source = fit._rows(wanted).source(design=False)
-    try:
-        return best_loglik(source, fit._estimate, 1e-7)
-    except InputError:  # an exact fit has no best dispersion
-        return fit.loglik

@@ -20,7 +20,7 @@ from .._sources.source import InMemory
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family, NegativeBinomial, Tweedie
-from .likelihoods import check_comparable, peak_loglik
+from .likelihoods import check_comparable
 from .nesting import find_embedding, model_of
 from .terms import addable, droppable, read_terms
 
@@ -136,7 +136,7 @@ class _Search:
         cost = self.price * fit._estimate.n_parameters
         if fit.family.fixed_dispersion and not fit._estimate.family_parameters:  # the likelihood needs no pass
             return fit.deviance - self.pool.deviance - 2 * self.pool.loglik + cost
-        return cost - 2 * peak_loglik(fit, "step")
+        return cost - 2 * fit.loglik
 
     def moves(self, current: frozenset[str]) -> Iterator[tuple[str, frozenset[str]]]:
         terms = self.pool._schema.terms

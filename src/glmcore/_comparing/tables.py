@@ -20,7 +20,7 @@ from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Gaussian
-from .likelihoods import check_comparable, peak_loglik
+from .likelihoods import check_comparable
 from .nesting import Embedding, Model, find_embedding, model_of
 from .significance import reference_df, significance, wald_significance
 from .terms import droppable, read_terms
@@ -161,7 +161,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     changes = [_change(embedding, test) for embedding in embeddings]
     if largest._estimate.family_parameters and test != "score":
         # Deviances at different thetas or powers are on different scales. Likelihoods are not.
-        gains = 2 * np.diff([peak_loglik(fit, "anova") for fit in fits]) * largest.dispersion
+        gains = 2 * np.diff([fit.loglik for fit in fits]) * largest.dispersion
         changes = [Change(change.df, gain, gain) for change, gain in zip(changes, gains, strict=True)]
     elif largest._estimate.family_parameters:
         changes = [change._replace(deviance=np.nan) for change in changes]
@@ -192,11 +192,11 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
             logliks.append(loglik(small.estimate, small.source))
     df, deviance, _ = np.array(changes, dtype=float).reshape(-1, 3).T
     aic = 2 * (estimate.n_parameters - df) - 2 * np.array(logliks)
-    # Both scales are R's: F divides by the mean deviance, and the Gaussian likelihood ratio is the exact one.
-    with np.errstate(all="ignore"):
-        scale = np.float64(fit.deviance) / fit.df_resid if test == "f" else fit.dispersion
-        if test == "lrt" and isinstance(fit.family, Gaussian):
-            exact, scale = fit.nobs * np.log1p(deviance / fit.deviance), 1.0
-            changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
+    scale = fit.dispersion
+    if test == "lrt" and isinstance(fit.family, Gaussian):  # as in R, its likelihood ratio is the exact one
+        with np.errstate(all="ignore"):
+            exact = fit.nobs * np.log1p(deviance / fit.deviance)
+        changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
+        scale = 1.0
     more = {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
-    return _table(title, names, changes, test, (float(scale), fit.df_resid), **more)
+    return _table(title, names, changes, test, (scale, reference_df(fit)), **more)

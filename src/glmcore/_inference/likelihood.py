@@ -16,7 +16,7 @@ from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats
 from ..errors import InputError
-from ..families import Family
+from ..families import Family, Tweedie
 from ..families.base import overrides
 from ..families.exponential_family import ExponentialFamily
 from .prediction import linear_predictor
@@ -88,12 +88,16 @@ def reads_design(family: Family) -> bool:
 
 
 def loglik(estimate: Estimate, source: Source) -> float:
-    """As in R, a free dispersion is taken at deviance / nobs."""
+    """As in R, a free dispersion is taken at deviance / nobs. The Tweedie's is taken at its maximum."""
     family = estimate.family
     dispersion = 1.0 if family.fixed_dispersion else estimate.deviance / estimate.nobs
     if reads_design(family):
         return source.reduce(estimate.basis, partial(_users_loglik, estimate, dispersion))
     assert isinstance(family, ExponentialFamily)
+    if isinstance(family, Tweedie) and family.power > 1:
+        from .._solver.parameters.dispersion import best_loglik  # which loads scipy.optimize
+
+        return best_loglik(source, estimate)
     if not family.has_likelihood or dispersion == 0:
         return np.inf if family.has_likelihood else np.nan
     return source.reduce(estimate.basis, partial(_saturated, family, dispersion)) - estimate.deviance / (2 * dispersion)
