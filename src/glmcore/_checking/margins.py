@@ -11,7 +11,7 @@ import numpy as np
 from .._design.inputs import training_input
 from .._design.schema import Prepared, Term, Variable
 from .._inference.intervals import separation_probe
-from .._inference.wald import critical_value, two_sided_pvalues, wald_columns
+from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit, require_fit
 from .._results.training import Training
@@ -98,7 +98,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     """
     require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
     training = fit._rows("A marginal effect").whole("A marginal effect")
-    reach, (chosen, large) = critical_value(training.estimate, level), _chosen(fit, variables)
+    reach, (chosen, large) = t_reach(fit.reference_df, level), _chosen(fit, variables)
     with np.errstate(all="ignore"):
         found = list(_effects(fit, chosen, training))
     classes = fit.classes if fit.family.response == "multinomial" else None
@@ -107,7 +107,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     columns = {"variable": names, "change": changes} | (
         {"class": np.array(classes * len(found), object)} if classes else {}
     )
-    columns |= wald_columns(values, se, reach, partial(two_sided_pvalues, training.estimate))
+    columns |= wald_columns(values, se, reach, partial(t_pvalues, fit.reference_df))
     if np.isnan(se).any():
         warn(
             f"No effect or no standard error for {listed(dict.fromkeys(names[np.isnan(se)]))}: the change involves "

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._batches.fits import Fits
 from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
-from .._inference.wald import critical_value, two_sided_pvalues, wald_columns
+from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed
 from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
@@ -94,11 +94,11 @@ def contrast(
     fit._allow_inference("contrast")
     estimate, equations = fit._estimate, read_equations(hypotheses, fit._labels, value)
     _refuse_undetermined(fit, equations)
-    working, reach = estimate.basis.row_from_caller(equations.matrix), critical_value(estimate, level)
+    working, reach = estimate.basis.row_from_caller(equations.matrix), t_reach(fit.reference_df, level)
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))
-    columns = wald_columns(centre, se, reach, partial(two_sided_pvalues, estimate), equations.values, exponentiate)
+    columns = wald_columns(centre, se, reach, partial(t_pvalues, fit.reference_df), equations.values, exponentiate)
     table = {"hypothesis": equations.labels, **columns}
     if len(centre) == 1 and se[0] > 0:  # the joint test is that one
         ratio = columns["statistic"].item()

@@ -11,11 +11,6 @@ from .._results.fit import Fit
 from .._types import Floats
 
 
-def reference_df(fit: Fit) -> float:
-    """The degrees of freedom of the fit's own t statistics: infinite if they are z statistics."""
-    return inf if fit.family.fixed_dispersion else fit.df_resid
-
-
 def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None) -> tuple[Floats, Floats]:
     """The chi-square itself or, given a denominator's degrees of freedom, F. A test of nothing has neither."""
     from scipy.special import chdtrc, fdtrc
@@ -30,7 +25,7 @@ def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None
 
 def wald_significance(fit: Fit, chi_square: Any, df: Any) -> tuple[Floats, Floats, str]:
     """The statistic, p-value and name of a Wald test. On one coefficient it agrees with `fit.pvalues`."""
-    denominator = reference_df(fit)
+    denominator = fit.reference_df
     name = "Wald chi-square" if denominator == inf else "Wald F"
     covariance = "" if fit._robust is None else f" ({fit._robust.label})"
     return *significance(chi_square, df, None if denominator == inf else denominator), name + covariance

@@ -22,7 +22,7 @@ from ..errors import InputError
 from ..families import Gaussian
 from .likelihoods import check_comparable
 from .nesting import Embedding, Model, find_embedding, model_of
-from .significance import reference_df, significance, wald_significance
+from .significance import significance, wald_significance
 from .terms import droppable, read_terms
 
 TESTS = {"lrt": "likelihood-ratio chi-square", "f": "F", "score": "score chi-square", "wald": "Wald"}
@@ -127,7 +127,7 @@ def _sequential(fit: Fit, test: str) -> Table:
         left.append(big.estimate.deviance if is_valid else np.nan)
         big, is_valid = small or big, small is not None
     df_resid = fit.df_resid + np.cumsum([0, *(change.df for change in changes)])[:-1]
-    scale = fit.dispersion, reference_df(fit)
+    scale = fit.dispersion, fit.reference_df
     return _table(title, fit.terms, changes[::-1], test, scale, df_resid=df_resid[::-1], resid_deviance=left[::-1])
 
 
@@ -166,7 +166,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     elif largest._estimate.family_parameters:
         changes = [change._replace(deviance=np.nan) for change in changes]
     more = {"df_resid": [fit.df_resid for fit in fits[1:]], "resid_deviance": [fit.deviance for fit in fits[1:]]}
-    return _table(title, names, changes, test, (largest.dispersion, reference_df(largest)), **more)
+    return _table(title, names, changes, test, (largest.dispersion, largest.reference_df), **more)
 
 
 def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
@@ -199,4 +199,4 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
         changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
         scale = 1.0
     more = {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
-    return _table(title, names, changes, test, (scale, reference_df(fit)), **more)
+    return _table(title, names, changes, test, (scale, fit.reference_df), **more)

@@ -15,7 +15,7 @@ from ..families import Binomial
 from .classes import pair_variances
 from .prediction import class_log_probabilities
 from .sandwich import Robust
-from .wald import critical_value
+from .wald import reference_df, t_reach
 
 UNDETERMINED = 1e-6  # in standard errors: far above the rounding in a function that the data do determine
 
@@ -115,7 +115,7 @@ def confidence_interval(
         own = np.eye(estimate.basis.predictors + 1)[..., None]
         se = _class_errors(estimate, robust, piece, own[1:] - own[0])
     se[~np.isfinite(eta)] = np.nan
-    reach = critical_value(estimate, level) * se
+    reach = t_reach(reference_df(estimate, robust), level) * se
     if not mean:
         return {"estimate": eta, "se": se, "lower": eta - reach, "upper": eta + reach}
     if eta.ndim == 1:
@@ -143,11 +143,12 @@ def observation_interval(
         require_whole(precision, rows, "The number of trials", "Give whole numbers as weights=.")
         precision = np.round(precision)
     # The normal tail beyond t's critical value allows for an estimated dispersion, exactly so for the Gaussian.
-    tail = max(float(ndtr(-critical_value(estimate, level))), 1e-300)
+    reach = t_reach(reference_df(estimate), level)
+    tail = max(float(ndtr(-reach)), 1e-300)
     total_se, lower, upper = np.full((3, len(mu)), np.nan)
     total_se[rows] = np.sqrt(family.variance(mu[rows]) / precision + mean_se[rows] ** 2)
     for limits, is_upper in ((lower, False), (upper, True)):
         limits[rows] = prediction_limit(family, mu[rows], mean_se[rows], precision, tail, is_upper)
     if family.support.low == -np.inf:  # t itself, whose tail may be too far out for the normal's
-        lower, upper = (mu + side * critical_value(estimate, level) * total_se for side in (-1, 1))
+        lower, upper = (mu + side * reach * total_se for side in (-1, 1))
     return {"estimate": mu, "se": total_se, "lower": lower, "upper": upper}

@@ -29,6 +29,7 @@ class Robust:
     inverse: Inverse
     meat: Symmetric
     is_difference: bool = False  # of several meats, so that a variance can come out negative
+    clusters: int | None = None  # the fewest in any way of clustering, if there is one
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance."""

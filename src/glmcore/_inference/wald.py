@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import inf
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from .._solver.estimate import Estimate
 from .._types import Floats
 from ..errors import InputError
+from .sandwich import Robust
 
 
 def check_level(level: float) -> None:
@@ -18,32 +20,31 @@ def check_level(level: float) -> None:
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
 
 
+def _is_normal(df: Any) -> bool:
+    return df is None or bool(np.all(df == inf))
+
+
 def t_reach(df: Any, level: float) -> Any:
-    """How many standard errors a two-sided interval reaches: by Student's t, or by the normal if df is None."""
+    """How many standard errors a two-sided interval reaches: by Student's t, which is the normal if df is infinite."""
     from scipy.special import ndtri, stdtrit
 
     check_level(level)
     tail = (1 - float(level)) / 2
-    return -(ndtri(tail) if df is None else stdtrit(df, tail))
+    return -(ndtri(tail) if _is_normal(df) else stdtrit(df, tail))
 
 
 def t_pvalues(df: Any, statistics: Floats) -> Floats:
     from scipy.special import ndtr, stdtr
 
     lower = -np.abs(statistics)
-    return np.asarray(2 * (ndtr(lower) if df is None else stdtr(df, lower)), dtype=float)
+    return np.asarray(2 * (ndtr(lower) if _is_normal(df) else stdtr(df, lower)), dtype=float)
 
 
-def _df(estimate: Estimate) -> float | None:
-    return None if estimate.family.fixed_dispersion else estimate.df_resid
-
-
-def critical_value(estimate: Estimate, level: float) -> float:
-    return float(t_reach(_df(estimate), level))
-
-
-def two_sided_pvalues(estimate: Estimate, statistics: Floats) -> Floats:
-    return t_pvalues(_df(estimate), statistics)
+def reference_df(estimate: Estimate, robust: Robust | None = None) -> float:
+    """The degrees of freedom of t, and of F's denominator. They are infinite for z and the chi-square."""
+    if robust is not None and robust.clusters is not None:
+        return robust.clusters - 1
+    return inf if estimate.family.fixed_dispersion else estimate.df_resid
 
 
 @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._design.schema import Schema
 from .._inference.sandwich import Robust
-from .._inference.wald import two_sided_pvalues
+from .._inference.wald import reference_df, t_pvalues
 from .._solver.estimate import Estimate
 from .._types import Array, Floats, Mask
 from ..errors import InputError
@@ -129,7 +129,7 @@ class Coefficients:
 
     @lazy
     def statistic(self) -> Floats:
-        """z, or t where the dispersion is estimated."""
+        """t on `reference_df` degrees of freedom, which is z if they are infinite."""
         return self._shaped(self._flat_statistic)
 
     @lazy
@@ -142,7 +142,7 @@ class Coefficients:
 
     @lazy
     def pvalues(self) -> Floats:
-        return two_sided_pvalues(self._estimate, self.statistic)
+        return t_pvalues(self.reference_df, self.statistic)
 
     @lazy
     def information(self) -> Floats:
@@ -191,6 +191,12 @@ class Coefficients:
     @property
     def df_resid(self) -> float:
         return self._estimate.df_resid
+
+    @property
+    def reference_df(self) -> float:
+        """The degrees of freedom of every Wald test and interval: one less than the fewest clusters, or else `df_resid`
+        if the dispersion is estimated, or else infinity."""
+        return reference_df(self._estimate, self._robust)
 
     @property
     def df_null(self) -> float:

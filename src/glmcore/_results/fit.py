@@ -13,7 +13,7 @@ import numpy as np
 from .._design.columns.vectors import read_vector
 from .._inference import likelihood
 from .._inference.sandwich import Robust
-from .._inference.wald import check_level, critical_value
+from .._inference.wald import check_level, t_reach
 from .._messages import choose, listed
 from .._reading import is_lazy
 from .._sources.basis import Basis
@@ -221,7 +221,7 @@ class Fit(Coefficients):
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         if not self.boundary:  # where the limits are NaN, as the standard errors are
             self._allow_inference("A confidence interval")
-        reach = np.array([-1, 1]) * critical_value(self._estimate, level)
+        reach = np.array([-1, 1]) * t_reach(self.reference_df, level)
         return np.asarray(self.coef[..., None] + self.se[..., None] * reach)
 
     def _clustered(self, kind: str, cluster: Any) -> Robust:

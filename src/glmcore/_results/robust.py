@@ -31,7 +31,8 @@ def clustered_sandwich(training: Training, kind: str, cluster: Any) -> Robust:
     estimate, (ways, description) = training.estimate, read_clusters(cluster, training.prepared)
     meat_of = clustered_class_meat if estimate.family.response == "multinomial" else clustered_meat
     meat = meat_of(estimate, *training.predictor(), ways, kind)
-    return Robust(f"{kind.upper()}, {description}", estimate.inverse, meat, is_difference=len(ways) > 1)
+    fewest = min(int(codes.max()) + 1 for codes in ways)
+    return Robust(f"{kind.upper()}, {description}", estimate.inverse, meat, len(ways) > 1, fewest)
 
 
 def row_sandwich(training: Training, kind: str) -> Robust:

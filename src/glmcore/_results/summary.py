@@ -90,7 +90,7 @@ def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
     }
     if has_errors := not (fit._withheld or fit.boundary):
         columns["se_of_log" if exponentiate else "se"] = fit._flat_se
-        columns["z" if fit.family.fixed_dispersion else "t"] = fit._flat_statistic
+        columns["z" if fit.reference_df == np.inf else "t"] = fit._flat_statistic
         columns["pvalue"] = fit.pvalues.T.ravel()
     if has_errors or method == "profile":
         columns["lower"], columns["upper"] = scale(fit.conf_int(method=method).T.reshape(2, -1))
@@ -124,6 +124,8 @@ def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
             yield "Effective size", f"{_count(penalised.df)} of {len(fit._labels):,} coefficients"
     if fit._robust is not None:
         yield "Standard errors", f"robust ({fit._robust.label})"
+        if fit._robust.clusters is not None:
+            yield "Tests", f"t on {_count(fit.reference_df)} degrees of freedom"
 
 
 def _fit_facts(fit: Fit) -> Iterator[tuple[str, str]]:

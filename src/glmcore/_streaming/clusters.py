@@ -170,4 +170,5 @@ def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Ro
         counts.append(count)
         terms.append((scale, dense, scattered))
     label = f"{kind.upper()}, {describe_clusters(ways, counts[: len(ways)])}"
-    return Robust(label, estimate.inverse, _meat(estimate, training.prepared.rows.design, terms), len(ways) > 1)
+    meat = _meat(estimate, training.prepared.rows.design, terms)
+    return Robust(label, estimate.inverse, meat, len(ways) > 1, min(counts))

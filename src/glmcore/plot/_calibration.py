@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.wald import critical_value
+from .._inference.wald import reference_df, t_reach
 from .._results.fit import Fit, require_fit
 from .._types import Array, Floats
 from ..errors import InputError
@@ -41,7 +41,8 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
     require_fit(fit, "plot.calibration")
     if not (isinstance(bins, Integral) and 1 <= bins <= MOST_BINS):
         raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}.")
-    reach, classes = critical_value(fit._estimate, level), class_names(fit)
+    reach = t_reach(reference_df(fit._estimate), level)  # The bars are the model's, even beside a robust covariance.
+    classes = class_names(fit)
     prepared = fit._rows("plot.calibration").whole("plot.calibration").prepared
     fitted, weights = fit.predict(), prepared.rows.total_weights()
     assert prepared.rows.y is not None

@@ -5,6 +5,7 @@ To save a new field, give it a default in its class and a line below. Until then
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -81,14 +82,26 @@ _ROBUST = record(
     inverse=unsaved(lambda reader: reader.found["estimate.inverse"]),
     meat=MATRIX,
     is_difference=FLAG,
+    clusters=optional(plain(int, least=2)),
 )
+
+
+def _read_robust(state: Any, path: str, reader: Reader) -> Robust:
+    """Format 1 has the counts of clusters only in the label, as in "HC0, 1,200 clusters of firm and 9 clusters"."""
+    robust: Robust = _ROBUST.read(state, path, reader)
+    if "clusters" not in state:
+        counts = re.findall(r"(?:^HC\d,| and) (\d[\d,]{0,20}) clusters", robust.label)
+        robust.clusters = min((int(count.replace(",", "")) for count in counts), default=None)
+    return robust
+
+
 _CLASSES = Codec(value_state, lambda state, path, reader: tuple(plain(list).read(state, path, reader)))
 
 # The attributes that a pickle of the Fit keeps, without their leading underscores.
 _FIT = group(
     schema=SCHEMA,
     estimate=_ESTIMATE,
-    robust=optional(_ROBUST),
+    robust=optional(Codec(_ROBUST.write, _read_robust)),
     has_offset=FLAG,
     classes=optional(_CLASSES),
     n_dropped=COUNT,
