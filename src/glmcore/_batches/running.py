@@ -11,7 +11,8 @@ from .._fitting.conclude import Request
 from .._kernel import kernel
 from .._solver.peaks import MOST_CELLS_FOR_RIVALS
 from .._solver.shape import is_concave, limits_of
-from .._sources.threads import serial_blas, share
+from .._sources.pool import share
+from .._sources.threads import serial_blas
 from .._types import Array, Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie

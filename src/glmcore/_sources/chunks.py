@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -19,8 +19,9 @@ from .._design.columns.vectors import check_not_empty
 from ..errors import RowsUnavailableError
 from .basis import Basis
 from .piece import Piece
+from .pool import pool
 from .source import Source
-from .threads import limit_own_blas, serial_blas
+from .threads import serial_blas
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -140,13 +141,15 @@ class Stream(Parts[T]):
         with serial_blas as allowed:
             threads = min(self.threads or allowed, MOST_THREADS)
         pending: deque[Future[T]] = deque()
-        with ThreadPoolExecutor(threads, "glmcore-chunks", limit_own_blas) as pool:
+        try:
             for position, raw in self._counted():
-                pending.append(pool.submit(self.make, position, raw))
-                while len(pending) > threads or (pending and pending[0].done()):
+                while len(pending) == threads or (pending and pending[0].done()):
                     yield pending.popleft().result()
+                pending.append(pool.submit(self.make, position, raw))
             while pending:
                 yield pending.popleft().result()
+        finally:
+            wait(pending)
 
     def fold(self, combine: Callable[[T, T], T]) -> T:
         with serial_blas:

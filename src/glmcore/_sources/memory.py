@@ -1,8 +1,28 @@
-"""How much memory this machine has."""
+"""How much memory this process may use."""
 
 import os
+import sys
+
+from .cgroups import memory_limit
+
+UNKNOWN_MEMORY = 2**36  # bytes; generous, since a guess should not refuse a fit
 
 
-def physical_memory() -> int:
-    """In bytes, or a generous guess where the system does not say."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**36
+def _left_by_ulimit() -> list[int]:
+    """Return what `ulimit -v` and `ulimit -d` leave. They count mapped pages, and the libraries map hundreds of MB."""
+    import resource
+
+    left = []
+    for kind, column in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            with open("/proc/self/statm") as pages:
+                left.append(limit - int(pages.read().split()[column]) * resource.getpagesize())
+    return left
+
+
+def physical_memory() -> float:
+    """Return the machine's memory in bytes, or less under a container's limit or `ulimit`."""
+    if sys.platform == "win32":
+        return UNKNOWN_MEMORY
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min(physical, memory_limit(), *_left_by_ulimit()) if sys.platform == "linux" else physical

@@ -13,8 +13,9 @@ from .._design.blocks import Rows
 from .._kernel import kernel
 from .._types import Array, Floats
 from .basis import Basis
+from .pool import pool, share
 from .symmetric import Symmetric
-from .threads import pool, serial_blas, share
+from .threads import serial_blas
 
 T = TypeVar("T")
 TILE = 256
@@ -72,7 +73,7 @@ class Piece:
         with serial_blas as allowed:
             try:
                 for _ in range(min(self.threads or allowed, allowed, LARGEST_CREW) - 1):
-                    pool().submit(crew.serve)
+                    pool.submit(crew.serve)
                 yield crew
             finally:
                 crew.dismiss()

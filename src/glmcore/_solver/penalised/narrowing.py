@@ -10,8 +10,9 @@ import numpy as np
 from ..._design.blocks import Block, Indicators, Numeric, Rows, Sparse, row_chunks
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece
+from ..._sources.pool import share
 from ..._sources.source import Source
-from ..._sources.threads import serial_blas, share
+from ..._sources.threads import serial_blas
 from ..._types import Array, Indices, Mask
 
 MOST_IDLE_LEVELS = 16  # whose slots cost less than new codes

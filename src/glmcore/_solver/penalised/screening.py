@@ -10,8 +10,9 @@ import numpy as np
 from ..._design.blocks import Block, Numeric, Sparse, row_chunks
 from ..._kernel import kernel
 from ..._sources.piece import Piece
+from ..._sources.pool import share
 from ..._sources.source import InMemory
-from ..._sources.threads import serial_blas, share
+from ..._sources.threads import serial_blas
 from ..._types import Floats, Mask
 from ..run import Run
 from .descent import Descent
