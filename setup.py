@@ -20,6 +20,9 @@ else:
 if sys.platform == "darwin":
     AVX2 = ["-Xarch_x86_64", "-mavx2", "-Xarch_x86_64", "-mfma"]  # a universal build compiles for Arm too
 
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Python has none
+LIMITED_API = [("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else []
+
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -28,6 +31,7 @@ DIRECTIVES = {
     "cpow": True,
     "auto_pickle": False,
     "binding": False,
+    "freethreading_compatible": True,  # the kernel's globals are written only at import
 }
 
 
@@ -38,8 +42,8 @@ def extension(name: str, flags: list[str]) -> Extension:
         include_dirs=["src/glmcore/_kernel", "src/glmcore/include"],
         depends=["setup.py", *glob("src/glmcore/**/*.h", recursive=True)],  # Cython follows .pxi and .pxd files itself
         extra_compile_args=flags,
-        define_macros=[("Py_LIMITED_API", "0x030B0000"), ("CYTHON_INLINE", INLINE)],
-        py_limited_api=True,
+        define_macros=[*LIMITED_API, ("CYTHON_INLINE", INLINE)],
+        py_limited_api=STABLE_ABI,
     )
 
 
@@ -50,5 +54,8 @@ if "x86_64" in target or "amd64" in target or "universal2" in target:
 
 setup(
     ext_modules=cythonize(extensions, build_dir="build/cython", include_path=["src"], compiler_directives=DIRECTIVES),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
+    options={
+        "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},
+        "build_ext": {"parallel": os.cpu_count()},
+    },
 )
