@@ -72,3 +72,15 @@ def test_multinomial_is_the_poisson_model_of_its_table(empty):
     poisson = quietly(glmcore.glm, "n ~ g * k", cells, "poisson")
     want = profile(poisson)[[[3, 4], [5, 7], [6, 8]]]
     assert_allclose(profile(fit), want, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.SeparationWarning")
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial", "multinomial"])
+def test_the_summary_has_the_tests_that_agree_with_its_limits(family):
+    rng = np.random.default_rng(1)
+    X = np.column_stack([rng.normal(size=40), np.arange(40) < 5])
+    y = rng.integers(2 if family == "binomial" else 3, size=40) * (1 - X[:, 1])
+    fit = glmcore.fit(X, y - 0.8 * (family == "gaussian"), family)
+    for j, pvalue in enumerate(fit.summary(method="profile")["pvalue"]):
+        limits = fit.conf_int(1 - pvalue, "profile").T.reshape(2, -1)[:, j]
+        assert np.abs(limits).min() < 1e-4

@@ -58,11 +58,45 @@ def test_profile_limits_are_where_the_penalised_likelihood_has_fallen():
     assert_allclose(rises, stats.chi2.ppf(0.9, 1), atol=1e-5)
 
 
+def least_penalised_deviance(design, y, span):
+    """With the whole design in the penalty, over the coefficients that are combinations of the columns of `span`."""
+
+    def loss(shares):
+        eta = design @ span @ shares
+        information = design.T * special.expit(eta) * special.expit(-eta) @ design
+        return 2 * (np.logaddexp(0, eta) - y * eta).sum() - np.linalg.slogdet(information)[1]
+
+    return optimize.minimize(loss, np.zeros(span.shape[1])).fun
+
+
+def test_tests_are_penalised_likelihood_ratios():
+    x = np.random.default_rng(0).normal(1, 1, 30)
+    data = {"x": x, "g": np.arange(30) % 3, "y": x > 1, "twice": 2 * x}
+    design, unit = np.column_stack([np.ones(30), x, data["g"] == 1, data["g"] == 2]), np.eye(4)
+    fit = glmcore.glm("y ~ x + C(g)", data, "binomial", penalty=Firth())
+
+    def rise(span):
+        return least_penalised_deviance(design, x > 1, span) - least_penalised_deviance(design, x > 1, unit)
+
+    each = [rise(np.delete(unit, j, axis=1)) for j in range(4)]
+    assert_allclose(fit.summary(method="profile")["pvalue"], stats.chi2.sf(each, 1), rtol=1e-4)
+    dropped = glmcore.drop1(fit)
+    assert_allclose(dropped["pvalue"], stats.chi2.sf([each[1], rise(unit[:, :2])], [1, 2]), rtol=1e-4)
+    assert_allclose(glmcore.anova(fit)["statistic"][::-1].cumsum(), [rise(unit[:, :2]), rise(unit[:, :1])], atol=1e-5)
+    line = glmcore.anova(glmcore.glm("y ~ x + g", data, "binomial", penalty=Firth()), fit)
+    assert_allclose([line["df"], line["statistic"]], [[1], [rise(np.c_[unit[:, :2], [0, 0, 1, 2]])]], atol=1e-5)
+    with pytest.warns(glmcore.AliasingWarning):
+        aliased = glmcore.glm("y ~ x + C(g) + twice", data, "binomial", penalty=Firth())
+    assert_allclose(glmcore.drop1(aliased)["pvalue"], [np.nan, dropped["pvalue"][1], np.nan], rtol=1e-4)
+    assert_allclose(glmcore.anova(aliased)["pvalue"], [*glmcore.anova(fit)["pvalue"], np.nan], rtol=1e-4)
+
+
 def test_chunks_equal_the_whole():
     X, y = draw()
     whole = glmcore.fit(X, y, "binomial", penalty=Firth())
     chunked = glmcore.fit_chunks(lambda: ((X[i::2], y[i::2]) for i in range(2)), "binomial", penalty=Firth())
     assert_allclose([chunked.coef, chunked.se], [whole.coef, whole.se], atol=1e-6)
+    assert_allclose(glmcore.drop1(chunked)["statistic"], glmcore.drop1(whole)["statistic"], atol=1e-5)
 
 
 def test_refusals():
@@ -76,4 +110,6 @@ def test_refusals():
         with pytest.raises(InputError, match=words):
             glmcore.fit(X, y, family, penalty=Firth(), **options)
     with pytest.raises(InputError, match="profile"):
-        glmcore.anova(glmcore.fit(X, y, "binomial", penalty=Firth()))
+        glmcore.anova(glmcore.fit(X, y, "binomial", penalty=Firth()), test="score")
+    with pytest.raises(InputError, match="without a penalty"):
+        glmcore.anova(glmcore.fit(X[:, :1], y, "binomial"), glmcore.fit(X, y, "binomial", penalty=Firth()))

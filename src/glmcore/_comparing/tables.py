@@ -45,8 +45,9 @@ def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
         test = "wald" if robust else "lrt" if fits[0].family.fixed_dispersion else "f"
     test = choose("test", R_SPELLINGS.get(str(test).lower(), test), TESTS)
     if test != "wald":
+        are_firth = test == "lrt" and all(fit._estimate.is_firth for fit in fits)
         for fit in fits:
-            fit._allow_inference(f"{wanted} with test={test!r}", likelihood=True)
+            fit._allow_inference(f"{wanted} with test={test!r}", likelihood=not are_firth)
     return test
 
 
@@ -97,6 +98,19 @@ def _wald_test(fit: Fit, rows: Floats, wanted: str) -> tuple[float, int]:
     return wald_statistic(fit._estimate, fit._working_covariance_times, rows, np.zeros(len(rows)))
 
 
+def _firth_test(big: Model, rows: Floats) -> tuple[float, int]:
+    """As `_wald_test`, by the penalised likelihood ratio."""
+    from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
+
+    rows = estimable_part(big.estimate, rows)
+    return firth_chi_square(big.estimate, big.source, rows), len(rows)
+
+
+def _firth_table(title: str, names: Iterable[str], results: Iterable[Any]) -> Table:
+    changes = [Change(df, chi_square, chi_square) for chi_square, df in results]
+    return _table(f"{title}, under Firth's penalty", names, changes, "lrt", (1.0, np.inf))
+
+
 def _positions(fit: Fit, term: Term) -> Indices:
     return flat_positions(fit._estimate, np.array(term.columns, dtype=np.intp))
 
@@ -105,7 +119,8 @@ def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
     """Test a fit's terms in order, each after those before it; or test nested fits, each against the next smaller.
 
     `test` is "lrt", "f", "score" or "wald". The default is "lrt" if the dispersion is fixed, "f" if it is estimated,
-    and "wald" for a robust fit. `df` and `deviance` are the change due to the term.
+    and "wald" for a robust fit. `df` and `deviance` are the change due to the term. Under Firth's penalty, "lrt" is
+    the penalised likelihood ratio.
     """
     test = _choose_test(test, (fit, *others), "anova")
     return _nested(sorted((fit, *others), key=lambda each: each.rank), test) if others else _sequential(fit, test)
@@ -117,8 +132,12 @@ def _sequential(fit: Fit, test: str) -> Table:
         fit._allow_inference("anova")
         groups = [_positions(fit, term) for term in terms]
         return _wald_table(title, fit.terms, sequential_wald(fit._estimate, fit._working_covariance_times, groups), fit)
-    # From the last term back, so that each fit starts from the one before.
     big, changes, left = model_of(fit, "anova"), [], []
+    if fit._estimate.is_firth:  # A term adds what it costs to hold it at 0 beside those after it.
+        held = (unit_rows(big.width, np.arange(term.columns[0], big.width)) for term in terms)
+        totals = np.array([*(_firth_test(big, rows) for rows in held), (0, 0)])
+        return _firth_table(title, fit.terms, totals[:-1] - totals[1:])
+    # From the last term back, so that each fit starts from the one before.
     is_valid = True
     for term in reversed(terms):
         columns = np.arange(term.columns[0])
@@ -158,6 +177,8 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
                 rescale = 1.0 if big._robust else np.float64(big.dispersion) / largest.dispersion
                 results.append((chi_square * rescale, big.rank - small.rank))
         return _wald_table(title, names, results, largest)
+    if largest._estimate.is_firth:
+        return _firth_table(title, names, [_firth_test(each.big, each.constraints()) for each in embeddings])
     changes = [_change(embedding, test) for embedding in embeddings]
     if largest._estimate.family_parameters and test != "score":
         # Deviances at different thetas or powers are on different scales. Likelihoods are not.
@@ -178,10 +199,12 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
     schema, estimate, title = fit._schema, fit._estimate, "Each term dropped in turn"
     chosen = droppable(schema.terms) if terms is None else read_terms(terms, "terms", schema.terms)
     names = [term.name for term in chosen]
+    rows = (unit_rows(len(estimate.finite), _positions(fit, term)) for term in chosen)
     if test == "wald":
-        rows = (unit_rows(len(estimate.finite), _positions(fit, term)) for term in chosen)
         return _wald_table(title, names, [_wald_test(fit, each, "drop1") for each in rows], fit)
     big, changes, logliks = model_of(fit, "drop1"), [], []
+    if estimate.is_firth:
+        return _firth_table(title, names, [_firth_test(big, each) for each in rows])
     for term in chosen:
         columns = other_columns(estimate, np.array(term.columns))
         small = _reduced(big, columns, test)

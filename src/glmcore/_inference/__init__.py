@@ -2,5 +2,6 @@
 
 For each row: `row_values`, `prediction`, `residuals`, `influence`, `intervals`.
 Covariances: `sandwich`, `clusters`, and for a multinomial response `classes`.
-Tests and limits: `wald`, `hypotheses`, `likelihood`, `refit`, `profile`, with `positions` and `semidefinite` as tools.
+Tests and limits: `wald`, `hypotheses`, `likelihood`, `refit`, `profile`, `held_firth`.
+Tools: `positions` and `semidefinite`.
 """

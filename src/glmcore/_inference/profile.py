@@ -17,12 +17,12 @@ import numpy as np
 from .._design.blocks import Rows
 from .._kernel import kernel
 from .._solver.estimate import Estimate
-from .._solver.penalised import HeldFirth
 from .._solver.run import sums_at
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
+from .held_firth import HeldFirth
 from .positions import unit_rows
 from .refit import DEVIANCE_TOL, solve_from
 from .semidefinite import solve_semidefinite
@@ -44,9 +44,22 @@ def profile_intervals(estimate: Estimate, source: Source, level: float) -> Float
         return limits if np.isnan(dispersion) else estimate.coef[:, None].repeat(2, axis=1)
     for j in np.flatnonzero(~estimate.aliased).tolist():
         with np.errstate(all="ignore"):
-            profile = (_Profile if estimate.penalised is None else _FirthProfile)(estimate, source, j)
+            profile = _profile(estimate, source, j)
             limits[j] = profile.one_sided(cutoff) if estimate.separated[j] else profile.two_sided(cutoff)
     return limits
+
+
+@np.errstate(all="ignore")
+def profile_statistics(estimate: Estimate, source: Source) -> Floats:
+    """The signed root of each coefficient's likelihood ratio against 0. It passes a cutoff as the limits pass 0."""
+    roots = np.full(len(estimate.finite), nan)
+    for j in np.flatnonzero(~estimate.aliased).tolist():
+        roots[j] = _profile(estimate, source, j).root(0.0)
+    return np.where(estimate.coef < 0, -roots, roots)
+
+
+def _profile(estimate: Estimate, source: Source, j: int) -> _Profile:
+    return (_FirthProfile if estimate.is_firth else _Profile)(estimate, source, j)
 
 
 def _with_offset(plain: Floats, columns: Indices, piece: Piece) -> Rows:
@@ -178,20 +191,10 @@ class _FirthProfile(_Profile):
 
     def __init__(self, estimate: Estimate, source: Source, j: int) -> None:
         super().__init__(estimate, source, j)
-        assert self.trend is not None
-        self.held = HeldFirth(estimate, source, j, self.trend)
-        self.least = self.held.deviance(estimate.finite)
+        self.held = HeldFirth(estimate, source, self.unit[None])
 
     def root(self, value: float) -> float:
-        assert self.trend is not None
-        finite, j = self.estimate.finite, self.j
-        # Far from the maximum, the straight line may overshoot to where every weight has vanished.
-        for share in (1.0, 0.5, 0.0):
-            guess = finite + share * (value - finite[j]) * self.trend
-            guess[j] = value
-            with suppress(ConvergenceError, InputError):
-                return float(np.sqrt(np.maximum(self.held.deviance(guess) - self.least, 0)))
-        return nan
+        return float(np.sqrt(self.held.chi_square(np.array([value]))))
 
 
 def _crossing(

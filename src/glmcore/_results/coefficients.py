@@ -36,7 +36,7 @@ class Coefficients:
 
     def _refuse_penalty(self, wanted: str) -> None:
         if (penalised := self._estimate.penalised) is not None:
-            profile = "conf_int(method='profile'), " * penalised.is_firth
+            profile = "summary(method='profile'), test='lrt', " * penalised.is_firth
             raise InputError(
                 f"{wanted} rests on the likelihood without a penalty, which this fit does not maximise. "
                 f"Use {profile}a Wald test, or a fit without the penalty."

@@ -216,8 +216,7 @@ class Fit(Coefficients):
         if choose("method", method, ("wald", "profile")) == "profile":
             from .._inference.profile import profile_intervals
 
-            is_firth = self._estimate.penalised is not None and self._estimate.penalised.is_firth
-            self._allow_inference("A profile interval", likelihood=not is_firth)
+            self._allow_inference("A profile interval", likelihood=not self._estimate.is_firth)
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         if not self.boundary:  # where the limits are NaN, as the standard errors are
             self._allow_inference("A confidence interval")
@@ -247,7 +246,8 @@ class Fit(Coefficients):
     def summary(self, exponentiate: bool = False, *, method: str = "wald") -> Summary:
         """A report that prints as text and renders in notebooks.
 
-        `exponentiate` gives odds or rate ratios, and `method` is that of `conf_int`.
+        `exponentiate` gives odds or rate ratios, and `method` is that of `conf_int`. With "profile", the tests are
+        likelihood ratios, so that they agree with the limits.
         """
         return summarise(self, exponentiate, choose("method", method, ("wald", "profile")))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._inference.wald import t_pvalues
 from .._table import NO_MATHS, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
 from .outcomes import outcomes
@@ -81,6 +82,16 @@ def ratio_name(fit: Fit) -> str:
     return "exp_estimate"
 
 
+def _tests(fit: Fit, method: str) -> dict[str, Any]:
+    """The statistics and p-values that agree with the method's limits."""
+    if method == "wald":
+        return {"z" if fit.reference_df == np.inf else "t": fit._flat_statistic, "pvalue": fit.pvalues.T.ravel()}
+    from .._inference.profile import profile_statistics
+
+    roots = profile_statistics(fit._estimate, fit._rows("A profile test").source())
+    return {"z": roots, "pvalue": t_pvalues(np.inf, roots)}
+
+
 @np.errstate(all="ignore")
 def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
     scale = np.exp if exponentiate else np.asarray
@@ -90,10 +101,9 @@ def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
     }
     if has_errors := not (fit._withheld or fit.boundary):
         columns["se_of_log" if exponentiate else "se"] = fit._flat_se
-        columns["z" if fit.reference_df == np.inf else "t"] = fit._flat_statistic
-        columns["pvalue"] = fit.pvalues.T.ravel()
     if has_errors or method == "profile":
-        columns["lower"], columns["upper"] = scale(fit.conf_int(method=method).T.reshape(2, -1))
+        lower, upper = scale(fit.conf_int(method=method).T.reshape(2, -1))
+        columns |= _tests(fit, method) | {"lower": lower, "upper": upper}
     return columns
 
 
@@ -149,6 +159,8 @@ def summarise(fit: Fit, exponentiate: bool, method: str) -> Summary:
     family, columns, shown = fit.family, _coefficients(fit, exponentiate, method), _shown(fit)
     name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
+    if method == "profile":
+        notes.append(f"z and pvalue are from the {'penalised ' * fit._estimate.is_firth}likelihood ratio.")
     if fit._estimate.penalised is not None and fit._estimate.penalised.shrunk is not None:
         notes.append("They take the penalty as a prior. The coefficients that it shrinks have no tests.")
     if len(shown) < len(fit._labels):

@@ -104,6 +104,10 @@ class Estimate:
         return self.pearson / self.df_resid if self.df_resid > 0 else np.nan
 
     @property
+    def is_firth(self) -> bool:
+        return self.penalised is not None and self.penalised.is_firth
+
+    @property
     def is_regular(self) -> bool:
         return self.aliasing is None and self.separation is None and not self.boundary
 

@@ -8,18 +8,12 @@ import numpy as np
 
 from ..._kernel import kernel
 from ..._sources.basis import Basis
-from ..._sources.piece import Piece
-from ..._sources.source import Source
-from ..._sources.threads import serial_blas
-from ..._types import Floats
 from ...errors import InputError
 from ...families import Binomial, Family, Poisson
-from ..conditioning import orthogonalise
-from ..control import Control
 from ..estimate import Estimate, Penalised
-from ..run import Problem, Run, Shrinkage, information_at, run_loop
+from ..run import Run, Shrinkage, run_loop
 from ..search import Search
-from ..solve import estimate_of, no_bad_values, with_search
+from ..solve import estimate_of, with_search
 from ..task import Task
 
 
@@ -48,30 +42,6 @@ class FirthSearch(Search):
         run = self.run(subsample)
         with np.errstate(all="ignore"):
             return self.converge(run)
-
-
-class HeldFirth:
-    """Refits with coefficient j held. No other column takes in its own, so its working coefficient is the caller's."""
-
-    def __init__(self, estimate: Estimate, source: Source, j: int, trend: Floats) -> None:
-        self.estimate, self.free, self.basis = estimate, ~estimate.aliased, estimate.basis.plain()
-        self.free[j] = False
-        if j == 0:
-            self.basis = replace(self.basis, centre=np.zeros(len(self.free)))
-        information = information_at(source, estimate.family, self.basis, self.basis.from_caller(estimate.finite))
-        self.basis = orthogonalise(self.basis, information, self.free) or self.basis
-        # The trend, along which the others move with it, is the column's residual on them.
-        self.basis = self.basis.with_derived(np.array([j]), self.basis.from_caller(trend)[None])
-        survey = source.reduce(self.basis, Piece.survey, kernel.add_surveys)
-        self.problem = Problem(source, estimate.family, Control(tol=1e-5, max_iter=500), survey, no_bad_values)
-
-    def deviance(self, start: Floats) -> float:
-        """The least penalised deviance, up to a constant, with the start's coefficient j."""
-        search = FirthSearch(self.problem, self.basis, self.basis.from_caller(start))
-        search.free, search.aliasing = self.free, self.estimate.aliasing
-        search.rank_is_settled, search.starts = True, ()
-        with serial_blas:
-            return float(search.maximise().sums[kernel.PEARSON])
 
 
 def check_firth(family: Family) -> None:
