@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ._sparse import check_sparse
 from ._types import Floats
 from .errors import InputError
 
@@ -105,6 +106,7 @@ class Quadratic(Penalty):
 def _read_matrix(given: Any) -> Floats:
     """A diagonal matrix becomes a vector, so that a factor with many levels costs little."""
     if hasattr(given, "toarray"):
+        check_sparse(given, "P")
         is_diagonal = given.shape == given.shape[:1] * 2 and given.count_nonzero() == np.count_nonzero(given.diagonal())
         given = given.diagonal() if is_diagonal else given.toarray()
     matrix = frozen_numbers(given, "P")

@@ -9,6 +9,7 @@ import numpy as np
 from .._design.columns.from_libraries import open_frame
 from .._design.columns.vectors import read_numbers
 from .._reading import is_dask
+from .._sparse import check_sparse
 from .._types import Array, Indices
 from ..errors import InputError
 
@@ -25,11 +26,10 @@ def read_columns(values: Any, name: str) -> Any:
     if hasattr(values, "tocsc"):
         from scipy.sparse import csc_array
 
+        check_sparse(values, name)
+        if values.ndim > 2:
+            raise _wrong_shape(values, name)
         matrix = csc_array(values.reshape(-1, 1) if values.ndim == 1 else values)
-        try:
-            matrix.check_format(full_check=True)
-        except ValueError as error:
-            raise InputError(f"{name} is not a valid sparse matrix: {error}. Build it again.") from error
         matrix.data = read_numbers(matrix.data, name)
         return matrix
     if is_dask_array(values):
@@ -37,8 +37,12 @@ def read_columns(values: Any, name: str) -> Any:
     else:
         matrix = read_numbers(values.to_numpy() if _is_one_pandas_block(values) else values, name)
     if matrix.ndim not in (1, 2):
-        raise InputError(f"{name} has shape {matrix.shape}. Give it a row an observation and a column for each fit.")
+        raise _wrong_shape(matrix, name)
     return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _wrong_shape(matrix: Any, name: str) -> InputError:
+    return InputError(f"{name} has shape {matrix.shape}. Give it a row an observation and a column for each fit.")
 
 
 def _is_one_pandas_block(values: Any) -> bool:

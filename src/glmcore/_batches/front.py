@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._design.checks import explain_bad_values, non_finite_error
+from .._design.columns.tables import open_table
 from .._design.columns.values import Factor, as_factor, first
 from .._design.columns.vectors import check_length, read_column
 from .._design.missing import Gaps
@@ -45,6 +46,14 @@ def _in_memory(**arguments: Any) -> None:
     for name, value in arguments.items():
         if is_lazy(value):
             raise InputError(f"In a batch, {name} must be in memory. Compute or collect it first.")
+
+
+def _check_labels(X: Any, **others: Any) -> None:
+    """Refuse pandas objects, among X's columns and the other arguments, whose rows are labelled differently."""
+    if (table := open_table(X, "X")) is None:
+        check_indexes({"X": X, **others})
+    else:
+        table.check_indexes(table.names, others)
 
 
 def _finish(batch: Batch, request: Request, run: Any, rerun: Rerun | None) -> Fits:
@@ -111,7 +120,7 @@ def fit_many(
         raise InputError("fit_many reads numbers, not labels. Give Y == success, and leave success= out.")
     _in_memory(X=X)
     vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
-    check_indexes({"X": X, "Y": Y, **vectors})
+    _check_labels(X, Y=Y, **vectors)
     matrix, labels = _read_each(Y, "Y")
     if len(getattr(X, "shape", ())):
         _check_rows(matrix, "Y", X.shape[0])
@@ -167,7 +176,7 @@ def fit_groups(
     request = _request(family, link, options, penalty, bounds)
     _in_memory(X=X, y=y, groups=groups)
     vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
-    check_indexes({"X": X, "y": y, "groups": groups, **vectors})
+    _check_labels(X, y=y, groups=groups, **vectors)
     prepared = prepare(
         X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
     )
@@ -217,7 +226,7 @@ def scan(
     policy = choose("missing", missing, ("raise", "drop", "mean"))
     _in_memory(X=X, y=y, G=G)
     vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
-    check_indexes({"X": X, "y": y, "G": G, **vectors})
+    _check_labels(X, y=y, G=G, **vectors)
     matrix, labels = _read_each(G, "G")
     candidates, shared = Candidates(matrix, policy, missing_code), "drop" if policy == "drop" else "raise"
     prepared = prepare(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._sparse import check_sparse
 from ..._types import Array
 from ...errors import InputError
 from .from_libraries import from_series, open_frame
@@ -24,6 +25,7 @@ def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
     if isinstance(values, (np.ndarray, np.generic, list, tuple, int, float)):
         return from_array(values, name, as_labels)
     if hasattr(type(values), "tocsr"):
+        check_sparse(values, name)
         return from_array(values.toarray(), name, as_labels)
     if (frame := open_frame(values, name)) is None:
         return from_series(values, name, as_labels)
