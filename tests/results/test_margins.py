@@ -13,10 +13,10 @@ def effects(fit, *args):
 
 def test_effects_match_r():
     # m <- glm(low ~ age + I(age^2) + log(lwt) * smoke + factor(race) + ftv, binomial, MASS::birthwt)
-    # The mean difference of predict(m, type = "response") at v + 1e-3 and v - 1e-3, or between races,
+    # The mean difference of predict(m, type = "response") at v + 1e-3 and v - 1e-3, or between races or smoke = 1 and 0,
     # and sqrt(g %*% vcov(m) %*% g) for its numerical gradient g in the coefficients.
     fit = glmcore.glm("low ~ age + I(age**2) + log(lwt) * smoke + C(race) + ftv", dataset("birthwt"), "binomial")
-    want = [[5.4691897e-05, 0.0069550045], [-0.0032066398, 0.0014267326], [0.18923336, 0.069279312]]
+    want = [[5.4691897e-05, 0.0069550045], [-0.0032066398, 0.0014267326], [0.19855386, 0.07381839]]
     want += [[0.25068942, 0.10511784], [0.15188778, 0.078943248], [-0.0051961743, 0.031670752]]
     close(effects(fit), want)
     assert list(glmcore.marginal_effects(fit, "race")["change"]) == ["2 - 1", "3 - 1"]
@@ -82,8 +82,9 @@ def test_a_link_without_a_second_derivative():
         ("x + I(2 * x) + z", []),
         ("x + twice + z", ["x", "twice"]),
         ("I(x) + I(twice) + z", ["x", "twice"]),
-        ("I(x > 0) + z", ["x"]),
-        ("C(f // 2) + z", ["f"]),
+        ("I(x > w) + z", ["x", "w"]),
+        ("floor(x) + z", ["x"]),
+        ("sqrt(f) + z", ["f"]),
         ("never + z", ["never"]),
         ("C(never) + z", ["never"]),
     ],
@@ -131,3 +132,72 @@ def test_levels_are_compared_with_the_models_baseline(right):
     means = data.groupby("h")["y"].mean()
     assert list(table["change"]) == ["p - r", "q - r"]
     close(table["estimate"], means[["p", "q"]] - means["r"])
+
+
+def standardised(fit, data, name, values, weights=None):
+    """The average prediction at each later value, minus that at the first."""
+    means = np.average([fit.predict(data.assign(**{name: value})) for value in values], axis=1, weights=weights)
+    return means[1:] - means[0]
+
+
+@pytest.mark.parametrize("family", ["poisson", "multinomial"])
+@pytest.mark.parametrize("make", [lambda X: X, np.asarray, sparse.csr_array, lambda X: X.astype({"d": np.int8})])
+def test_a_column_of_0_and_1_has_the_difference_of_a_factor(make, family):
+    data = counts().assign(d=lambda d: 1.0 * (d["w"] > 1), y=lambda d: d["y"] // 3 % 3)
+    data.loc[data["f"] == 0, "d"] = 7  # Rows without weight have no say in what the column is.
+    table = glmcore.marginal_effects(glmcore.fit(make(data[["x", "d", "z"]]), data["y"], family, weights=data["f"]))
+    assert list(dict.fromkeys(table["change"])) == ["slope", "1 - 0"]
+    want = effects(glmcore.glm("y ~ x + C(d) + z", data[data["f"] > 0], family, weights="f"))
+    close(np.c_[table["estimate"], table["se"]], want)
+
+
+def test_a_separated_indicator_has_a_difference_and_no_error():
+    data = counts().assign(d=lambda d: 1 * ((d["y"] == 0) & (d["x"] < 0)))
+    fit = quietly(glmcore.fit, sparse.csr_array(data[["x", "d"]]), data["y"], "poisson")
+    close(quietly(effects, fit, "x1"), [[-np.exp(fit.coef[0] + fit.coef[1] * data["x"]).mean(), np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("right", "values", "changes"),
+    [
+        ("cut(a, [-1, 9, 19, 39]) * x", [0, 10, 20], ["(9, 19] - (-1, 9]", "(19, 39] - (-1, 9]"]),
+        ("C(a // 20, base=1) + x", [20, 0], ["0 - 1"]),
+        ("I(a < 5) + x", [5, 0], ["True - False"]),
+        ("ifelse(a > 5, 1, 0) + x", [5, 6], ["True - False"]),
+        ("I(a > 9) + I(a > 29):x", [0, 10, 30], ["[10, 29] - [0, 9]", "[30, 39] - [0, 9]"]),
+    ],
+)
+def test_bands_have_differences(right, values, changes):
+    data = counts()
+    fit = glmcore.glm(f"y ~ {right}", data, "poisson")
+    table = glmcore.marginal_effects(fit, "a")
+    assert list(table["change"]) == changes
+    close(table["estimate"], standardised(fit, data, "a", values))
+
+
+@pytest.mark.parametrize("step", ["cut(a, [-1, 9, 39])", "I(a > 9)", "C(pmin(a, 3))"])
+def test_a_jump_adds_nothing_to_a_slope_even_in_rows_that_lie_on_it(step):
+    fit = glmcore.glm(f"y ~ a + {step}", counts())
+    close(effects(fit), [[fit.coef[1], fit.se[1]]])
+
+
+@pytest.mark.parametrize("family", ["poisson", "multinomial"])
+def test_a_spline_has_its_slope_at_the_ends_of_its_range(family):
+    data = counts().assign(y=lambda d: d["y"] // 3 % 3)  # A quarter of the rows lie at each end of f.
+    close(*(effects(glmcore.glm(f"y ~ {right}", data, family)) for right in ("bs(f)", "f + I(f**2) + I(f**3)")))
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "gaussian"])
+def test_effects_do_not_depend_on_how_weight_is_split_into_rows(family):
+    data = counts().assign(y=lambda d: d["y"] + 1, f=lambda d: d["f"] + 1)
+    whole = glmcore.glm("y ~ x + log(z) + h", data, family, link="log", weights="f")
+    split = glmcore.glm("y ~ x + log(z) + h", data.loc[data.index.repeat(data["f"])], family, link="log")
+    close(effects(whole)[:, 0], effects(split)[:, 0], 1e-5)
+    close(effects(whole, "h")[:, 0], standardised(whole, data, "h", "pqr", data["f"]))
+
+
+def test_clustered_effects_have_the_tests_of_their_coefficients():
+    data = counts().assign(d=lambda d: 1 * (d["z"] > 2))
+    fit = glmcore.glm("y ~ x + d", data).robust(cluster=data["a"] % 6)
+    table = glmcore.marginal_effects(fit)
+    close(np.c_[table["pvalue"], table["lower"], table["upper"]], np.c_[fit.pvalues, fit.conf_int()][1:])

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
-from itertools import accumulate, combinations, pairwise, starmap
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.blocks import Design, RowIndex, Rows
-from .._design.columns.values import Column, Factor
-from .._design.inputs import training_inputs
-from .._design.schema import Term
+from .._design.blocks import RowIndex, Rows
+from .._design.variation import Variation
 from .._inference.classes import one_predictor
 from .._inference.prediction import class_log_probabilities, estimable_predictor, not_estimable
 from .._kernel import kernel
 from .._results.training import Training
 from .._sources.piece import Piece
-from .._types import Floats, Indices
+from .._types import Floats
 
 FIRST_STEP = 1e-5  # in standard deviations: it balances truncation and rounding in a central difference
 SHRINK, MOST_SHRINKS = 30, 12
 BEND, ROUNDING = 2e-4, 1e-9  # a second difference of eta is small if within these shares of its change and its size
+EDGE_SHRINKS = 3  # after these, rounding excuses no bend at the end of a range, or sqrt(x) would have a slope at 0
+
+Change = Callable[[Any], Rows]  # the training rows with a variable set to the given column
 
 
 class Effect(NamedTuple):
@@ -37,19 +37,23 @@ def _totals(values: Floats) -> Floats:
     return np.atleast_1d(values.sum(axis=0))
 
 
+def _stencil(values: Floats, step: Floats) -> tuple[Floats, Floats]:
+    """Two points for each value, in steps from it: one on each side, or at an end of the range both inwards."""
+    ends = [values - step < values.min(), values + step > values.max()]
+    return np.select(ends, [1.0, -1.0], -1.0), np.select(ends, [2.0, -2.0], 1.0)
+
+
 class Counterfactuals:
-    """Only the rows of positive weight take part. Each counts by its frequency weight, times any trials."""
+    """Only the rows of positive weight take part. Each counts by its weight."""
 
     def __init__(self, training: Training) -> None:
         self.training, self.estimate, self.prepared = training, training.estimate, training.prepared
         self.piece, eta = training.predictor()
         self.eta = self._scaled(self.piece, eta)
         self.undefined = Effect(np.full(self.eta[0].size, np.nan), None)
-        rows = self.piece.rows
-        total = rows.total_weights()
+        total = self.piece.rows.total_weights()
         self.live: RowIndex = slice(None) if total.all() else np.flatnonzero(total)
-        if self.estimate.family.response == "number":
-            total = replace(rows, weights=None).total_weights() * (total > 0)
+        self.variation = Variation(self.prepared, self.live)
         self.shares = total / total.sum()
 
     def _scaled(self, piece: Piece, eta: Floats) -> Floats:
@@ -63,23 +67,14 @@ class Counterfactuals:
         return values * shares
 
     @cached_property
-    def inputs(self) -> dict[str, Column]:
-        return training_inputs(self.prepared, self.live)
+    def _checked(self) -> Variation:
+        """The variation, after a check of the variables, which no fingerprint covers."""
+        self.training.check_inputs(self.prepared.schema.encode_inputs(self.variation.inputs), self.live)
+        return self.variation
 
-    @cached_property
-    def _given_offset(self) -> Any:
-        """The part of the offset that came as an array. This also checks the inputs, which no fingerprint covers."""
-        rows, whole = self.prepared.schema.encode_inputs(self.inputs), self.piece.rows.offset
-        self.training.check_inputs(rows, self.live)
-        return 0.0 if whole is None else whole[self.live] - (0.0 if rows.offset is None else rows.offset)
-
-    def _changed(self, name: str, column: Column) -> tuple[Piece, Floats]:
-        """The rows and their eta, which is NaN where the data cannot predict it."""
-        given = self._given_offset
-        rows = self.prepared.schema.encode_inputs(self.inputs | {name: column})
-        if self.piece.rows.offset is not None:
-            rows.offset = given if rows.offset is None else given + rows.offset
-        return self._predicted(rows)
+    def through(self, name: str, parts: Collection[int]) -> Change:
+        """Return the change of a variable in these parts of the terms and offsets."""
+        return partial(self._checked.with_variable, name, moved=parts)
 
     def _predicted(self, rows: Rows) -> tuple[Piece, Floats]:
         piece = Piece(rows, self.estimate.basis, self.piece.threads)
@@ -88,62 +83,57 @@ class Counterfactuals:
     def _mean_gradient(self, piece: Piece, eta: Floats, shares: Floats) -> Floats:
         return piece.score_of(piece.products(u=self.weighted(piece, kernel.ROW_SLOPE, eta, shares)))[None]
 
-    def _at_each_level(self, name: str, levels: tuple[Any, ...], term: Term | None) -> Iterator[tuple[Piece, Floats]]:
-        """If the factor's own `term` is all that reads it, then only that block of the design needs replacing."""
-        own, n = self.inputs[name], len(self.shares[self.live])
-
-        def column(codes: Indices) -> Column:
-            return Factor(codes, levels, None, True) if isinstance(own, Factor) else np.array(levels, own.dtype)[codes]
-
-        design, offset = self.piece.rows.design, self.piece.rows.offset
-        ends = list(accumulate((block.width for block in design.blocks), initial=int(design.intercept)))
-        spans = [tuple(range(*pair)) for pair in pairwise(ends)]
-        if term is None or not term.columns or term.columns not in spans:
-            yield from (self._changed(name, column(np.full(n, k))) for k in range(len(levels)))
-            return
-        inputs = training_inputs(self.prepared, np.full(len(levels), self.shares.argmax()))
-        encoded = self.prepared.schema.encode_inputs(inputs | {name: column(np.arange(len(levels)))}, with_offset=False)
-        at, blocks = spans.index(term.columns), list(design.take(self.live).blocks)
-        for k in range(len(levels)):
-            blocks[at] = encoded.design.blocks[at].take(np.full(n, k))
-            changed = Design(n, design.intercept, tuple(blocks))
-            yield self._predicted(Rows(changed, offset=None if offset is None else offset[self.live]))
-
-    def level_effects(self, name: str, levels: tuple[Any, ...], term: Term | None) -> Iterator[Effect]:
-        """The average mean with every row at each later level, minus that at the first."""
+    def level_effects(self, settings: Iterable[Rows]) -> Iterator[Effect]:
+        """The average mean of the rows under each later setting, minus that under the first."""
         shares = self.shares[self.live]
 
-        def averages(piece: Piece, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        def averages(rows: Rows) -> tuple[Floats, Floats, Floats]:
+            piece, eta = self._predicted(rows)
             means = self.weighted(piece, kernel.ROW_MEAN, eta, shares)
             return means, self._mean_gradient(piece, eta, shares), np.where(np.isinf(eta), eta, 0)
 
-        found = starmap(averages, self._at_each_level(name, levels, term))
+        found = map(averages, settings)
         base_means, base_gradient, base_limits = next(found)
         for means, gradient, limits in found:
             # Rows that the change sends to a limit, or back from one, have an uncertainty that no gradient shows.
             is_smooth = np.array_equal(limits, base_limits)
             yield Effect(_totals(means - base_means), gradient - base_gradient if is_smooth else None)
 
-    def slope(self, name: str) -> Effect:
-        """The average derivative, by central differences. Steps shrink in the rows where eta bends, as log does."""
-        values, shares, eta = np.asarray(self.inputs[name], float), self.shares[self.live], self.eta[self.live]
+    def slope(self, values: Floats, change: Change) -> Effect:
+        """The average derivative, from a parabola through three points in each row.
+
+        Steps shrink in the rows where eta bends, as log does. They stay in the variable's range, where a spline ends.
+        """
+        shares = self.shares[self.live]
+        piece, eta = self._predicted(self.variation.rows)
         step = np.full(len(values), FIRST_STEP * (values.std() or abs(values[0]) or 1))
-        for _ in range(MOST_SHRINKS):
+        for shrinks in range(MOST_SHRINKS):
             step = np.maximum((np.abs(values) + step) - np.abs(values), np.spacing(np.abs(values)))  # exact
-            (above, high), (below, low) = (self._changed(name, values + side * step) for side in (1, -1))
-            is_straight = np.abs(high + low - 2 * eta) <= BEND * np.abs(high - low) + ROUNDING * (1 + np.abs(eta))
-            if not (bent := (~is_straight & np.isfinite(eta)).reshape(len(eta), -1).any(axis=1)).any():
+            a, b = _stencil(values, step)
+            piece_a, eta_a = self._predicted(change(values + a * step))
+            piece_b, eta_b = self._predicted(change(values + b * step))
+            rise_a, rise_b = ((other - eta).T / side for other, side in ((eta_a, a), (eta_b, b)))
+            rounding = ROUNDING * (1 + np.abs(eta.T)) * ((a == -b) | (shrinks < EDGE_SHRINKS))
+            is_straight = np.abs(rise_a - rise_b) <= BEND * np.abs(rise_a + rise_b) + rounding
+            if not (bent := (~is_straight & np.isfinite(eta.T)).reshape(-1, len(eta)).any(axis=0)).any():
                 break
-            if (broken := not_estimable(self.estimate, above)) is not None and broken.any():
+            if (broken := not_estimable(self.estimate, piece_a)) is not None and broken.any():
                 return self.undefined
             step[bent] /= SHRINK
         else:
             return self.undefined
-        if not (change := np.where(np.isfinite(eta), high - low, 0)).any() and self.estimate.working.any():
-            return self.undefined  # a step function, which has an effect and no slope
-        rates = shares / (2 * step)
-        gradient = self._mean_gradient(above, high, rates) - self._mean_gradient(below, low, rates)
-        return Effect(_totals(self.weighted(above, kernel.ROW_SLOPE, eta, rates) * change), gradient)
+        # f'(0) = w_a (f(a) - f(0)) + w_b (f(b) - f(0)), for any parabola f.
+        weight_a = b / (a * (b - a) * step)
+        weight_b = a / (b * (a - b) * step)
+        slopes = np.where(np.isfinite(eta), (weight_a * a * rise_a + weight_b * b * rise_b).T, 0)
+        if not slopes.any() and self.estimate.working.any():
+            return self.undefined  # a staircase such as floor(x), which has an effect and no slope
+        gradient = (
+            self._mean_gradient(piece_a, eta_a, shares * weight_a)
+            + self._mean_gradient(piece_b, eta_b, shares * weight_b)
+            - self._mean_gradient(piece, eta, shares * (weight_a + weight_b))
+        )
+        return Effect(_totals(self.weighted(piece, kernel.ROW_SLOPE, eta, shares) * slopes), gradient)
 
 
 class ClassCounterfactuals(Counterfactuals):

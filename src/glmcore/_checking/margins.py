@@ -8,43 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from .._design.inputs import training_input
-from .._design.schema import Prepared, Term, Variable
+from .._design.columns.values import Column, Factor
+from .._design.inputs import indicators, training_input
+from .._design.schema import Term, Variable
 from .._inference.intervals import separation_probe
 from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit, require_fit
-from .._results.training import Training
 from .._results.variables import baseline, indirect_uses
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
-from .counterfactuals import ClassCounterfactuals, Counterfactuals, Effect
+from .counterfactuals import Change, ClassCounterfactuals, Counterfactuals, Effect
 from .plain_slopes import class_slopes, mean_slopes
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
 
 
-def _chosen(fit: Fit, names: Any) -> tuple[list[Variable], list[str]]:
-    """The variables to report, and the names of those left out for their size."""
+def _chosen(fit: Fit, names: Any) -> list[Variable]:
     known = {variable.name: variable for variable in fit._schema.variables if variable.terms}
     if names is None:
-        large = [name for name, variable in known.items() if len(variable.levels or ()) > MOST_LEVELS]
-        return [variable for name, variable in known.items() if name not in large], large
+        return list(known.values())
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     for name in names:
         if not isinstance(name, str) or name not in known:
             raise InputError(f"No term reads a variable {name!r}.{nearest(name, known)} They read {listed(known)}.")
-    return [known[name] for name in names], []
-
-
-def _levels(prepared: Prepared, variable: Variable, terms: dict[str, Term]) -> tuple[Any, ...] | None:
-    """Of a factor or Boolean, with the model's baseline first."""
-    if variable.levels is None:
-        column = None if prepared.inputs is None else training_input(prepared, variable.name)
-        return (False, True) if isinstance(column, np.ndarray) and column.dtype == bool else None
-    first = baseline(prepared.schema, variable, terms[variable.terms[0]])
-    return (*first, *(level for level in variable.levels if level not in first))
+    return [known[name] for name in names]
 
 
 def _own_column(variable: Variable, terms: dict[str, Term]) -> int | None:
@@ -65,42 +54,99 @@ def _with_errors(fit: Fit, effect: Effect) -> tuple[Floats, Floats]:
     return values, np.where(is_known, np.sqrt(np.vecdot(gradients, fit._working_covariance_times(gradients))), np.nan)
 
 
-def _effects(fit: Fit, variables: list[Variable], training: Training) -> Iterator[tuple[str, str, Floats, Floats]]:
-    """The variable, the change, and its effects and their standard errors: one of each, or one for each class."""
-    terms, (read, cut) = {term.name: term for term in fit._schema.terms}, indirect_uses(fit._schema)
-    has_classes, plain = fit.family.response == "multinomial", {}
-    rows = (ClassCounterfactuals if has_classes else Counterfactuals)(training)
-    own = {v.name: j for v in variables if v.name not in read and (j := _own_column(v, terms)) is not None}
-    columns = np.array(list(own.values()))
-    if own and not has_classes:
-        plain = dict(zip(own, mean_slopes(fit, rows, columns), strict=True))
-    elif len(fit.classes or ()) < 6 * len(own) and fit._estimate.is_regular:  # K^3 / 6 passes, against K^2 a column
-        plain = dict(zip(own, map(partial(_with_errors, fit), class_slopes(fit, rows, columns)), strict=True))
-    for variable in variables:
-        name = variable.name
-        if (levels := _levels(rows.prepared, variable, terms)) is not None:
-            first, *others = (terms[term] for term in variable.terms)
-            alone = None if others or name in read or len(first.factors) > 1 else first
-            for level, effect in zip(levels[1:], rows.level_effects(name, levels, alone), strict=True):
-                yield name, f"{level} - {levels[0]}", *_with_errors(fit, effect)
-        elif name in plain:
-            yield name, "slope", *plain[name]
+class _Margins:
+    """The effects of some variables. One with `levels` has differences, and any other has a slope."""
+
+    def __init__(self, fit: Fit, variables: list[Variable]) -> None:
+        self.fit = fit
+        self.has_classes = fit.family.response == "multinomial"
+        training = fit._rows("A marginal effect").whole("A marginal effect")
+        self.rows = (ClassCounterfactuals if self.has_classes else Counterfactuals)(training)
+        self.terms = {term.name: term for term in fit._schema.terms}
+        read = indirect_uses(fit._schema)[0]
+        self.own = {
+            v.name: j for v in variables if v.name not in read and (j := _own_column(v, self.terms)) is not None
+        }
+        numbers = [variable.name for variable in variables if variable.levels is None]
+        self.indicators = indicators(training.prepared, numbers, self.rows.live)
+        self.levels = {v.name: levels for v in variables if (levels := self._levels(v)) is not None}
+        self.plain = self._plain_slopes()
+
+    def _levels(self, variable: Variable) -> dict[str, Any] | None:
+        """The values to compare under their labels, with the model's baseline first."""
+        if variable.levels is not None:
+            first = baseline(self.fit._schema, variable, self.terms[variable.terms[0]])
+            return {str(level): level for level in (*first, *variable.levels)}
+        if variable.name in self.indicators:
+            is_boolean = np.asarray(training_input(self.rows.prepared, variable.name, slice(1))).dtype == bool
+            return {str(level): level for level in ((False, True) if is_boolean else (0, 1))}
+        return self.rows.variation.bands(variable.name)
+
+    def _plain_slopes(self) -> dict[str, tuple[Floats, Floats]]:
+        """The slopes that share their passes."""
+        fit = self.fit
+        names = [name for name in self.own if name not in self.levels]
+        columns = np.array([self.own[name] for name in names])
+        if names and not self.has_classes:
+            return dict(zip(names, mean_slopes(fit, self.rows, columns), strict=True))
+        if len(fit.classes or ()) < 6 * len(names) and fit._estimate.is_regular:  # K^3 / 6 passes, against K^2 a column
+            slopes = class_slopes(fit, self.rows, columns)
+            return {name: _with_errors(fit, effect) for name, effect in zip(names, slopes, strict=True)}
+        return {}
+
+    def _change(self, variable: Variable) -> Change:
+        name, variation = variable.name, self.rows.variation
+        if name in self.own:
+            return partial(variation.with_column, self.own[name])
+        if variable.levels is not None or name in self.indicators:
+            return self.rows.through(name, variation.readers(name))
+        steps = variation.steps(name)
+        if name in self.levels:  # A band has no one value to give an offset.
+            return self.rows.through(name, steps)
+        return self.rows.through(name, [part for part in variation.readers(name) if part not in steps])
+
+    def _differences(self, variable: Variable) -> Iterator[tuple[str, Effect]]:
+        first, *others = levels = self.levels[variable.name]
+        n = self.rows.variation.rows.design.n
+
+        def constant(value: Any) -> Column:
+            is_label = variable.levels is not None and isinstance(self.rows.variation.inputs[variable.name], Factor)
+            return Factor(np.zeros(n, np.int8), (value,), None, True) if is_label else np.full(n, value)
+
+        settings = map(self._change(variable), map(constant, levels.values()))
+        return zip((f"{label} - {first}" for label in others), self.rows.level_effects(settings), strict=True)
+
+    def _slope(self, variable: Variable) -> Effect:
+        diverges = any(self.fit.separated[list(self.terms[term].columns)].any() for term in variable.terms)
+        values = np.asarray(training_input(self.rows.prepared, variable.name, self.rows.live), float)
+        if diverges or values.ndim != 1 or self.rows.variation.has_only_steps(variable.name):
+            return self.rows.undefined
+        return self.rows.slope(values, self._change(variable))
+
+    def effects(self, variable: Variable) -> Iterator[tuple[str, Floats, Floats]]:
+        """Each change, with its effects and their standard errors: one of each, or one for each class."""
+        if variable.name in self.levels:
+            for change, effect in self._differences(variable):
+                yield change, *_with_errors(self.fit, effect)
+        elif variable.name in self.plain:
+            yield "slope", *self.plain[variable.name]
         else:
-            diverges = any(fit.separated[list(terms[term].columns)].any() for term in variable.terms)
-            yield name, "slope", *_with_errors(fit, rows.undefined if diverges or name in cut else rows.slope(name))
+            yield "slope", *_with_errors(self.fit, self._slope(variable))
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
-    """How the mean changes with each variable, through every term that reads it, averaged over the training rows.
+    """How the mean changes with each variable, through every term that reads it, averaged over the rows by weight.
 
-    A number has a slope. A factor or Boolean has a difference for each level from the baseline.
-    A multinomial fit has an effect on the probability of each `class`.
+    A factor, a column of only 0 and 1, or a number cut into bands has a difference for each level from the baseline.
+    Any other number has a slope. A multinomial fit has an effect on the probability of each `class`.
     """
     require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
-    training = fit._rows("A marginal effect").whole("A marginal effect")
-    reach, (chosen, large) = t_reach(fit.reference_df, level), _chosen(fit, variables)
+    reach = t_reach(fit.reference_df, level)
+    chosen = _chosen(fit, variables)
     with np.errstate(all="ignore"):
-        found = list(_effects(fit, chosen, training))
+        margins = _Margins(fit, chosen)
+        large = [name for name, levels in margins.levels.items() if len(levels) > MOST_LEVELS and variables is None]
+        found = [(v.name, *row) for v in chosen if v.name not in large for row in margins.effects(v)]
     classes = fit.classes if fit.family.response == "multinomial" else None
     names, changes = (np.array([row[k] for row in found], object).repeat(len(classes or [0])) for k in (0, 1))
     values, se = (np.array([row[k] for row in found], float).ravel() for k in (2, 3))

@@ -5,13 +5,17 @@ Change one entry of `training_inputs` or `typical_inputs`, and `schema.encode_in
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from .blocks import Numeric, RowIndex
+from .._types import Array
+from .blocks import Numeric, RowIndex, Sparse
 from .columns.values import Column, Factor, as_factor, take
 from .schema import Prepared
+
+GLANCE = 64  # rows, which are enough to show that most columns are not indicators
 
 
 def training_input(prepared: Prepared, name: str, rows: RowIndex = slice(None)) -> Column:
@@ -25,6 +29,29 @@ def training_input(prepared: Prepared, name: str, rows: RowIndex = slice(None)) 
 
 def training_inputs(prepared: Prepared, rows: RowIndex = slice(None)) -> dict[str, Column]:
     return {variable.name: training_input(prepared, variable.name, rows) for variable in prepared.schema.variables}
+
+
+def is_indicator(column: Column) -> bool:
+    """Whether these are numbers or Booleans, of which some are 0 and the rest are 1."""
+    if isinstance(column, Factor) or column.ndim != 1 or not _are_bits(column[:GLANCE]):
+        return False
+    return _are_bits(column) and 0 < int(np.count_nonzero(column)) < len(column)
+
+
+def _are_bits(values: Array) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def indicators(prepared: Prepared, names: Iterable[str], rows: RowIndex) -> set[str]:
+    """Those of these variables that are indicators in some training rows."""
+    block = next(iter(prepared.rows.design.blocks), None)
+    if not isinstance(block, Sparse):
+        return {name for name in names if is_indicator(training_input(prepared, name, rows))}
+    matrix = block.csr[rows]  # Taking out one column costs as much as this count of them all.
+    ones = np.bincount(matrix.indices, matrix.data == 1, matrix.shape[1])
+    nonzero = np.bincount(matrix.indices, matrix.data != 0, matrix.shape[1])
+    found = np.flatnonzero((ones == nonzero) & (ones > 0) & (ones < matrix.shape[0]))
+    return {f"x{j}" for j in found}.intersection(names)
 
 
 def _in_use(prepared: Prepared) -> tuple[RowIndex, Any]:

@@ -1,0 +1,139 @@
+"""The training rows with one variable changed. Only the parts that read the variable are evaluated again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from .blocks import Design, Numeric, RowIndex, Rows, Sparse
+from .columns.values import Column, as_factor
+from .expressions.sample import Sample
+from .expressions.trees import Lookup, lookups
+from .inputs import is_indicator, training_inputs
+from .schema import Prepared
+from .selection import SelectedSchema
+from .terms.parts import FactorPart, Part
+from .terms.table_schema import TableSchema
+
+
+def variables_of(part: Part) -> set[str]:
+    return set() if part.node is None else {lookup.name for lookup in lookups(part.node)}
+
+
+class Variation:
+    """The `live` training rows. A part is known by its position among the schema's parts and then its offsets."""
+
+    def __init__(self, prepared: Prepared, live: RowIndex) -> None:
+        self.prepared = prepared
+        self.live = live
+        schema = prepared.schema
+        whole = schema.whole if isinstance(schema, SelectedSchema) else schema
+        self._table = whole if isinstance(whole, TableSchema) else TableSchema(schema.intercept, (), (), (), {})
+        self._parts = self._table.parts + self._table.offsets
+        self._values: dict[int, Array] = {}
+        self._readers: dict[str, list[int]] = {}
+        for position, part in enumerate(self._parts):
+            for name in variables_of(part):
+                self._readers.setdefault(name, []).append(position)
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The rows as they were fitted, without their response and weights."""
+        fitted = self.prepared.rows
+        return Rows(fitted.design, offset=fitted.offset).take(self.live)
+
+    @cached_property
+    def inputs(self) -> dict[str, Column]:
+        return training_inputs(self.prepared, self.live)
+
+    def _evaluate(self, position: int, changes: Mapping[str, Column]) -> Array:
+        part = self._parts[position]
+        assert part.node is not None
+        columns = {lookup: changes.get(lookup.name, self.inputs[lookup.name]) for lookup in lookups(part.node)}
+        return part.encode(Sample(columns, self.rows.design.n, None).value(part.node, part.name), None)
+
+    def _value(self, position: int) -> Array:
+        """A part's numbers or codes as they were fitted."""
+        if position not in self._values:
+            self._values[position] = self._evaluate(position, {})
+        return self._values[position]
+
+    def readers(self, name: str) -> list[int]:
+        """The parts that read a variable, offsets included."""
+        return self._readers.get(name, [])
+
+    def _in_terms(self, name: str) -> list[int]:
+        return [position for position in self.readers(name) if position < len(self._table.parts)]
+
+    def _is_step(self, position: int) -> bool:
+        part = self._parts[position]
+        if isinstance(part.node, Lookup):
+            return False
+        values = self._value(position)
+        is_one_way_split = len(variables_of(part)) == 1 and is_indicator(values)
+        return isinstance(part, FactorPart) or values.dtype == bool or is_one_way_split
+
+    def steps(self, name: str) -> list[int]:
+        """The parts that only jump as a number changes, as cut(x, ...) and I(x > 0) do."""
+        return [position for position in self._in_terms(name) if self._is_step(position)]
+
+    def has_only_steps(self, name: str) -> bool:
+        return bool(steps := self.steps(name)) and steps == self._in_terms(name)
+
+    def bands(self, name: str) -> dict[str, Any] | None:
+        """A value from each band under its label, the baseline first, if the terms see only a number's band."""
+        steps = self.steps(name)
+        if not self.has_only_steps(name) or any(variables_of(self._parts[step]) != {name} for step in steps):
+            return None
+        numbers = np.asarray(self.inputs[name])
+        band = np.zeros(len(numbers), np.intp)
+        for step in steps:
+            own = as_factor(self._value(step))
+            band = np.unique(band * len(own.levels) + own.codes, return_inverse=True)[1]
+        firsts = np.unique(band, return_index=True)[1]
+        if len(steps) > 1:  # No one part names these bands, so their ranges do.
+            members = sorted((numbers[band == band[row]] for row in firsts), key=np.min)
+            return {f"[{values.min():.7g}, {values.max():.7g}]": values[0] for values in members}
+        part, codes = self._parts[steps[0]], self._value(steps[0])[firsts].tolist()
+        if not isinstance(part, FactorPart):
+            return {str(bool(code)): number for code, number in zip(codes, numbers[firsts], strict=True)}
+        base = part.coding.base_position(part.levels, part.name)
+        ordered = sorted(zip(codes, numbers[firsts], strict=True), key=lambda pair: pair[0] != base)
+        return {str(part.levels[code]): number for code, number in ordered}
+
+    def with_variable(self, name: str, column: Column, moved: Collection[int]) -> Rows:
+        """The rows with other values of a variable in the `moved` parts. The other parts stay as they were."""
+        changed = {position: self._evaluate(position, {name: column}) for position in moved}
+        values = [changed.pop(i) if i in changed else self._value(i) for i in range(len(self._table.parts))]
+        offset = self.rows.offset
+        for position, share in changed.items():
+            offset = offset + (share - self._value(position).astype(float))
+        rows = Rows(self._table.design(values, self.rows.design.n), offset=offset)
+        schema = self.prepared.schema
+        return rows.select(schema.columns) if isinstance(schema, SelectedSchema) else rows
+
+    def with_column(self, j: int, values: Array) -> Rows:
+        """The rows with other values in one column of the design."""
+        design = self.rows.design
+        first = design.blocks[0]
+        if isinstance(first, Sparse):  # It is the only block, and the kernel would not take it in two halves.
+            blocks = (_with_sparse_column(first, j - design.intercept, values),)
+            return replace(self.rows, design=replace(design, blocks=blocks))
+        before = design.select(np.arange(j))
+        after = design.select(np.arange(j + 1, design.width))
+        changed = Design(design.n, design.intercept, (*before.blocks, Numeric(values[:, None]), *after.blocks))
+        return replace(self.rows, design=changed)
+
+
+def _with_sparse_column(block: Sparse, j: int, values: Array) -> Sparse:
+    """The new column is appended to the matrix, and takes the old one's place in the design."""
+    from scipy.sparse import csr_array, hstack
+
+    columns = block.columns.copy()
+    columns[j] = block.n_slots
+    return Sparse(hstack([block.csr, csr_array(values[:, None])], format="csr"), columns)
