@@ -1,5 +1,7 @@
 import logging
 
+import cloudpickle
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -119,6 +121,25 @@ def test_large_kept_blocks_begin_with_subsamples(link, far, monkeypatch):
 def test_the_sums_do_not_depend_on_the_threads():
     one, two = (glmcore.fit(da.from_array(X, (500, -1)), Y, "binomial", threads=threads) for threads in (1, 2))
     assert_array_equal(one.cov, two.cov)
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [("binomial", {}), ("binomial", {"link": "log"}), ("binomial", {"penalty": glmcore.Firth()}), ("multinomial", {})],
+)
+def test_no_task_names_a_build_of_the_kernel(family, options):
+    """A worker's processor may need the other build."""
+    sent = []
+
+    def schedule(graph, keys, **_):
+        sent.append(cloudpickle.dumps(graph))
+        return dask.get(graph, keys)
+
+    lazy = da.from_array(X[:1700, :1] / 9, (100, -1))
+    with dask.config.set(scheduler=schedule):
+        glmcore.fit(lazy, Y[:1700], family, persist=False, **options).summary()
+    assert sent
+    assert not any(b"glmcore._irls" in graph for graph in sent)
 
 
 def test_the_answer_survives_the_loss_of_a_worker(cluster, client):
