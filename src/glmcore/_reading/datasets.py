@@ -13,9 +13,21 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from .._design.columns.from_arrow import widened
 from ..errors import InputError
 
 Batches = Iterator[Any]
+
+# What a Parquet format can say about reading, under the names that ParquetFile takes. Older PyArrow lacks some.
+_PARQUET_OPTIONS = (
+    "arrow_extensions_enabled",
+    "coerce_int96_timestamp_unit",
+    "decryption_properties",
+    "page_checksum_verification",
+    "schema_depth_limit",
+    "thrift_container_size_limit",
+    "thrift_string_size_limit",
+)
 
 
 def _bundles(row_groups: Sequence[Any], step: int) -> Iterator[list[int]]:
@@ -38,13 +50,15 @@ def _parquet(fragment: Any, types: dict[str, Any], step: int) -> Batches:
 
     stored = fragment.physical_schema
     text = [name for name, kind in types.items() if is_text(kind) and is_text(stored.field(name).type)]
+    groups = (fragment.format.read_options, fragment.format.default_fragment_scan_options)
+    options = {name: getattr(group, name) for group in groups for name in _PARQUET_OPTIONS if hasattr(group, name)}
     with fragment.open() as file:
-        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20)
+        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20, **options)
         for ids in _bundles(fragment.row_groups, step):
             if len(ids) == 1:
                 yield from reader.iter_batches(step, ids, list(types))
             else:
-                yield from reader.read_row_groups(ids, list(types)).combine_chunks().to_batches()
+                yield reader.read_row_groups(ids, list(types))
 
 
 def _ipc(fragment: Any, types: dict[str, Any], step: int) -> Batches:
@@ -93,7 +107,7 @@ def _repeated(key: Any, kind: Any, count: int) -> Any:
 def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Iterator[dict[str, Any]]:
     """In the dataset's types, but for text. A column that the file lacks comes from its folder's name, or is null."""
     stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
-    types = {name: schema.field(name).type for name in names}
+    types = {name: widened(schema.field(name).type) for name in names}
     present = {name: kind for name, kind in types.items() if name in stored.names}
     for batch in _READERS[type(fragment.format)](fragment, present or {stored.names[0]: stored.types[0]}, step):
         columns = {
@@ -112,16 +126,23 @@ def _filtered(fragment: Any, schema: Any, names: Sequence[str], step: int, keep:
     if isinstance(fragment, ds.ParquetFileFragment):
         fragment = fragment.subset(keep, schema)
     for columns in _file_columns(fragment, schema, list(dict.fromkeys([*tested, *names])), step):
-        typed = {name: columns[name].cast(schema.field(name).type) for name in tested or names[:1]}
+        typed = {name: columns[name].cast(widened(schema.field(name).type)) for name in tested or names[:1]}
         chosen = ds.dataset(pa.table(typed)).to_table(columns={"keep": keep}, use_threads=False)[0].combine_chunks()
         yield {name: columns[name].filter(chosen) for name in names}
+
+
+def _needs_scanner(form: Any) -> bool:
+    """Only the scanner can ask a key service for each file's keys."""
+    if isinstance(form, ds.ParquetFileFormat):
+        return form.default_fragment_scan_options.parquet_decryption_config is not None
+    return type(form) not in _READERS
 
 
 def dataset_columns(dataset: Any, names: Sequence[str], step: int) -> Iterator[tuple[dict[str, Any], str]]:
     """The named columns, at most `step` rows at a time, with a name for where they come from."""
     keep = dataset._scan_options.get("filter")  # PyArrow has no public way to the filter, or to the files behind one.
     owner = "file" if keep is None else "the rows taken from file"
-    if type(getattr(dataset, "format", None)) not in _READERS:
+    if _needs_scanner(getattr(dataset, "format", None)):
         scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
         for batch, fragment in scanner.scan_batches():
             where = f"{owner} {fragment.path!r}" if hasattr(fragment, "path") else "the dataset"

@@ -49,12 +49,20 @@ def _as_text(coded: Any) -> Factor:
 
 
 def arrow_tables(dataset: Any, names: Sequence[str]) -> Tables:
+    from .._design.columns.from_arrow import as_written
     from .datasets import dataset_columns, is_text
 
-    text, place = [name for name in names if is_text(dataset.schema.field(name).type)], Place("")
-    for columns, where in dataset_columns(dataset, names, chunk_rows(len(dataset.schema))):
-        place, n = place if where == place.name else Place(where), len(columns[names[0]])
-        yield columns | {name: _as_text(columns[name]) for name in text if hasattr(columns[name], "indices")}, n, place
+    def restored(values: Any, field: Any) -> Any:
+        if is_text(field.type) and not is_text(values.type):
+            return _as_text(values)
+        return as_written(values, field, schema)
+
+    schema = dataset.schema
+    place = Place("")
+    for columns, where in dataset_columns(dataset, names, chunk_rows(len(schema))):
+        place = place if where == place.name else Place(where)
+        n = len(columns[names[0]])
+        yield {name: restored(values, schema.field(name)) for name, values in columns.items()}, n, place
         place = Place(where, place.first + n)
 
 

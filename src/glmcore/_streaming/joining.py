@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._design.columns.grouping import code_type
-from .._design.columns.values import Factor, missing_rows, positions
+from .._design.columns.values import Factor, merged_levels, missing_rows, positions
 from .._reading import readers
 from .._types import Mask
 from ..errors import InputError
-from .batch import Batch, Key, in_order, title
+from .batch import Batch, Key, title
 
 
 def _kind(column: Any) -> str:
@@ -39,25 +37,6 @@ def check_alike(first: Batch, other: Batch) -> None:
             )
 
 
-def _is_sorted(levels: Sequence[Any]) -> bool:
-    return all(type(a) is type(b) and a < b for a, b in pairwise(levels))
-
-
-def _all_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The levels of both, in the order that each gives its own. If they disagree, they have none but the sorted one."""
-    if first == second:
-        return first
-    if not (_is_sorted(first) and _is_sorted(second)):
-        order: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(first + second, ()))
-        for earlier, later in (*pairwise(first), *pairwise(second)):
-            order.add(later, earlier)
-        try:
-            return tuple(order.static_order())
-        except CycleError:
-            pass
-    return in_order({*first, *second})
-
-
 def _join_columns(columns: Sequence[Any]) -> Any:
     if isinstance(columns[0], np.ndarray):
         return np.concatenate(columns)
@@ -65,7 +44,7 @@ def _join_columns(columns: Sequence[Any]) -> Any:
         from scipy.sparse import vstack
 
         return vstack(columns, format="csr")
-    levels = reduce(_all_levels, (column.levels for column in columns))
+    levels = reduce(merged_levels, (column.levels for column in columns))
     position = positions(levels)
     codes = np.concatenate(
         [column.recode(position) for column in columns], dtype=code_type(len(levels)), casting="unsafe"

@@ -31,7 +31,10 @@ def from_array(values: Any, name: str, as_labels: bool = False) -> Column:
         missing = np.ma.getmaskarray(values)
         if values.dtype.kind in "biuf":
             return with_gaps(values.data, missing, as_labels)
-        values = np.where(missing, np.array(None), values.data) if values.dtype.kind in "OUST" else values.data
+        if values.dtype.kind in "OUST":
+            values = np.where(missing, np.array(None), values.data)
+        elif values.dtype.kind == "M":
+            values = values.filled(np.datetime64("NaT"))
     try:
         array = np.asarray(values)
     except ValueError as error:

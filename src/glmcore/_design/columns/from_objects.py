@@ -43,6 +43,10 @@ def _is_text(kind: type) -> bool:
     return issubclass(kind, str | bytes)
 
 
+def _is_period(value: Any) -> bool:
+    return type(value).__name__ == "Period"
+
+
 def _numbered(items: list[Any]) -> tuple[Array, list[Any]]:
     """Each item's code, and the different items in the order that they first occur."""
     position: defaultdict[Any, int] = defaultdict(count().__next__)
@@ -90,6 +94,9 @@ def from_objects(array: Array, name: str, as_labels: bool) -> Column:
         dates = _only(lambda kind: kind is type(example), items, name, 1)
         naive = [item.replace(tzinfo=None) if hasattr(item, "tzinfo") else item for item in dates]
         return from_dates(np.array(naive, dtype="datetime64[us]"))
+    if is_vector and as_labels and _is_period(example):
+        periods = _only(lambda kind: kind is type(example), items, name, 1)
+        return labelled(*_numbered(periods), None, declared=True, sort=True)
     items = _only(_is_number, items, name, prod(array.shape[1:]))
     try:
         numbers = np.array(items, dtype=np.float64).reshape(array.shape)
@@ -107,7 +114,7 @@ def from_objects(array: Array, name: str, as_labels: bool) -> Column:
 
 def _wrong_item(name: str, item: Any, row: int, among_text: bool) -> InputError:
     found = f"{name} holds {type(item).__name__} {item!r:.40} {at_row(row)}"
-    if hasattr(item, "isoformat") or hasattr(item, "total_seconds"):
+    if hasattr(item, "isoformat") or hasattr(item, "total_seconds") or _is_period(item):
         return InputError(f"{found}, and dates and durations are not numbers. {DATE_REMEDY}")
     if among_text:
         return InputError(f"{found}, among text. Convert the whole column to text or to numbers.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,11 @@ def read(series: pl.Series, name: str, as_labels: bool) -> Column:
         missing, physical = null_rows(series), series.to_physical()
         codes = (physical if missing is None else physical.fill_null(0)).to_numpy()
         return Factor(codes, tuple(dtype.categories.to_list()), missing, True)
+    if kind.__name__ == "Extension" and dtype.ext_name() == "pandas.period":
+        from . import from_pandas
+
+        periods = from_pandas.periods(series.ext.storage(), json.loads(dtype.ext_metadata())["freq"])
+        return from_pandas.read(periods, name, as_labels)
     return read_rare(series, name, as_labels)
 
 

@@ -19,6 +19,11 @@ def _is_single(value: Any) -> bool:
     return isinstance(value, (str, bytes)) or not hasattr(type(value), "__len__") or getattr(value, "ndim", 1) == 0
 
 
+def variable_names(headings: Iterable[str]) -> tuple[str, ...]:
+    """Without the column in which pandas stores an unnamed index, which other readers of its files show."""
+    return tuple(name for name in headings if not name.startswith("__index_level_"))
+
+
 class NamedColumns:
     """Named columns of n rows. Only those asked for are read."""
 
@@ -29,7 +34,7 @@ class NamedColumns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._keys)
+        return variable_names(self._keys)
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self._added
@@ -88,7 +93,7 @@ def open_table(data: Any, name: str) -> NamedColumns | None:
         data = {field: data[field] for field in data.dtype.names}
     elif isinstance(data, list) and data and all(isinstance(record, Mapping) for record in data):
         data = {key: [record.get(key) for record in data] for key in dict.fromkeys(chain.from_iterable(data))}
-    if not isinstance(data, Mapping):
+    if not isinstance(data, Mapping) or hasattr(type(data), "tocsr"):  # A DOK matrix is a dict too.
         return None
     n = next((len(values) for values in data.values() if not _is_single(values)), 1)
     return NamedColumns(Frame(data, {str(key): key for key in data}, n))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -62,6 +62,31 @@ SomeColumn = TypeVar("SomeColumn", bound=Column)
 
 def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
     return {level: i for i, level in enumerate(levels)}
+
+
+def in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+
+
+def _is_sorted(levels: Sequence[Any]) -> bool:
+    return all(type(a) is type(b) and a < b for a, b in pairwise(levels))
+
+
+def merged_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The levels of both, in the order that each gives its own. If they disagree, they have none but the sorted one."""
+    from graphlib import CycleError, TopologicalSorter
+
+    if first == second:
+        return first
+    if not (_is_sorted(first) and _is_sorted(second)):
+        order: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(first + second, ()))
+        for earlier, later in (*pairwise(first), *pairwise(second)):
+            order.add(later, earlier)
+        try:
+            return tuple(order.static_order())
+        except CycleError:
+            pass
+    return in_order({*first, *second})
 
 
 def decoded(value: Any) -> Any:
