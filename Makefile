@@ -9,14 +9,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 KERNEL_SOURCES := $(shell find src -name '*.pyx' -o -name '*.pxi' -o -name '*.pxd' -o -name '*.h')
 # These only exercise Python code, so one build of the kernel is enough for them.
-NOT_KERNEL := design test_docs.py test_imports.py test_package.py test_sklearn.py
+NOT_KERNEL := design test_calibration.py test_docs.py test_imports.py test_package.py test_sklearn.py
 SANITIZED := $(CURDIR)/build/sanitize
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # Installing skips byte-compiling, so that only what is imported gets compiled. That must then be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench sanitize wheels clean
+.PHONY: demo test lint bench calibration sanitize wheels clean
 .PRECIOUS: $(VENV)/%.extra
 
 demo: $(VENV)/demo.extra
@@ -35,6 +35,9 @@ lint: $(VENV)/test.extra $(VENV)/lint.extra
 bench: $(VENV)/bench.extra
 	$(INSTALL) --no-deps adelie
 	$(BIN)/python -m bench $(ARGS)
+
+calibration: $(VENV)/test.extra
+	$(BIN)/python -m calibration $(ARGS)
 
 # Python itself is not instrumented, so the runtime is preloaded, with the C++ library whose exceptions it intercepts.
 sanitize: RUN = PYTHONPATH=$(SANITIZED)/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \

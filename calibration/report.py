@@ -1,0 +1,29 @@
+"""The rates as Markdown tables."""
+
+
+def _cell(study, test, tally):
+    if tally is None or not any(tally.answered):
+        return ""
+    rate = f"{100 * tally.rate:.1f}"
+    if tally.is_over:
+        return f"**{rate}**" + (f" {study.excuses[test]}" if test in study.excuses else "")
+    return rate + " w" * tally.is_warned
+
+
+def table(results):
+    """For the studies of one group, each with its tallies."""
+    tests = list(dict.fromkeys(test for _, tallies in results for test in tallies))
+    rows = [[results[0][0].group, "limit", *tests], ["---"] + ["--:"] * (len(tests) + 1)]
+    for study, tallies in results:
+        cells = (_cell(study, test, tallies.get(test)) for test in tests)
+        rows.append([study.name, f"{100 * study.limit:.0f}", *cells])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def faults(study, tallies):
+    """A sentence for each test that rejects too often, with no warning and no excuse."""
+    return [
+        f"{study.group}, {study.name}: {test} rejects {tally.rate:.1%} ± {tally.margin:.1%}, over {study.limit:.0%}"
+        for test, tally in tallies.items()
+        if tally.is_over and test not in study.excuses
+    ]

@@ -1,0 +1,164 @@
+"""The tests and intervals of one fit.
+
+The response depends on `x` alone. The number `z`, the three-level factor `g` and the 0/1 column `arm` have no effect.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+import glmcore
+
+from .study import Study, misses, rejects
+from .worlds import TRIALS, WORLDS, World
+
+SLOPE = 0.3
+COEFFICIENTS = 5  # of y ~ x + z + C(g)
+SPARSE_INTERCEPT = -2.3  # a mean of about 0.1
+CONTINUOUS = ("gaussian", "gamma", "exponential", "inverse_gaussian")
+CLUSTER_ROWS = 20
+CLUSTER_SD = 0.4  # of the effect that a cluster's rows share, on the link's scale
+NEW_ROW = {"x": np.ones(1), "z": np.ones(1), "g": np.ones(1, int)}
+
+
+@dataclass
+class Trial:
+    """A world's data and their fit, which a test that needs it may find refused."""
+
+    world: World
+    formula: str
+    data: dict
+    rng: np.random.Generator
+
+    @cached_property
+    def fit(self):
+        return glmcore.glm(self.formula, self.data, self.world.family, **self.world.options)
+
+    @cached_property
+    def robust(self):
+        return self.fit.robust(cluster=self.data.get("cluster"))
+
+    @property
+    def truth(self):
+        """Of the coefficients, as a column."""
+        return np.array([self.world.intercept, SLOPE, 0, 0, 0])[:, None]
+
+    @property
+    def new_eta(self):
+        return self.world.intercept + SLOPE * NEW_ROW["x"]
+
+
+def _columns(n, rng):
+    return {"x": rng.normal(size=n), "z": rng.normal(size=n), "g": np.arange(n) % 3, "trials": np.full(n, TRIALS)}
+
+
+def _independent(world, n, rng):
+    data = _columns(n, rng)
+    data["y"] = world.sample(rng, world.intercept + SLOPE * data["x"])
+    return Trial(world, "y ~ x + z + C(g)", data, rng)
+
+
+def _clustered(world, clusters, rng):
+    """Half of the clusters are in each arm."""
+    data = _columns(clusters * CLUSTER_ROWS, rng)
+    data["cluster"] = np.arange(clusters).repeat(CLUSTER_ROWS)
+    data["arm"] = data["cluster"] % 2
+    shared = rng.normal(0, CLUSTER_SD, clusters)[data["cluster"]]
+    data["y"] = world.sample(rng, world.intercept + SLOPE * data["x"] + shared)
+    return Trial(world, "y ~ x + arm + C(g)", data, rng)
+
+
+# Each test takes a trial, and the name of the fit to ask. In both formulas, every coefficient from the third on is 0.
+
+
+def _wald(which, trial):
+    return rejects(getattr(trial, which).pvalues[2])
+
+
+def _limits(which, method, trial):
+    limits = getattr(trial, which).conf_int(method=method).reshape(COEFFICIENTS, -1, 2)
+    return misses(limits[..., 0], limits[..., 1], trial.truth)
+
+
+def _anova(which, trial):
+    return rejects(glmcore.anova(getattr(trial, which))["pvalue"][1])
+
+
+def _drop1(which, trial):
+    return rejects(glmcore.drop1(getattr(trial, which), "C(g)")["pvalue"])
+
+
+def _contrast(which, trial):
+    fit = getattr(trial, which)
+    return rejects(glmcore.contrast(fit, np.eye(fit.coef.size)[3:5]).joint.pvalue)
+
+
+def _effect(which, trial):
+    fit = getattr(trial, which)
+    return rejects(glmcore.marginal_effects(fit, fit.terms[1])["pvalue"])
+
+
+def _mean(trial):
+    table = trial.fit.predict_interval(NEW_ROW, scale="link")
+    return misses(table["lower"], table["upper"], trial.new_eta)
+
+
+def _observation(trial):
+    weights = TRIALS if "weights" in trial.world.options else None
+    table = trial.fit.predict_interval(NEW_ROW, kind="observation", weights=weights)
+    return misses(table["lower"], table["upper"], trial.world.sample(trial.rng, trial.new_eta.repeat(20)))
+
+
+def _goodness(row, trial):
+    return rejects(glmcore.goodness_of_fit(trial.fit)["pvalue"][row])
+
+
+def _overdispersion(trial):
+    """The quasi worlds are overdispersed, so the hypothesis is false there."""
+    return np.nan if "quasi" in trial.world.family else rejects(glmcore.overdispersion(trial.fit)["pvalue"])
+
+
+INDEPENDENT_TESTS = {
+    "Wald": partial(_wald, "fit"),
+    "limits": partial(_limits, "fit", "wald"),
+    "profile": partial(_limits, "fit", "profile"),
+    "anova": partial(_anova, "fit"),
+    "drop1": partial(_drop1, "fit"),
+    "joint": partial(_contrast, "fit"),
+    "effect": partial(_effect, "fit"),
+    "mean": _mean,
+    "new y": _observation,
+    "HC3": partial(_wald, "robust"),
+    "HC3 joint": partial(_drop1, "robust"),
+    "deviance": partial(_goodness, 0),
+    "Pearson": partial(_goodness, 1),
+    "overdisp.": _overdispersion,
+}
+CLUSTERED_TESTS = {
+    "Wald": partial(_wald, "robust"),
+    "anova": partial(_anova, "robust"),
+    "drop1": partial(_drop1, "robust"),
+    "joint": partial(_contrast, "robust"),
+    "effect": partial(_effect, "robust"),
+}
+
+
+def _studies():
+    sparse = [replace(world, intercept=SPARSE_INTERCEPT) for world in WORLDS if world.family not in CONTINUOUS]
+    for group, n, worlds in [
+        ("15 rows", 15, WORLDS),
+        ("35 rows", 35, WORLDS),
+        ("500 rows", 500, WORLDS),
+        ("200 sparse rows", 200, sparse),
+    ]:
+        for world in worlds:
+            yield Study(group, world.name, n - COEFFICIENTS, partial(_independent, world, n), INDEPENDENT_TESTS)
+    for clusters in (6, 30):
+        for world in WORLDS:
+            if "penalty" not in world.options:
+                draw = partial(_clustered, world, clusters)
+                yield Study(f"{clusters} clusters", world.name, clusters, draw, CLUSTERED_TESTS)
+
+
+STUDIES = list(_studies())

@@ -1,0 +1,5 @@
+"""Every study, in the order of the tables."""
+
+from . import single
+
+STUDIES = [*single.STUDIES]
