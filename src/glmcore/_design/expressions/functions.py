@@ -72,6 +72,19 @@ def _keeping_nan(test: Callable[..., Any], n_tested: int = 2) -> Callable[..., A
     return apply
 
 
+def _rounded(value: Any, single: bool) -> Any:
+    """Numbers as float32, if a comparison is to be made in `single` precision."""
+    return np.asarray(value, dtype=np.float32) if single and not _is_text(value) else value
+
+
+def _comparison(test: Callable[[Any, Any], Any], n_tested: int = 2) -> Callable[..., Any]:
+    return _keeping_nan(lambda a, b, *, single=False: test(_rounded(a, single), _rounded(b, single)), n_tested)
+
+
+def _digitize(x: Any, bins: Any, right: bool = False, *, single: bool = False) -> Any:
+    return np.digitize(_rounded(as_floats(x), single), _rounded(bins, single), right)
+
+
 def _connective(name: str) -> Callable[..., Any]:
     """`and` or `or`, which one decisive side settles even if the other is NaN."""
 
@@ -100,7 +113,9 @@ def _as_type(x: Any, kind: Any) -> Any:
     return numbers != 0 if kind in (bool, "bool") else np.trunc(numbers) if kind in (int, "int") else numbers
 
 
-def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False) -> Factor:
+def _cut(
+    x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False, *, single: bool = False
+) -> Factor:
     """R's bands. A value outside them is an error, where R would drop its row without a word."""
     values, edges = as_floats(x), as_floats(breaks)
     if values.ndim != 1 or edges.ndim != 1 or len(edges) < 2 or not np.all(edges[:-1] < edges[1:]):
@@ -109,6 +124,8 @@ def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lo
     levels = _band_labels(edges, right, include_lowest) if labels is None else [str(label) for label in labels]
     if not len(set(levels)) == len(levels) == n_bands:
         raise ValueError(f"give a different label to each of the {n_bands} bands.")
+    values = _rounded(values, single)
+    edges = _rounded(edges, single)
     codes = edges.searchsorted(values, "left" if right else "right") - 1
     if include_lowest:
         codes[values == edges[0 if right else -1]] = 0 if right else n_bands - 1
@@ -134,18 +151,20 @@ _UFUNCS = {
     for name, value in vars(np).items()
     if isinstance(value, np.ufunc) and value.signature is None and value.nout == 1
 }
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _NUMPY: dict[str, Callable[..., Any]] = _UFUNCS | {
-    **{name: _keeping_nan(_UFUNCS[name]) for name in ("less", "less_equal", "greater", "greater_equal", "logical_not")},
+    **{name: _comparison(_UFUNCS[name]) for name in _ORDERINGS},
+    "logical_not": _keeping_nan(_UFUNCS["logical_not"]),
     **{name: _connective(name) for name in ("logical_and", "logical_or")},
-    "equal": _keeping_nan(_equal),
-    "not_equal": _keeping_nan(lambda a, b: ~_equal(a, b)),
-    "isin": _keeping_nan(_is_in, 1),
+    "equal": _comparison(_equal),
+    "not_equal": _comparison(lambda a, b: ~_equal(a, b)),
+    "isin": _comparison(_is_in, 1),
     "where": _keeping_nan(lambda condition, x, y: np.where(condition, x, y), 1),
     "clip": lambda x, a_min=None, a_max=None: np.clip(as_floats(x), a_min, a_max),
     "round": lambda x, decimals=0: np.round(as_floats(x), decimals),
     "select": _select,
     "column_stack": lambda columns: np.column_stack(columns),
-    "digitize": _keeping_nan(lambda x, bins, right=False: np.digitize(as_floats(x), bins, right), 1),
+    "digitize": _keeping_nan(_digitize, 1),
 }
 _SHORT_NAMES = ("abs", "sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "floor", "round")
 
@@ -167,6 +186,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "c": lambda *values: np.hstack(values).tolist(),
     "cbind": lambda *columns: np.column_stack(np.broadcast_arrays(*map(as_floats, columns))),
 }
+
+# These take the keyword `single`.
+COMPARISONS = frozenset({"cut", *(f"np.{name}" for name in (*_ORDERINGS, "equal", "not_equal", "isin", "digitize"))})
 
 # x.name(...) means function(x, ...), as it would for a pandas series.
 METHODS = {name: name for name in (*SUMMARIES, "abs", "round", "clip", "astype") if name != "sd"} | {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from operator import length_hint
 from typing import Any
@@ -14,18 +14,21 @@ from ..._types import Array, Mask
 from ...errors import InputError
 from ..checks import refuse_non_finite
 from ..columns.grouping import LONG
+from ..columns.text_checks import misread_numbers
 from ..columns.values import Column, Factor, decoded, first, missing_rows, positions, short_range, take
 from ..columns.vectors import read_column
+from .comparisons import in_precision_of
 from .transforms import LEARNERS
 from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, has_to_learn, learn, lookups, walk
 
-_PROBE_ROWS = 4
 _COSTLY = frozenset({*LEARNERS, "learned.spline", "learned.orthogonal", "learned.powers", "cut"})
 
 
 @contextmanager
-def evaluating(name: str) -> Iterator[None]:
-    """Silence NumPy, whose NaN and infinity are reported by row later, and name the expression in any error."""
+def evaluating(name: str, explain: Callable[[], str] = str) -> Iterator[None]:
+    """Silence NumPy, whose NaN and infinity are reported by row later. Name the expression in any error, and add
+    whatever `explain` finds.
+    """
     try:
         with np.errstate(all="ignore"):
             yield
@@ -33,7 +36,7 @@ def evaluating(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         hint = ". Columns reach a function as NumPy arrays." if isinstance(error, AttributeError) else ""
-        raise InputError(f"Cannot evaluate {name}: {error}{hint}") from error
+        raise InputError(f"Cannot evaluate {name}: {error}{hint}{explain()}") from error
 
 
 class Sample:
@@ -59,6 +62,16 @@ class Sample:
         self.n_kept = n if skip is None else n - int(np.count_nonzero(skip))
         self._population = population
         self.n_all = self.n_kept if population is None else population.n
+
+    def _in_precision(self, node: Node) -> Node:
+        has_singles = any(getattr(self.columns[lookup], "dtype", "") == "float32" for lookup in lookups(node))
+        return in_precision_of(self.columns, node) if has_singles else node
+
+    def _bad_cells(self, node: Node) -> str:
+        """Where text has kept the expression's columns from being numbers."""
+        read = {f"Column {lookup.name!r}": self.columns[lookup] for lookup in lookups(node)}
+        texts = {name: column for name, column in read.items() if isinstance(column, Factor)}
+        return "".join(misread_numbers(text.used_levels(self.skip), text, name) for name, text in texts.items())
 
     def _in_use(self, values: Array) -> Array:
         return values if self._kept is None else values[self._kept]
@@ -124,8 +137,8 @@ class Sample:
         if (distinct := self._distinct(node)) is not None:
             with suppress(InputError):  # All rows are tried, to name the first bad one.
                 return take(distinct[0].value(node, name), distinct[1])
-        with evaluating(name):
-            return self._spread(evaluate(node, self._operand), name)
+        with evaluating(name, lambda: self._bad_cells(node)):
+            return self._spread(evaluate(self._in_precision(node), self._operand), name)
 
     def learn(self, node: Node, name: str) -> Lesson:
         """Learn an expression. Its value is a column, with no gap outside `skip`."""
@@ -136,8 +149,8 @@ class Sample:
                 lesson = distinct[0].learn(node, name)
                 return lesson._replace(value=take(lesson.value, distinct[1]))
         counts = None if self._counts is None else self._in_use(self._counts).astype(np.float64, copy=False)
-        with evaluating(name):
-            lesson = learn(node, self._operand, self.n_kept, counts, self._population)
+        with evaluating(name, lambda: self._bad_cells(node)):
+            lesson = learn(self._in_precision(node), self._operand, self.n_kept, counts, self._population)
         column = self._spread(lesson.value, name)
         if (undefined := missing_rows(column)) is not None:
             raise InputError(
@@ -147,17 +160,27 @@ class Sample:
         return lesson._replace(value=column)
 
     def is_row_wise(self, node: Node, column: Column) -> bool:
-        """Whether a learned expression gives a few rows the same values when it sees only them.
+        """Whether a learned expression gives every row the same value when it sees other company.
 
-        A caller's function that standardises, ranks or bins by quantiles does not, and would predict wrongly.
+        A caller's function that standardises, ranks, lags or fills gaps does not, and would predict wrongly.
         """
         if isinstance(node, Lookup) or not any(map(self._is_foreign, walk(node))):
             return True
-        rows = np.arange(min(self.n, 1024)) if self._kept is None else np.flatnonzero(self._kept)[:1024]
-        key = column.codes if isinstance(column, Factor) else column.reshape(self.n, -1)[:, 0]
-        rows = rows[key[rows].argsort(kind="stable")]
-        size = max(1, min(_PROBE_ROWS, len(rows) // 2))
-        return all(self._agrees(node, column, probe) for probe in (rows[:size], rows[-size:]))
+        return all(self._agrees(node, column, rows) for rows in self._probes(node, column))
+
+    def _probes(self, node: Node, column: Column) -> Iterator[Array]:
+        """Every other row, and then the rest, which changes each row's neighbours and most summaries.
+
+        A minimum or a median may be the same in both halves, so the extremes of the result and of each column follow,
+        each alone. They come twice over, since some functions take a single row for a scalar.
+        """
+        rows = self._in_use(np.arange(self.n))
+        yield from (half for half in (rows[::2], rows[1::2]) if len(half) > 1)
+        extremes = set()
+        for each in (column, *(self.columns[lookup] for lookup in lookups(node))):
+            values = self._in_use(each.codes if isinstance(each, Factor) else each.reshape(self.n, -1)[:, 0])
+            extremes |= {values.argmin(), values.argmax()}
+        yield from (rows[[extreme, extreme]] for extreme in extremes)
 
     def _is_foreign(self, node: Node) -> bool:
         if isinstance(node, Constant):
@@ -173,5 +196,16 @@ class Sample:
         before = decoded(take(column, rows))
         if again.shape != before.shape or "O" in (before.dtype.kind, again.dtype.kind):
             return np.array_equal(again, before)
+        if np.array_equal(again, before):
+            return True
+        # Vectorised code may round a row differently in another place, and a sum that cancels magnifies that.
         tolerance = 1e-4 if before.dtype == np.float32 else 1e-9
-        return np.allclose(again, before, rtol=tolerance, atol=1e-300)
+        typical = np.abs(self._in_use(decoded(column)), dtype=np.float64).mean()
+        return np.allclose(again, before, rtol=tolerance, atol=1e-3 * tolerance * typical)
+
+
+def needs_all_rows(name: str) -> InputError:
+    return InputError(
+        f"{name} gives a row a value that depends on the other rows, which are never all in one place. "
+        "Use center, scale, poly or a spline, or compute the column beforehand."
+    )

@@ -90,6 +90,18 @@ def _powers(x: Floats, exponents: Floats) -> Any:
     return np.array([x**exponent for exponent in np.asarray(exponents).tolist()]).T
 
 
+def _quantile_knots(x: Observed, n_inner: int, lower: float, upper: float) -> Any:
+    """Quantiles of the values or, if those tie with each other or with a bound, of the distinct values."""
+    shares = np.linspace(0, 1, n_inner + 2)[1:-1]
+    inner = x.quantiles(shares, lower, upper)
+    if np.all(np.diff([lower, *inner, upper]) > 0):
+        return inner
+    distinct = x.distinct()
+    if (count := np.count_nonzero((lower <= distinct) & (distinct <= upper))) < n_inner + 2:
+        raise ValueError(f"it has many tied values, and {count} distinct ones are too few for its knots. Lower df.")
+    return Observed(distinct).quantiles(shares, lower, upper)
+
+
 def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, upper: float | None) -> Floats:
     """The two bounds, and between them the given knots or `n_inner` quantiles."""
     lower = x.ranges[1, 0] if lower is None else lower
@@ -99,12 +111,9 @@ def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, up
             raise ValueError("give either df or knots, not both.")
         inner = np.sort(np.array(knots, dtype=float).ravel())
     else:
-        inner = x.quantiles(np.linspace(0, 1, n_inner + 2)[1:-1], lower, upper) if n_inner else np.empty(0)
+        inner = _quantile_knots(x, n_inner, lower, upper) if n_inner else np.empty(0)
     if not (lower < upper and np.all((lower < inner) & (inner < upper))):
-        raise ValueError(
-            f"the knots {inner.tolist()} must lie strictly between the bounds {lower:g} and {upper:g}. "
-            "With many tied values, lower df or give the knots."
-        )
+        raise ValueError(f"the knots {inner.tolist()} must lie strictly between the bounds {lower:g} and {upper:g}.")
     return np.concatenate([[lower], inner, [upper]])
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Mapping, Sized
+from collections.abc import Collection, Iterable, Mapping, Sized
+from contextlib import suppress
+from copy import deepcopy
 from functools import reduce
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 from ..._messages import nearest
 from ...errors import InputError
 from ..columns.tables import NamedColumns
-from ..expressions.functions import FUNCTIONS, METHODS
+from ..expressions.functions import COMPARISONS, FUNCTIONS, METHODS
 from ..expressions.sample import evaluating
 from ..expressions.summaries import SUMMARIES
 from ..expressions.transforms import LEARNERS
@@ -45,6 +47,7 @@ _OPERATORS: dict[type, str] = {
 }
 _FACTOR_MAKERS = frozenset({"C", "factor", "as.factor", "relevel"})
 _OWN = frozenset({*FUNCTIONS, *SUMMARIES, *LEARNERS})
+_OF_ONE_COLUMN = frozenset({*LEARNERS, "cut", "np.isin", "np.digitize"})  # The other arguments are options.
 _VALUES: dict[str, Any] = {"np": np, "pi": np.pi, "inf": np.inf, "Inf": np.inf, "TRUE": True, "FALSE": False}
 # A function from here with the name of one of ours means the same, and ours can be saved and can predict.
 _EQUIVALENT_MODULES = ("math", "builtins", "patsy", "formulaic")
@@ -62,12 +65,30 @@ def _dotted(syntax: ast.expr) -> str | None:
 def _folded(call: Call) -> Node:
     """The call, or its value if it involves no column."""
     args, keywords = call.args, call.keywords
+    if call.name == "np.isin" and len(args) == 2 and isinstance(members := args[1], Constant):
+        args = (args[0], Constant(_as_list(members.value), members.text))
     if lookups(call) or (call.function is None and call.name in LEARNERS):
-        return call
+        keywords = {key: _copied(node) for key, node in keywords.items()}
+        if call.function is None and call.name in COMPARISONS:
+            keywords["single"] = Constant(False)
+        return Call(call.name, tuple(map(_copied, args)), keywords, call.function)
     value = call.apply([_value(arg) for arg in args], {key: _value(node) for key, node in keywords.items()})
     if isinstance(value, np.floating) and value.is_integer() and all(type(_value(arg)) is int for arg in args):
         value = int(value)  # So that -1 or 2 + 1 can serve as a count or a label.
     return Constant(value, f"{call.name}(...)")
+
+
+def _as_list(members: Any) -> list[Any]:
+    """What follows `in`, in a form that can be saved. One label stands for itself, and not for its letters."""
+    return list(members) if isinstance(members, Iterable) and not isinstance(members, str) else [members]
+
+
+def _copied(node: Node) -> Node:
+    """A list, set, dict or array is copied, so that a later change to the caller's cannot change the model."""
+    if isinstance(node, Constant) and isinstance(node.value, Collection):
+        with suppress(TypeError):  # Some cannot be, such as an open store on disk.
+            return Constant(deepcopy(node.value), node.text)
+    return node
 
 
 def _value(node: Node) -> Any:
@@ -125,7 +146,8 @@ class Binder:
             coding = treatment(base)
         levels = inner.levels if options.get("levels") is None else np.array(options["levels"], object).tolist()
         node = Lookup(inner.node.name, True) if isinstance(inner.node, Lookup) else inner.node
-        return Request(name, node, coding, None if levels is None else tuple(levels))
+        as_spelt = inner.as_spelt or levels is not None or (len(syntax.args) == 1 and not syntax.keywords)
+        return Request(name, node, coding, None if levels is None else tuple(levels), as_spelt)
 
     def _coding(self, syntax: ast.expr) -> Coding:
         if (name := _dotted(syntax)) in CONTRASTS:
@@ -165,7 +187,9 @@ class Binder:
             case ast.Compare(left, operators, others):
                 if any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in (left, *others)):
                     raise TypeError("& and | bind tighter than comparisons. Write (a > 0) & (b > 0).")
-                sides = [bind(side) for side in (left, *others)]
+                sides = [bind(left)]
+                for test, side in zip(operators, others, strict=True):
+                    sides.append(self._bind(side, is_option or isinstance(test, ast.In | ast.NotIn)))
                 return reduce(lambda a, b: _operate(ast.And(), a, b), map(_operate, operators, sides, sides[1:]))
             case ast.Call():
                 return self._call(syntax, is_option)
@@ -190,7 +214,7 @@ class Binder:
         if is_vector and not is_option and getattr(value, "shape", None) != () and len(value) == self.table.n:
             self.table.add(name, value)
             return Lookup(name)
-        return Constant(value.copy() if isinstance(value, np.ndarray | list) else value, name)
+        return Constant(value, name)
 
     def _call(self, syntax: ast.Call, is_option: bool) -> Node:
         name, func = _dotted(syntax.func), syntax.func
@@ -211,7 +235,7 @@ class Binder:
             function = None
         elif not callable(function):
             raise InputError(f"There is no function {name!r}.{nearest(name, _OWN)} Define it before the call.")
-        n_columns = 0 if is_option else 1 if function is None and (name in LEARNERS or name == "cut") else None
+        n_columns = 0 if is_option else 1 if function is None and name in _OF_ONE_COLUMN else None
         return self._applied(Call(name, (), {}, function), syntax, n_columns)
 
     def _applied(self, call: Call, syntax: ast.Call, n_columns: int | None) -> Node:

@@ -20,6 +20,7 @@ from .scopes import Scope
 
 _MOST_CELLS = 2**22
 _MOST_BLOCKS = 64
+_ITSELF = 1  # A vector's column 1 is the vector. A Boolean with both its levels has the complement as column 0.
 
 
 class _Slot(NamedTuple):
@@ -44,8 +45,10 @@ def _slot(position: int, part: Part, reduced: bool) -> _Slot:
         n = len(part.levels)
         labels, columns = part.coding.apply(part.levels, part.name) if reduced else (part.levels, np.arange(n))
         return _Slot(position, part.name, labels, columns, n)
+    if part.is_boolean and not reduced:
+        return _Slot(position, part.name, (False, True), np.arange(2), None)
     if part.labels is None:
-        return _Slot(position, part.name, None, np.arange(1), None)
+        return _Slot(position, part.name, None, np.array([_ITSELF]), None)
     return _Slot(position, part.name, part.labels[reduced:], np.arange(int(reduced), len(part.labels)), None)
 
 
@@ -61,7 +64,7 @@ class Numbers:
 
     def blocks(self, values: Sequence[Array]) -> list[Block]:
         matrix = values[self._position]
-        columns = np.arange(1, self.width + 1) if self._reduced else None
+        columns = np.arange(1, self.width + 1) if self._reduced and matrix.ndim == 2 else None
         return [Numeric(matrix[:, None] if matrix.ndim == 1 else matrix, columns)] if self.width else []
 
 
@@ -146,16 +149,24 @@ class Product:
 
     def _slope(self, values: Sequence[Array], picks: tuple[int, ...]) -> Array | None:
         chosen = [(values[slot.part], j) for slot, j in zip(self._numbers, picks, strict=True)]
-        vectors = [numbers if numbers.ndim == 1 else numbers[:, j] for numbers, j in chosen]
+        vectors = [_column(numbers, j) for numbers, j in chosen]
         if len(vectors) < 2:
             return vectors[0] if vectors else None
         with np.errstate(all="ignore"):
             return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), vectors)
 
 
+def _column(numbers: Array, j: int) -> Array:
+    if numbers.ndim == 2:
+        return numbers[:, j]
+    if j == _ITSELF:
+        return numbers
+    return ~numbers if numbers.dtype.kind == "b" else 1.0 - numbers
+
+
 def lay_out(scope: Scope, parts: Sequence[Part]) -> Numbers | Product:
     position, reduced = scope[0]
     part = parts[position]
-    return (
-        Numbers(position, part, reduced) if len(scope) == 1 and isinstance(part, NumberPart) else Product(scope, parts)
-    )
+    if len(scope) == 1 and isinstance(part, NumberPart) and (reduced or not part.is_boolean):
+        return Numbers(position, part, reduced)
+    return Product(scope, parts)

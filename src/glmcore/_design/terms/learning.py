@@ -14,6 +14,7 @@ from ..blocks import Design
 from ..columns.grouping import LONG
 from ..columns.tables import NamedColumns
 from ..columns.values import Column, Factor, missing_rows
+from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
@@ -53,6 +54,8 @@ class Taught(NamedTuple):
 def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sample: Sample) -> Taught:
     if any(request.name == "Intercept" for request in factors):
         raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
+    if not all(request.name.strip() for request in factors):
+        raise InputError("A column has no name, as the row numbers in a file often have none. Drop or rename it.")
     learned = [learn_part(request, sample) for request in factors]
     parts = tuple(part for part, _ in learned)
     used = sorted(columns_used([*factors, *offsets]), key=lambda lookup: not lookup.as_labels)
@@ -74,8 +77,9 @@ def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Nu
     parts, vectors = [], []
     for request in requests:
         node, column, _ = sample.learn(request.node, request.name)
-        if isinstance(column, Factor) or column.ndim != 1:
-            raise InputError(f"{request.name} must be one number a row. Convert it to a numeric type.")
+        column = read_numbers(column, request.name, "An offset is one number a row.")
+        if column.ndim != 1:
+            raise InputError(f"{request.name} has shape {column.shape}, but an offset is one number a row.")
         parts.append(NumberPart(request.name, node if sample.is_row_wise(node, column) else None))
         vectors.append(column)
     return tuple(parts), vectors
@@ -85,5 +89,7 @@ def learn_table(sample: Sample, intercept: bool, all_levels: bool) -> tuple[Tabl
     """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows' design and their variables."""
     taught = learn_requests([Request(lookup.name, lookup) for lookup in sample.columns], (), sample)
     products = tuple((position,) for position in range(len(taught.parts)))
-    schema = TableSchema(intercept, taught.parts, products, (), taught.text_levels, all_levels=all_levels)
+    # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
+    parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)
+    schema = TableSchema(intercept, parts, products, (), taught.text_levels, all_levels=all_levels)
     return schema, schema.design(taught.values, sample.n), taught.inputs

@@ -12,7 +12,7 @@ from ..._messages import at_row, listed, nearest
 from ..._types import Array, Mask
 from ...errors import InputError
 from ..checks import refuse_non_finite
-from ..columns.text_checks import check_text
+from ..columns.text_checks import check_spelling, check_text
 from ..columns.values import Column, Factor, as_factor, either, first, positions
 from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
@@ -23,22 +23,33 @@ _TREATMENT = Coding()
 
 
 class Request(NamedTuple):
-    """An expression to be learned. With a `coding` it is a factor whatever its type, with `levels` in that order."""
+    """An expression to be learned. With a `coding` it is a factor whatever its type, with `levels` in that order.
+
+    `as_spelt` if the caller vouches for its labels, by a plain C() or by listing them.
+    """
 
     name: str
     node: Node
     coding: Coding | None = None
     levels: tuple[Any, ...] | None = None
+    as_spelt: bool = False
 
 
 @dataclass(frozen=True)
 class NumberPart:
-    """A vector, or with `labels` a matrix. `node` is None if the expression cannot be applied to new rows."""
+    """A vector, or with `labels` a matrix. `node` is None if the expression cannot be applied to new rows.
+
+    A vector that `spans_intercept` is a formula's Boolean: a factor whose one contrast is the vector itself.
+    """
 
     name: str
     node: Node | None
     labels: tuple[str, ...] | None = None
     spans_intercept: bool = False
+
+    @property
+    def is_boolean(self) -> bool:
+        return self.labels is None and self.spans_intercept
 
     def encode(self, column: Column, skip: Mask | None) -> Array:
         values = read_numbers(column, self.name) if isinstance(column, Factor) else column
@@ -56,6 +67,7 @@ class FactorPart:
     levels: tuple[Any, ...]
     coding: Coding
     spans_intercept = True
+    is_boolean = False
 
     @cached_property
     def _position(self) -> dict[Any, int]:
@@ -101,6 +113,8 @@ def learn_levels(request: Request, node: Node, column: Column, sample: Sample) -
     levels = factor.used_levels(sample.skip)
     if request.coding is None and not factor.declared:
         check_text(levels, factor, f"Column {request.name!r}", sample.n_all)
+    elif not (factor.declared or request.as_spelt):
+        check_spelling(levels, factor, request.name)
     if _are_widened_integers(levels, node, sample):
         levels = tuple(map(int, levels))
     if request.levels is not None:

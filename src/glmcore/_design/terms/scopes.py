@@ -5,6 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 from itertools import product
 
+from ...errors import InputError
+
+MOST_FACTORS = 12  # in one term, which has a piece for every subset of them
+
 # A part's position, and whether it gives up one column to a term that it is marginal to.
 Scope = tuple[tuple[int, bool], ...]
 
@@ -17,6 +21,10 @@ def scopes(
 
     A factor spans the constant plus its contrasts, so a term splits into a piece for each subset of its factors.
     """
+    if (most := max((sum(spans_intercept[part] for part in term) for term in terms), default=0)) > MOST_FACTORS:
+        raise InputError(
+            f"A term crosses {most} factors or Booleans, and the limit is {MOST_FACTORS}. Join them into one column."
+        )
     spanned: set[frozenset[tuple[int, bool]]] = {frozenset()} if intercept else set()
     result = []
     for term in terms:
@@ -29,14 +37,15 @@ def scopes(
 
 def _merged(pieces: list[Scope]) -> list[Scope]:
     """Join A and A x (contrasts of f) into A x (all levels of f), for as long as that is possible."""
-    merged: list[Scope] = []
-    for piece in sorted(pieces, key=len):
-        for other in merged:
-            extra = set(piece) - set(other)
-            if len(piece) == len(other) + 1 and len(extra) == 1 and min(extra)[1]:
-                whole = tuple((part, reduced and (part, reduced) not in extra) for part, reduced in piece)
-                merged = _merged([*(kept for kept in merged if kept != other), whole])
-                break
-        else:
-            merged.append(piece)
-    return merged
+    merged: dict[Scope, int] = {}  # Each has its turn, since a piece joins the earliest that it can.
+    for turn, piece in enumerate(sorted(pieces, key=len)):
+        while margins := [
+            (merged[margin], i, margin)
+            for i, (_, reduced) in enumerate(piece)
+            if reduced and (margin := piece[:i] + piece[i + 1 :]) in merged
+        ]:
+            _, i, margin = min(margins)
+            del merged[margin]
+            piece = (*piece[:i], (piece[i][0], False), *piece[i + 1 :])
+        merged[piece] = turn
+    return list(merged)

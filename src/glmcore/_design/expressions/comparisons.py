@@ -1,0 +1,45 @@
+"""Comparisons, whose answer a rounding error or a stray space would change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ..columns.values import Column, Factor
+from .trees import Call, Constant, Lookup, Node, lookups, walk
+
+_MATCHES = frozenset({"np.equal", "np.not_equal", "np.isin"})
+
+
+def in_precision_of(columns: Mapping[Lookup, Column], node: Node) -> Node:
+    """The expression, with each comparison made in float32 if one of its sides comes from float32 numbers alone.
+
+    A float32 0.3 is 0.30000001, so `dose <= 0.3` holds there only if the limit is rounded too. A comparison from a
+    format 1 file has no keyword `single`, and stays in float64, as it was fitted.
+    """
+    if not isinstance(node, Call):
+        return node
+    args = tuple(in_precision_of(columns, arg) for arg in node.args)
+    keywords = {key: in_precision_of(columns, value) for key, value in node.keywords.items()}
+    if node.function is None and "single" in keywords and any(_is_single(columns, side) for side in args):
+        keywords["single"] = Constant(True)
+    return replace(node, args=args, keywords=keywords)
+
+
+def _is_single(columns: Mapping[Lookup, Column], side: Node) -> bool:
+    read = (columns[lookup] for lookup in lookups(side))
+    return {column.dtype.name for column in read if not isinstance(column, Factor)} - {"bool"} == {"float32"}
+
+
+def compared_labels(nodes: Iterable[Node], columns: Mapping[Lookup, Column]) -> dict[Lookup, tuple[str, ...]]:
+    """Each column of plain text that `==`, `!=` or `in` tests, with all the labels that the expressions name for it."""
+    named: dict[Lookup, set[str]] = {}
+    for call in (part for node in nodes for part in walk(node) if isinstance(part, Call) and part.name in _MATCHES):
+        for side in call.args:
+            if isinstance(side, Lookup) and isinstance(column := columns[side], Factor) and not column.declared:
+                constants = [np.array(other.value, object) for other in call.args if isinstance(other, Constant)]
+                labels = (str(label) for values in constants for label in values.flat if isinstance(label, str))
+                named.setdefault(side, set()).update(labels)
+    return {lookup: tuple(sorted(labels)) for lookup, labels in named.items()}
