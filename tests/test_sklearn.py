@@ -8,10 +8,12 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import ElasticNet, LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import glmcore
@@ -33,7 +35,13 @@ def labels(count):
 # The checks' tiny data sets are often separated, or wider than they are long.
 @pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
 @parametrize_with_checks(
-    [GLMRegressor(), GLMRegressor("poisson", alpha=0.01, l1_ratio=0.5), GLMClassifier(), GLMClassifier(alpha=0.01)]
+    [
+        GLMRegressor(),
+        GLMRegressor("poisson", alpha=0.01, l1_ratio=0.5),
+        GLMClassifier(),
+        GLMClassifier(alpha=0.01),
+        GLMClassifier("probit"),
+    ]
 )
 def test_contract(estimator, check):
     check(estimator)
@@ -78,11 +86,80 @@ def test_separated_classes_can_be_scored():
     assert_array_equal(scores, 1.0)
 
 
-def test_a_row_without_probabilities_gets_the_commonest_class():
-    with pytest.warns(glmcore.AliasingWarning):
-        model = GLMClassifier().fit(X[:, [0, 0]], LATENT > -1)
-    with pytest.warns(glmcore.AliasingWarning):
-        assert model.predict([[-50.0, -50.0], [-50.0, 0.0]]).tolist() == [False, True]
+@pytest.mark.filterwarnings("ignore::glmcore.AliasingWarning")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("count", [4, 300])
+def test_aliased_columns_share_their_effect_as_in_least_squares(count, intercept):
+    wide = np.c_[X, 2 * X[:, 0] - X[:, 1] + 3 * intercept, np.zeros(300), X[:, 2]][:count]
+    ours = GLMRegressor(fit_intercept=intercept).fit(wide, LATENT[:count])
+    peer = LinearRegression(fit_intercept=intercept).fit(wide, LATENT[:count])
+    assert_allclose([ours.intercept_, *ours.coef_], [peer.intercept_, *peer.coef_], atol=1e-8)
+    assert_allclose(pickle.loads(pickle.dumps(ours)).predict(np.eye(6)), peer.predict(np.eye(6)), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.AliasingWarning")
+@pytest.mark.parametrize(
+    ("model", "y", "method"),
+    [(GLMRegressor("poisson"), COUNTS, "predict"), (GLMClassifier(), labels(3), "predict_proba")],
+)
+def test_after_an_encoder_a_new_level_gets_the_limit_of_a_ridge(model, y, method):
+    def predictions(**penalty):
+        pipeline = make_pipeline(OneHotEncoder(handle_unknown="ignore"), clone(model).set_params(**penalty))
+        return getattr(pipeline.fit(REGION[:, None], y), method)([["east"], ["west"]])
+
+    assert_allclose(predictions(), predictions(alpha=1e-7, l1_ratio=0), 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
+def test_columns_that_are_aliased_and_separated_diverge_together():
+    dummy = 1.0 * (REGION == "west")
+    model = GLMRegressor("poisson").fit(np.c_[dummy, dummy, X[:, 0]], COUNTS * (1 - dummy))
+    rest = PoissonRegressor(alpha=0, tol=1e-10).fit(X[dummy == 0, :1], COUNTS[dummy == 0])
+    assert_allclose(model.coef_, [-np.inf, -np.inf, rest.coef_[0]], 1e-5)
+    assert_allclose(model.predict(np.eye(3)), [0, 0, rest.predict([[1]])[0]], 1e-5)
+
+
+def test_a_factor_has_one_coefficient_so_that_selectors_work():
+    table = pd.DataFrame({"region": REGION, "same": "one", "west": np.where(REGION == "west", "yes", "no")[::-1]})
+    y = 2.0 * (REGION == "south") - 1.0 * (REGION == "west") + 0.1 * (table["west"] == "yes") + 4 * X[:, 0]
+    table["x"] = X[:, 0]
+    for intercept in (True, False):
+        assert_allclose(GLMRegressor(fit_intercept=intercept).fit(table, y).coef_, [-3, 0, 0.1, 4])
+    assert SelectFromModel(GLMRegressor()).fit(table, y).get_feature_names_out().tolist() == ["region", "x"]
+    assert SelectFromModel(GLMClassifier(alpha=0.01), max_features=1).fit(table, labels(3)).get_support()[3]
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.AliasingWarning")
+def test_elimination_ranks_aliased_columns():
+    selector = RFE(GLMRegressor(), n_features_to_select=2).fit(X[:, [0, 1, 2, 0]], 9 * X[:, 0] + ETA)
+    assert selector.ranking_.tolist() == [1, 2, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "values", "make"),
+    [
+        ("tweedie", "power", [1.2, 1.8], glmcore.Tweedie),
+        (glmcore.NegativeBinomial(link="log"), "theta", [0.5, 5.0], glmcore.NegativeBinomial),
+        (glmcore.Tweedie(1.3, "log"), "link", ["log", "sqrt"], lambda link: glmcore.Tweedie(1.3, link)),
+    ],
+)
+def test_a_search_sets_the_parameters_of_the_family(family, name, values, make):
+    pipeline = make_pipeline(StandardScaler(), GLMRegressor(family))
+    grid = {f"glmregressor__family__{name}": values}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, COUNTS)
+    expected = [cross_val_score(GLMRegressor(make(value)), X, COUNTS, cv=2).mean() for value in values]
+    assert_allclose(search.cv_results_["mean_test_score"], expected, 1e-5)
+    assert pipeline[-1].family is family
+    with pytest.raises(glmcore.InputError, match="no parameter 'shape'"):
+        pipeline.set_params(glmregressor__family__shape=1)
+
+
+@pytest.mark.parametrize("family", ["inverse_gaussian", "gamma", glmcore.Poisson("identity")])
+def test_a_row_beyond_the_reach_of_the_link_has_a_prediction_and_the_worst_score(family):
+    model = GLMRegressor(family).fit(X[:, :1], 10 + X[:, 0])
+    far = [[-1e3], [1e3]]
+    assert not np.isnan(model.predict(far)).any()
+    assert model.score(far, [1, 2]) == -np.inf
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

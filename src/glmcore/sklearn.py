@@ -14,14 +14,18 @@ from ._design.checks import check_design, check_weights, refuse_non_finite
 from ._design.columns.from_libraries import open_frame
 from ._design.columns.values import Factor, first
 from ._design.columns.vectors import read_column, read_vector
+from ._design.schema import Schema
+from ._design.terms.table_schema import TableSchema
+from ._inference.least_norm import least_norm
 from ._inference.likelihood import reads_design
-from ._messages import at_row
+from ._messages import at_row, listed
+from ._results.fit import Fit
 from ._solver.control import DEFAULT
 from ._types import Array, Floats, Mask
-from .errors import AliasingWarning, InputError, import_extra, warn
+from .errors import InputError, import_extra
 from .families import Family, get_family
 from .families.multinomial import with_baseline
-from .links import Link
+from .links import Link, get_link
 
 import_extra("sklearn", "sklearn")
 
@@ -33,6 +37,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
 CERTAIN = 1e100  # stands for an infinite decision function, which scikit-learn's scorers refuse
+FAMILY = "family__"  # what a parameter of the family is prefixed with, as if the family were an estimator
 
 
 def _refuse_gaps(gaps: Mask | None, name: str) -> None:
@@ -57,6 +62,46 @@ def _own_weights(sample_weight: Any, n: int) -> Array | None:
     if weights is not None and not weights.any():
         raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
     return weights
+
+
+def _widest_difference(effects: Floats) -> Any:
+    """Along the first axis, the later of the two effects that lie furthest apart minus the earlier."""
+    return np.ptp(effects, axis=0) * np.where(effects.argmax(axis=0) < effects.argmin(axis=0), -1, 1)
+
+
+def _by_feature(coef: Floats, schema: Schema) -> Floats:
+    """One coefficient for each column of X, which scikit-learn's selectors rely on. `coef` follows the names."""
+    if not isinstance(schema, TableSchema):
+        return coef[int(schema.intercept) :]
+    columns = {term.name: list(term.columns) for term in schema.terms}
+    features = np.zeros((len(schema.variables), *coef.shape[1:]))
+    for j, variable in enumerate(schema.variables):
+        own = coef[columns.get(variable.name, [])]
+        if variable.levels is None:
+            features[j] = own[0]
+        else:
+            baseline = np.zeros((len(variable.levels) - len(own), *coef.shape[1:]))
+            features[j] = _widest_difference(np.concatenate([baseline, own]))
+    return features
+
+
+def _family_parameters(family: Any) -> dict[str, Any]:
+    """Those that the family has, and none if it is no family."""
+    with suppress(InputError):  # which `fit` will raise
+        family = get_family(family)
+        return {name: getattr(family, name) for name in (*getattr(family, "parameters", ()), "link")}
+    return {}
+
+
+def _with_parameters(family: Any, changes: dict[str, Any]) -> Family:
+    old = get_family(family)
+    values = _family_parameters(old)
+    for name in changes.keys() - values.keys():
+        raise InputError(f"The {old.name} family has no parameter {name!r}. It has {listed(values)}.")
+    values |= {"link": old._link} | changes  # A default link stays one, so that `link=` can still be given.
+    link = values.pop("link")
+    new = type(old)(**values) if values else old
+    return new if link is None else new.with_link(link)
 
 
 class _GLM(BaseEstimator):  # type: ignore[misc]
@@ -97,7 +142,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         return penalty if self.alpha > 0 else None
 
     def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, offset: Any) -> tuple[Any, Floats]:
-        """Set `fit_`, and return the intercept and the other coefficients."""
+        """Set `fit_`, and return the intercept and a coefficient for each column of X."""
         self.fit_ = glmcore.fit(
             X,
             y,
@@ -113,18 +158,28 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         if reads_design(family):  # A pickle needs the log-likelihood, and X may have changed by then.
             _ = self.fit_.loglik
         self.n_iter_ = max(self.fit_.n_iter, 1)
-        coef = np.array(self.fit_.coef)
-        return (coef[0], coef[1:]) if self.fit_intercept else (np.zeros(coef.shape[1:])[()], coef)
+        self._least_norm = None
+        if self.fit_.aliased.any():
+            source = self.fit_._rows("A limit").unchecked
+            self._least_norm = least_norm(self.fit_._estimate, source, self.fit_intercept)
+        coef = np.array(self._predictor().coef)
+        intercept = coef[0] if self.fit_intercept else np.zeros(coef.shape[1:])[()]
+        return intercept, _by_feature(coef, self.fit_._schema)
+
+    def _predictor(self) -> Fit:
+        """The fit, with the limit of a vanishing ridge in place of any aliased coefficients."""
+        check_is_fitted(self, "fit_")
+        return self.fit_ if self._least_norm is None else self.fit_._with(_estimate=self._least_norm)
 
     def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
-        """As `Fit.predict`, but an incomplete row is an error."""
-        check_is_fitted(self, "fit_")
+        """As `Fit.predict`, but an incomplete row is an error, and every other row has a value."""
+        fit = self._predictor()
         X = self._read_x(X, reset=False)
-        values = self.fit_.predict(X, offset=offset, scale=scale)
+        values = fit.predict(X, offset=offset, scale=scale)
         if np.isnan(values).any():
-            rows = self.fit_._new_rows(X, offset).rows
+            rows = fit._new_rows(X, offset).rows
             _refuse_gaps(rows.skip, "X")
-            check_design(rows.design, self.fit_.names, None)
+            check_design(rows.design, fit.names, None)
             refuse_non_finite(rows.offset, "offset", None)
         return values
 
@@ -132,7 +187,8 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
 class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     """A generalized linear model of a numeric response, with an elastic net if `alpha` is positive.
 
-    `family` and `link` are those of `glmcore.fit`. `coef_` follows `fit_.names`, less the intercept.
+    `family` and `link` are those of `glmcore.fit`. A search can set the family's own parameters, as `family__power`,
+    `family__theta` or `family__link`. `coef_` has an entry for each column of X.
     """
 
     def __init__(
@@ -156,6 +212,18 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
             tags.target_tags.positive_only = get_family(self.family).support.low >= 0
         return tags
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        nested = _family_parameters(self.family) if deep else {}
+        return {**super().get_params(deep), **{FAMILY + name: value for name, value in nested.items()}}
+
+    def set_params(self, **params: Any) -> Self:
+        """A family is immutable, so setting one of its parameters replaces it."""
+        super().set_params(**{key: value for key, value in params.items() if not key.startswith(FAMILY)})
+        nested = {key.removeprefix(FAMILY): value for key, value in params.items() if key.startswith(FAMILY)}
+        if not nested.items() <= _family_parameters(self.family).items():
+            self.family = _with_parameters(self.family, nested)
+        return self
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """`sample_weight` gives prior weights. `offset` is added to the linear predictor."""
         family = get_family(self.family, self.link)
@@ -167,7 +235,11 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The mean of each row."""
-        return self._predict(X, offset)
+        means = self._predict(X, offset)
+        if (beyond := np.isnan(means)).any():  # The link has no mean there, as 1 / sqrt(eta) has none below 0.
+            family = self.fit_.family
+            means[beyond] = family.link.inverse(self._predict(X, offset, "link")[beyond].clip(*family._model.etas))
+        return means
 
     def _as_fitted(self, y: Array) -> Array:
         """A binomial response that was fitted as labels is 1 at the success, and 0 at the other."""
@@ -180,10 +252,17 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         return np.asarray(is_success, dtype=float)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian."""
+        """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian.
+
+        It is -inf if the model rules out a response, or predicts a mean that the family cannot have.
+        """
         mu, family = self.predict(X, offset), self.fit_.family
         y, weights = read_vector(self._as_fitted(self._read_y(y)), "y", len(mu)), _own_weights(sample_weight, len(mu))
-        deviance = family.deviance(y, mu, weights)
+        low, high = family.mean_range
+        counted = np.ones(len(mu), bool) if weights is None else weights > 0
+        if ((mu < low) | (mu > high) | np.isinf(mu))[counted].any():
+            return -np.inf
+        deviance = family.deviance(y, np.where(counted, mu, y), weights)
         if offset is None:
             null = family.deviance(y, np.average(y, weights=weights), weights)
         else:
@@ -199,6 +278,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     `coef_` has one row for two classes. Otherwise it has a row for each class, and the baseline's is zero.
     """
 
+    link: str | Link
+
     def __init__(
         self,
         link: str | Link = "logit",
@@ -213,6 +294,12 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
         self.fit_intercept, self.tol, self.max_iter, self.threads = fit_intercept, tol, max_iter, threads
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(InputError):  # which `fit` will raise
+            tags.classifier_tags.multi_class = get_link(self.link).name == "logit"
+        return tags
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """`sample_weight` gives prior weights. `offset`, for two classes only, is added to the linear predictor."""
         X, y = self._read_x(X, reset=True), self._read_y(y)
@@ -222,6 +309,10 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         totals = np.bincount(codes, weights)
         if np.count_nonzero(totals) < 2:
             raise InputError("y has at most one class among the rows of positive weight. A classifier needs two.")
+        if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
+            raise InputError(  # scikit-learn's checks look for the first sentence.
+                f"Only binary classification is supported. y has {len(classes)} classes, which need the logit link."
+            )
         family = get_family("binomial" if len(classes) == 2 else "multinomial", self.link)
         intercept, coef = self._fit(X, codes, family, weights, offset)
         if len(classes) == 2:
@@ -229,7 +320,6 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         else:
             self.intercept_, self.coef_ = with_baseline(intercept), with_baseline(coef).T
         self.classes_, self.fit_ = classes, self.fit_._with(classes=tuple(classes.tolist()))
-        self._commonest = totals.argmax()
         return self
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
@@ -240,7 +330,9 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     def _binary_predictor(self, X: Any, offset: Any) -> Floats | None:
         check_is_fitted(self, "fit_")
-        return self._predict(X, offset, "link") if len(self.classes_) == 2 else None
+        if len(self.classes_) > 2:
+            return None
+        return self._predict(X, offset, "link").clip(*self.fit_.family._model.etas)  # A log link could pass 1.
 
     @np.errstate(divide="ignore")
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
@@ -262,11 +354,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The likeliest class of each row."""
-        shares = self.predict_proba(X, offset)
-        chosen = shares.argmax(axis=1)
-        if (unknown := np.isnan(shares).any(axis=1)).any():
-            chosen[unknown] = self._commonest
-            warn("A label cannot be NaN, so rows without probabilities get the commonest class.", AliasingWarning)
+        chosen = self.predict_proba(X, offset).argmax(axis=1)
         labels: Array = self.classes_[chosen]
         return labels
 

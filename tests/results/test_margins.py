@@ -13,7 +13,7 @@ def effects(fit, *args):
 
 def test_effects_match_r():
     # m <- glm(low ~ age + I(age^2) + log(lwt) * smoke + factor(race) + ftv, binomial, MASS::birthwt)
-    # The mean difference of predict(m, type = "response") at v + 1e-3 and v - 1e-3, or between races or smoke = 1 and 0,
+    # The mean difference of predict(m, type = "response") at v + 1e-3 and v - 1e-3, or between levels or 1 and 0,
     # and sqrt(g %*% vcov(m) %*% g) for its numerical gradient g in the coefficients.
     fit = glmcore.glm("low ~ age + I(age**2) + log(lwt) * smoke + C(race) + ftv", dataset("birthwt"), "binomial")
     want = [[5.4691897e-05, 0.0069550045], [-0.0032066398, 0.0014267326], [0.19855386, 0.07381839]]
