@@ -102,7 +102,7 @@ def test_of_many_coefficients_the_strongest_are_shown():
 def test_an_effect_is_the_prediction_with_its_interval(scale, robust):
     fit = poisson().robust() if robust else poisson()
     ax = plot.effects(fit, "g", at={"x": 1.0}, scale=scale, level=0.9).axes[0]
-    new = {"x": np.ones(3), "g": list("abc"), "z": np.full(3, DATA["z"].mean())}
+    new = {"x": np.ones(3), "g": list("abc"), "z": np.ones(3)}
     want = fit.predict_interval(new, scale=scale, level=0.9)
     assert_allclose(ax.lines[0].get_ydata(), want["estimate"])
     assert_allclose(bars(ax)[..., 1], np.c_[want["lower"], want["upper"]])
@@ -122,7 +122,7 @@ def test_effects_of_selected_array_columns(make):
     X, offset = np.c_[RNG.normal(size=300), DATA["x"]], np.log(DATA["z"])
     fit = glmcore.step(glmcore.fit(make(X), DATA["y"], "poisson", offset=offset), upper=["x1"])
     x, y = plot.effects(fit).axes[0].lines[0].get_data()
-    assert_allclose(y, np.exp(fit.coef[0] + fit.coef[1] * x + offset.mean()))
+    assert_allclose(y, np.exp(fit.coef[0] + fit.coef[1] * x))
 
 
 def test_class_probabilities_have_binomial_bands():
@@ -209,3 +209,46 @@ def test_a_number_that_is_cut_into_levels_takes_only_values_that_occur():
     fit = poisson("x + C(pmin(k, 6))", data)
     levels = plot.effects(fit).axes[1].lines[0].get_ydata()
     assert_allclose(levels, fit.predict({"x": DATA["x"].mean(), "k": np.arange(6) * 2}))
+
+
+def drawn(figure):
+    """Every panel's curve and the corners of its band or bars."""
+    corners = [path.vertices for ax in figure.axes for path in ax.collections[0].get_paths()]
+    return np.concatenate([*corners, *(ax.lines[0].get_xydata() for ax in figure.axes)])
+
+
+@pytest.mark.parametrize("right", ["x + g", "x + log(z)"])
+def test_a_rate_model_is_drawn_one_way_however_its_exposure_is_written(right):
+    data = DATA | {"log_z": np.log(DATA["z"])}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", glmcore.GLMWarning)
+        want = drawn(plot.effects(glmcore.glm(f"y / z ~ {right}", data, "poisson", weights="z")))
+    fits = [poisson(f"{right} + offset({offset})", data) for offset in ("log(z)", "log_z")]
+    fits += [poisson(right, data, offset=offset) for offset in ("log_z", data["log_z"])]
+    fits += [poisson(f"{right} + offset(log(z) / 2)", data, offset=data["log_z"] / 2)] * ("z" not in right)
+    for fit in fits:
+        figure = plot.effects(fit)
+        assert_allclose(drawn(figure), want, 1e-6)
+        assert figure.axes[0].get_ylabel() == "Rate of y"
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+def test_an_offset_that_is_an_effect_moves_with_its_variable(family):
+    fits = [glmcore.glm(f"y ~ x{more}", DATA, family, offset=DATA["z"]) for more in ("", " + offset(x / 2)")]
+    assert_allclose(*(drawn(plot.effects(fit)) for fit in fits), 1e-6)
+
+
+def test_an_offset_is_held_where_it_is_asked_to_be_or_else_at_its_mean():
+    fit = poisson("x + offset(log(z))")
+    x, y = plot.effects(fit, at={"z": 2}).axes[0].lines[0].get_data()
+    assert_allclose(y, fit.predict({"x": x, "z": 2}))
+    fit = glmcore.glm("y ~ x + offset(log(z))", DATA)
+    x, y = plot.effects(fit).axes[0].lines[0].get_data()
+    assert_allclose(y, fit.coef[0] + fit.coef[1] * x + np.log(DATA["z"]).mean())
+
+
+def test_a_wild_band_flattens_no_curve():
+    tail = np.r_[np.linspace(0, 1, 299), 3]
+    data = DATA | {"u": tail, "y": np.r_[DATA["y"][:-1], 1]}
+    for ax in plot.effects(poisson("x + poly(u, 3)", data)).axes:
+        assert np.ptp(ax.lines[0].get_ydata()) > 0.2 * np.ptp(ax.get_ylim())

@@ -33,13 +33,16 @@ from ._canvas import (
     name_ticks,
     panels,
 )
+from ._offsets import hold_offset
 from ._thinning import evenly
 
 POINTS = 101
 MOST_PANELS = 12
 MOST_NAMED_LEVELS = 30
+MOST_SLANTED_NAMES = 14  # more would overlap in a small panel, so they stand upright
 MOST_TICKS = 500  # in the rug
 MOST_HELD_SHOWN = 8
+BAND_ROOM = 1.5  # how far the view reaches beyond the curves for their bands, in heights of the curves or a usual band
 
 
 @dataclass(slots=True, eq=False)
@@ -101,7 +104,7 @@ def _bands(fit: Fit, piece: Piece, level: float, mean: bool) -> Floats:
 
 
 class _Effects:
-    def __init__(self, fit: Fit, at: Mapping[str, Any], mean: bool, level: float) -> None:
+    def __init__(self, fit: Fit, at: Mapping[str, Any], varied: set[str], mean: bool, level: float) -> None:
         check_level(level)
         self.fit, self.mean, self.level = fit, mean, level
         training = fit._rows("plot.effects").whole("plot.effects")
@@ -110,8 +113,7 @@ class _Effects:
         self.at = {
             _variable(fit, name, "at").name: np.ravel(np.array(values, object)).tolist() for name, values in at.items()
         }
-        rows = self.prepared.rows
-        self.live = live_rows(rows)
+        self.live = live_rows(self.prepared.rows)
         # A number that an expression cuts into levels may have none for a value that never occurred.
         self.cut = {v.name for v in fit._schema.variables if v.levels is None} & indirect_uses(fit._schema)[1]
         self.held = typical_inputs(self.prepared)
@@ -121,10 +123,7 @@ class _Effects:
         self.held |= {name: values[0] for name, values in self.at.items() if values}
         if self.prepared.inputs is not None:
             training.check_inputs(fit._schema.encode_inputs(training_inputs(self.prepared, self.live)), self.live)
-        self.offset = None  # one that came as an array cannot be worked out from the variables
-        if rows.offset is not None and not fit._schema.has_offset:
-            repeats = None if rows.freq_weights is None else rows.freq_weights[self.live]
-            self.offset = float(np.average(rows.offset[self.live], weights=repeats))
+        self.offset = hold_offset(self.prepared, self.live, fit.family.link, {*self.at, *varied})
 
     def observed(self, variable: Variable) -> Floats:
         """A number's training values, in order."""
@@ -146,9 +145,9 @@ class _Effects:
 
     def predict(self, inputs: Mapping[str, Any]) -> Floats:
         fit = self.fit
-        rows = fit._schema.encode_inputs(self.held | dict(inputs), with_offset=self.offset is None)
-        if self.offset is not None:
-            rows = replace(rows, offset=np.full(rows.design.n, self.offset))
+        rows = self.offset.schema.encode_inputs(self.held | dict(inputs))
+        if self.offset.value:
+            rows.offset = np.full(rows.design.n, self.offset.value) + (0.0 if rows.offset is None else rows.offset)
         return _bands(fit, Piece(rows, fit._estimate.basis), self.level, self.mean)
 
     def panel(self, variable: Variable, by: Variable | None) -> _Panel:
@@ -179,9 +178,11 @@ class _Effects:
         return _Panel(variable, grid, rug, curves, [_shown(value) for value in values], by.name)
 
     def caption(self, varied: set[str]) -> str:
-        words = [f"{label(name)} = {_shown(value)}" for name, value in self.held.items() if name not in varied]
+        shown = [variable.name for variable in self.offset.schema.variables if variable.name not in varied]
+        words = [f"{label(name)} = {_shown(self.held[name])}" for name in shown]
         words[MOST_HELD_SHOWN:] = [f"{len(words) - MOST_HELD_SHOWN:,} more"] * (len(words) > MOST_HELD_SHOWN)
-        words += [] if self.offset is None else [f"offset = {self.offset:.4g}"]
+        words += ["exposure = 1"] * self.offset.is_rate
+        words += [f"offset = {self.offset.value:.4g}"] * bool(self.offset.value)
         return f"Others held at {', '.join(words)}" if words else ""
 
 
@@ -209,11 +210,24 @@ def _draw_levels(ax: Any, panel: _Panel) -> list[Any]:
     if not many:
         names = [_shown(level) for level in panel.grid]
         crowded = count * (max(map(len, names)) + 1) > 36
-        name_ticks(ax.xaxis, names, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        turned = {"rotation": 90, "size": "x-small"} if count > MOST_SLANTED_NAMES else slanted
+        name_ticks(ax.xaxis, names, **(turned if crowded else {}))
         for gap in np.flatnonzero(np.isnan(panel.curves)[..., 0].all(axis=0)).tolist():
             style = {"rotation": 90, "ha": "center", "va": "center", "color": "0.4", "size": 9}
             ax.text(gap, 0.5, "no finite estimate", transform=ax.get_xaxis_transform(), **style)
     return handles
+
+
+def _limit_view(ax: Any, panel: _Panel) -> None:
+    """Let a band run off the panel where it would flatten the curves, as it does in a variable's empty tail."""
+    centre, lower, upper = np.concatenate(panel.curves).T
+    if np.isnan(widths := upper - lower).all():
+        return
+    low, high = np.nanmin(centre), np.nanmax(centre)
+    if room := BAND_ROOM * max(high - low, np.nanmedian(widths)):
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(max(bottom, low - room), min(top, high + room))
 
 
 def _response_name(effects: _Effects) -> str:
@@ -221,7 +235,7 @@ def _response_name(effects: _Effects) -> str:
     if not effects.mean:
         return "Linear predictor"
     if fit.family.response == "number":
-        return f"Mean of {label(response)}"
+        return f"{'Rate' if effects.offset.is_rate else 'Mean'} of {label(response)}"
     is_named = fit.family.response == "binomial" and fit.classes is not None and isinstance(fit.classes[-1], str)
     return f"Probability of {label(fit.classes[-1])}" if is_named and fit.classes else "Probability"
 
@@ -239,15 +253,16 @@ def effects(
     """The prediction and its confidence band along a variable, with a panel for each of several, or of all.
 
     `term` names a variable or a term. `by`, or an interaction's second variable, gives a curve for each of its values.
-    The other variables are held at their mean or commonest level. `at` gives other values to hold them at, the values
-    of `by`, or the range to plot.
+    The other variables are held at their mean or commonest level, and an exposure at 1. `at` gives other values to hold
+    them at, the values of `by`, or the range to plot.
     """
     require_fit(fit, "plot.effects")
     if not isinstance(at, Mapping | None):
         raise InputError(f"at must map the names of variables to values, as {{'age': 40}} does, not {at!r:.80}.")
     requests = _requests(fit, term, by)
-    model = _Effects(fit, at or {}, choose("scale", scale, ("response", "link")) == "response", level)
     varied = [{v.name for v in request if v is not None} for request in requests]
+    mean = choose("scale", scale, ("response", "link")) == "response"
+    model = _Effects(fit, at or {}, set.union(*varied), mean, level)
     for name in {name for name, values in model.at.items() if len(values) != 1} - set.intersection(*varied):
         raise InputError(f"at must give one value for {name!r}, which is held. To compare several, use by={name!r}.")
     computed = [model.panel(*request) for request in requests]
@@ -260,10 +275,8 @@ def effects(
         name_axes(each, name, _response_name(model) if ax is not None or i % across == 0 else "")
         if panel.names and (i == 0 or panel.legend_title != computed[i - 1].legend_title):
             add_legend(each, handles, panel.names, panel.legend_title)
-        if ax is None and i:
-            each.sharey(axes[0])
-    if ax is None:
-        axes[0].autoscale(axis="y")
-        if caption := model.caption(set.intersection(*varied)):
-            figure.supxlabel(fill(caption, int(14 * figure.get_figwidth())), size=8, color="0.35", **AS_TEXT)
+        if ax is None:  # The caller's axes may show more than this.
+            _limit_view(each, panel)
+    if ax is None and (caption := model.caption(set.intersection(*varied))):
+        figure.supxlabel(fill(caption, int(14 * figure.get_figwidth())), size=8, color="0.35", **AS_TEXT)
     return figure
