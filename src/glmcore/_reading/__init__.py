@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from .._design.columns.from_dask import is_dask as is_dask
 from .._design.columns.from_numpy import is_readable
 from ..errors import InputError
 
 MOST_CONVERTED = 2**24  # values of a memory map that are converted at once
-
-
-def is_dask(value: Any) -> bool:
-    return type(value).__module__.partition(".")[0] == "dask"
 
 
 def is_lazy(data: Any) -> bool:

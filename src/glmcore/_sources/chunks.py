@@ -33,6 +33,7 @@ class Parts(ABC, Generic[T]):
     """A sequence whose items are made when a pass needs them. Only `fold` and iteration make a pass."""
 
     rereads = True  # whether each pass reads the data again
+    repeats_exactly = True  # whether reading again gives the same bits in the same order
 
     @abstractmethod
     def map(self, change: Callable[[T], U]) -> Parts[U]:
@@ -70,8 +71,9 @@ class Parts(ABC, Generic[T]):
 def changed(how: str) -> RowsUnavailableError:
     """Not an InputError, which a search for a start or a null model takes as the model's fault and passes over."""
     return RowsUnavailableError(
-        f"The data have changed since they were first read: {how}. Every pass must give the same rows in the same "
-        "order. Leave the files alone, seed anything random, sort a query that has no fixed order, and fit again."
+        f"The data have changed since they were first read: {how}. Every pass must give the same rows, and chunks of "
+        "your own the same order. Leave the files alone, seed anything random, and fit again. If a query chooses "
+        "among rows, as unique and head may, collect or persist it first."
     )
 
 
@@ -89,9 +91,10 @@ class Stream(Parts[T]):
     make: Callable[[int, Any], T] = _as_it_is
     count: int | None = None
     rereads: bool = True
+    repeats_exactly: bool = True
 
     def _making(self, make: Callable[[int, Any], U], count: int | None) -> Stream[U]:
-        return Stream(self.read, self.threads, self.persist, make, count, self.rereads)
+        return Stream(self.read, self.threads, self.persist, make, count, self.rereads, self.repeats_exactly)
 
     def map(self, change: Callable[[T], U]) -> Stream[U]:
         return self.numbered(lambda _, item: change(item))
@@ -114,7 +117,7 @@ class Stream(Parts[T]):
         if not self.persist:
             return self
         items = list(self)
-        return Stream(items.__iter__, self.threads, self.persist, count=len(items), rereads=False)
+        return replace(self, read=items.__iter__, make=_as_it_is, count=len(items), rereads=False)
 
     def least_count(self) -> int:
         return self.count or 0
@@ -154,6 +157,55 @@ class Stream(Parts[T]):
     def fold(self, combine: Callable[[T, T], T]) -> T:
         with serial_blas:
             return reduce(combine, self)
+
+
+def _keeping_tally(change: Callable[..., U], *arguments: Any) -> tuple[U, Any]:
+    *before, (item, tally) = arguments
+    return change(*before, item), tally
+
+
+def _combine_tallied(combine: Callable[[T, T], T], first: tuple[T, Any], second: tuple[T, Any]) -> tuple[T, Any]:
+    return combine(first[0], second[0]), first[1] + second[1]
+
+
+class Tallied(Parts[T]):
+    """Items that each carry a tally. `check` is given the tallies' sum at the end of every pass."""
+
+    def __init__(self, pairs: Parts[tuple[T, Any]], check: Callable[[Any], None]) -> None:
+        self.pairs = pairs
+        self.check = check
+        self.rereads = pairs.rereads
+        self.repeats_exactly = pairs.repeats_exactly
+
+    def map(self, change: Callable[[T], U]) -> Tallied[U]:
+        return Tallied(self.pairs.map(partial(_keeping_tally, change)), self.check)
+
+    def numbered(self, change: Callable[[int, T], U]) -> Tallied[U]:
+        return Tallied(self.pairs.numbered(partial(_keeping_tally, change)), self.check)
+
+    def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Tallied[U]:
+        return Tallied(self.pairs.paired(partial(_keeping_tally, change), notes), self.check)
+
+    def zipped(self, other: Parts[U]) -> Parts[tuple[T, U]]:
+        raise NotImplementedError
+
+    def kept(self, size: float | None) -> Tallied[T]:
+        return Tallied(self.pairs.kept(size), self.check)
+
+    def least_count(self) -> int:
+        return self.pairs.least_count()
+
+    def fold(self, combine: Callable[[T, T], T]) -> T:
+        result, total = self.pairs.fold(partial(_combine_tallied, combine))
+        self.check(total)
+        return result
+
+    def __iter__(self) -> Iterator[T]:
+        total = None
+        for item, tally in self.pairs:
+            total = tally if total is None else total + tally
+            yield item
+        self.check(total)
 
 
 def _on_piece(task: Callable[[Piece], T], basis: Basis, errors: dict[str, Any], rows: Rows) -> T:

@@ -65,10 +65,11 @@ class Partitions(Parts[T]):
     persist: bool | None = None
     steps: Sequence[tuple[Callable[[Any], Any], ...]] = ()
     rereads: bool = True
+    repeats_exactly: bool = True
 
     def _then(self, changes: Sequence[Callable[[T], U]]) -> Partitions[U]:
         steps = [(*earlier, change) for earlier, change in zip(self.steps or [()] * len(changes), changes, strict=True)]
-        return Partitions(self.blocks, self.threads, self.persist, steps, self.rereads)
+        return Partitions(self.blocks, self.threads, self.persist, steps, self.rereads, self.repeats_exactly)
 
     def map(self, change: Callable[[T], U]) -> Partitions[U]:
         return self._then([change] * len(self.blocks))
@@ -112,7 +113,9 @@ class Partitions(Parts[T]):
         return Partitions(blocks, self.threads, self.persist, [(attrgetter("item"),)] * len(blocks))
 
     def __iter__(self) -> Iterator[T]:
-        return (self._run("compute", [item])[0] for item in self.delayed())
+        # Items that follow a shuffle are all made by one run of it, since each run may share out the rows differently.
+        items = self.delayed() if self.repeats_exactly else self._run("persist", self.delayed())
+        return (self._run("compute", [item])[0] for item in items)
 
     def least_count(self) -> int:
         return len(self.blocks)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..._messages import listed
 from ...errors import InputError
+from .from_dask import is_dask, refuse_shuffled
 from .from_numpy import from_array
 from .values import Column
 
@@ -74,4 +75,6 @@ def from_series(values: Any, name: str, as_labels: bool) -> Column:
     kind: type = type(values)
     if (library := _library_of(kind)) is not None and isinstance(values, library.SERIES):
         return library.read(values, name, as_labels)
+    if is_dask(values):
+        refuse_shuffled(values, name)
     return from_array(values, name, as_labels)
