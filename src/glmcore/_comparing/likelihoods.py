@@ -16,13 +16,14 @@ def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
 def check_comparable(first: Fit, second: Fit) -> None:
     """Refuse fits of different data or of different families."""
     one, other = first._estimate, second._estimate
+    trainings = [fit._rows("A comparison of fits") for fit in (first, second)]
     if one.nobs != other.nobs:
         raise InputError(
             f"The fits use different rows: {one.nobs:,} and {other.nobs:,} of them. If missing values are the cause, "
             "drop the incomplete rows first and fit both models to what is left."
         )
     if one.fingerprints[1] != other.fingerprints[1]:
-        if first._training and second._training and first._training.lengths != second._training.lengths:
+        if trainings[0].lengths != trainings[1].lengths:
             raise InputError(
                 "The fits read their rows in different pieces, as from memory and from files, so the rows cannot be "
                 "matched, even if they are the same. Fit both models to the same object, or compare them by AIC."

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._inference.likelihood import loglik, reads_design
 from .._results.fit import Fit
-from .._results.lazy import lazy
+from .._results.lazy import lazy, left_out, obtainable
 from .._solver.control import DEFAULT, Control
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
@@ -22,7 +22,8 @@ from ..errors import InputError
 from ..families import Family
 from ..penalties import ElasticNet
 
-RULES = ("min", "1se", "aic", "bic")
+CRITERIA = ("aic", "bic")
+RULES = ("min", "1se", *CRITERIA)
 
 
 @dataclass(eq=False)
@@ -85,7 +86,8 @@ class Path:
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle or a copy holds no rows, so what `table` needs of them is computed first."""
-        return {"aic": self.aic, "bic": self.bic} | vars(self)
+        course = replace(self._course, stages=[stage.without_fingerprints() for stage in self._course.stages])
+        return obtainable(self, CRITERIA) | vars(self) | {"_course": course}
 
     def __repr__(self) -> str:
         ends = f"from {self.alphas[0]:.4g} to {self.alphas[-1]:.4g}"
@@ -119,13 +121,17 @@ class Path:
         slopes = np.nan_to_num(self.coef[:, int(self.best._schema.intercept) :])
         return np.asarray(np.count_nonzero(slopes.reshape(len(slopes), -1), axis=1))
 
+    def _criterion(self, name: str) -> Floats:
+        training = self.best._rows(f"A path's {name.upper()}")
+        return self._course.criterion(name, training.source(design=reads_design(self.best.family)))
+
     @lazy
     def aic(self) -> Floats:
-        return self._course.criterion("aic", self.best._rows("A path's AIC").source())
+        return self._criterion("aic")
 
     @lazy
     def bic(self) -> Floats:
-        return self._course.criterion("bic", self.best._rows("A path's BIC").source())
+        return self._criterion("bic")
 
     @lazy
     def cv_deviance(self) -> Floats | None:
@@ -157,5 +163,7 @@ class Path:
 
     def table(self) -> Table:
         """A row for each alpha."""
-        names = ["n_nonzero", "edf", "deviance", "aic", "bic"] + ["cv_deviance", "cv_se"] * (self.cv_se is not None)
-        return Table({"alpha": self.alphas} | {name: getattr(self, name) for name in names})
+        criteria = obtainable(self, CRITERIA)
+        names = ["n_nonzero", "edf", "deviance", *criteria] + ["cv_deviance", "cv_se"] * (self.cv_se is not None)
+        columns = {"alpha": self.alphas} | {name: getattr(self, name) for name in names}
+        return Table(columns, *left_out(CRITERIA, criteria))

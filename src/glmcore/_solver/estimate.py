@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -124,6 +124,10 @@ class Estimate:
         if self.separation is not None:
             coef[self.separated] = self.separation.signs[self.separated] * np.inf
         return coef
+
+    def without_fingerprints(self) -> Estimate:
+        """They would let whoever holds a pickle test a guess at the rows."""
+        return replace(self, fingerprints=(0, 0))
 
     def covariance(self, working: Floats | None = None) -> Floats:
         """The inverse information, or another covariance of the working coefficients, for the caller's columns."""
