@@ -22,6 +22,7 @@ from ..errors import InputError
 from ..families import Gaussian
 
 SAME_COLUMN = 1e-12  # between two signatures
+SAME_SIZE = 1e-6  # between two columns of one name, which a query may have added up in single precision
 IN_SPAN = 1e-7  # the residual of a column on the larger model's, beside its own spread
 
 
@@ -31,6 +32,7 @@ class Model:
 
     estimate: Estimate
     source: Source
+    names: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -111,13 +113,30 @@ def _match_columns(small: Model, big: Model) -> tuple[Indices, Floats]:
     return matches, np.abs(ours)
 
 
+def _sizes(piece: Piece) -> Floats:
+    """Each column's sum of squares, under weights that depend on the response and so follow a row in any order."""
+    assert piece.rows.y is not None
+    live = piece.rows.total_weights() > 0
+    y = piece.rows.y.reshape(len(live), -1)[:, 0]
+    return piece.matrix_of(piece.products(v=live * (2 + np.cos(np.where(live, y, 0), dtype=float)))).diagonal()
+
+
+def _match_names(small: Model, big: Model) -> tuple[Indices, Floats]:
+    """`_match_columns` for rows in no fixed order, which no random vector can follow. Names and sizes must agree."""
+    ours, theirs = (model.source.reduce(Basis(np.zeros(model.width)), _sizes) for model in (small, big))
+    position = {name: j for j, name in enumerate(big.names)}
+    matches = np.array([position.get(name, -1) for name in small.names], dtype=np.intp)
+    return np.where(np.abs(theirs[matches] - ours) <= SAME_SIZE * ours, matches, -1), np.sqrt(ours)
+
+
 def model_of(fit: Fit, wanted: str) -> Model:
-    return Model(fit._estimate, fit._rows(wanted).source())
+    return Model(fit._estimate, fit._rows(wanted).source(), fit.names)
 
 
 def find_embedding(small: Model, big: Model, names: tuple[str, ...]) -> Embedding:
     """Refuse models that are not nested. `names` are the small model's."""
-    matches, sizes = _match_columns(small, big)
+    in_one_order = small.source.repeats_exactly and big.source.repeats_exactly
+    matches, sizes = (_match_columns if in_one_order else _match_names)(small, big)
     embedding = Embedding(small, big, matches)
     # If a generic combination of the columns lies in the span, they all do.
     generic = generic_vector(len(matches)) / np.where(sizes > 0, sizes, 1.0)

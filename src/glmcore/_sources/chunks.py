@@ -222,6 +222,7 @@ class Chunked(Source):
 
     def __init__(self, parts: Parts[Rows], n: int, sampled: Source, survey: Any = None) -> None:
         self.parts, self.n, self._sampled, self._survey = parts, n, sampled, survey
+        self.repeats_exactly = parts.repeats_exactly
         work = n * sampled.sample(Basis()).data.matrix_cost
         self.rereads = parts.rereads or work < LEAST_WORK * parts.least_count()
 

@@ -19,6 +19,7 @@ class Source(ABC):
 
     n: int  # rows in all pieces, skipped ones included
     rereads = False  # whether a pass costs a read, even over a subsample
+    repeats_exactly = True  # whether another reading of the data gives the same bits in the same order
 
     @abstractmethod
     def sample(self, basis: Basis) -> Piece:

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._design.columns.values import Factor
 from .._sources.chunks import Parts, Tallied, changed
+from .._sources.piece import Piece
 from .._types import Floats, Mask
 from .batch import Batch, title
 
@@ -82,6 +83,16 @@ def moments_of(columns: Sequence[tuple[str, Any]], n: int, skip: Mask | None) ->
             products += block @ block.T
     epsilon = max((np.finfo(each.dtype).eps for each in numbers if each.dtype.kind == "f"), default=0.0)
     return Moments(n, names, products, float(epsilon))
+
+
+def response_moments(piece: Piece) -> Moments:
+    """Of the response, weights and offset, in the rows that have any weight."""
+    rows = piece.rows
+    weights = rows.total_weights()
+    live = weights > 0
+    vectors = {"y": rows.y, "weights": weights, "offset": rows.offset}
+    columns = [(name, vector[live]) for name, vector in vectors.items() if vector is not None]
+    return moments_of(columns, int(live.sum()), None)
 
 
 def _with_moments(batch: Batch) -> tuple[Batch, Moments]:

@@ -58,13 +58,19 @@ class NamedColumns:
             own = {"the data": self.native}
         check_indexes({**own, **self._added, **others})
 
-    def read(self, name: str, as_labels: bool = False) -> Column:
-        title = f"Column {name!r}"
+    def series(self, name: str) -> Any:
+        """The column as its library holds it. In a dict, it may be a single value."""
         if self._library is not None and name in self._positions:
-            return self._library.read(self._library.series_at(self.native, self._positions[name]), title, as_labels)
+            return self._library.series_at(self.native, self._positions[name])
         if name not in self:
             raise self.unknown(name)
-        values = self.native[self._keys[name]] if name in self._keys else self._added[name]
+        return self.native[self._keys[name]] if name in self._keys else self._added[name]
+
+    def read(self, name: str, as_labels: bool = False) -> Column:
+        title = f"Column {name!r}"
+        values = self.series(name)
+        if self._library is not None and name in self._positions:
+            return self._library.read(values, title, as_labels)
         if _is_single(values):
             return _repeated(read_column([values], title, as_labels), self.n)
         column = read_column(values, title, as_labels)

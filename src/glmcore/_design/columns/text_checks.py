@@ -62,18 +62,18 @@ def _missing_mark(label: str, factor: Factor, name: str, remedy: str) -> InputEr
     )
 
 
-def check_spelling(levels: Sequence[str], factor: Factor, name: str) -> None:
+def check_spelling(levels: Sequence[str], factor: Factor, name: str, remedy: str = _AS_IT_IS) -> None:
     """Refuse marks for missing values, and labels that differ only in spaces, Unicode form, case or a full stop."""
     seen: dict[str, str] = {}
     for label in levels:
         if (visible := _visible(label)) in _MISSING_MARKS:
-            raise _missing_mark(label, factor, name, _AS_IT_IS)
+            raise _missing_mark(label, factor, name, remedy)
         if (other := seen.setdefault(_likeness(visible), label)) is not label:
             is_form = unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", label)
             how = f" They differ in Unicode form: {other!a} and {label!a}." * is_form
             raise InputError(
                 f"{name} holds both {_shown(other, factor)} and {_shown(label, factor)}, which look like one label."
-                f"{how} Spell them alike. {_AS_IT_IS}"
+                f"{how} Spell them alike. {remedy}"
             )
 
 

@@ -30,7 +30,11 @@ def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
     if (frame := open_frame(values, name)) is None:
         return from_series(values, name, as_labels)
     titles = [f"Column {heading!r} of {name}" for heading in frame.keys]
-    columns = [read_column(frame.native[key], title) for title, key in zip(titles, frame.keys.values(), strict=True)]
+    if frame.library is None:
+        series = [frame.native[key] for key in frame.keys.values()]
+    else:
+        series = [frame.library.series_at(frame.native, position) for position in range(len(titles))]
+    columns = list(map(read_column, series, titles))
     if len(columns) == 1:
         return columns[0]
     numbers = [read_numbers(column, title) for title, column in zip(titles, columns, strict=True)]
