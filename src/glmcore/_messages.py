@@ -50,9 +50,22 @@ def naming_rows(describe: Callable[[int], str]) -> Iterator[None]:
         _row_names.reset(token)
 
 
-def check_indexes(arguments: Mapping[str, Any]) -> None:
-    """Rows are matched by position, so pandas objects that label them differently are refused."""
-    indexed = [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
+def first_index(*arguments: Any) -> Any:
+    """The row labels of the first pandas object among these arguments, or among the columns of a dict, if any."""
+    for argument in arguments:
+        for value in argument.values() if type(argument) is dict else [argument]:
+            if hasattr(type(value), "iloc"):
+                return value.index
+    return None
+
+
+def check_indexes(arguments: Mapping[str, Any], fitted: Any = None) -> None:
+    """Rows are matched by position, so pandas objects that label them differently are refused.
+
+    `fitted` is the index of a fit's training rows, if the arguments are about those.
+    """
+    indexed = [] if fitted is None else [("the training rows", fitted)]
+    indexed += [(name, value.index) for name, value in arguments.items() if hasattr(type(value), "iloc")]
     for name, index in indexed[1:]:
         owner, expected = indexed[0]
         if len(index) == len(expected) and not index.equals(expected):

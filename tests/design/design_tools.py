@@ -27,7 +27,8 @@ def sample_columns(n=60, seed=0):
 
 
 def dense(rows):
-    """The model matrix of the rows that are not skipped."""
+    """The model matrix of the rows that have values."""
+    rows = rows.with_weightless()
     matrix = rows.design.matrix()
     matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
     return matrix if rows.skip is None else matrix[~rows.skip]

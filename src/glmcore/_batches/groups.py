@@ -60,11 +60,10 @@ class Groups(Batch):
     def one(self, k: int) -> Prepared:
         chosen, whole = self._rows_of(np.array([k]))[0], self.prepared
         rows = whole.rows.take(chosen)
-        dropped = 0 if rows.skip is None else int(np.count_nonzero(rows.skip))
-        if dropped == rows.design.n:
+        if rows.n_dropped == rows.design.n:
             raise InputError("No row of this group is complete. Fill in its values, or leave it out.")
         inputs = None if whole.inputs is None else {name: take(column, chosen) for name, column in whole.inputs.items()}
-        return Prepared(rows, whole.schema, whole.labels, whole.classes, dropped, inputs)
+        return Prepared(rows, whole.schema, whole.labels, whole.classes, rows.n_dropped, inputs)
 
     def solve(self, k: int, prepared: Prepared) -> Fit:
         """An error names the caller's row, not its place in the group."""

@@ -48,7 +48,7 @@ class Responses(Batch):
         rows = replace(self.prepared.rows, **own)  # type: ignore[arg-type]
         if "skip" in own and own["skip"].all():
             raise InputError("No row is complete for this response. Fill it in or leave it out.")
-        return replace(self.prepared, rows=rows, n_dropped=0 if rows.skip is None else int(rows.skip.sum()))
+        return replace(self.prepared, rows=rows, n_dropped=rows.n_dropped)
 
     def part(self, span: slice, matrices: dict[str, Any]) -> Responses:
         """The responses in that span, whose columns are these."""

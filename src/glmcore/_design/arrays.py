@@ -89,7 +89,7 @@ class ArraySchema(Schema):
     def variables(self) -> tuple[Variable, ...]:
         return tuple(Variable(term.name, None, (term.name,)) for term in self.terms)
 
-    def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
+    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
         matrix = read_matrix(data)
         check_width(matrix, self.width)
         if self.sparse and type(matrix) is np.ndarray:

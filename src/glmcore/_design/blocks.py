@@ -6,9 +6,10 @@ integer type, float32 or float64. Nothing here checks values.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from functools import reduce
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from .._types import Array, Floats, Indices
 
 RowIndex: TypeAlias = "slice | Indices"
 _CHUNK = 1 << 18
+# The log of no exposure. It gives a mean of exactly 0, and is finite since the kernel takes infinity for a bad value.
+LOG_OF_ZERO = -1e300
 
 
 def row_chunks(n: int, width: int = 1) -> Iterator[slice]:
@@ -198,6 +201,28 @@ def dense_matrix(design: Design) -> Floats:
     return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in design._parts()])
 
 
+def total_offset(offsets: Sequence[Array]) -> Array | None:
+    if len(offsets) < 2:
+        return offsets[0] if offsets else None
+    with np.errstate(all="ignore"):
+        return reduce(lambda a, b: np.add(a, b, dtype=np.float64), offsets)
+
+
+class Offsets(NamedTuple):
+    """What an offset is made of: the formula's `offset()` terms, the argument `offset=`, and the exposure."""
+
+    formula: Array | None = None
+    given: Array | None = None
+    exposure: Array | None = None
+
+    def total(self) -> Array | None:
+        shares = [share for share in (self.formula, self.given) if share is not None]
+        if self.exposure is not None:
+            with np.errstate(all="ignore"):
+                shares.append(np.log(self.exposure, dtype=np.float64).clip(LOG_OF_ZERO))
+        return total_offset(shares)
+
+
 @dataclass(slots=True, eq=False)
 class Rows:
     """Everything that a pass reads about some rows. All vectors have the design's length.
@@ -205,6 +230,10 @@ class Rows:
     `y` is a proportion for the binomial. For the multinomial it is each row's class code, or a matrix of
     proportions. `trials` holds the row totals of a response given as counts; `weights` already include them.
     A row marked in `skip` is not part of the data and may hold anything. `marks` are a diagnosis's own notes.
+
+    The kernel reads none of the rest. Of the skipped rows, the caller asked to have `left_out` some, and the others are
+    incomplete; those marked `weightless` have valid columns, and so fitted values. `weights` already include the
+    `sampling_weights`, whose mean is 1. `shares` make up the offset, unless it is `offset=` alone.
     """
 
     design: Design
@@ -215,13 +244,41 @@ class Rows:
     skip: Array | None = None
     trials: Array | None = None
     marks: Array | None = None
+    left_out: Array | None = None
+    weightless: Array | None = None
+    sampling_weights: Array | None = None
+    shares: Offsets | None = None
+
+    @property
+    def offsets(self) -> Offsets:
+        return Offsets(given=self.offset) if self.shares is None else self.shares
+
+    def set_offsets(self, offsets: Offsets) -> None:
+        self.offset = offsets.total()
+        self.shares = None if offsets.formula is None and offsets.exposure is None else offsets
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that are skipped for missing values."""
+        if self.skip is None:
+            return 0
+        return int(np.count_nonzero(self.skip if self.left_out is None else self.skip & ~self.left_out))
+
+    def with_weightless(self) -> Rows:
+        """These rows for a result that each has by itself, so that the `weightless` ones need not be skipped."""
+        return (
+            self if self.weightless is None or self.skip is None else replace(self, skip=self.skip & ~self.weightless)
+        )
 
     def select(self, columns: Indices) -> Rows:
         return replace(self, design=self.design.select(columns))
 
     def take(self, rows: RowIndex) -> Rows:
         vectors = (self.y, self.weights, self.freq_weights, self.offset, self.skip, self.trials, self.marks)
-        return Rows(self.design.take(rows), *(_some(vector, rows) for vector in vectors))
+        some = (_some(vector, rows) for vector in (*vectors, self.left_out, self.weightless, self.sampling_weights))
+        taken = Rows(self.design.take(rows), *some)  # type: ignore[arg-type]
+        taken.shares = None if self.shares is None else Offsets(*(_some(share, rows) for share in self.shares))
+        return taken
 
     def total_weights(self) -> Floats:
         """Prior times frequency weights, and zero at skipped rows."""

@@ -61,6 +61,12 @@ def check_weights(weights: Array | None, name: str, skip: Mask | None) -> None:
         refuse_where(weights, lambda part: part < 0, name, skip, "A weight cannot be negative; 0 leaves a row out.")
 
 
+def check_exposure(exposure: Array | None, name: str, skip: Mask | None, *, allow_nan: bool = False) -> None:
+    if exposure is not None:
+        refuse_non_finite(exposure, name, skip, allow_nan=allow_nan)
+        refuse_where(exposure, lambda part: part < 0, name, skip, "An exposure cannot be negative, and is not a log.")
+
+
 def flagged_cells(design: Design, is_bad: Test) -> Iterator[tuple[Array, Array, Array]]:
     """The rows, columns and values of the design's floating-point entries that fail a test, a chunk at a time."""
     start = int(design.intercept)

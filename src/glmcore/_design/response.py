@@ -80,6 +80,8 @@ def set_response(
         else:
             classes = _binomial_classes(factor, labels.y, rows.skip, success)
     rows.y = factor.recode(positions(classes))
+    if rows.weightless is not None:  # A row that is of no class cannot be handed to the kernel.
+        rows.weightless = rows.weightless & (rows.y >= 0) & (True if factor.missing is None else ~factor.missing)
     return classes
 
 

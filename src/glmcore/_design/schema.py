@@ -57,14 +57,19 @@ class Schema(ABC):
 
     @property
     def has_offset(self) -> bool:
-        """Whether `encode` finds the fit's whole offset in new data."""
+        """Whether `encode` finds the fit's whole offset, apart from any exposure, in new data."""
         return False
 
+    @property
+    def beside_offset(self) -> Schema:
+        """The schema for rows that come with an `offset=`: it finds only the offsets that are still added to that."""
+        return self
+
     @abstractmethod
-    def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
+    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
         """New data as rows without a response, in blocks of the same kinds and sizes as the training rows.
 
-        Incomplete rows are marked in `skip`, or else hold NaN in a numeric column.
+        Incomplete rows are marked in `skip`, or else hold NaN in a numeric column. `unseen` is `predict`'s.
         """
 
     def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
@@ -79,7 +84,10 @@ class Labels:
     y: str = "y"
     weights: str = "weights"
     freq_weights: str = "freq_weights"
+    sampling_weights: str = "sampling_weights"
     offset: str = "offset"
+    exposure: str = "exposure"
+    subset: str = "subset"
 
 
 @dataclass(slots=True, eq=False)
@@ -94,3 +102,5 @@ class Prepared:
     inputs: Mapping[str, Column] | None = None
     data: Any = None  # the caller's table, not copied
     is_bounded: bool = False  # the fit was asked to keep within bounds, which refits would not know
+    exposure_column: str | None = None  # where new data have their exposure
+    index: Any = None  # the rows' labels, if any argument was pandas's

@@ -51,8 +51,12 @@ class SelectedSchema(Schema):
     def has_offset(self) -> bool:
         return self.whole.has_offset
 
-    def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
-        return self.whole.encode(data, with_offset=with_offset).select(self.columns)
+    @cached_property
+    def beside_offset(self) -> Schema:
+        return SelectedSchema(self.whole.beside_offset, self.kept)
+
+    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
+        return self.whole.encode(data, with_offset=with_offset, unseen=unseen).select(self.columns)
 
     def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
         unused = {variable.name: 0.0 for variable in self.whole.variables}
@@ -76,7 +80,7 @@ def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
 
 def _smaller_formula(schema: TableSchema, terms: Collection[str]) -> str:
     words = [term.name for term in schema.terms if term.name in terms]
-    words += [part.name for part in schema.offsets if part.name.startswith("offset(")]
+    words += [part.name for part in schema.formula_offsets]
     right = " + ".join(words or ["1"] if schema.intercept else ["0", *words])
     return f"{str(schema.formula).partition('~')[0].strip()} ~ {right}"
 

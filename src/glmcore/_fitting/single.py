@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any, Unpack
 
+from .._design.per_row import gather
 from .._design.prepare import prepare
 from .._reading import check_persist, is_in_pieces
 from .._results.fit import Fit
@@ -23,7 +24,10 @@ def fit(
     link: str | Link | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
+    subset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
     penalty: Any = None,
@@ -34,27 +38,22 @@ def fit(
     """Fit a generalized linear model of y on the columns of X: an array, a sparse matrix or a table.
 
     `weights` are precisions, or a binomial proportion's trials. `freq_weights` count repeated rows.
+    `sampling_weights` are inverse probabilities of selection, and make the errors robust. The log of `exposure` is an
+    offset apart from `offset`. Rows where `subset` is False, or any weight is 0, are left out unchecked.
     For Dask and files, `persist` says whether the rows are kept in memory or read again in each pass.
     The options are `start`, `tol`, `max_iter`, `threads`, `progress` and `subsample`.
     """
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
     check_persist(persist)
+    per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     if is_in_pieces(X):
         from .._reading.inputs import Inputs
         from .._streaming.engine import fit_arguments
 
-        given = {"X": X, "y": y, "weights": weights, "freq_weights": freq_weights, "offset": offset}
+        given = {"X": X, "y": y, **per_row}
         return fit_arguments(request, Inputs(given, "X", request.control.threads, persist), intercept, missing)
     prepared = prepare(
-        X,
-        y,
-        request.family,
-        weights=weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        intercept=intercept,
-        missing=missing,
-        all_levels=request.all_levels,
+        X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **per_row
     )
     return fit_in_memory(request, prepared)
 
@@ -67,7 +66,10 @@ def glm(
     link: str | Link | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
+    subset: Any = None,
     missing: str = "drop",
     penalty: Any = None,
     bounds: Any = None,
@@ -76,29 +78,22 @@ def glm(
 ) -> Fit:
     """Fit the model that a formula such as "claims ~ age + region" describes. The keywords are those of `fit`.
 
-    `weights`, `freq_weights` and `offset` may name columns of the data. A Polars lazy frame, a PyArrow dataset or a
-    Dask frame is read in pieces.
+    The weights, `offset` and `exposure` may name columns of the data, and `subset` may be an expression such as
+    "age >= 18". A Polars lazy frame, a PyArrow dataset or a Dask frame is read in pieces.
     """
     from .._design.formulas.prepare import prepare_formula
 
     request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), callers_frame()[0]
     context = ChainMap(caller.f_locals, caller.f_globals)
     check_persist(persist)
+    per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     if is_in_pieces(data):
         from .._reading.inputs import Inputs
         from .._streaming.engine import fit_formula
 
-        given = {"data": data, "weights": weights, "freq_weights": freq_weights, "offset": offset}
+        given = {"data": data, **per_row}
         return fit_formula(request, formula, Inputs(given, "data", request.control.threads, persist), missing, context)
     prepared = prepare_formula(
-        formula,
-        data,
-        request.family,
-        weights=weights,
-        freq_weights=freq_weights,
-        offset=offset,
-        missing=missing,
-        context=context,
-        all_levels=request.all_levels,
+        formula, data, request.family, missing=missing, context=context, all_levels=request.all_levels, **per_row
     )
     return fit_in_memory(request, prepared)

@@ -19,6 +19,7 @@ from .._sources.dask import Partitions
 from .._table import Table
 from .._types import Array
 from ..errors import import_extra
+from .new_rows import exposure_for, schema_for
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -84,7 +85,8 @@ def _columns_used(schema: Schema, inputs: Inputs) -> Sequence[str] | None:
     """A model of an array takes every column, by position."""
     if (names := inputs.names()) is None or isinstance(schema, ArraySchema):
         return names
-    used = [each.name for each in schema.variables if each.terms or inputs.arguments["offset"] is None]
+    written = [name for name in map(inputs.arguments.get, ("offset", "exposure")) if isinstance(name, str)]
+    used = list(dict.fromkeys([*(each.name for each in schema.variables), *written]))
     inputs.require(used)
     return used or names[:1]
 
@@ -93,6 +95,6 @@ def predict_lazily(
     fit: Fit, method: Callable[..., Any], row_shape: tuple[int, ...] | None, arguments: Mapping[str, Any]
 ) -> Any:
     """method(fit, **arguments) for each chunk of the argument X, with its rows of the others."""
-    inputs = Inputs(arguments, "X")
-    chunks = inputs.chunks(_columns_used(fit._schema, inputs))
+    inputs = Inputs({**arguments, "exposure": exposure_for(fit, arguments["exposure"])}, "X")
+    chunks = inputs.chunks(_columns_used(schema_for(fit, arguments["offset"]), inputs))
     return lazily(chunks.map(partial(_on_chunk, Detached.of(fit), method)), row_shape, inputs.lengths())

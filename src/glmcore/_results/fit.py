@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from .._design.columns.vectors import read_vector
 from .._inference import likelihood
 from .._inference.sandwich import Robust
 from .._inference.wald import check_level, t_reach
@@ -23,8 +21,9 @@ from .._types import Floats
 from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
 from .coefficients import Coefficients
 from .lazy import lazy
+from .new_rows import UNSEEN, check_labels, new_rows
 from .robust import clustered_sandwich, read_kind, row_sandwich
-from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals
+from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals, with_log_of_zero
 from .summary import Summary, summarise
 from .training import Training
 
@@ -41,17 +40,22 @@ class Fit(Coefficients):
     _is_lazy = staticmethod(is_lazy)  # which new data are predicted a chunk at a time
 
     _training: Training | None
-    _has_offset: bool
+    _has_offset: bool  # apart from any exposure
+    _has_exposure: bool = False
+    _exposure_column: str | None = None
     classes: tuple[Any, ...] | None
     n_dropped: int
 
     def __init__(self, training: Training) -> None:
         prepared = training.prepared
+        offsets = prepared.rows.offsets
         vars(self).update(
             _estimate=training.estimate,
             _schema=prepared.schema,
             _training=training,
-            _has_offset=prepared.rows.offset is not None,
+            _has_offset=offsets.formula is not None or offsets.given is not None,
+            _has_exposure=offsets.exposure is not None,
+            _exposure_column=prepared.exposure_column,
             classes=prepared.classes,
             n_dropped=prepared.n_dropped,
         )
@@ -122,11 +126,12 @@ class Fit(Coefficients):
 
     @lazy
     def linear_predictor(self) -> Floats:
-        return self._rows("linear_predictor").predictor()[1]
+        eta = self._rows("linear_predictor").each_row()[1]
+        return with_log_of_zero(eta) if self._has_exposure else eta
 
     @lazy
     def fitted(self) -> Floats:
-        return self._rows("fitted").predictor(mean=True)[1]
+        return self._rows("fitted").each_row(mean=True)[1]
 
     def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats:
         """One for each row. A row that stands for several by its frequency weight has the residual of one.
@@ -135,50 +140,47 @@ class Fit(Coefficients):
         `rng`, a seed or a Generator, randomises the quantile residuals of a discrete response.
         """
         kind = choose("kind of residual", kind, RESIDUAL_KINDS)
-        return residuals(self._estimate, *self._rows("residuals").predictor(), kind, self._schema.terms, rng)
-
-    def _check_offset(self, offset: Any) -> None:
-        """The one that was given for new rows."""
-        if offset is None and self._has_offset and not self._schema.has_offset:
-            raise InputError("The model was fitted with an offset. Give offset= for the new rows; offset=0 omits it.")
+        return residuals(self._estimate, *self._rows("residuals").each_row(), kind, self._schema.terms, rng)
 
     def _lazily(self, method: Callable[..., Any], row_shape: tuple[int, ...] | None, **arguments: Any) -> Any:
         from .chunked import predict_lazily
 
-        self._check_offset(arguments["offset"])
         return predict_lazily(self, method, row_shape, arguments)
 
-    def _new_rows(self, X: Any, offset: Any) -> Piece:
-        """New data, or the training rows, with the offset that a prediction should use."""
+    def _new_rows(self, X: Any, offset: Any, exposure: Any = None, unseen: str = "raise") -> Piece:
         training = self._training
-        if X is None:
-            rows = self._rows("predict without X").source().sample(self._estimate.basis).rows
-        else:
-            rows = self._schema.encode(X, with_offset=offset is None)
-            self._check_offset(offset)
-        if offset is not None:
-            rows = replace(rows, offset=read_vector(offset, "offset", rows.design.n))
         threads = None if training is None else training.unchecked.sample(self._estimate.basis).threads
-        return Piece(rows, self._estimate.basis, threads)
+        return Piece(new_rows(self, X, offset, exposure, unseen), self._estimate.basis, threads)
 
-    def predict(self, X: Any = None, *, offset: Any = None, scale: str = "response") -> Floats:
+    def predict(
+        self, X: Any = None, *, offset: Any = None, exposure: Any = None, unseen: str = "raise", scale: str = "response"
+    ) -> Floats:
         """The mean, or with scale="link" the linear predictor, of new rows. An incomplete row gives NaN.
 
-        For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
+        `offset` stands for the fit's own `offset=`, or if it had none for the formula's. `exposure=1` gives rates.
+        `unseen` is for a new level, or a value beyond a spline or bands: "raise", "nan", or "base" for the baseline or
+        the nearest end. For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
         """
         mean = choose("scale", scale, ("response", "link")) == "response"
-        if X is None and offset is None:
-            return self._rows("predict without X").predictor(mean=mean)[1]
+        unseen = choose("unseen", unseen, UNSEEN)
         if self._is_lazy(X):
             shape = (self._estimate.basis.predictors + mean,) if self.family.response == "multinomial" else ()
-            return cast(Floats, self._lazily(partial(Fit.predict, scale=scale), shape, X=X, offset=offset))
-        return checked_predictions(self._estimate, self._new_rows(X, offset), self.names, mean)
+            method = partial(Fit.predict, scale=scale, unseen=unseen)
+            return cast(Floats, self._lazily(method, shape, X=X, offset=offset, exposure=exposure))
+        check_labels(self, X, offset=offset, exposure=exposure)
+        if X is None and offset is None and exposure is None:
+            values = self._rows("predict without X").each_row(mean=mean)[1]
+        else:
+            values = checked_predictions(self._estimate, self._new_rows(X, offset, exposure, unseen), self.names, mean)
+        return with_log_of_zero(values) if self._has_exposure and not mean else values
 
     def predict_interval(
         self,
         X: Any = None,
         *,
         offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
         scale: str = "response",
         level: float = 0.95,
         kind: str = "mean",
@@ -187,10 +189,11 @@ class Fit(Coefficients):
         """Each row's `estimate`, `se`, `lower` and `upper`: for its mean, or with kind="observation" a new response.
 
         `weights` are the new response's trials or precision: by default 1, or without X the fit's own.
-        For classes, each of the four has the shape that `predict` gives.
+        The other keywords are those of `predict`. For classes, each of the four has the shape that it gives.
         """
         on_link = choose("scale", scale, ("response", "link")) == "link"
         kind = choose("kind of interval", kind, ("mean", "observation"))
+        unseen = choose("unseen", unseen, UNSEEN)
         check_level(level)
         if kind == "observation" and on_link:
             raise InputError("An observation has no value on the link scale. Use scale='response'.")
@@ -202,12 +205,14 @@ class Fit(Coefficients):
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
         if self._is_lazy(X):
-            method = partial(Fit.predict_interval, scale=scale, level=level, kind=kind)
-            return cast(Table, self._lazily(method, None, X=X, offset=offset, weights=weights))
-        if X is None and offset is None:
-            piece, eta = self._rows("predict_interval without X").predictor()
+            method = partial(Fit.predict_interval, scale=scale, level=level, kind=kind, unseen=unseen)
+            return cast(Table, self._lazily(method, None, X=X, offset=offset, exposure=exposure, weights=weights))
+        check_labels(self, X, offset=offset, exposure=exposure, weights=weights)
+        if X is None and offset is None and exposure is None:
+            piece, eta = self._rows("predict_interval without X").each_row()
         else:
-            eta = checked_predictions(self._estimate, piece := self._new_rows(X, offset), self.names, mean=False)
+            piece = self._new_rows(X, offset, exposure, unseen)
+            eta = checked_predictions(self._estimate, piece, self.names, mean=False)
         return interval_table(self, piece, eta, "link" if on_link else kind, level, weights)
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:

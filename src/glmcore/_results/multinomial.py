@@ -31,9 +31,9 @@ class MultinomialFit(Fit):
     def _labels(self) -> Sequence[str]:
         return [f"{label}:{name}" for label in self.classes[1:] for name in self.names]
 
-    def _new_rows(self, X: Any, offset: Any) -> Piece:
+    def _new_rows(self, X: Any, offset: Any, exposure: Any = None, unseen: str = "raise") -> Piece:
         refuse_offset(offset)
-        return super()._new_rows(X, None)
+        return super()._new_rows(X, None, exposure, unseen)
 
     @lazy
     def sufficient_statistic(self) -> Floats:
@@ -43,5 +43,5 @@ class MultinomialFit(Fit):
 
     def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats:
         """Deviance, Pearson, working or response residuals, in the shapes that `Multinomial.residuals` gives."""
-        piece, logits = self._rows("residuals").predictor()
+        piece, logits = self._rows("residuals").each_row()
         return residuals_of(kind, piece, class_log_probabilities(self._estimate, piece, logits))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._design.blocks import LOG_OF_ZERO
 from .._design.checks import check_design, refuse_non_finite, refuse_where
 from .._design.columns.vectors import read_vector
 from .._design.schema import Term
@@ -67,6 +68,12 @@ def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], 
     return values
 
 
+def with_log_of_zero(eta: Floats) -> Floats:
+    """The linear predictor, with minus infinity in place of its finite stand-in for rows of no exposure."""
+    eta[eta <= LOG_OF_ZERO] = -np.inf
+    return eta
+
+
 def _observation_weights(piece: Piece, weights: Any) -> Array:
     rows = piece.rows
     if weights is None:
@@ -85,6 +92,8 @@ def interval_table(fit: Fit, piece: Piece, eta: Floats, target: str, level: floa
         columns = intervals.observation_interval(estimate, piece, eta, se, level, weights)
     else:
         columns = intervals.confidence_interval(estimate, robust, piece, eta, level, mean=target == "mean")
+    if target == "link" and fit._has_exposure:
+        columns |= {name: with_log_of_zero(columns[name]) for name in ("estimate", "lower", "upper")}
     subject = {"link": "the linear predictor", "mean": "the mean", "observation": "a new observation"}[target]
     classes = fit.classes[target == "link" :] if fit.classes and eta.ndim == 2 else ()
     return Table(columns, f"{100 * level:.10g}% intervals for {subject}", classes)

@@ -68,6 +68,16 @@ class Training:
         self._compare(0, fingerprint)
         return piece, values
 
+    def each_row(self, *, mean: bool = False) -> tuple[Piece, Floats]:
+        """`predictor`, with the rows of weight 0 that can be predicted. Their squares may overflow."""
+        piece, values = self.predictor(mean=mean)
+        if piece.rows.weightless is None:
+            return piece, values
+        rows = piece.rows.with_weightless()
+        values = estimable_predictor(self.estimate, Piece(rows, self.estimate.basis, piece.threads), mean=mean)[0]
+        rows.skip = np.isnan(values if values.ndim == 1 else values[:, 0])
+        return Piece(rows, self.estimate.basis, piece.threads), values
+
     def reduce(self, task: Callable[[Piece, Floats], Floats]) -> Floats:
         """The sum of task(piece, eta) over the pieces, checked in the pass that computes eta."""
         source, estimate = self.source(design=False), self.estimate
@@ -89,8 +99,9 @@ class Training:
             coef = coef + basis.from_plain(basis.direction)
         coef, rows = coef.reshape(basis.predictors, -1), self.prepared.rows
         pairs = [(Piece(encoded, basis).predict(coef), self.unchecked.sample(basis).predict(coef)[:, live])]
-        if self.prepared.schema.has_offset and encoded.offset is not None and rows.offset is not None:
-            pairs.append((encoded.offset, rows.offset[live]))
+        offset = rows.offsets._replace(exposure=None).total()
+        if self.prepared.schema.has_offset and encoded.offset is not None and offset is not None:
+            pairs.append((encoded.offset, offset[live]))
         if not all(np.allclose(now, fitted, 1e-5, 1e-5) for now, fitted in pairs):
             raise RowsUnavailableError("The data have changed since the fit, which does not copy them. Fit again.")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypedDict
 
+from .._design.per_row import PER_ROW
 from .._messages import nearest
 from ..errors import InputError, import_extra
 
@@ -55,7 +56,6 @@ class Control:
 
 DEFAULT = Control()
 ELSEWHERE = {  # other libraries' keywords
-    "exposure": " Give offset=np.log(exposure), or offset(log(exposure)) in a formula.",
     "sample_weight": " Give weights for precisions, or freq_weights for repeated rows.",
     "var_weights": " Did you mean 'weights'?",
     "fit_intercept": " Did you mean 'intercept'?",
@@ -68,7 +68,7 @@ def read_options(options: Options) -> Control:
         return DEFAULT
     known = [field.name for field in fields(Control)]
     for name in options.keys() - known:
-        hint = ELSEWHERE.get(name) or nearest(name, [*known, "weights", "freq_weights", "offset", "intercept"])
+        hint = ELSEWHERE.get(name) or nearest(name, [*known, *PER_ROW, "intercept"])
         raise TypeError(f"Unexpected keyword {name!r}.{hint}")
     return Control(**options)
 

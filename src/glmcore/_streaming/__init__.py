@@ -32,7 +32,7 @@ def fit_chunks(
 ) -> Fit:
     """Fit the model that `fit` would fit to all of the chunks stacked, while holding only a few of them.
 
-    `chunks()` returns a fresh iterator of (X, y), or of dicts of `X`, `y`, `weights`, `freq_weights` and `offset`.
+    `chunks()` returns a fresh iterator of (X, y), or of dicts of `X`, `y` and `fit`'s other per-row arguments.
     It is called once for each pass, and must give the same rows in the same order, however it cuts them up.
     """
     from .engine import fit_callers_chunks

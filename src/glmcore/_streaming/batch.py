@@ -14,6 +14,7 @@ from .._design.columns.grouping import code_type
 from .._design.columns.values import Factor, positions, take
 from .._design.expressions.sample import Sample
 from .._design.expressions.trees import Lookup, Population
+from .._design.per_row import PER_ROW, left_out
 from .._reading.chunk import Place
 from .._sources.basis import Basis
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
@@ -41,6 +42,17 @@ class Batch:
     @property
     def n_kept(self) -> int:
         return self.n if self.skip is None else self.n - int(np.count_nonzero(self.skip))
+
+    @property
+    def vectors(self) -> dict[str, Array]:
+        """The per-row arguments."""
+        return {argument: self.columns[argument] for argument in PER_ROW if argument in self.columns}
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that are skipped for missing values."""
+        unwanted = left_out(self.vectors) if self.gaps else self.skip
+        return self.n - self.n_kept - (0 if unwanted is None else int(np.count_nonzero(unwanted)))
 
     @property
     def nbytes(self) -> int:

@@ -15,6 +15,7 @@ from .._design.columns.vectors import check_not_empty
 from .._design.expressions.trees import has_to_learn, lookups
 from .._design.formulas.prepare import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
+from .._design.per_row import PER_ROW
 from .._design.schema import Labels, Prepared
 from .._design.terms.parts import FactorPart, Request
 from .._design.terms.table_schema import TableSchema
@@ -34,7 +35,7 @@ from .batch import Batch, Key, with_fingerprints
 from .first_pass import Findings, Note, look, unchanged
 from .fit import fit_of
 from .joining import recut
-from .plans import VECTORS, ArgumentPlan, FormulaPlan, Plan
+from .plans import ArgumentPlan, FormulaPlan, Plan
 from .population import AllRows
 from .reservoir import ROW_BITS
 from .training import ChunkedTraining
@@ -74,12 +75,14 @@ def fit_formula(
 ) -> Fit:
     Gaps(missing)
     check_is_text(formula)
-    arguments = {name: inputs.arguments[name] for name in VECTORS}
+    arguments = {name: value for name, value in inputs.arguments.items() if name in PER_ROW}
     bound, given = bind_formula(formula, inputs.header(), request.family, arguments, context)
-    vectors = {name: value if isinstance(value, str) else None for name, value in given.items() if value is not None}
-    plan = FormulaPlan(request.family, missing, request.all_levels, bound, vectors)
+    if "subset" in bound.written and has_to_learn(bound.written["subset"].node):
+        raise InputError(f"{bound.labels.subset} needs all rows at once, and these come in pieces. Give it a number.")
+    plan = FormulaPlan(request.family, missing, request.all_levels, bound, tuple(given))
     inputs.require(plan.names(None))
-    inputs = replace(inputs, arguments={"data": inputs.data} | {k: given[k] for k in vectors if vectors[k] is None})
+    vectors = {name: value for name, value in given.items() if name not in bound.written}
+    inputs = replace(inputs, arguments={"data": inputs.data, **vectors})
     return _fit(request, plan, _reader(plan, inputs), inputs)
 
 
@@ -89,7 +92,7 @@ def _first_pass(plan: Plan, expressions: Sequence[Request], batches: Parts[Batch
     found = batches.numbered(task).fold(Findings.absorb)
     check_not_empty(found.n)
     if not found.n_kept:
-        raise nothing_left(found.gap_names)
+        raise nothing_left(found.gap_names, [key for key in found.notes[0].keys if isinstance(key, str)])
     return found
 
 
@@ -114,7 +117,7 @@ def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings
     keys = [key for request in (plan.formula.response, *plan.formula.offsets) for key in lookups(request.node)]
     rows = replace(prepared.rows, design=Design(prepared.rows.design.n, schema.intercept, ()))
     bare = replace(prepared, rows=rows, schema=replace(schema, parts=(), products=()))
-    return Chunked(_encoded(plan, bare, _narrow(read, found, [*keys, *VECTORS])), found.n, InMemory(rows))
+    return Chunked(_encoded(plan, bare, _narrow(read, found, [*keys, *PER_ROW])), found.n, InMemory(rows))
 
 
 def _learn(plan: Plan, found: Findings, batches: Parts[Batch], read: Reader) -> tuple[Plan, Prepared]:
@@ -157,15 +160,16 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
     batches = read(None).kept(None)
     found = _first_pass(unlearned, unlearned.expressions, batches)
     batches = batches.paired(unchanged, found.notes)
-    plan, prepared = _learn(unlearned, found, batches, read)
+    scaled = replace(unlearned, sampling_mean=found.sampling_mean)
+    plan, prepared = _learn(scaled, found, batches, read)
     if late := _late_factors(unlearned, prepared):
         found = _first_pass(unlearned, [*unlearned.expressions, *late], batches)
-        plan, prepared = _learn(unlearned, found, batches, read)
+        plan, prepared = _learn(scaled, found, batches, read)
     survey, notes = found.survey_for(prepared.classes), found.notes
     if survey is not None and not survey[kernel.TOTAL_WEIGHT]:
         explain_bad_values(prepared, request.family)
-    if found.n_kept < found.n:
-        prepared.n_dropped = found.n - found.n_kept
+    if found.n_dropped:
+        prepared.n_dropped = found.n_dropped
         warn_of_dropped(prepared.n_dropped, found.n, found.gap_names)
 
     parts = _encoded(plan, prepared, batches).kept(found.nbytes)

@@ -11,9 +11,10 @@ import numpy as np
 
 from .._design.arrays import ArraySchema
 from .._design.blocks import Design
-from .._design.checks import check_design, check_weights, refuse_bad_vectors, refuse_non_finite
+from .._design.checks import check_design, refuse_bad_vectors, refuse_non_finite
 from .._design.columns.values import Factor, positions
 from .._design.expressions.trees import Lookup, has_to_learn
+from .._design.per_row import count_rows
 from .._design.response import set_response
 from .._design.terms.parts import Request, labels_of
 from .._kernel import kernel
@@ -60,7 +61,9 @@ class Findings:
     gaps: dict[Key, list[str]]
     nbytes: int
     n_kept: int
+    n_dropped: int
     repeats: float = 0.0  # the complete rows, each counted by its frequency weight
+    population: float = 0.0  # the same, each counted by its sampling weight too, if it has one
     reservoir: Reservoir | None = None
     survey: Floats | None = None
     label_weights: Counter[Any] = field(default_factory=Counter)
@@ -74,11 +77,17 @@ class Findings:
         keys = next(note.keys for note in self.notes if note.n)
         return [name for key in keys for name in self.gaps.get(key, ())]
 
+    @property
+    def sampling_mean(self) -> float:
+        return self.population / self.repeats
+
     def absorb(self, later: Findings) -> Findings:
         self.notes += later.notes
         self.gaps = join_gaps(self.gaps, later.gaps)
         self.nbytes, self.n_kept = self.nbytes + later.nbytes, self.n_kept + later.n_kept
+        self.n_dropped += later.n_dropped
         self.repeats += later.repeats
+        self.population += later.population
         self.label_weights.update(later.label_weights)
         if later.reservoir is not None:
             self.reservoir = later.reservoir if self.reservoir is None else self.reservoir.absorb(later.reservoir)
@@ -92,6 +101,8 @@ class Findings:
             codes = [positions(classes)[label] for label in self.label_weights]
             self.survey[[kernel.Y_LOW, kernel.Y_HIGH]] = min(codes), max(codes)
             self.survey[kernel.TOTAL_Y] = np.dot(codes, list(self.label_weights.values()))
+        if self.survey is not None:  # It was taken before the sampling weights were scaled.
+            self.survey[[kernel.TOTAL_WEIGHT, kernel.TOTAL_Y, kernel.TOTAL_OFFSET]] /= self.sampling_mean
         return self.survey
 
 
@@ -122,7 +133,7 @@ def _survey(plan: Plan, batch: Batch, found: Findings) -> Factor | None:
     """Fill in the survey, and give the response if it is labels."""
     if (given := plan.response(batch)) is None:
         return None
-    y, rows = given[0], plan.weighted(batch, Design(batch.n, False, ()), given[1])
+    y, rows = given[0], plan.weighted(batch, given[1])
     if isinstance(y, Factor):
         rows.y = np.broadcast_to(0.0, batch.n)
         kept = slice(None) if batch.skip is None else ~batch.skip
@@ -149,16 +160,13 @@ def look(
     """
     assert batch.fingerprints is not None
     note = Note(batch.n, batch.places, tuple(batch.columns), batch.fingerprints)
-    found = Findings([note], batch.gaps, batch.nbytes, batch.n_kept)
+    found = Findings([note], batch.gaps, batch.nbytes, batch.n_kept, batch.n_dropped)
     if found.n_kept:
         with located(batch.places), np.errstate(all="ignore"):
             _check_columns(batch, thorough)
+            found.repeats, found.population = count_rows(batch.vectors, plan.labels, batch.skip, batch.n)
             factors = _factors(expressions, batch)
             if (labels := _survey(plan, batch, found)) is not None:
                 factors[plan.labels.y, "response"] = labels
-            counts = batch.columns.get("freq_weights")
-            check_weights(counts, plan.labels.freq_weights, batch.skip)
-            kept = True if batch.skip is None else ~batch.skip
-            found.repeats = found.n_kept if counts is None else float(counts.sum(dtype=float, where=kept))
         found.reservoir = draw(batch, position, factors, room, max(count, position + 1))
     return found

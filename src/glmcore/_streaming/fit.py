@@ -57,7 +57,9 @@ def _column_totals(piece: Piece) -> Floats:
 def _partial_residuals(totals: Floats, fit: Fit) -> Floats:
     """Centred on the terms' means in all rows, which the column `totals` give, and not in the chunk."""
     estimate, training, terms = fit._estimate, fit._rows("residuals"), fit._schema.terms
-    rows = replace(training.prepared.rows, weights=None, freq_weights=None)
+    rows = training.prepared.rows
+    if not rows.total_weights().any():  # Any rows will do to centre on, since the centres are then moved.
+        rows = replace(rows.with_weightless(), weights=None, freq_weights=None, weightless=None)
     if rows.skip is not None and rows.skip.all():
         return np.full((rows.design.n, len(terms)), np.nan)
     residuals = fit._with(_training=replace(training, unchecked=InMemory(rows, 1))).residuals("partial")
@@ -129,11 +131,14 @@ class ChunkedFit(Fit):
         seed = rng if isinstance(rng, Integral) else read_rng(rng).integers(2**63)
         return self._each("residuals", partial(_quantile_residuals, seed), first=training.firsts)
 
-    def predict(self, X: Any = None, *, offset: Any = None, scale: str = "response") -> Any:
-        return self._predictions(partial(Fit.predict, scale=scale), X, offset=offset)
+    def predict(self, X: Any = None, *, offset: Any = None, exposure: Any = None, **options: Any) -> Any:
+        return self._predictions(partial(Fit.predict, **options), X, offset=offset, exposure=exposure)
 
-    def predict_interval(self, X: Any = None, *, offset: Any = None, weights: Any = None, **options: Any) -> Any:
-        return self._predictions(partial(Fit.predict_interval, **options), X, offset=offset, weights=weights)
+    def predict_interval(
+        self, X: Any = None, *, offset: Any = None, exposure: Any = None, weights: Any = None, **options: Any
+    ) -> Any:
+        method = partial(Fit.predict_interval, **options)
+        return self._predictions(method, X, offset=offset, exposure=exposure, weights=weights)
 
     def _clustered(self, kind: str, cluster: Any) -> Robust:
         from .clusters import clustered_sandwich

@@ -4,32 +4,41 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._design.arrays import ArraySchema, matrix_design, read_matrix
-from .._design.blocks import Design, Rows
+from .._design.blocks import Design, Offsets, Rows, total_offset
 from .._design.columns.from_libraries import open_frame
 from .._design.columns.tables import open_table, require_table
 from .._design.columns.values import Column, Factor
-from .._design.columns.vectors import check_length, read_vector
+from .._design.columns.vectors import check_length
 from .._design.expressions.trees import Lookup, Population, has_to_learn, lookups
 from .._design.formulas.prepare import BoundFormula
 from .._design.missing import Gaps
-from .._design.response import read_response, set_response, wants_labels
+from .._design.per_row import (
+    PER_ROW,
+    SELECTING,
+    Vectors,
+    complete_rows,
+    read_per_row,
+    rescaled,
+    weighted_rows,
+    weightless,
+)
+from .._design.response import read_response, wants_labels
 from .._design.schema import Labels, Prepared, Schema
-from .._design.terms.learning import learn_offsets, learn_table
+from .._design.terms.learning import columns_used, learn_offsets, learn_table
 from .._design.terms.parts import Request, labels_of
-from .._design.terms.table_schema import TableSchema, total_offset
+from .._design.terms.table_schema import TableSchema
+from .._design.weightless import response_with_weightless, with_weightless
 from .._messages import check_indexes
 from .._reading.chunk import Chunk, located
 from ..errors import InputError
 from ..families import Family
 from .batch import Batch, Key
-
-VECTORS = ("weights", "freq_weights", "offset")
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Plan(ABC):
     family: Family
     missing: str
     all_levels: bool
+    sampling_mean: float = field(default=1.0, kw_only=True)  # of any sampling weights, once the first pass has found it
 
     @property
     def labels(self) -> Labels:
@@ -67,9 +77,12 @@ class Plan(ABC):
     def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> Batch:
         with located([chunk.place]):
             batch, gaps = self._read(chunk, keys), Gaps(self.missing)
+            gaps.leave_out(batch.vectors)
             for key, column in batch.columns.items():
                 known = len(gaps.names)
-                if key != "X":
+                if key in PER_ROW:
+                    gaps.look_at_vector(key, column, self.name_of(key))
+                elif key != "X":
                     gaps.look(column, self.name_of(key))
                 elif gaps.drop:
                     gaps.look_at_design(matrix_design(column, False), ArraySchema(column.shape[1], False).names)
@@ -81,27 +94,41 @@ class Plan(ABC):
     def name_of(self, key: Key) -> str:
         return key.name if isinstance(key, Lookup) else "offset" if key == "offset" else getattr(self.labels, key, key)
 
-    def weighted(self, batch: Batch, design: Design, offsets: Sequence[Any] = ()) -> Rows:
-        """Rows without a response."""
-        weights, freq_weights, offset = map(batch.columns.get, VECTORS)
-        whole_offset = total_offset([vector for vector in (*offsets, offset) if vector is not None])
-        return Rows(design, None, weights, freq_weights, whole_offset, batch.skip)
+    def vectors(self, batch: Batch) -> Vectors:
+        return rescaled(batch.vectors, self.sampling_mean)
+
+    def weighted(self, batch: Batch, offsets: Sequence[Any]) -> Rows:
+        """Rows with neither columns nor a response."""
+        encoded = Rows(Design(batch.n, False, ()), skip=batch.skip, shares=Offsets(total_offset(offsets)))
+        return weighted_rows(encoded, self.vectors(batch), self.labels)
+
+    def _complete(
+        self, encoded: Rows, batch: Batch, classes: tuple[Any, ...] | None
+    ) -> tuple[Rows, tuple[Any, ...] | None]:
+        vectors = self.vectors(batch)
+        return complete_rows(encoded, self._y(batch), vectors, self.family, self.labels, batch.headings, classes)
 
     def encode(self, schema: Schema, classes: tuple[Any, ...] | None, blank: Rows, batch: Batch) -> Rows:
         """`blank` is one row in the schema's layout. It stands in for columns that have no values to give a type."""
-        if not batch.n_kept:
-            return replace(blank.take(np.zeros(max(batch.n, 1), np.intp)), skip=np.ones(max(batch.n, 1), bool))
+        idle = weightless(batch.vectors)
+        if not batch.n_kept and idle is None:
+            return _skipped(blank, batch.n)
         with located(batch.places):
             if isinstance(schema, TableSchema):
-                encoded = schema.encode_sample(batch.table())
+                table = batch.table()
+                encoded = schema.encode_sample(table) if batch.n_kept else _skipped(blank, batch.n)
+                encoded = with_weightless(encoded, schema, table, idle)
             else:
-                encoded = Rows(matrix_design(batch.columns["X"], schema.intercept))
-            rows = self.weighted(batch, encoded.design, [encoded.offset])
-            set_response(rows, self._y(batch), self.family, self.labels, classes=classes)
-        return rows
+                encoded = Rows(matrix_design(batch.columns["X"], schema.intercept), skip=batch.skip, weightless=idle)
+            return self._complete(encoded, batch, classes)[0]
 
     def _y(self, batch: Batch) -> Column:
         return batch.columns["y"]  # type: ignore[no-any-return]
+
+
+def _skipped(blank: Rows, n: int) -> Rows:
+    """That many copies of a row, or one if that is none, all skipped."""
+    return replace(blank.take(np.zeros(max(n, 1), np.intp)), skip=np.ones(max(n, 1), bool))
 
 
 def _uniform(column: Column, as_labels: bool, name: str) -> Column:
@@ -125,7 +152,7 @@ class ArgumentPlan(Plan):
         n = columns["X"].shape[0] if table is None else table.n
         check_length(y, "y", n)
         columns["y"] = _uniform(y, wants_labels(self.family), "y")
-        columns |= {name: read_vector(given[name], name, n) for name in VECTORS if name in given}
+        columns |= {name: read_per_row(name, given[name], name, n) for name in PER_ROW if name in given}
         counts = open_frame(given["y"], "y") if self.family.response == "multinomial" else None
         return Batch(columns, n, (chunk.place,), headings=() if counts is None else tuple(counts.keys))
 
@@ -139,8 +166,7 @@ class ArgumentPlan(Plan):
         else:
             schema = ArraySchema(matrix.shape[1], self.intercept, not isinstance(matrix, np.ndarray))
             design, inputs = matrix_design(matrix, self.intercept), None
-        rows = self.weighted(sample, design)
-        classes = set_response(rows, self._y(sample), self.family, self.labels, sample.headings)
+        rows, classes = self._complete(Rows(design, skip=sample.skip), sample, None)
         return self, Prepared(rows, schema, self.labels, classes, 0, inputs)
 
 
@@ -150,10 +176,10 @@ def _length(values: Any) -> int | None:
 
 @dataclass(frozen=True)
 class FormulaPlan(Plan):
-    """`vectors` has the column's name, or None if it comes as an argument, for each vector that was given."""
+    """`arguments` are the per-row ones that were given, as text or as vectors."""
 
     formula: BoundFormula
-    vectors: dict[str, str | None]
+    arguments: tuple[str, ...]
 
     @property
     def labels(self) -> Labels:
@@ -166,13 +192,14 @@ class FormulaPlan(Plan):
     def _keys(self, keys: Collection[Key] | None) -> list[Key]:
         every: list[Key] = [
             *dict.fromkeys(key for request in self.formula.requests for key in lookups(request.node)),
-            *self.vectors,
+            *self.arguments,
         ]
-        return [key for key in every if keys is None or key in keys]
+        return [key for key in every if keys is None or key in keys or key in SELECTING]
 
     def names(self, keys: Collection[Key] | None) -> list[str]:
-        names = (key.name if isinstance(key, Lookup) else self.vectors[key] for key in self._keys(keys))
-        return [name for name in dict.fromkeys(names) if name is not None]
+        wanted = self._keys(keys)
+        written = columns_used(request for key, request in self.formula.written.items() if key in wanted)
+        return list(dict.fromkeys(key.name for key in (*wanted, *written) if isinstance(key, Lookup)))
 
     def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch:
         table, columns = require_table(chunk.arguments["data"], "data"), dict[Key, Any]()
@@ -181,13 +208,14 @@ class FormulaPlan(Plan):
             if isinstance(key, Lookup):
                 columns[key] = _uniform(table.read(*key), key.as_labels, key.name)
             else:
-                values = chunk.arguments[key] if (name := self.vectors[key]) is None else table.read(name)
-                columns[key] = read_vector(values, self.name_of(key), table.n)
+                columns[key] = self.formula.read_per_row(key, table, chunk.arguments)
         return Batch(columns, table.n, (chunk.place,))
 
     def _y(self, batch: Batch) -> Column:
         request = self.formula.response
-        column = batch.table().value(request.node, request.name)
+        table = batch.table()
+        column = table.value(request.node, request.name)
+        column = response_with_weightless(column, request.node, request.name, table, weightless(batch.vectors))
         is_labels = request.coding is not None or wants_labels(self.family)
         return read_response(_uniform(column, is_labels, request.name), request.name, self.family)
 
@@ -201,9 +229,7 @@ class FormulaPlan(Plan):
         table, response = sample.table(population), self.formula.response
         node, y, _ = table.learn(response.node, response.name)
         formula = replace(self.formula, response=response._replace(node=node))
-        prepared = formula.learn(
-            table, {name: sample.columns.get(name) for name in VECTORS}, self.family, self.all_levels
-        )
+        prepared = formula.learn(table, self.vectors(sample), self.family, self.all_levels)
         schema = prepared.schema
         assert isinstance(schema, TableSchema)
         whole = [part.name for part in (*schema.parts, *schema.offsets) if part.node is None]

@@ -46,6 +46,8 @@ class Sample:
     If the rows were drawn from a `population`, transforms learn from that.
     """
 
+    allows_infinity = False
+
     def __init__(
         self,
         columns: Mapping[Lookup, Column],
@@ -79,7 +81,8 @@ class Sample:
     def _operand(self, lookup: Lookup) -> Array:
         """A column as functions get it: read-only, and float64, Boolean or text."""
         values = decoded(self.columns[lookup])
-        refuse_non_finite(values, f"Column {lookup.name!r}", self.skip)
+        if not self.allows_infinity:
+            refuse_non_finite(values, f"Column {lookup.name!r}", self.skip)
         values = self._in_use(values)
         values = values.astype(np.float64, copy=False).view() if values.dtype.kind in "iuf" else values.view()
         values.flags.writeable = False

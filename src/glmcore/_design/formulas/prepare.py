@@ -7,23 +7,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..._messages import first_index
+from ..._types import Array
 from ...errors import InputError
 from ...families import Family
-from ..blocks import Rows
 from ..checks import check_weights
 from ..columns.tables import NamedColumns, require_table
-from ..columns.values import Column
+from ..columns.values import Column, either
 from ..columns.vectors import check_not_empty
 from ..expressions.sample import Sample
-from ..expressions.trees import Lookup, lookups
+from ..expressions.trees import Lookup, Node, lookups
 from ..missing import Gaps
-from ..response import read_response, set_response, wants_labels
+from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_row, weightless
+from ..response import read_response, wants_labels
 from ..schema import Labels, Prepared
 from ..terms.learning import columns_used, learn_requests, read_inputs
 from ..terms.parts import Request, learn_levels
-from ..terms.table_schema import TableSchema, total_offset
+from ..terms.table_schema import TableSchema
+from ..weightless import response_with_weightless, with_weightless
 from .binding import Binder
-from .text import Expression, expand_terms, reveal, split_formula
+from .subset import chosen_rows
+from .text import Expression, expand_terms, read_expression, reveal, split_formula
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +42,38 @@ class BoundFormula:
     terms: tuple[tuple[int, ...], ...]
     headings: list[str]
     labels: Labels
+    written: dict[str, Request]  # the per-row arguments that were given as text: a column, or the subset's expression
 
     @property
     def requests(self) -> list[Request]:
         return [self.response, *self.factors, *self.offsets]
 
-    def learn(self, sample: Sample, vectors: Mapping[str, Any], family: Family, all_levels: bool) -> Prepared:
-        """`vectors` has the rows' `weights`, `freq_weights` and `offset`, or None for any that was not given."""
-        offset = vectors["offset"]
-        y = read_response(_response_column(self.response, sample), self.labels.y, family)
+    def title(self, argument: str) -> str:
+        """What the caller calls a per-row argument."""
+        return self.written[argument].name if argument in self.written else argument
+
+    def read_per_row(self, argument: str, table: NamedColumns, given: Mapping[str, Any]) -> Array:
+        """A per-row argument, from the table if it was written as text and otherwise from those `given`."""
+        if (request := self.written.get(argument)) is None:
+            values = given[argument]
+        elif argument == "subset":
+            values = chosen_rows(request, table)
+        else:
+            values = table.read(lookups(request.node)[0].name)
+        return read_per_row(argument, values, self.title(argument), table.n)
+
+    def learn(self, sample: Sample, vectors: Vectors, family: Family, all_levels: bool) -> Prepared:
+        """`vectors` has the sample's per-row arguments."""
+        idle = weightless(vectors)
+        node, y = _response_column(self.response, sample)
+        y = read_response(response_with_weightless(y, node, self.labels.y, sample, idle), self.labels.y, family)
         parts, values, offsets, shares, inputs, texts = learn_requests(self.factors, self.offsets, sample)
-        schema = TableSchema(self.intercept, parts, self.terms, offsets, texts, offset is None, all_levels, self.text)
-        design, whole = schema.design(values, sample.n), total_offset(shares if offset is None else [*shares, offset])
-        rows = Rows(design, None, vectors["weights"], vectors["freq_weights"], whole, sample.skip)
-        classes = set_response(rows, y, family, self.labels, self.headings)
-        return Prepared(rows, schema, self.labels, classes, 0, inputs)
+        is_whole = "offset" not in vectors
+        schema = TableSchema(self.intercept, parts, self.terms, offsets, texts, is_whole, all_levels, self.text)
+        encoded = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
+        rows, classes = complete_rows(encoded, y, vectors, family, self.labels, self.headings)
+        column = lookups(self.written["exposure"].node)[0].name if "exposure" in self.written else None
+        return Prepared(rows, schema, self.labels, classes, 0, inputs, exposure_column=column)
 
 
 def check_is_text(formula: object) -> None:
@@ -63,7 +84,7 @@ def check_is_text(formula: object) -> None:
 def bind_formula(
     formula: str, table: NamedColumns, family: Family, vectors: Mapping[str, Any], context: Mapping[str, Any]
 ) -> tuple[BoundFormula, dict[str, Any]]:
-    """The formula, and the vectors that are still to be read: an offset that names a column joins the formula."""
+    """The formula, and the per-row arguments that are still to be read: an offset's column joins the formula."""
     binder, sides = Binder(table, context), split_formula(formula)
     response = binder.request(sides.response)
     on_the_left = {lookup.name for lookup in lookups(response.node)}
@@ -77,21 +98,30 @@ def bind_formula(
         raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
     if isinstance(response.node, Lookup) and wants_labels(family):
         response = response._replace(node=Lookup(response.node.name, True))
-    given, labels = dict(vectors), Labels(response.name)
-    for argument, name in vectors.items():
-        if isinstance(name, str):
-            if name not in table and "(" in name:
-                raise InputError(
-                    f"{argument}={name!r} is not a column of the data. Add it as one or give its values; "
-                    "an offset can also be a term, as in y ~ x + offset(log(t))."
-                )
-            setattr(labels, argument, f"{argument} {name!r}")
-    if isinstance(given["offset"], str):
-        offsets.append(Request(labels.offset, Lookup(given["offset"])))
-        given["offset"] = None
-    labels.offset = " + ".join([offset.name for offset in offsets] + ["offset"] * (given["offset"] is not None))
+    written = {key: _written(key, text, binder) for key, text in vectors.items() if isinstance(text, str)}
+    labels = Labels(response.name, **{argument: request.name for argument, request in written.items()})
+    given = dict(vectors)
+    if "offset" in written:
+        offsets.append(written.pop("offset"))
+        del given["offset"]
+    shares = [offset.name for offset in offsets] + ["offset"] * ("offset" in given)
+    labels.offset = " + ".join(shares + [labels.exposure] * ("exposure" in given))
     headings = _headings(sides.response)
-    return BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels), given
+    bound = BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels, written)
+    return bound, given
+
+
+def _written(argument: str, text: str, binder: Binder) -> Request:
+    """What a per-row argument that was given as text asks for."""
+    title = f"{argument} {text!r}"
+    if text not in binder.table and argument == "subset":
+        return binder.request(read_expression(text)._replace(name=title))
+    if text not in binder.table and "(" in text:
+        raise InputError(
+            f"{argument}={text!r} is not a column of the data. Add it as one or give its values; "
+            "an offset can also be a term, as in y ~ x + offset(log(t))."
+        )
+    return Request(title, Lookup(text))
 
 
 def prepare_formula(
@@ -99,40 +129,45 @@ def prepare_formula(
     data: Any,
     family: Family,
     *,
-    weights: Any = None,
-    freq_weights: Any = None,
-    offset: Any = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
     all_levels: bool = False,
+    **per_row: Any,
 ) -> Prepared:
     """`context` is the caller's namespace. With `all_levels`, factors have no baseline."""
-    gaps, vectors = Gaps(missing), {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    gaps = Gaps(missing)
     check_is_text(formula)
     table = require_table(data, "data")
     check_not_empty(table.n)
-    bound, given = bind_formula(formula, table, family, vectors, {} if context is None else context)
+    bound, given = bind_formula(formula, table, family, only_given(per_row), {} if context is None else context)
+    table.check_indexes([lookup.name for lookup in columns_used([*bound.requests, *bound.written.values()])], given)
+    vectors = {argument: bound.read_per_row(argument, table, given) for argument in given}
+    gaps.leave_out(vectors)
     columns = read_inputs(table, columns_used(bound.requests), gaps, in_formula=True)
-    named = [values for values in given.values() if isinstance(values, str)]
-    table.check_indexes([*(lookup.name for lookup in columns), *named], given)
-    for argument, values in given.items():
-        title = "offset" if argument == "offset" else getattr(bound.labels, argument)
-        given[argument] = gaps.read_vector(table.read(values) if isinstance(values, str) else values, title, table.n)
-    gaps.check_some_left()
-    check_weights(given["freq_weights"], bound.labels.freq_weights, gaps.skip)
-    prepared = bound.learn(Sample(columns, table.n, gaps.skip, given["freq_weights"]), given, family, all_levels)
-    prepared.n_dropped, prepared.data = gaps.report(), data
+    for argument, vector in vectors.items():
+        gaps.look_at_vector(argument, vector, bound.title(argument))
+    gaps.check_some_left(vectors)
+    check_weights(vectors.get("freq_weights"), bound.labels.freq_weights, gaps.skip)
+    sample = Sample(columns, table.n, gaps.skip, vectors.get("freq_weights"))
+    prepared = bound.learn(sample, normalised(vectors, bound.labels, gaps.skip, table.n), family, all_levels)
+    prepared.n_dropped = gaps.report()
+    prepared.data = data
+    prepared.index = first_index(data, given)
     return prepared
 
 
-def _response_column(request: Request, sample: Sample) -> Column:
-    """Inside C() or relevel(), the response is labels, with the chosen baseline first."""
-    column: Column = sample.learn(request.node, request.name).value
+def _response_column(request: Request, sample: Sample) -> tuple[Node, Column]:
+    """The learned expression and its value. Inside C() or relevel() that is labels, with the chosen baseline first."""
+    node, column, _ = sample.learn(request.node, request.name)
     if request.coding is None:
-        return column
+        return node, column
     factor = learn_levels(request, request.node, column, sample)
     base = factor.levels[request.coding.base_position(factor.levels, request.name)]
-    return replace(factor.with_levels((base, *(level for level in factor.levels if level is not base))), declared=True)
+    others = (level for level in factor.levels if level is not base)
+    coded = factor.with_levels((base, *others))
+    # A row of no weight may have a label that no other has.
+    strays = None if sample.skip is None else sample.skip & (factor.codes < 0)
+    return node, replace(coded, missing=either(coded.missing, strays), declared=True)
 
 
 def _headings(response: Expression) -> list[str]:

@@ -102,6 +102,14 @@ def split_formula(formula: str) -> Sides:
     return Sides(response, right, bool(_DOT.search(outline)))
 
 
+def read_expression(text: str) -> Expression:
+    """An expression by itself, written as it would be inside I()."""
+    try:
+        return _expression(_TOKEN.sub(_for_python, text.replace("\n", " ")), text)
+    except SyntaxError as error:
+        raise InputError(f"Cannot read {text!r}: {error.msg}. Write it in Python, as in 'age >= 18'.") from error
+
+
 def _outline(code: str) -> str:
     """The formula's own operators and names, without the Python code inside calls and braces."""
     kept, is_call, previous = [], [False], " "

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from ..._types import Array
+from ..._types import Array, Mask
 from ...errors import InputError
 from ..arrays import check_width, read_matrix
-from ..blocks import Design, Rows
+from ..blocks import Design, Offsets, Rows, total_offset
 from ..columns.tables import NamedColumns, open_table, require_table
 from ..columns.values import Column, Factor, either, missing_rows
 from ..columns.vectors import read_numbers
@@ -22,6 +22,7 @@ from ..schema import Schema, Term, Variable
 from .layout import Numbers, Product, lay_out
 from .parts import FactorPart, NumberPart, Part
 from .scopes import scopes
+from .unseen import Unseen
 
 
 @dataclass(eq=False)
@@ -81,6 +82,17 @@ class TableSchema(Schema):
         return bool(self.offsets) and self.whole_offset
 
     @cached_property
+    def formula_offsets(self) -> tuple[NumberPart, ...]:
+        """The `offset()` terms. A column that `offset=` named comes after them in `offsets`."""
+        return tuple(part for part in self.offsets if part.name.startswith("offset("))
+
+    @cached_property
+    def beside_offset(self) -> TableSchema:
+        """An `offset=` stands for the fit's own, or for the formula's offsets if the fit had none."""
+        had_own = not self.whole_offset or len(self.formula_offsets) < len(self.offsets)
+        return replace(self, offsets=self.formula_offsets if had_own else ())
+
+    @cached_property
     def _shows_gaps(self) -> bool:
         """Whether the columns are all numbers as they stand, whose NaN reach a prediction without being looked for."""
         return all(isinstance(part, NumberPart) and isinstance(part.node, Lookup) for part in self.parts + self.offsets)
@@ -90,23 +102,32 @@ class TableSchema(Schema):
         blocks = (block for term in self._layout for product in term for block in product.blocks(values))
         return Design(n, self.intercept, tuple(blocks))
 
-    def encode(self, data: Any, *, with_offset: bool = True) -> Rows:
+    def rows(self, values: Sequence[Array], offsets: Sequence[Array], n: int, skip: Mask | None) -> Rows:
+        """The rows whose parts and offsets have these values."""
+        rows = Rows(self.design(values, n), skip=skip)
+        count = len(self.formula_offsets)
+        rows.set_offsets(Offsets(total_offset(offsets[:count]), total_offset(offsets[count:])))
+        return rows
+
+    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
         table = self._open(data)
         wanted = {key: None for part in self.parts + self.offsets * with_offset for key in lookups(_reusable(part))}
         columns = {lookup: self._read(table, lookup) for lookup in wanted}
         table.check_indexes((lookup.name for lookup in columns), {})
         skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
-        return self.encode_sample(Sample(columns, table.n, skip), with_offset=with_offset)
+        return self.encode_sample(Sample(columns, table.n, skip), with_offset=with_offset, unseen=unseen)
 
-    def encode_sample(self, sample: Sample, *, with_offset: bool = True) -> Rows:
+    def encode_sample(self, sample: Sample, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
         """`encode` for columns that have been read."""
         skip, values = sample.skip, []
+        found = Unseen(sample)
         for part in self.parts + self.offsets * with_offset:
-            column = sample.value(node := _reusable(part), part.name)
-            if isinstance(part, FactorPart) and not isinstance(node, Lookup):
-                skip = either(skip, missing_rows(column))
+            column = found.value(node := _reusable(part), part.name)
+            if isinstance(part, FactorPart):
+                skip = skip if isinstance(node, Lookup) else either(skip, missing_rows(column))
+                column = found.levels(part, column)
             values.append(part.encode(column, sample.skip))
-        return Rows(self.design(values, sample.n), offset=total_offset(values[len(self.parts) :]), skip=skip)
+        return self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
 
     def _open(self, data: Any) -> NamedColumns:
         if (table := open_table(data, "X")) is not None:
@@ -142,10 +163,3 @@ def _reusable(part: Part) -> Node:
             "Use center, scale, poly or a spline, which remember the fit's rows, or compute the column beforehand."
         )
     return part.node
-
-
-def total_offset(offsets: Sequence[Array]) -> Array | None:
-    if len(offsets) < 2:
-        return offsets[0] if offsets else None
-    with np.errstate(all="ignore"):
-        return reduce(lambda a, b: np.add(a, b, dtype=np.float64), offsets)

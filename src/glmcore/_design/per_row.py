@@ -1,0 +1,171 @@
+"""The arguments that have a value for each row: what each means for the rows that the kernel reads.
+
+They travel as one mapping, which holds only those that were given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._messages import at_row
+from .._types import Array, Mask
+from ..errors import InputError
+from ..families import Family
+from .blocks import Rows
+from .checks import check_exposure, check_weights
+from .columns.grouping import LONG
+from .columns.values import Column, Factor, decoded, either, first, missing_rows
+from .columns.vectors import check_length, read_column, read_vector
+from .response import set_response
+from .schema import Labels
+
+PER_ROW = ("weights", "freq_weights", "sampling_weights", "offset", "exposure", "subset")
+# A row in which any of these is 0 is left out.
+SELECTING = ("weights", "freq_weights", "sampling_weights", "exposure", "subset")
+# Under these links a small mean is proportional to exp(eta), and so to the exposure.
+RATE_LINKS = ("log", "logit", "cloglog")
+
+Vectors: TypeAlias = Mapping[str, Array]
+
+
+def gather(*arguments: Any) -> dict[str, Any]:
+    """Those that were given of a call's per-row arguments, which come in the order of `PER_ROW`."""
+    return {name: values for name, values in zip(PER_ROW, arguments, strict=True) if values is not None}
+
+
+def only_given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: values for name, values in arguments.items() if values is not None}
+
+
+def read_per_row(argument: str, values: Any, title: str, n: int) -> Array:
+    """One of the arguments as numbers, with NaN where it is missing."""
+    if isinstance(values, str):
+        raise InputError(f"{argument} is the text {values!r:.60}, and only glm looks columns up. Give a value a row.")
+    return _read_subset(values, title, n) if argument == "subset" else read_vector(values, title, n)
+
+
+def _read_subset(values: Any, title: str, n: int) -> Array:
+    """Whole numbers are refused, since they could be either flags or positions."""
+    column = read_column(values, title, as_labels=True)
+    flags = decoded(column)
+    is_blank = isinstance(column, Factor) and not column.levels
+    if flags.ndim != 1 or not (flags.dtype.kind == "b" or is_blank or not len(flags)):
+        raise InputError(f"{title} must be True or False for each row. For positions, use np.isin(np.arange(n), ...).")
+    check_length(flags, title, n)
+    if (gaps := missing_rows(column)) is None:
+        return np.asarray(flags, bool)
+    return np.where(gaps, np.nan, flags.astype(bool))
+
+
+def has_zero(vector: Array) -> bool:
+    # `all` is the faster on a long vector, and takes three times as long to start.
+    return bool(np.count_nonzero(vector) < len(vector) if len(vector) < LONG else not vector.all())
+
+
+def _zeros(vectors: Vectors, arguments: Sequence[str]) -> Mask | None:
+    """The rows in which any of these arguments is 0, or None if there are none."""
+    given = (vectors[argument] for argument in arguments if argument in vectors)
+    return reduce(either, (vector == 0 for vector in given if has_zero(vector)), None)
+
+
+def left_out(vectors: Vectors) -> Mask | None:
+    """The rows that lie outside the subset, or have no weight or no exposure. They may hold anything."""
+    return _zeros(vectors, SELECTING)
+
+
+def weightless(vectors: Vectors) -> Mask | None:
+    """The rows that are left out though they are in the subset."""
+    rows = _zeros(vectors, [argument for argument in SELECTING if argument != "subset"])
+    return rows if rows is None or "subset" not in vectors else rows & (vectors["subset"] == 1)
+
+
+def count_rows(vectors: Vectors, labels: Labels, skip: Mask | None, n: int) -> tuple[float, float]:
+    """How many observations the rows in use are, by their frequency weights, and how many they were sampled from."""
+    counts = vectors.get("freq_weights")
+    kept = True if skip is None else ~skip
+    check_weights(counts, labels.freq_weights, skip)
+    if counts is None:
+        size = float(n if skip is None else np.count_nonzero(kept))
+    else:
+        size = float(counts.sum(dtype=np.float64, where=kept))
+    if (sampling := vectors.get("sampling_weights")) is None:
+        return size, size
+    # Their product would hide two negative weights from the kernel, so they are checked here.
+    check_weights(sampling, labels.sampling_weights, skip)
+    check_weights(vectors.get("weights"), labels.weights, skip)
+    with np.errstate(all="ignore"):
+        units = sampling if counts is None else np.multiply(sampling, counts, dtype=np.float64)
+    return size, float(units.sum(dtype=np.float64, where=kept))
+
+
+def rescaled(vectors: Vectors, mean: float) -> Vectors:
+    """The vectors with any sampling weights divided by their mean, so that their scale changes nothing."""
+    if "sampling_weights" not in vectors:
+        return vectors
+    with np.errstate(all="ignore"):
+        return {**vectors, "sampling_weights": np.divide(vectors["sampling_weights"], mean, dtype=np.float64)}
+
+
+def normalised(vectors: Vectors, labels: Labels, skip: Mask | None, n: int) -> Vectors:
+    """`rescaled`, for vectors that hold all of the rows."""
+    if "sampling_weights" not in vectors:
+        return vectors
+    size, population = count_rows(vectors, labels, skip, n)
+    return rescaled(vectors, population / size)
+
+
+def weighted_rows(encoded: Rows, vectors: Vectors, labels: Labels) -> Rows:
+    """The rows with their weights and offsets. `encoded` has the design, `skip` and the offsets that a schema finds."""
+    weights = vectors.get("weights")
+    if (sampling := vectors.get("sampling_weights")) is not None:
+        with np.errstate(all="ignore"):
+            weights = sampling if weights is None else weights * sampling
+    check_exposure(vectors.get("exposure"), labels.exposure, encoded.skip)
+    offsets = encoded.offsets
+    offsets = offsets._replace(given=vectors.get("offset", offsets.given), exposure=vectors.get("exposure"))
+    rows = replace(encoded, weights=weights, freq_weights=vectors.get("freq_weights"), sampling_weights=sampling)
+    rows.left_out = None if rows.skip is None else left_out(vectors)
+    rows.set_offsets(offsets)
+    return rows
+
+
+def complete_rows(
+    encoded: Rows,
+    y: Column,
+    vectors: Vectors,
+    family: Family,
+    labels: Labels,
+    headings: Sequence[str] = (),
+    classes: tuple[Any, ...] | None = None,
+) -> tuple[Rows, tuple[Any, ...] | None]:
+    """`weighted_rows` with their response, and its classes. The last two arguments are those of `set_response`."""
+    rows = weighted_rows(encoded, vectors, labels)
+    classes = set_response(rows, y, family, labels, headings, classes)
+    if "exposure" in vectors and family.response != "multinomial":
+        if family.link.name not in RATE_LINKS:
+            raise InputError(
+                f"The log of an exposure scales the mean only under a link such as log, and this is {family.link.name}."
+                ' Give link="log", or an offset on the scale of the link.'
+            )
+        refuse_unexposed_events(rows.y, missing_rows(y) if isinstance(y, Factor) else None, vectors, labels)
+    return rows, classes
+
+
+def refuse_unexposed_events(y: Any, gaps: Mask | None, vectors: Vectors, labels: Labels) -> None:
+    """A row with no exposure has a mean of 0, so no event. `y` is a vector, or has a column for each of many fits."""
+    if (unexposed := _zeros(vectors, ["exposure"])) is None:
+        return
+    ignored = either(gaps, _zeros(vectors, [argument for argument in SELECTING if argument != "exposure"]))
+    rows = np.flatnonzero(unexposed if ignored is None else unexposed & ~ignored)
+    events = y[rows] > 0
+    events = np.asarray(events if events.ndim == 1 else events.sum(axis=1) > 0).ravel()
+    if events.any():
+        raise InputError(
+            f"{labels.exposure} is 0 {at_row(int(rows[first(events)]))}, where {labels.y} is above 0. Events need "
+            "some exposure: correct it, or leave such rows out with subset=."
+        )
