@@ -52,7 +52,8 @@ def test_a_kept_file_agrees_with_a_fresh_fit(file):
     fit, data = fitted(file.stem)
     kept = load(file, FUNCTIONS)
     for (name, expected), found in zip(results(fit, data).items(), results(kept, data).values(), strict=True):
-        if not (name == "information" and fit.separated.any()):
+        is_outdated = name == "aic" and file == FIXTURES / "estimated_power.glm"  # at the dispersion that 0.2.0 took
+        if not (is_outdated or (name == "information" and fit.separated.any())):
             size = np.abs(np.asarray(expected)[np.isfinite(expected)]).max(initial=0)
             assert_allclose(found, expected, rtol=1e-4, atol=1e-5 * size, err_msg=name)
     assert [getattr(kept, name) for name in EXACT_MEMBERS] == [getattr(fit, name) for name in EXACT_MEMBERS]

@@ -20,7 +20,7 @@ from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, RowsUnavailableError, warn
 from .coefficients import Coefficients
-from .lazy import lazy
+from .lazy import lazy, obtainable
 from .new_rows import UNSEEN, check_labels, new_rows
 from .robust import clustered_sandwich, read_kind, row_sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals, with_log_of_zero
@@ -80,7 +80,10 @@ class Fit(Coefficients):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy can predict and summarise, and holds no rows."""
-        return self._attributes() | {name: getattr(self, name) for name in self._KEPT} | {"_training": None}
+        state = self._attributes() | obtainable(self, self._KEPT)
+        state["_training"] = None
+        state["_estimate"] = self._estimate.without_fingerprints()
+        return state
 
     def _rows(self, wanted: str) -> Training:
         if self._training is None:

@@ -68,7 +68,7 @@ _ESTIMATE = record(
     pearson=NUMBER,
     nobs=plain(float, int, least=0),
     n_iter=COUNT,
-    fingerprints=unsaved(lambda reader: (0, 0)),  # they would let a reader test a guess at the rows
+    fingerprints=unsaved(lambda reader: (0, 0)),
     aliasing=optional(_ALIASING),
     separation=optional(record(Separation, signs=array(np.float64, "coefficients"), rows=COUNT)),
     boundary=FLAG,
@@ -111,7 +111,7 @@ _FIT = group(
     loglik=NUMBER,
 )
 _PUBLIC = ("classes", "n_dropped", *Fit._KEPT)
-_REQUIRED = ("schema", "estimate", "has_offset", "classes", "n_dropped", "null_deviance", "loglik")
+_REQUIRED = ("schema", "estimate", "has_offset", "classes", "n_dropped")
 
 
 def fit_state(fit: Fit) -> dict[str, Any]:
@@ -126,7 +126,8 @@ def fit_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[s
         raise KeyError(lacking[0])
     estimate, classes = attributes["estimate"], attributes["classes"]
     predictors, is_multinomial = estimate.basis.predictors, estimate.family.response == "multinomial"
-    if (predictors > 1 and not is_multinomial) or ((is_multinomial or classes) and len(classes) != predictors + 1):
+    outcomes = 2 if classes is None and not is_multinomial else len(classes)
+    if outcomes != predictors + 1 or (predictors > 1 and not is_multinomial):
         raise ValueError("its family and classes do not suit its coefficients")
     named = {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}
     return (MultinomialFit if is_multinomial else Fit)._from_attributes(named, _training=None)
