@@ -143,6 +143,13 @@ def test_calibration_bins_hold_equal_shares():
     assert_allclose(np.ptp(bars(ax)[..., 1], axis=1), 2 * 1.959964 * fit.fitted[order].sum(axis=1) ** 0.5 / 60, 1e-6)
 
 
+def test_calibration_with_an_exposure_is_that_of_the_rates():
+    rates = glmcore.glm("y / z ~ x", DATA, "poisson", weights="z")
+    figure = plot.calibration(poisson("x", exposure="z"))
+    assert_allclose(drawn(figure), drawn(plot.calibration(rates)), 1e-6)
+    assert figure.axes[0].get_ylabel() == "Observed rate"
+
+
 def test_equal_predictions_share_a_bin():
     predicted, observed = plot.calibration(poisson("g")).axes[0].lines[0].get_data()
     assert len(predicted) == 3
@@ -225,6 +232,7 @@ def test_a_rate_model_is_drawn_one_way_however_its_exposure_is_written(right):
         want = drawn(plot.effects(glmcore.glm(f"y / z ~ {right}", data, "poisson", weights="z")))
     fits = [poisson(f"{right} + offset({offset})", data) for offset in ("log(z)", "log_z")]
     fits += [poisson(right, data, offset=offset) for offset in ("log_z", data["log_z"])]
+    fits += [poisson(right, data, exposure=exposure) for exposure in ("z", data["z"])]
     fits += [poisson(f"{right} + offset(log(z) / 2)", data, offset=data["log_z"] / 2)] * ("z" not in right)
     for fit in fits:
         figure = plot.effects(fit)

@@ -196,6 +196,14 @@ def test_effects_do_not_depend_on_how_weight_is_split_into_rows(family):
     close(effects(whole, "h")[:, 0], standardised(whole, data, "h", "pqr", data["f"]))
 
 
+@pytest.mark.parametrize("offset", ["", " + offset(x / 4)"])
+def test_with_an_exposure_effects_are_on_the_rate(offset):
+    data = counts().assign(d=lambda d: 1 * (d["a"] > 9), y=lambda d: d["y"] * (d["f"] > 0))
+    right = f"x + z + d + h + log(w){offset}"
+    rates = quietly(glmcore.glm, f"y / f ~ {right}", data[data["f"] > 0], "poisson", weights="f")
+    close(effects(glmcore.glm(f"y ~ {right}", data, "poisson", exposure="f")), effects(rates))
+
+
 def test_clustered_effects_have_the_tests_of_their_coefficients():
     data = counts().assign(d=lambda d: 1 * (d["z"] > 2))
     fit = glmcore.glm("y ~ x + d", data).robust(cluster=data["a"] % 6)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._design.blocks import RowIndex, Rows
+from .._design.inputs import per_unit_exposure
 from .._design.variation import Variation
 from .._inference.classes import one_predictor
 from .._inference.prediction import class_log_probabilities, estimable_predictor, not_estimable
@@ -44,11 +45,14 @@ def _stencil(values: Floats, step: Floats) -> tuple[Floats, Floats]:
 
 
 class Counterfactuals:
-    """Only the rows of positive weight take part. Each counts by its weight."""
+    """Only the rows of positive weight take part. Each counts by its weight, times any exposure."""
 
     def __init__(self, training: Training) -> None:
         self.training, self.estimate, self.prepared = training, training.estimate, training.prepared
         self.piece, eta = training.predictor()
+        if self.piece.rows.offsets.exposure is not None:
+            self.piece = Piece(per_unit_exposure(self.piece.rows), self.estimate.basis, self.piece.threads)
+            eta = estimable_predictor(self.estimate, self.piece)[0]
         self.eta = self._scaled(self.piece, eta)
         self.undefined = Effect(np.full(self.eta[0].size, np.nan), None)
         total = self.piece.rows.total_weights()

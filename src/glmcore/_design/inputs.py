@@ -6,12 +6,13 @@ Change one entry of `training_inputs` or `typical_inputs`, and `schema.encode_in
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._types import Array
-from .blocks import Numeric, RowIndex, Sparse
+from .blocks import Numeric, RowIndex, Rows, Sparse
 from .columns.values import Column, Factor, as_factor, take
 from .schema import Prepared
 
@@ -54,11 +55,24 @@ def indicators(prepared: Prepared, names: Iterable[str], rows: RowIndex) -> set[
     return {f"x{j}" for j in found}.intersection(names)
 
 
+def per_unit_exposure(rows: Rows) -> Rows:
+    """The rows with any exposure moved from their offset to their weight. Their response stays a count."""
+    offsets = rows.offsets
+    moved = replace(rows)
+    if offsets.exposure is not None:
+        moved.weights = np.multiply(offsets.exposure, 1 if rows.weights is None else rows.weights, dtype=np.float64)
+        moved.set_offsets(offsets._replace(exposure=None))
+    return moved
+
+
 def _in_use(prepared: Prepared) -> tuple[RowIndex, Any]:
-    """The rows with any weight, and how many observations each stands for."""
+    """The rows with any weight, and how many members of the population each stands for."""
     rows = np.flatnonzero(prepared.rows.total_weights() > 0)
-    counts = prepared.rows.freq_weights
-    return slice(None) if len(rows) == prepared.rows.design.n else rows, None if counts is None else counts[rows]
+    counts = None
+    for weights in (prepared.rows.freq_weights, prepared.rows.sampling_weights):
+        if weights is not None:
+            counts = weights[rows] if counts is None else counts * weights[rows]
+    return slice(None) if len(rows) == prepared.rows.design.n else rows, counts
 
 
 def input_range(prepared: Prepared, name: str) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from .blocks import Design, Numeric, RowIndex, Rows, Sparse
 from .columns.values import Column, as_factor
 from .expressions.sample import Sample
 from .expressions.trees import Lookup, lookups
-from .inputs import is_indicator, training_inputs
+from .inputs import is_indicator, per_unit_exposure, training_inputs
 from .schema import Prepared
 from .selection import SelectedSchema
 from .terms.parts import FactorPart, Part
@@ -43,8 +43,8 @@ class Variation:
 
     @cached_property
     def rows(self) -> Rows:
-        """The rows as they were fitted, without their response and weights."""
-        fitted = self.prepared.rows
+        """The rows as they were fitted, at an exposure of 1 and without their response and weights."""
+        fitted = per_unit_exposure(self.prepared.rows)
         return Rows(fitted.design, offset=fitted.offset).take(self.live)
 
     @cached_property

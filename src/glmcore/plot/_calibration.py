@@ -36,6 +36,7 @@ def _binned(mu: Floats, y: Array, weights: Floats, variance: Floats, bins: int) 
 def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None) -> Any:
     """The mean response against the mean prediction, in `bins` groups of the training rows by their prediction.
 
+    With an exposure both are rates.
     A bar is the error that the model expects of that mean, so about `level` of them should reach the diagonal.
     """
     require_fit(fit, "plot.calibration")
@@ -48,9 +49,12 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
     assert prepared.rows.y is not None
     kept = slice(None) if weights.all() else weights > 0
     fitted, y, weights = fitted[kept], prepared.rows.y[kept], weights[kept]
+    exposure = prepared.rows.offsets.exposure if fit.family.response == "number" else None
     with np.errstate(all="ignore"):
         if classes is None:
-            series = [_binned(fitted, y, weights, fit.dispersion * fit.family.variance(fitted), bins)]
+            unit = 1.0 if exposure is None else exposure[kept].astype(float)
+            variance = fit.dispersion * fit.family.variance(fitted)
+            series = [_binned(fitted / unit, y / unit, weights * unit, variance / unit, bins)]
         else:
             series = [
                 _binned(mu, y == k if y.ndim == 1 else y[:, k], weights, mu * (1 - mu), bins)
@@ -65,7 +69,9 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
     ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(ends, ends, **GUIDE)
     ax.set(xlim=ends, ylim=ends, aspect="equal")
-    if fit.family.response == "number":
+    if exposure is not None:
+        name_axes(ax, "Predicted rate", "Observed rate")
+    elif fit.family.response == "number":
         name_axes(ax, "Mean prediction", "Mean response")
     else:
         name_axes(ax, "Predicted probability", "Observed proportion")

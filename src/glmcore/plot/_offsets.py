@@ -10,7 +10,7 @@ import numpy as np
 
 from .._design.blocks import RowIndex
 from .._design.expressions.trees import Call
-from .._design.inputs import training_inputs
+from .._design.inputs import per_unit_exposure, training_inputs
 from .._design.schema import Prepared, Schema
 from .._design.selection import SelectedSchema
 from .._design.terms.parts import Part
@@ -50,14 +50,15 @@ def _following(schema: Schema, named: Collection[str], per_unit: bool) -> Schema
 
 def hold_offset(prepared: Prepared, live: RowIndex, link: Link, named: Collection[str]) -> HeldOffset:
     """Hold an exposure at 1, and other offsets at their mean. `named` are the variables that were asked for."""
-    rows = prepared.rows
+    has_exposure = prepared.rows.offsets.exposure is not None
+    rows = per_unit_exposure(prepared.rows)
     if rows.offset is None:
-        return HeldOffset(prepared.schema, 0.0, False)
+        return HeldOffset(prepared.schema, 0.0, has_exposure)
     per_unit = link.name in PER_UNIT_LINKS
     schema = _following(prepared.schema, named, per_unit)
     following = None if prepared.inputs is None else schema.encode_inputs(training_inputs(prepared, live)).offset
     rest = rows.offset[live] if following is None else rows.offset[live] - following
     if per_unit:
-        return HeldOffset(schema, 0.0, following is None or not np.allclose(rest, 0))
+        return HeldOffset(schema, 0.0, has_exposure or following is None or not np.allclose(rest, 0))
     repeats = None if rows.freq_weights is None else rows.freq_weights[live]
-    return HeldOffset(schema, float(np.average(rest, weights=repeats)), False)
+    return HeldOffset(schema, float(np.average(rest, weights=repeats)), has_exposure)
