@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 _COLUMN_STEPS = frozenset({"Select", "HStack"})
-_PLAIN_STEPS = _COLUMN_STEPS | {"Scan", "DataFrameScan", "PythonScan", "Filter", "Slice", "Cache", "HConcat"}
+_PLAIN_STEPS = _COLUMN_STEPS | {"SimpleProjection", "Filter", "Slice", "Cache", "HConcat"}
 _PLAIN_FUNCTIONS = frozenset({"explode", "unnest", "row_index", "rechunk", "hint_sorted"})
 # A column that is the distinct values of another, as the plan's text shows it.
 _DISTINCT_COLUMN = re.compile(r"\.(unique|value_counts)\(\)(?:\.alias|\.struct|[,\]])")
@@ -34,9 +34,11 @@ def _node(plan: Any) -> Any:
         return None
 
 
-def _step(node: Any) -> Step | None:
-    """None for a plain step, which leaves rows in the order in which they come."""
-    match type(node).__name__:
+def _step(plan: Any) -> Step | None:
+    """The step at which the visitor stands, or None for a scan or a step that leaves rows in their order."""
+    if not plan.get_inputs():
+        return None
+    match type(node := _node(plan)).__name__:
         case "Join":
             how, *_, order = node.options
             return Step("a join", order != "none" or how[0] == "AsOf")
@@ -61,7 +63,7 @@ def rearranging_steps(query: pl.LazyFrame) -> Iterator[Step]:
     while waiting:
         plan.set_node(waiting.pop())
         waiting += plan.get_inputs()
-        if (step := _step(_node(plan))) is not None:
+        if (step := _step(plan)) is not None:
             yield step
     if found := _DISTINCT_COLUMN.search(query.explain(optimized=False)):
         yield Step(f"a column's {found[1]}()", False)
@@ -80,13 +82,14 @@ def _final_sort_keys(query: pl.LazyFrame) -> list[str]:
     """The columns by which the last rearranging step sorts, if they reach the result unchanged. Otherwise none."""
     plan = query._ldf.visit()
     intact = set(query.collect_schema())
-    while _step(node := _node(plan)) is None and len(inputs := plan.get_inputs()) == 1:
+    while _step(plan) is None and len(inputs := plan.get_inputs()) == 1:
+        node = _node(plan)
         if type(node).__name__ == "MapFunction" and node.function[0] != "row_index":
             return []
         if type(node).__name__ in _COLUMN_STEPS:
             intact -= {each.output_name for each in plan.get_exprs() if not _is_copy(plan, each)}
         plan.set_node(inputs[0])
-    keys = node.by_column if type(node).__name__ == "Sort" else []
+    keys = node.by_column if type(node := _node(plan)).__name__ == "Sort" else []
     are_intact = all(key.output_name in intact and _is_copy(plan, key) for key in keys)
     return [key.output_name for key in keys] if are_intact else []
 
