@@ -32,6 +32,10 @@ def responses(family, n=60, count=8, seed=0):
     return X, draw(rng, family, 0.5 + (X - X.mean(axis=0)) @ rng.normal(0, 0.3, (3, count)))
 
 
+def is_theta_estimated(fits):
+    return getattr(fits.family, "theta", 1) is None
+
+
 def assert_like_fit(fits, k, *args, **keywords):
     try:
         fit = quietly(glmcore.fit, *args, **keywords)
@@ -46,7 +50,9 @@ def assert_like_fit(fits, k, *args, **keywords):
     unit = np.where(fit.se > 0, fit.se, 1)
     assert_allclose(fits.coef[k] / unit, fit.coef / unit, rtol=1e-9, atol=2e-6)
     assert_allclose(fits.se[k], fit.se, rtol=5e-6, atol=1e-12)
-    assert_allclose(fits.pvalues[k], fit.pvalues, rtol=1e-4, atol=1e-5)
+    if fit.df_resid >= 10 and not (fit.separated.any() or is_theta_estimated(fits)):
+        is_wald = np.isclose(fits.statistic[k], fits.coef[k] / fits.se[k], 1e-12, 0) | fit.aliased
+        assert_allclose(fits.pvalues[k, is_wald], fit.pvalues[is_wald], rtol=1e-4, atol=1e-5)
     scalars = [fit.deviance, fit.dispersion, fit.nobs, fit.df_resid, getattr(fit.family, "theta", np.nan), fit.theta_se]
     ours = [fits.deviance, fits.dispersion, fits.nobs, fits.df_resid, fits.theta, fits.theta_se]
     assert_allclose([each[k] for each in ours], scalars, rtol=1e-5, atol=1e-9)
@@ -58,9 +64,11 @@ def assert_same(first, second):
 
 
 def count_solver_calls(monkeypatch):
-    """A list that grows by one for each fit that leaves the kernel's batch."""
+    """A list that grows by one for each fit that leaves the kernel's batch. Refits for tests are not counted."""
     from glmcore._batches.batch import Batch
+    from glmcore._batches.reduced import Reduced
 
     calls, solve = [], Batch.solve
     monkeypatch.setattr(Batch, "solve", lambda self, k, prepared: (calls.append(k), solve(self, k, prepared))[1])
+    monkeypatch.setattr(Reduced, "solve", solve)
     return calls

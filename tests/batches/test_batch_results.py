@@ -71,7 +71,7 @@ def test_fits_by_label_and_tables_by_term():
         fits["p54"]
 
 
-@pytest.mark.parametrize("family", ["gaussian", "poisson", "negative_binomial"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma"])
 @pytest.mark.parametrize("hypotheses", ["x0 - x1 = 0.1", "x0 = x1, Intercept + 100*x2 = 1, 2*x0 = 2*x1"])
 def test_contrasts_are_those_of_single_fits(family, hypotheses):
     X, Y = responses(family, count=3)

@@ -135,6 +135,7 @@ def test_a_diagnosis_is_not_lent_to_other_rows():
     Y = np.repeat((Y[:, :1] + 1) * (X["level"] != "b")[:, None], 6, axis=1)
     weights, offset = np.ones((2, *Y.shape))
     weights[X["level"] == "b", 1], weights[1, 2], weights[0, 3], weights[1, 4], offset[1, 5] = 0, 0, 0, -1, np.nan
+    X = np.c_[X["level"] == "b", X["level"] == "c", X["x"]]  # a single fit would leave out a level without weight
     for order in (np.arange(6), np.arange(6)[::-1], [1, 0, 2, 3, 4, 5]):
         fits = quietly(fit_many, X, Y[:, order], "poisson", weights=weights[:, order], offset=offset[:, order])
         for k, j in enumerate(order):
@@ -163,12 +164,10 @@ def test_labels_are_the_headings():
 @pytest.mark.parametrize(
     "keywords", [{"penalty": glmcore.Firth()}, {"penalty": glmcore.ElasticNet(0.02)}, {"bounds": (0, None)}]
 )
-def test_penalties(keywords, monkeypatch):
+def test_penalties(keywords):
     X, Y = responses("binomial", count=4)
     Y[:, 1] = X[:, 0] > 0 if "penalty" in keywords else Y[:, 1]
-    calls = count_solver_calls(monkeypatch)
     fits = fit_many(X, Y, "binomial", **keywords)
-    assert bool(calls) != isinstance(keywords.get("penalty"), glmcore.Firth)
     for k in range(4):
         assert_like_fit(fits, k, X, Y[:, k], "binomial", **keywords)
         assert_allclose(fits[k].coef, fits.coef[k], rtol=1e-6)

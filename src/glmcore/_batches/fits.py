@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import index
 from typing import Any
 
 import numpy as np
 
 from .._design.schema import Schema
-from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit
 from .._results.lazy import lazy
@@ -19,12 +19,17 @@ from ..errors import ConvergenceError, InputError, RowsUnavailableError
 from ..families import Family
 from .batch import Batch
 from .progress import Progress
+from .reference import Reference, known_dispersion, reference_of
 from .results import Results
+from .running import Work, run_batch
 from .scans import Scan
 from .score_tests import score_alone
 from .status import Status
 
-Rerun = Callable[[Any, Progress, Floats], Results]
+Runner = Callable[[Work, Any, Progress], Results]
+# A profile's shape is known from the estimate to 0. It is carried no further than this many times that far.
+FARTHEST_PROFILE = 2.0
+LEAST_ROOT = 0.01  # Below this, the ratio of Wald's root to the likelihood ratio's is noise.
 _SHOWN = ("coef", "se", "aliased", "separated", "deviance", "dispersion", "nobs", "df_resid", "theta", "theta_se")
 
 
@@ -33,8 +38,8 @@ class Fits:
 
     _results: Results
     _batch: Batch | None  # the caller's data, not copied
-    _rerun: Rerun | None  # None after score tests
-    _has_t: bool
+    _runner: Runner | None  # None after score tests
+    _reference: Reference
     _schema: Schema
     family: Family
     names: tuple[str, ...]
@@ -50,14 +55,14 @@ class Fits:
     theta: Floats
     theta_se: Floats
 
-    def __init__(self, batch: Batch, results: Results, rerun: Rerun | None) -> None:
+    def __init__(self, batch: Batch, results: Results, runner: Runner | None) -> None:
         arrays = {name: getattr(results, name) for name in _SHOWN} | {"labels": batch.labels}
         for array in arrays.values():
             array.setflags(write=False)
         family = batch.request.family
-        has_t = not family.fixed_dispersion and rerun is not None
+        reference = known_dispersion(results.dispersion) if runner is None else reference_of(batch, results)
         vars(self).update(arrays, family=family, names=batch.names, _schema=batch.schema)
-        vars(self).update(_results=results, _batch=batch, _rerun=rerun, _has_t=has_t)
+        vars(self).update(_results=results, _batch=batch, _runner=runner, _reference=reference)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A Fits is immutable, so {name} cannot be changed.")
@@ -85,34 +90,59 @@ class Fits:
         return dict(sorted(self._results.errors.items()))
 
     @lazy
-    def statistic(self) -> Floats:
-        """z, or t where the dispersion is estimated. A coefficient that a quadratic penalty shrinks has none."""
+    def _roots(self) -> Floats:
+        """The signed root of each test's chi-square, at dispersion 1."""
+        results = self._results
         with np.errstate(all="ignore"):
-            return np.where(self._results.shrunk, np.nan, self.coef / self.se)
+            wald = np.where(results.shrunk, np.nan, self.coef / results.unit_se)
+        return np.where(np.isnan(results.roots), wald, results.roots)
+
+    @lazy
+    def statistic(self) -> Floats:
+        """z, or t where the dispersion or theta is estimated: Wald's, or the signed root of the test in its place.
+
+        A coefficient that a quadratic penalty shrinks has none.
+        """
+        return self._reference.statistics(self._roots)
 
     @lazy
     def pvalues(self) -> Floats:
-        return self._two_sided(self.statistic)
+        pvalues = self._reference.pvalues(self._roots)
+        exact = self._results.saddle_point[:, None]
+        np.copyto(pvalues[:, -1:], exact, where=~np.isnan(exact))
+        return pvalues
 
-    def _two_sided(self, statistics: Floats) -> Floats:
-        return t_pvalues(self.df_resid[:, None] if self._has_t else None, statistics)
+    @np.errstate(all="ignore")
+    def _limits(self, level: float, chosen: Any = slice(None)) -> tuple[Floats, Floats]:
+        """Wald's limits, bent to follow the profile likelihood where a likelihood ratio has measured it at 0.
 
-    def _critical_values(self, level: float) -> Floats:
-        if not self._has_t:
-            return np.full((len(self), 1), t_reach(None, level))
-        distinct, place = np.unique(self.df_resid, return_inverse=True)
-        return np.asarray(t_reach(distinct, level)[place, None], dtype=float)
+        To first order, log(Wald's root / the ratio's root) grows in step with the ratio's root. The limit towards 0
+        follows that, so it passes 0 as the p-value passes 1 - level. The other limit only ever moves outwards.
+        """
+        coef, unit_se = self.coef[:, chosen], self._results.unit_se[:, chosen]
+        roots = np.abs(self._results.roots[:, chosen])
+        critical = self._reference.critical_roots(level)
+        stretch = (np.abs(coef) / unit_se / roots) ** np.minimum(critical / roots, FARTHEST_PROFILE)
+        stretch = np.where((roots > LEAST_ROOT * np.sqrt(self._reference.scale)) & (stretch > 0), stretch, 1.0)
+        near = critical * unit_se * stretch
+        far = critical * unit_se / np.minimum(stretch, 1)
+        return coef - np.where(coef > 0, near, far), coef + np.where(coef > 0, far, near)
+
+    def _whole_fits(self, wanted: str) -> Runner:
+        if self._runner is None:
+            raise InputError(f"{wanted} needs whole fits, which a score test does not make. Scan with test='wald'.")
+        return self._runner
 
     def _allow_inference(self, wanted: str) -> None:
         """If only some fits lack a covariance, their results are NaN."""
+        self._whole_fits(wanted)
         if self._results.withheld and np.isnan(self.se).all():
             raise InputError(f"{wanted} is not available. {self._results.withheld}")
 
     def conf_int(self, level: float = 0.95) -> Floats:
-        """Wald limits, of shape (fits, coefficients, 2)."""
+        """Limits that agree with `pvalues`, of shape (fits, coefficients, 2)."""
         self._allow_inference("A confidence interval")
-        reach = self._critical_values(level) * self.se
-        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
+        return np.stack(self._limits(level), axis=-1)
 
     # What needs the rows.
 
@@ -129,6 +159,8 @@ class Fits:
         allowed = slack * np.where(np.isnan(again.se), sizes, again.se) + 1e-7 * sizes
         moved = np.abs(again.coef - before.coef[which]) > allowed
         differs = np.abs(again.deviance - before.deviance[which]) > slack * (np.abs(again.deviance) + 1)
+        if self._runner is None:
+            moved = np.abs(again.roots - before.roots[which]) > slack * np.sqrt(again.dispersion[:, None])
         if moved.any() or differs.any() or (again.status != before.status[which]).any():
             raise RowsUnavailableError(
                 "The data have changed since these fits, which refer to them without copying. "
@@ -155,7 +187,7 @@ class Fits:
             raise kind(self._results.errors[k])
         batch, again = self._rows("A whole Fit"), Results(1, len(self.names))
         fit = batch.solve(k, batch.one(k))
-        if self._rerun is None and isinstance(batch, Scan):
+        if self._runner is None and isinstance(batch, Scan):
             score_alone(batch, k, again, 0)
         else:
             again.set_from_fit(0, fit)
@@ -165,23 +197,26 @@ class Fits:
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
 
+    def _again(self, work: Work, wanted: str) -> Results:
+        """The results of work that begins by making these fits again."""
+        runner, batch = self._whole_fits(wanted), self._rows(wanted)
+        again = runner(work, batch, Progress(len(self)))
+        self._check_unchanged(slice(None), again, batch.request.control.tol)
+        return again
+
     def _linear(self, functions: Floats, wanted: str) -> Results:
         """The results again, with each fit's values and covariance of these functions of its coefficients.
 
         Keeping every covariance would take p times the memory of the results, so the batch is run again.
         """
-        if self._rerun is None:
-            raise InputError(f"{wanted} needs whole fits, which a score test does not make. Scan with test='wald'.")
         self._allow_inference(wanted)
-        batch = self._rows(wanted)
-        again = self._rerun(batch, Progress(len(self)), functions)
-        self._check_unchanged(slice(None), again, batch.request.control.tol)
-        return again
+        return self._again(partial(run_batch, functions=functions), wanted)
 
     @lazy
     def cov(self) -> Floats:
         """Of shape (fits, coefficients, coefficients). The first use costs as much as the fits did."""
         cov, unknown = self._linear(np.eye(len(self.names)), "cov").covariances, np.isnan(self.se)
+        cov *= self.dispersion[:, None, None]
         cov[unknown[:, None] | unknown[..., None]] = np.nan
         return cov
 
@@ -192,6 +227,14 @@ class Fits:
         names = np.array([status.name for status in Status])[self._results.status]
         every = {"label": self.labels[:, None], heading: items, **columns, "status": names[:, None]}
         return {name: np.broadcast_to(values, (len(self), len(items))).ravel() for name, values in every.items()}
+
+    @np.errstate(all="ignore")
+    def _columns(
+        self, estimate: Floats, se: Floats, roots: Floats, pvalues: Floats, limits: Sequence[Floats], exponentiate: bool
+    ) -> dict[str, Array]:
+        shown = np.exp if exponentiate else np.asarray
+        tests = {"statistic": self._reference.statistics(roots), "pvalue": pvalues}
+        return {"estimate": shown(estimate), "se": se, **tests, "lower": shown(limits[0]), "upper": shown(limits[1])}
 
     def _columns_of(self, name: str) -> Sequence[int]:
         if name in self.names:
@@ -208,9 +251,8 @@ class Fits:
         """A row for each fit and coefficient, or only for the coefficients and terms that `terms` names."""
         wanted = () if terms is None else [terms] if isinstance(terms, str) else terms
         chosen = slice(None) if terms is None else [column for name in wanted for column in self._columns_of(name)]
-        coef, se, reach = self.coef[:, chosen], self.se[:, chosen], self._critical_values(level)
-        each = wald_columns(coef, se, reach, lambda _: self.pvalues[:, chosen], exponentiate=exponentiate)
-        each["statistic"] = self.statistic[:, chosen]
+        tests = self.coef[:, chosen], self.se[:, chosen], self._roots[:, chosen], self.pvalues[:, chosen]
+        each = self._columns(*tests, self._limits(level, chosen), exponentiate)
         return Table(self._tidy("term", np.array(self.names)[chosen], each))
 
     def to_pandas(self) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -24,12 +25,14 @@ from ..families import Family, get_family
 from ..links import Link
 from .batch import Batch
 from .columns import column_labels, is_dask_array, read_columns
-from .fits import Fits, Rerun
+from .doubts import run_with_tests
+from .fits import Fits, Runner
 from .groups import Groups
 from .null_fit import NullStarts
 from .progress import reporting
+from .reduced import has_likelihood_ratios
 from .responses import Responses
-from .running import has_one_peak, kernel_family, run_batch
+from .running import Work, has_one_peak, kernel_family, run_here
 from .scans import Candidates, Scan
 from .score_tests import null_for_scores, score_tests
 from .status import warn_once
@@ -56,11 +59,11 @@ def _check_labels(X: Any, **others: Any) -> None:
         table.check_indexes(table.names, others)
 
 
-def _finish(batch: Batch, request: Request, run: Any, rerun: Rerun | None) -> Fits:
+def _finish(batch: Batch, request: Request, work: Work = run_with_tests, runner: Runner = run_here) -> Fits:
     with reporting(request.control.progress, len(batch.labels)) as progress:
-        results = run(batch, progress)
+        results = runner(work, batch, progress)
     warn_once(results.status, batch.labels, results.errors, results.dropped)
-    return Fits(batch, results, rerun)
+    return Fits(batch, results, None if work is score_tests else runner)
 
 
 def _read_each(values: Any, name: str) -> tuple[Any, Any]:
@@ -134,8 +137,8 @@ def fit_many(
     if is_dask_array(matrix):
         from .spreading import run_on_dask
 
-        return _finish(batch, request, run_on_dask, run_on_dask)
-    return _finish(batch, request, run_batch, run_batch)
+        return _finish(batch, request, runner=run_on_dask)
+    return _finish(batch, request)
 
 
 def _read_groups(groups: Any, prepared: Prepared, drop: bool) -> Factor:
@@ -181,7 +184,7 @@ def fit_groups(
         X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
     )
     factor = _read_groups(groups, prepared, choose("missing", missing, ("raise", "drop")) == "drop")
-    return _finish(Groups(request, prepared, factor), request, run_batch, run_batch)
+    return _finish(Groups(request, prepared, factor), request)
 
 
 def _start_from_null(scan: Scan) -> None:
@@ -219,10 +222,12 @@ def scan(
 ) -> Fits:
     """Fit y on X and one column of G at a time, which is each fit's last coefficient. The keywords are those of `fit`.
 
-    With test="score" only the model without G is fitted, and only the last coefficient has results.
+    `test` is for that coefficient. "wald" gives way to the likelihood ratio where it cannot be trusted, and "lrt" is
+    that ratio throughout. "score" fits only the model without G, so it gives tests and no estimates.
     NaN or `missing_code` marks a gap in G, and `missing` may also be "mean", which fills in the column's mean.
     """
-    request, test = _request(family, link, options, penalty, bounds), choose("test", test, ("wald", "score"))
+    request = _request(family, link, options, penalty, bounds)
+    test = choose("test", test, ("wald", "lrt", "score"))
     policy = choose("missing", missing, ("raise", "drop", "mean"))
     _in_memory(X=X, y=y, G=G)
     vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
@@ -236,10 +241,12 @@ def scan(
     explain_bad_values(prepared, request.family)
     candidates.refuse_gaps(labels)
     batch = Scan(request, prepared, labels, candidates)
-    if test == "wald":
+    if test == "lrt" and not has_likelihood_ratios(batch):
+        raise InputError("A likelihood ratio needs fits without bounds, and no penalty but Firth's. Use test='wald'.")
+    if test != "score":
         _start_from_null(batch)
-        return _finish(batch, request, run_batch, run_batch)
+        return _finish(batch, request, partial(run_with_tests, always=test == "lrt"))
     if penalty is not None or bounds is not None or np.ndim(getattr(request.family, "theta", 0)):
         raise InputError("A score test needs one null fit, without a penalty or bounds. Use test='wald'.")
     batch.null = null_for_scores(batch)
-    return _finish(batch, request, score_tests, None)
+    return _finish(batch, request, score_tests)

@@ -54,14 +54,19 @@ class Diagnosis:
         return np.asarray(same & ~live[~self.live].any(axis=0))
 
 
+def moved_rows(estimate: Estimate, rows: Rows) -> Mask:
+    """The rows that the separating direction, if there is one, takes to a limit."""
+    if (basis := estimate.basis).direction is None:
+        return np.zeros(rows.design.n, bool)
+    return np.abs(Piece(rows, basis.plain()).predict(basis.direction)) > 0.5
+
+
 def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Diagnosis | None:
     """None if there is nothing to pass on, or if the free columns would span something else before centring."""
     free, basis, live = estimate.free, estimate.basis, rows.total_weights() > 0
     if free is None or estimate.is_regular or estimate.boundary or basis.derived is not None:
         return None
-    exact = np.zeros(len(live), bool)
-    if basis.direction is not None:
-        exact = live & (np.abs(Piece(rows, basis).predict(basis.direction)) > 0.5)
+    exact = live & moved_rows(estimate, rows)
     if not (free[0] or not rows.design.intercept if free.any() else (exact == live).all()):
         return None
     assert rows.y is not None
@@ -83,6 +88,11 @@ def observations(chunk: Chunk) -> tuple[Floats, Mask]:
         counts, bad = np.where(skip, 0.0, counts), bad & ~skip
     count = len(chunk.which)
     return np.broadcast_to(counts, (len(counts), count)), np.broadcast_to(~bad.any(axis=0), count)
+
+
+def shared_observations(rows: Rows) -> Floats:
+    """How many observations each row stands for."""
+    return observations(Chunk(np.zeros(1, np.intp), rows))[0][:, 0].copy()
 
 
 def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, float] | None:

@@ -12,10 +12,12 @@ from .._inference.prediction import linear_predictor
 from .._kernel import kernel
 from .._results.fit import Fit
 from .._sources.piece import Piece
-from .._types import Array, Floats
+from .._types import Array, Floats, Indices
 
 CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has its residual written out
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
+ROUNDING = 1e-15  # the same beside the column's distance from 0, which sets how finely its values are stored
+MOST_PROJECTIONS = 3  # Each gains about eight digits.
 LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
 NUDGE = 1e-4  # relative, of eta, for a derivative by differences
 
@@ -23,7 +25,8 @@ NUDGE = 1e-4  # relative, of eta, for a derivative by differences
 class Projection(NamedTuple):
     """For each new column g, with r its residual on the fit's columns under the working weights W."""
 
-    shares: Floats  # the working coefficients of g - r
+    columns: Floats  # g at the rows that take part, or what an earlier projection left of it
+    shares: Floats  # the working coefficients of columns - r
     score: Floats  # of r, at dispersion 1
     information: Floats  # r'Wr, or 0 if g depends on the fit's columns
 
@@ -80,6 +83,19 @@ class NullFit:
     def weighted(self) -> _Scaled:
         return _Scaled(self.piece, self.weights, np.float64)
 
+    @cached_property
+    def efficient_scores(self) -> Floats:
+        """The rows' scores, less what the tolerance left of them along the fit's columns. Then g and r score alike."""
+        step = self.regress(self.weighted.cross((self.scores / self.weights)[:, None]))[0]
+        return self.scores - self.weights * self.piece.predict(step[0])
+
+    @cached_property
+    def for_tilting(self) -> tuple[Floats, Floats, Floats]:
+        """Each row's mean, its weight over the dispersion, and the slope of its canonical parameter in eta."""
+        model, prior = self.fit.family._model, self.piece.rows.total_weights()
+        slopes = self.weights / prior / self.piece.row_values(model, kernel.ROW_SLOPE, self.eta)
+        return self.fit.family.link.inverse(self.eta), prior / self.fit.dispersion, slopes
+
     def regress(self, cross: Floats) -> tuple[Floats, Floats]:
         """From X'Wg for centred X: the working coefficients, and the sum of squares that they explain."""
         cross = replace(self.estimate.basis, centre=None).row_from_caller(cross)
@@ -87,19 +103,28 @@ class NullFit:
         return shares, (shares * cross).sum(axis=1)
 
     def _once(self, columns: Floats) -> tuple[Projection, Floats]:
-        """And each column's own g'Wg. `columns` are overwritten."""
-        (shares, explained), score = self.regress(self.weighted.cross(columns)), self.scores @ columns
-        total = self.weights @ np.square(columns, out=columns)
-        return Projection(shares, score, total - explained), total
+        """And each column's own g'Wg."""
+        shares, explained = self.regress(self.weighted.cross(columns))
+        total = np.einsum("ij,ij,i->j", columns, columns, self.weights)
+        return Projection(columns, shares, self.efficient_scores @ columns, total - explained), total
+
+    def residuals(self, found: Projection, which: Indices) -> Floats:
+        return found.columns[:, which] - self.piece.predict(found.shares[which]).T
 
     @np.errstate(all="ignore")
     def project(self, columns: Array) -> Projection:
-        found, total = self._once(columns[self.live].astype(float, order="F"))
-        if len(again := np.flatnonzero(found.information < CANCELLED * total)):
-            better = self._once(columns[:, again][self.live] - self.piece.predict(found.shares[again]).T)[0]
-            found.shares[again] += better.shares
-            found.score[again] = better.score
-            found.information[again] = better.information * (better.information > DEPENDENT**2 * total[again])
+        columns = columns[self.live]
+        origins = columns[:1].astype(float) * self.piece.rows.design.intercept
+        found, total = self._once(np.subtract(columns, origins, order="F"))
+        least = DEPENDENT**2 * total + ROUNDING**2 * self.weights.sum() * np.square(origins).sum(axis=0)
+        for _ in range(MOST_PROJECTIONS - 1):
+            if len(again := np.flatnonzero(found.information < CANCELLED * total)):
+                better, total[again] = self._once(self.residuals(found, again))
+                found.columns[:, again] = better.columns
+                found.shares[again] = better.shares
+                found.score[again] = better.score
+                found.information[again] = better.information
+        found.information[found.information <= least] = 0
         return found
 
 

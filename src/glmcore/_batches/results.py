@@ -12,23 +12,36 @@ from .._results.fit import Fit
 from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family
+from .limits import moved_rows, shared_observations
 from .status import Status
 
 PENDING = -1
 
 
+def _live_observations(fit: Fit) -> float:
+    rows = fit._rows("A batch").prepared.rows
+    return float(shared_observations(rows)[~moved_rows(fit._estimate, rows)].sum())
+
+
 class Results:
-    """A row for each fit. With `functions`, linear in the coefficients, their values and covariances are kept too."""
+    """A row for each fit. With `functions`, linear in the coefficients, their values and covariances are kept too.
+
+    `unit_se`, `roots` and `covariances` are at dispersion 1.
+    """
 
     def __init__(self, count: int, width: int, functions: Floats | None = None) -> None:
         self.functions, self.errors = functions, dict[int, str]()
         self.withheld: str | None = None  # why some fit's penalty or bounds left it no covariance
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
-        self.coef, self.se = np.full((2, count, width), np.nan)
+        self.coef, self.unit_se = np.full((2, count, width), np.nan)
+        self.roots = np.full((count, width), np.nan)  # the signed root of a chi-square that takes the place of Wald's
+        self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
+        self.term_deviance, self.term_df = np.empty((2, count, 0))  # what each fit loses without each of some terms
         self.aliased, self.separated, self.shrunk = np.zeros((3, count, width), bool)
         self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
-        self.theta, self.theta_se = np.full((2, count), np.nan)
+        self.theta, self.theta_se, self.power, self.pearson = np.full((4, count), np.nan)
+        self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
         size = 0 if functions is None else len(functions)
         self.values, self.covariances = np.full((count, size), np.nan), np.full((count, size, size), np.nan)
         self.known = np.zeros((count, size), bool)  # whether the data determine each function
@@ -44,13 +57,21 @@ class Results:
             first += len(part.status)
         return whole
 
+    @property
+    def se(self) -> Floats:
+        return np.asarray(self.unit_se * np.sqrt(self.dispersion[:, None]))
+
     def pending(self, which: Indices) -> Indices:
         return which.compress(self.status[which] == PENDING)
 
     def set_sizes(self, which: Indices, family: Family, nobs: Floats, rank: int, pearson: Floats | float) -> None:
         df = nobs - rank
-        self.nobs[which], self.df_resid[which] = nobs, df
+        self.nobs[which], self.df_resid[which], self.pearson[which] = nobs, df, pearson
         self.dispersion[which] = 1.0 if family.fixed_dispersion else pearson / np.where(df > 0, df, np.nan)
+
+    def set_live(self, which: Indices | int, nobs: Floats | float, n_free: float) -> None:
+        self.live_nobs[which] = nobs
+        self.live_df[which] = nobs - n_free
 
     def set_outcome(self, which: Indices | int, aliased: Mask, signs: Floats) -> None:
         """After the finite coefficients. `signs` are as in Separation."""
@@ -58,14 +79,14 @@ class Results:
         self.aliased[which], self.separated[which] = aliased, separated
         self.coef[which] = np.where(aliased, np.nan, np.where(separated, signs, self.coef[which]))
         self.coef[which] *= np.where(separated, np.inf, 1.0)
-        self.se[which] = np.where(aliased | separated, np.nan, self.se[which])
+        self.unit_se[which] = np.where(aliased | separated, np.nan, self.unit_se[which])
         self.status[which] = Status.SEPARATED if separated.any() else Status.ALIASED if aliased.any() else Status.OK
 
     def set_from_kernel(
         self, which: Indices, family: Family, rank: int, coef: Floats, unit_se: Floats, scalars: Floats
     ) -> None:
         self.set_sizes(which, family, scalars[:, kernel.FIT_OBSERVATIONS], rank, scalars[:, kernel.FIT_PEARSON])
-        self.coef[which], self.se[which] = coef, unit_se * np.sqrt(self.dispersion[which, None])
+        self.coef[which], self.unit_se[which] = coef, unit_se
         self.deviance[which], self.status[which] = scalars[:, kernel.FIT_DEVIANCE], Status.OK
         self.theta[which], self.theta_se[which] = scalars[:, kernel.FIT_THETA], scalars[:, kernel.FIT_THETA_SE]
 
@@ -75,7 +96,15 @@ class Results:
 
     def set_from_fit(self, k: int, fit: Fit) -> None:
         estimate = fit._estimate
-        self.coef[k], self.se[k], self.aliased[k], self.separated[k] = fit.coef, fit.se, fit.aliased, fit.separated
+        self.coef[k], self.aliased[k], self.separated[k] = fit.coef, fit.aliased, fit.separated
+        if not fit._withheld:
+            self.unit_se[k] = np.where(estimate.without_error, np.nan, estimate.unit_se)
+        self.pearson[k] = estimate.pearson
+        self.power[k] = getattr(fit.family, "power", np.nan)
+        if estimate.separation is None:
+            self.set_live(k, fit.nobs, fit.edf)
+        else:
+            self.set_live(k, _live_observations(fit), int(estimate.is_free.sum()))
         self.deviance[k], self.dispersion[k] = fit.deviance, fit.dispersion
         self.nobs[k], self.df_resid[k] = fit.nobs, fit.df_resid
         self.theta[k], self.theta_se[k] = getattr(fit.family, "theta", np.nan), fit.theta_se
@@ -87,7 +116,7 @@ class Results:
         if self.functions is not None and not (fit.boundary or fit._withheld):
             working = estimate.basis.row_from_caller(self.functions)
             with np.errstate(all="ignore"):
-                covariance = fit._working_covariance_times(working) @ working.T
+                covariance = estimate.inverse.times(working) @ working.T
             known = ~undetermined(estimate, self.functions).any(axis=1)
             self.set_functions(k, working @ estimate.working, covariance, np.asarray(known))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from .batch import Batch, Chunk
 from .limits import Diagnosis, constant_response, diagnosis_of, observations
 from .progress import Progress
 from .results import PENDING, Results
+
+Work = Callable[[Any, Progress], Results]  # what is done with a batch, or with each part of one that is spread out
 
 SHORTEST_CHUNK, LONGEST_CHUNK = 5e5, 5e7  # nanoseconds
 LONGEST_FIT = 3e8  # beyond this, one fit's rows are shared among the threads instead
@@ -125,14 +128,14 @@ class _Run:
         done, rank = scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED, width
         which, (coef, se) = chunk.which[done], np.zeros((2, np.count_nonzero(done), width))
         coef[:, free], se[:, free] = found[done], unit_se[done]
+        results.set_live(which, scalars[done, kernel.FIT_OBSERVATIONS], len(free))
         if diagnosis is not None:
             rank -= int(diagnosis.aliased.sum())
             scalars[:, kernel.FIT_OBSERVATIONS] = observations(chunk)[0].sum(axis=0)
         results.set_from_kernel(which, self.batch.request.family, rank, coef, se, scalars[done])
         if results.functions is not None:
-            scaled = covariances[done] * results.dispersion[which, None, None]
             known = None if diagnosis is None else diagnosis.known
-            results.set_functions(which, coef @ results.functions.T, scaled, known)
+            results.set_functions(which, coef @ results.functions.T, covariances[done], known)
         if diagnosis is not None:
             results.set_outcome(which, diagnosis.aliased, diagnosis.signs)
         if chunk.starts is not None and (invalid := scalars[:, kernel.FIT_STATUS] == kernel.INVALID_START).any():
@@ -150,6 +153,7 @@ class _Run:
         """For fits whose limit reproduces every response."""
         results = self.results
         results.set_sizes(which, self.batch.request.family, nobs, len(signs) - int(aliased.sum()), 0.0)
+        results.set_live(which, 0.0, 0)
         results.deviance[which], results.theta[which] = 0.0, np.inf if self.with_theta else np.nan
         results.set_outcome(which, aliased, signs)
 
@@ -204,6 +208,10 @@ class _Run:
             self.progress.add(left - len(which))
             left = len(which)
         self.diagnoses = sorted(self.diagnoses, key=lambda each: -each.uses)[:MOST_DIAGNOSES]
+
+
+def run_here(work: Work, batch: Batch, progress: Progress) -> Results:
+    return work(batch, progress)
 
 
 def run_batch(batch: Batch, progress: Progress, functions: Floats | None = None) -> Results:

@@ -17,7 +17,7 @@ from .._types import Array, Indices, Mask
 from ..errors import InputError
 from .batch import Batch, Chunk
 from .columns import take_columns
-from .limits import observations
+from .limits import shared_observations
 from .null_fit import NullFit, NullStarts
 
 
@@ -86,7 +86,7 @@ class Scan(Batch):
         self.candidates = candidates
         self.null: NullFit | None = None
         self.null_starts: NullStarts | None = None
-        self.counts = observations(Chunk(np.zeros(1, np.intp), prepared.rows))[0][:, 0].copy()
+        self.counts = shared_observations(prepared.rows)
 
     @np.errstate(all="ignore")
     def _filled(self, values: Array, gaps: Mask) -> Array:

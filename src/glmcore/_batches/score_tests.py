@@ -9,14 +9,16 @@ import numpy as np
 from .._fitting.conclude import fit_in_memory
 from .._types import Array, Indices
 from ..errors import ConvergenceError, InputError
-from .null_fit import NullFit
+from .null_fit import NullFit, Projection
 from .progress import Progress
 from .results import Results
 from .running import in_threads, split
+from .saddle_point import is_skewed, two_sided_pvalue
 from .scans import Scan
 from .status import Status
 
 VALUES_IN_A_CHUNK = 2**19
+NORMAL_UP_TO = 2.0  # in |z|: the normal serves in the middle, and a saddle point costs several passes
 
 
 def null_for_scores(scan: Scan, gaps: Array | None = None) -> NullFit:
@@ -25,11 +27,21 @@ def null_for_scores(scan: Scan, gaps: Array | None = None) -> NullFit:
     return NullFit(fit)
 
 
+def _saddle_point(null: NullFit, found: Projection, j: int) -> float:
+    mu, weights, slopes = null.for_tilting
+    residual, dispersion = null.residuals(found, np.array([j]))[:, 0], null.fit.dispersion
+    score, variance = found.score[j] / dispersion, found.information[j] / dispersion
+    return two_sided_pvalue(null.fit.family, mu, weights, residual * slopes, score, variance)
+
+
 @np.errstate(all="ignore")
 def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> None:
     found, fit = null.project(columns), null.fit
     information = np.where(found.information > 0, found.information, np.nan)
-    results.coef[which, -1], results.se[which, -1] = found.score / information, np.sqrt(fit.dispersion / information)
+    results.roots[which, -1] = found.score / np.sqrt(information)
+    if is_skewed(fit.family):
+        for j in np.flatnonzero(found.score**2 > NORMAL_UP_TO**2 * information * fit.dispersion).tolist():
+            results.saddle_point[which[j]] = _saddle_point(null, found, j)
     results.dispersion[which], results.nobs[which], results.df_resid[which] = fit.dispersion, fit.nobs, fit.df_resid
     results.theta[which], results.theta_se[which] = getattr(fit.family, "theta", np.nan), fit.theta_se
     results.aliased[which, :-1], results.separated[which, :-1] = fit.aliased, fit.separated

@@ -8,21 +8,20 @@ from operator import add
 from typing import Any
 
 from .._sources.dask import Partitions
-from .._types import Floats
 from ..errors import import_extra
 from .columns import is_dask_array, read_columns
 from .progress import Progress
 from .responses import Responses
 from .results import Results
-from .running import run_batch
+from .running import Work
 
 
-def _fit_block(shared: Responses, span: slice, functions: Floats | None, blocks: dict[str, Any]) -> list[Results]:
+def _fit_block(shared: Responses, span: slice, work: Work, blocks: dict[str, Any]) -> list[Results]:
     part = shared.part(span, {name: read_columns(block, name) for name, block in blocks.items()})
-    return [run_batch(part, Progress(len(part.labels)), functions)]
+    return [work(part, Progress(len(part.labels)))]
 
 
-def run_on_dask(batch: Responses, progress: Progress, functions: Floats | None = None) -> Results:
+def run_on_dask(work: Work, batch: Responses, progress: Progress) -> Results:
     delayed, Y = import_extra("dask", "dask").delayed, batch.matrices["y"]
     if Y.numblocks[0] > 1:
         Y = Y.rechunk({0: -1, 1: "auto" if Y.numblocks[1] == 1 else Y.chunks[1]})
@@ -37,7 +36,7 @@ def run_on_dask(batch: Responses, progress: Progress, functions: Floats | None =
     shared.request = replace(batch.request, control=replace(control, threads=1))
     once, cut = delayed(shared, traverse=False), {name: blocks(matrix) for name, matrix in batch.matrices.items()}
     tasks = [
-        delayed(_fit_block, pure=False)(once, span, functions, {name: parts[k] for name, parts in cut.items()})
+        delayed(_fit_block, pure=False)(once, span, work, {name: parts[k] for name, parts in cut.items()})
         for k, span in enumerate(spans)
     ]
     results = Results.joined(Partitions[list[Results]](tasks, control.threads).fold(add))

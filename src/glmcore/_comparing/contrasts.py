@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._batches.fits import Fits
+from .._batches.reference import is_estimated
 from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
 from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed
 from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
-from .._types import Floats
 from ..errors import InputError
+from .each_fit import referred, wald_chi_squares
 from .equations import Equations, read_equations
-from .significance import significance, wald_significance
+from .significance import wald_significance
 
 
 class JointTest(NamedTuple):
@@ -54,27 +55,20 @@ def _refuse_undetermined(fit: Fit, equations: Equations) -> None:
 
 
 @np.errstate(all="ignore")
-def _chi_squares(gaps: Floats, covariances: Floats, rank: int) -> Floats:
-    """For each fit, over the `rank` leading axes of the correlation matrix: the others repeat a hypothesis."""
-    se = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-    known, chi_squares = np.isfinite(gaps / se).all(axis=1), np.full(len(gaps), np.nan)
-    spectrum, axes = np.linalg.eigh((covariances / se[:, None] / se[..., None])[known])
-    along = np.einsum("kij,ki->kj", axes[..., -rank:], (gaps / se)[known])
-    chi_squares[known] = (along**2 / spectrum[:, -rank:]).sum(axis=1)
-    return chi_squares
-
-
 def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate: bool) -> ContrastTable:
-    reach, scale = fits._critical_values(level), np.fmin.reduce(fits.se, initial=np.inf)
+    reach, scale = fits._reference.critical_roots(level), np.fmin.reduce(fits.se, initial=np.inf)
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
     rank = len(independent_equations(equations.matrix, equations.values, scale)[1])
     found = fits._linear(equations.matrix, "contrast")
     centre, covariances = np.where(found.known, found.values, np.nan), found.covariances
-    se = np.where(found.known, np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))), np.nan)
-    columns = wald_columns(centre, se, reach, fits._two_sided, equations.values, exponentiate)
-    chi_squares = _chi_squares(centre - equations.values, covariances, rank)
-    statistic, pvalue = significance(chi_squares, rank, None if fits.family.fixed_dispersion else fits.df_resid)
-    joint = JointTest(statistic, rank, pvalue)
+    unit_se = np.where(found.known, np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))), np.nan)
+    se = unit_se * np.sqrt(fits.dispersion[:, None])
+    roots = (centre - equations.values) / unit_se
+    limits = centre - reach * unit_se, centre + reach * unit_se
+    columns = fits._columns(centre, se, roots, fits._reference.pvalues(roots), limits, exponentiate)
+    chi_squares = wald_chi_squares(centre - equations.values, covariances, rank)
+    statistic, pvalue = referred(fits, chi_squares[:, None], rank, is_estimated(fits.family))
+    joint = JointTest(statistic[:, 0], rank, pvalue[:, 0])
     return ContrastTable(fits._tidy("hypothesis", np.array(equations.labels), columns), "", joint)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._kernel import kernel
+from .._sparse import check_sparse
 from ..errors import InputError
 from .blocks import Design, Numeric, Rows, Sparse
 from .columns.from_numpy import is_readable
@@ -42,13 +43,9 @@ def _read_sparse(X: Any) -> Any:
 
     if X.ndim > 2:
         raise _wrong_shape(X)
+    check_sparse(X, "X")
     X = X.reshape(-1, 1) if X.ndim == 1 else X
-    try:
-        # A new object over the same arrays, as SciPy's checks write to the object. Bad indices would crash a pass.
-        matrix = csc_array(X) if X.format == "csc" else csr_array(X)
-        matrix.check_format(full_check=True)
-    except ValueError as error:
-        raise InputError(f"X is not a valid sparse matrix: {error}. Build it again from its entries.") from error
+    matrix = csc_array(X) if X.format == "csc" else csr_array(X)  # a new object over the same arrays
     matrix.data = np.ascontiguousarray(read_numbers(matrix.data, "X"))
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

@@ -1,0 +1,121 @@
+"""Which coefficients Wald's test cannot be trusted with, and the likelihood ratios that take its place.
+
+Wald's test takes the information to be the same at 0 as at the estimate. It is far from that where an estimate rests
+on few events or few rows, and its small p-values are then too small by many powers of ten.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._design.blocks import dense_matrix
+from .._solver.parameters.choice import first_guess
+from .._types import Array, Floats, Mask
+from ..families import Binomial, Gaussian
+from ..penalties import Firth
+from .batch import Batch
+from .progress import Progress
+from .reduced import has_likelihood_ratios, likelihood_ratios
+from .reference import scales
+from .results import Results
+from .running import run_batch, split
+from .scans import Scan
+
+# Each doubt costs a refit. This skewness is that of a count of 100, at which Wald's p-value is right to 10% at 0.001.
+MOST_SKEWNESS = 0.1
+# A column without skew counts for a share of its standard deviation. Under a canonical link the information only
+# bends. Under another it is also noisy, by the root of the number of columns. Both shares keep the level near 6%.
+BEND_SHARE, NOISE_SHARE = 0.2, 0.3
+MANY_COLUMNS = 12  # Refitting for each of more than this costs too many times the fit.
+WORTH_A_REFIT = 2.0  # A smaller |z| rejects nothing, whether it is right or not.
+FEW_BINOMIAL_DF = 100  # With fewer, a binomial likelihood ratio can reject far more often than Wald's test.
+SAMPLED_ROWS, SAMPLED_VALUES = 4096, 2**20  # enough for a column's shape
+
+
+@np.errstate(all="ignore")
+def _spreads(columns: Array, share: float) -> Floats:
+    """For each column, about the skewness of its coefficient's estimate, divided by the standard error.
+
+    That is the third moment over the second. A column of two values compares two groups, of which either may be short
+    of events however balanced they look, so it has the whole gap. One that seems constant may be as rare as any.
+    """
+    columns = np.asfortranarray(columns, float)
+    low, high = columns.min(axis=0, initial=np.inf), columns.max(axis=0, initial=-np.inf)
+    is_binary = ((columns == low) | (columns == high)).all(axis=0)
+    centred = columns - columns.sum(axis=0) / len(columns)
+    squares = centred * centred
+    skew = np.where(is_binary, high - low, np.abs((squares * centred).sum(axis=0)) / squares.sum(axis=0))
+    return np.where(high > low, np.maximum(skew, share * np.sqrt(squares.sum(axis=0) / len(columns))), np.inf)
+
+
+def _sampled_design(batch: Batch) -> Floats:
+    design = batch.prepared.rows.design
+    size = min(SAMPLED_ROWS, max(SAMPLED_VALUES // max(design.width, 1), 1))
+    matrix = dense_matrix(design.take(np.arange(0, design.n, -(-design.n // size))))
+    return matrix[np.isfinite(matrix).all(axis=1)]
+
+
+def _spreads_in_design(batch: Batch, sample: Floats, share: float, is_large: Mask) -> Floats:
+    """A spread of 0 leaves a coefficient to Wald's test: the intercept beside others, or one of many levels."""
+    spreads = _spreads(sample, share)
+    if batch.schema.intercept:
+        spreads[0] = len(spreads) == 1
+    for term in batch.schema.terms:
+        if len(term.columns) > MANY_COLUMNS:
+            spreads[list(term.columns)] = 0
+    return np.where(is_large | (np.count_nonzero(spreads) <= MANY_COLUMNS), spreads, 0.0)
+
+
+def _spreads_in_scan(scan: Scan, share: float, is_large: Mask) -> Floats:
+    spreads = np.zeros(is_large.shape)
+    large = np.flatnonzero(is_large[:, -1])
+    step = -(-scan.prepared.rows.design.n // SAMPLED_ROWS)
+    for which in split(large, scan.row_counts()[large], SAMPLED_VALUES):
+        spreads[which, -1] = _spreads(scan.read(which)[0][::step], share)
+    return spreads
+
+
+@np.errstate(all="ignore")
+def _in_doubt(batch: Batch, results: Results) -> Mask:
+    """The coefficients that are too skewed, and those without a standard error."""
+    family = batch.request.family
+    model = first_guess(batch.family_of(0))._model
+    if isinstance(family, Gaussian) and model.canonical:  # Wald's test is exact
+        return np.zeros(results.coef.shape, bool)
+    se = results.unit_se * np.sqrt(scales(family, results))[:, None]
+    is_large = np.abs(results.coef) > WORTH_A_REFIT * se
+    share = BEND_SHARE if model.canonical else NOISE_SHARE * len(batch.names) ** 0.5
+    sample = _sampled_design(batch)
+    if isinstance(batch, Scan):
+        spreads = _spreads_in_scan(batch, share, is_large)
+    else:
+        spreads = _spreads_in_design(batch, sample, share, is_large)
+    if np.isfinite(model.etas).any():  # Such an eta has units, so only its relative changes matter.
+        middle = sample.sum(axis=0) / len(sample)
+        spreads = spreads / np.abs(np.nan_to_num(results.coef[:, : len(middle)]) @ middle)[:, None]
+    return np.asarray(np.isnan(results.unit_se) | (se * spreads > MOST_SKEWNESS))
+
+
+@np.errstate(all="ignore")
+def _roots(batch: Batch, results: Results, wanted: Mask) -> Floats:
+    """The signed root of each wanted likelihood ratio. In a scan, only the last coefficient is ever tested so."""
+    wanted = wanted & ~results.aliased
+    if isinstance(batch, Scan):
+        wanted[:, :-1] = False
+    is_flat = results.separated & np.isnan(results.coef)  # It can diverge either way, so 0 loses nothing.
+    rises, df = likelihood_ratios(batch, results, [[j] for j in range(len(batch.names))], wanted & ~is_flat)
+    roots = np.where(df == 1, np.sign(results.coef) * np.sqrt(rises), np.nan)
+    return np.where(wanted & is_flat, 0.0, roots)
+
+
+def run_with_tests(batch: Batch, progress: Progress, always: bool = False) -> Results:
+    """The fits, with the root of a likelihood ratio for each coefficient in doubt, or `always`."""
+    results = run_batch(batch, progress)
+    if always or isinstance(batch.request.penalty, Firth):
+        results.roots = _roots(batch, results, np.ones(results.coef.shape, bool))
+    elif has_likelihood_ratios(batch):
+        results.roots = _roots(batch, results, _in_doubt(batch, results))
+        if isinstance(batch.request.family, Binomial):
+            is_bolder = np.abs(results.roots) * results.unit_se > np.abs(results.coef)
+            results.roots[is_bolder & (results.df_resid < FEW_BINOMIAL_DF)[:, None]] = np.nan
+    return results

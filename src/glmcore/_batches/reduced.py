@@ -1,0 +1,119 @@
+"""Likelihood ratios in batches: the same fits again, without some of their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from .._design.arrays import ArraySchema
+from .._design.schema import Prepared
+from .._inference.hypotheses import estimable_part
+from .._inference.positions import unit_rows
+from .._solver.parameters.choice import open_parameter
+from .._types import Floats, Indices, Mask
+from ..errors import ConvergenceError, InputError
+from ..families import Family, NegativeBinomial, Tweedie
+from ..penalties import Firth
+from .batch import Batch, Chunk
+from .progress import Progress
+from .results import Results
+from .running import run_batch
+from .status import Status
+
+
+class Reduced(Batch):
+    """The fits of a batch at the positions `which`, without the `dropped` columns. Theta and the power are held."""
+
+    def __init__(self, whole: Batch, results: Results, which: Indices, dropped: Sequence[int]) -> None:
+        self.whole = whole
+        self.which = which
+        self.kept = np.delete(np.arange(len(whole.names)), dropped)
+        self.powers = results.power[which]
+        self.keeps_last = len(whole.names) - 1 not in dropped
+        self.shares_rows = whole.shares_rows
+        self.shares_design = whole.shares_design or (whole.shares_rows and not self.keeps_last)
+        family = whole.request.family
+        if isinstance(family, NegativeBinomial) and not isinstance(family.theta, float):
+            family = NegativeBinomial(results.theta[which], family.link)
+        intercept = whole.schema.intercept and 0 not in dropped
+        schema = ArraySchema(len(self.kept) - intercept, intercept)
+        super().__init__(replace(whole.request, family=family), whole.prepared, which, schema)
+
+    def row_counts(self) -> Indices:
+        return self.whole.row_counts()[self.which]
+
+    def family_of(self, k: int) -> Family:
+        family = super().family_of(k)
+        return family._with_power(float(self.powers[k])) if isinstance(family, Tweedie) else family
+
+    def chunk(self, which: Indices) -> Chunk:
+        chunk = self.whole.chunk(self.which[which])
+        each = {name: values for name, values in chunk.each.items() if name != "column" or self.keeps_last}
+        return Chunk(which, chunk.rows.select(self.kept), each, chunk.bounds)
+
+    def one(self, k: int) -> Prepared:
+        prepared = self.whole.one(int(self.which[k]))
+        return replace(prepared, rows=prepared.rows.select(self.kept), schema=self.schema, inputs=None)
+
+
+def has_likelihood_ratios(batch: Batch) -> bool:
+    return isinstance(batch.request.penalty, Firth | None) and batch.request.bounds is None
+
+
+def _without(batch: Batch, results: Results, which: Indices, dropped: Sequence[int]) -> tuple[Floats, Floats]:
+    """The deviance and residual degrees of freedom of those fits without those columns."""
+    deviance, df_resid = np.empty((2, len(which)))
+    own = np.ones(len(which), bool)
+    is_last = list(dropped) == [len(batch.names) - 1]
+    if is_last and batch.ancestor is not None and not open_parameter(batch.request.family):
+        own = results.dropped[which] > 0
+        deviance[:] = batch.ancestor.deviance
+        df_resid[:] = batch.ancestor.df_resid
+    if own.any():
+        smaller = run_batch(Reduced(batch, results, which[own], dropped), Progress(len(which)))
+        deviance[own] = smaller.deviance
+        df_resid[own] = smaller.df_resid
+    return deviance, df_resid
+
+
+def _under_firth(batch: Batch, k: int, dropped: Sequence[Sequence[int]]) -> list[tuple[float, int]]:
+    from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
+
+    fit = batch.solve(k, batch.one(k))
+    estimate, source = fit._estimate, fit._rows("A penalised likelihood ratio").unchecked
+    held = (estimable_part(estimate, unit_rows(len(batch.names), np.array(columns))) for columns in dropped)
+    return [(firth_chi_square(estimate, source, rows), len(rows)) for rows in held]
+
+
+def likelihood_ratios(
+    batch: Batch, results: Results, dropped: Sequence[Sequence[int]], wanted: Mask
+) -> tuple[Floats, Floats]:
+    """The rise in deviance and the fall in rank, for each fit and each set of columns that it is `wanted` without.
+
+    They are NaN for the others, and where either fit fails.
+    """
+    rises, df = np.full((2, *wanted.shape), np.nan)
+    wanted = wanted & (results.status < Status.NOT_CONVERGED)[:, None]
+    if isinstance(batch.request.penalty, Firth):
+        for k in np.flatnonzero(wanted.any(axis=1)).tolist():
+            sets = np.flatnonzero(wanted[k]).tolist()
+            with suppress(ConvergenceError, InputError):
+                rises[k, sets], df[k, sets] = np.array(_under_firth(batch, k, [dropped[j] for j in sets])).T
+        return rises, df
+    for j in np.flatnonzero(wanted.any(axis=0)).tolist():
+        which = np.flatnonzero(wanted[:, j])
+        deviance, df_resid = _without(batch, results, which, dropped[j])
+        df[which, j] = (df_resid - results.df_resid[which]).round()
+        rises[which, j] = np.maximum(deviance - results.deviance[which], 0)
+    return np.where(df == 0, 0.0, rises), df
+
+
+def run_with_terms(batch: Batch, progress: Progress, dropped: Sequence[Sequence[int]]) -> Results:
+    """The fits, with what each loses without each set of columns."""
+    results = run_batch(batch, progress)
+    every = np.ones((len(batch.labels), len(dropped)), bool)
+    results.term_deviance, results.term_df = likelihood_ratios(batch, results, dropped, every)
+    return results
