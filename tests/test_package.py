@@ -37,7 +37,7 @@ def test_the_version_is_the_distributions():
 def test_every_extra_that_a_message_names_exists():
     sources = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     named = set(re.findall(r'import_extra\([^,()]+, "(\w+)"\)', sources))
-    assert {"formula", "sklearn"} <= named <= set(PROJECT["optional-dependencies"])
+    assert {"plot", "sklearn"} <= named <= set(PROJECT["optional-dependencies"])
 
 
 def test_a_missing_extra_is_named():

@@ -34,9 +34,9 @@ def assert_as_formulaic(right):
         "1",
         "a * b * x",
         "(a + b + g)**2 - a:g",
-        "a / b + g %in% b",
+        "a / b + b + g %in% b",
         "0 + a:b + x:z:g",
-        "x:flag + flag:a + C(flag):z",
+        "x * flag + a + flag:a + C(flag):z",
         "(1 + x):a",
         "C(k) + k:x + C(k // 2) + C(x > 2)",
         "log(x) + np.sqrt(x) + exp(z) + {x + z} + I(1 / x) + I(a == 'east') + Q('k')",
@@ -107,10 +107,10 @@ def test_natural_splines_and_polynomials_are_rs():
     ],
 )
 def test_expressions_on_training_and_on_new_rows(term, expected):
-    prepared = design(f"y ~ 0 + {term}", DATA)
-    assert prepared.schema.names == (term,)
-    assert_allclose(dense(prepared.rows)[:, 0], expected)
-    assert_allclose(dense(prepared.schema.encode(DATA[:1]))[:, 0], expected[:1])
+    prepared = design(f"y ~ {term}", DATA)
+    assert prepared.schema.names == ("Intercept", term)
+    assert_allclose(dense(prepared.rows)[:, 1], expected)
+    assert_allclose(dense(prepared.schema.encode(DATA[:1]))[:, 1], expected[:1])
 
 
 def test_awkward_names():

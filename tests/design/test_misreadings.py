@@ -1,5 +1,7 @@
 """Data that a formula could misread in silence: rounded numbers, odd text, and functions that look across rows."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glmcore
 from glmcore import InputError
+from glmcore._design.state import schema_from_state, schema_state
 
 DOSES = np.repeat([0.1, 0.2, 0.3, 0.7], 3)
 
@@ -130,3 +133,51 @@ def test_a_column_without_a_name_is_not_a_term():
     data = pl.read_csv(b",y,x\n0,1,0.5\n1,3,1.5\n2,2,0.1\n")
     with pytest.raises(InputError, match="A column has no name"):
         glmcore.fit(data.drop("y"), data["y"])
+    with pytest.raises(InputError, match="A column has no name"):
+        glmcore.glm("y ~ .", data)
+    assert glmcore.glm("y ~ . - ``", data).terms == ("x",)
+
+
+@pytest.mark.parametrize("test", ["v == 'yes'", "'yes' != v", "v in ['yes', 'maybe']", "v.isin(['yes'])"])
+@pytest.mark.parametrize(("label", "message"), [("", "missing value"), ("Yes", "looks like the 'yes'")])
+def test_text_is_checked_inside_a_comparison(test, label, message, tmp_path):
+    clean, dirty = ({"v": ["yes", "no", last] * 2, "y": np.arange(6)} for last in ("no", label))
+    for formula in f"y ~ I({test})", f"{test} ~ y":
+        for data in dirty, pl.LazyFrame(dirty):
+            with pytest.raises(InputError, match=message):
+                glmcore.glm(formula, data)
+    glmcore.glm(f"y ~ I({test})", clean).save(tmp_path / "model.glm")
+    with pytest.raises(InputError, match=message):
+        glmcore.load(tmp_path / "model.glm").predict(dirty)
+
+
+def test_odd_text_may_be_compared_on_purpose():
+    data = {"v": ["yes", "Yes", "NA", "nope", "Nope"], "y": [1, 1, 2, 3, 3]}
+    assert_allclose(glmcore.glm("y ~ I(v in ['yes', 'Yes']) + I(v == 'NA')", data).predict(data), data["y"])
+    fit = glmcore.glm("y ~ I(v == 'yes')", data | {"v": pd.Categorical(data["v"])})
+    assert_allclose(fit.predict(data), [1, 2.25, 2.25, 2.25, 2.25])
+
+
+@pytest.mark.parametrize("make", [list, pd.Categorical])
+@pytest.mark.parametrize("labels", [[f"person{i}@example.com" for i in range(40)], list(range(7654300, 7654340))])
+def test_a_column_that_only_an_expression_reads_is_not_kept(labels, make):
+    data = {"who": make(labels), "y": np.arange(40.0)}
+    schema = design("y ~ I(who in staff)", data, context={"staff": labels[:3]}).schema
+    assert schema.variables[0].levels in (None, tuple(sorted(labels)), tuple(labels))
+    for copy in pickle.loads(pickle.dumps(schema)), schema_from_state(schema_state(schema)):
+        assert str(labels[20]) not in repr(vars(copy)) + repr(copy.variables)
+        for new in data, {"who": labels}:
+            assert_array_equal(dense(copy.encode(new))[:, 1], np.arange(40) < 3)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.ma.masked_invalid(np.float32([0.3, 1, np.nan])),
+        pd.Series([0.3, 1, None], dtype="Float32"),
+        pl.Series([0.3, 1, None], dtype=pl.Float32),
+    ],
+)
+def test_float32_with_gaps_is_still_float32(column):
+    with pytest.warns(glmcore.MissingDataWarning):
+        assert dense(design("y ~ I(dose == 0.3)", {"dose": column, "y": 1}).rows)[:, 1].tolist() == [1, 0]

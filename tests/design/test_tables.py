@@ -114,6 +114,7 @@ def test_a_level_first_seen_in_the_last_row_is_kept():
 @every_library
 def test_a_table_is_the_formula_with_a_dot(make):
     columns = sample_columns()
+    columns["flag"] = columns.pop("flag")  # As the first factor without an intercept, only a formula would split it.
     X = make({name: values for name, values in columns.items() if name != "y"})
     for intercept, formula in (True, "y ~ ."), (False, "y ~ 0 + ."):
         direct, written = table(X, 60, intercept=intercept), design(formula, make(columns))

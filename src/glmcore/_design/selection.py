@@ -32,6 +32,10 @@ class SelectedSchema(Schema):
         self.intercept = whole.intercept
         self.columns = columns_of(self.whole, self.kept)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The cached `variables` stay behind, since they hold labels that the whole schema does not keep."""
+        return SelectedSchema, (self.whole, self.kept)
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(self.whole.names[j] for j in self.columns)
@@ -74,6 +78,7 @@ def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
         parts=parts,
         products=tuple(tuple(map(used.index, product)) for product in products),
         text_levels={name: levels for name, levels in schema.text_levels.items() if name in read},
+        compared={name: labels for name, labels in schema.compared.items() if name in read},
         formula=None if schema.formula is None else _smaller_formula(schema, terms),
     )
 

@@ -28,7 +28,8 @@ def schema_state(schema: Schema) -> dict[str, Any]:
         "parts": [_part_state(part) for part in schema.parts],
         "products": [list(product) for product in schema.products],
         "offsets": [_part_state(part) for part in schema.offsets],
-        "text_levels": {name: value_state(levels) for name, levels in schema.text_levels.items()},
+        "text_levels": {name: value_state(levels) for name, levels in schema.levels_to_keep().items()},
+        "compared": {name: list(labels) for name, labels in schema.compared.items()},
         "whole_offset": schema.whole_offset,
         "all_levels": schema.all_levels,
     }
@@ -68,6 +69,7 @@ def _table_schema(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Tab
         bool(state["whole_offset"]),
         bool(state["all_levels"]),
         state["formula"],
+        {name: tuple(map(str, labels)) for name, labels in state.get("compared", {}).items()},
     )
     _ = schema.terms  # Lays the columns out, so that damage shows now.
     return schema

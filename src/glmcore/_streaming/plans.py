@@ -15,6 +15,7 @@ from .._design.columns.from_libraries import open_frame
 from .._design.columns.tables import open_table, require_table
 from .._design.columns.values import Column, Factor
 from .._design.columns.vectors import check_length
+from .._design.expressions.sample import needs_all_rows
 from .._design.expressions.trees import Lookup, Population, has_to_learn, lookups
 from .._design.formulas.prepare import BoundFormula
 from .._design.missing import Gaps
@@ -30,13 +31,12 @@ from .._design.per_row import (
 )
 from .._design.response import read_response, wants_labels
 from .._design.schema import Labels, Prepared, Schema
-from .._design.terms.learning import columns_used, learn_offsets, learn_table
+from .._design.terms.learning import columns_used, learn_offsets, learn_table, with_booleans
 from .._design.terms.parts import Request, labels_of
 from .._design.terms.table_schema import TableSchema
 from .._design.weightless import response_with_weightless, with_weightless
 from .._messages import check_indexes
 from .._reading.chunk import Chunk, located
-from ..errors import InputError
 from ..families import Family
 from .batch import Batch, Key
 
@@ -211,6 +211,14 @@ class FormulaPlan(Plan):
                 columns[key] = self.formula.read_per_row(key, table, chunk.arguments)
         return Batch(columns, table.n, (chunk.place,))
 
+    def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> Batch:
+        batch = super().read(chunk, keys)
+        if batch.skip is not None:
+            table = require_table(chunk.arguments["data"], "data")
+            for lookup, column in batch.table().columns.items():
+                batch.columns[lookup] = with_booleans(table, lookup, column, batch.skip)
+        return batch
+
     def _y(self, batch: Batch) -> Column:
         request = self.formula.response
         table = batch.table()
@@ -234,8 +242,5 @@ class FormulaPlan(Plan):
         assert isinstance(schema, TableSchema)
         whole = [part.name for part in (*schema.parts, *schema.offsets) if part.node is None]
         for name in whole if table.is_row_wise(node, y) else [response.name]:
-            raise InputError(
-                f"{name} gives a row a value that depends on the other rows, which are never all in one place. "
-                "Use center, scale, poly or a spline, or compute the column beforehand."
-            )
+            raise needs_all_rows(name)
         return replace(self, formula=formula), prepared

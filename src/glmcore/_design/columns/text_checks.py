@@ -82,7 +82,7 @@ def check_compared(levels: Sequence[str], factor: Factor, name: str, named: Coll
 
     A formula that names such a label itself has dealt with it.
     """
-    remedy = "To compare it just as it is, type the column as categorical."
+    remedy = "To compare it just as it is, fit with the column typed as categorical."
     exact = set(named)
     alike = {_likeness(_visible(label)): label for label in named}
     for label in levels:

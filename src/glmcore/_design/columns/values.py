@@ -159,7 +159,8 @@ def with_gaps(values: Array, missing: Mask, as_labels: bool) -> Column:
     if as_labels and values.ndim == 1 and values.dtype.kind != "f":
         factor = as_factor(values)
         return Factor(factor.codes, factor.levels, missing, True)
-    return np.where(missing, np.float64(np.nan), values).astype(np.float64, copy=False)
+    kind = np.float32 if values.dtype == np.float32 else np.float64  # A float32 is compared as one.
+    return np.where(missing, kind(np.nan), values).astype(kind, copy=False)
 
 
 def as_factor(column: Column) -> Factor:

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..columns.values import Column, Factor
+from ..._types import Mask
+from ..columns.text_checks import check_compared
+from ..columns.values import Column, Factor, either
 from .trees import Call, Constant, Lookup, Node, lookups, walk
 
 _MATCHES = frozenset({"np.equal", "np.not_equal", "np.isin"})
@@ -33,13 +35,23 @@ def _is_single(columns: Mapping[Lookup, Column], side: Node) -> bool:
     return {column.dtype.name for column in read if not isinstance(column, Factor)} - {"bool"} == {"float32"}
 
 
-def compared_labels(nodes: Iterable[Node], columns: Mapping[Lookup, Column]) -> dict[Lookup, tuple[str, ...]]:
+def compared_labels(nodes: Iterable[Node], columns: Mapping[Lookup, Column]) -> dict[str, tuple[str, ...]]:
     """Each column of plain text that `==`, `!=` or `in` tests, with all the labels that the expressions name for it."""
-    named: dict[Lookup, set[str]] = {}
+    named: dict[str, set[str]] = {}
     for call in (part for node in nodes for part in walk(node) if isinstance(part, Call) and part.name in _MATCHES):
         for side in call.args:
             if isinstance(side, Lookup) and isinstance(column := columns[side], Factor) and not column.declared:
                 constants = [np.array(other.value, object) for other in call.args if isinstance(other, Constant)]
                 labels = (str(label) for values in constants for label in values.flat if isinstance(label, str))
-                named.setdefault(side, set()).update(labels)
-    return {lookup: tuple(sorted(labels)) for lookup, labels in named.items()}
+                named.setdefault(side.name, set()).update(labels)
+    return {name: tuple(sorted(labels)) for name, labels in named.items()}
+
+
+def check_compared_text(
+    named: Mapping[str, tuple[str, ...]], columns: Mapping[Lookup, Column], skip: Mask | None
+) -> None:
+    """Refuse text in these columns that would be unequal to their `named` labels only by accident."""
+    for name, labels in named.items():
+        if isinstance(column := columns.get(Lookup(name)), Factor):
+            used = [level for level in column.used_levels(either(skip, column.missing)) if isinstance(level, str)]
+            check_compared(used, column, f"Column {name!r}", labels)

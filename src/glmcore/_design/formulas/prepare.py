@@ -15,6 +15,7 @@ from ..checks import check_weights
 from ..columns.tables import NamedColumns, require_table
 from ..columns.values import Column, either
 from ..columns.vectors import check_not_empty
+from ..expressions.comparisons import check_compared_text, compared_labels
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..missing import Gaps
@@ -25,9 +26,10 @@ from ..terms.learning import columns_used, learn_requests, read_inputs
 from ..terms.parts import Request, learn_levels
 from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
+from .algebra import expand_terms, has_dot
 from .binding import Binder
 from .subset import chosen_rows
-from .text import Expression, expand_terms, read_expression, reveal, split_formula
+from .text import Expression, read_expression, reveal, split_formula
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +67,16 @@ class BoundFormula:
     def learn(self, sample: Sample, vectors: Vectors, family: Family, all_levels: bool) -> Prepared:
         """`vectors` has the sample's per-row arguments."""
         idle = weightless(vectors)
+        named = compared_labels((request.node for request in self.requests), sample.columns)
+        check_compared_text(named, sample.columns, sample.skip)
         node, y = _response_column(self.response, sample)
         y = read_response(response_with_weightless(y, node, self.labels.y, sample, idle), self.labels.y, family)
         parts, values, offsets, shares, inputs, texts = learn_requests(self.factors, self.offsets, sample)
         is_whole = "offset" not in vectors
-        schema = TableSchema(self.intercept, parts, self.terms, offsets, texts, is_whole, all_levels, self.text)
+        compared = {name: labels for name, labels in named.items() if name in inputs}
+        schema = TableSchema(
+            self.intercept, parts, self.terms, offsets, texts, is_whole, all_levels, self.text, compared
+        )
         encoded = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
         rows, classes = complete_rows(encoded, y, vectors, family, self.labels, self.headings)
         column = lookups(self.written["exposure"].node)[0].name if "exposure" in self.written else None
@@ -88,7 +95,7 @@ def bind_formula(
     binder, sides = Binder(table, context), split_formula(formula)
     response = binder.request(sides.response)
     on_the_left = {lookup.name for lookup in lookups(response.node)}
-    model = expand_terms(formula, tuple(n for n in table.names if n not in on_the_left) if sides.has_dot else ())
+    model = expand_terms(formula, tuple(n for n in table.names if n not in on_the_left) if has_dot(formula) else ())
     factors = [binder.request(expression) for expression in model.factors]
     offsets = [binder.request(expression) for expression in model.offsets]
     for name in model.removed:
@@ -172,6 +179,5 @@ def _response_column(request: Request, sample: Sample) -> tuple[Node, Column]:
 
 def _headings(response: Expression) -> list[str]:
     """The names of the columns in cbind(...)."""
-    syntax = response.syntax
-    is_cbind = isinstance(syntax, ast.Call) and getattr(syntax.func, "id", "") == "cbind"
-    return [reveal(ast.unparse(arg)) for arg in getattr(syntax, "args", ())] if is_cbind else []
+    columns = getattr(response.syntax, "args", ()) if response.calls("cbind") else ()
+    return [reveal(ast.unparse(column)) for column in columns]

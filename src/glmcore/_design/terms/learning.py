@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._types import Array
+from ..._types import Array, Mask
 from ...errors import InputError
 from ..blocks import Design
 from ..columns.grouping import LONG
@@ -21,6 +21,8 @@ from ..missing import Gaps
 from .parts import FactorPart, NumberPart, Part, Request, learn_part
 from .table_schema import TableSchema
 
+_GLIMPSE = 32  # The first rows show that most columns are not Booleans, which saves reading them again.
+
 
 def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
     """Read each column once, and note its gaps, which a formula's terms could hide."""
@@ -29,7 +31,21 @@ def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in
     for lookup, column in columns.items():
         if not (complete and id(getattr(column, "base", None)) in complete):
             gaps.look(column, lookup.name, always=in_formula)
+    if in_formula and gaps.skip is not None:
+        return {lookup: with_booleans(table, lookup, column, gaps.skip) for lookup, column in columns.items()}
     return columns
+
+
+def with_booleans(table: NamedColumns, lookup: Lookup, column: Column, skip: Mask) -> Column:
+    """Booleans with gaps are read as numbers. Once `skip` covers the gaps they are Booleans again, to be factors."""
+    if isinstance(column, Factor) or column.dtype != np.float64 or column.ndim != 1:
+        return column
+    if not {value for value in column[:_GLIMPSE].tolist() if value == value} <= {0, 1}:
+        return column
+    labels = table.read(lookup.name, as_labels=True)
+    if not (isinstance(labels, Factor) and set(map(type, labels.levels)) == {bool} and skip[labels.missing].all()):
+        return column
+    return np.equal(column, 1)
 
 
 def _complete_matrices(columns: Iterable[Column], n: int) -> set[int]:

@@ -139,7 +139,7 @@ def learn_part(request: Request, sample: Sample) -> tuple[Part, Array]:
         factor = learn_levels(request, node, column, sample)
         return FactorPart(request.name, kept, factor.levels, request.coding or _TREATMENT), factor.codes
     if column.ndim == 1:
-        return NumberPart(request.name, kept), column
+        return NumberPart(request.name, kept, None, column.dtype.kind == "b"), column
     start = 0 if transform is None else transform.first_label
     labels = tuple(map(str, np.arange(column.shape[1]) + start))
     return NumberPart(request.name, kept, labels, transform is not None and transform.spans_intercept), column

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..blocks import Design, Offsets, Rows, total_offset
 from ..columns.tables import NamedColumns, open_table, require_table
 from ..columns.values import Column, Factor, either, missing_rows
 from ..columns.vectors import read_numbers
+from ..expressions.comparisons import check_compared_text
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Term, Variable
@@ -29,8 +30,9 @@ from .unseen import Unseen
 class TableSchema(Schema):
     """Each of `products` is a term: the positions of the `parts` that it multiplies.
 
-    `text_levels` has the labels of each column that was not numbers. `whole_offset` is false if part of the fit's
-    offset came as an array. With `all_levels` no factor has a baseline. Columns follow from these fields alone, so
+    `text_levels` has the labels of each column that was not numbers, and `compared` those that the formula compares
+    with each column of plain text. `whole_offset` is false if part of the fit's offset came as an array. With
+    `all_levels` no factor but a Boolean has a baseline. Columns follow from these fields alone, so
     `dataclasses.replace` with other levels in the parts gives the schema for those.
     """
 
@@ -42,10 +44,27 @@ class TableSchema(Schema):
     whole_offset: bool = True
     all_levels: bool = False
     formula: str | None = None
+    compared: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def levels_to_keep(self) -> dict[str, tuple[Any, ...]]:
+        """`text_levels` for a file or a pickle. A column that is only read inside expressions may hold names or
+        addresses, and a prediction needs to know no more than that it was text.
+        """
+        factors = {part.node for part in self.parts if isinstance(part, FactorPart)}
+        kept = {}
+        for name, levels in self.text_levels.items():
+            if Lookup(name) in factors or Lookup(name, True) in factors:
+                kept[name] = levels
+            elif _are_text(levels):
+                kept[name] = ()
+        return kept
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)} | {"text_levels": self.levels_to_keep()}
 
     @cached_property
     def _layout(self) -> list[list[Numbers | Product]]:
-        spans = tuple(part.spans_intercept and not self.all_levels for part in self.parts)
+        spans = tuple(part.is_boolean if self.all_levels else part.spans_intercept for part in self.parts)
         return [[lay_out(scope, self.parts) for scope in term] for term in scopes(self.intercept, self.products, spans)]
 
     @cached_property
@@ -115,6 +134,7 @@ class TableSchema(Schema):
         columns = {lookup: self._read(table, lookup) for lookup in wanted}
         table.check_indexes((lookup.name for lookup in columns), {})
         skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
+        check_compared_text(self.compared, columns, skip)
         return self.encode_sample(Sample(columns, table.n, skip), with_offset=with_offset, unseen=unseen)
 
     def encode_sample(self, sample: Sample, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
@@ -147,13 +167,18 @@ class TableSchema(Schema):
             # A column with no values has no type worth the name.
             nothing = np.full(table.n, np.nan)
             return Factor(np.zeros(table.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
-        if was_text and not any(isinstance(level, str) for level in self.text_levels[lookup.name]):
+        if not _are_text(column.levels if isinstance(column, Factor) else self.text_levels[lookup.name]):
             return column  # Categories that are numbers match those numbers.
         now, before = ("labels", "numbers") if is_text else ("numbers", "labels")
         raise InputError(
             f"Column {lookup.name!r} holds {now}, but it held {before} when the model was fitted. "
             "Convert it to the type it had."
         )
+
+
+def _are_text(levels: tuple[Any, ...]) -> bool:
+    """Whether labels are other than numbers. Only those of text are ever left out."""
+    return not levels or any(isinstance(level, str) for level in levels)
 
 
 def _reusable(part: Part) -> Node:

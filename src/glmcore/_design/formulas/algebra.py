@@ -1,0 +1,211 @@
+"""R's algebra of terms, which multiplies out the right side of a formula. Nothing here sees data.
+
+From the loosest to the tightest, the operators are `+` and `-`, `*` and `/`, `%in%`, `:`, and `^`.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple, TypeAlias
+
+from ...errors import InputError
+from .text import Expression, closing, column, parse, split_formula, unreadable
+
+MOST_PRODUCTS = 250_000  # This allows `.^2` with 500 columns, and takes a fraction of a second to reach.
+MOST_PARENTHESES = 50  # Each takes up to five frames of Python's stack, and an expression inside needs the rest.
+
+_TOKEN = re.compile(r"%in%|\*\*|`[^`]*`|[\w.]+|\S")
+_SUFFIX = re.compile(r"[(\[]|\.\w+")
+_TIGHTNESS = {"*": 1, "/": 1, "%in%": 2, ":": 3, "^": 4, "**": 4}
+
+# A term is the numbers of its factors, in the order written, and the constant 1 has none. A sum has each term under
+# the set of its factors, so that a:b and b:a are one.
+Product: TypeAlias = tuple[int, ...]
+Sum: TypeAlias = dict[frozenset[int], Product]
+
+
+class Terms(NamedTuple):
+    """Each term is a product of the `factors` at some positions. `removed` has the names that no term kept."""
+
+    intercept: bool
+    factors: tuple[Expression, ...]
+    terms: tuple[Product, ...]
+    offsets: tuple[Expression, ...]
+    removed: tuple[str, ...]
+
+
+def _tokens(text: str) -> Iterator[str]:
+    """Operators, parentheses and operands. An operand takes in its calls, subscripts and methods."""
+    end = 0
+    while token := _TOKEN.search(text, end):
+        end = closing(text, token.start()) if token[0] == "{" else token.end()
+        while _is_operand(token[0]) and (suffix := _SUFFIX.match(text, end)):
+            end = closing(text, end) if suffix[0] in "([" else suffix.end()
+        yield text[token.start() : end]
+
+
+def _is_operand(token: str) -> bool:
+    return token[:1].isalnum() or token.startswith(("_", ".", "`", "{"))
+
+
+def _sum_of(products: Iterable[Product]) -> Sum:
+    terms: Sum = {}
+    for product in products:
+        terms.setdefault(frozenset(product), product)
+    return terms
+
+
+class _Parser:
+    """Precedence climbing. As in R, the last 0 or 1 decides on the intercept, inside parentheses or not."""
+
+    def __init__(self, formula: str, dot: tuple[str, ...]) -> None:
+        self.formula = formula
+        self.dot = dot
+        self.tokens = ["", *reversed(list(_tokens(split_formula(formula).right)))]  # The next one is the last.
+        self.intercept = True
+        self.factors: list[Expression] = []
+        self._numbers: dict[tuple[str, bool], int] = {}
+        self._is_removing = False
+        self._open_parentheses = 0
+        self._n_products = 0
+
+    def sum(self, until: str) -> Sum:
+        terms: Sum = {}
+        while True:
+            is_minus = False
+            while self.tokens[-1] in ("+", "-"):
+                is_minus ^= self.tokens.pop() == "-"
+            self._is_removing ^= is_minus
+            for key, product in self._product(0).items():
+                if is_minus:
+                    terms.pop(key, None)
+                else:
+                    terms.setdefault(key, product)
+            self._is_removing ^= is_minus
+            if self.tokens[-1] not in ("+", "-"):
+                break
+        if (token := self.tokens.pop()) != until:
+            raise self._unexpected(token, f"an operator or {until!r}" if until else "an operator")
+        return terms
+
+    def _product(self, looser: int) -> Sum:
+        """An operand, joined to those after it by every operator that is tighter than `looser`."""
+        is_single = self.tokens[-1] not in ("(", ".")
+        left = self._operand()
+        if is_single and self.tokens[-1] in ("^", "**"):
+            raise InputError(
+                f"In {self.formula!r}, a power crosses one term with itself, to no effect. Write it as I(x^2)."
+            )
+        while (tightness := _TIGHTNESS.get(self.tokens[-1], 0)) > looser:
+            operator = self.tokens.pop()
+            if operator in ("^", "**"):
+                left = self._power(left)
+                continue
+            right = self._product(tightness)
+            if operator == ":":
+                left = self._crossed(left, right)
+            elif operator == "*":
+                left = _sum_of(chain(left.values(), right.values(), self._crossed(left, right).values()))
+            elif operator == "/":
+                left = _sum_of(chain(left.values(), self._nested(right, left).values()))
+            else:
+                left = self._nested(left, right)
+        return left
+
+    def _operand(self) -> Sum:
+        token = self.tokens.pop()
+        if token == "(":
+            self._open_parentheses += 1
+            if self._open_parentheses > MOST_PARENTHESES:
+                raise InputError(f"The formula has parentheses more than {MOST_PARENTHESES} deep. Remove some.")
+            terms = self.sum(")")
+            self._open_parentheses -= 1
+            return terms
+        if token in ("0", "1"):
+            self.intercept = (token == "1") != self._is_removing
+            return _sum_of([()] if token == "1" else [])
+        if not _is_operand(token):
+            raise self._unexpected(token, "a term")
+        factors = map(column, self.dot) if token == "." else [parse(token, self.formula)]
+        return _sum_of((self._number(factor),) for factor in factors)
+
+    def _number(self, factor: Expression) -> int:
+        key = factor.name, _is_name(factor)  # A column may be called `log(x)`, and is then not the log of x.
+        if key not in self._numbers:
+            self._numbers[key] = len(self.factors)
+            self.factors.append(factor)
+        return self._numbers[key]
+
+    def _crossed(self, left: Sum, right: Sum) -> Sum:
+        self._n_products += len(left) * len(right)
+        if self._n_products > MOST_PRODUCTS:
+            raise InputError(
+                f"Multiplying out {self.formula!r:.300} gives more than {MOST_PRODUCTS:,} terms, counting repeats. "
+                "Keep to interactions of a low order, as in (a + b + c)^2."
+            )
+        return _sum_of(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
+
+    def _nested(self, inner: Sum, outer: Sum) -> Sum:
+        """Each inner term within the product of all the outer factors."""
+        if list(outer.values()) == [()]:
+            raise InputError(f"In {self.formula!r}, a term is nested in 1. Write a reciprocal as I(1 / x).")
+        return self._crossed(_sum_of([tuple(chain.from_iterable(outer.values()))]), inner)
+
+    def _power(self, base: Sum) -> Sum:
+        terms = base
+        for _ in range(min(self._exponent(), len(base)) - 1):
+            terms = self._crossed(terms, base)
+        return terms
+
+    def _exponent(self) -> int:
+        if (token := self.tokens.pop()) == "(" and self.tokens[-2:-1] == [")"]:
+            token = self.tokens.pop()
+            self.tokens.pop()
+        if not re.fullmatch("[1-9][0-9]{0,8}", token):
+            raise self._unexpected(token, "a positive whole number after the power")
+        return int(token)
+
+    def _unexpected(self, token: str, wanted: str) -> Exception:
+        if token in ("~", "|"):
+            return InputError(
+                f"The formula {self.formula!r} has a second ~ or a |. A GLM has neither parts nor random effects."
+            )
+        return SyntaxError(f"expected {wanted}, but found {repr(token) if token else 'the end'}")
+
+
+def _is_name(expression: Expression) -> bool:
+    """Whether it is a name, with or without dots in it."""
+    syntax = expression.syntax
+    while isinstance(syntax, ast.Attribute):
+        syntax = syntax.value
+    return isinstance(syntax, ast.Name)
+
+
+@lru_cache(maxsize=256)
+def has_dot(formula: str) -> bool:
+    try:
+        return "." in _tokens(split_formula(formula).right)
+    except SyntaxError as error:
+        raise unreadable(formula, error) from error
+
+
+@lru_cache(maxsize=256)
+def expand_terms(formula: str, dot: tuple[str, ...]) -> Terms:
+    """The right side, with `.` standing for the columns in `dot`. Terms of a lower order come first."""
+    try:
+        parser = _Parser(formula, dot)
+        products = sorted(filter(None, parser.sum("").values()), key=len)
+    except SyntaxError as error:
+        raise unreadable(formula, error) from error
+    used = {number: parser.factors[number] for product in products for number in product}
+    offsets = {number: factor for number, factor in used.items() if factor.calls("offset")}
+    if any(number in offsets for product in products if len(product) > 1 for number in product):
+        raise InputError(f"An offset in {formula!r} is part of an interaction. Add it by itself: ... + offset(...).")
+    position = {number: i for i, number in enumerate(number for number in used if number not in offsets)}
+    terms = tuple(tuple(position[number] for number in product) for product in products if product[0] not in offsets)
+    removed = tuple(each.name for number, each in enumerate(parser.factors) if number not in used and _is_name(each))
+    return Terms(parser.intercept, tuple(used[number] for number in position), terms, tuple(offsets.values()), removed)
