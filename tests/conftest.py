@@ -9,3 +9,8 @@ os.environ["MPLBACKEND"] = "agg"  # no window opens, in this process or in those
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(f"kernel: {kernel.__file__}")
+
+
+def pytest_configure(config):
+    """Many tests draw arbitrary weights or rates, on purpose. Those of the warning itself turn it on again."""
+    config.addinivalue_line("filterwarnings", "ignore::glmcore.FractionalCountWarning")

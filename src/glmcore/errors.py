@@ -54,6 +54,10 @@ class MissingDataWarning(GLMWarning):
     """Incomplete rows were left out."""
 
 
+class FractionalCountWarning(GLMWarning):
+    """A binomial or Poisson count is not whole, so the model's own standard errors may be far off."""
+
+
 def callers_frame() -> tuple[FrameType, int]:
     """The first frame of the call stack that lies outside this package, and its level for a warning."""
     level, frame = 1, sys._getframe(1)

@@ -14,13 +14,15 @@ from ._design.checks import check_design, check_weights, refuse_non_finite
 from ._design.columns.from_libraries import open_frame
 from ._design.columns.values import Factor, first
 from ._design.columns.vectors import read_column, read_vector
+from ._design.prepare import prepare
 from ._design.schema import Schema
 from ._design.terms.table_schema import TableSchema
+from ._fitting.conclude import Request, fit_in_memory
 from ._inference.least_norm import least_norm
 from ._inference.likelihood import reads_design
 from ._messages import at_row, listed
 from ._results.fit import Fit
-from ._solver.control import DEFAULT
+from ._solver.control import DEFAULT, read_options
 from ._types import Array, Floats, Mask
 from .errors import InputError, import_extra
 from .families import Family, get_family
@@ -143,18 +145,11 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, offset: Any) -> tuple[Any, Floats]:
         """Set `fit_`, and return the intercept and a coefficient for each column of X."""
-        self.fit_ = glmcore.fit(
-            X,
-            y,
-            family,
-            weights=weights,
-            offset=_own_vector(offset, "offset", len(y)),
-            intercept=self.fit_intercept,
-            penalty=self._penalty(),
-            tol=self.tol,
-            max_iter=self.max_iter,
-            threads=self.threads,
-        )
+        # Not by `glmcore.fit`, whose warning of counts that are not whole is about errors, and names its own keywords.
+        control = read_options({"tol": self.tol, "max_iter": self.max_iter, "threads": self.threads})
+        offset = _own_vector(offset, "offset", len(y))
+        prepared = prepare(X, y, family, intercept=self.fit_intercept, weights=weights, offset=offset)
+        self.fit_ = fit_in_memory(Request(family, control, self._penalty()), prepared)
         if reads_design(family):  # A pickle needs the log-likelihood, and X may have changed by then.
             _ = self.fit_.loglik
         self.n_iter_ = max(self.fit_.n_iter, 1)

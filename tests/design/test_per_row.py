@@ -225,3 +225,15 @@ def test_labelled_arguments_of_a_prediction_are_checked(argument):
         if argument != "weights":
             with pytest.raises(InputError, match="indexes"):
                 fit.predict(X, **given)
+
+
+@pytest.mark.parametrize("family", ["poisson", "multinomial"])
+def test_a_prediction_at_a_separated_limit_warns(family):
+    data = policies()
+    data["y"] = data["y"].clip(upper=2).where(data["g"] != "c", 0)
+    with pytest.warns(glmcore.SeparationWarning):
+        fit = glmcore.glm("y ~ g", data, family)
+    assert np.isfinite(fit.predict({"g": ["a", "b"]}, scale="link")).all()
+    for method in (fit.predict, fit.predict_interval):
+        with pytest.warns(glmcore.SeparationWarning, match="2 of the rows, the first at row 1"):
+            method({"g": ["a", "c", "c"]})

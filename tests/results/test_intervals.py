@@ -86,6 +86,7 @@ def test_with_a_well_known_mean_the_limits_are_the_familys_quantiles():
     assert ends("tweedie", [0, 3], 1)[0][0] == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_rows_that_the_data_do_not_determine_have_no_interval():
     data = counts().assign(twice=lambda d: 2 * d["x"])
     data.loc[data["g"] == 3, "y"] = 0
@@ -126,6 +127,7 @@ def test_refusals(model, options, message):
         model().predict_interval(**options)
 
 
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_new_rows_on_the_separating_plane_of_uncentred_timestamps_stay_finite():
     rng = np.random.default_rng(0)
     z, gap = rng.integers(-3, 4, 60), rng.integers(-4, 5, 60)

@@ -33,6 +33,7 @@ def results(fit, data):
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_a_loaded_model_gives_the_same_bits(kind, path):
     fit, data = fitted(kind)
     fit.save(path)
@@ -48,6 +49,7 @@ def test_a_loaded_model_gives_the_same_bits(kind, path):
 
 
 @pytest.mark.parametrize("file", sorted(FIXTURES.rglob("*.glm")), ids=lambda file: f"{file.parent.name}/{file.stem}")
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_a_kept_file_agrees_with_a_fresh_fit(file):
     fit, data = fitted(file.stem)
     kept = load(file, FUNCTIONS)

@@ -88,6 +88,7 @@ def test_near_separation_raises_no_alarm(overlap):
     np.testing.assert_allclose(fit.se, se, rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_ties_on_the_boundary_keep_their_proportion():
     fit = quiet_fit(np.array([1, 2, 3, 3, 3, 4, 5.0])[:, None], [0, 0, 0, 1, 1, 1, 1], "binomial")
     np.testing.assert_array_equal(fit.coef, [-INF, INF])
@@ -95,6 +96,7 @@ def test_ties_on_the_boundary_keep_their_proportion():
     assert fit.predict(np.array([[-9], [9]]), scale="link").tolist() == [-INF, INF]
 
 
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_the_direction_has_the_least_squared_moves():
     """With moves b (x - c) on x = 0, 1 | 3, 4, the least is at b = 1 and c = 2, for any origin and unit of x."""
     for origin, unit in ((0, 1), (1.7e9, 60), (-5, 1e-9)):
@@ -104,6 +106,7 @@ def test_the_direction_has_the_least_squared_moves():
 
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("link", ["logit", "cloglog"])
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_row_order_and_repeats_change_no_prediction(seed, link):
     rng = np.random.default_rng(seed)
     X, new, repeats = rng.integers(-2, 3, (14, 4)), rng.normal(size=(300, 4)), rng.integers(1, 3, 14)
@@ -216,6 +219,7 @@ def test_two_rows_that_differ_in_one_column_fix_its_sign_among_raw_powers():
     assert quiet_fit(X, [0, 0, 1, 0, 0, 0, 0, 0], "binomial").coef[-1] == np.inf
 
 
+@pytest.mark.filterwarnings("ignore:.*predicted at a limit")
 def test_lone_columns_get_the_least_direction_that_moves_their_rows():
     X, y = outcomes(300, 2)
     lone = np.zeros((300, 2))

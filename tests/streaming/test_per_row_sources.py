@@ -78,3 +78,13 @@ def test_what_is_refused(in_pieces):
         glmcore.glm(FORMULA, pieces, "poisson", subset="age > median(age)")
     with pytest.raises(InputError, match="outside the subset"):
         glmcore.glm(FORMULA, pieces, "poisson", subset="age > 200")
+
+
+@pytest.mark.parametrize(("formula", "family"), [("lapsed ~ age", "binomial"), ("agent ~ age", "negative_binomial")])
+def test_sampling_weights(in_pieces, formula, family):
+    data = policies(3000).assign(weight=np.arange(3000) * 10.0)
+    expected = glmcore.glm(formula, data, family, sampling_weights="weight")
+    found = glmcore.glm(formula, in_pieces(data), family, sampling_weights="weight")
+    assert_allclose([*found.coef, *found.se], [*expected.coef, *expected.se], rtol=1e-5, atol=1e-7)
+    assert_allclose([found.deviance, found.null_deviance], [expected.deviance, expected.null_deviance], rtol=1e-5)
+    assert_allclose(found.robust(cluster="band").se, expected.robust(cluster="band").se, rtol=1e-4)

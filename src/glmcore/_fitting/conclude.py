@@ -17,8 +17,10 @@ from .._solver.estimate import Estimate
 from .._solver.models import solve_model
 from .._solver.task import Task
 from .._sources.source import InMemory, Source
+from ..errors import InputError
 from ..families import Family
 from ..families.multinomial import refuse_offset
+from .sampled import solve_sampled
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +38,14 @@ class Request:
         return getattr(self.penalty, "all_levels", False)
 
 
+def _solve(request: Request, prepared: Prepared, task: Task) -> Estimate:
+    if request.penalty is None and request.bounds is None:
+        return solve_model(task)
+    from .constraints import solve_constrained
+
+    return solve_constrained(task, prepared, request.penalty, request.bounds)
+
+
 def estimate_and_warn(
     request: Request, prepared: Prepared, source: Source, explain: Callable[[], None], *, quiet: bool = False
 ) -> Estimate:
@@ -43,12 +53,15 @@ def estimate_and_warn(
     if classes is not None:
         refuse_offset(prepared.rows.offset)
     task = Task(source, request.family, request.control, 1 if classes is None else len(classes) - 1, explain)
-    if request.penalty is None and request.bounds is None:
-        estimate = solve_model(task)
+    if prepared.rows.sampling_weights is None:
+        estimate = _solve(request, prepared, task)
     else:
-        from .constraints import solve_constrained
-
-        estimate = solve_constrained(task, prepared, request.penalty, request.bounds)
+        estimate = solve_sampled(task, partial(_solve, request, prepared))
+    if prepared.rows.freq_weights is not None and estimate.df_resid < 0:
+        raise InputError(
+            f"{prepared.labels.freq_weights} add up to {estimate.nobs:.6g} observations, which is fewer than the "
+            "coefficients. They count repeated rows: for shares of a population, give sampling_weights or weights."
+        )
     if not quiet:
         warn_of_outcomes(estimate, prepared.schema)
     return estimate

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any, Unpack
 
+from .._design.counts import has_fractions, warn_of_fractions
 from .._design.per_row import gather
 from .._design.prepare import prepare
+from .._design.schema import Prepared
 from .._reading import check_persist, is_in_pieces
 from .._results.fit import Fit
 from .._solver.control import Options, read_options
@@ -14,6 +16,13 @@ from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
 from .conclude import Request, fit_in_memory
+
+
+def _fit_and_check(request: Request, prepared: Prepared) -> Fit:
+    result = fit_in_memory(request, prepared)
+    if has_fractions(prepared.rows, request.family):
+        warn_of_fractions(request.family)
+    return result
 
 
 def fit(
@@ -55,7 +64,7 @@ def fit(
     prepared = prepare(
         X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **per_row
     )
-    return fit_in_memory(request, prepared)
+    return _fit_and_check(request, prepared)
 
 
 def glm(
@@ -96,4 +105,4 @@ def glm(
     prepared = prepare_formula(
         formula, data, request.family, missing=missing, context=context, all_levels=request.all_levels, **per_row
     )
-    return fit_in_memory(request, prepared)
+    return _fit_and_check(request, prepared)

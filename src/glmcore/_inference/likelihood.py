@@ -89,6 +89,8 @@ def reads_design(family: Family) -> bool:
 
 def loglik(estimate: Estimate, source: Source) -> float:
     """As in R, a free dispersion is taken at deviance / nobs. The Tweedie's is taken at its maximum."""
+    if estimate.is_sampled:
+        return np.nan
     family = estimate.family
     dispersion = 1.0 if family.fixed_dispersion else estimate.deviance / estimate.nobs
     if reads_design(family):

@@ -44,7 +44,7 @@ def reference_df(estimate: Estimate, robust: Robust | None = None) -> float:
     """The degrees of freedom of t, and of F's denominator. They are infinite for z and the chi-square."""
     if robust is not None and robust.clusters is not None:
         return robust.clusters - 1
-    return inf if estimate.family.fixed_dispersion else estimate.df_resid
+    return inf if estimate.family.fixed_dispersion and not estimate.is_sampled else estimate.df_resid
 
 
 @np.errstate(all="ignore")

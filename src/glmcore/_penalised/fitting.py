@@ -155,6 +155,8 @@ def _path(
     rule = choose("rule", rule or ("bic" if cv is None else "min"), RULES)
     if cv is None and rule in ("min", "1se"):
         raise InputError(f"The rule {rule!r} needs cross-validation. Give cv=5, or choose 'aic' or 'bic'.")
+    if keywords.get("sampling_weights") is not None and rule in ("aic", "bic"):
+        raise InputError(f"With sampling_weights there is no likelihood, and so no {rule.upper()}. Give cv=5.")
     penalty = ElasticNet(1.0, l1_ratio, factors=factors, standardize=standardize, all_levels=all_levels)
     plan = _Plan(penalty, grid, min_ratio, cv, groups, rng, rule)
     best = fit_with(penalty=plan, tol=tol, **keywords)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from .._fitting.sampled import solve_sampled
 from .._inference.likelihood import loglik, reads_design
 from .._results.fit import Fit
 from .._results.lazy import lazy, left_out, obtainable
@@ -42,6 +44,8 @@ class Course:
     def criterion(self, name: str, source: Source) -> Floats:
         """AIC or BIC. Without a likelihood, the deviance over the last stage's dispersion stands in for it."""
         first, last = self.stages[0], self.stages[-1]
+        if source.sample(first.basis).rows.sampling_weights is not None:  # Neither criterion allows for them.
+            return np.full(len(self.stages), np.nan)
         deviances = np.array([stage.deviance for stage in self.stages])
         if np.isnan(height := loglik(first, source)):
             losses = deviances / next((s.dispersion for s in self.stages[::-1] if s.dispersion > 0), 1.0)
@@ -159,7 +163,9 @@ class Path:
         if not alpha:
             raise InputError("alpha must be positive. For no penalty, use fit or glm.")
         task = Task(training.source(), course.family, course.control, training.estimate.basis.predictors)
-        return type(self.best)(replace(training, estimate=course.exact(alpha, task)))
+        solve = partial(course.exact, alpha)
+        estimate = solve_sampled(task, solve) if training.estimate.is_sampled else solve(task)
+        return type(self.best)(replace(training, estimate=estimate))
 
     def table(self) -> Table:
         """A row for each alpha."""

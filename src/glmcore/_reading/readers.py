@@ -8,11 +8,12 @@ from typing import Any
 
 from .._design.columns.values import Factor
 from .._design.columns.vectors import check_length, read_column
+from .._design.per_row import PER_ROW
 from .._messages import listed
 from ..errors import InputError
 from .chunk import Chunk, Place, has_rows, rows_of
 
-ARGUMENTS = ("X", "y", "weights", "freq_weights", "offset")
+ARGUMENTS = ("X", "y", *PER_ROW)
 Tables = Iterator[tuple[Any, int, Place]]  # each with its number of rows
 
 

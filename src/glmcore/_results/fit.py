@@ -24,6 +24,7 @@ from .lazy import lazy, obtainable
 from .new_rows import UNSEEN, check_labels, new_rows
 from .robust import clustered_sandwich, read_kind, row_sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals, with_log_of_zero
+from .sampled import survey_sandwich
 from .summary import Summary, summarise
 from .training import Training
 
@@ -59,6 +60,8 @@ class Fit(Coefficients):
             classes=prepared.classes,
             n_dropped=prepared.n_dropped,
         )
+        if training.estimate.is_sampled and not self._withheld:
+            vars(self).update(_robust=survey_sandwich(training))
 
     def __repr__(self) -> str:
         return f"<Fit of {self.family!r}: {self.rank} coefficients, {self.nobs:,} rows, deviance {self.deviance:.6g}>"

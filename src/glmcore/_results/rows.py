@@ -19,7 +19,7 @@ from .._sources.memory import physical_memory
 from .._sources.piece import Piece
 from .._table import Table
 from .._types import Array, Floats
-from ..errors import AliasingWarning, InputError, warn
+from ..errors import AliasingWarning, InputError, SeparationWarning, warn
 from ..families.base import RESIDUALS
 
 if TYPE_CHECKING:
@@ -65,7 +65,22 @@ def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], 
             "among the training columns. The data cannot predict them, so they are NaN.",
             AliasingWarning,
         )
+    if estimate.separation is not None:
+        _warn_of_limits(linear_predictor(estimate, piece)[0] if mean else values, values)
     return values
+
+
+def _warn_of_limits(eta: Floats, values: Floats) -> None:
+    """Warn of the rows whose linear predictor is infinite, unless their prediction is NaN."""
+    at_limit = np.isinf(eta if eta.ndim == 2 else eta[:, None]).any(axis=1)
+    at_limit &= ~np.isnan(values if values.ndim == 1 else values[:, 0])
+    if at_limit.any():
+        warn(
+            f"{at_limit.sum():,} of the rows, the first {at_row(int(at_limit.argmax()))}, are predicted at a limit, "
+            "such as a mean of exactly 0, because coefficients of the fit diverge: see `separated`. For finite "
+            "predictions, merge or drop those columns, or fit with a penalty.",
+            SeparationWarning,
+        )
 
 
 def with_log_of_zero(eta: Floats) -> Floats:

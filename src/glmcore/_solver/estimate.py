@@ -66,6 +66,7 @@ class Estimate:
     theta_se: float = np.nan
     penalised: Penalised | None = None
     peaks: int = 1  # how many local maxima were met, of which this is the highest
+    is_sampled: bool = False  # whether the rows had sampling weights, so that what was maximised is no likelihood
 
     @property
     def aliased(self) -> Mask:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from .._design.blocks import Design, Rows
 from .._design.checks import check_design, explain_bad_values, refuse_bad_vectors
 from .._design.columns.vectors import check_not_empty
+from .._design.counts import has_fractions, takes_counts, warn_of_fractions
 from .._design.expressions.trees import has_to_learn, lookups
 from .._design.formulas.prepare import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
@@ -175,10 +177,15 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
     parts = _encoded(plan, prepared, batches).kept(found.nbytes)
     without_terms = _without_terms(plan, prepared, read, found) if parts.rereads else None
     source = Chunked(parts, found.n, InMemory(prepared.rows, request.control.threads), survey)
+    fractional = found.has_fractions
     del batches, found  # On a cluster, this frees whatever the encoded rows do not share.
 
     def explain() -> None:
         sum(parts.paired(partial(_refuse_bad_rows, prepared.schema.names, plan.labels, plan.family), notes))
 
     estimate = conclude.estimate_and_warn(request, prepared, source, explain)
+    if survey is None and takes_counts(request.family):  # The first pass could not work the response out.
+        fractional = parts.map(partial(has_fractions, family=request.family)).fold(or_)
+    if fractional:
+        warn_of_fractions(request.family)
     return fit_of(ChunkedTraining(estimate, prepared, source, notes, inputs, without_terms))

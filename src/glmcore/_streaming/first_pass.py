@@ -13,6 +13,7 @@ from .._design.arrays import ArraySchema
 from .._design.blocks import Design
 from .._design.checks import check_design, refuse_bad_vectors, refuse_non_finite
 from .._design.columns.values import Factor, positions
+from .._design.counts import has_fractions
 from .._design.expressions.trees import Lookup, has_to_learn
 from .._design.per_row import count_rows
 from .._design.response import set_response
@@ -66,6 +67,7 @@ class Findings:
     population: float = 0.0  # the same, each counted by its sampling weight too, if it has one
     reservoir: Reservoir | None = None
     survey: Floats | None = None
+    has_fractions: bool = False  # among the counts, if there is a survey
     label_weights: Counter[Any] = field(default_factory=Counter)
 
     @property
@@ -86,6 +88,7 @@ class Findings:
         self.gaps = join_gaps(self.gaps, later.gaps)
         self.nbytes, self.n_kept = self.nbytes + later.nbytes, self.n_kept + later.n_kept
         self.n_dropped += later.n_dropped
+        self.has_fractions |= later.has_fractions
         self.repeats += later.repeats
         self.population += later.population
         self.label_weights.update(later.label_weights)
@@ -148,6 +151,9 @@ def _survey(plan: Plan, batch: Batch, found: Findings) -> Factor | None:
         survey[kernel.RESPONSE_FINGERPRINT] = marked % FINGERPRINT_MODULUS
     if survey[kernel.SPOILT] or not plan.family.support.contains(survey[[kernel.Y_LOW, kernel.Y_HIGH]]).all():
         refuse_bad_vectors(rows, plan.labels, plan.family)
+    # Which label is the event is not known yet, so every row of labels is taken for one.
+    counts = replace(rows, y=np.broadcast_to(1, batch.n)) if isinstance(y, Factor) else rows
+    found.has_fractions = has_fractions(counts, plan.family)
     return y if isinstance(y, Factor) else None
 
 

@@ -76,7 +76,7 @@ def _union(first: Floats, second: Floats) -> Floats:
 
 
 def _widest(first: Floats, second: Floats) -> Floats:
-    return np.column_stack([np.minimum(first, second)[:, 0], np.maximum(first, second)[:, 1]])
+    return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
 
 
 class Everywhere(Observed):
@@ -90,8 +90,8 @@ class Everywhere(Observed):
         return self._fold(partial(Observed.total, terms=terms), add)
 
     @cached_property
-    def ranges(self) -> Floats:
-        return self._fold(lambda x: x.ranges, _widest)  # type: ignore[no-any-return]
+    def range(self) -> Floats:
+        return self._fold(lambda x: x.range, _widest)  # type: ignore[no-any-return]
 
     def distinct(self, enough: int | None = None) -> Floats:
         if enough is not None and len(found := super().distinct(enough)) >= enough:
@@ -103,8 +103,8 @@ class Everywhere(Observed):
         known = np.sort(self.values[(lower < self.values) & (self.values < upper)])
         edges = np.unique(np.r_[lower, known[:: len(known) // MOST_EDGES + 1], upper])
         counts = self._fold(partial(_histogram, edges), add)[1:-1]
-        ranks = np.ravel(quantile_ranks(counts.sum(), shares)[0])
-        wanted = np.unique(counts.cumsum().searchsorted(np.r_[ranks, ranks + 1], "right"))
+        ranks = np.ravel(quantile_ranks(counts, shares)[0])
+        wanted = np.unique(counts.cumsum().searchsorted(ranks, "right"))
         wanted = wanted[(wanted % 2 == 1) & (wanted < len(counts))]
         counts[wanted] = 0
         outline = Observed(edges[np.arange(len(counts)) // 2], counts)  # Any other interval lies at its lower edge.

@@ -10,10 +10,20 @@ import numpy as np
 
 from ..._types import Floats
 
+TIED = 1e-9  # relatively: sums of fractional counts that differ by less are equal but for rounding
 
-def quantile_ranks(size: float, shares: Any) -> Any:
-    """R's default quantile lies a fraction of the way from the value of some rank, from 0, to the next: these two."""
-    return np.divmod(max(size - 1, 0) * shares, 1)
+
+def quantile_ranks(counts: Floats | int, shares: Any) -> tuple[Any, Any]:
+    """A quantile lies some fraction of the way between the values of two ranks, from 0: those, and the fraction.
+
+    `counts` has each value's, or is how many values there are. Whole counts give R's default quantile. Fractions do
+    not stand for rows that have ranks, so they give the value at that share of their total, whatever the total is.
+    """
+    size = np.sum(counts)
+    if np.any(counts % 1):
+        return np.multiply.outer([1 - TIED, 1 + TIED], size * shares), 0.5
+    below, fraction = np.divmod(max(size - 1, 0) * shares, 1)
+    return np.array([below, below + 1]), fraction
 
 
 class Observed:
@@ -30,19 +40,16 @@ class Observed:
         """The sum of a function that gives a value, or a row of them, for each value."""
         return terms(self.values).sum(axis=0) if self.counts is None else self.counts @ terms(self.values)
 
-    def _present(self) -> Floats:
-        return self.values if self.counts is None else self.values[self.counts > 0]
-
     @cached_property
-    def ranges(self) -> Floats:
-        """The least and the greatest of all values, and then of those whose count is not 0."""
-        return np.array([[x.min(initial=np.inf), x.max(initial=-np.inf)] for x in (self.values, self._present())])
+    def range(self) -> Floats:
+        """The least value and the greatest."""
+        return np.array([self.values.min(initial=np.inf), self.values.max(initial=-np.inf)])
 
     def distinct(self, enough: int | None = None) -> Floats:
         """The different values in order, or at least `enough` of them."""
-        if enough is not None and len(some := np.unique(self._present()[:1000])) >= enough:
+        if enough is not None and len(some := np.unique(self.values[:1000])) >= enough:
             return some
-        return np.unique(self._present())
+        return np.unique(self.values)
 
     def quantiles(self, shares: Any, lower: float, upper: float) -> Any:
         """R's default quantiles of the values between two bounds."""
@@ -52,30 +59,32 @@ class Observed:
         else:
             within = np.flatnonzero((lower <= self.values) & (self.values <= upper) & (self.counts > 0))
             order = within[self.values[within].argsort()]
-            values, ends = self.values[order], self.counts[order].cumsum()
+            values, counts = self.values[order], self.counts[order]
         if not len(values):
             raise ValueError(f"no value lies between the bounds {lower:g} and {upper:g}.")
-        below, fraction = quantile_ranks(len(values) if self.counts is None else ends[-1], shares)
-        ranks = np.array([below, below + 1])
-        places = ranks.astype(np.intp) if self.counts is None else ends.searchsorted(ranks, "right")
+        ranks, fraction = quantile_ranks(len(values) if self.counts is None else counts, shares)
+        places = ranks.astype(np.intp) if self.counts is None else counts.cumsum().searchsorted(ranks, "right")
         low, high = values.take(places, mode="clip")
         return np.where(fraction > 0, low + fraction * (high - low), low)[()]
 
     def mean(self) -> Any:
         return self.total(np.positive) / self.size
 
-    def variance(self, ddof: float = 1) -> Any:
-        mean = self.mean()
-        return self.total(lambda values: (values - mean) ** 2) / (self.size - ddof)
+    def variance(self, ddof: float = 1, about: Any = None) -> Any:
+        """The variance about the mean, or about another centre."""
+        if self.counts is not None and self.size <= ddof + TIED:
+            raise ValueError(f"freq_weights add up to {self.size:.6g} observations, which have no variance.")
+        centre = self.mean() if about is None else about
+        return self.total(lambda values: (values - centre) ** 2) / (self.size - ddof)
 
 
 def _quantile(x: Observed, q: Any) -> Any:
     shares = np.asarray(q, dtype=float)
     if not np.all((shares >= 0) & (shares <= 1)):
         raise ValueError("quantiles lie between 0 and 1.")
-    if np.isnan(x.ranges[1]).any():
+    if np.isnan(x.range).any():
         return shares * np.nan
-    return x.quantiles(shares, *x.ranges[1])
+    return x.quantiles(shares, *x.range)
 
 
 # They become constants when a model is fitted, so a saved formula never holds one.
@@ -85,7 +94,7 @@ SUMMARIES: dict[str, Callable[..., Any]] = {
     "quantile": _quantile,
     "sum": lambda x: x.total(np.positive),
     "sd": lambda x, ddof=1: np.sqrt(x.variance(ddof)),
-    "var": Observed.variance,
-    "min": lambda x: x.ranges[1, 0],
-    "max": lambda x: x.ranges[1, 1],
+    "var": lambda x, ddof=1: x.variance(ddof),
+    "min": lambda x: x.range[0],
+    "max": lambda x: x.range[1],
 }

@@ -33,8 +33,8 @@ def _count(name: str, value: Any, least: int, most: int = 1000) -> int:
 
 def scale(x: Observed, center: bool | float = True, scale: bool | float = True, ddof: float = 1) -> Learned:
     middle = x.mean() if center is True else float(center)
-    spread = np.sqrt(x.total(lambda v: (v - middle) ** 2) / (x.size - ddof)) if scale is True else float(scale or 1)
-    if not spread > 0 or (center is True and scale is True and np.ptp(x.ranges[1]) == 0):
+    spread = np.sqrt(x.variance(ddof, middle)) if scale is True else float(scale or 1)
+    if not spread > 0 or (center is True and scale is True and np.ptp(x.range) == 0):
         raise ValueError("its values are all the same, so they cannot be scaled. Leave the term out.")
     return Learned("shifted", (middle, spread), 0)
 
@@ -104,8 +104,8 @@ def _quantile_knots(x: Observed, n_inner: int, lower: float, upper: float) -> An
 
 def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, upper: float | None) -> Floats:
     """The two bounds, and between them the given knots or `n_inner` quantiles."""
-    lower = x.ranges[1, 0] if lower is None else lower
-    upper = x.ranges[1, 1] if upper is None else upper
+    lower = x.range[0] if lower is None else lower
+    upper = x.range[1] if upper is None else upper
     if knots is not None:
         if n_inner is not None:
             raise ValueError("give either df or knots, not both.")
@@ -150,10 +150,7 @@ def bs(
     degree = _count("degree", degree, 0, 25)
     fewest = degree + bool(include_intercept)
     n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
-    # The range takes in rows of no weight too, as they need values. It does not change what the basis spans.
-    lower = x.ranges[0, 0] if lower_bound is None else lower_bound
-    upper = x.ranges[0, 1] if upper_bound is None else upper_bound
-    padded = np.pad(_knots(x, n_inner, knots, lower, upper), degree, mode="edge")
+    padded = np.pad(_knots(x, n_inner, knots, lower_bound, upper_bound), degree, mode="edge")
     dropped = int(not include_intercept)
     outside = choose("extrapolation", extrapolation, ("raise", "extend", "clip"))
     constants = padded, np.eye(len(padded) - degree - 1)[:, dropped:], degree, outside

@@ -75,6 +75,7 @@ _ESTIMATE = record(
     family_parameters=COUNT,
     theta_se=NUMBER,
     peaks=COUNT,
+    is_sampled=FLAG,
 )
 _ROBUST = record(
     Robust,

@@ -1,0 +1,55 @@
+"""Counts that are not whole. The binomial and Poisson take weight times response for a number of events."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._types import Array
+from ..errors import FractionalCountWarning, warn
+from ..families import Binomial, Family, Poisson
+from .blocks import Rows, row_chunks
+
+# How far from a whole number a count may lie: R's allowance for a proportion that was rounded, which shrinks with a
+# count below 1 so that a small rate does not pass for 0, and an allowance for the rounding of a large float32.
+ROUNDED = 1e-3
+SINGLE_PRECISION = 1e-6
+IN_CACHE = 8  # ranges this many times shorter than usual, so that the temporary arrays stay in the cache
+
+
+def takes_counts(family: Family) -> bool:
+    """Whether the standard errors rest on whole counts. A quasi family's do not."""
+    return isinstance(family, Binomial | Poisson) and family.fixed_dispersion
+
+
+def are_fractions(y: Array, weights: Array | None, skip: Array | None) -> bool:
+    """Whether weight times response is not whole in some row outside `skip`. The three broadcast together."""
+    if y.dtype.kind != "f" and (weights is None or weights.dtype.kind != "f"):
+        return False
+    for part in row_chunks(len(y), IN_CACHE * y.size // max(len(y), 1)):
+        counts = y[part]
+        if weights is not None:
+            with np.errstate(all="ignore"):
+                counts = counts * weights[part]
+        if not np.count_nonzero(np.rint(counts) != counts):
+            continue
+        with np.errstate(all="ignore"):
+            fractional = np.abs(counts - np.rint(counts)) > np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
+        if (fractional if skip is None else fractional & ~skip[part]).any():
+            return True
+    return False
+
+
+def has_fractions(rows: Rows, family: Family) -> bool:
+    """Whether the rows have a count that is not whole. With sampling weights the errors are robust, so none matters."""
+    if not takes_counts(family) or rows.y is None or rows.sampling_weights is not None:
+        return False
+    return are_fractions(rows.y, rows.weights, rows.skip)
+
+
+def warn_of_fractions(family: Family) -> None:
+    warn(
+        f"Some counts (weight times response) are not whole, but the {family.name} family's standard errors take them "
+        "for numbers of events. For proportions, give the trials as weights; for rates, the counts with exposure=; "
+        f"for a survey, sampling_weights=. Otherwise use the quasi{family.name} family, or robust().",
+        FractionalCountWarning,
+    )
