@@ -35,7 +35,9 @@ def value_from_state(state: Any) -> Any:
         case {"float": text}:
             return float(text)
         case {"array": items}:
-            return np.array(value_from_state(items))
+            values = np.array(value_from_state(items), dtype=object)
+            # An array of text would give every item the room of the longest.
+            return values if any(isinstance(item, str) for item in values.flat) else np.array(values.tolist())
         case {"dict": items}:
             return dict(value_from_state(items))
         case list():

@@ -32,6 +32,8 @@ class Codec(NamedTuple):
 def plain(*types: type, least: float | None = None) -> Codec:
     def read(state: Any, path: str, reader: Reader) -> Any:
         value = value_from_state(state)
+        if type(value) is int and value.bit_length() > 63:
+            raise ValueError(f"{path} is too large")
         if type(value) not in types or (least is not None and not value >= least):
             raise ValueError(f"{path} cannot be {value!r:.60}")
         return value

@@ -21,7 +21,8 @@ from ..fit import Fit
 from ..multinomial import MultinomialFit
 from .codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
 from .families import family_from_state, family_state
-from .layout import INVERSE, MATRIX, SCHEMA, check_basis
+from .layout import INVERSE, MATRIX, check_basis
+from .schemas import SCHEMA
 
 
 def _no_inverse(reader: Reader) -> Inverse:
@@ -63,6 +64,7 @@ _ESTIMATE = record(
     finite=array(np.float64, "coefficients"),
     unit_se=array(np.float64, "coefficients"),
     penalised=optional(_PENALISED),
+    boundary=FLAG,
     inverse=_INVERSE,
     deviance=NUMBER,
     pearson=NUMBER,
@@ -71,7 +73,6 @@ _ESTIMATE = record(
     fingerprints=unsaved(lambda reader: (0, 0)),
     aliasing=optional(_ALIASING),
     separation=optional(record(Separation, signs=array(np.float64, "coefficients"), rows=COUNT)),
-    boundary=FLAG,
     family_parameters=COUNT,
     theta_se=NUMBER,
     peaks=COUNT,

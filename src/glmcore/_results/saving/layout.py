@@ -1,11 +1,10 @@
-"""Schemas and symmetric matrices in a saved model.
+"""Bases and symmetric matrices in a saved model.
 
 A file orders matrices by the design's columns. The kernel's slots are worked out afresh, and never taken from a file.
 """
 
 from __future__ import annotations
 
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,39 +12,12 @@ import numpy as np
 from ..._design.blocks import Design, Rows
 from ..._design.schema import Schema
 from ..._design.selection import SelectedSchema
-from ..._design.state import schema_from_state, schema_state
 from ..._design.terms.parts import FactorPart
 from ..._design.terms.table_schema import TableSchema
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece
 from ..._sources.symmetric import Inverse, Symmetric
 from .codecs import Codec, Reader, array, group, optional
-
-SPARE_CELLS = 1 << 22  # a design may have this many more cells than coefficients, as one interaction can
-SPARE_FACTORS = 10  # in one term, whose layout visits every subset of them
-
-
-def _check_size(state: Any, coefficients: int) -> None:
-    """A few bytes can describe an enormous design. Refuse one that is far larger than the arrays beside it."""
-    if state["kind"] == "selection":
-        return _check_size(state["whole"], coefficients)
-    cells, factors = state.get("width", 0), 0
-    for product in state.get("products", ()):
-        parts = [state["parts"][position] for position in product]
-        cells += prod(len(part.get("levels") or part.get("labels") or [0]) for part in parts)
-        factors = max(factors, sum("levels" in part or bool(part.get("spans_intercept")) for part in parts))
-    if cells > SPARE_CELLS + 64 * coefficients or factors > max(SPARE_FACTORS, coefficients.bit_length()):
-        raise ValueError("it describes far more columns than it has coefficients")
-
-
-def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
-    _check_size(state, max(len(values) for values in reader.arrays.values()))
-    schema = schema_from_state(state, reader.functions)
-    reader.sizes["columns"] = len(schema.names)
-    return schema
-
-
-SCHEMA = Codec(schema_state, _read_schema)
 
 
 def _empty_design(schema: Schema) -> Design:
@@ -69,6 +41,9 @@ def check_basis(basis: Basis, reader: Reader) -> Basis:
         raise ValueError("its basis has only half of a change of columns")
     if derived is not None and (len(np.unique(derived)) < len(derived) or not np.isin(derived, range(width)).all()):
         raise ValueError("its basis replaces columns that are not there")
+    with np.errstate(all="ignore"):
+        if not np.isfinite(basis.row_to_caller(basis.row_from_caller(np.ones(basis.predictors * width)))).all():
+            raise ValueError("its change of columns cannot be undone")
     return basis
 
 
@@ -127,6 +102,9 @@ _PAIR = group(matrix=MATRIX, of=MATRIX)
 def _read_inverse(state: Any, path: str, reader: Reader) -> Inverse:
     pair = _PAIR.read(state, path, reader)
     matrix = pair["matrix"]
+    is_covariance = np.isfinite(matrix.values).all() and (matrix.diagonal() >= 0).all()
+    if not (is_covariance or reader.found.get("estimate.boundary")):  # where it is never used
+        raise ValueError(f"{path} is not a covariance")
     return Inverse(matrix.values, matrix.size, matrix.head, matrix.slots, pair["of"])
 
 
