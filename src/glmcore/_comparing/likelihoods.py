@@ -13,6 +13,17 @@ def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
     return type(family), None if estimated else model, type(link), link.name, getattr(link, "parameter", None)
 
 
+def _agree_in_any_order(first: Fit, second: Fit) -> bool:
+    """Whether the fits have the same response, weights and offset, where one has no fixed order to compare them in."""
+    sources = [fit._training.unchecked for fit in (first, second) if fit._training is not None]
+    if len(sources) < 2 or all(source.repeats_exactly for source in sources):
+        return False
+    from .._streaming.moments import response_moments
+
+    one, other = (fit._rows("anova").source().reduce(fit._estimate.basis, response_moments) for fit in (first, second))
+    return first.classes == second.classes and one.difference(other) is None
+
+
 def check_comparable(first: Fit, second: Fit) -> None:
     """Refuse fits of different data or of different families."""
     one, other = first._estimate, second._estimate
@@ -22,7 +33,7 @@ def check_comparable(first: Fit, second: Fit) -> None:
             f"The fits use different rows: {one.nobs:,} and {other.nobs:,} of them. If missing values are the cause, "
             "drop the incomplete rows first and fit both models to what is left."
         )
-    if one.fingerprints[1] != other.fingerprints[1]:
+    if one.fingerprints[1] != other.fingerprints[1] and not _agree_in_any_order(first, second):
         if trainings[0].lengths != trainings[1].lengths:
             raise InputError(
                 "The fits read their rows in different pieces, as from memory and from files, so the rows cannot be "

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._design.columns.values import Factor, take
 from .._messages import naming_rows
 from ..errors import InputError
 
@@ -37,7 +38,7 @@ def has_rows(value: Any) -> bool:
 
 
 def rows_of(value: Any, start: int, stop: int) -> Any:
-    return getattr(value, "iloc", value)[start:stop]
+    return take(value, slice(start, stop)) if isinstance(value, Factor) else getattr(value, "iloc", value)[start:stop]
 
 
 def describe(places: Sequence[Place], row: int) -> str:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import iadd
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._design.arrays import ArraySchema
+from .._design.columns.tables import require_table
 from .._design.columns.vectors import read_numbers
 from .._design.schema import Schema
 from .._reading.chunk import Chunk, located
@@ -19,11 +21,18 @@ from .._sources.dask import Partitions
 from .._table import Table
 from .._types import Array
 from ..errors import import_extra
+from .keep import read_keep, with_kept
 from .new_rows import exposure_for, schema_for
 
 if TYPE_CHECKING:
     from .fit import Fit
     from .training import Training
+
+KEEP_REMEDY = "Ask predict for each row's key too, as in keep=['id']"
+
+
+def _in_a_list(chunk: Any) -> list[Any]:
+    return [chunk]
 
 
 class RowChunks:
@@ -37,7 +46,7 @@ class RowChunks:
 
     def compute(self) -> Any:
         """All rows in memory, as one array or Table."""
-        chunks = list(self)
+        chunks = self._parts.map(_in_a_list).fold(iadd)
         if isinstance(head := chunks[0], Table):
             return head._like({name: np.concatenate([chunk[name] for chunk in chunks]) for name in head})
         return np.concatenate(chunks)
@@ -73,28 +82,38 @@ class Detached:
         return self.kind._from_attributes(self.attributes, _training=training)
 
 
-def _on_chunk(model: Detached, method: Callable[..., Any], chunk: Chunk) -> Any:
+def _on_chunk(model: Detached, method: Callable[..., Any], keep: Sequence[str] | None, chunk: Chunk) -> Any:
     with located([chunk.place]):
         fit, arguments = model.on(None), dict(chunk.arguments)
         if isinstance(fit._schema, ArraySchema) and isinstance(table := arguments["X"], dict):  # of a file's columns
             arguments["X"] = np.column_stack([read_numbers(values, name) for name, values in table.items()])
-        return method(fit, **arguments)
+        result = method(fit, **arguments)
+        if keep is None:
+            return result
+        columns = {name: require_table(chunk.arguments["X"], "X").series(name) for name in keep}
+        return with_kept(result, columns, fit.classes)
 
 
-def _columns_used(schema: Schema, inputs: Inputs) -> Sequence[str] | None:
+def _columns_used(schema: Schema, inputs: Inputs, keep: Sequence[str]) -> Sequence[str] | None:
     """A model of an array takes every column, by position."""
+    if keep:
+        inputs.require(keep)
     if (names := inputs.names()) is None or isinstance(schema, ArraySchema):
         return names
-    written = [name for name in map(inputs.arguments.get, ("offset", "exposure")) if isinstance(name, str)]
-    used = list(dict.fromkeys([*(each.name for each in schema.variables), *written]))
+    written = [name for name in inputs.arguments.values() if isinstance(name, str)]
+    used = list(dict.fromkeys([*(each.name for each in schema.variables), *written, *keep]))
     inputs.require(used)
     return used or names[:1]
 
 
 def predict_lazily(
-    fit: Fit, method: Callable[..., Any], row_shape: tuple[int, ...] | None, arguments: Mapping[str, Any]
+    fit: Fit, method: Callable[..., Any], row_shape: tuple[int, ...] | None, keep: Any, arguments: Mapping[str, Any]
 ) -> Any:
-    """method(fit, **arguments) for each chunk of the argument X, with its rows of the others."""
+    """method(fit, **arguments) for each chunk of the argument X, with its rows of the others and of `keep`."""
+    keep = None if keep is None else read_keep(keep)
     inputs = Inputs({**arguments, "exposure": exposure_for(fit, arguments["exposure"])}, "X")
-    chunks = inputs.chunks(_columns_used(schema_for(fit, arguments["offset"]), inputs))
-    return lazily(chunks.map(partial(_on_chunk, Detached.of(fit), method)), row_shape, inputs.lengths())
+    chunks = inputs.chunks(_columns_used(schema_for(fit, arguments["offset"]), inputs, keep or ()))
+    if keep is None:
+        inputs.require_order(chunks, "A prediction", KEEP_REMEDY)
+    parts = chunks.map(partial(_on_chunk, Detached.of(fit), method, keep))
+    return lazily(parts, row_shape if keep is None else None, inputs.lengths())

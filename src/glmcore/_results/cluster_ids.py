@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence, Sized
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
+from .._design.columns.from_dask import is_dask
 from .._design.columns.from_libraries import open_frame
-from .._design.columns.tables import NamedColumns, open_table
-from .._design.columns.values import Column, Factor, as_factor, missing_rows, positions
+from .._design.columns.text_checks import check_spelling
+from .._design.columns.values import Column, Factor, as_factor, missing_rows, take
 from .._design.columns.vectors import check_length, read_column
 from .._design.schema import Prepared
 from .._inference.clusters import renumbered
 from .._inference.row_values import live_rows
-from .._messages import at_row
-from .._reading import is_dask
+from .._messages import at_row, check_indexes
 from .._types import Indices
-from ..errors import InputError, RowsUnavailableError
+from ..errors import InputError
+from .training_table import training_table
 
-COLUMNS_COMPARED = 3  # with the fit's own, before another is trusted
 MOST_WAYS = 4  # k ways cost 2^k - 1 walks
 
 
@@ -38,44 +38,18 @@ def _ways(cluster: Any, n: int) -> list[Any]:
     return [frame.native[key] for key in frame.keys.values()]
 
 
-def _is_same(now: Column, before: Column) -> bool:
-    if not isinstance(before, Factor):
-        return not isinstance(now, Factor) and np.array_equal(now, before, equal_nan=True)
-    present = slice(None) if before.missing is None else ~before.missing
-    return np.array_equal(as_factor(now).recode(positions(before.levels))[present], before.codes[present])
-
-
-def _check_order(table: NamedColumns, prepared: Prepared) -> None:
-    """A frame that was sorted in place has new arrays, so the fit's own are intact and no fingerprint shows it."""
-    shared = [(name, column) for name, column in (prepared.inputs or {}).items() if name in table]
-    for name, column in sorted(shared, key=lambda pair: isinstance(pair[1], Factor))[:COLUMNS_COMPARED]:
-        if table.n != len(column) or not _is_same(table.read(name, isinstance(column, Factor)), column):
-            raise RowsUnavailableError(
-                f"Column {name!r} has changed since the fit, so the rows may no longer match. Fit again, or give the "
-                "cluster ids in the order that the rows had."
-            )
-
-
 def _read(way: Any, title: str, prepared: Prepared) -> Column:
-    data = prepared.inputs if prepared.data is None else prepared.data
-    table = None if prepared.inputs is None else open_table(data, "data")
-    if not isinstance(way, str):
-        if table is not None:
-            table.check_indexes(table.names, {title: way})
-        return read_column(way, title, as_labels=True)
-    if table is None:
-        raise InputError(
-            f"{title} names a column, but the model was fitted to an array. Give the ids, one for each row."
-        )
-    _check_order(table, prepared)
-    return table.read(way, as_labels=True)
+    if isinstance(way, str):
+        return training_table(prepared, title).read(way, as_labels=True)
+    return read_column(way, title, as_labels=True)
 
 
 def read_ways(cluster: Any, n: int) -> list[tuple[Any, str]]:
     """Each way of clustering, with its title for messages."""
     if not 0 < len(ways := _ways(cluster, n)) <= MOST_WAYS:
         raise InputError(f"cluster gives {len(ways)} ways of clustering. Give 1 to {MOST_WAYS}, each with an id a row.")
-    return [(way, f"cluster {way!r}" if isinstance(way, str) else "cluster") for way in ways]
+    unnamed = "cluster" if len(ways) == 1 else "cluster[{}]"
+    return [(way, f"cluster {way!r}" if isinstance(way, str) else unnamed.format(i)) for i, way in enumerate(ways)]
 
 
 def check_ids(ids: Column, title: str, n: int, live: Indices) -> None:
@@ -85,6 +59,16 @@ def check_ids(ids: Column, title: str, n: int, live: Indices) -> None:
     if (gaps := missing_rows(ids)) is not None and gaps[live].any():
         row = int(live[gaps[live].argmax()])
         raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
+
+
+def is_text(ids: Column) -> TypeGuard[Factor]:
+    """Whether the ids are plain text. As with a factor, those typed as categorical are taken as they are."""
+    return isinstance(ids, Factor) and not ids.declared
+
+
+def check_id_spelling(labels: Sequence[str], ids: Factor, title: str) -> None:
+    """A mark for a missing id would make one large cluster, and a stray spelling would split one."""
+    check_spelling(labels, ids, title, "To use the column just as it is, type it as categorical.")
 
 
 def check_count(title: str, count: int) -> None:
@@ -100,6 +84,8 @@ def describe_clusters(ways: Sequence[tuple[Any, str]], counts: Sequence[int]) ->
 def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices:
     """A column name or an id for each row, as numbers from 0 for the `live` rows."""
     check_ids(ids := _read(way, title, prepared), title, prepared.rows.design.n, live)
+    if is_text(ids):
+        check_id_spelling(take(ids, live).used_levels(None), ids, title)
     numbers = ids.codes[live] if isinstance(ids, Factor) else ids[live]
     are_codes = numbers.dtype.kind == "i" and numbers.min() >= 0
     codes = renumbered((numbers if are_codes else as_factor(numbers).codes).astype(np.intp, copy=False))
@@ -110,5 +96,6 @@ def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices
 def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]:
     """For each way, the clusters of the rows of positive weight, numbered from 0; and a description."""
     ways, live = read_ways(cluster, prepared.rows.design.n), live_rows(prepared.rows)
+    check_indexes({title: way for way, title in ways}, prepared.index)
     numbered = [read_ids(way, title, prepared, live) for way, title in ways]
     return numbered, describe_clusters(ways, [codes.max() + 1 for codes in numbered])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from .._design.columns.tables import NamedColumns, require_table
 from .._inference import likelihood
 from .._inference.sandwich import Robust
 from .._inference.wald import check_level, t_reach
@@ -148,10 +149,26 @@ class Fit(Coefficients):
         kind = choose("kind of residual", kind, RESIDUAL_KINDS)
         return residuals(self._estimate, *self._rows("residuals").each_row(), kind, self._schema.terms, rng)
 
-    def _lazily(self, method: Callable[..., Any], row_shape: tuple[int, ...] | None, **arguments: Any) -> Any:
+    def _lazily(
+        self, method: Callable[..., Any], row_shape: tuple[int, ...] | None, keep: Any, **arguments: Any
+    ) -> Any:
         from .chunked import predict_lazily
 
-        return predict_lazily(self, method, row_shape, arguments)
+        return predict_lazily(self, method, row_shape, keep, arguments)
+
+    def _table(self, X: Any, wanted: str) -> NamedColumns:
+        """The table of the rows that a prediction is for."""
+        from .training_table import training_table
+
+        return training_table(self._rows(wanted).prepared, wanted) if X is None else require_table(X, "X")
+
+    def _keeping(self, result: Floats | Table, X: Any, keep: Any) -> Any:
+        if keep is None:
+            return result
+        from .keep import read_keep, with_kept
+
+        table = self._table(X, "keep")
+        return with_kept(result, {name: table.series(name) for name in read_keep(keep)}, self.classes)
 
     def _new_rows(self, X: Any, offset: Any, exposure: Any = None, unseen: str = "raise") -> Piece:
         training = self._training
@@ -159,26 +176,35 @@ class Fit(Coefficients):
         return Piece(new_rows(self, X, offset, exposure, unseen), self._estimate.basis, threads)
 
     def predict(
-        self, X: Any = None, *, offset: Any = None, exposure: Any = None, unseen: str = "raise", scale: str = "response"
+        self,
+        X: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "raise",
+        scale: str = "response",
+        keep: str | Sequence[str] | None = None,
     ) -> Floats:
         """The mean, or with scale="link" the linear predictor, of new rows. An incomplete row gives NaN.
 
         `offset` stands for the fit's own `offset=`, or if it had none for the formula's. `exposure=1` gives rates.
         `unseen` is for a new level, or a value beyond a spline or bands: "raise", "nan", or "base" for the baseline or
         the nearest end. For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
+        `keep` names columns of the data, such as keys: the result is then a Table of those and `prediction`.
         """
         mean = choose("scale", scale, ("response", "link")) == "response"
         unseen = choose("unseen", unseen, UNSEEN)
         if self._is_lazy(X):
             shape = (self._estimate.basis.predictors + mean,) if self.family.response == "multinomial" else ()
             method = partial(Fit.predict, scale=scale, unseen=unseen)
-            return cast(Floats, self._lazily(method, shape, X=X, offset=offset, exposure=exposure))
+            return cast(Floats, self._lazily(method, shape, keep, X=X, offset=offset, exposure=exposure))
         check_labels(self, X, offset=offset, exposure=exposure)
         if X is None and offset is None and exposure is None:
             values = self._rows("predict without X").each_row(mean=mean)[1]
         else:
             values = checked_predictions(self._estimate, self._new_rows(X, offset, exposure, unseen), self.names, mean)
-        return with_log_of_zero(values) if self._has_exposure and not mean else values
+        values = with_log_of_zero(values) if self._has_exposure and not mean else values
+        return cast(Floats, self._keeping(values, X, keep))
 
     def predict_interval(
         self,
@@ -191,6 +217,7 @@ class Fit(Coefficients):
         level: float = 0.95,
         kind: str = "mean",
         weights: Any = None,
+        keep: str | Sequence[str] | None = None,
     ) -> Table:
         """Each row's `estimate`, `se`, `lower` and `upper`: for its mean, or with kind="observation" a new response.
 
@@ -212,14 +239,17 @@ class Fit(Coefficients):
             self._allow_inference("An interval for an observation", likelihood=True)
         if self._is_lazy(X):
             method = partial(Fit.predict_interval, scale=scale, level=level, kind=kind, unseen=unseen)
-            return cast(Table, self._lazily(method, None, X=X, offset=offset, exposure=exposure, weights=weights))
+            return cast(Table, self._lazily(method, None, keep, X=X, offset=offset, exposure=exposure, weights=weights))
         check_labels(self, X, offset=offset, exposure=exposure, weights=weights)
         if X is None and offset is None and exposure is None:
             piece, eta = self._rows("predict_interval without X").each_row()
         else:
             piece = self._new_rows(X, offset, exposure, unseen)
             eta = checked_predictions(self._estimate, piece, self.names, mean=False)
-        return interval_table(self, piece, eta, "link" if on_link else kind, level, weights)
+        if isinstance(weights, str):
+            weights = self._table(X, "weights").read(weights)
+        table = interval_table(self, piece, eta, "link" if on_link else kind, level, weights)
+        return cast(Table, self._keeping(table, X, keep))
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
         """Lower and upper limits for each coefficient, by method "wald" or "profile"."""

@@ -18,6 +18,7 @@ from .._design.blocks import Rows
 from .._design.columns.vectors import check_not_empty
 from ..errors import RowsUnavailableError
 from .basis import Basis
+from .memory import is_easily_held
 from .piece import Piece
 from .pool import pool
 from .source import Source
@@ -47,17 +48,19 @@ class Parts(ABC, Generic[T]):
     def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Parts[U]:
         """As `map`, with the note that an earlier pass took of each item."""
 
-    @abstractmethod
     def zipped(self, other: Parts[U]) -> Parts[tuple[T, U]]:
-        """Each item with its fellow in another reading of the same data."""
+        raise NotImplementedError
 
     @abstractmethod
     def fold(self, combine: Callable[[T, T], T]) -> T:
         """Combine the items in an order that depends only on their number. `combine` may reuse its first."""
 
     @abstractmethod
-    def kept(self, size: float | None) -> Parts[T]:
-        """The same items, held in memory if that is wanted. `size` is their bytes, if known."""
+    def kept(self, size: float | None, *, files_too: bool = False) -> Parts[T]:
+        """The same items, held in memory if that is wanted. `size` is their bytes, if known.
+
+        Unless the caller has chosen, Dask's are held if they fit, and others only then and with `files_too`.
+        """
 
     @abstractmethod
     def __iter__(self) -> Iterator[T]:
@@ -105,6 +108,15 @@ class Stream(Parts[T]):
     def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Stream[U]:
         return self._making(lambda i, raw: change(notes[i], self.make(i, raw)), len(notes))
 
+    def kept(self, size: float | None, *, files_too: bool = False) -> Stream[T]:
+        if not ((files_too and is_easily_held(size)) if self.persist is None else self.persist):
+            return self
+        items = list(self)
+        return replace(self, read=items.__iter__, make=_as_it_is, count=len(items), rereads=False)
+
+    def least_count(self) -> int:
+        return self.count or 0
+
     def zipped(self, other: Parts[U]) -> Stream[tuple[T, U]]:
         assert isinstance(other, Stream)
 
@@ -112,15 +124,6 @@ class Stream(Parts[T]):
             return self.make(i, raws[0]), other.make(i, raws[1])
 
         return Stream(lambda: zip(self._raws(), other.read(), strict=True), self.threads, make=make)
-
-    def kept(self, size: float | None) -> Stream[T]:
-        if not self.persist:
-            return self
-        items = list(self)
-        return replace(self, read=items.__iter__, make=_as_it_is, count=len(items), rereads=False)
-
-    def least_count(self) -> int:
-        return self.count or 0
 
     def _raws(self) -> Iterator[Any]:
         return (raw for _, raw in self._counted())
@@ -186,11 +189,8 @@ class Tallied(Parts[T]):
     def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Tallied[U]:
         return Tallied(self.pairs.paired(partial(_keeping_tally, change), notes), self.check)
 
-    def zipped(self, other: Parts[U]) -> Parts[tuple[T, U]]:
-        raise NotImplementedError
-
-    def kept(self, size: float | None) -> Tallied[T]:
-        return Tallied(self.pairs.kept(size), self.check)
+    def kept(self, size: float | None, *, files_too: bool = False) -> Tallied[T]:
+        return Tallied(self.pairs.kept(size, files_too=files_too), self.check)
 
     def least_count(self) -> int:
         return self.pairs.least_count()

@@ -12,12 +12,11 @@ from typing import Any, TypeVar
 
 from ..errors import import_extra
 from .chunks import Parts
-from .memory import physical_memory
+from .memory import is_easily_held
 
 T = TypeVar("T")
 U = TypeVar("U")
 BRANCHES = 16  # of the tree that adds the sums
-SHARE_OF_MEMORY = 0.25  # the most that is persisted unasked where nothing can spill to disk
 
 
 def _combined(combine: Callable[[U, U], U], first: U, *others: U) -> U:
@@ -32,10 +31,6 @@ def _pair(first: _Held, second: Any) -> _Held:
 def _is_on_cluster() -> bool:
     distributed, scheduler = sys.modules.get("distributed"), import_extra("dask.base", "dask").get_scheduler()
     return distributed is not None and isinstance(getattr(scheduler, "__self__", None), distributed.Client)
-
-
-def _fits_here(size: float | None) -> bool:
-    return size is not None and size < SHARE_OF_MEMORY * physical_memory()
 
 
 def _size(value: Any) -> int:
@@ -100,8 +95,8 @@ class Partitions(Parts[T]):
             level = [node(*level[start : start + BRANCHES]) for start in range(0, len(level), BRANCHES)]
         return reduce(combine, self._run("compute", level))  # type: ignore[no-any-return]
 
-    def kept(self, size: float | None) -> Partitions[T]:
-        if not ((_is_on_cluster() or _fits_here(size)) if self.persist is None else self.persist):
+    def kept(self, size: float | None, *, files_too: bool = False) -> Partitions[T]:
+        if not ((_is_on_cluster() or is_easily_held(size)) if self.persist is None else self.persist):
             return self
         blocks = self._run("persist", self.map(_Held).delayed())
         return replace(self, blocks=blocks, steps=[(attrgetter("item"),)] * len(blocks), rereads=False)

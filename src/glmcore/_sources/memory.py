@@ -6,6 +6,7 @@ import sys
 from .cgroups import memory_limit
 
 UNKNOWN_MEMORY = 2**36  # bytes; generous, since a guess should not refuse a fit
+SHARE_HELD = 0.25  # the most that is persisted unasked where nothing can spill to disk
 
 
 def _left_by_ulimit() -> list[int]:
@@ -26,3 +27,8 @@ def physical_memory() -> float:
         return UNKNOWN_MEMORY
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min(physical, memory_limit(), *_left_by_ulimit()) if sys.platform == "linux" else physical
+
+
+def is_easily_held(size: float | None) -> bool:
+    """Whether so many bytes, if their number is known, may be kept in memory unasked."""
+    return size is not None and size < SHARE_HELD * physical_memory()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 from zlib import crc32
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._design.blocks import Block, Design, Numeric, Rows, Sparse
 from .._design.columns.grouping import code_type
-from .._design.columns.values import Factor, positions, take
+from .._design.columns.values import Factor, in_order, positions, take
 from .._design.expressions.sample import Sample
 from .._design.expressions.trees import Lookup, Population
 from .._design.per_row import PER_ROW, left_out
@@ -38,6 +38,7 @@ class Batch:
     gaps: dict[Key, list[str]] = field(default_factory=dict)
     headings: tuple[str, ...] = ()  # of a response that is columns of counts
     fingerprints: Array | None = None  # of each column
+    beside: Mapping[str, Any] = field(default_factory=dict)  # other columns of these rows, which the model ignores
 
     @property
     def n_kept(self) -> int:
@@ -84,10 +85,6 @@ def block_of(column: Any) -> Block:
     if not isinstance(column, np.ndarray):
         return Sparse(column, np.arange(column.shape[1]))
     return Numeric(column[:, None] if column.ndim == 1 else column)
-
-
-def in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
 def fingerprint(column: Any, n: int) -> int:

@@ -37,8 +37,10 @@ from .batch import Batch, Key, with_fingerprints
 from .first_pass import Findings, Note, look, unchanged
 from .fit import fit_of
 from .joining import recut
+from .moments import Ledger
 from .plans import ArgumentPlan, FormulaPlan, Plan
 from .population import AllRows
+from .rereading import Check, Rereading
 from .reservoir import ROW_BITS
 from .training import ChunkedTraining
 
@@ -108,9 +110,18 @@ def _narrow(read: Reader, found: Findings, keys: Collection[Key]) -> Parts[Batch
     return read({*keys, *found.gaps}).paired(partial(unchanged, whole=False), found.notes)
 
 
-def _encoded(plan: Plan, prepared: Prepared, batches: Parts[Batch]) -> Parts[Rows]:
+def _as_noted(notes: Sequence[Note], batches: Parts[Batch]) -> Parts[Batch]:
+    return batches.paired(unchanged, notes)
+
+
+def _encoder(plan: Plan, prepared: Prepared) -> Callable[[Batch], Rows]:
     blank = prepared.rows.take(np.zeros(1, np.intp))
-    return batches.map(partial(plan.encode, prepared.schema, prepared.classes, blank))
+    return partial(plan.encode, prepared.schema, prepared.classes, blank)
+
+
+def _reads_narrowly(batches: Parts[Any]) -> bool:
+    """Whether reading fewer columns would save anything. Only a query that repeats exactly can be checked then."""
+    return batches.rereads and batches.repeats_exactly
 
 
 def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings) -> Source | None:
@@ -119,12 +130,12 @@ def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings
     keys = [key for request in (plan.formula.response, *plan.formula.offsets) for key in lookups(request.node)]
     rows = replace(prepared.rows, design=Design(prepared.rows.design.n, schema.intercept, ()))
     bare = replace(prepared, rows=rows, schema=replace(schema, parts=(), products=()))
-    return Chunked(_encoded(plan, bare, _narrow(read, found, [*keys, *PER_ROW])), found.n, InMemory(rows))
+    return Chunked(_narrow(read, found, [*keys, *PER_ROW]).map(_encoder(plan, bare)), found.n, InMemory(rows))
 
 
 def _learn(plan: Plan, found: Findings, batches: Parts[Batch], read: Reader) -> tuple[Plan, Prepared]:
     def narrow(keys: Collection[Key]) -> Parts[Batch]:
-        return _narrow(read, found, keys) if batches.rereads else batches
+        return _narrow(read, found, keys) if _reads_narrowly(batches) else batches
 
     assert found.reservoir is not None
     sample = found.reservoir.whole()
@@ -158,10 +169,25 @@ def _fit(request: conclude.Request, plan: Plan, read: Reader, inputs: Inputs | N
         raise InputError(str(error)) from None
 
 
+def _begin(plan: Plan, batches: Parts[Batch]) -> tuple[Parts[Batch], Findings, Check]:
+    """Take the first pass. Returns the batches for later passes, what it found, and the check for other readings."""
+    if batches.repeats_exactly:
+        batches = batches.kept(None)
+        found = _first_pass(plan, plan.expressions, batches)
+        check = partial(_as_noted, found.notes)
+        return check(batches), found, check
+    ledger = Ledger()
+    batches = ledger.watch(batches).kept(None)
+    found = _first_pass(plan, plan.expressions, batches)
+    if batches.rereads and any(has_to_learn(request.node) for request in plan.expressions):
+        # A range or a median is one of the values, and the query's next run may round that value to its other side.
+        batches = batches.kept(found.nbytes, files_too=True)
+        found = found if batches.rereads else _first_pass(plan, plan.expressions, batches)
+    return batches, found, ledger.watch
+
+
 def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, inputs: Inputs | None) -> Fit:
-    batches = read(None).kept(None)
-    found = _first_pass(unlearned, unlearned.expressions, batches)
-    batches = batches.paired(unchanged, found.notes)
+    batches, found, check = _begin(unlearned, read(None))
     scaled = replace(unlearned, sampling_mean=found.sampling_mean)
     plan, prepared = _learn(scaled, found, batches, read)
     if late := _late_factors(unlearned, prepared):
@@ -174,8 +200,9 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
         prepared.n_dropped = found.n_dropped
         warn_of_dropped(prepared.n_dropped, found.n, found.gap_names)
 
-    parts = _encoded(plan, prepared, batches).kept(found.nbytes)
-    without_terms = _without_terms(plan, prepared, read, found) if parts.rereads else None
+    encode = _encoder(plan, prepared)
+    parts = batches.map(encode).kept(found.nbytes)
+    without_terms = _without_terms(plan, prepared, read, found) if _reads_narrowly(parts) else None
     source = Chunked(parts, found.n, InMemory(prepared.rows, request.control.threads), survey)
     fractional = found.has_fractions
     del batches, found  # On a cluster, this frees whatever the encoded rows do not share.
@@ -188,4 +215,5 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
         fractional = parts.map(partial(has_fractions, family=request.family)).fold(or_)
     if fractional:
         warn_of_fractions(request.family)
-    return fit_of(ChunkedTraining(estimate, prepared, source, notes, inputs, without_terms))
+    rereading = None if inputs is None else Rereading(plan, inputs, check, encode)
+    return fit_of(ChunkedTraining(estimate, prepared, source, notes, rereading, without_terms))

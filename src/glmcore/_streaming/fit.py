@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -17,8 +17,9 @@ from .._inference.sandwich import Robust
 from .._messages import choose
 from .._reading import is_in_pieces
 from .._reading.chunk import has_rows, located
-from .._results.chunked import Detached, lazily
+from .._results.chunked import KEEP_REMEDY, Detached, lazily
 from .._results.fit import Fit
+from .._results.keep import read_keep, with_kept
 from .._results.lazy import lazy
 from .._results.multinomial import MultinomialFit
 from .._results.rows import RESIDUAL_KINDS
@@ -29,7 +30,7 @@ from .._sources.source import InMemory, Source
 from .._table import Table
 from .._types import Floats
 from ..families.base import read_rng
-from .first_pass import Note
+from .rereading import Beside
 from .training import ChunkedTraining
 
 
@@ -39,13 +40,19 @@ def _fit_of_chunk(model: Detached, rows: Rows) -> Fit:
     return model.on(ChunkedTraining(bare._estimate, prepared, InMemory(rows, 1)))
 
 
-def _on_training(model: Detached, method: Callable[..., Any], given: tuple[Note, dict[str, Any]], rows: Rows) -> Any:
-    note, vectors = given
-    with located(note.places):
-        result = method(_fit_of_chunk(model, rows), **(vectors if note.n else {}))
-    if note.n:
-        return result
-    return result._like({name: result[name][:0] for name in result}) if isinstance(result, Table) else result[:0]
+def _on_training(
+    model: Detached, method: Callable[..., Any], titles: Mapping[str, str], keep: Sequence[str] | None, chunk: Beside
+) -> Any:
+    """`titles` has the title of each of the method's arguments among the chunk's columns."""
+    arguments = {name: chunk.columns[title] for name, title in titles.items()} if chunk.n else {}
+    with located(chunk.places):
+        fit = _fit_of_chunk(model, chunk.rows)
+        result = method(fit, **arguments)
+        if not chunk.n:
+            result = result._like({k: result[k][:0] for k in result}) if isinstance(result, Table) else result[:0]
+        if keep is None:
+            return result
+        return with_kept(result, {name: chunk.columns[f"column {name!r}"] for name in keep}, fit.classes)
 
 
 def _column_totals(piece: Piece) -> Floats:
@@ -81,21 +88,28 @@ class ChunkedFit(Fit):
         assert isinstance(training, ChunkedTraining)
         return training
 
-    def _each(self, wanted: str, method: Callable[..., Any], **shares: list[Any]) -> Any:
-        """method(fit, **its shares) for the Fit of each chunk of the training rows."""
-        training, model = self._chunked(wanted), Detached.of(self, self._in_memory)
+    def _each(self, wanted: str, method: Callable[..., Any], keep: Any = None, **arguments: Any) -> Any:
+        """method(fit, **its share of the arguments) for the Fit of each chunk of the training rows."""
+        training = self._chunked(wanted)
+        model = Detached.of(self, self._in_memory)
         dropped = replace(training.prepared.rows.take(slice(1)), skip=np.ones(1, bool))
-        trial = {name: 1.0 if has_rows(own[0]) else own[0] for name, own in shares.items()}
+        trial = {name: np.ones(1) if has_rows(own) or isinstance(own, str) else own for name, own in arguments.items()}
         example = method(_fit_of_chunk(model, dropped), **trial)  # It refuses bad options now, and shows the shape.
-        given = [(note, {name: own[i] for name, own in shares.items()}) for i, note in enumerate(training.notes)]
-        parts = training.parts.paired(partial(_on_training, model, method), given)
-        return lazily(parts, None if isinstance(example, Table) else example.shape[1:], training.lengths)
+        if keep is None:
+            training.require_order(wanted, KEEP_REMEDY)
+        else:
+            keep = read_keep(keep)
+        titles = {name: f"the new {name}" for name in arguments}
+        columns = {titles[name]: own for name, own in arguments.items()}
+        columns |= {f"column {name!r}": name for name in keep or ()}
+        parts = training.beside(columns).map(partial(_on_training, model, method, titles, keep))
+        is_array = keep is None and not isinstance(example, Table)
+        return lazily(parts, example.shape[1:] if is_array else None, training.lengths)
 
-    def _predictions(self, method: Callable[..., Any], X: Any, **vectors: Any) -> Any:
+    def _predictions(self, method: Callable[..., Any], X: Any, **arguments: Any) -> Any:
         if X is not None:
-            return method(self, X, **vectors)
-        training = self._chunked("A prediction without X")
-        return self._each("", method, **{name: training.cut(name, values) for name, values in vectors.items()})
+            return method(self, X, **arguments)
+        return self._each("A prediction for the training rows", method, **arguments)
 
     def _without_terms(self, wanted: str) -> tuple[Estimate, Source]:
         estimate, training = self._estimate, self._chunked(wanted)
@@ -129,16 +143,25 @@ class ChunkedFit(Fit):
         if kind != "quantile":
             return self._each("residuals", partial(self._in_memory.residuals, kind=kind))
         seed = rng if isinstance(rng, Integral) else read_rng(rng).integers(2**63)
-        return self._each("residuals", partial(_quantile_residuals, seed), first=training.firsts)
+        return self._each("residuals", partial(_quantile_residuals, seed), positions=range(training.unchecked.n))
 
-    def predict(self, X: Any = None, *, offset: Any = None, exposure: Any = None, **options: Any) -> Any:
-        return self._predictions(partial(Fit.predict, **options), X, offset=offset, exposure=exposure)
+    def predict(
+        self, X: Any = None, *, offset: Any = None, exposure: Any = None, keep: Any = None, **options: Any
+    ) -> Any:
+        return self._predictions(partial(Fit.predict, **options), X, offset=offset, exposure=exposure, keep=keep)
 
     def predict_interval(
-        self, X: Any = None, *, offset: Any = None, exposure: Any = None, weights: Any = None, **options: Any
+        self,
+        X: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        weights: Any = None,
+        keep: Any = None,
+        **options: Any,
     ) -> Any:
         method = partial(Fit.predict_interval, **options)
-        return self._predictions(method, X, offset=offset, exposure=exposure, weights=weights)
+        return self._predictions(method, X, offset=offset, exposure=exposure, weights=weights, keep=keep)
 
     def _clustered(self, kind: str, cluster: Any) -> Robust:
         from .clusters import clustered_sandwich
@@ -146,9 +169,9 @@ class ChunkedFit(Fit):
         return clustered_sandwich(self._chunked("A robust covariance"), cluster, kind)
 
 
-def _quantile_residuals(seed: Any, fit: Fit, first: int = 0) -> Floats:
+def _quantile_residuals(seed: Any, fit: Fit, positions: Sequence[int] = (0,)) -> Floats:
     """Each row gets the random number that it would get in memory."""
-    return fit.residuals("quantile", rng=np.random.Generator(np.random.PCG64(seed).advance(first)))
+    return fit.residuals("quantile", rng=np.random.Generator(np.random.PCG64(seed).advance(int(positions[0]))))
 
 
 class ChunkedMultinomialFit(ChunkedFit, MultinomialFit):

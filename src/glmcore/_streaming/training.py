@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from .._design.blocks import Rows
-from .._design.columns.vectors import check_length
+from .._design.columns.from_dask import is_dask
+from .._design.columns.vectors import check_length, read_column
+from .._messages import check_indexes, first_index
 from .._reading.chunk import has_rows, rows_of
-from .._reading.inputs import Inputs
 from .._results.training import Training
 from .._sources.chunks import Chunked, Parts
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats
 from .first_pass import Note
+from .rereading import Beside, Rereading, no_table
+
+
+def _beside(given: tuple[Note, Mapping[str, Any]], rows: Rows) -> Beside:
+    note, columns = given
+    return Beside(rows, note.n, note.places, columns)
 
 
 @dataclass(slots=True, eq=False)
@@ -27,7 +34,7 @@ class ChunkedTraining(Training):
     """
 
     notes: Sequence[Note] = ()
-    inputs: Inputs | None = None
+    rereading: Rereading | None = None  # The caller's own chunks have none.
     without_terms: Source | None = None
 
     def _compare(self, which: int, fingerprint: float) -> None:
@@ -44,17 +51,46 @@ class ChunkedTraining(Training):
         assert isinstance(self.unchecked, Chunked)
         return self.unchecked.parts
 
-    def cut(self, name: str, values: Any) -> list[Any]:
-        """An argument's share for each chunk."""
-        if not has_rows(values):
-            return [values] * len(self.notes)
-        check_length(values, name, self.unchecked.n)
-        return [rows_of(values, first, first + n) for first, n in zip(self.firsts, self.lengths, strict=True)]
-
     @property
     def lengths(self) -> list[int]:
         return [note.n for note in self.notes]
 
     @property
-    def firsts(self) -> list[int]:
-        return list(accumulate(self.lengths[:-1], initial=0))
+    def inputs(self) -> Any:
+        return None if self.rereading is None else self.rereading.inputs
+
+    def cut(self, title: str, column: Any) -> list[Any]:
+        return self._cut(title, column)
+
+    def require_order(self, wanted: str, remedy: str) -> None:
+        if self.rereading is not None:
+            self.rereading.inputs.require_order(self.parts, wanted, remedy)
+
+    def beside(self, columns: Mapping[str, Any]) -> Parts[Beside]:
+        """Each chunk's rows with their share of these columns: names in the table, vectors or single values."""
+        if self.rereading is not None and any(map(self._needs_reading, columns.values())):
+            return self.rereading.beside(columns)
+        check_indexes(columns)
+        shares = {title: self._cut(title, column) for title, column in columns.items()}
+        given = [(note, {title: own[i] for title, own in shares.items()}) for i, note in enumerate(self.notes)]
+        return self.parts.paired(_beside, given)
+
+    def _needs_reading(self, column: Any) -> bool:
+        """Whether the column is part of a query, or has labels to compare with those of the data."""
+        assert self.rereading is not None
+        inputs = self.rereading.inputs
+        is_labelled = is_dask(inputs.data) or first_index(*inputs.arguments.values()) is not None
+        if isinstance(column, str) or (is_dask(column) and is_dask(inputs.data)):
+            return True
+        return is_labelled and first_index(column) is not None
+
+    def _cut(self, title: str, column: Any) -> list[Any]:
+        """A column's share for each chunk."""
+        if isinstance(column, str):
+            raise no_table(column)
+        if not has_rows(column):
+            return [column] * len(self.notes)
+        self.require_order(title, "Make it a column of the query and give its name")
+        column = read_column(column, title, as_labels=True) if is_dask(column) else column
+        check_length(column, title, self.unchecked.n)
+        return [rows_of(column, *ends) for ends in pairwise(accumulate(self.lengths, initial=0))]
