@@ -195,6 +195,39 @@ def test_weights_and_offsets_are_routed_through_a_search_and_a_pipeline():
     assert search.cv_results_["split0_test_score"][1] == pytest.approx(expected, 1e-5)
 
 
+def test_an_exposure_is_the_offset_of_its_log_and_is_matched_by_position():
+    table, exposure = pd.DataFrame(X), pd.Series(np.exp(OFFSET), index=np.arange(300)[::-1])
+    ours = GLMRegressor("poisson").fit(table, COUNTS, WEIGHTS, exposure=exposure)
+    same = GLMRegressor("poisson").fit(table, COUNTS, WEIGHTS, offset=np.log(exposure))
+    assert_allclose(ours.predict(table, exposure=1), same.predict(table, offset=0))
+    assert_allclose(ours.predict(table, exposure=exposure), same.predict(table, offset=np.log(exposure)))
+    assert ours.score(table, COUNTS, exposure=exposure) == pytest.approx(same.score(table, COUNTS, offset=OFFSET))
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
+@pytest.mark.parametrize("kind", [str, "category"])
+@pytest.mark.parametrize(("model", "y"), [(GLMRegressor("poisson"), COUNTS), (GLMClassifier(), labels(3))])
+def test_a_rare_level_spoils_no_score_of_a_search(model, y, kind):
+    table = pd.DataFrame({"x": X[:, 0], "region": pd.Series(["east", *REGION[1:]], dtype=kind)})
+    search = GridSearchCV(model, {"alpha": [0, 0.01]}, cv=KFold(2), error_score="raise").fit(table, y)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+
+
+def test_a_new_level_is_predicted_as_the_baseline_with_a_warning():
+    model = GLMRegressor().fit(pd.DataFrame({"region": REGION}), LATENT)
+    with pytest.warns(glmcore.GLMWarning, match="1 of the rows, the first at row 1"):
+        predicted = model.predict(pd.DataFrame({"region": ["west", "east"]}))
+    assert_allclose(predicted, [LATENT[name == REGION].mean() for name in ("west", "north")])
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.SeparationWarning")
+def test_separation_leaves_no_coefficient_nan():
+    model = GLMClassifier().fit(np.c_[np.sign(X[:, 0]), X[:, 1]], X[:, 0] > 0)
+    assert np.isnan(model.fit_.coef).any()
+    assert model.coef_[0, 0] == np.inf
+    assert not np.isnan(model.coef_).any()
+
+
 def test_an_offset_must_be_given_again():
     with pytest.raises(glmcore.InputError, match="offset"):
         GLMClassifier().fit(X, labels(2), offset=OFFSET).predict(X)

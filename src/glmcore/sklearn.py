@@ -24,7 +24,7 @@ from ._messages import at_row, listed
 from ._results.fit import Fit
 from ._solver.control import DEFAULT, read_options
 from ._types import Array, Floats, Mask
-from .errors import InputError, import_extra
+from .errors import GLMWarning, InputError, import_extra, warn
 from .families import Family, get_family
 from .families.multinomial import with_baseline
 from .links import Link, get_link
@@ -106,6 +106,15 @@ def _with_parameters(family: Any, changes: dict[str, Any]) -> Family:
     return new if link is None else new.with_link(link)
 
 
+def _fit_by_position(
+    request: Request, X: Any, y: Array, intercept: bool, weights: Array | None, offsets: dict[str, Any]
+) -> Fit:
+    """As `glmcore.fit`, whose warning of counts that are not whole is about errors, and names its own keywords."""
+    vectors: dict[str, Any] = {name: _own_vector(values, name, len(y)) for name, values in offsets.items()}
+    prepared = prepare(X, y, request.family, intercept=intercept, weights=weights, **vectors)
+    return fit_in_memory(request, prepared)
+
+
 class _GLM(BaseEstimator):  # type: ignore[misc]
     link: str | Link | None
     alpha: float
@@ -143,18 +152,16 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         penalty = glmcore.ElasticNet(self.alpha, self.l1_ratio)  # which checks l1_ratio
         return penalty if self.alpha > 0 else None
 
-    def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, offset: Any) -> tuple[Any, Floats]:
+    def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, **offsets: Any) -> tuple[Any, Floats]:
         """Set `fit_`, and return the intercept and a coefficient for each column of X."""
-        # Not by `glmcore.fit`, whose warning of counts that are not whole is about errors, and names its own keywords.
         control = read_options({"tol": self.tol, "max_iter": self.max_iter, "threads": self.threads})
-        offset = _own_vector(offset, "offset", len(y))
-        prepared = prepare(X, y, family, intercept=self.fit_intercept, weights=weights, offset=offset)
-        self.fit_ = fit_in_memory(Request(family, control, self._penalty()), prepared)
+        request = Request(family, control, self._penalty())
+        self.fit_ = _fit_by_position(request, X, y, self.fit_intercept, weights, offsets)
         if reads_design(family):  # A pickle needs the log-likelihood, and X may have changed by then.
             _ = self.fit_.loglik
         self.n_iter_ = max(self.fit_.n_iter, 1)
         self._least_norm = None
-        if self.fit_.aliased.any():
+        if np.isnan(self.fit_.coef).any():  # aliased, or separated in a way that leaves the sign open
             source = self.fit_._rows("A limit").unchecked
             self._least_norm = least_norm(self.fit_._estimate, source, self.fit_intercept)
         coef = np.array(self._predictor().coef)
@@ -166,17 +173,27 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "fit_")
         return self.fit_ if self._least_norm is None else self.fit_._with(_estimate=self._least_norm)
 
-    def _predict(self, X: Any, offset: Any, scale: str = "response") -> Floats:
-        """As `Fit.predict`, but an incomplete row is an error, and every other row has a value."""
+    def _predict(self, X: Any, offset: Any, scale: str = "response", exposure: Any = None) -> Floats:
+        """As `Fit.predict`, but an incomplete row is an error, and a new level counts as the baseline."""
         fit = self._predictor()
         X = self._read_x(X, reset=False)
-        values = fit.predict(X, offset=offset, scale=scale)
-        if np.isnan(values).any():
-            rows = fit._new_rows(X, offset).rows
-            _refuse_gaps(rows.skip, "X")
-            check_design(rows.design, fit.names, None)
-            refuse_non_finite(rows.offset, "offset", None)
-        return values
+        given = {"offset": offset, "exposure": exposure}
+        given = {name: v.to_numpy() if hasattr(v, "iloc") else v for name, v in given.items()}  # matched by position
+        values = fit.predict(X, unseen="nan", scale=scale, **given)
+        if not np.isnan(values).any():
+            return values
+        rows = fit._new_rows(X, unseen="base", **given).rows
+        _refuse_gaps(rows.skip, "X")
+        check_design(rows.design, fit.names, None)
+        refuse_non_finite(rows.offset, "offset" if exposure is None else "offset or exposure", None)
+        is_new = fit._new_rows(X, unseen="nan", **given).rows.skip
+        if is_new is not None and is_new.any():
+            warn(
+                f"{is_new.sum():,} of the rows, the first {at_row(first(is_new))}, have a level that was not seen in "
+                'fit, and are predicted as its baseline. fit_.predict(X, unseen="raise") lists such levels.',
+                GLMWarning,
+            )
+        return fit.predict(X, unseen="base", scale=scale, **given)
 
 
 class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
@@ -219,21 +236,23 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
             self.family = _with_parameters(self.family, nested)
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """`sample_weight` gives prior weights. `offset` is added to the linear predictor."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None) -> Self:
+        """`sample_weight` gives prior weights. `offset` and the log of `exposure` are added to the linear predictor."""
         family = get_family(self.family, self.link)
         if family.response == "multinomial":
             raise InputError("GLMRegressor predicts one number a row. For the multinomial family use GLMClassifier.")
         X, y = self._read_x(X, reset=True), self._read_y(y)
-        self.intercept_, self.coef_ = self._fit(X, y, family, _own_weights(sample_weight, len(y)), offset)
+        weights = _own_weights(sample_weight, len(y))
+        self.intercept_, self.coef_ = self._fit(X, y, family, weights, offset=offset, exposure=exposure)
         return self
 
-    def predict(self, X: Any, offset: Any = None) -> Floats:
-        """The mean of each row."""
-        means = self._predict(X, offset)
+    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Floats:
+        """The mean of each row. `exposure=1` gives rates."""
+        means = self._predict(X, offset, exposure=exposure)
         if (beyond := np.isnan(means)).any():  # The link has no mean there, as 1 / sqrt(eta) has none below 0.
             family = self.fit_.family
-            means[beyond] = family.link.inverse(self._predict(X, offset, "link")[beyond].clip(*family._model.etas))
+            eta = self._predict(X, offset, "link", exposure)
+            means[beyond] = family.link.inverse(eta[beyond].clip(*family._model.etas))
         return means
 
     def _as_fitted(self, y: Array) -> Array:
@@ -246,24 +265,25 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
             raise InputError(f"y is {y[row]} {at_row(row)}, but the model was fitted to the labels {classes}.")
         return np.asarray(is_success, dtype=float)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None) -> float:
         """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian.
 
         It is -inf if the model rules out a response, or predicts a mean that the family cannot have.
         """
-        mu, family = self.predict(X, offset), self.fit_.family
+        mu, family = self.predict(X, offset, exposure), self.fit_.family
         y, weights = read_vector(self._as_fitted(self._read_y(y)), "y", len(mu)), _own_weights(sample_weight, len(mu))
         low, high = family.mean_range
         counted = np.ones(len(mu), bool) if weights is None else weights > 0
         if ((mu < low) | (mu > high) | np.isinf(mu))[counted].any():
             return -np.inf
         deviance = family.deviance(y, np.where(counted, mu, y), weights)
-        if offset is None:
+        if offset is None and exposure is None:
             null = family.deviance(y, np.average(y, weights=weights), weights)
         else:
             if family.success is not None:  # y is no longer labels
                 family = get_family(family.name, family.link)
-            null = glmcore.fit(None, y, family, weights=weights, offset=_own_vector(offset, "offset", len(mu))).deviance
+            offsets = {"offset": offset, "exposure": exposure}
+            null = _fit_by_position(Request(family, DEFAULT), None, y, True, weights, offsets).deviance
         return float(1 - deviance / null if null else deviance == 0)
 
 
@@ -309,7 +329,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
                 f"Only binary classification is supported. y has {len(classes)} classes, which need the logit link."
             )
         family = get_family("binomial" if len(classes) == 2 else "multinomial", self.link)
-        intercept, coef = self._fit(X, codes, family, weights, offset)
+        intercept, coef = self._fit(X, codes, family, weights, offset=offset)
         if len(classes) == 2:
             self.intercept_, self.coef_ = np.array([intercept]), coef[None, :]
         else:
