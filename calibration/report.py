@@ -23,7 +23,7 @@ def table(results):
 def faults(study, tallies):
     """A sentence for each test that rejects too often, with no warning and no excuse."""
     return [
-        f"{study.group}, {study.name}: {test} rejects {tally.rate:.1%} ± {tally.margin:.1%}, over {study.limit:.0%}"
+        "{}, {}: {} rejects {:.1%} ± {:.1%} in silence".format(study.group, study.name, test, *tally.silent_rate())
         for test, tally in tallies.items()
         if tally.is_over and test not in study.excuses
     ]

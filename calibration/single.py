@@ -10,13 +10,15 @@ import numpy as np
 
 import glmcore
 
-from .study import Study, misses, rejects
+from .study import Study, heeded, misses, rejects
 from .worlds import TRIALS, WORLDS, World
 
 SLOPE = 0.3
 COEFFICIENTS = 5  # of y ~ x + z + C(g)
 SPARSE_INTERCEPT = -2.3  # a mean of about 0.1
 CONTINUOUS = ("gaussian", "gamma", "exponential", "inverse_gaussian")
+# These need a caution in small samples, so they are also tried where it has just ended.
+SLOW_TO_SETTLE = ("binary", "exponential", "inverse Gaussian", "negative binomial", "multinomial")
 CLUSTER_ROWS = 20
 CLUSTER_SD = 0.4  # of the effect that a cluster's rows share, on the link's scale
 NEW_ROW = {"x": np.ones(1), "z": np.ones(1), "g": np.ones(1, int)}
@@ -38,11 +40,6 @@ class Trial:
     @cached_property
     def robust(self):
         return self.fit.robust(cluster=self.data.get("cluster"))
-
-    @property
-    def truth(self):
-        """Of the coefficients, as a column."""
-        return np.array([self.world.intercept, SLOPE, 0, 0, 0])[:, None]
 
     @property
     def new_eta(self):
@@ -73,45 +70,47 @@ def _clustered(world, clusters, rng):
 
 
 def _wald(which, trial):
-    return rejects(getattr(trial, which).pvalues[2])
+    return rejects(heeded(getattr(trial, which).summary())["pvalue"][2])
 
 
-def _limits(which, method, trial):
-    limits = getattr(trial, which).conf_int(method=method).reshape(COEFFICIENTS, -1, 2)
-    return misses(limits[..., 0], limits[..., 1], trial.truth)
+def _limits(method, trial):
+    table = heeded(trial.fit.summary(method=method))
+    truth = np.resize([trial.world.intercept, SLOPE, 0, 0, 0], table.n_rows)
+    return misses(table["lower"], table["upper"], truth)
 
 
 def _anova(which, trial):
-    return rejects(glmcore.anova(getattr(trial, which))["pvalue"][1])
+    return rejects(heeded(glmcore.anova(getattr(trial, which)))["pvalue"][1])
 
 
 def _drop1(which, trial):
-    return rejects(glmcore.drop1(getattr(trial, which), "C(g)")["pvalue"])
+    return rejects(heeded(glmcore.drop1(getattr(trial, which), "C(g)"))["pvalue"])
 
 
 def _contrast(which, trial):
     fit = getattr(trial, which)
-    return rejects(glmcore.contrast(fit, np.eye(fit.coef.size)[3:5]).joint.pvalue)
+    return rejects(heeded(glmcore.contrast(fit, np.eye(fit.coef.size)[3:5])).joint.pvalue)
 
 
 def _effect(which, trial):
     fit = getattr(trial, which)
-    return rejects(glmcore.marginal_effects(fit, fit.terms[1])["pvalue"])
+    return rejects(heeded(glmcore.marginal_effects(fit, fit.terms[1]))["pvalue"])
 
 
 def _mean(trial):
-    table = trial.fit.predict_interval(NEW_ROW, scale="link")
+    table = heeded(trial.fit.predict_interval(NEW_ROW, scale="link"))
     return misses(table["lower"], table["upper"], trial.new_eta)
 
 
 def _observation(trial):
     weights = TRIALS if "weights" in trial.world.options else None
-    table = trial.fit.predict_interval(NEW_ROW, kind="observation", weights=weights)
+    table = heeded(trial.fit.predict_interval(NEW_ROW, kind="observation", weights=weights))
     return misses(table["lower"], table["upper"], trial.world.sample(trial.rng, trial.new_eta.repeat(20)))
 
 
 def _goodness(row, trial):
-    return rejects(glmcore.goodness_of_fit(trial.fit)["pvalue"][row])
+    table = glmcore.goodness_of_fit(trial.fit)
+    return rejects((heeded(table) if row == 0 else table)["pvalue"][row])  # Its note is about the deviance.
 
 
 def _overdispersion(trial):
@@ -121,8 +120,8 @@ def _overdispersion(trial):
 
 INDEPENDENT_TESTS = {
     "Wald": partial(_wald, "fit"),
-    "limits": partial(_limits, "fit", "wald"),
-    "profile": partial(_limits, "fit", "profile"),
+    "limits": partial(_limits, "wald"),
+    "profile": partial(_limits, "profile"),
     "anova": partial(_anova, "fit"),
     "drop1": partial(_drop1, "fit"),
     "joint": partial(_contrast, "fit"),
@@ -149,6 +148,7 @@ def _studies():
     for group, n, worlds in [
         ("15 rows", 15, WORLDS),
         ("35 rows", 35, WORLDS),
+        ("100 rows", 100, [world for world in WORLDS if world.name in SLOW_TO_SETTLE]),
         ("500 rows", 500, WORLDS),
         ("200 sparse rows", 200, sparse),
     ]:

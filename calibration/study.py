@@ -15,8 +15,9 @@ AMPLE_DF = 30  # residual degrees of freedom, or clusters
 AMPLE_LIMIT = 0.07
 SCANT_LIMIT = 0.10
 SURE = 2.58  # Monte Carlo standard errors, which is 99% confidence
-ROUND = 100  # trials between looks at the rates
-MOST_TRIALS = 4000  # which measure a rate of 7% to within 1%
+ROUND = 200  # trials between looks at the rates
+SELDOM = 0.1  # a test that is silent in fewer of its trials is not pursued
+MOST_TRIALS = 3000  # which measure a rate of 7% to within 1.2%
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,13 @@ def rejects(pvalues):
     return np.where(np.isnan(pvalues), np.nan, np.less(pvalues, LEVEL))
 
 
+def heeded(table):
+    """The table. If a note says that it rejects too often, the trial is counted as one that warned."""
+    if any("too often" in note for note in table.notes):
+        warnings.warn("The result has a caution.", glmcore.GLMWarning, stacklevel=1)
+    return table
+
+
 def misses(lower, upper, truth):
     """The same for intervals."""
     return np.where(np.isnan(lower) | np.isnan(upper), np.nan, (truth < lower) | (truth > upper))
@@ -51,7 +59,7 @@ def misses(lower, upper, truth):
 
 @dataclass
 class Tally:
-    """What one test did in each trial."""
+    """What one test did in each trial. It is judged by the trials in which it gave no warning."""
 
     limit: float
     rejected: list[int] = field(default_factory=list)
@@ -65,29 +73,32 @@ class Tally:
 
     @property
     def rate(self):
-        """The share of the answers that reject."""
+        """The share of all answers that reject."""
         return sum(self.rejected) / max(sum(self.answered), 1)
 
     @property
     def is_warned(self):
-        """Whether most trials came with a warning, so that the rate misleads nobody."""
+        """Whether most trials came with a warning."""
         return bool(np.mean(self.warned) > 0.5)
 
-    @property
-    def margin(self):
-        """The rate's Monte Carlo error. Answers from one trial may be dependent, so each trial counts as a unit."""
-        total = max(sum(self.answered), 1)
-        between = np.sum((np.array(self.rejected) - self.rate * np.array(self.answered)) ** 2) / total**2
-        return SURE * np.sqrt(max(between, self.limit * (1 - self.limit) / total))
+    def silent_rate(self):
+        """The rate without a warning, and its Monte Carlo margin, which lets one trial's answers be dependent."""
+        rejected, answered = np.array([self.rejected, self.answered])[:, ~np.array(self.warned)]
+        total = max(answered.sum(), 1)
+        rate = rejected.sum() / total
+        between = np.sum((rejected - rate * answered) ** 2) / total**2
+        return rate, SURE * np.sqrt(max(between, self.limit * (1 - self.limit) / total))
 
     @property
     def is_settled(self):
-        return abs(self.rate - self.limit) > self.margin or not any(self.answered)
+        rate, margin = self.silent_rate()
+        return abs(rate - self.limit) > margin or np.mean(self.warned) > 1 - SELDOM or not any(self.answered)
 
     @property
     def is_over(self):
-        """Whether the test surely rejects too often, and in silence."""
-        return self.rate - self.limit > self.margin and not self.is_warned
+        """Whether the test surely rejects too often in silence."""
+        rate, margin = self.silent_rate()
+        return rate - self.limit > margin
 
 
 def run(study, most_trials=MOST_TRIALS, seed=0):
