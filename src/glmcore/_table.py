@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .errors import InputError, import_extra
 
 MOST_ROWS, END_ROWS = 60, 10  # a table with more rows prints only so many at each end
 LONGEST_LABEL = 80
+WIDTH = 100  # of printed prose
 NO_MATHS = 'class="tex2jax_ignore mathjax_ignore"'  # or a notebook typesets a label such as "$10 to $20"
 
 
@@ -54,13 +56,17 @@ class Table(dict[str, Array]):
     """A dict of column names to arrays of one length. So `len` counts columns, and `n_rows` counts rows.
 
     An array may be a matrix with a column for each of `classes`. It prints and converts as `name[class]` columns.
+    `notes` are printed below it: they say why an entry is NaN, or is not to be trusted.
     """
 
     # It is a real dict because pandas.DataFrame reads any other mapping as a list of its keys.
 
-    def __init__(self, columns: Mapping[str, Any], title: str = "", classes: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, columns: Mapping[str, Any], title: str = "", classes: Sequence[Any] = (), notes: Sequence[str] = ()
+    ) -> None:
         super().__init__({name: np.asarray(values) for name, values in columns.items()})
         self.title, self.classes = title, tuple(classes)
+        self.notes = list(notes)
         lengths = {values.shape[:1] for values in self.values()}
         if len(lengths) > 1 or () in lengths:
             raise InputError(f"The columns of a Table must be arrays of one length, and {listed(columns)} are not.")
@@ -85,7 +91,7 @@ class Table(dict[str, Array]):
 
     def _like(self, columns: Mapping[str, Any]) -> Table:
         """Other rows of this table."""
-        return Table(columns, self.title, self.classes)
+        return Table(columns, self.title, self.classes, self.notes)
 
     def _vectors(self) -> dict[str, Array]:
         vectors: dict[str, Array] = {}
@@ -118,14 +124,19 @@ class Table(dict[str, Array]):
         footer = f"{len(shown):,} of {self.n_rows:,} rows are shown." if len(shown) < self.n_rows else ""
         return rows, [values.dtype.kind in "fiu" for values in vectors.values()], footer
 
-    def __repr__(self) -> str:
+    def _text_blocks(self) -> list[str]:
+        """What is printed before the notes."""
         rows, numeric, footer = self._grid()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formats = [f"{'>' if right else '<'}{width}" for right, width in zip(numeric, widths, strict=True)]
         lines = ["  ".join(map(format, row, formats)).rstrip() for row in rows]
-        return "\n".join(line for line in (*map(printable, self.title.split("\n")), *lines, footer) if line)
+        return ["\n".join(line for line in (*map(printable, self.title.split("\n")), *lines, footer) if line)]
 
-    def _repr_html_(self) -> str:
+    def __repr__(self) -> str:
+        notes = "\n".join(fill(printable(note), WIDTH, break_on_hyphens=False) for note in self.notes)
+        return "\n\n".join(block for block in (*self._text_blocks(), notes) if block)
+
+    def _html_blocks(self) -> list[str]:
         rows, numeric, footer = self._grid()
         sides = ["right" if right else "left" for right in numeric]
 
@@ -137,7 +148,10 @@ class Table(dict[str, Array]):
         caption = f"<caption style={_align('left')}>{title}</caption>" if title else ""
         head, body = "".join(line("th", row) for row in rows[:1]), "\n".join(line("td", row) for row in rows[1:])
         table = f"<table {NO_MATHS}>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
-        return table + (f"\n<p>{footer}</p>" if footer else "")
+        return [table + (f"\n<p>{footer}</p>" if footer else "")]
+
+    def _repr_html_(self) -> str:
+        return "\n".join([*self._html_blocks(), *(f"<p {NO_MATHS}>{escape(note)}</p>" for note in self.notes)])
 
 
 def _align(side: str) -> str:

@@ -29,7 +29,7 @@ def by_definition(plain, fit, term, *, sequential):
     c, v, rows = plain.cov[np.ix_(known, known)], fit.cov[np.ix_(known, known)], np.eye(known.sum())[own]
     rows[:, later] = -np.linalg.solve(c[np.ix_(later, later)], c[np.ix_(later, own)]).T
     gaps = rows @ fit.coef[known]
-    return gaps @ np.linalg.solve(rows @ v @ rows.T, gaps) / (1 if fit.family.fixed_dispersion else own.sum())
+    return gaps @ np.linalg.solve(rows @ v @ rows.T, gaps) / (1 if fit.reference_df == np.inf else own.sum())
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + C(f) + h", "y ~ 0 + C(f) + h + x"])
@@ -48,6 +48,7 @@ def test_they_agree_with_the_whole_covariance(formula, family, monkeypatch):
 @pytest.mark.parametrize(
     "cluster", ["f", np.arange(8 * LEVELS) % 31, np.arange(8 * LEVELS) % 227], ids=["f", "31", "227"]
 )
+@pytest.mark.filterwarnings("ignore:The clusters say nothing")
 def test_too_few_clusters_leave_only_the_factor_untested(cluster):
     fit = model("y ~ x + C(f) + h").robust(cluster=cluster)
     for test in (glmcore.anova, glmcore.drop1):

@@ -102,3 +102,70 @@ def test_the_aliased_level_is_one_that_the_bounds_allow():
 def test_bad_bounds(bounds, words):
     with pytest.raises(InputError, match=words):
         glmcore.fit(*draw(p=2), "binomial", bounds=bounds)
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
+@pytest.mark.parametrize(
+    ("family", "more"),
+    [
+        ("poisson", ""),
+        ("gaussian", ""),
+        ("negative_binomial", ""),
+        ("poisson", "+ I(2 * x)"),  # aliased
+        ("poisson", "+ I(3 * z)"),  # which is not, beside a fixed column
+        ("poisson", "+ rare"),  # separated
+        ("poisson", "+ C(many)"),
+    ],
+)
+def test_a_fixed_coefficient_leaves_the_offset_models_inference(family, more, tmp_path):
+    rng, n = np.random.default_rng(0), 300
+    data = {"x": rng.normal(size=n), "z": rng.normal(3, 1, n), "g": np.arange(n) % 3, "many": np.arange(n) % 41}
+    data |= {"rare": np.arange(n) < 4, "y": rng.negative_binomial(3, 0.4, n) * (np.arange(n) >= 4)}
+    fixed = glmcore.glm(f"y ~ x + z + C(g) {more}", data, family, bounds={"z": (0.1, 0.1), "x": (-9, 9)})
+    offset = glmcore.glm(f"y ~ x + C(g) {more} + offset(0.1 * z)", data, family)
+    fixed.save(tmp_path / "fit")
+
+    def results(fit, is_fixed):
+        def others(values, position):
+            return np.delete(values, position, axis=0) if is_fixed else values
+
+        robust = fit.robust(cluster=np.arange(n) // 6)
+        yield [fit.rank, fit.df_resid, fit.aic, fit.bic, fit.dispersion]
+        yield from (others(each, 2) for each in (fit.coef, fit.se, fit.pvalues, fit.robust().se, robust.conf_int()))
+        yield others(fit.summary(method="profile")["lower"], 2) if "many" not in more else 0
+        for test in ("lrt", "score", "wald"):
+            yield from (others(table(fit, test=test)["pvalue"], 1) for table in (glmcore.anova, glmcore.drop1))
+        yield fit.predict_interval()["upper"]
+        yield glmcore.influence(fit).leverage
+        yield glmcore.marginal_effects(fit, ["g"])["se"]
+
+    for found, expected in zip(results(fixed, True), results(offset, False), strict=True):
+        assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+    loaded = glmcore.load(tmp_path / "fit")
+    assert (loaded.coef[2], loaded.se[2], loaded.rank) == (0.1, 0, offset.rank) and np.isnan(loaded.pvalues[2])
+
+
+def test_hypotheses_about_a_fixed_coefficient():
+    X, y = draw(p=3)
+    free = glmcore.fit(X, y, "gaussian")
+    fixed = glmcore.fit(X, y, "gaussian", bounds={"x1": (0.1, 0.1)})
+    for test in ("f", "wald"):
+        assert_allclose(glmcore.anova(fixed, free, test=test)["pvalue"], glmcore.contrast(free, "x1 = 0.1")["pvalue"])
+    joint = glmcore.contrast(fixed, "x0 = x1, x2 = 0").joint
+    assert_allclose(joint, glmcore.contrast(fixed, "x0 = 0.1, x2 = 0").joint)
+    with pytest.raises(glmcore.InputError, match="bounds fix"):
+        glmcore.contrast(fixed, "x1")
+    with pytest.raises(glmcore.InputError, match="not nested"):
+        glmcore.anova(glmcore.fit(X[:, :1], y, "gaussian"), fixed)
+    many = glmcore.fit_many(X, y[:, None], "gaussian", bounds={"x1": (0.1, 0.1)})
+    assert_allclose(many.pvalues[0], fixed.pvalues, rtol=1e-6)
+
+
+def test_classes_with_a_coefficient_fixed_at_0_are_the_model_without_it():
+    X, _ = draw(p=3)
+    y = np.random.default_rng(0).integers(3, size=len(X))
+    fixed = glmcore.fit(X, y, "multinomial", bounds={"x2": (0, 0)})
+    without = glmcore.fit(X[:, :2], y, "multinomial")
+    assert_allclose(fixed.conf_int(method="profile")[:3], without.conf_int(method="profile"), atol=1e-5)
+    assert_allclose(fixed.robust().se[:3], without.robust().se, rtol=1e-5)
+    assert_allclose(glmcore.drop1(fixed)["pvalue"], [*glmcore.drop1(without)["pvalue"], np.nan], rtol=1e-5)

@@ -106,6 +106,9 @@ def test_every_block_gives_the_textbook_sandwich(storage, ways, monkeypatch):
     plain = textbook_sandwich(X, y, fit.fitted, ids)
     want, robust = mix @ plain @ mix.T, quietly(fit.robust, cluster=ids or None)
     scale, variances = np.sqrt(np.abs(want.diagonal())), (X @ plain * X).sum(axis=1)
+    if "g" in ways:  # The clusters say nothing about their own dummies, nor so about the intercept or a row's mean.
+        blind = np.r_[0, 3:152]
+        want[blind] = want[:, blind] = variances[:] = np.nan
     close(robust.cov / np.outer(scale, scale), want / np.outer(scale, scale), atol=1e-5)
     close(robust.se**2, np.where(want.diagonal() < 0, np.nan, want.diagonal()), 1e-5)
     close(robust.predict_interval(scale="link")["se"] ** 2, np.where(variances < 0, np.nan, variances), 1e-5, 1e-8)

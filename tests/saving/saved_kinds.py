@@ -124,6 +124,7 @@ KINDS = {
     "aliased": from_formula("count ~ x + I(2 * x) + z", "poisson"),
     "separated": from_formula("none_in_a ~ x + group", "poisson"),
     "boundary": from_formula("edge ~ z", "poisson", link="identity"),
+    "fixed": from_formula("count ~ x + z", "poisson", bounds={"z": (0.1, 0.1)}),
     "robust": from_formula("count ~ x + group", "poisson", lambda fit, d: fit.robust()),
     "clustered": from_formula("count ~ x + C(firm)", "poisson", lambda fit, d: fit.robust(cluster=d["year"])),
     "given_theta": from_formula("count ~ x", glmcore.NegativeBinomial(3.0, "negative_binomial")),

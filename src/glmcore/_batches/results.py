@@ -111,8 +111,7 @@ class Results:
         outcomes = (True, estimate.aliasing is not None, estimate.separation is not None, fit.boundary)
         self.status[k] = max(code for code, holds in zip(Status, outcomes, strict=False) if holds)
         self.withheld = self.withheld or fit._withheld
-        if estimate.penalised is not None and estimate.penalised.shrunk is not None:
-            self.shrunk[k] = estimate.penalised.shrunk
+        self.shrunk[k] = estimate.is_untested
         if self.functions is not None and not (fit.boundary or fit._withheld):
             working = estimate.basis.row_from_caller(self.functions)
             with np.errstate(all="ignore"):

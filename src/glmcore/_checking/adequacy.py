@@ -20,7 +20,8 @@ from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
 from ..families import Binomial, Poisson
 
-TOLERABLE_BIAS = 0.5  # of the deviance, in standard deviations of its chi-square
+# The deviance's bias, in standard deviations of its chi-square. At the first its test rejects about 7% at the 5% level.
+NOTED_BIAS, TOLERABLE_BIAS = 0.1, 0.5
 
 
 @np.errstate(all="ignore")
@@ -89,7 +90,10 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     if caution:
         warn(caution, GLMWarning)
     columns = {"test": ["deviance", "pearson"], "statistic": statistics, "df": [fit.df_resid] * 2, "pvalue": pvalues}
-    return Table(columns, f"Goodness of fit\n{caution}".strip())
+    notes = []
+    if not caution and (bias > NOTED_BIAS * np.sqrt(2 * fit.df_resid) or estimate.family_parameters):
+        notes.append("For such responses the deviance's test can reject too often. Prefer Pearson's.")
+    return Table(columns, f"Goodness of fit\n{caution}".strip(), notes=notes)
 
 
 @np.errstate(all="ignore")

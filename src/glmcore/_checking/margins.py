@@ -11,6 +11,7 @@ import numpy as np
 from .._design.columns.values import Column, Factor
 from .._design.inputs import indicators, training_input
 from .._design.schema import Term, Variable
+from .._inference.cautions import event_cautions
 from .._inference.intervals import separation_probe
 from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
@@ -43,7 +44,11 @@ def _own_column(variable: Variable, terms: dict[str, Term]) -> int | None:
     return None
 
 
-def _with_errors(fit: Fit, effect: Effect) -> tuple[Floats, Floats]:
+def _with_errors(fit: Fit, effect: Effect, columns: Iterable[int]) -> tuple[Floats, Floats]:
+    """`columns` are those of the variable's terms.
+
+    An average over the rows rests a little on every coefficient, so only these decide whether clusters are blind to it.
+    """
     estimate, (values, gradients) = fit._estimate, effect
     if gradients is None:
         return values, np.full(len(values), np.nan)
@@ -51,7 +56,11 @@ def _with_errors(fit: Fit, effect: Effect) -> tuple[Floats, Floats]:
     if estimate.separation is not None:
         unit_errors = np.sqrt(np.vecdot(gradients, estimate.inverse.times(gradients)))
         is_known &= ~(np.abs(gradients @ separation_probe(estimate)) > unit_errors)
-    return values, np.where(is_known, np.sqrt(np.vecdot(gradients, fit._working_covariance_times(gradients))), np.nan)
+    if fit._robust is not None and fit._robust.probes is not None:
+        is_own = np.tile(np.isin(np.arange(len(fit.names)), list(columns)), estimate.basis.predictors)
+        own = estimate.basis.row_from_caller(estimate.basis.row_to_caller(gradients) * is_own)
+        is_known &= ~fit._robust.is_blind_to(own)
+    return values, np.where(is_known, np.sqrt(np.vecdot(gradients, fit._raw_covariance_times(gradients))), np.nan)
 
 
 class _Margins:
@@ -91,8 +100,11 @@ class _Margins:
             return dict(zip(names, mean_slopes(fit, self.rows, columns), strict=True))
         if len(fit.classes or ()) < 6 * len(names) and fit._estimate.is_regular:  # K^3 / 6 passes, against K^2 a column
             slopes = class_slopes(fit, self.rows, columns)
-            return {name: _with_errors(fit, effect) for name, effect in zip(names, slopes, strict=True)}
+            return {name: _with_errors(fit, each, [self.own[name]]) for name, each in zip(names, slopes, strict=True)}
         return {}
+
+    def _columns(self, variable: Variable) -> list[int]:
+        return [j for term in variable.terms for j in self.terms[term].columns]
 
     def _change(self, variable: Variable) -> Change:
         name, variation = variable.name, self.rows.variation
@@ -117,7 +129,7 @@ class _Margins:
         return zip((f"{label} - {first}" for label in others), self.rows.level_effects(settings), strict=True)
 
     def _slope(self, variable: Variable) -> Effect:
-        diverges = any(self.fit.separated[list(self.terms[term].columns)].any() for term in variable.terms)
+        diverges = self.fit.separated[self._columns(variable)].any()
         values = np.asarray(training_input(self.rows.prepared, variable.name, self.rows.live), float)
         if diverges or values.ndim != 1 or self.rows.variation.has_only_steps(variable.name):
             return self.rows.undefined
@@ -127,11 +139,11 @@ class _Margins:
         """Each change, with its effects and their standard errors: one of each, or one for each class."""
         if variable.name in self.levels:
             for change, effect in self._differences(variable):
-                yield change, *_with_errors(self.fit, effect)
+                yield change, *_with_errors(self.fit, effect, self._columns(variable))
         elif variable.name in self.plain:
             yield "slope", *self.plain[variable.name]
         else:
-            yield "slope", *_with_errors(self.fit, self._slope(variable))
+            yield "slope", *_with_errors(self.fit, self._slope(variable), self._columns(variable))
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
@@ -157,8 +169,13 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     if np.isnan(se).any():
         warn(
             f"No effect or no standard error for {listed(dict.fromkeys(names[np.isnan(se)]))}: the change involves "
-            "aliased or separated columns, or the mean has no derivative in that variable.",
+            "aliased or separated columns, or ones that the clusters say nothing about, or the mean has no derivative "
+            "in that variable.",
             GLMWarning,
         )
     left_out = f"\nLeft out unless named, for having over {MOST_LEVELS} levels: {listed(large)}" if large else ""
-    return Table(columns, f"Average marginal effects on the mean, with {100 * level:.10g}% intervals{left_out}")
+    title = f"Average marginal effects on the mean, with {100 * level:.10g}% intervals{left_out}"
+    notes = fit._wald_notes() + event_cautions(fit._estimate, margins.rows.training.unchecked)
+    if fit._blind.any():
+        notes.append("The other effects' errors leave out the uncertainty in those coefficients.")
+    return Table(columns, title, notes=notes)

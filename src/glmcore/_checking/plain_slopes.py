@@ -29,8 +29,8 @@ def mean_slopes(fit: Fit, rows: Counterfactuals, columns: Indices) -> Iterator[t
         high, low = (rows.weighted(piece, kernel.ROW_SLOPE, rows.eta + side * step, rows.shares) for side in (1, -1))
         bends = (high - low) / (2 * step)
     m, q = slopes.sum(), piece.score_of(piece.products(u=bends))
-    vq, b, se = fit._working_covariance_times(q), estimate.coef[columns], fit._flat_se[columns]
-    unit = estimate.unit_se[columns]  # in which squares cannot overflow
+    vq, b, se = fit._raw_covariance_times(q), estimate.coef[columns], fit._flat_se[columns]
+    unit = np.where(estimate.is_fixed, 1.0, estimate.unit_se)[columns]  # in which squares cannot overflow
     shared, size = estimate.basis.to_caller(vq)[columns] / unit, b / unit
     errors = unit * np.sqrt(size * size * (q @ vq) + 2 * size * m * shared + (m * se / unit) ** 2)
     known = np.isfinite(b)

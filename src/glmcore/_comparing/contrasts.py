@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,14 +32,17 @@ class JointTest(NamedTuple):
 class ContrastTable(Table):
     """A row for each hypothesis, and the `joint` test of them all."""
 
-    def __init__(self, columns: Mapping[str, Any], title: str, joint: JointTest) -> None:
-        super().__init__(columns, title)
+    def __init__(self, columns: Mapping[str, Any], title: str, joint: JointTest, notes: Sequence[str] = ()) -> None:
+        super().__init__(columns, title, notes=notes)
         self.joint = joint
 
 
 def _refuse_undetermined(fit: Fit, equations: Equations) -> None:
     if (estimate := fit._estimate).free is None:
         return
+    for label, row in zip(equations.labels, equations.matrix, strict=True):
+        if row.any() and not row[~estimate.is_fixed].any():
+            raise InputError(f"{label!r} involves only coefficients that bounds fix, so the data cannot test it.")
     for label, leaks in zip(equations.labels, undetermined(estimate, equations.matrix) != 0, strict=True):
         if (leaks & estimate.aliased).any():
             names = listed(np.array(fit._labels)[leaks & estimate.aliased])
@@ -79,7 +82,7 @@ def contrast(
 
     `hypotheses` is text, with commas between several; a list of texts; or a matrix with a column for each
     coefficient, whose right side is `value`. `estimate` and its limits are for the part that involves coefficients,
-    with all of them moved to the left. `exponentiate` gives those three as odds or rate ratios.
+    with all of them moved to the left. `exponentiate` gives those three as odds or rate ratios, beside `se_of_log`.
     A Fits gives a row for each fit and hypothesis, with NaN where a fit does not determine it.
     """
     if isinstance(fit, Fits):
@@ -96,9 +99,9 @@ def contrast(
     table = {"hypothesis": equations.labels, **columns}
     if len(centre) == 1 and se[0] > 0:  # the joint test is that one
         ratio = columns["statistic"].item()
-        return ContrastTable(table, "", JointTest(ratio * ratio, 1, columns["pvalue"].item()))
+        return ContrastTable(table, "", JointTest(ratio * ratio, 1, columns["pvalue"].item()), fit._wald_notes())
     chi_square, rank = wald_statistic(estimate, fit._working_covariance_times, equations.matrix, equations.values)
     statistic, pvalue, name = wald_significance(fit, chi_square, rank)
     joint = JointTest(float(statistic), rank, float(pvalue))
     title = f"Together: {name} {joint.statistic:.4g} on {rank} df, p-value {format_pvalue(joint.pvalue)}"
-    return ContrastTable(table, title if len(centre) > 1 else "", joint)
+    return ContrastTable(table, title if len(centre) > 1 else "", joint, fit._wald_notes([rank]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._inference.positions import column_count, flat_positions, other_columns, unit_rows
+from .._inference.refit import with_fixed
 from .._messages import listed
 from .._results.fit import Fit
 from .._solver.estimate import Estimate
@@ -17,7 +18,7 @@ from .._solver.solve import solve
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import InMemory, Source
-from .._types import Floats, Indices
+from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from ..families import Gaussian
 
@@ -37,6 +38,11 @@ class Model:
     @property
     def width(self) -> int:
         return column_count(self.estimate)
+
+    @property
+    def is_fixed(self) -> Mask:
+        """For each column."""
+        return self.estimate.is_fixed[: self.width]
 
 
 class Embedding:
@@ -64,12 +70,21 @@ class Embedding:
         """`express` for every predictor."""
         return self._expressed(coef.reshape(self.small.estimate.basis.predictors, self.small.width)).ravel()
 
+    @property
+    def shared(self) -> Indices:
+        """The big model's columns that the small one estimates too, or that the big one fixes."""
+        return with_fixed(self.big.estimate, self.matches[~self.small.is_fixed])
+
+    def fixed_part(self) -> Floats:
+        """The small model's fixed coefficients, as the big one's."""
+        return self.embed(self.small.estimate.finite * self.small.estimate.is_fixed)
+
     def constraints(self) -> Floats:
-        """Independent linear functions of the big model's coefficients that are zero throughout the small one."""
+        """Independent linear functions of the big model's coefficients that are constant throughout the small one."""
         estimate, unmatched = self.big.estimate, np.flatnonzero(self.matches < 0)
-        extra = other_columns(estimate, self.matches)
+        extra = other_columns(estimate, self.shared)
         rows = unit_rows(len(estimate.finite), flat_positions(estimate, extra))
-        unmatched = unmatched[~self.small.estimate.aliased[unmatched]]
+        unmatched = unmatched[self.small.estimate.is_counted[unmatched]]
         if not len(unmatched):
             return rows
         from scipy.linalg import svd
@@ -145,4 +160,9 @@ def find_embedding(small: Model, big: Model, names: tuple[str, ...]) -> Embeddin
             f"The fits are not nested: the larger cannot reproduce all of {listed(np.array(names)[matches < 0])} "
             "in the smaller. Compare them by AIC."
         )
+    if big.is_fixed.any():
+        found = embedding._expressed(np.where(small.is_fixed, small.estimate.finite[: small.width], generic)[None])[0]
+        gaps = (found - big.estimate.finite[: big.width])[big.is_fixed]
+        if np.abs(gaps).max() > IN_SPAN * np.abs(found).max():
+            raise InputError("The fits are not nested: the larger fixes a coefficient, and the smaller does not agree.")
     return embedding

@@ -26,6 +26,7 @@ def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None
 def wald_significance(fit: Fit, chi_square: Any, df: Any) -> tuple[Floats, Floats, str]:
     """The statistic, p-value and name of a Wald test. On one coefficient it agrees with `fit.pvalues`."""
     denominator = fit.reference_df
+    chi_square = np.where(df > fit._most_constraints, np.nan, chi_square)
     name = "Wald chi-square" if denominator == inf else "Wald F"
     covariance = "" if fit._robust is None else f" ({fit._robust.label})"
     return *significance(chi_square, df, None if denominator == inf else denominator), name + covariance

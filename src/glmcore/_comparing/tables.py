@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._design.schema import Term
+from .._inference.cautions import ratio_cautions
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
 from .._inference.positions import flat_positions, other_columns, unit_rows
-from .._inference.refit import DEVIANCE_TOL, refit
+from .._inference.refit import DEVIANCE_TOL, refit, with_fixed
 from .._messages import choose
 from .._results.fit import Fit, require_fit
 from .._solver.control import DEFAULT
@@ -73,29 +74,30 @@ def _untestable(fit: Fit, term: Term) -> Change:
     return Change(int((~fit._estimate.aliased[_positions(fit, term)]).sum()), np.nan, np.nan)
 
 
-def _table(
-    title: str, names: Iterable[str], changes: Sequence[Change], test: str, scale: tuple[float, float], **more: Any
-) -> Table:
-    """`scale` is the dispersion that divides the evidence, and its degrees of freedom."""
+def _table(title: str, names: Iterable[str], changes: Sequence[Change], test: str, fit: Fit, **more: Any) -> Table:
+    """`fit` is the largest model, whose dispersion divides the evidence."""
     df, deviance, evidence = np.array(changes, dtype=float).reshape(-1, 3).T
     with np.errstate(all="ignore"):
-        statistic, pvalue = significance(evidence / scale[0], df, scale[1] if test == "f" else None)
+        statistic, pvalue = significance(evidence / fit.dispersion, df, fit.reference_df if test == "f" else None)
     columns = {"term": np.array(list(names), dtype=str), "df": df.astype(int), "deviance": deviance}
-    return Table(columns | more | {"statistic": statistic, "pvalue": pvalue}, f"{title}: {TESTS[test]} tests")
+    columns |= more | {"statistic": statistic, "pvalue": pvalue}
+    notes = ratio_cautions(fit._estimate, fit._rows(title).unchecked, int(df.max(initial=1)), test)
+    return Table(columns, f"{title}: {TESTS[test]} tests", notes=notes)
 
 
 def _wald_table(title: str, names: Iterable[str], results: Sequence[tuple[float, int]], fit: Fit) -> Table:
     chi_square, df = np.array(results, dtype=float).reshape(-1, 2).T
     statistic, pvalue, name = wald_significance(fit, chi_square, df)
     columns = {"term": np.array(list(names), dtype=str), "df": df.astype(int), "statistic": statistic, "pvalue": pvalue}
-    return Table(columns, f"{title}: {name} tests")
+    return Table(columns, f"{title}: {name} tests", notes=fit._wald_notes(df))
 
 
-def _wald_test(fit: Fit, rows: Floats, wanted: str) -> tuple[float, int]:
-    """That the linear functions are zero, as far as aliasing lets that be told."""
+def _wald_test(fit: Fit, rows: Floats, wanted: str, null: Floats | None = None) -> tuple[float, int]:
+    """That the linear functions are zero, or as at the coefficients `null`, as far as aliasing lets that be told."""
     fit._allow_inference(wanted)
     rows = estimable_part(fit._estimate, rows)
-    return wald_statistic(fit._estimate, fit._working_covariance_times, rows, np.zeros(len(rows)))
+    values = np.zeros(len(rows)) if null is None else rows @ null
+    return wald_statistic(fit._estimate, fit._working_covariance_times, rows, values)
 
 
 def _firth_test(big: Model, rows: Floats) -> tuple[float, int]:
@@ -106,13 +108,15 @@ def _firth_test(big: Model, rows: Floats) -> tuple[float, int]:
     return firth_chi_square(big.estimate, big.source, rows), len(rows)
 
 
-def _firth_table(title: str, names: Iterable[str], results: Iterable[Any]) -> Table:
+def _firth_table(title: str, names: Iterable[str], results: Iterable[Any], fit: Fit) -> Table:
     changes = [Change(df, chi_square, chi_square) for chi_square, df in results]
-    return _table(f"{title}, under Firth's penalty", names, changes, "lrt", (1.0, np.inf))
+    return _table(f"{title}, under Firth's penalty", names, changes, "lrt", fit)
 
 
 def _positions(fit: Fit, term: Term) -> Indices:
-    return flat_positions(fit._estimate, np.array(term.columns, dtype=np.intp))
+    """Of the term's coefficients that are not fixed."""
+    positions = flat_positions(fit._estimate, np.array(term.columns, dtype=np.intp))
+    return positions[~fit._estimate.is_fixed[positions]]
 
 
 def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
@@ -126,33 +130,43 @@ def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
     return _nested(sorted((fit, *others), key=lambda each: each.rank), test) if others else _sequential(fit, test)
 
 
+def _sequential_wald(title: str, fit: Fit) -> Table:
+    """Each hypothesis rests a little on the later terms, so only a term's own coefficients can leave it untested."""
+    fit._allow_inference("anova")
+    groups = [_positions(fit, term) for term in fit._schema.terms]
+    results = sequential_wald(fit._estimate, fit._raw_covariance_times, groups)
+    is_blind = [fit._blind[group].any() for group in groups]
+    results = [(np.nan if blind else value, df) for blind, (value, df) in zip(is_blind, results, strict=True)]
+    table = _wald_table(title, fit.terms, results, fit)
+    if any(is_blind[1:]):
+        table.notes.append("Tests of earlier terms leave out that uncertainty, and can reject too often. Use drop1.")
+    return table
+
+
 def _sequential(fit: Fit, test: str) -> Table:
     title, terms = "Terms added in order", fit._schema.terms
     if test == "wald":
-        fit._allow_inference("anova")
-        groups = [_positions(fit, term) for term in terms]
-        return _wald_table(title, fit.terms, sequential_wald(fit._estimate, fit._working_covariance_times, groups), fit)
+        return _sequential_wald(title, fit)
     big, changes, left = model_of(fit, "anova"), [], []
     if fit._estimate.is_firth:  # A term adds what it costs to hold it at 0 beside those after it.
         held = (unit_rows(big.width, np.arange(term.columns[0], big.width)) for term in terms)
         totals = np.array([*(_firth_test(big, rows) for rows in held), (0, 0)])
-        return _firth_table(title, fit.terms, totals[:-1] - totals[1:])
+        return _firth_table(title, fit.terms, totals[:-1] - totals[1:], fit)
     # From the last term back, so that each fit starts from the one before.
     is_valid = True
     for term in reversed(terms):
-        columns = np.arange(term.columns[0])
+        columns = with_fixed(big.estimate, np.arange(term.columns[0]))
         small = _reduced(big, columns, test) if is_valid else None
         changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
         left.append(big.estimate.deviance if is_valid else np.nan)
         big, is_valid = small or big, small is not None
     df_resid = fit.df_resid + np.cumsum([0, *(change.df for change in changes)])[:-1]
-    scale = fit.dispersion, fit.reference_df
-    return _table(title, fit.terms, changes[::-1], test, scale, df_resid=df_resid[::-1], resid_deviance=left[::-1])
+    return _table(title, fit.terms, changes[::-1], test, fit, df_resid=df_resid[::-1], resid_deviance=left[::-1])
 
 
 def _added(big: Fit, embedding: Embedding) -> str:
     """The big fit's terms that have a column of their own."""
-    shared = set(embedding.matches.tolist())
+    shared = set(embedding.shared.tolist())
     names = [term.name for term in big._schema.terms if not shared.issuperset(term.columns)]
     return " + ".join(["Intercept"] * (big._schema.intercept and 0 not in shared) + names)
 
@@ -172,13 +186,13 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
             raise InputError("Wald tests use the larger fit's covariance. Call robust() on every fit in the same way.")
         results = []
         for small, big, embedding in steps:
-            chi_square = _wald_test(big, embedding.constraints(), "anova")[0]
+            chi_square = _wald_test(big, embedding.constraints(), "anova", embedding.fixed_part())[0]
             with np.errstate(all="ignore"):
                 rescale = 1.0 if big._robust else np.float64(big.dispersion) / largest.dispersion
                 results.append((chi_square * rescale, big.rank - small.rank))
         return _wald_table(title, names, results, largest)
     if largest._estimate.is_firth:
-        return _firth_table(title, names, [_firth_test(each.big, each.constraints()) for each in embeddings])
+        return _firth_table(title, names, [_firth_test(each.big, each.constraints()) for each in embeddings], largest)
     changes = [_change(embedding, test) for embedding in embeddings]
     if largest._estimate.family_parameters and test != "score":
         # Deviances at different thetas or powers are on different scales. Likelihoods are not.
@@ -187,7 +201,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     elif largest._estimate.family_parameters:
         changes = [change._replace(deviance=np.nan) for change in changes]
     more = {"df_resid": [fit.df_resid for fit in fits[1:]], "resid_deviance": [fit.deviance for fit in fits[1:]]}
-    return _table(title, names, changes, test, (largest.dispersion, largest.reference_df), **more)
+    return _table(title, names, changes, test, largest, **more)
 
 
 def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
@@ -204,9 +218,9 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
         return _wald_table(title, names, [_wald_test(fit, each, "drop1") for each in rows], fit)
     big, changes, logliks = model_of(fit, "drop1"), [], []
     if estimate.is_firth:
-        return _firth_table(title, names, [_firth_test(big, each) for each in rows])
+        return _firth_table(title, names, [_firth_test(big, each) for each in rows], fit)
     for term in chosen:
-        columns = other_columns(estimate, np.array(term.columns))
+        columns = with_fixed(estimate, other_columns(estimate, np.array(term.columns)))
         small = _reduced(big, columns, test)
         changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
         if small is None or fit.family.fixed_dispersion:
@@ -215,11 +229,9 @@ def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
             logliks.append(loglik(small.estimate, small.source))
     df, deviance, _ = np.array(changes, dtype=float).reshape(-1, 3).T
     aic = 2 * (estimate.n_parameters - df) - 2 * np.array(logliks)
-    scale = fit.dispersion
     if test == "lrt" and isinstance(fit.family, Gaussian):  # as in R, its likelihood ratio is the exact one
         with np.errstate(all="ignore"):
-            exact = fit.nobs * np.log1p(deviance / fit.deviance)
+            exact = fit.dispersion * fit.nobs * np.log1p(deviance / fit.deviance)
         changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
-        scale = 1.0
     more = {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
-    return _table(title, names, changes, test, (scale, fit.reference_df), **more)
+    return _table(title, names, changes, test, fit, **more)

@@ -48,7 +48,7 @@ def undetermined(estimate: Estimate, rows: Floats) -> Floats:
     # Cauchy-Schwarz bounds what was subtracted. Centring subtracts too.
     errors = np.sqrt(np.abs((spread * working).sum(axis=1, keepdims=True)))
     noise = ESTIMABLE * errors * np.sqrt(information.diagonal()) + 1e-12 * np.abs(working - rows)
-    return np.where(~estimate.free & (np.abs(rest) > noise), rest, 0.0)
+    return np.where(~estimate.free & ~estimate.is_fixed & (np.abs(rest) > noise), rest, 0.0)
 
 
 def _leaks(estimate: Estimate, rows: Floats) -> Floats:
@@ -99,6 +99,8 @@ def wald_statistic(estimate: Estimate, covariance_times: Times, rows: Floats, va
             return _added_chi_square(estimate, covariance_times, ~picked, np.flatnonzero(picked)), len(rows)
     _check_size(*rows.shape)
     working = estimate.basis.row_from_caller(rows)
+    values = values - working @ (estimate.working * estimate.is_fixed)
+    working[:, estimate.is_fixed] = 0
     picks_coefficients = (np.count_nonzero(working, axis=1) == 1).all() and np.count_nonzero(working, axis=0).max() == 1
     if not picks_coefficients:
         working, values = independent_equations(working, values, np.sqrt(estimate.inverse.diagonal()))
@@ -147,7 +149,7 @@ def sequential_wald(estimate: Estimate, covariance_times: Times, groups: Sequenc
 
     These are the type I hypotheses: each group is made uncorrelated with the later ones, by the inverse information.
     """
-    groups = [group[~estimate.aliased[group]] for group in groups]
+    groups = [group[estimate.is_counted[group]] for group in groups]
     finite = list(takewhile(lambda group: not estimate.separated[group].any(), reversed(groups)))
     if _by_blocks(estimate):
         before, statistics = np.ones(len(estimate.finite), bool), []
@@ -189,4 +191,4 @@ def score_statistic(small: Estimate, big: Estimate, source: Source, embed: Calla
     sums = sums_at(source, small.family, basis, basis.from_caller(embed(small.finite)), kernel.WITH_EXPECTED)
     piece = source.sample(basis)
     score = piece.score_of(sums)
-    return float(block_solver(piece.matrix_of(sums), ~big.aliased)(score) @ score)
+    return float(block_solver(piece.matrix_of(sums), big.is_counted)(score) @ score)

@@ -14,7 +14,7 @@ from .._types import Array, Floats
 from ..families import Binomial
 from .classes import pair_variances
 from .prediction import class_log_probabilities
-from .sandwich import Robust
+from .sandwich import Robust, is_blind
 from .wald import reference_df, t_reach
 
 UNDETERMINED = 1e-6  # in standard errors: far above the rounding in a function that the data do determine
@@ -25,7 +25,7 @@ def separation_probe(estimate: Estimate) -> Floats:
 
     The limit determines a linear function a of the coefficients only if |a . probe| <= sqrt(a'Ca).
     """
-    held = ~estimate.is_free & ~estimate.aliased
+    held = ~estimate.is_free & estimate.is_counted
     information, sizes = estimate.inverse.of, estimate.inverse.of.diagonal()
     move = held * np.random.default_rng(0).uniform(1, 2, len(held)) / np.sqrt(np.where(sizes > 0, sizes, 1))
     pull = information.times(move)
@@ -40,12 +40,16 @@ def _unfloored(variances: Floats, robust: Robust | None) -> Floats:
 
 
 def predictor_se(estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats) -> Floats:
-    """The standard error of each row's eta. There is none where eta is not finite or rests on separated columns."""
-    unit = piece.quadratic_form(estimate.inverse) if robust is None or estimate.separation else np.zeros(0)
+    """The standard error of each row's eta: none if it is not finite, rests on separated columns, or is blind."""
+    probes = None if robust is None else robust.probes
+    needs_model = robust is None or estimate.separation or probes is not None
+    unit = piece.quadratic_form(estimate.inverse) if needs_model else np.zeros(0)
     variance = unit * estimate.dispersion if robust is None else _unfloored(piece.quadratic_form(robust.stored), robust)
     variance[~np.isfinite(eta)] = np.nan
     if estimate.separation is not None:
         variance[np.abs(piece.predict(separation_probe(estimate))) > np.sqrt(unit)] = np.nan
+    if probes is not None:
+        variance[is_blind(piece.predict(probes), np.sqrt(unit))] = np.nan
     return np.sqrt(variance, out=variance)
 
 
@@ -84,6 +88,9 @@ def _class_errors(estimate: Estimate, robust: Robust | None, piece: Piece, contr
     if estimate.separation is not None:
         moves = piece.predict(separation_probe(estimate).reshape(estimate.basis.predictors, -1))
         se[np.abs((contrasts[:, 1:] * moves).sum(axis=1)) > se] = np.nan
+    if robust is not None and robust.probes is not None:
+        moves = piece.predict(robust.probes.reshape(len(robust.probes), 1, estimate.basis.predictors, -1))
+        se[is_blind((contrasts[:, 1:] * moves).sum(axis=2), _class_errors(estimate, None, piece, contrasts).T)] = np.nan
     return se.T
 
 

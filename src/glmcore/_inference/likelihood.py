@@ -32,7 +32,7 @@ def _deviance_at(family: Family, mean: float, piece: Piece) -> float:
     return float(piece.sums(family._at_means, piece.in_slots(np.array([mean])), kernel.WITH_DEVIANCE)[kernel.DEVIANCE])
 
 
-def _class_weights(classes: int, piece: Piece) -> Floats:
+def class_weights(classes: int, piece: Piece) -> Floats:
     y, weights = piece.rows.y, piece.rows.total_weights()
     assert y is not None
     live = slice(None) if weights.all() else weights > 0
@@ -47,7 +47,7 @@ def null_deviance(estimate: Estimate, source: Source) -> float:
     null = source.transform(estimate.basis, _without_columns)
     if rows.design.intercept and rows.offset is None:  # every row has the mean response as its mean, if that is valid
         if family.response == "multinomial":
-            totals = null.reduce(basis, partial(_class_weights, predictors + 1))
+            totals = null.reduce(basis, partial(class_weights, predictors + 1))
             return float(2 * totals[totals > 0] @ np.log(totals.sum() / totals[totals > 0]))
         survey, (low, high) = null.reduce(basis, Piece.survey, kernel.add_surveys), family._model.means
         if low < (mean := survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]) < high:

@@ -24,7 +24,7 @@ from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from .held_firth import HeldFirth
 from .positions import unit_rows
-from .refit import DEVIANCE_TOL, solve_from
+from .refit import DEVIANCE_TOL, fixed_bounds, solve_from
 from .semidefinite import solve_semidefinite
 
 ACCURACY = 1e-7  # of a limit, in standard errors
@@ -42,7 +42,8 @@ def profile_intervals(estimate: Estimate, source: Source, level: float) -> Float
     limits = np.full((len(estimate.finite), 2), nan)
     if not dispersion > 0:
         return limits if np.isnan(dispersion) else estimate.coef[:, None].repeat(2, axis=1)
-    for j in np.flatnonzero(~estimate.aliased).tolist():
+    limits[estimate.is_fixed] = estimate.finite[estimate.is_fixed, None]
+    for j in np.flatnonzero(estimate.is_counted).tolist():
         with np.errstate(all="ignore"):
             profile = _profile(estimate, source, j)
             limits[j] = profile.one_sided(cutoff) if estimate.separated[j] else profile.two_sided(cutoff)
@@ -53,7 +54,7 @@ def profile_intervals(estimate: Estimate, source: Source, level: float) -> Float
 def profile_statistics(estimate: Estimate, source: Source) -> Floats:
     """The signed root of each coefficient's likelihood ratio against 0. It passes a cutoff as the limits pass 0."""
     roots = np.full(len(estimate.finite), nan)
-    for j in np.flatnonzero(~estimate.aliased).tolist():
+    for j in np.flatnonzero(estimate.is_counted).tolist():
         roots[j] = _profile(estimate, source, j).root(0.0)
     return np.where(estimate.coef < 0, -roots, roots)
 
@@ -105,10 +106,11 @@ class _Profile:
         family, starts = self.estimate.family, [start]
         if start is not None and not family._model.canonical and source.n <= FEW_ROWS:
             starts.append(None)
+        bounds = fixed_bounds(self.estimate, self.others)
         deviances = []
         for each in starts:
             with suppress(ConvergenceError):
-                deviances.append(solve_from(each, source, family, 1, DEVIANCE_TOL).deviance)
+                deviances.append(solve_from(each, source, family, 1, DEVIANCE_TOL, bounds).deviance)
         return min(deviances, default=nan)
 
     def _by_newton(self, value: float, guess: Floats | None) -> float:
@@ -116,7 +118,7 @@ class _Profile:
         Newton steps along the constraint reach its infimum, even one at infinity."""
         estimate = self.estimate
         basis = self.plain if guess is None else estimate.basis
-        free = ~estimate.aliased if guess is None or estimate.free is None else estimate.free
+        free = estimate.is_counted if guess is None or estimate.free is None else estimate.free
         row = basis.row_from_caller(self.unit) * free
         pivot = (
             int(np.abs(row * np.sqrt(estimate.inverse.diagonal())).argmax()) if basis.derived is not None else self.j

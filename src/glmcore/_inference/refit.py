@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,7 +18,10 @@ from .._sources.source import Source
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from ..families import Family
-from .positions import flat_positions, other_columns, unit_rows
+from .positions import column_count, flat_positions, other_columns, unit_rows
+
+if TYPE_CHECKING:
+    from .._solver.penalised import Bounds
 
 MOST_HELD = 300  # beyond so many coefficients, working out a start costs more than it saves
 DEVIANCE_TOL = 1e-4  # in standard errors; the deviance's own error is of the order of its square
@@ -38,7 +42,7 @@ def quadratic_start(estimate: Estimate, columns: Indices) -> Floats | None:
     That is b - C A' (A C A')^-1 A b, where the rows of A pick the others. None if it would not help.
     """
     held = flat_positions(estimate, other_columns(estimate, columns))
-    held = held[~estimate.aliased[held]]
+    held = held[estimate.is_counted[held]]
     if estimate.separation is not None or estimate.boundary or len(held) > MOST_HELD:
         return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
@@ -49,8 +53,27 @@ def quadratic_start(estimate: Estimate, columns: Indices) -> Floats | None:
     return None
 
 
+def with_fixed(estimate: Estimate, columns: Indices) -> Indices:
+    """These columns and those whose coefficients are fixed. Like an offset, they stay in every smaller model."""
+    return np.union1d(columns, np.flatnonzero(estimate.is_fixed[: column_count(estimate)]))
+
+
+def fixed_bounds(estimate: Estimate, columns: Indices) -> Bounds | None:
+    """The bounds that keep those of these columns fixed that are."""
+    if estimate.fixed is None:
+        return None
+    from .._solver.penalised import Bounds
+
+    return Bounds(*(np.where(estimate.fixed, estimate.finite, side)[columns] for side in (-np.inf, np.inf)))
+
+
 def solve_from(
-    start: Floats | None, source: Source, family: Family, predictors: int, tol: float = DEFAULT.tol
+    start: Floats | None,
+    source: Source,
+    family: Family,
+    predictors: int,
+    tol: float = DEFAULT.tol,
+    bounds: Bounds | None = None,
 ) -> Estimate:
     """Solve from a good guess, or without it if there is none or it leads nowhere."""
     # Under the inverse link a Gaussian mean has a pole, and a guess may land some rows on its wrong side.
@@ -58,12 +81,14 @@ def solve_from(
     if start is not None and not has_pole:
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
-            return solve_model(Task(source, family, Control(start=start, tol=tol, subsample=False), predictors))
-    return solve_model(Task(source, family, DEFAULT, predictors))
+            control = Control(start=start, tol=tol, subsample=False)
+            return solve_model(Task(source, family, control, predictors), bounds=bounds)
+    return solve_model(Task(source, family, DEFAULT, predictors), bounds=bounds)
 
 
 def refit(estimate: Estimate, source: Source, columns: Indices, tol: float) -> tuple[Estimate, Source]:
     """The estimate with only these columns, and its rows. An estimated theta or power keeps its value."""
     reduced = with_columns(estimate, source, columns)
     start = quadratic_start(estimate, columns)
-    return solve_from(start, reduced, estimate.family, estimate.basis.predictors, tol), reduced
+    bounds = fixed_bounds(estimate, columns)
+    return solve_from(start, reduced, estimate.family, estimate.basis.predictors, tol, bounds), reduced

@@ -13,12 +13,18 @@ from .._solver.estimate import Estimate
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.symmetric import Inverse, Symmetric
-from .._types import Floats
+from .._types import Floats, Mask
 from .influence import leverages
 from .positions import unit_rows
 from .row_values import informative_values
 
 KINDS = ("hc0", "hc1", "hc2", "hc3")
+BLIND_SHARE = 1e-4  # of a function's variance under the model. Any true share counts, and this is far above rounding.
+
+
+def is_blind(moves: Floats, unit_se: Floats) -> Mask:
+    """For some linear functions: from their products with each probe, and their standard errors at dispersion 1."""
+    return np.asarray(np.hypot.reduce(moves) > np.sqrt(BLIND_SHARE * len(moves)) * unit_se)
 
 
 @dataclass(eq=False)
@@ -30,10 +36,18 @@ class Robust:
     meat: Symmetric
     is_difference: bool = False  # of several meats, so that a variance can come out negative
     clusters: int | None = None  # the fewest in any way of clustering, if there is one
+    probes: Floats | None = None  # a row for each, if the clusters have `blind_spots`
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance."""
         return self.inverse.times(self.meat.times(self.inverse.times(vectors)))
+
+    def is_blind_to(self, functions: Floats) -> Mask:
+        """Whether the clusters say nothing of each linear function of the working coefficients."""
+        if self.probes is None:
+            return np.zeros(functions.shape[:-1], bool)
+        unit_se = np.sqrt(np.abs(np.vecdot(functions, self.inverse.times(functions))))
+        return is_blind(self.probes @ functions.T, unit_se)
 
     @property
     def working(self) -> Floats:

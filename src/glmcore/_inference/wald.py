@@ -47,6 +47,11 @@ def reference_df(estimate: Estimate, robust: Robust | None = None) -> float:
     return inf if estimate.family.fixed_dispersion and not estimate.is_sampled else estimate.df_resid
 
 
+def se_name(exponentiate: bool) -> str:
+    """The heading of standard errors, which stay on the log scale beside exponentiated estimates."""
+    return "se_of_log" if exponentiate else "se"
+
+
 @np.errstate(all="ignore")
 def wald_columns(
     centre: Floats,

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from .._design.schema import Schema
-from .._inference.sandwich import Robust
+from .._inference.cautions import wald_cautions
+from .._inference.sandwich import Robust, is_blind
 from .._inference.wald import reference_df, t_pvalues
+from .._messages import listed
 from .._solver.estimate import Estimate
 from .._types import Array, Floats, Mask
 from ..errors import InputError
@@ -60,12 +62,53 @@ class Coefficients:
             )
 
     def _working_covariance_times(self, vectors: Floats) -> Floats:
+        """`_raw_covariance_times`, with NaN for each linear function about which the clusters say nothing."""
+        products = self._raw_covariance_times(vectors)
+        if self._robust is not None:
+            products[self._robust.is_blind_to(vectors)] = np.nan
+        return products
+
+    def _raw_covariance_times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance of the working coefficients, robust or not, with the dispersion in it."""
         if self._withheld:
             return np.full(vectors.shape, np.nan)
         if self._robust is not None:
             return self._robust.times(vectors)
         return self._estimate.inverse.times(vectors) * self.dispersion
+
+    @lazy
+    def _blind(self) -> Mask:
+        """The flat coefficients about which the clusters say nothing."""
+        estimate = self._estimate
+        if self._robust is None or self._robust.probes is None:
+            return np.zeros(len(estimate.finite), bool)
+        return is_blind(estimate.basis.to_caller(self._robust.probes), estimate.unit_se) & ~estimate.without_error
+
+    def _blind_notes(self) -> list[str]:
+        if not self._blind.any():
+            return []
+        labels = self._labels
+        return [
+            f"The clusters say nothing about {listed(labels[j] for j in np.flatnonzero(self._blind).tolist())}, so "
+            "whatever rests on them has no standard error. They could not be estimated with one of the clusters left "
+            "out, as when a factor is the cluster or is nested in it, or a single cluster is treated."
+        ]
+
+    def _wald_notes(self, df: Iterable[float] = ()) -> list[str]:
+        """For a table of Wald tests, some perhaps joint ones on `df`: why any is NaN, or may reject too often."""
+        notes = self._blind_notes()
+        sizes = {1, *map(int, df)}
+        if untestable := {size for size in sizes if size > self._most_constraints}:
+            notes.append(
+                f"The clusters can test at most {self._most_constraints:,} constraints at once, one less than their "
+                f"number, so a joint test of {listed(sorted(untestable))} is NaN."
+            )
+        return notes + wald_cautions(self._estimate, self._robust, max(sizes - untestable))
+
+    @property
+    def _most_constraints(self) -> float:
+        """In one Wald test. The clusters' scores add up to 0, so they span one dimension less than their number."""
+        return np.inf if self._robust is None or self._robust.clusters is None else self._robust.clusters - 1
 
     # Inside, vectors are flat: one predictor's coefficients after another's. A model with several overrides these two.
 
@@ -111,7 +154,7 @@ class Coefficients:
         if self._withheld:
             return np.full(len(estimate.finite), np.nan)
         if self._robust is not None:
-            se = self._robust.standard_errors(estimate.basis)
+            se = np.where(self._blind, np.nan, self._robust.standard_errors(estimate.basis))
         else:
             se = estimate.unit_se if estimate.family.fixed_dispersion else estimate.unit_se * self.dispersion**0.5
         return se if estimate.is_regular else np.where(estimate.without_error, np.nan, se)
@@ -123,8 +166,8 @@ class Coefficients:
             return np.broadcast_to(np.nan, (len(estimate.finite),) * 2)
         with np.errstate(all="ignore"):
             cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
-        if not estimate.is_regular:
-            cov[estimate.without_error] = cov[:, estimate.without_error] = np.nan
+        unknown = estimate.without_error | self._blind
+        cov[unknown] = cov[:, unknown] = np.nan
         return cov
 
     @lazy
@@ -134,11 +177,8 @@ class Coefficients:
 
     @lazy
     def _flat_statistic(self) -> Floats:
-        """A coefficient that a quadratic penalty shrinks has none."""
-        shrunk = None if self._estimate.penalised is None else self._estimate.penalised.shrunk
         with np.errstate(all="ignore"):
-            ratios = self._estimate.coef / self._flat_se
-        return ratios if shrunk is None else np.where(shrunk, np.nan, ratios)
+            return np.where(self._estimate.is_untested, np.nan, self._estimate.coef / self._flat_se)
 
     @lazy
     def pvalues(self) -> Floats:

@@ -276,7 +276,9 @@ class Fit(Coefficients):
         self._refuse_penalty("A robust covariance")
         training, kind = self._rows("A robust covariance"), read_kind(self._estimate, kind, cluster)
         fit = self._with(_robust=row_sandwich(training, kind) if cluster is None else self._clustered(kind, cluster))
-        if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error)):
+        for note in fit._blind_notes():
+            warn(note, GLMWarning)
+        if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error & ~fit._blind)):
             warn(
                 "Clustering in several ways gives a negative variance, and so no standard error, to "
                 f"{listed(self._labels[j] for j in negative.tolist())}. Cluster in one way only.",

@@ -25,14 +25,20 @@ def read_kind(estimate: Estimate, kind: str | None, cluster: Any) -> str:
 
 
 def clustered_sandwich(training: Training, kind: str, cluster: Any) -> Robust:
-    from .._inference.clusters import clustered_class_meat, clustered_meat  # which loads scipy.sparse
+    from .._inference.blind_spots import blind_probes, may_be_blind, split_information  # these load scipy.sparse
+    from .._inference.clusters import clustered_class_meat, clustered_meat
     from .cluster_ids import read_clusters
 
     estimate, (ways, description) = training.estimate, read_clusters(cluster, training.prepared)
     meat_of = clustered_class_meat if estimate.family.response == "multinomial" else clustered_meat
-    meat = meat_of(estimate, *training.predictor(), ways, kind)
-    fewest = min(int(codes.max()) + 1 for codes in ways)
-    return Robust(f"{kind.upper()}, {description}", estimate.inverse, meat, len(ways) > 1, fewest)
+    piece, eta = training.predictor()
+    meat = meat_of(estimate, piece, eta, ways, kind)
+    counts = [int(codes.max()) + 1 for codes in ways]
+    robust = Robust(f"{kind.upper()}, {description}", estimate.inverse, meat, len(ways) > 1, min(counts))
+    if may_be_blind(estimate, meat, len(ways)):
+        sums = map(partial(split_information, estimate, piece, eta), ways, counts)
+        robust.probes = blind_probes(estimate, piece, sums)
+    return robust
 
 
 def row_sandwich(training: Training, kind: str) -> Robust:

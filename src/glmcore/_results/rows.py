@@ -111,4 +111,4 @@ def interval_table(fit: Fit, piece: Piece, eta: Floats, target: str, level: floa
         columns |= {name: with_log_of_zero(columns[name]) for name in ("estimate", "lower", "upper")}
     subject = {"link": "the linear predictor", "mean": "the mean", "observation": "a new observation"}[target]
     classes = fit.classes[target == "link" :] if fit.classes and eta.ndim == 2 else ()
-    return Table(columns, f"{100 * level:.10g}% intervals for {subject}", classes)
+    return Table(columns, f"{100 * level:.10g}% intervals for {subject}", classes, fit._wald_notes())

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._inference.wald import t_pvalues
-from .._table import NO_MATHS, Table, printable
+from .._inference.cautions import ratio_cautions
+from .._inference.wald import se_name, t_pvalues
+from .._messages import listed
+from .._table import NO_MATHS, WIDTH, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
 from .outcomes import outcomes
 
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 MOST_COEFFICIENTS = 100  # that are printed
 LONG_TERM, ENDS = 12, 3  # if there are more, a term with over 12 columns shows only 3 at each end
-WIDTH = 100
 
 Facts = list[tuple[str, str]]
 
@@ -30,13 +31,13 @@ class Summary(Table):
     def __init__(
         self, columns: Mapping[str, Any], heading: str, model: Facts, fit: Facts, notes: list[str], shown: Sequence[int]
     ) -> None:
-        super().__init__(columns)
-        self.heading, self._model, self._fit, self.notes, self._shown = heading, model, fit, notes, shown
+        super().__init__(columns, notes=notes)
+        self.heading, self._model, self._fit, self._shown = heading, model, fit, shown
 
     def _shown_rows(self) -> Sequence[int]:
         return self._shown
 
-    def __repr__(self) -> str:
+    def _text_blocks(self) -> list[str]:
         indent = max(len(name) for name, _ in self._model + self._fit) + 2
 
         def lines(facts: Facts) -> str:
@@ -45,11 +46,9 @@ class Summary(Table):
             )
             return "\n".join(wrapped)
 
-        notes = "\n".join(fill(printable(note), WIDTH, break_on_hyphens=False) for note in self.notes)
-        parts = (f"{printable(self.heading)}\n{lines(self._model)}", super().__repr__(), lines(self._fit), notes)
-        return "\n\n".join(part for part in parts if part)
+        return [f"{printable(self.heading)}\n{lines(self._model)}", *super()._text_blocks(), lines(self._fit)]
 
-    def _repr_html_(self) -> str:
+    def _html_blocks(self) -> list[str]:
         def table(facts: Facts) -> str:
             left = 'style="text-align: left"'
             rows = (
@@ -57,9 +56,10 @@ class Summary(Table):
             )
             return f"<table>\n{''.join(rows)}</table>"
 
-        heading, notes = f"<p><b>{escape(self.heading)}</b></p>", [f"<p>{escape(note)}</p>" for note in self.notes]
-        parts = [heading, table(self._model), super()._repr_html_(), table(self._fit), *notes]
-        return "\n".join([f"<div {NO_MATHS}>", *parts, "</div>"])
+        return [f"<p><b>{escape(self.heading)}</b></p>", table(self._model), *super()._html_blocks(), table(self._fit)]
+
+    def _repr_html_(self) -> str:
+        return f"<div {NO_MATHS}>\n{super()._repr_html_()}\n</div>"
 
 
 def _count(value: float) -> str:
@@ -100,7 +100,7 @@ def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
         ratio_name(fit) if exponentiate else "estimate": scale(fit._estimate.coef),
     }
     if has_errors := not (fit._withheld or fit.boundary):
-        columns["se_of_log" if exponentiate else "se"] = fit._flat_se
+        columns[se_name(exponentiate)] = fit._flat_se
     if has_errors or method == "profile":
         lower, upper = scale(fit.conf_int(method=method).T.reshape(2, -1))
         columns |= _tests(fit, method) | {"lower": lower, "upper": upper}
@@ -161,8 +161,13 @@ def summarise(fit: Fit, exponentiate: bool, method: str) -> Summary:
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if method == "profile":
         notes.append(f"z and pvalue are from the {'penalised ' * fit._estimate.is_firth}likelihood ratio.")
+        notes += ratio_cautions(fit._estimate, fit._rows("A profile test").unchecked)
+    elif "lower" in columns:
+        notes += fit._wald_notes()
     if fit._estimate.penalised is not None and fit._estimate.penalised.shrunk is not None:
         notes.append("They take the penalty as a prior. The coefficients that it shrinks have no tests.")
+    if fit._estimate.fixed is not None:
+        notes.append(f"Fixed by bounds, and so not estimated: {listed(np.array(fit._labels)[fit._estimate.fixed])}.")
     if len(shown) < len(fit._labels):
         notes.append("summary().to_pandas() holds every coefficient.")
     notes += [message for message, _ in outcomes(fit._estimate, fit._schema)]

@@ -50,7 +50,7 @@ class Estimate:
     family: Family  # with its parameters filled in
     basis: Basis
     working: Floats  # the coefficients in that basis
-    free: Mask | None  # those that were estimated, if not all; the others are 0
+    free: Mask | None  # those that were estimated, if not all; the others are 0, or `fixed`
     finite: Floats  # the same coefficients for the caller's columns
     unit_se: Floats  # their standard errors at dispersion 1
     inverse: Inverse  # of the expected information `inverse.of`, in the working basis at dispersion 1
@@ -67,6 +67,7 @@ class Estimate:
     penalised: Penalised | None = None
     peaks: int = 1  # how many local maxima were met, of which this is the highest
     is_sampled: bool = False  # whether the rows had sampling weights, so that what was maximised is no likelihood
+    fixed: Mask | None = None  # the coefficients that equal bounds hold, which are the same in every basis
 
     @property
     def aliased(self) -> Mask:
@@ -77,12 +78,27 @@ class Estimate:
         return np.ones(len(self.finite), bool) if self.free is None else self.free
 
     @property
+    def is_fixed(self) -> Mask:
+        return np.zeros(len(self.finite), bool) if self.fixed is None else self.fixed
+
+    @property
+    def is_counted(self) -> Mask:
+        """The coefficients that make up the rank."""
+        return ~(self.aliased | self.is_fixed)
+
+    @property
+    def is_untested(self) -> Mask:
+        """The coefficients whose standard error gives no test: those that are fixed, or that a penalty shrinks."""
+        shrunk = None if self.penalised is None else self.penalised.shrunk
+        return self.is_fixed if shrunk is None else self.is_fixed | shrunk
+
+    @property
     def separated(self) -> Mask:
         return np.zeros(len(self.finite), bool) if self.separation is None else self.separation.signs != 0
 
     @property
     def rank(self) -> int:
-        return len(self.finite) - (0 if self.aliasing is None else int(self.aliasing.columns.sum()))
+        return len(self.finite) if self.aliasing is None and self.fixed is None else int(self.is_counted.sum())
 
     @property
     def df(self) -> float:

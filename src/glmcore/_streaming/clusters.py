@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import blake2b
 from itertools import combinations
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from .._design.blocks import Design, Rows
 from .._design.columns.tables import require_table
 from .._design.columns.values import Factor
 from .._design.columns.vectors import read_column
+from .._inference.blind_spots import blind_probes, may_be_blind, split_information
 from .._inference.clusters import Meat, class_cluster_totals, cluster_totals, small_sample_factor
 from .._inference.prediction import linear_predictor
-from .._inference.row_values import informative_values
+from .._inference.row_values import informative_values, live_rows
 from .._inference.sandwich import Robust
 from .._kernel import kernel
 from .._reading import is_dask
@@ -119,6 +121,17 @@ def _chunk_totals(estimate: Estimate, titles: Sequence[str], note: Note, given: 
     return [_Totals([(distinct, *totals_of(codes))]) for distinct, codes in numbered]
 
 
+def _chunk_information(estimate: Estimate, clusters: Sequence[Array], note: Note, given: Given) -> Floats:
+    """Each way's `split_information`. `clusters` has each way's keys in order, and the ids have been checked."""
+    piece, live = Piece(given[0], estimate.basis, 1), live_rows(given[0])
+    eta = linear_predictor(estimate, piece)[0]
+    sums = []
+    for ids, keys in zip(given[1], clusters, strict=True):
+        codes = keys.searchsorted(_keys(ids, "cluster", note.n, live).view(np.uint64)) if len(live) else live
+        sums.append(split_information(estimate, piece, eta, codes, len(keys)))
+    return np.array(sums)
+
+
 def _alone(rows: Rows) -> Given:
     return rows, []
 
@@ -156,7 +169,7 @@ def _meat(estimate: Estimate, design: Design, terms: Sequence[tuple[float, Float
 
 
 def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Robust:
-    """As `clustered_meat` gives in memory, in one pass."""
+    """As `clustered_meat` gives in memory, in one pass. It takes another to look for blind spots."""
     estimate, parts, ways = training.estimate, training.parts.map(_alone), read_ways(cluster, training.unchecked.n)
     for way, _ in ways:
         parts = _attach(training, parts, way)
@@ -171,4 +184,9 @@ def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Ro
         terms.append((scale, dense, scattered))
     label = f"{kind.upper()}, {describe_clusters(ways, counts[: len(ways)])}"
     meat = _meat(estimate, training.prepared.rows.design, terms)
-    return Robust(label, estimate.inverse, meat, len(ways) > 1, min(counts))
+    robust = Robust(label, estimate.inverse, meat, len(ways) > 1, min(counts))
+    if may_be_blind(estimate, meat, len(ways)):
+        clusters = [total.runs[0][0] for total in totals[: len(ways)]]
+        sums = parts.paired(partial(_chunk_information, estimate, clusters), training.notes).fold(add)
+        robust.probes = blind_probes(estimate, training.unchecked.sample(estimate.basis), sums)
+    return robust

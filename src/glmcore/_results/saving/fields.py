@@ -76,6 +76,7 @@ _ESTIMATE = record(
     family_parameters=COUNT,
     theta_se=NUMBER,
     peaks=COUNT,
+    fixed=optional(array(np.bool_, "coefficients")),
     is_sampled=FLAG,
 )
 _ROBUST = record(
@@ -85,6 +86,7 @@ _ROBUST = record(
     meat=MATRIX,
     is_difference=FLAG,
     clusters=optional(plain(int, least=2)),
+    probes=optional(array(np.float64, "probes", "coefficients", finite=True)),
 )
 
 

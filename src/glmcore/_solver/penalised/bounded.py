@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._kernel import kernel
 from ..._types import Mask
 from ...errors import ConvergenceError, InputError
-from ...penalties import Penalty
+from ...penalties import ElasticNet, Penalty
 from ..estimate import Aliasing, Estimate
 from ..rank import Relations, find_relations
 from ..run import Run
@@ -17,7 +19,7 @@ from .descent import Descent
 from .estimates import without_covariance
 from .narrowing import Narrow
 from .screening import minimise
-from .smoothing import drop_shared_aliases
+from .smoothing import drop_shared_aliases, solve_smooth
 from .terms import Bounds
 
 MOST_LIFTINGS = 4
@@ -72,6 +74,18 @@ def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations)
     return True
 
 
+def _with_inference(descent: Descent, penalty: Penalty | None, estimate: Estimate) -> Estimate:
+    """The minimum, with its covariance if no bounds hold it but equal ones. Their columns are then only an offset."""
+    fixed = descent.terms.is_fixed
+    is_held_by_others = (descent.by_column(descent.terms.at_bound(descent.working) & ~fixed) & descent.unaliased).any()
+    if isinstance(penalty, ElasticNet) or not fixed.any() or is_held_by_others:
+        return estimate
+    descent.free = ~fixed if descent.free is None else descent.free & ~fixed
+    if descent.barrier or (smooth := solve_smooth(descent)) is None:
+        return replace(estimate, fixed=fixed)
+    return replace(smooth, penalised=None) if penalty is None else smooth
+
+
 def solve_bounded(task: Task, penalty: Penalty | None, bounds: Bounds) -> Estimate:
     """Once a column's bounds are lifted, it gets the usual outcome; and a minimum under fewer bounds that keeps them
     all is the one that was asked for."""
@@ -89,7 +103,7 @@ def solve_bounded(task: Task, penalty: Penalty | None, bounds: Bounds) -> Estima
             if found is None:
                 estimate = without_covariance(descent, run.sums, penalty)
                 if not bounds.broken(estimate).any():
-                    return estimate
+                    return _with_inference(descent, penalty, estimate)
                 break
         except ConvergenceError as error:
             failure = error

@@ -25,7 +25,7 @@ _SHRUNK = (
 )
 _AT_BOUND = (
     "There are no standard errors, tests or intervals, since an estimate that lies on a bound is not normally "
-    "distributed. For those, move the columns that are at a bound into the offset."
+    "distributed. For those, fix the coefficients that are at a bound, by giving each two equal bounds."
 )
 _ON_EDGE = "There are no standard errors, tests or intervals, since the fit lies on the edge of the valid means."
 
@@ -49,7 +49,8 @@ def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, 
     nobs, label = float(problem.survey[kernel.OBSERVATIONS]), _label(penalty)
     if held := int(descent.terms.at_bound(descent.working).sum()):
         label += f"; {held:,} coefficient{'s' * (held > 1)} at a bound"
-    withheld = _SHRUNK if isinstance(penalty, ElasticNet) else _ON_EDGE if descent.barrier and not held else _AT_BOUND
+    is_on_edge = descent.barrier and held == descent.terms.is_fixed.sum()
+    withheld = _SHRUNK if isinstance(penalty, ElasticNet) else _ON_EDGE if is_on_edge else _AT_BOUND
     return Estimate(
         problem.family,
         descent.basis,

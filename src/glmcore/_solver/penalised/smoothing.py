@@ -97,6 +97,7 @@ def solve_smooth(descent: Descent) -> Estimate | None:
 
 def _with_covariance(descent: Descent, run: Run, shrinkage: Shrinkage) -> Estimate:
     estimate = estimate_of(descent, run, False)
+    estimate.fixed = descent.terms.is_fixed if descent.terms.is_fixed.any() else None
     if shrinkage.quadratic is not None:
         lost = float((estimate.inverse.dense() * shrinkage.quadratic).sum())
     else:

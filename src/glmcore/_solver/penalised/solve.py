@@ -43,7 +43,7 @@ def _solve(task: Task, penalty: Penalty | None, bounds: Bounds | None) -> Estima
     with serial_blas, np.errstate(all="ignore"):
         if bounds is None:
             return _unbounded(task, penalty)
-        if not isinstance(penalty, ElasticNet):
+        if not (isinstance(penalty, ElasticNet) or bounds.fixes_any):
             with suppress(ConvergenceError):  # Bounds that are not reached leave the usual inference valid.
                 if not bounds.broken(estimate := _unbounded(task, penalty)).any():
                     return estimate

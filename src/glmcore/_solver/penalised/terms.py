@@ -29,6 +29,10 @@ class Bounds(NamedTuple):
         is_allowed = ((coef >= self.lower) | (self.lower == -np.inf)) & ((coef <= self.upper) | (self.upper == np.inf))
         return np.asarray(~is_allowed.all(axis=0))
 
+    @property
+    def fixes_any(self) -> bool:
+        return bool((self.lower == self.upper).any())
+
     def only(self, columns: Mask) -> Bounds:
         return Bounds(np.where(columns, self.lower, -np.inf), np.where(columns, self.upper, np.inf))
 
@@ -50,6 +54,10 @@ class Terms:
     @property
     def is_bounded(self) -> Mask:
         return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    @property
+    def is_fixed(self) -> Mask:
+        return np.asarray(self.lower == self.upper)
 
     def at_bound(self, working: Floats) -> Mask:
         return np.asarray((working == self.lower) | (working == self.upper))

@@ -1,0 +1,133 @@
+"""The linear functions of the coefficients about which the clusters say nothing.
+
+Suppose that some coefficients d move the rows of one cluster and no others, as those of its own dummy do, or of a
+treatment that only it had. The score equations then make that cluster's total score along d zero, whatever the
+responses are. So the sandwich misses the variance of every function a with a . d != 0. These are the functions that
+could not be estimated with that cluster left out.
+
+To find every such d, give each cluster a random unit vector r, and let H_k = X' W diag(r_k) X. For H = X'WX, the matrix
+K = H - sum H_k H^-1 H_k is that of the squared residuals of the columns r_k X on X. Where X d lies in one cluster, r_k
+only scales it, so K d = 0. A few random vectors from the null space of K, the probes, then stand for all of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.lapack import dpotrf
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import LinearOperator, cg
+
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._sources.symmetric import Symmetric
+from .._sources.threads import serial_blas
+from .._types import Floats, Indices, Mask
+from .classes import one_predictor
+from .row_values import informative_values, live_rows
+
+# Of r. Each costs a product X'VX. With four, K has other null vectors only if the model takes four fifths of the
+# clusters' degrees of freedom, and two clusters are all but never given the same vector.
+DIRECTIONS = 4
+PROBES = 4  # so many all miss a blind function, by `sandwich.BLIND_SHARE`, about once in 10^8
+NULL = 1e-7  # an eigenvalue of K beside H: above rounding, and below what rows in a second cluster give
+ACCURACY = 1e-3  # of a probe, in standard errors; the residual of conjugate gradients bounds it
+LEAST_MEAT = 1e-4  # beside the model's own: above what the fit's tolerance leaves of a score that should be zero
+
+
+def may_be_blind(estimate: Estimate, meat: Symmetric, ways: int) -> bool:
+    """Whether to look. The meat of one way is zero along every d, so one of full rank clears the fit at no cost."""
+    if ways > 1 or meat.in_tail.any():
+        return True
+    free = np.flatnonzero(estimate.is_free)
+    least = LEAST_MEAT * estimate.pearson / estimate.nobs * estimate.inverse.of.block(free, free)
+    return bool(dpotrf(meat.block(free, free) - least)[1])
+
+
+def _scalar(estimate: Estimate, piece: Piece) -> Piece:
+    return one_predictor(estimate, piece) if estimate.family.response == "multinomial" else piece
+
+
+def split_information(estimate: Estimate, piece: Piece, eta: Floats, codes: Indices, clusters: int) -> Floats:
+    """The kernel's sums for H and each H_k, which add over pieces. `codes` give the clusters of the live rows.
+
+    Which rows a coefficient moves is the same for every class, so the prior weights serve for all of them.
+    """
+    weights = piece.rows.total_weights()
+    if estimate.family.response != "multinomial":
+        weights = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta, weights)
+    vectors = np.random.default_rng(0).normal(size=(DIRECTIONS, clusters))
+    vectors /= np.linalg.norm(vectors, axis=0)
+    cluster_of = np.zeros(len(weights), np.intp)
+    cluster_of[live_rows(piece.rows)] = codes
+    single = _scalar(estimate, piece)
+    return np.array([single.products(v=weights * r[cluster_of]) for r in (np.ones(clusters), *vectors)])
+
+
+class _Whitening:
+    """A matrix R with R'HR = I over the free columns, in time that is linear in the eliminated factor's levels."""
+
+    def __init__(self, information: Symmetric, free: Mask) -> None:
+        self.head = np.flatnonzero(free & ~information.in_tail)
+        self.tail = np.flatnonzero(free & information.in_tail)
+        self.tail_root = np.sqrt(information.diagonal()[self.tail])
+        self.cross = information.block(self.tail, self.head) / self.tail_root[:, None]
+        self.head_root = cholesky(information.block(self.head, self.head) - self.cross.T @ self.cross)
+
+    def times(self, white: Floats) -> Floats:
+        """R u, for each row u."""
+        coef = np.zeros(white.shape)
+        coef[:, self.head] = solve_triangular(self.head_root, white[:, self.head].T).T
+        coef[:, self.tail] = (white[:, self.tail] - coef[:, self.head] @ self.cross.T) / self.tail_root
+        return coef
+
+    def transpose_times(self, scores: Floats) -> Floats:
+        """R's, for each row s."""
+        white = np.zeros(scores.shape)
+        white[:, self.tail] = scores[:, self.tail] / self.tail_root
+        rest = scores[:, self.head] - white[:, self.tail] @ self.cross
+        white[:, self.head] = solve_triangular(self.head_root, rest.T, trans="T").T
+        return white
+
+
+def _null_part(whitening: _Whitening, parts: list[Symmetric], noise: Floats) -> Floats:
+    """The projection of each row on the null space of R'KR = I - sum (R'H_k R)^2, as NULL (R'KR + NULL)^-1 gives it."""
+
+    def whitened(part: Symmetric, white: Floats) -> Floats:
+        return whitening.transpose_times(part.times(whitening.times(white)))
+
+    def shifted(flat: Floats) -> Floats:
+        white = flat.reshape(noise.shape)
+        return np.ravel((1 + NULL) * white - sum(whitened(part, whitened(part, white)) for part in parts))
+
+    # But for a matrix of low rank, K is diagonal in the eliminated factor. Scaling by that keeps the steps few.
+    diagonal = np.ones(noise.shape)
+    means = np.array([part.diagonal()[whitening.tail] for part in parts]) / whitening.tail_root**2
+    diagonal[:, whitening.tail] = 1 + NULL - (means**2).sum(axis=0)
+    matrix = LinearOperator((noise.size,) * 2, shifted, dtype=float)
+    solution = cg(matrix, noise.ravel(), rtol=0, atol=ACCURACY, M=diags_array(1 / diagonal.ravel()))[0]
+    return np.asarray(NULL * solution.reshape(noise.shape))
+
+
+def blind_probes(estimate: Estimate, sample: Piece, ways: Iterable[Floats]) -> Floats | None:
+    """Working coefficients, a row for each probe, from each way's `split_information`. None if there is no such d.
+
+    A function's product with a probe is normal, and its variance is the part of the model's that the clusters miss.
+    """
+    single, predictors = _scalar(estimate, sample), estimate.basis.predictors
+    free = np.asarray(estimate.is_free.reshape(predictors, -1).any(axis=0))
+    rng = np.random.default_rng(0)
+    probes = np.zeros((PROBES, predictors, len(free)))
+    for sums in ways:
+        information, *parts = map(single.matrix_of, sums)
+        with serial_blas:  # so that the bits do not depend on the threads
+            whitening = _Whitening(information, free)
+            white = _null_part(whitening, parts, rng.normal(size=(PROBES * predictors, len(free))))
+        if np.linalg.norm(white) > 10 * ACCURACY:
+            own = estimate.inverse.of.diagonal().reshape(predictors, -1).sum(axis=1, keepdims=True)
+            scale = np.sqrt(information.diagonal().sum() / np.where(own > 0, own, np.inf))  # to each class's weights
+            probes += whitening.times(white).reshape(probes.shape) * scale
+    return probes.reshape(PROBES, -1) if probes.any() else None

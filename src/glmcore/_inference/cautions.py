@@ -1,0 +1,109 @@
+"""What a result says when its standard test is known to reject too often. `python -m calibration` checks these rules.
+
+Each function takes `df`, the degrees of freedom of the largest test in the result, and returns sentences.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .._kernel import kernel
+from .._solver.estimate import Estimate
+from .._sources.piece import Piece
+from .._sources.source import Source
+from ..families import Binomial, NegativeBinomial, Poisson
+from .likelihood import class_weights
+from .sandwich import Robust
+
+LEVEL = 0.05
+TOLERABLE = 0.06  # what a test at that level may reject by the formulas here, which fall a little short of simulations
+FEW_CLUSTERS = 30
+ROWS_PER_DF = 3  # of a sandwich's variance, which weights its squared residuals unequally
+FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one degree of freedom rejects 7%
+
+
+def _is_liberal(df: float, variance_df: float, bias: float = 1.0) -> bool:
+    """For a chi-square whose variance is an estimate on `variance_df`, and is on average `bias` times the truth."""
+    from scipy.special import chdtri, fdtrc
+
+    return bool(fdtrc(df, variance_df, bias * chdtri(df, LEVEL) / df) > TOLERABLE)
+
+
+def _cluster_cautions(clusters: int, df: int) -> list[str]:
+    """A joint test is at best Hotelling's, whose F is (G - df) / (G - 1) times as large and has G - df degrees."""
+    from scipy.special import fdtrc, fdtri
+
+    notes = []
+    if clusters < FEW_CLUSTERS:
+        notes.append(f"With only {clusters} clusters, tests can reject too often and limits be too narrow.")
+    critical = fdtri(df, clusters - 1, 1 - LEVEL) * (clusters - df) / (clusters - 1)
+    if (level := fdtrc(df, clusters - df, critical)) > TOLERABLE:
+        notes.append(
+            f"A joint test of {df:,} constraints on {clusters:,} clusters rejects too often: {level:.0%} or more at "
+            f"the {LEVEL:.0%} level. Test fewer at once."
+        )
+    return notes
+
+
+def _theta_cautions(estimate: Estimate, df: int = 1) -> list[str]:
+    """Like the Gaussian's by maximum likelihood, the variance that theta gives is too small by df_resid / nobs."""
+    if not (estimate.family_parameters and isinstance(estimate.family, NegativeBinomial)):
+        return []
+    if not _is_liberal(df, estimate.df_resid, estimate.df_resid / estimate.nobs):
+        return []
+    return [
+        "Theta is taken as known, and with so few rows for each coefficient its estimate is too high. Tests can reject "
+        "too often and limits be too narrow. The quasi-Poisson family and robust() allow for that."
+    ]
+
+
+def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> list[str]:
+    if robust is None:
+        return _theta_cautions(estimate, df)
+    if robust.clusters is not None:
+        return _cluster_cautions(robust.clusters, df)
+    if estimate.family.fixed_dispersion and _is_liberal(df, estimate.df_resid / ROWS_PER_DF):
+        return ["With so few rows, robust tests can reject too often and limits be too narrow."]
+    return []
+
+
+def _dispersion_cautions(estimate: Estimate, df: int = 1) -> list[str]:
+    """For a statistic that is referred to the chi-square or the normal, whatever the dispersion."""
+    if estimate.family.fixed_dispersion or not _is_liberal(df, estimate.df_resid):
+        return []
+    return [
+        "The dispersion is taken as known, so with so few rows tests can reject too often and limits be too narrow. "
+        "F tests and Wald limits allow for its error."
+    ]
+
+
+def _events(estimate: Estimate, source: Source) -> float | None:
+    """The total count, or that of the rarest outcome. None if the response is not a count."""
+    family, basis = estimate.family, estimate.basis
+    if family.response == "multinomial":
+        return float(source.reduce(basis, partial(class_weights, basis.predictors + 1)).min())
+    if not isinstance(family, Binomial | Poisson | NegativeBinomial):
+        return None
+    survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
+    total = float(survey[kernel.TOTAL_Y])
+    return min(total, survey[kernel.TOTAL_WEIGHT] - total) if isinstance(family, Binomial) else total
+
+
+def ratio_cautions(estimate: Estimate, source: Source, df: int = 1, test: str = "lrt") -> list[str]:
+    """For the tests that compare two fits: "lrt", "f" or "score"."""
+    notes = _theta_cautions(estimate, df)
+    if test != "score":
+        notes += event_cautions(estimate, source, df)
+    if test != "f":
+        notes += _dispersion_cautions(estimate, df)
+    return notes
+
+
+def event_cautions(estimate: Estimate, source: Source, df: int = 1) -> list[str]:
+    """Few events inflate each degree of freedom of a likelihood ratio alike, while its spread grows as their root."""
+    events = None if estimate.penalised is not None else _events(estimate, source)
+    columns = estimate.rank / estimate.basis.predictors
+    if events is None or not events < FEW_EVENTS * df**0.5 * columns * estimate.dispersion:
+        return []
+    cure = " Firth's penalty mends that." * (type(estimate.family) in (Binomial, Poisson))
+    return [f"With so few events for each coefficient, these tests can reject too often.{cure}"]
