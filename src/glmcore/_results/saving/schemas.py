@@ -57,11 +57,18 @@ def _check_size(state: Any, columns: int) -> None:
         raise ValueError("it describes more columns than it has coefficients")
 
 
-def _try_calls(node: Node) -> None:
-    """Give each of glmcore's functions its stored constants, and no rows in place of its other arguments.
+@np.errstate(all="ignore")
+def _on_no_rows(call: Call) -> Any:
+    """Give a function its stored constants, and an empty column for each other argument."""
 
-    Lists of columns, and arrays that go with the columns of a matrix, have no such stand-in and are passed over.
-    """
+    def stand_in(node: Node) -> Any:
+        return node.value if isinstance(node, Constant) else np.empty(0)
+
+    return call.apply(list(map(stand_in, call.args)), {key: stand_in(node) for key, node in call.keywords.items()})
+
+
+def _try_calls(node: Node) -> None:
+    """The caller's functions are not tried. Nor are lists of columns, or arrays that may go with a matrix's columns."""
     for call in walk(node):
         if not isinstance(call, Call) or call.function is not None:
             continue
@@ -69,21 +76,19 @@ def _try_calls(node: Node) -> None:
         has_list = any(isinstance(each, Call) and each.name in ("[]", "c") for each in inputs)
         has_array = any(isinstance(each, Constant) and not np.isscalar(each.value) for each in inputs)
         if not has_list and (not has_array or call.name.startswith(("learned.", "cut"))):
-            keywords = {key: _stand_in(value) for key, value in call.keywords.items()}
-            with np.errstate(all="ignore"):
-                call.apply([_stand_in(each) for each in call.args], keywords)
-
-
-def _stand_in(node: Node) -> Any:
-    return node.value if isinstance(node, Constant) else np.empty(0)
+            _on_no_rows(call)
 
 
 def _check_part(part: Part) -> None:
     labels = () if isinstance(part, FactorPart) else part.labels or ()
     if not all(isinstance(text, str) for text in (part.name, *labels)):
         raise ValueError("the name of a column is not text")
-    if part.node is not None:
-        _try_calls(part.node)
+    if part.node is None:
+        return
+    _try_calls(part.node)
+    shape = (0, len(labels)) if labels else (0,)
+    if isinstance(part.node, Call) and part.node.name.startswith("learned.") and _on_no_rows(part.node).shape != shape:
+        raise ValueError(f"{part.name:.60} does not give the columns that it names")
 
 
 def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
@@ -98,6 +103,8 @@ def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
     schema = schema_from_state(state, reader.functions)
     table = schema.whole if isinstance(schema, SelectedSchema) else schema
     if isinstance(table, TableSchema):
+        if any(offset.labels is not None for offset in table.offsets):
+            raise ValueError("an offset has several columns")
         for part in (*table.parts, *table.offsets):
             _check_part(part)
     # The names are not built, since each repeats its factor's name and together they can take gigabytes.
