@@ -1,5 +1,7 @@
 """A Parquet file gives one model, whichever library reads it."""
 
+from base64 import b64decode, b64encode
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ ARROW_READERS = [pd.read_parquet, pq.read_table, ds.dataset, dd.read_parquet]
 READERS = [*ARROW_READERS, pl.read_parquet, pl.scan_parquet]
 ORDERS = {"lapsed": ["yes", "no"], "region": ["south", "unused", "north", "annex", "east"]}
 DECLARED = FRAME.astype({name: pd.CategoricalDtype(levels) for name, levels in ORDERS.items()})
+RECENT_POLARS = pytest.mark.skipif(not hasattr(pl, "Extension"), reason="It writes no order, and reads no periods.")
 
 
 def assert_read_alike(readers, path, frame, formula="lapsed ~ ."):
@@ -31,6 +34,7 @@ def test_the_order_of_a_pandas_categorical(tmp_path):
 
 
 @pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1 need not write an enum as ordered")
+@RECENT_POLARS
 def test_the_order_of_a_polars_enum(tmp_path):
     enums = pl.from_pandas(FRAME).cast({name: pl.Enum(levels) for name, levels in ORDERS.items()})
     enums.write_parquet(tmp_path / "all.parquet", row_group_size=200)
@@ -38,6 +42,7 @@ def test_the_order_of_a_polars_enum(tmp_path):
 
 
 @pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1 does not read extension types")
+@RECENT_POLARS
 def test_periods_and_a_stored_index(tmp_path):
     frame = FRAME.assign(quarter=pd.period_range("2020Q3", periods=3, freq="Q")[np.arange(900) % 3])
     frame = frame.sample(frac=1, random_state=0)
@@ -64,6 +69,25 @@ def test_a_dataset_verifies_checksums_if_it_is_asked_to(tmp_path):
     careful = ds.ParquetFileFormat(page_checksum_verification=True)
     with pytest.raises(OSError, match="checksum"):
         glmcore.glm("age ~ region", ds.dataset(path, format=careful))
+
+
+def test_a_dataset_decrypts_with_the_keys_that_it_is_given(tmp_path):
+    encryption = pytest.importorskip("pyarrow.parquet.encryption")
+
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, master):
+            return b64encode(key)
+
+        def unwrap_key(self, wrapped, master):
+            return b64decode(wrapped)
+
+    service = encryption.CryptoFactory(lambda _: Keys()), encryption.KmsConnectionConfig()
+    locked = encryption.EncryptionConfiguration(footer_key="footer", column_keys={"column": ["age"]})
+    options = ds.ParquetFileFormat().make_write_options(encryption_config=ds.ParquetEncryptionConfig(*service, locked))
+    ds.write_dataset(pa.table(FRAME), tmp_path, format="parquet", file_options=options)
+    keys = ds.ParquetDecryptionConfig(*service, encryption.DecryptionConfiguration())
+    form = ds.ParquetFileFormat(default_fragment_scan_options=ds.ParquetFragmentScanOptions(decryption_config=keys))
+    assert_read_alike([lambda path: ds.dataset(path, format=form)], tmp_path, FRAME)
 
 
 def test_a_dataset_reads_old_timestamps_in_the_unit_that_it_is_given(tmp_path):

@@ -22,7 +22,6 @@ Batches = Iterator[Any]
 _PARQUET_OPTIONS = (
     "arrow_extensions_enabled",
     "coerce_int96_timestamp_unit",
-    "decryption_properties",
     "page_checksum_verification",
     "schema_depth_limit",
     "thrift_container_size_limit",
@@ -75,16 +74,8 @@ def _csv(fragment: Any, types: dict[str, Any], step: int) -> Batches:
     options = fragment.format.default_fragment_scan_options
     convert = copy(options.convert_options)
     convert.column_types, convert.include_columns = types, list(types)
-    done = 0
-    try:
-        with fragment.filesystem.open_input_stream(fragment.path) as file:
-            for batch in open_csv(file, options.read_options, fragment.format.parse_options, convert):
-                yield batch
-                done += len(batch)
-    except (pa.ArrowInvalid, pa.ArrowKeyError):  # The options do not tell an encoding: only the scanner knows it.
-        for batch in fragment.to_batches(pa.schema(types), batch_size=step):
-            yield batch.slice(min(done, len(batch)))
-            done = max(done - len(batch), 0)
+    with fragment.filesystem.open_input_stream(fragment.path) as file:
+        yield from open_csv(file, options.read_options, fragment.format.parse_options, convert)
 
 
 _READERS: dict[type, Callable[[Any, dict[str, Any], int], Batches]] = {
@@ -92,6 +83,19 @@ _READERS: dict[type, Callable[[Any, dict[str, Any], int], Batches]] = {
     ds.IpcFileFormat: _ipc,
     ds.CsvFileFormat: _csv,
 }
+
+
+def _batches(fragment: Any, types: dict[str, Any], step: int) -> Batches:
+    """A format's options do not tell a text's encoding or the keys to an encrypted file: only the scanner has them."""
+    done = 0
+    try:
+        for batch in _READERS[type(fragment.format)](fragment, types, step):
+            yield batch
+            done += len(batch)
+    except (pa.ArrowInvalid, pa.ArrowKeyError, OSError):
+        for batch in fragment.to_batches(pa.schema(types), batch_size=step):
+            yield batch.slice(min(done, len(batch)))
+            done = max(done - len(batch), 0)
 
 
 def is_text(kind: Any) -> bool:
@@ -109,7 +113,7 @@ def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -
     stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
     types = {name: widened(schema.field(name).type) for name in names}
     present = {name: kind for name, kind in types.items() if name in stored.names}
-    for batch in _READERS[type(fragment.format)](fragment, present or {stored.names[0]: stored.types[0]}, step):
+    for batch in _batches(fragment, present or {stored.names[0]: stored.types[0]}, step):
         columns = {
             name: batch[name] if name in present else _repeated(keys.get(name), types[name], len(batch))
             for name in names
@@ -131,18 +135,11 @@ def _filtered(fragment: Any, schema: Any, names: Sequence[str], step: int, keep:
         yield {name: columns[name].filter(chosen) for name in names}
 
 
-def _needs_scanner(form: Any) -> bool:
-    """Only the scanner can ask a key service for each file's keys."""
-    if isinstance(form, ds.ParquetFileFormat):
-        return form.default_fragment_scan_options.parquet_decryption_config is not None
-    return type(form) not in _READERS
-
-
 def dataset_columns(dataset: Any, names: Sequence[str], step: int) -> Iterator[tuple[dict[str, Any], str]]:
     """The named columns, at most `step` rows at a time, with a name for where they come from."""
     keep = dataset._scan_options.get("filter")  # PyArrow has no public way to the filter, or to the files behind one.
     owner = "file" if keep is None else "the rows taken from file"
-    if _needs_scanner(getattr(dataset, "format", None)):
+    if type(getattr(dataset, "format", None)) not in _READERS:
         scanner = dataset.scanner(columns=list(names), batch_size=step, batch_readahead=1, fragment_readahead=1)
         for batch, fragment in scanner.scan_batches():
             where = f"{owner} {fragment.path!r}" if hasattr(fragment, "path") else "the dataset"
