@@ -16,7 +16,7 @@ from ..penalties import Firth
 from .batch import Batch
 from .progress import Progress
 from .reduced import has_likelihood_ratios, likelihood_ratios
-from .reference import scales
+from .reference import reference_of
 from .results import Results
 from .running import run_batch, split
 from .scans import Scan
@@ -82,7 +82,8 @@ def _in_doubt(batch: Batch, results: Results) -> Mask:
     model = first_guess(batch.family_of(0))._model
     if isinstance(family, Gaussian) and model.canonical:  # Wald's test is exact
         return np.zeros(results.coef.shape, bool)
-    se = results.unit_se * np.sqrt(scales(family, results))[:, None]
+    reference = reference_of(batch, results)
+    se = results.unit_se * np.sqrt(np.where(reference.is_bounded, np.maximum(reference.scale, 1), reference.scale))
     is_large = np.abs(results.coef) > WORTH_A_REFIT * se
     share = BEND_SHARE if model.canonical else NOISE_SHARE * len(batch.names) ** 0.5
     sample = _sampled_design(batch)

@@ -47,7 +47,7 @@ class Reference:
         """The roots whose p-value is 1 - level."""
         distinct, place = np.unique(self.df.ravel(), return_inverse=True)
         reach = np.broadcast_to(t_reach(distinct, level), distinct.shape)[place, None] * np.sqrt(self.scale)
-        return np.where(self.is_bounded, np.maximum(reach, t_reach(np.inf, level)), reach)
+        return np.asarray(np.where(self.is_bounded, np.maximum(reach, t_reach(np.inf, level)), reach))
 
 
 def is_estimated(family: Family) -> bool:
@@ -56,7 +56,7 @@ def is_estimated(family: Family) -> bool:
 
 
 @np.errstate(all="ignore")
-def scales(family: Family, results: Results) -> Floats:
+def _scales(family: Family, results: Results) -> Floats:
     """Each fit's dispersion, from the rows that a limit does not fit exactly (Lun and Smyth 2017).
 
     The likeliest theta spreads the residuals over n rows, not over n - p, as the likeliest variance does. So the
@@ -84,7 +84,7 @@ def reference_of(batch: Batch, results: Results) -> Reference:
     is_bounded = np.full(len(df), open_parameter(family) == "theta")
     if isinstance(family, Poisson | Binomial) and len(few := np.flatnonzero(df < FEW_DF)):
         is_bounded[few] = _are_counts(batch, few)
-    return Reference(scales(family, results)[:, None], df[:, None], is_bounded[:, None])
+    return Reference(_scales(family, results)[:, None], df[:, None], is_bounded[:, None])
 
 
 def known_dispersion(dispersion: Floats) -> Reference:
