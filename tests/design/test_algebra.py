@@ -46,6 +46,7 @@ def test_random_formulas_span_what_rs_terms_do():
         ("x + -1", "x"),
         ("(x + z)^30", "1 x z x:z"),
         ("(a + b + g)**(2) - b:a", "1 a b g a:g b:g"),
+        ("`x` + x + log(`x`)", "1 x log(`x`)"),
         # Where docs/migrating.md says that R differs.
         ("(1 + x):g", "1 g x:g"),
         ("(a - a) * x", "1 x"),

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import glmcore
 from glmcore import InputError
 from glmcore._design.state import schema_from_state, schema_state
+from glmcore._streaming import reservoir
 
 DOSES = np.repeat([0.1, 0.2, 0.3, 0.7], 3)
 
@@ -120,6 +121,17 @@ def test_a_function_is_tested_across_all_the_rows(function, is_sorted):
         glmcore.glm("y ~ function(x)", data).predict(data)
     with pytest.raises(InputError, match="depends on the other rows"):
         glmcore.glm("y ~ function(x)", pl.LazyFrame(data))
+
+
+@pytest.mark.parametrize("term", ["filled(x)", "filled(x + 0 * mean(x))", "offset(filled(x + 0 * mean(x)))"])
+def test_a_function_is_tested_on_rows_that_no_sample_holds(term, monkeypatch):
+    def filled(v):
+        return np.where(v == -9, v.mean(), v)
+
+    monkeypatch.setattr(reservoir, "MOST_ROWS", 256)
+    x = np.where(np.arange(50_000) == 12_345, -9, np.linspace(1, 2, 50_000))
+    with pytest.raises(InputError, match="depends on the other rows"):
+        glmcore.glm(f"y ~ {term}", pl.LazyFrame({"x": x, "y": x}))
 
 
 def test_rounding_does_not_make_a_function_depend_on_other_rows():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._design.formulas.spelling import find_name
 from .._design.schema import Schema
 from .._messages import listed, nearest
 from .._results.fit import Fit
@@ -237,15 +238,13 @@ class Fits:
         return {"estimate": shown(estimate), "se": se, **tests, "lower": shown(limits[0]), "upper": shown(limits[1])}
 
     def _columns_of(self, name: str) -> Sequence[int]:
-        if name in self.names:
-            return [self.names.index(name)]
-        terms = {term.name: term.columns for term in self._schema.terms}
-        if name not in terms:
-            known = list(dict.fromkeys([*terms, *self.names]))
+        known: dict[str, Sequence[int]] = {term.name: term.columns for term in self._schema.terms}
+        known |= {each: [j] for j, each in enumerate(self.names)}
+        if (found := find_name(name, known)) is None:
             raise InputError(
                 f"No coefficient or term is called {name!r}.{nearest(name, known)} They are {listed(known)}."
             )
-        return terms[name]
+        return known[found]
 
     def to_table(self, terms: Any = None, *, level: float = 0.95, exponentiate: bool = False) -> Table:
         """A row for each fit and coefficient, or only for the coefficients and terms that `terms` names."""

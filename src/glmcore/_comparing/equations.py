@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._design.formulas.spelling import respelt
 from .._messages import listed, nearest
 from .._sparse import check_sparse
 from .._types import Floats
@@ -40,7 +41,7 @@ def read_equations(hypotheses: Any, names: Sequence[str], value: Any = None) -> 
         if value is not None:
             raise InputError("value goes with a matrix. In text, write the value after '='.")
         parser = _Parser(names)
-        parsed = [equation for text in texts for equation in parser.equations(text)]
+        parsed = [equation for text in texts for equation in parser.equations(respelt(text, names))]
         forms = np.array([form for _, form in parsed]).reshape(-1, len(names) + 1)
         equations = Equations([label for label, _ in parsed], forms[:, :-1], 0.0 - forms[:, -1])
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._design.formulas.spelling import find_name
 from .._design.schema import Term
 from .._messages import listed, nearest
 from .._results.fit import Fit
@@ -12,20 +13,19 @@ from ..errors import InputError
 
 
 def read_terms(given: Any, argument: str, terms: Sequence[Term]) -> list[Term]:
-    """The terms, in the model's order, that a name, a list of names or a Fit stands for. `b:a` is `a:b`."""
+    """The terms, in the model's order, that a name, a list of names or a Fit stands for, in any spelling."""
     names = given.terms if isinstance(given, Fit) else [given] if isinstance(given, str) else given
     if not isinstance(names, Iterable):
         raise InputError(f"{argument} must be a list of the names of terms, not {given!r}.")
-    by_name, by_factors = {term.name: term for term in terms}, {term.factors: term for term in terms}
+    known = dict.fromkeys(term.name for term in terms)
     chosen = set()
     for name in map(str, names):
-        term = by_name.get(name) or by_factors.get(frozenset(map(str.strip, name.split(":"))))
-        if term is None:
+        if (found := find_name(name, known)) is None:
             raise InputError(
-                f"{argument} names {name!r}, which is not a term of the model.{nearest(name, by_name)} "
-                f"Give a list of names from {listed(by_name)}."
+                f"{argument} names {name!r}, which is not a term of the model.{nearest(name, known)} "
+                f"Give a list of names from {listed(known)}."
             )
-        chosen.add(term.name)
+        chosen.add(found)
     return [term for term in terms if term.name in chosen]
 
 

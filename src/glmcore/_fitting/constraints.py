@@ -31,12 +31,17 @@ class Tuning(Penalty, ABC):
 
 def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterator[tuple[list[int], Any]]:
     """The columns that each key names. Terms come first, so that a column's own entry overrides its term's."""
+    from .._design.formulas.spelling import find_name  # Imported here, to keep it out of `import glmcore`.
+
     terms = {term.name: list(term.columns) for term in schema.terms}
     known = terms | {name: [j] for j, name in enumerate(schema.names)}
-    for name in sorted(given, key=lambda name: name not in terms):
-        if name not in known:
-            raise InputError(f"{argument} names {name!r}, which is no column or term.{nearest(name, known)}")
-        yield known[name], given[name]
+    found = []
+    for typed, value in given.items():
+        if (name := find_name(typed, known)) is None:
+            raise InputError(f"{argument} names {typed!r}, which is no column or term.{nearest(typed, known)}")
+        found.append((name, value))
+    for name, value in sorted(found, key=lambda entry: entry[0] not in terms):
+        yield known[name], value
 
 
 def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:

@@ -14,7 +14,7 @@ from .._design.blocks import Design, Rows
 from .._design.checks import check_design, explain_bad_values, refuse_bad_vectors
 from .._design.columns.vectors import check_not_empty
 from .._design.counts import has_fractions, takes_counts, warn_of_fractions
-from .._design.expressions.trees import has_to_learn, lookups
+from .._design.expressions.trees import calls_own, has_to_learn, lookups
 from .._design.formulas.prepare import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
 from .._design.per_row import PER_ROW
@@ -143,15 +143,15 @@ def _learn(plan: Plan, found: Findings, batches: Parts[Batch], read: Reader) -> 
         return plan.learn(sample.batch, AllRows(found, narrow))
 
 
-def _late_factors(plan: Plan, prepared: Prepared) -> list[Request]:
-    """Factors such as C(x > median(x)), whose levels the first pass could not work out."""
+def _late_expressions(plan: Plan, prepared: Prepared) -> list[Request]:
+    """What the first pass could not work out: the levels of C(x > median(x)), and whether f(scale(x)) is row-wise."""
     if not isinstance(schema := prepared.schema, TableSchema):
         return []
     late = {request.name for request in plan.expressions if has_to_learn(request.node)}
     return [
-        Request(part.name, part.node, part.coding)
-        for part in schema.parts
-        if isinstance(part, FactorPart) and part.name in late and part.node is not None
+        Request(part.name, part.node, part.coding if isinstance(part, FactorPart) else None)
+        for part in (*schema.parts, *schema.offsets)
+        if part.name in late and part.node is not None and (isinstance(part, FactorPart) or calls_own(part.node))
     ]
 
 
@@ -190,7 +190,7 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
     batches, found, check = _begin(unlearned, read(None))
     scaled = replace(unlearned, sampling_mean=found.sampling_mean)
     plan, prepared = _learn(scaled, found, batches, read)
-    if late := _late_factors(unlearned, prepared):
+    if late := _late_expressions(unlearned, prepared):
         found = _first_pass(unlearned, [*unlearned.expressions, *late], batches)
         plan, prepared = _learn(scaled, found, batches, read)
     survey, notes = found.survey_for(prepared.classes), found.notes

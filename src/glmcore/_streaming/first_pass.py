@@ -14,6 +14,7 @@ from .._design.blocks import Design
 from .._design.checks import check_design, refuse_bad_vectors, refuse_non_finite
 from .._design.columns.values import Factor, positions
 from .._design.counts import has_fractions
+from .._design.expressions.sample import needs_all_rows
 from .._design.expressions.trees import Lookup, has_to_learn
 from .._design.per_row import count_rows
 from .._design.response import set_response
@@ -120,13 +121,16 @@ def _check_columns(batch: Batch, thorough: bool) -> None:
 
 
 def _factors(expressions: Sequence[Request], batch: Batch) -> dict[tuple[str, Hashable], Factor]:
-    """Whatever has levels, as far as it can be worked out yet."""
+    """Whatever has levels, as far as it can be worked out yet. Functions are tested on the way."""
     factors: dict[tuple[str, Hashable], Factor] = {
         (title(key), key): column for key, column in batch.columns.items() if isinstance(column, Factor)
     }
     for request in expressions:
         if not has_to_learn(request.node):
-            column = batch.table().learn(request.node, request.name).value
+            table = batch.table()
+            node, column, _ = table.learn(request.node, request.name)
+            if not table.is_row_wise(node, column):  # The sample may lack the few rows that show it.
+                raise needs_all_rows(request.name)
             if request.coding is not None or isinstance(column, Factor):
                 factors[request.name, None] = labels_of(column, request.name, batch.skip)
     return factors

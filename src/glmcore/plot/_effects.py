@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._design.columns.values import Factor
+from .._design.formulas.spelling import find_name
 from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
 from .._design.schema import Variable
 from .._inference.intervals import confidence_interval
@@ -73,7 +74,8 @@ def _requests(fit: Fit, term: Any, by: str | None) -> list[tuple[Variable, Varia
         raise InputError(f"There are {len(names):,} effects to plot. Name from 1 to {MOST_PANELS} variables or terms.")
     requests: list[tuple[Variable, Variable | None]] = []
     for name in names:
-        read = [v for v in variables if v.name == name] or [v for v in variables if name in v.terms]
+        found = find_name(name, [*(v.name for v in variables), *fit.terms])
+        read = [v for v in variables if v.name == found] or [v for v in variables if found in v.terms]
         read = [v for v in read or [_variable(fit, name, "term")] if v != second]
         read.sort(key=lambda v: v.levels is not None)  # a number goes along the axis
         if not 1 <= len(read) <= 2 - (second is not None):

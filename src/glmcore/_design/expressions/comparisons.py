@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -27,18 +26,19 @@ def in_precision_of(columns: Mapping[Lookup, Column], node: Node) -> Node:
     keywords = {key: in_precision_of(columns, value) for key, value in node.keywords.items()}
     if node.function is None and "single" in keywords and any(_is_single(columns, side) for side in args):
         keywords["single"] = Constant(True)
-    return replace(node, args=args, keywords=keywords)
+    return Call(node.name, args, keywords, node.function)
 
 
 def _is_single(columns: Mapping[Lookup, Column], side: Node) -> bool:
     read = (columns[lookup] for lookup in lookups(side))
-    return {column.dtype.name for column in read if not isinstance(column, Factor)} - {"bool"} == {"float32"}
+    return {column.dtype.type for column in read if not isinstance(column, Factor)} - {np.bool_} == {np.float32}
 
 
 def compared_labels(nodes: Iterable[Node], columns: Mapping[Lookup, Column]) -> dict[str, tuple[str, ...]]:
     """Each column of plain text that `==`, `!=` or `in` tests, with all the labels that the expressions name for it."""
     named: dict[str, set[str]] = {}
-    for call in (part for node in nodes for part in walk(node) if isinstance(part, Call) and part.name in _MATCHES):
+    parts = (part for node in nodes if isinstance(node, Call) for part in walk(node))
+    for call in (part for part in parts if isinstance(part, Call) and part.name in _MATCHES):
         for side in call.args:
             if isinstance(side, Lookup) and isinstance(column := columns[side], Factor) and not column.declared:
                 constants = [np.array(other.value, object) for other in call.args if isinstance(other, Constant)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import copy
 from operator import length_hint
 from typing import Any
 
@@ -66,8 +67,10 @@ class Sample:
         self.n_all = self.n_kept if population is None else population.n
 
     def _in_precision(self, node: Node) -> Node:
-        has_singles = any(getattr(self.columns[lookup], "dtype", "") == "float32" for lookup in lookups(node))
-        return in_precision_of(self.columns, node) if has_singles else node
+        for lookup in lookups(node):
+            if not isinstance(column := self.columns[lookup], Factor) and column.dtype.type is np.float32:
+                return in_precision_of(self.columns, node)
+        return node
 
     def _bad_cells(self, node: Node) -> str:
         """Where text has kept the expression's columns from being numbers."""
@@ -171,32 +174,34 @@ class Sample:
             return True
         return all(self._agrees(node, column, rows) for rows in self._probes(node, column))
 
-    def _probes(self, node: Node, column: Column) -> Iterator[Array]:
+    def _probes(self, node: Node, column: Column) -> Iterator[Array | slice]:
         """Every other row, and then the rest, which changes each row's neighbours and most summaries.
 
         A minimum or a median may be the same in both halves, so the extremes of the result and of each column follow,
         each alone. They come twice over, since some functions take a single row for a scalar.
         """
-        rows = self._in_use(np.arange(self.n))
-        yield from (half for half in (rows[::2], rows[1::2]) if len(half) > 1)
+        rows = None if self._kept is None else np.flatnonzero(self._kept)
+        if self.n_kept >= 4:
+            yield from (half if rows is None else rows[half] for half in (slice(0, None, 2), slice(1, None, 2)))
         extremes = set()
         for each in (column, *(self.columns[lookup] for lookup in lookups(node))):
             values = self._in_use(each.codes if isinstance(each, Factor) else each.reshape(self.n, -1)[:, 0])
             extremes |= {values.argmin(), values.argmax()}
-        yield from (rows[[extreme, extreme]] for extreme in extremes)
+        yield from (np.full(2, extreme if rows is None else rows[extreme]) for extreme in extremes)
 
     def _is_foreign(self, node: Node) -> bool:
         if isinstance(node, Constant):
             return bool(node.text) and getattr(node.value, "shape", ())[:1] == (self.n_kept,)
         return isinstance(node, Call) and node.function is not None
 
-    def _agrees(self, node: Node, column: Column, rows: Array) -> bool:
-        leaves = {leaf: take(self.columns[leaf], rows) for leaf in walk(node) if isinstance(leaf, Lookup)}
+    def _agrees(self, node: Node, column: Column, rows: Array | slice) -> bool:
+        before = decoded(take(column, rows))
+        # They are copied, since a compiled function may insist on contiguous arrays.
+        leaves = {leaf: copy(take(self.columns[leaf], rows)) for leaf in lookups(node)}
         try:
-            again = decoded(Sample(leaves, len(rows), None).value(node, "a probe"))
+            again = decoded(Sample(leaves, len(before), None).value(node, "a probe"))
         except InputError:
             return False
-        before = decoded(take(column, rows))
         if again.shape != before.shape or "O" in (before.dtype.kind, again.dtype.kind):
             return np.array_equal(again, before)
         if np.array_equal(again, before):

@@ -67,7 +67,12 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def lookups(node: Node) -> list[Lookup]:
-    return [node] if isinstance(node, Lookup) else [leaf for leaf in walk(node) if isinstance(leaf, Lookup)]
+    if not isinstance(node, Call):
+        return [node] if isinstance(node, Lookup) else []
+    found = []
+    for child in (*node.args, *node.keywords.values()):
+        found += lookups(child)
+    return found
 
 
 def evaluate(node: Node, read: Reader) -> Any:
@@ -99,6 +104,11 @@ class Population(Protocol):
 
 def has_to_learn(node: Node) -> bool:
     return any(isinstance(call, Call) and call.learns for call in walk(node))
+
+
+def calls_own(node: Node) -> bool:
+    """Whether it calls a function of the caller's."""
+    return any(isinstance(call, Call) and call.function is not None for call in walk(node))
 
 
 def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: Population | None = None) -> Lesson:

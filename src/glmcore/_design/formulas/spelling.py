@@ -27,7 +27,7 @@ def respelt(text: str, names: Collection[str]) -> str:
 
 
 def _factors(name: str) -> list[str]:
-    return sorted(factor.strip() for factor in name.replace("`", "").split(":"))
+    return sorted(factor.strip() for factor in re.split(":|%in%", name.replace("`", "")))
 
 
 def find_name(typed: object, names: Collection[str]) -> str | None:

@@ -41,7 +41,11 @@ def _disguise(name: str) -> str:
     """A name that Python accepts and leaves alone. It would refuse `class`, and normalise Unicode."""
     words = name.split(".")
     is_safe = name.isascii() and all(word.isidentifier() and not keyword.iskeyword(word) for word in words)
-    return name if is_safe and not _DISGUISED.search(name) else f"_hex_{name.encode().hex()}_"
+    return name if is_safe and not _DISGUISED.search(name) else _encoded(name)
+
+
+def _encoded(name: str) -> str:
+    return f"_hex_{name.encode().hex()}_"
 
 
 def reveal(name: str) -> str:
@@ -51,8 +55,10 @@ def reveal(name: str) -> str:
 def _for_python(word: re.Match[str]) -> str:
     if word["string"] or word["name"] in _OPERATOR_WORDS:
         return word[0]
+    if word["quoted"] is not None:
+        return _encoded(word["quoted"])
     # ^ must be a power before anything is parsed: as Python's xor it binds loosely, and (a + b)^2 loses its brackets.
-    return "**" if word[0] == "^" else _disguise(word["name"] or word["quoted"])
+    return "**" if word[0] == "^" else _disguise(word["name"])
 
 
 def _squeezed(text: str) -> str:
