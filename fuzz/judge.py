@@ -45,7 +45,7 @@ def _same_in_another_order(case, fit, rng, slack):
     demand(abs(other.deviance - fit.deviance) <= slack, "order: deviance", other.deviance, fit.deviance)
     if fit.separated.any() and not fit.boundary:
         new = case.data(columns={name: rng.permutation(values) for name, values in case.columns.items()})
-        with warnings.catch_warnings(action="ignore", category=glmcore.AliasingWarning):
+        with warnings.catch_warnings(action="ignore", category=glmcore.GLMWarning):
             first, second = (each.predict(new, offset=0, scale="link") for each in (fit, other))
         differ = ~np.isclose(first, second, rtol=1e-3, atol=1e-3 + np.nansum(fit.se) ** 2 * 1e-12, equal_nan=True)
         demand(not differ.any(), "order: predictions", first[differ][:3], second[differ][:3])

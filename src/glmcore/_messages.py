@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -75,3 +75,16 @@ def check_indexes(arguments: Mapping[str, Any], fitted: Any = None) -> None:
                 f"The pandas indexes of {owner} and {name} disagree {at_row(row)}: {a!r:.60} against {b!r:.60}. "
                 "Align them with .loc or .reindex, or use .to_numpy() to match rows by position."
             )
+
+
+def labels_in(values: Any) -> list[tuple[str, ...]]:
+    """The labels along each axis of a pandas object, as text. Anything else has none."""
+    return [tuple(map(str, axis)) for axis in values.axes] if hasattr(type(values), "iloc") else []
+
+
+def check_order(argument: str, axes: Iterable[Sequence[str]], names: Collection[Any]) -> None:
+    """Values are matched to names by position, so labels that are those names in another order are refused."""
+    for labels in axes:
+        expected = list(map(str, names))
+        if list(labels) != expected and sorted(labels) == sorted(expected):
+            raise InputError(f"{argument} is labelled in another order than {listed(expected)}. Reorder it with .loc.")

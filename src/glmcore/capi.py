@@ -15,7 +15,7 @@ from ._design.columns.vectors import check_length, read_numbers
 from ._design.prepare import prepare
 from ._design.schema import Prepared
 from ._kernel import kernel
-from ._messages import at_row
+from ._messages import at_row, check_indexes, check_order, labels_in
 from ._sources.basis import Basis
 from ._sources.piece import Piece
 from ._types import Floats
@@ -77,6 +77,7 @@ def one_pass(
     """The deviance, score and X'WX at `coef`, from one reading of X. The arguments are those of `glmcore.fit`."""
     family = _read_family(family, link)
     prepared = prepare(X, y, family, weights=weights, offset=offset, intercept=intercept)
+    check_order("coef", labels_in(coef), prepared.schema.names)
     coef, width = read_numbers(coef, "coef"), prepared.rows.design.width
     if coef.shape != (width,):
         raise InputError(f"coef has shape {coef.shape}, but the model has {width} coefficients, any intercept first.")
@@ -99,6 +100,7 @@ def rows(
     """Each row's mean, working weight and score at `eta`, which includes any offset."""
     family = _read_family(family, link)
     prepared, model = prepare(None, y, family, weights=weights, intercept=False), family._model
+    check_indexes({"eta": eta}, prepared.index)
     eta = read_numbers(eta, "eta")
     if eta.ndim != 1:
         raise InputError(f"eta has shape {eta.shape}. Give it one number a row.")

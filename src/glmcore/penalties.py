@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from ._messages import labels_in
 from ._sparse import check_sparse
 from ._types import Floats
 from .errors import InputError
@@ -97,9 +98,11 @@ class Quadratic(Penalty):
     P: Any
     _: KW_ONLY
     all_levels: bool = False
+    _labels: list[tuple[str, ...]] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         _check_flags(self, "all_levels")
+        object.__setattr__(self, "_labels", labels_in(self.P))
         object.__setattr__(self, "P", _read_matrix(self.P))
 
 

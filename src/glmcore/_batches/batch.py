@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._design.blocks import Rows
+from .._design.counts import has_fractions
 from .._design.schema import Prepared, Schema
 from .._fitting.conclude import Request, fit_in_memory
 from .._fitting.constraints import read_constraints
@@ -76,6 +77,7 @@ class Batch(ABC):
     ancestor: Estimate | None = None  # a fit without the last column, whose aliasing and separation all inherit
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:
+        request.check_labels(schema)
         read_constraints(request.family, request.penalty, request.bounds, schema)
         self.prepared, self.labels, self.schema, self.names = prepared, labels, schema, schema.names
         start, theta = request.control.start, getattr(request.family, "theta", None)
@@ -94,6 +96,10 @@ class Batch(ABC):
     @abstractmethod
     def one(self, k: int) -> Prepared:
         """The data of one fit, as `fit` would prepare them."""
+
+    def has_fractions(self) -> bool:
+        """Whether some fit has a count that is not whole."""
+        return has_fractions(self.prepared.rows, self.request.family)
 
     def row_counts(self) -> Indices:
         return np.full(len(self.labels), self.prepared.rows.design.n)

@@ -9,11 +9,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._design.checks import explain_bad_values, non_finite_error
+from .._design.checks import explain_bad_values
 from .._design.columns.tables import open_table
-from .._design.columns.values import Factor, as_factor, first
+from .._design.columns.values import Factor, as_factor, either
 from .._design.columns.vectors import check_length, read_column
+from .._design.counts import warn_of_fractions
 from .._design.missing import Gaps
+from .._design.per_row import gather, read_per_row, refuse_unexposed_events
 from .._design.prepare import prepare
 from .._design.schema import Prepared
 from .._fitting.conclude import Request, fit_in_memory
@@ -45,6 +47,13 @@ def _request(family: str | Family, link: str | Link | None, options: Options, pe
     return request
 
 
+def _per_row(*arguments: Any) -> dict[str, Any]:
+    given = gather(*arguments)
+    if "sampling_weights" in given:
+        raise InputError("sampling_weights need robust errors, which a batch does not give. Call fit for each model.")
+    return given
+
+
 def _in_memory(**arguments: Any) -> None:
     for name, value in arguments.items():
         if is_lazy(value):
@@ -62,6 +71,8 @@ def _check_labels(X: Any, **others: Any) -> None:
 def _finish(batch: Batch, request: Request, work: Work = run_with_tests, runner: Runner = run_here) -> Fits:
     with reporting(request.control.progress, len(batch.labels)) as progress:
         results = runner(work, batch, progress)
+    if batch.has_fractions():
+        warn_of_fractions(request.family)
     warn_once(results.status, batch.labels, results.errors, results.dropped)
     return Fits(batch, results, None if work is score_tests else runner)
 
@@ -86,7 +97,7 @@ def _each_response(Y: Any, labels: Any, vectors: dict[str, Any]) -> dict[str, An
     """Take the weights and offsets that have a column for each response out of `vectors`."""
     matrices = {"y": Y}
     for name in ("weights", "offset"):
-        if vectors[name] is None or np.isscalar(vectors[name]) or getattr(vectors[name], "ndim", 2) < 2:
+        if name not in vectors or np.isscalar(vectors[name]) or getattr(vectors[name], "ndim", 2) < 2:
             continue
         matrix, headings = _read_each(vectors[name], name)
         if matrix.shape[1] == 1:
@@ -95,7 +106,8 @@ def _each_response(Y: Any, labels: Any, vectors: dict[str, Any]) -> dict[str, An
             raise InputError(f"{name} has shape {matrix.shape}. Give one value a row, or Y's shape, {Y.shape}.")
         if not np.array_equal(headings, labels) and sorted(map(str, headings)) == sorted(map(str, labels)):
             raise InputError(f"{name} has the columns of Y in another order. Put them in the same order.")
-        matrices[name], vectors[name] = matrix, None
+        matrices[name] = matrix
+        del vectors[name]
     return matrices
 
 
@@ -107,7 +119,10 @@ def fit_many(
     link: str | Link | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
+    subset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
     penalty: Any = None,
@@ -122,7 +137,7 @@ def fit_many(
     if request.family.success is not None:
         raise InputError("fit_many reads numbers, not labels. Give Y == success, and leave success= out.")
     _in_memory(X=X)
-    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    vectors = _per_row(weights, freq_weights, sampling_weights, offset, exposure, subset)
     _check_labels(X, Y=Y, **vectors)
     matrix, labels = _read_each(Y, "Y")
     if len(getattr(X, "shape", ())):
@@ -133,6 +148,9 @@ def fit_many(
         X, blank, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
     )
     explain_bad_values(replace(prepared, rows=replace(prepared.rows, y=None)), request.family)
+    if "exposure" in vectors:
+        read = {name: read_per_row(name, values, name, len(blank)) for name, values in vectors.items()}
+        refuse_unexposed_events(matrix, read, "Y", prepared.labels)
     batch = Responses(request, prepared, labels, matrices, choose("missing", missing, ("raise", "drop")) == "drop")
     if is_dask_array(matrix):
         from .spreading import run_on_dask
@@ -148,15 +166,17 @@ def _read_groups(groups: Any, prepared: Prepared, drop: bool) -> Factor:
             raise InputError(f"groups has shape {column.shape}. Give one label a row.")
         column = column.reshape(-1)
     check_length(column, "groups", prepared.rows.design.n)
-    factor = as_factor(column)
-    if factor.missing is not None:
-        if not drop:
-            raise non_finite_error("groups", np.nan, first(factor.missing))
-        gaps = Gaps("drop")
-        gaps.look(factor, "groups")
-        gaps.check_some_left()
-        gaps.report()
-    return factor
+    factor, rows = as_factor(column), prepared.rows
+    gaps = Gaps("drop" if drop else "raise", rows.left_out)
+    gaps.look(factor, "groups")
+    gaps.check_some_left()
+    gaps.report()
+    if rows.left_out is None:
+        return factor
+    # A group that has only rows which are left out is no group.
+    incomplete = rows.left_out if factor.missing is None else rows.left_out | factor.missing
+    used = np.bincount(factor.codes[~incomplete].astype(np.intp), minlength=len(factor.levels)) > 0
+    return replace(factor, missing=either(factor.missing, ~used.take(factor.codes, mode="clip")))
 
 
 def fit_groups(
@@ -168,7 +188,10 @@ def fit_groups(
     link: str | Link | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
+    subset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
     penalty: Any = None,
@@ -178,7 +201,7 @@ def fit_groups(
     """Fit y on X within each group. `groups` labels each row, in any order. The keywords are those of `fit`."""
     request = _request(family, link, options, penalty, bounds)
     _in_memory(X=X, y=y, groups=groups)
-    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    vectors = _per_row(weights, freq_weights, sampling_weights, offset, exposure, subset)
     _check_labels(X, y=y, groups=groups, **vectors)
     prepared = prepare(
         X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
@@ -212,7 +235,10 @@ def scan(
     link: str | Link | None = None,
     weights: Any = None,
     freq_weights: Any = None,
+    sampling_weights: Any = None,
     offset: Any = None,
+    exposure: Any = None,
+    subset: Any = None,
     intercept: bool = True,
     missing: str = "raise",
     missing_code: float | None = None,
@@ -230,7 +256,7 @@ def scan(
     test = choose("test", test, ("wald", "lrt", "score"))
     policy = choose("missing", missing, ("raise", "drop", "mean"))
     _in_memory(X=X, y=y, G=G)
-    vectors = {"weights": weights, "freq_weights": freq_weights, "offset": offset}
+    vectors = _per_row(weights, freq_weights, sampling_weights, offset, exposure, subset)
     _check_labels(X, y=y, G=G, **vectors)
     matrix, labels = _read_each(G, "G")
     candidates, shared = Candidates(matrix, policy, missing_code), "drop" if policy == "drop" else "raise"
@@ -239,7 +265,7 @@ def scan(
     )
     _check_rows(matrix, "G", prepared.rows.design.n)
     explain_bad_values(prepared, request.family)
-    candidates.refuse_gaps(labels)
+    candidates.refuse_gaps(labels, prepared.rows.left_out)
     batch = Scan(request, prepared, labels, candidates)
     if test == "lrt" and not has_likelihood_ratios(batch):
         raise InputError("A likelihood ratio needs fits without bounds, and no penalty but Firth's. Use test='wald'.")

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._design.blocks import row_chunks
+from .._design.columns.values import either
+from .._design.counts import are_fractions, may_be_fractions, takes_counts
 from .._design.schema import Prepared
 from .._fitting.conclude import Request
 from .._types import Array, Indices
@@ -34,9 +37,40 @@ class Responses(Batch):
         suit = is_plain and len(labels) >= FEWEST_FOR_STARTS and CountStarts.suit(request.family, prepared.rows)
         self.count_starts = CountStarts(prepared.rows) if suit else None
 
+    def _tidied(self, each: dict[str, Array]) -> dict[str, Array]:
+        """`each`, with a valid value in place of any that a fit would refuse in a row that it leaves out."""
+        left_out = self.prepared.rows.left_out
+        idle = None if left_out is None else left_out[:, None]
+        if "weights" in each and not each["weights"].all():
+            idle = either(idle, each["weights"] == 0)
+        if idle is not None:
+            for name, values in each.items():
+                is_valid = self.request.family.support.contains(values) if name == "y" else np.isfinite(values)
+                if (bad := idle & ~is_valid).any():
+                    each[name] = np.asfortranarray(np.where(bad, 1, values))
+        return each
+
+    def has_fractions(self) -> bool:
+        rows = self.prepared.rows
+        weights = self.matrices.get("weights", rows.weights)
+        if not (takes_counts(self.request.family) and may_be_fractions(self.matrices["y"], weights)):
+            return False
+        every = np.arange(len(self.labels))
+        for part in row_chunks(len(every), rows.design.n):
+            y = take_columns(self.matrices["y"], every[part]).T
+            own = take_columns(weights, every[part]).T if "weights" in self.matrices else weights
+            if are_fractions(
+                y, *(None if each is None else np.broadcast_to(each, y.shape) for each in (own, rows.skip))
+            ):
+                return True
+        return False
+
     def chunk(self, which: Indices) -> Chunk:
         each = {name: take_columns(matrix, which) for name, matrix in self.matrices.items()}
-        chunk = Chunk(which, self.prepared.rows, each)
+        rows = self.prepared.rows
+        if "offset" in each and rows.offset is not None:  # which is then the exposure's
+            each["offset"] = np.asfortranarray(each["offset"] + rows.offset[:, None])
+        chunk = Chunk(which, rows, self._tidied(each))
         if self.drop and (gaps := [np.isnan(part) for part in each.values() if part.dtype.kind == "f"]):
             chunk.drop(reduce(np.logical_or, gaps))
         if self.count_starts is not None and "skip" not in each:
@@ -46,6 +80,8 @@ class Responses(Batch):
     def one(self, k: int) -> Prepared:
         own = {name: values[:, 0] for name, values in self.chunk(np.array([k])).each.items()}
         rows = replace(self.prepared.rows, **own)  # type: ignore[arg-type]
+        if "offset" in own and rows.shares is not None:
+            rows.shares = rows.shares._replace(given=take_columns(self.matrices["offset"], np.array([k]))[:, 0])
         if "skip" in own and own["skip"].all():
             raise InputError("No row is complete for this response. Fill it in or leave it out.")
         return replace(self.prepared, rows=rows, n_dropped=rows.n_dropped)

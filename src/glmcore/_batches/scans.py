@@ -33,30 +33,34 @@ class Candidates:
         if not (self.code is None or isinstance(self.code, Real)):
             raise InputError(f"missing_code must be a number, such as -1, not {self.code!r}.")
 
-    def gaps(self, values: Array) -> Mask | None:
-        """None if there are none."""
+    def gaps(self, values: Array, ignored: Mask | None = None) -> Mask | None:
+        """The gaps outside `ignored`, or None if there are none."""
         found = np.isnan(values) if values.dtype.kind == "f" else None
         if self.code is not None:
             found = values == self.code if found is None else found | (values == self.code)
+        if found is not None and ignored is not None:
+            found &= ~ignored
         return found if found is not None and found.any() else None
 
-    def _first_gap(self) -> tuple[int, int] | None:
+    def _first_gap(self, left_out: Mask | None) -> tuple[int, int] | None:
+        """The row and the column of a gap that is not in a row which is left out."""
         matrix = self.matrix
         if not isinstance(matrix, np.ndarray):
             if self.code == 0:
                 raise InputError("missing_code=0 marks every absent entry of a sparse G. Set missing= too.")
-            gaps = self.gaps(matrix.data)
+            gaps = self.gaps(matrix.data, None if left_out is None else left_out[matrix.indices])
             entry = 0 if gaps is None else gaps.argmax()
             return None if gaps is None else (matrix.indices[entry], matrix.indptr.searchsorted(entry, "right") - 1)
         lines = matrix.T if matrix.flags.f_contiguous else matrix
         for part in row_chunks(*lines.shape):
-            if (gaps := self.gaps(lines[part])) is not None:
+            ignored = left_out if left_out is None or lines is not matrix else left_out[part, None]
+            if (gaps := self.gaps(lines[part], ignored)) is not None:
                 line, place = divmod(int(gaps.argmax()), lines.shape[1])
                 return (part.start + line, place) if lines is matrix else (place, part.start + line)
         return None
 
-    def refuse_gaps(self, labels: Array) -> None:
-        if self.policy == "raise" and (gap := self._first_gap()) is not None:
+    def refuse_gaps(self, labels: Array, left_out: Mask | None) -> None:
+        if self.policy == "raise" and (gap := self._first_gap(left_out)) is not None:
             raise InputError(
                 f"Column {str(labels[gap[1]])!r} of G is missing {at_row(gap[0])}. Leave such rows out of its "
                 'fit with missing="drop", or fill in its mean with missing="mean".'
@@ -101,7 +105,12 @@ class Scan(Batch):
     def read(self, which: Indices) -> tuple[Array, Mask | None]:
         """The columns with their gaps filled, and the gaps if their rows are to be dropped."""
         values, policy = take_columns(self.candidates.matrix, which), self.candidates.policy
-        gaps = None if policy == "raise" else self.candidates.gaps(values)
+        left_out = self.prepared.rows.left_out
+        if left_out is not None:  # Such rows may hold anything.
+            values = values.copy(order="F")
+            values[left_out] = 0
+        ignored = None if left_out is None else left_out[:, None]
+        gaps = None if policy == "raise" else self.candidates.gaps(values, ignored)
         return (values, None) if gaps is None else (self._filled(values, gaps), gaps if policy == "drop" else None)
 
     def _with_column(self, column: Array) -> Rows:
@@ -125,13 +134,15 @@ class Scan(Batch):
         skip = gaps if rows.skip is None else gaps | rows.skip
         if skip.all():
             raise InputError("No row is complete for this column of G. Leave it out.")
-        return replace(self.prepared, rows=replace(rows, skip=skip), n_dropped=int(np.count_nonzero(skip)))
+        rows = replace(rows, skip=skip)
+        return replace(self.prepared, rows=rows, n_dropped=rows.n_dropped)
 
     def one(self, k: int) -> Prepared:
         column, gaps = self.read(np.array([k]))
         shared, design = self.without(None if gaps is None else gaps[:, 0]), self._with_column(column).design
         inputs = None if shared.inputs is None else {**shared.inputs, self.names[-1]: column[:, 0]}
         rows = replace(shared.rows, design=_as_one_matrix(design) if inputs is None else design)
+        rows.weightless = None  # Their values of G were not read.
         return replace(shared, rows=rows, schema=self.schema, inputs=inputs)
 
 

@@ -21,9 +21,13 @@ def takes_counts(family: Family) -> bool:
     return isinstance(family, Binomial | Poisson) and family.fixed_dispersion
 
 
+def may_be_fractions(y: Array, weights: Array | None) -> bool:
+    return y.dtype.kind == "f" or (weights is not None and weights.dtype.kind == "f")
+
+
 def are_fractions(y: Array, weights: Array | None, skip: Array | None) -> bool:
-    """Whether weight times response is not whole in some row outside `skip`. The three broadcast together."""
-    if y.dtype.kind != "f" and (weights is None or weights.dtype.kind != "f"):
+    """Whether weight times response is not whole in some row outside `skip`. The three have one shape."""
+    if not may_be_fractions(y, weights):
         return False
     for part in row_chunks(len(y), IN_CACHE * y.size // max(len(y), 1)):
         counts = y[part]
@@ -33,7 +37,8 @@ def are_fractions(y: Array, weights: Array | None, skip: Array | None) -> bool:
         if not np.count_nonzero(np.rint(counts) != counts):
             continue
         with np.errstate(all="ignore"):
-            fractional = np.abs(counts - np.rint(counts)) > np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
+            allowed = np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
+            fractional = (counts > 0) & (np.abs(counts - np.rint(counts)) > allowed)
         if (fractional if skip is None else fractional & ~skip[part]).any():
             return True
     return False

@@ -26,10 +26,9 @@ class Gaps:
 
     __slots__ = ("drop", "left_out", "names", "skip")
 
-    def __init__(self, policy: str) -> None:
+    def __init__(self, policy: str, left_out: Mask | None = None) -> None:
         self.drop = (policy if policy in _POLICIES else choose("missing", policy, _POLICIES)) == "drop"
-        self.skip: Mask | None = None
-        self.left_out: Mask | None = None
+        self.skip = self.left_out = left_out
         self.names: list[str] = []
 
     def leave_out(self, vectors: Vectors) -> None:

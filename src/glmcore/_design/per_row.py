@@ -152,20 +152,22 @@ def complete_rows(
                 f"The log of an exposure scales the mean only under a link such as log, and this is {family.link.name}."
                 ' Give link="log", or an offset on the scale of the link.'
             )
-        refuse_unexposed_events(rows.y, missing_rows(y) if isinstance(y, Factor) else None, vectors, labels)
+        assert rows.y is not None
+        events = rows.y if not isinstance(y, Factor) or y.missing is None else np.where(y.missing, 0, rows.y)
+        refuse_unexposed_events(events, vectors, labels.y, labels)
     return rows, classes
 
 
-def refuse_unexposed_events(y: Any, gaps: Mask | None, vectors: Vectors, labels: Labels) -> None:
+def refuse_unexposed_events(y: Any, vectors: Vectors, name: str, labels: Labels) -> None:
     """A row with no exposure has a mean of 0, so no event. `y` is a vector, or has a column for each of many fits."""
     if (unexposed := _zeros(vectors, ["exposure"])) is None:
         return
-    ignored = either(gaps, _zeros(vectors, [argument for argument in SELECTING if argument != "exposure"]))
-    rows = np.flatnonzero(unexposed if ignored is None else unexposed & ~ignored)
-    events = y[rows] > 0
+    ignored = _zeros(vectors, [argument for argument in SELECTING if argument != "exposure"])
+    places = np.flatnonzero(unexposed if ignored is None else unexposed & ~ignored)
+    events = y[places] > 0
     events = np.asarray(events if events.ndim == 1 else events.sum(axis=1) > 0).ravel()
     if events.any():
         raise InputError(
-            f"{labels.exposure} is 0 {at_row(int(rows[first(events)]))}, where {labels.y} is above 0. Events need "
+            f"{labels.exposure} is 0 {at_row(int(places[first(events)]))}, where {name} is above 0. Events need "
             "some exposure: correct it, or leave such rows out with subset=."
         )

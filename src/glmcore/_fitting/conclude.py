@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from .._design.checks import explain_bad_values
-from .._design.schema import Prepared
+from .._design.schema import Prepared, Schema
+from .._messages import check_order, labels_in
 from .._results.fit import Fit
 from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
@@ -20,6 +21,7 @@ from .._sources.source import InMemory, Source
 from ..errors import InputError
 from ..families import Family
 from ..families.multinomial import refuse_offset
+from ..penalties import Quadratic
 from .sampled import solve_sampled
 
 
@@ -37,6 +39,13 @@ class Request:
         """Whether factors should keep their first level too."""
         return getattr(self.penalty, "all_levels", False)
 
+    def check_labels(self, schema: Schema) -> None:
+        """Refuse pandas arguments that name the coefficients in another order than the schema's."""
+        if self.control.start is not None:
+            check_order("start", labels_in(self.control.start), schema.names)
+        if isinstance(self.penalty, Quadratic):
+            check_order("P", self.penalty._labels, schema.names[schema.intercept :])
+
 
 def _solve(request: Request, prepared: Prepared, task: Task) -> Estimate:
     if request.penalty is None and request.bounds is None:
@@ -52,6 +61,7 @@ def estimate_and_warn(
     classes = prepared.classes if request.family.response == "multinomial" else None
     if classes is not None:
         refuse_offset(prepared.rows.offset)
+    request.check_labels(prepared.schema)
     task = Task(source, request.family, request.control, 1 if classes is None else len(classes) - 1, explain)
     if prepared.rows.sampling_weights is None:
         estimate = _solve(request, prepared, task)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._design.schema import Prepared
+from .._messages import check_indexes
 from .._types import Indices, Mask
 from ..errors import InputError
 from ..families import Family
@@ -57,6 +58,7 @@ def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Famil
     """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
     from .._results.cluster_ids import read_ids
 
+    check_indexes({"cv": cv, "groups": groups}, prepared.index)
     rows, n = prepared.rows, prepared.rows.design.n
     live = rows.total_weights() > 0
     codes = None if groups is None else read_ids(groups, "groups", prepared, np.flatnonzero(live))
