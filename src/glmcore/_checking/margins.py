@@ -17,6 +17,7 @@ from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit, require_fit
 from .._results.variables import baseline, indirect_uses
+from .._sources.threads import serial_blas
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
@@ -151,11 +152,12 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
 
     A factor, a column of only 0 and 1, or a number cut into bands has a difference for each level from the baseline.
     Any other number has a slope. A multinomial fit has an effect on the probability of each `class`.
+    With `exposure=`, effects are on the rate, and rows count by their exposure too.
     """
     require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
     reach = t_reach(fit.reference_df, level)
     chosen = _chosen(fit, variables)
-    with np.errstate(all="ignore"):
+    with serial_blas, np.errstate(all="ignore"):
         margins = _Margins(fit, chosen)
         large = [name for name, levels in margins.levels.items() if len(levels) > MOST_LEVELS and variables is None]
         found = [(v.name, *row) for v in chosen if v.name not in large for row in margins.effects(v)]
@@ -174,7 +176,8 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
             GLMWarning,
         )
     left_out = f"\nLeft out unless named, for having over {MOST_LEVELS} levels: {listed(large)}" if large else ""
-    title = f"Average marginal effects on the mean, with {100 * level:.10g}% intervals{left_out}"
+    subject = "rate" if fit._has_exposure else "mean"
+    title = f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
     notes = fit._wald_notes() + event_cautions(fit._estimate, margins.rows.training.unchecked)
     if fit._blind.any():
         notes.append("The other effects' errors leave out the uncertainty in those coefficients.")
