@@ -48,9 +48,6 @@ class Parts(ABC, Generic[T]):
     def paired(self, change: Callable[[Any, T], U], notes: Sequence[Any]) -> Parts[U]:
         """As `map`, with the note that an earlier pass took of each item."""
 
-    def zipped(self, other: Parts[U]) -> Parts[tuple[T, U]]:
-        raise NotImplementedError
-
     @abstractmethod
     def fold(self, combine: Callable[[T, T], T]) -> T:
         """Combine the items in an order that depends only on their number. `combine` may reuse its first."""
@@ -116,17 +113,6 @@ class Stream(Parts[T]):
 
     def least_count(self) -> int:
         return self.count or 0
-
-    def zipped(self, other: Parts[U]) -> Stream[tuple[T, U]]:
-        assert isinstance(other, Stream)
-
-        def make(i: int, raws: tuple[Any, Any]) -> tuple[T, U]:
-            return self.make(i, raws[0]), other.make(i, raws[1])
-
-        return Stream(lambda: zip(self._raws(), other.read(), strict=True), self.threads, make=make)
-
-    def _raws(self) -> Iterator[Any]:
-        return (raw for _, raw in self._counted())
 
     def _counted(self) -> Iterator[tuple[int, Any]]:
         position = -1

@@ -24,10 +24,6 @@ def _combined(combine: Callable[[U, U], U], first: U, *others: U) -> U:
     return reduce(combine, others, deepcopy(first))
 
 
-def _pair(first: _Held, second: Any) -> _Held:
-    return _Held((first.item, second))
-
-
 def _is_on_cluster() -> bool:
     distributed, scheduler = sys.modules.get("distributed"), import_extra("dask.base", "dask").get_scheduler()
     return distributed is not None and isinstance(getattr(scheduler, "__self__", None), distributed.Client)
@@ -100,12 +96,6 @@ class Partitions(Parts[T]):
             return self
         blocks = self._run("persist", self.map(_Held).delayed())
         return replace(self, blocks=blocks, steps=[(attrgetter("item"),)] * len(blocks), rereads=False)
-
-    def zipped(self, other: Parts[U]) -> Partitions[tuple[T, U]]:
-        assert isinstance(other, Partitions)
-        pair = import_extra("dask", "dask").delayed(_pair, pure=False)
-        blocks = [pair(*both) for both in zip(self.map(_Held).delayed(), other.delayed(), strict=True)]
-        return Partitions(blocks, self.threads, self.persist, [(attrgetter("item"),)] * len(blocks))
 
     def __iter__(self) -> Iterator[T]:
         # Items that follow a shuffle are all made by one run of it, since each run may share out the rows differently.

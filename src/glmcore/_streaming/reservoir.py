@@ -89,7 +89,7 @@ class Reservoir:
         return self.drawn[0]
 
 
-def _first_rows(factor: Factor, kept: Indices | None) -> dict[Any, int]:
+def first_rows(factor: Factor, kept: Indices | None) -> dict[Any, int]:
     codes, first = factor.codes if kept is None else factor.codes[kept], np.full(len(factor.levels), -1)
     for length in (4096, len(codes)):  # Most factors show every level early.
         if first.min() < 0:
@@ -106,7 +106,7 @@ def draw(
     size = max(min(MOST_ROWS, room * batch.n // max(batch.nbytes, 1)), 256)
     kept, n = None if batch.skip is None else np.flatnonzero(~batch.skip), batch.n_kept
     rate, random = min(1.0, size / (batch.n * count)), np.random.default_rng(position)
-    firsts = {name: _first_rows(factor, kept) for name, factor in factors.items()}
+    firsts = {name: first_rows(factor, kept) for name, factor in factors.items()}
     needed = np.array([0 if kept is None else kept[0], *(row for rows in firsts.values() for row in rows.values())])
     lucky = np.cumsum(random.geometric(rate, int(n * rate + 6 * (n * rate) ** 0.5 + 6))) - 1  # by the gaps between them
     lucky = lucky[lucky < n] if kept is None else kept[lucky[lucky < n]]

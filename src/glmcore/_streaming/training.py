@@ -55,13 +55,6 @@ class ChunkedTraining(Training):
     def lengths(self) -> list[int]:
         return [note.n for note in self.notes]
 
-    @property
-    def inputs(self) -> Any:
-        return None if self.rereading is None else self.rereading.inputs
-
-    def cut(self, title: str, column: Any) -> list[Any]:
-        return self._cut(title, column)
-
     def require_order(self, wanted: str, remedy: str) -> None:
         if self.rereading is not None:
             self.rereading.inputs.require_order(self.parts, wanted, remedy)
