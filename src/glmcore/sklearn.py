@@ -23,6 +23,7 @@ from ._inference.likelihood import reads_design
 from ._messages import at_row, listed
 from ._results.fit import Fit
 from ._solver.control import DEFAULT, read_options
+from ._sparse import check_sparse
 from ._types import Array, Floats, Mask
 from .errors import GLMWarning, InputError, import_extra, warn
 from .families import Family, get_family
@@ -134,6 +135,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         if open_frame(X, "X") is not None:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         _refuse_masked(X, "X")
+        check_sparse(X, "X")
         return validate_data(self, X, reset=reset, accept_sparse=["csr", "csc"], ensure_all_finite=False)
 
     def _read_y(self, y: Any) -> Array:

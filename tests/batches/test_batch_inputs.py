@@ -44,6 +44,14 @@ def test_bad_sparse_indices_are_refused_before_any_conversion(fault):
             call(broken(fault))
 
 
+def test_estimators_check_sparse_indices_before_scikit_learn_converts_them():
+    from glmcore.sklearn import GLMRegressor
+
+    for call in (lambda X: GLMRegressor().fit(X, Y), GLMRegressor(alpha=1).fit(VALUES, Y).predict):
+        with pytest.raises(glmcore.InputError, match="X is not a valid sparse matrix"):
+            call(broken("coo"))
+
+
 @pytest.mark.parametrize("layout", ["csr", "csc", "bsr", "coo", "lil", "dia", "dok"])
 def test_every_sparse_format_is_read(layout):
     matrix = sparse.coo_array(VALUES).asformat(layout)

@@ -86,6 +86,11 @@ def test_constant_groups_need_no_solver(family, value, monkeypatch):
         assert_like_fit(fits, k, X[groups == k], y[groups == k], family)
 
 
+def test_a_group_without_weight_is_bad_input():
+    X, y, groups = grouped("poisson", (40, 50))
+    assert list(quietly(fit_groups, X, y, groups, "poisson", weights=groups).status) == [Status.BAD_INPUT, Status.OK]
+
+
 def test_missing_values():
     X, y, groups = grouped("gaussian", (40, 50, 30))
     X[np.flatnonzero(groups == 1)[3], 0] = y[groups == 2] = np.nan

@@ -103,7 +103,8 @@ def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, 
     """
     assert rows.y is not None
     design, y = rows.design, rows.y if rows.skip is None else rows.y[~rows.skip]
-    if not (design.intercept and y[0] in limits and (y == y[0]).all() and design.n * design.width <= MOST_CELLS):
+    is_constant = len(y) > 0 and y[0] in limits and (y == y[0]).all()
+    if not (design.intercept and is_constant and design.n * design.width <= MOST_CELLS):
         return None
     counts, usable = observations(Chunk(np.zeros(1, np.intp), rows))
     matrix = dense_matrix(design)
