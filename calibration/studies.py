@@ -1,5 +1,5 @@
 """Every study, in the order of the tables."""
 
-from . import single
+from . import batches, single
 
-STUDIES = [*single.STUDIES]
+STUDIES = [*single.STUDIES, *batches.STUDIES]

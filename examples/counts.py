@@ -18,7 +18,7 @@ counts = pd.DataFrame(glmcore.NegativeBinomial(theta=8).sample(means, rng=rng)).
 fits = glmcore.fit_many(samples, counts, "negative_binomial", offset=np.log(depth))
 print(f"{fits}\nMedian theta: {np.median(fits.theta):.1f}")
 
-# With this few samples, Wald p-values that take theta as known are a little too small.
+# The p-values allow for theta's being estimated. A gene that is off in one group has the likelihood ratio's.
 results = fits.to_table("treated").to_pandas().dropna(subset="pvalue")
 results["fdr"] = false_discovery_control(results["pvalue"])
 found = results[results["fdr"] < 0.05].sort_values("pvalue")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._batches.fits import Fits
 from .._design.schema import Term
 from .._inference.cautions import ratio_cautions
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
@@ -21,6 +22,7 @@ from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Gaussian
+from .each_fit import default_test, drop1_each
 from .likelihoods import check_comparable
 from .nesting import Embedding, Model, find_embedding, model_of
 from .significance import significance, wald_significance
@@ -38,13 +40,17 @@ class Change(NamedTuple):
     evidence: float  # the test's chi-square at dispersion 1
 
 
+def _read_test(test: str) -> str:
+    return choose("test", R_SPELLINGS.get(str(test).lower(), test), TESTS)
+
+
 def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
     for fit in fits:
         require_fit(fit, wanted)
     if test is None:
         robust = any(fit._robust is not None for fit in fits)
         test = "wald" if robust else "lrt" if fits[0].family.fixed_dispersion else "f"
-    test = choose("test", R_SPELLINGS.get(str(test).lower(), test), TESTS)
+    test = _read_test(test)
     if test != "wald":
         are_firth = test == "lrt" and all(fit._estimate.is_firth for fit in fits)
         for fit in fits:
@@ -204,13 +210,18 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     return _table(title, names, changes, test, largest, **more)
 
 
-def drop1(fit: Fit, terms: Any = None, *, test: str | None = None) -> Table:
+def drop1(fit: Fit | Fits, terms: Any = None, *, test: str | None = None) -> Table:
     """Test each term against the model without it: those in `terms`, or else all that no other term contains.
 
     `test` is as in `anova`. `df_resid`, `resid_deviance` and `aic` describe the model without the term.
+    A Fits gives a row for each fit and term, by F where the dispersion or theta is estimated.
     """
+    title = "Each term dropped in turn"
+    if isinstance(fit, Fits):
+        test = default_test(fit) if test is None else _read_test(test)
+        return Table(drop1_each(fit, terms, test), f"{title}: {TESTS[test]} tests")
     test = _choose_test(test, (fit,), "drop1")
-    schema, estimate, title = fit._schema, fit._estimate, "Each term dropped in turn"
+    schema, estimate = fit._schema, fit._estimate
     chosen = droppable(schema.terms) if terms is None else read_terms(terms, "terms", schema.terms)
     names = [term.name for term in chosen]
     rows = (unit_rows(len(estimate.finite), _positions(fit, term)) for term in chosen)
