@@ -94,3 +94,12 @@ def test_a_penalised_fit_has_estimates_only():
 def test_negative_ones_are_refused():
     with pytest.raises(InputError, match=r"sampling_weights is -100\.0 at row 0"):
         glmcore.glm("size ~ x", DATA, sampling_weights=-DATA["w"])
+
+
+def test_they_have_no_part_in_a_rows_distribution():
+    fit = glmcore.glm("count ~ x", DATA, "poisson", sampling_weights="w")
+    repeated = glmcore.glm("count ~ x", DATA, "poisson", freq_weights="w")
+    assert_allclose(fit.residuals("quantile", rng=0), repeated.residuals("quantile", rng=0), atol=1e-5)
+    for test in (glmcore.goodness_of_fit, glmcore.overdispersion):
+        with pytest.raises(InputError, match="does not allow for sampling weights"):
+            test(fit)

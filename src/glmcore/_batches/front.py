@@ -31,9 +31,10 @@ from .doubts import run_with_tests
 from .fits import Fits, Runner
 from .groups import Groups
 from .null_fit import NullStarts
-from .progress import reporting
+from .progress import Progress, reporting
 from .reduced import has_likelihood_ratios
 from .responses import Responses
+from .results import Results
 from .running import Work, has_one_peak, kernel_family, run_here
 from .scans import Candidates, Scan
 from .score_tests import null_for_scores, score_tests
@@ -68,10 +69,17 @@ def _check_labels(X: Any, **others: Any) -> None:
         table.check_indexes(table.names, others)
 
 
+def _noting_fractions(work: Work, batch: Batch, progress: Progress) -> Results:
+    """The work's results. The counts are looked at where the work is done, so that no response has to travel."""
+    results = work(batch, progress)
+    results.has_fractions = batch.has_fractions()
+    return results
+
+
 def _finish(batch: Batch, request: Request, work: Work = run_with_tests, runner: Runner = run_here) -> Fits:
     with reporting(request.control.progress, len(batch.labels)) as progress:
-        results = runner(work, batch, progress)
-    if batch.has_fractions():
+        results = runner(partial(_noting_fractions, work), batch, progress)
+    if results.has_fractions:
         warn_of_fractions(request.family)
     warn_once(results.status, batch.labels, results.errors, results.dropped)
     return Fits(batch, results, None if work is score_tests else runner)

@@ -50,6 +50,7 @@ class Responses(Batch):
                     each[name] = np.asfortranarray(np.where(bad, 1, values))
         return each
 
+    @np.errstate(all="ignore")  # The responses have not been checked.
     def has_fractions(self) -> bool:
         rows = self.prepared.rows
         weights = self.matrices.get("weights", rows.weights)

@@ -32,6 +32,7 @@ class Results:
     def __init__(self, count: int, width: int, functions: Floats | None = None) -> None:
         self.functions, self.errors = functions, dict[int, str]()
         self.withheld: str | None = None  # why some fit's penalty or bounds left it no covariance
+        self.has_fractions = False  # whether some fit has a count that is not whole
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
         self.coef, self.unit_se = np.full((2, count, width), np.nan)
@@ -49,11 +50,12 @@ class Results:
     @classmethod
     def joined(cls, parts: Sequence[Results]) -> Results:
         whole, first = cls(0, 0, parts[0].functions), 0
-        for name in vars(whole).keys() - {"functions", "errors", "withheld"}:
+        for name in vars(whole).keys() - {"functions", "errors", "withheld", "has_fractions"}:
             setattr(whole, name, np.concatenate([getattr(part, name) for part in parts]))
         for part in parts:
             whole.errors |= {first + k: message for k, message in part.errors.items()}
             whole.withheld = whole.withheld or part.withheld
+            whole.has_fractions |= part.has_fractions
             first += len(part.status)
         return whole
 

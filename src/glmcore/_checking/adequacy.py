@@ -53,6 +53,8 @@ def _class_sparseness(estimate: Estimate, dispersion: float, piece: Piece, logit
 
 
 def _require_residuals(fit: Fit) -> None:
+    if fit._estimate.is_sampled:
+        raise InputError("This test does not allow for sampling weights. Test the same model without them.")
     if fit.df_resid <= 0:
         raise InputError("A saturated model leaves no residuals to test. Drop a term.")
 

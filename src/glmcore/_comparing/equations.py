@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._design.formulas.spelling import respelt
-from .._messages import listed, nearest
+from .._messages import check_indexes, listed, nearest
 from .._sparse import check_sparse
 from .._types import Floats
 from ..errors import InputError
@@ -58,6 +58,8 @@ def read_equations(hypotheses: Any, names: Sequence[str], value: Any = None) -> 
 
 def _from_matrix(weights: Any, names: Sequence[str], value: Any) -> Equations:
     check_sparse(weights, "hypotheses")
+    if getattr(weights, "ndim", 0) == 2:
+        check_indexes({"hypotheses": weights, "value": value})
     try:
         matrix = np.array(weights.toarray() if hasattr(weights, "toarray") else weights, dtype=float, ndmin=2)
         values = np.broadcast_to(np.array(0.0 if value is None else value, dtype=float), len(matrix))

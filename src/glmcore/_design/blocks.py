@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._types import Array, Floats, Indices
+from .._types import Array, Floats, Indices, Mask
 
 RowIndex: TypeAlias = "slice | Indices"
 _CHUNK = 1 << 18
@@ -21,13 +21,13 @@ _CHUNK = 1 << 18
 LOG_OF_ZERO = -1e300
 
 
-def row_chunks(n: int, width: int = 1) -> Iterator[slice]:
+def row_chunks(n: int, width: int = 1, most: int = _CHUNK) -> Iterator[slice]:
     """Ranges of rows that each hold a bounded number of values."""
-    step = max(1, _CHUNK // max(width, 1))
+    step = max(1, most // max(width, 1))
     return (slice(start, start + step) for start in range(0, n, step))
 
 
-def _some(array: Array | None, rows: RowIndex) -> Array | None:
+def some(array: Array | None, rows: RowIndex | Mask) -> Array | None:
     return None if array is None else array[rows]
 
 
@@ -89,7 +89,7 @@ class Indicators:
         return replace(self, columns=self.columns[columns])
 
     def take(self, rows: RowIndex) -> Indicators:
-        return replace(self, codes=self.codes[rows], by=_some(self.by, rows))
+        return replace(self, codes=self.codes[rows], by=some(self.by, rows))
 
     def matrix(self) -> Any:
         from scipy.sparse import csr_array
@@ -119,7 +119,7 @@ class Contrasts:
         return replace(self, table=self.table[:, columns])
 
     def take(self, rows: RowIndex) -> Contrasts:
-        return replace(self, codes=self.codes[rows], by=_some(self.by, rows))
+        return replace(self, codes=self.codes[rows], by=some(self.by, rows))
 
     def matrix(self) -> Floats:
         return _times(self.table.take(self.codes.astype(np.intp), axis=0, mode="clip"), self.by)
@@ -223,6 +223,9 @@ class Offsets(NamedTuple):
         return total_offset(shares)
 
 
+_NO_OFFSETS = Offsets()
+
+
 @dataclass(slots=True, eq=False)
 class Rows:
     """Everything that a pass reads about some rows. All vectors have the design's length.
@@ -251,7 +254,9 @@ class Rows:
 
     @property
     def offsets(self) -> Offsets:
-        return Offsets(given=self.offset) if self.shares is None else self.shares
+        if self.shares is not None:
+            return self.shares
+        return _NO_OFFSETS if self.offset is None else Offsets(given=self.offset)
 
     def set_offsets(self, offsets: Offsets) -> None:
         self.offset = offsets.total()
@@ -264,6 +269,14 @@ class Rows:
             return 0
         return int(np.count_nonzero(self.skip if self.left_out is None else self.skip & ~self.left_out))
 
+    def as_repeats(self) -> Rows:
+        """These rows with any sampling weights moved from the precisions to the frequencies."""
+        if (sampling := self.sampling_weights) is None or self.weights is None:
+            return self
+        with np.errstate(all="ignore"):  # A skipped row may hold anything.
+            repeats = sampling if self.freq_weights is None else sampling * self.freq_weights
+            return replace(self, weights=self.weights / sampling, freq_weights=repeats)
+
     def with_weightless(self) -> Rows:
         """These rows for a result that each has by itself, so that the `weightless` ones need not be skipped."""
         return (
@@ -275,9 +288,9 @@ class Rows:
 
     def take(self, rows: RowIndex) -> Rows:
         vectors = (self.y, self.weights, self.freq_weights, self.offset, self.skip, self.trials, self.marks)
-        some = (_some(vector, rows) for vector in (*vectors, self.left_out, self.weightless, self.sampling_weights))
-        taken = Rows(self.design.take(rows), *some)  # type: ignore[arg-type]
-        taken.shares = None if self.shares is None else Offsets(*(_some(share, rows) for share in self.shares))
+        others = (some(vector, rows) for vector in (*vectors, self.left_out, self.weightless, self.sampling_weights))
+        taken = Rows(self.design.take(rows), *others)  # type: ignore[arg-type]
+        taken.shares = None if self.shares is None else Offsets(*(some(share, rows) for share in self.shares))
         return taken
 
     def total_weights(self) -> Floats:

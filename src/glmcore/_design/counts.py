@@ -7,18 +7,18 @@ import numpy as np
 from .._types import Array
 from ..errors import FractionalCountWarning, warn
 from ..families import Binomial, Family, Poisson
-from .blocks import Rows, row_chunks
+from .blocks import Rows, row_chunks, some
 
 # How far from a whole number a count may lie: R's allowance for a proportion that was rounded, which shrinks with a
 # count below 1 so that a small rate does not pass for 0, and an allowance for the rounding of a large float32.
 ROUNDED = 1e-3
 SINGLE_PRECISION = 1e-6
-IN_CACHE = 8  # ranges this many times shorter than usual, so that the temporary arrays stay in the cache
+IN_CACHE = 1 << 15  # values that are looked at together, so that the temporary arrays stay in the cache
 
 
 def takes_counts(family: Family) -> bool:
     """Whether the standard errors rest on whole counts. A quasi family's do not."""
-    return isinstance(family, Binomial | Poisson) and family.fixed_dispersion
+    return family.fixed_dispersion and isinstance(family, (Binomial, Poisson))
 
 
 def may_be_fractions(y: Array, weights: Array | None) -> bool:
@@ -27,28 +27,25 @@ def may_be_fractions(y: Array, weights: Array | None) -> bool:
 
 def are_fractions(y: Array, weights: Array | None, skip: Array | None) -> bool:
     """Whether weight times response is not whole in some row outside `skip`. The three have one shape."""
-    if not may_be_fractions(y, weights):
+    if y.size > IN_CACHE and len(y) > 1:
+        parts = row_chunks(len(y), y.size // len(y), IN_CACHE)
+        return any(are_fractions(y[part], some(weights, part), some(skip, part)) for part in parts)
+    if skip is not None:  # A skipped row may hold anything.
+        y = y[~skip]
+        weights = some(weights, ~skip)
+    counts = y if weights is None else y * weights
+    if not np.count_nonzero(np.rint(counts) != counts):
         return False
-    for part in row_chunks(len(y), IN_CACHE * y.size // max(len(y), 1)):
-        counts = y[part]
-        if weights is not None:
-            with np.errstate(all="ignore"):
-                counts = counts * weights[part]
-        if not np.count_nonzero(np.rint(counts) != counts):
-            continue
-        with np.errstate(all="ignore"):
-            allowed = np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
-            fractional = (counts > 0) & (np.abs(counts - np.rint(counts)) > allowed)
-        if (fractional if skip is None else fractional & ~skip[part]).any():
-            return True
-    return False
+    counts = counts[(counts > 0) & (counts < np.inf)]  # The others are bad input, which a batch reports by itself.
+    allowed = np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
+    return bool((np.abs(counts - np.rint(counts)) > allowed).any())
 
 
 def has_fractions(rows: Rows, family: Family) -> bool:
     """Whether the rows have a count that is not whole. With sampling weights the errors are robust, so none matters."""
     if not takes_counts(family) or rows.y is None or rows.sampling_weights is not None:
         return False
-    return are_fractions(rows.y, rows.weights, rows.skip)
+    return may_be_fractions(rows.y, rows.weights) and are_fractions(rows.y, rows.weights, rows.skip)
 
 
 def warn_of_fractions(family: Family) -> None:

@@ -35,7 +35,7 @@ Vectors: TypeAlias = Mapping[str, Array]
 
 def gather(*arguments: Any) -> dict[str, Any]:
     """Those that were given of a call's per-row arguments, which come in the order of `PER_ROW`."""
-    return {name: values for name, values in zip(PER_ROW, arguments, strict=True) if values is not None}
+    return {PER_ROW[k]: values for k, values in enumerate(arguments) if values is not None}
 
 
 def only_given(arguments: Mapping[str, Any]) -> dict[str, Any]:

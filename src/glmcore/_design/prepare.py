@@ -41,7 +41,7 @@ def prepare(
 
     With `all_levels`, a table's factors have no baseline. `per_row` has any of the arguments in `PER_ROW`.
     """
-    given = only_given(per_row)
+    given = per_row and only_given(per_row)
     if missing == "raise" and type(intercept) is bool and _are_ready(X, y, given, family):
         rows = Rows(matrix_design(X, intercept), y, **given)
         return Prepared(rows, ArraySchema(X.shape[1], intercept), _LABELS)

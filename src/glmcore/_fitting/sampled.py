@@ -19,13 +19,7 @@ PENALISED = "With sampling weights the errors are a sandwich, which a penalised 
 
 
 def _as_repeats(piece: Piece) -> Rows:
-    """The rows with their sampling weights moved from the precisions to the frequencies."""
-    rows = piece.rows
-    sampling = rows.sampling_weights
-    assert sampling is not None and rows.weights is not None
-    with np.errstate(all="ignore"):  # A skipped row may hold anything.
-        repeats = sampling if rows.freq_weights is None else sampling * rows.freq_weights
-        return replace(rows, weights=rows.weights / sampling, freq_weights=repeats)
+    return piece.rows.as_repeats()
 
 
 def solve_sampled(task: Task, solve: Callable[[Task], Estimate]) -> Estimate:

@@ -44,11 +44,10 @@ def residuals(estimate: Estimate, piece: Piece, eta: Floats, kind: str, terms: S
     if kind == "partial":
         check_result_size("The partial residuals", len(eta), len(terms))
         return partial_residuals(estimate, piece, eta, terms)
-    return (
-        quantile_residuals(estimate, piece, eta, rng)
-        if kind == "quantile"
-        else anscombe_residuals(estimate, piece, eta)
-    )
+    if kind == "anscombe":
+        return anscombe_residuals(estimate, piece, eta)
+    # A sampling weight has no part in its row's distribution.
+    return quantile_residuals(estimate, Piece(piece.rows.as_repeats(), estimate.basis, piece.threads), eta, rng)
 
 
 def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], mean: bool) -> Floats:
