@@ -101,7 +101,8 @@ def test_columns_of_one_merged_frame_stay_together():
     found = glmcore.fit(both[["age", "skill"]], both["claims"], "poisson", offset=np.log(both["exposure"]))
     expected = glmcore.fit(kept[["age", "skill"]], kept["claims"], "poisson", offset=np.log(kept["exposure"]))
     assert_same_fit(found, expected)
-    assert_allclose(found.robust(cluster=both["agent"]).se, expected.robust(cluster=kept["agent"]).se, rtol=1e-5)
+    for ids in ("agent", ["agent", "id"]):
+        assert_allclose(found.robust(cluster=both[ids]).se, expected.robust(cluster=kept[ids]).se, rtol=1e-5)
     table = found.predict(both[["age", "skill", "id"]], offset=np.log(both["exposure"]), keep="id").compute()
     assert_allclose(table["prediction"][table["id"].argsort()], expected.fitted[kept["id"].argsort()], rtol=1e-6)
 
@@ -190,6 +191,7 @@ def test_predictions_carry_their_keys(query):
 def test_kept_columns_keep_their_values(library):
     ids, days = [2**60 + 1, None, 3], np.array(["2020-01-01", "2021-01-01", "NaT"], "datetime64[ms]")
     table = TABLE.head(3).with_columns(id=pl.Series(ids), day=pl.Series(days))
+    table = table.with_columns(office=pl.Series(["a", None, "b"], dtype=pl.Categorical))
     data = {
         "pandas": lambda: table.to_pandas().assign(id=pd.array(ids, "Int64")),
         "polars": table.clone,
@@ -197,10 +199,11 @@ def test_kept_columns_keep_their_values(library):
         "lazy": table.lazy,
         "dataset": lambda: ds.dataset(table.to_arrow()),
     }[library]()
-    kept = EXPECTED.predict(data, keep=["id", "day", "region"])
+    kept = EXPECTED.predict(data, keep=["id", "day", "region", "office"])
     kept = kept.compute() if library in ("lazy", "dataset") else kept
     assert (kept["id"].tolist(), kept["region"].tolist()) == (ids, table["region"].to_list())
     assert_array_equal(kept["day"], days)
+    assert pd.isna(kept["office"]).tolist() == [False, True, False]
     assert_allclose(kept["prediction"], EXPECTED.fitted[:3])
 
 

@@ -33,6 +33,8 @@ def _ways(cluster: Any, n: int) -> list[Any]:
         return list(cluster.T) if cluster.ndim == 2 else [cluster]
     if isinstance(cluster, dict):
         return list(cluster.values())
+    if is_dask(cluster) and hasattr(type(cluster), "iloc") and cluster.ndim == 2:
+        return [cluster[key] for key in cluster.columns]
     if isinstance(cluster, str) or is_dask(cluster) or (frame := open_frame(cluster, "cluster")) is None:
         return [cluster]
     return [frame.native[key] for key in frame.keys.values()]

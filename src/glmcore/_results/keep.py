@@ -24,6 +24,8 @@ def read_keep(keep: Any) -> tuple[str, ...]:
 
 def _as_array(values: Any, name: str) -> Array:
     """A copy in NumPy's nearest type. Whole numbers with gaps become objects, since as floats long ids would change."""
+    if hasattr(getattr(values, "type", None), "index_type"):  # NumPy would get a label for an Arrow dictionary's null.
+        values = values.cast(values.type.value_type)
     array = None if isinstance(values, Factor | np.ma.MaskedArray) else np.array(values)
     if array is not None and array.dtype.kind != "f":
         return array

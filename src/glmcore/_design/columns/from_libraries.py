@@ -54,7 +54,10 @@ def open_frame(data: Any, name: str) -> Frame | None:
 
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise InputError(f"{name} is a lazy frame. Collect it first.")
+        raise InputError(
+            f"{name} is a lazy frame. Collect it first, in one query with the rest of the data so that the rows match, "
+            "or give that query to glm and name its columns."
+        )
     return _frame(frame.to_native(), frame.columns, name, None) if isinstance(frame, nw.DataFrame) else None
 
 
