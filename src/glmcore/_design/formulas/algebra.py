@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 from ...errors import InputError
 from .text import Expression, closing, column, parse, split_formula, unreadable
 
-MOST_PRODUCTS = 250_000  # This allows `.^2` with 500 columns, and takes a fraction of a second to reach.
+MOST_PRODUCTS = 250_000  # This allows `.^2` with 500 columns, and takes under a second to reach.
 MOST_PARENTHESES = 50  # Each takes up to five frames of Python's stack, and an expression inside needs the rest.
 
 _TOKEN = re.compile(r"%in%|\*\*|`[^`]*`|[\w.]+|\S")
@@ -56,6 +56,13 @@ def _sum_of(products: Iterable[Product]) -> Sum:
     terms: Sum = {}
     for product in products:
         terms.setdefault(frozenset(product), product)
+    return terms
+
+
+def _joined(first: Sum, *others: Sum) -> Sum:
+    terms = dict(first)
+    for other in others:
+        terms |= {key: product for key, product in other.items() if key not in terms}
     return terms
 
 
@@ -109,9 +116,9 @@ class _Parser:
             if operator == ":":
                 left = self._crossed(left, right)
             elif operator == "*":
-                left = _sum_of(chain(left.values(), right.values(), self._crossed(left, right).values()))
+                left = _joined(left, right, self._crossed(left, right))
             elif operator == "/":
-                left = _sum_of(chain(left.values(), self._nested(right, left).values()))
+                left = _joined(left, self._nested(right, left))
             else:
                 left = self._nested(left, right)
         return left
