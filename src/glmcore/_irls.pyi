@@ -34,6 +34,7 @@ WITH_EXPECTED: int
 WITH_AUDIT: int
 WITH_MATRIX: int
 WITH_JEFFREYS: int
+THETA_SCAN: int
 # the header of a pass's sums
 DEVIANCE: int
 PEARSON: int

@@ -75,8 +75,9 @@ def test_loglik_matches_scipy(family, density, most):
 @pytest.mark.parametrize("theta", [0.01, 2.5, 1e4])
 def test_negative_binomial_loglik_matches_scipy(theta):
     family, mu, w = g.NegativeBinomial(theta), np.geomspace(0.1, 1e3, 200), np.arange(200) % 3
-    y = family.sample(mu, rng=0)
-    assert_allclose(family.loglik(y, mu, w), w @ stats.nbinom.logpmf(y, theta, theta / (theta + mu)), rtol=1e-10)
+    y = family.sample(mu, np.maximum(w, 1), rng=0)
+    totals = stats.nbinom.logpmf(w * y, w * theta, theta / (theta + mu))[w > 0]  # y is the mean of w counts
+    assert_allclose(family.loglik(y, mu, w), totals.sum(), rtol=1e-10)
 
 
 def test_loglik_keeps_its_digits_at_huge_counts():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from family_cases import MODELS, simulate, slope
 from numpy.testing import assert_allclose
+from scipy.optimize import minimize_scalar
 
 from glmcore import fit
 
@@ -28,7 +29,10 @@ def test_the_score_is_zero_and_the_covariance_inverts_the_information(family):
     assert_allclose(model.se, np.sqrt(cov.diagonal()), rtol=1e-6)
     assert_allclose(model.fitted, mu, rtol=1e-12)
     assert_allclose(model.deviance, family.deviance(y, mu, w), rtol=1e-10)
-    assert_allclose(model.loglik, family.loglik(y, mu, w, 1 if family.fixed_dispersion else model.deviance / len(y)))
+    dispersion = 1 if family.fixed_dispersion else model.deviance / len(y)
+    if family.name == "tweedie":
+        dispersion = np.exp(minimize_scalar(lambda x: -family.loglik(y, mu, w, np.exp(x)), np.log([dispersion, 1])).x)
+    assert_allclose(model.loglik, family.loglik(y, mu, w, dispersion))
 
 
 def test_weights_equal_repeats(family):

@@ -113,3 +113,17 @@ def test_refusals():
         glmcore.anova(glmcore.fit(X, y, "binomial", penalty=Firth()), test="score")
     with pytest.raises(InputError, match="without a penalty"):
         glmcore.anova(glmcore.fit(X[:, :1], y, "binomial"), glmcore.fit(X, y, "binomial", penalty=Firth()))
+
+
+@pytest.mark.parametrize(("seed", "n"), [(0, 60), (111, 400), (137, 400), (5, 5000), (30, 5000), (3, 60_000)])
+def test_a_heavy_tailed_column_gets_the_highest_peak_of_a_grid(seed, n):
+    rng = np.random.default_rng(seed)
+    x, y = rng.standard_cauchy(n), rng.random(n) < 0.5
+
+    def penalised_loglik(slope):
+        eta = slope * x
+        return y @ eta - np.logaddexp(0, eta).sum() + 0.5 * np.log(x**2 @ (0.5 / np.cosh(eta.clip(-600, 600) / 2)) ** 2)
+
+    fit = glmcore.fit(x[:, None], y, "binomial", intercept=False, penalty=glmcore.Firth())
+    grid = np.sinh(np.linspace(-1, 1, 101) * np.arcsinh(np.abs(x).max() * 30 / n**0.75)) / np.abs(x).max()
+    assert penalised_loglik(fit.coef[0]) >= max(map(penalised_loglik, grid)) - 1e-9

@@ -58,3 +58,31 @@ def test_a_dummy_that_is_rare_in_the_subsample_still_converges(seed):
     y = rng.wald(1, 100, 20_000) * (50 + 30 * x[:, 0])
     fit = glmcore.fit(x, y, "inverse_gaussian", link="inverse")
     assert scoring_step(with_ones(x), y, fit.family, fit.fitted)[0] < 1e-6 * np.sqrt(fit.dispersion)
+
+
+def with_far_cluster(rng, n):
+    """One row in a hundred lies far out, with the response of a near one."""
+    x = np.r_[rng.uniform(0, 1, n), rng.uniform(40, 50, n // 100)]
+    return x, rng.gamma(2, np.where(x < 2, 0.2 + 3 * x, 0.5) / 2)
+
+
+@pytest.mark.parametrize("rows", ["shuffled", "sorted", "in chunks"])
+def test_many_rows_reach_the_peak_that_the_true_coefficients_lead_to(rows):
+    rng = np.random.default_rng(0)
+    x, y = with_far_cluster(rng, 30_000)
+    order = rng.permutation(len(x)) if rows == "shuffled" else np.argsort(x)
+    X, y = x[order, None], y[order]
+    with pytest.warns(glmcore.PeaksWarning):
+        if rows == "in chunks":
+            parts = np.array_split(np.arange(len(y)), 7)
+            fit = glmcore.fit_chunks(lambda: ((X[part], y[part]) for part in parts), "gamma", link="identity")
+        else:
+            fit = glmcore.fit(X, y, "gamma", link="identity")
+    assert fit.coef == pytest.approx(glmcore.fit(X, y, "gamma", link="identity", start=[0.2, 3]).coef, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repeating_the_rows_leaves_the_highest_peak_where_it_is(seed):
+    x, y = far_outlier(seed, 300)
+    once, repeated = (quiet_fit(np.tile(x, k)[:, None], np.tile(y, k), "binomial", link="cauchit") for k in (1, 400))
+    assert repeated.coef == pytest.approx(once.coef, abs=1e-5)

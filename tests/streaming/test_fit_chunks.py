@@ -147,8 +147,8 @@ def test_boundaries_empty_chunks_threads_and_reused_buffers_change_no_bit():
         ("gaussian", "amounts", 2),
         ("poisson", "counts", 3),
         (glmcore.Gamma(link="log"), "amounts", 4),
-        ("negative_binomial", "spread", 4),
-        ("negative_binomial", "tight", 5),
+        ("negative_binomial", "spread", 9),
+        ("negative_binomial", "tight", 9),
         ("negative_binomial", "barely spread", 9),
     ],
 )

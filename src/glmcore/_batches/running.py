@@ -10,7 +10,6 @@ import numpy as np
 
 from .._fitting.conclude import Request
 from .._kernel import kernel
-from .._solver.peaks import MOST_CELLS_FOR_RIVALS
 from .._solver.shape import is_concave, limits_of
 from .._sources.pool import share
 from .._sources.threads import serial_blas
@@ -88,8 +87,7 @@ class _Run:
         costs = passes * (counts * data.matrix_cost + size * (100 + head * head / 30))  # the rows, and the solve
         self.suits_kernel = costs < LONGEST_FIT
         has_rivals = batch.starts is None and not self.is_firth and not has_one_peak(self.family)
-        if has_rivals:  # `fit` would climb from other starts too
-            self.suits_kernel &= counts * len(batch.names) > MOST_CELLS_FOR_RIVALS
+        self.suits_kernel &= not has_rivals  # `fit` climbs from other starts too
         which = np.flatnonzero(self.suits_kernel)
         return split(which, costs[which], float(np.clip(costs[which].sum() / 32, SHORTEST_CHUNK, LONGEST_CHUNK)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypedDict
 
@@ -43,6 +43,12 @@ class Control:
     threads: int | None = None
     progress: bool | Callable[[Any], object] = False
     subsample: bool = True
+    start_is_a_guess: bool = False  # the solver's own, which unlike the caller's does not choose among peaks
+
+    @property
+    def chooses_peak(self) -> bool:
+        """Whether the caller gave a start, so that no other is tried."""
+        return self.start is not None and not self.start_is_a_guess
 
     def __post_init__(self) -> None:
         if not (isinstance(self.tol, Real) and 0 < self.tol < 1):
@@ -66,7 +72,7 @@ ELSEWHERE = {  # other libraries' keywords
 def read_options(options: Options) -> Control:
     if not options:
         return DEFAULT
-    known = [field.name for field in fields(Control)]
+    known = list(Options.__annotations__)
     for name in options.keys() - known:
         hint = ELSEWHERE.get(name) or nearest(name, [*known, *PER_ROW, "intercept"])
         raise TypeError(f"Unexpected keyword {name!r}.{hint}")

@@ -1,12 +1,14 @@
 """Looking for other peaks of a likelihood that is not concave.
 
 Peaks differ in which rows they fit and which they give up. So the search starts again with the rows that bend the
-likelihood most made much lighter or heavier, and from each row's own response.
+likelihood most made much lighter or heavier, and from each row's own response. On many rows it does so on a sketch of
+them, and all rows then climb from what it found.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -15,25 +17,37 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._kernel import kernel
+from .._sources.basis import Basis
 from .._sources.piece import Piece
-from .._sources.symmetric import Symmetric
-from .._types import Floats
+from .._sources.source import InMemory, Source
+from .._sources.symmetric import Inverse, Symmetric
+from .._types import Array, Floats
 from ..errors import ConvergenceError, InputError
 from .edge import become_valid, leave_edge
 from .maximum import Peak, climb
+from .rank import unit_gram
 from .run import Run
 from .search import Search
 from .shape import has_one_peak
+from .sketch import draw_sketch
 from .starts import Target
 
-MOST_CELLS_FOR_RIVALS = 50_000  # rows times coefficients: few rows for each are what makes several peaks likely
-LONG_CLIMB = 12  # a larger fit that took more passes than this met rows that bend it too
-HARMLESS_BEND = 0.1
-SUSPECTS = 3
-ROUGH_STEPS = 12
-LIGHTER, HEAVIER = 1e-3, 30.0
+SUSPECTS = 3  # rows that are reweighted one at a time
+SUSPECT_SHARES = (0.01, 0.1)  # of the observations, that are reweighted together
+LIGHTER = 1e-3
+HEAVIER = 30.0
+LEFT_OUT = 1e-9  # not 0, so that those rows keep valid means
+ROUGH_STEPS = 12  # under those weights, which only have to leave the old peak
+SKETCH_ROWS = 1000  # a group of a few in a thousand is then still seen
+SKETCH_ROWS_A_COEFFICIENT = 15
+WORTH_SKETCHING = 4  # times the sketch's rows
+MOST_CANDIDATES = 3  # that all rows climb from
+SKETCH_TOL = 1e-2  # standard errors
+SAME_ON_SKETCH = 1e-4  # a relative difference of deviance, which that tolerance can leave
+SKETCH_NOISE = 0.25  # a relative error that the sketch's deviance may have
 COMPARABLE = 30.0  # a difference of deviance, in rows' worth
 SAME_PEAK = 1e-7  # a relative difference of deviance
+WAY_INSIDE = 1 - 0.7 ** np.arange(1, 15)  # the shares of it that an invalid start tries
 
 
 def find_maximum(search: Search, run: Run) -> Peak:
@@ -43,8 +57,6 @@ def find_maximum(search: Search, run: Run) -> Peak:
     try:
         first = climb(search, run)
     except ConvergenceError as error:  # perhaps on a plateau, with a peak elsewhere
-        if not _is_small(search):
-            raise
         return _highest(search, None, error)
     return highest_from(first)
 
@@ -52,75 +64,170 @@ def find_maximum(search: Search, run: Run) -> Peak:
 def highest_from(first: Peak) -> Peak:
     """This peak, or a higher one."""
     search = first.search
-    if not (_may_have_rivals(search) and first.deviance > 0):
+    if not (_may_have_rivals(search) and first.deviance > 0 and len(search.working)):
         return first
-    if _is_small(search) or (search.iterations > LONG_CLIMB and not first.boundary):
-        return _highest(search, first, None)
-    return first
+    return _highest(search, first, None)
 
 
 def _may_have_rivals(search: Search) -> bool:
-    """A start that the caller gave chooses the peak."""
-    return search.problem.control.start is None and not has_one_peak(search.problem.family)
+    return not (search.problem.control.chooses_peak or has_one_peak(search.problem.family))
 
 
-def _is_small(search: Search) -> bool:
-    return 0 < search.problem.source.n * len(search.working) <= MOST_CELLS_FOR_RIVALS
+def _inverse_at(peak: Peak | None) -> Inverse | None:
+    if peak is None or peak.boundary:
+        return None
+    information = peak.search.problem.source.sample(peak.search.basis).matrix_of(peak.run.sums)
+    return Inverse(peak.run.inverse, information.size, information.head, information.slots, information)
 
 
-def _mark_bends(model: kernel.Model, working: Floats, inverse: Symmetric | None, piece: Piece) -> Rows:
-    """How far each row takes the curvature from its expectation, as a share of all the information on its own eta.
+def _bends(model: kernel.Model, eta: Floats, variances: Floats | None, piece: Piece) -> Floats:
+    """How far a unit of each row's weight takes the curvature from its expectation, beside what is known of its eta.
 
-    Without an inverse, as on an edge, each row's deviance stands in.
+    Without the variances of eta, as on an edge, each row's deviance stands in.
     """
+    if variances is None:
+        return piece.row_values(model, kernel.ROW_DEVIANCE, eta)
+    expected, observed = (piece.row_values(model, what, eta) for what in (kernel.ROW_EXPECTED, kernel.ROW_OBSERVED))
+    return np.abs(observed - expected) * variances
+
+
+def _weighted(values: Floats | float, weights: Array) -> Floats:
+    product = values * weights
+    return np.where(np.isfinite(product), product, 0.0).clip(0)
+
+
+def _mark_bends(model: kernel.Model, working: Floats, inverse: Inverse | None, piece: Piece) -> Rows:
+    """Mark each row with the bend of one of its repeats."""
+    variances = None if inverse is None else piece.quadratic_form(inverse)
+    bends = _bends(model, piece.predict(working, offset=True), variances, piece)
+    return replace(piece.rows, marks=_weighted(bends, replace(piece.rows, freq_weights=None).total_weights()))
+
+
+def _mark_distances(metric: Symmetric, piece: Piece) -> Rows:
+    """Mark each row with its distance from the centre. A cluster of far rows can hide its own bends."""
+    return replace(piece.rows, marks=_weighted(piece.quadratic_form(metric), piece.rows.total_weights() > 0))
+
+
+def _standardising(search: Search) -> Symmetric:
+    """The metric in which every column has the same size."""
+    gram = unit_gram(search.problem.source, search.basis)[0]
+    squares = gram.diagonal()
+    scales = np.divide(1.0, squares, out=np.zeros(len(squares)), where=squares > 0)
+    head = np.flatnonzero(~gram.in_tail)
+    block = np.zeros((len(scales), len(head)))
+    block[head, np.arange(len(head))] = scales[head]
+    return gram.with_entries(block, scales[gram.in_tail])
+
+
+def _importance(model: kernel.Model, working: Floats, inverse: Inverse | None, piece: Piece) -> list[Floats]:
+    """A row can make a peak by its weight, its misfit, its bend, or its distance from the others."""
     eta = piece.predict(working, offset=True)
-    if inverse is None:
-        bends = piece.row_values(model, kernel.ROW_DEVIANCE, eta)
-    else:
-        expected, observed = (piece.row_values(model, what, eta) for what in (kernel.ROW_EXPECTED, kernel.ROW_OBSERVED))
-        bends = np.abs(observed - expected) * piece.quadratic_form(inverse)
-    bends *= piece.rows.total_weights()
-    return replace(piece.rows, marks=np.where(np.isfinite(bends), bends, 0.0))
+    measures: list[Floats | float] = [1.0, piece.row_values(model, kernel.ROW_DEVIANCE, eta)]
+    if inverse is not None:
+        variances = piece.quadratic_form(inverse)
+        measures += [variances, _bends(model, eta, variances, piece)]
+    weights = piece.rows.total_weights()
+    return [_weighted(measure, weights) for measure in measures]
 
 
-def _largest(piece: Piece) -> list[float]:
-    assert piece.rows.marks is not None
-    return list(np.unique(piece.rows.marks)[-SUSPECTS:])
+def _marks_and_repeats(piece: Piece) -> list[Floats]:
+    rows = piece.rows
+    assert rows.marks is not None
+    repeats = np.ones(len(rows.marks)) if rows.freq_weights is None else rows.freq_weights
+    return [np.array([rows.marks, repeats])[:, rows.marks > 0]]
+
+
+def _suspects(marked: Source, basis: Basis, one_by_one: bool) -> list[tuple[float, float]]:
+    """Ranges of the marks, for the rows to reweight: each of the highest few, those together, and larger groups."""
+    marks, repeats = np.hstack(marked.reduce(basis, _marks_and_repeats))
+    if not len(marks):
+        return []
+    highest = np.unique(marks)[-SUSPECTS:].tolist()
+    shares = np.quantile(marks, 1 - np.array(SUSPECT_SHARES), weights=repeats, method="inverted_cdf").tolist()
+    groups = [(low, np.inf) for low in {highest[0], *shares} if low <= highest[0]]
+    return [(mark, mark) for mark in reversed(highest) if one_by_one] + sorted(groups, reverse=True)
 
 
 def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
-    rows, bends = piece.rows, piece.rows.marks
-    assert bends is not None
-    factors = np.where((bends >= low * (1 - 1e-6)) & (bends <= high * (1 + 1e-6)), factor, 1.0)
+    rows, marks = piece.rows, piece.rows.marks
+    assert marks is not None
+    factors = np.where((marks >= low * (1 - 1e-6)) & (marks <= high * (1 + 1e-6)), factor, 1.0)
     return replace(rows, weights=factors if rows.weights is None else factors * rows.weights)
 
 
+def _reweightings(search: Search, inverse: Inverse | None) -> Iterator[Source]:
+    """The rows, with some that may hold the fit on its peak made much lighter or heavier."""
+    source, basis = search.problem.source, search.basis
+    bent = source.transform(basis, partial(_mark_bends, search.problem.family._model, search.working, inverse))
+    suspects = _suspects(bent, basis, one_by_one=inverse is not None)  # climbs along an edge are dear
+    for (low, high), factor in product(suspects, (LIGHTER, HEAVIER)):
+        yield bent.transform(basis, partial(_reweighted, low, high, factor))
+    for metric in filter(None, (_standardising(search), inverse)):
+        far = source.transform(basis, partial(_mark_distances, metric))
+        for low, high in _suspects(far, basis, one_by_one=False)[-1:]:
+            yield far.transform(basis, partial(_reweighted, low, high, LEFT_OUT))
+
+
+def _quiet_fork(search: Search) -> Search:
+    """A search from the same place that reports no progress and has no other start to fall back on."""
+    problem = search.problem
+    fork = search.fork(replace(problem, control=replace(problem.control, progress=False)))
+    fork.starts, fork.iterations, fork.may_stop_at_edge = (), 0, True
+    return fork
+
+
 def _starts(search: Search, peak: Peak | None) -> Iterator[Search]:
-    """Searches that stand at other starts. There are none if no row bends the likelihood much."""
-    problem, basis, inverse = search.problem, search.basis, None
-    if peak is not None and not peak.boundary:
-        inverse = problem.source.sample(basis).matrix_of(peak.run.sums).like(peak.run.inverse)
-    marked = problem.source.transform(basis, partial(_mark_bends, problem.family._model, search.working, inverse))
-    suspects = sorted(marked.reduce(basis, _largest), reverse=True)[:SUSPECTS]
-    if inverse is not None and suspects[0] < HARMLESS_BEND:
-        return
-    quiet = replace(problem, control=replace(problem.control, progress=False))
-    here = search.fork(quiet)
-    here.starts, here.iterations, here.may_stop_at_edge = (), 0, True
+    """Searches that stand at other starts."""
+    here = _quiet_fork(search)
+    problem = here.problem
     for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
-        rival = here.fork(quiet)
-        if rival.start_at(target) and (rival.is_valid() or become_valid(rival, 1 - 0.7 ** np.arange(1, 15))):
+        rival = here.fork(problem)
+        if rival.start_at(target) and (rival.is_valid() or become_valid(rival, WAY_INSIDE)):
             yield rival
     leave_edge(here)
-    rough = replace(quiet.control, tol=0.1, max_iter=ROUGH_STEPS)
-    alone = [] if inverse is None else [(bend, bend) for bend in suspects]  # climbs along an edge are dear
-    for (low, high), factor in product([*alone, (suspects[-1], np.inf)], (LIGHTER, HEAVIER)):
-        source = marked.transform(basis, partial(_reweighted, low, high, factor))
-        rival = here.fork(replace(quiet, source=source, control=rough))
+    rough = replace(problem.control, tol=0.1, max_iter=ROUGH_STEPS)
+    for source in _reweightings(search, _inverse_at(peak)):
+        rival = here.fork(replace(problem, source=source, control=rough))
         rival.patience = ROUGH_STEPS
-        rival.run()
-        rival.problem, rival.iterations = quiet, 0
+        rival.run(subsample=True)
+        rival.problem, rival.iterations = problem, 0
         yield rival
+
+
+def _peaks_from(starts: Iterable[Search]) -> Iterator[Peak]:
+    for start in starts:
+        with suppress(InputError, ConvergenceError):
+            yield climb(start, start.run(subsample=True), local=True)
+
+
+def _candidates(search: Search, peak: Peak | None, size: int) -> Iterator[Search]:
+    """Searches of all rows that stand at the sketch's other peaks, the highest first."""
+    here = _quiet_fork(search)
+    problem = here.problem
+    importance = partial(_importance, problem.family._model, search.working, _inverse_at(peak))
+    rows = draw_sketch(problem.source, search.basis, importance, size)
+    sketch = here.fork(replace(problem, source=rows, control=replace(problem.control, tol=SKETCH_TOL)))
+    sketch.limit_is_settled = True
+    own = next(_peaks_from([sketch.fork(sketch.problem)]), None)
+    found = sorted(_peaks_from(_starts(own.search if own else sketch, own)), key=lambda each: each.deviance)
+    seen = [own.deviance] if own and peak else []
+    highest_useful = min(seen, default=np.inf) * (1 + SKETCH_NOISE)
+    for candidate in found:
+        is_new = not np.isclose(candidate.deviance, seen, SAME_ON_SKETCH, 0).any()
+        if is_new and candidate.deviance < highest_useful and len(seen) <= MOST_CANDIDATES:
+            seen.append(candidate.deviance)
+            rival = here.fork(problem)
+            plain = candidate.search.basis.to_plain(candidate.search.working)
+            rival.working = np.where(True if rival.free is None else rival.free, rival.basis.from_plain(plain), 0.0)
+            if rival.is_valid() or become_valid(rival, WAY_INSIDE):
+                yield rival
+
+
+def _rivals(search: Search, peak: Peak | None) -> Iterator[Search]:
+    source = search.problem.source
+    size = max(SKETCH_ROWS, SKETCH_ROWS_A_COEFFICIENT * len(search.working))
+    is_small = source.n <= WORTH_SKETCHING * size and isinstance(source, InMemory)
+    return _starts(search, peak) if is_small else _candidates(search, peak, size)
 
 
 def _highest(search: Search, first: Peak | None, error: ConvergenceError | None) -> Peak:
@@ -132,7 +239,7 @@ def _highest(search: Search, first: Peak | None, error: ConvergenceError | None)
         search.limit_is_settled |= first is not None
         peaks = [] if first is None else [first]
         beyond = np.inf if error is None else search.deviance_sums()[kernel.DEVIANCE]
-        for rival in _starts(search, first):
+        for rival in _rivals(search, first):
             try:
                 peaks.append(climb(rival, rival.run(), local=True))
             except InputError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Search:
     def __init__(self, problem: Problem, basis: Basis, working: Floats) -> None:
         self.problem, self.basis, self.working = problem, basis, working
 
-    def fork(self, problem: Problem) -> Search:
+    def fork(self, problem: Problem) -> Self:
         """A search of the same columns that begins where this one is."""
         other = copy(self)
         other.problem, other.working, other.patience, other.rebases = problem, self.working.copy(), 0, 0

@@ -125,14 +125,15 @@ class NegativeBinomial(ExponentialFamily):
         return 1 + 2 * as_floats(mu=mu)[0] / self._known_theta()
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
-        """As in R, a weight multiplies the log-density."""
-        theta = self._known_theta()
+        """A response of precision w is the mean of w counts, whose total has w times the theta."""
+        size = self._known_theta() * weights
 
         def peak(k: Floats) -> Floats:
-            gain = 0.0 if theta == inf else log_poisson_peak(theta) - log_poisson_peak(k + theta) - np.log1p(k / theta)
-            return log_poisson_peak(k) + gain
+            if self.theta == inf:
+                return log_poisson_peak(k)
+            return log_poisson_peak(k) + log_poisson_peak(size) - log_poisson_peak(k + size) - np.log1p(k / size)
 
-        return weights * by_table(peak, y)
+        return by_table(peak, weights * y) if len(weights) == 1 else peak(weights * y)
 
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
         theta = self._known_theta()

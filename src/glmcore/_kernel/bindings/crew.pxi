@@ -95,7 +95,7 @@ cdef int evaluate_by_crew(void* context, const double* coef, int request, Py_ssi
     cdef Py_ssize_t k, size = sums_size(board.data.shape, request), n = board.data.n, ranges, length
     cdef double score_cost, matrix_cost, work, patience
     estimate_costs(board.data, &score_cost, &matrix_cost)
-    work = n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS) else score_cost) / stride
+    work = n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS | THETA_SCAN) else score_cost) / stride
     ranges = min(max(<Py_ssize_t>(work / max(NANOSECONDS_A_RANGE, 10 * size)) // 2 * 2, 1), MOST_RANGES)
     length, patience = round_up((n + ranges - 1) // ranges, TILE * stride), 2 * work / ranges
     hold(board)

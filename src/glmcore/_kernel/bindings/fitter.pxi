@@ -33,7 +33,7 @@ cdef void carve_fitter(Arena* arena, Fitter* f, bint with_tile, bint with_result
         carve_jeffreys(arena, shape, &f.jeffreys)
     if f.data.theta_slot:
         f.theta.slot = f.data.theta_slot
-        f.theta.poisson, f.theta.best = carve(arena, shape.size), carve(arena, shape.size)
+        f.theta.scanned, f.theta.best = carve(arena, shape.size + THETA_GRID), carve(arena, shape.size)
 
 
 cdef Memory allocate_fitter(Fitter* f, bint with_tile, bint with_results):
@@ -134,7 +134,7 @@ cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, in
     prepare_loop(f, f.data.n, f.survey[OBSERVATIONS], subsample, tol, max_iter)
     s.settings.start_is_close = start != NULL
     if slot:
-        status = search_theta(s, &f.theta, f.survey[Y_HIGH])
+        status = search_theta(s, &f.theta, f.survey)
         if status != CONVERGED:
             return status
         f.data.theta_slot, f.is_free[slot], s.coef[slot], s.objective.rows = 0, False, 0, 0

@@ -115,7 +115,7 @@ def maximise(Data data not None, Model model not None, coef, is_free, survey, do
     f.theta.theta = f.theta.theta_se = NAN
     with nogil:
         if f.data.theta_slot:
-            status = search_theta(s, &f.theta, surveyed[Y_HIGH])
+            status = search_theta(s, &f.theta, surveyed)
             s.iterations, s.settings.with_inverse = f.theta.iterations, False
         else:
             status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else irls(s)

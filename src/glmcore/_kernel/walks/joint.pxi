@@ -41,7 +41,7 @@ cdef void plan_joint_factors(DataSpec* data) noexcept nogil:
 
 
 cdef inline bint joint_factors_pay(const DataSpec* data, int request, Py_ssize_t rows) noexcept nogil:
-    return data.n_joint and not request & WITH_JEFFREYS and (
+    return data.n_joint and not request & (WITH_JEFFREYS | THETA_SCAN) and (
         rows > 4 * data.joint_shape.size + (matrix_size(data.joint_shape) // 16 if request & WITH_MATRIX else 0)
     )
 

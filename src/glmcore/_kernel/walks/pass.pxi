@@ -42,7 +42,7 @@ cdef void add_jeffreys_score(const DataSpec* data, const ModelSpec* model, Tile*
 
 
 cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                       const Stirling* table, double* sums) except -1 nogil:
+                       double* sums) except -1 nogil:
     """Add the sums that need no column, and leave the score and the expected information weighted."""
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, n = tile.padded
@@ -54,7 +54,7 @@ cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile,
             r.scratch[i] = pearson_square(r, i)
         sums[PEARSON] += dot(r.prior, r.scratch, n)
     if data.theta_slot and model.family == NEGATIVE_BINOMIAL:
-        add_theta_terms(data, tile, model.family_parameter, table, request, sums)
+        add_theta_terms(data, tile, model.family_parameter, request, sums)
     if request & WITH_JEFFREYS:
         add_jeffreys_score(data, model, tile, <double*>coef + data.shape.size)
     if model.barrier > 0:
@@ -68,7 +68,7 @@ cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile,
 
 
 cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                  const Stirling* table, double* sums) except -1 nogil:
+                  double* sums) except -1 nogil:
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, n = tile.padded
     if data.direction != NULL:
@@ -84,9 +84,14 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     sums[CLOSENESS] = max(sums[CLOSENESS], closeness(model, r, n, sums))
     if sums[CLOSENESS] == INFINITY:
         return 0
+    if request & THETA_SCAN:
+        link_means(model, r, n)
+        add_theta_scan(data, tile, coef + data.shape.size, sums + matrix_at(data.shape))
+        return 0
 
-    if request != SCORE or data.theta_slot or model.barrier > 0 or not common_pair_terms(model, r, n):
-        add_row_terms(data, model, tile, coef, request, table, sums)
+    cdef bint has_theta = data.theta_slot and model.family == NEGATIVE_BINOMIAL
+    if request != SCORE or has_theta or model.barrier > 0 or not common_pair_terms(model, r, n):
+        add_row_terms(data, model, tile, coef, request, sums)
     sums[WEIGHT] += tile_sum(r.expected, n)
     if not request & WITH_MATRIX:
         tile_score(data, tile, r.score, sums + HEADER)
@@ -123,11 +128,9 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
     cdef double* live = tile.r.scratch
     cdef uint64_t print_ = 0
     cdef ModelSpec current = model[0]
-    cdef Stirling table[SERIES_FROM + 1]
     if data.theta_slot:
         current.family = POISSON if coef[data.theta_slot] == POISSON_LOG_THETA else NEGATIVE_BINOMIAL
         current.family_parameter = exp(coef[data.theta_slot])
-        tabulate_stirling(current.family_parameter, table)
         fill(tile.theta_cross, 0, data.slots)
     fill(sums, 0, sums_size(data.shape, request))
     begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS), request & WITH_MATRIX)
@@ -148,7 +151,7 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
         if model.family == MULTINOMIAL:
             add_multinomial_tile(data, tile, coef, request, sums)
         else:
-            add_tile(data, &current, tile, coef, request, table, sums)
+            add_tile(data, &current, tile, coef, request, sums)
     sums[FINGERPRINT] = add_fingerprints(0, print_)
     for k in range(1, data.predictors):
         copy(moments + k * data.slots, moments, data.slots)

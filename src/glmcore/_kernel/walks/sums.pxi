@@ -9,6 +9,11 @@ cpdef enum:  # requests, which combine with |
     WITH_AUDIT = 8      # the columns' moments and fingerprint
     WITH_MATRIX = 6
     WITH_JEFFREYS = 16  # add that prior's score; the inverse information follows the coefficients
+    THETA_SCAN = 32     # a grid of log(theta) follows the coefficients, and its scores take the place of the matrix
+
+
+cdef enum:
+    THETA_GRID = 16  # the most points in a scan. The smallest matrix has as many entries, so they always have room
 
 
 cpdef enum:  # the header
@@ -33,10 +38,14 @@ cdef inline Py_ssize_t matrix_at(Shape shape) noexcept nogil:
 
 
 cdef inline Py_ssize_t sums_size(Shape shape, int request) noexcept nogil:
+    if request & THETA_SCAN:
+        return matrix_at(shape) + THETA_GRID
     return matrix_at(shape) + (matrix_size(shape) if request & WITH_MATRIX else 0)
 
 
 cdef inline Py_ssize_t coef_size(Shape shape, int request) noexcept nogil:
+    if request & THETA_SCAN:
+        return shape.size + THETA_GRID
     return shape.size + (matrix_size(shape) if request & WITH_JEFFREYS else 0)
 
 

@@ -1,11 +1,12 @@
 # The negative binomial's log(theta) as one more coefficient of the pass.
 #
-# With s(x) = lgamma(x) - (x - 1/2) log x + x - log(2 pi) / 2, a row's log-likelihood is, up to a constant,
-#     -deviance / 2 - log1p(y / theta) / 2 + s(y + theta) - s(theta),
+# A response of precision w is the mean of w counts, so w y is a count whose theta is w theta. With Stirling's remainder
+# s(x) = lgamma(x) - (x - 1/2) log x + x - log(2 pi) / 2, a row's log-likelihood is, up to a constant,
+#     -w deviance / 2 - log1p(y / theta) / 2 + s(w y + w theta) - s(w theta),
 # whose terms all vanish or settle as theta grows, so that nothing cancels on the way to the Poisson.
 
 cdef enum:
-    SERIES_FROM = 10
+    SERIES_FROM = 10         # Stirling's series is exact to rounding from here up
     POISSON_LOG_THETA = 230  # this value asks for the Poisson itself
 
 
@@ -22,74 +23,140 @@ cdef inline Stirling stirling_series(double x) noexcept nogil:
     )
 
 
-cdef inline Stirling step_down(Stirling above, double x) noexcept nogil:
-    """s(x) = s(x + 1) + (x + 1/2) log1p(1 / x) - 1."""
-    cdef double ratio = log1p(1 / x), product = 1 / (x * (x + 1))
-    return Stirling(above.value + (x + 0.5) * ratio - 1, above.first + ratio - (x + 0.5) * product,
-                    above.second + 0.5 * product * product)
+cdef inline Stirling stirling(double x) noexcept nogil:
+    """A small x is raised by 10, without a branch: Gamma(x + 10) = x (x + 5) Q Gamma(x).
+
+    Q = (v + 9) (v + 16) (v + 21) (v + 24) with v = x (x + 10) holds the other eight factors, in pairs.
+    """
+    cdef double is_small = 0.5 - copysign(0.5, x - SERIES_FROM)
+    cdef Stirling above = stirling_series(x + SERIES_FROM * is_small)
+    cdef double low = x * is_small + (1 - is_small)
+    cdef double middle = low + 5
+    cdef double high = low + 10
+    cdef double v = low * high
+    cdef double q = 72576 + v * (19080 + v * (1773 + v * (70 + v)))
+    cdef double scale = 1 / (v * middle * q)  # one division gives all four reciprocals
+    cdef double per_low = scale * high * middle * q
+    cdef double per_middle = scale * v * q
+    cdef double per_high = scale * low * middle * q
+    cdef double slope = scale * v * middle * (19080 + v * (3546 + v * (210 + 4 * v)))  # Q' / Q, by v
+    cdef double bend = scale * v * middle * (3546 + v * (420 + 12 * v))                # Q" / Q
+    cdef double log_ratio = normal_log(high * per_low, 1, 0)
+    cdef double cube = per_high * per_high * per_high
+    cdef double value = (low + 0.5) * log_ratio - normal_log(middle * q * cube * cube * cube, 1, 0) - 10
+    cdef double first = log_ratio - 0.5 * (per_high + per_low) - per_middle - 2 * middle * slope
+    cdef double second = (per_high * (0.5 * per_high + 1) + per_low * (0.5 * per_low - 1) + per_middle * per_middle
+                          + 4 * middle * middle * (slope * slope - bend) - 2 * slope)
+    return Stirling(above.value + is_small * value, above.first + is_small * first, above.second + is_small * second)
 
 
-cdef Stirling stirling(double x) noexcept nogil:
-    cdef int k, steps = 0 if x >= SERIES_FROM else SERIES_FROM - <int>x
-    cdef Stirling s = stirling_series(x + steps)
-    for k in range(steps - 1, -1, -1):
-        s = step_down(s, x + k)
-    return s
+# The negative binomial has no use for four of a tile's vectors, which hold these instead.
+
+cdef inline double precision_of(RowValues* r, Py_ssize_t i) noexcept nogil:
+    return r.hazard[i]
 
 
-cdef void tabulate_stirling(double theta, Stirling* table) noexcept nogil:
-    """At theta + 0, 1, ..., SERIES_FROM."""
-    cdef int k
-    for k in range(SERIES_FROM, -1, -1):
-        table[k] = stirling_series(theta + k) if theta + k >= SERIES_FROM else step_down(table[k + 1], theta + k)
+cdef inline Stirling remainders_of(RowValues* r, Py_ssize_t i) noexcept nogil:
+    """s(w y + w theta) - s(w theta), and its derivatives by theta times theta and theta^2."""
+    return Stirling(r.log_complement[i], r.complement[i], r.fall[i])
 
 
-cdef void add_theta_terms(const DataSpec* data, Tile* tile, double theta, const Stirling* table, int request,
-                          double* sums) noexcept nogil:
+cdef inline void set_remainders(RowValues* r, Py_ssize_t i, Stirling upper, Stirling lower, double size) noexcept nogil:
+    r.log_complement[i] = upper.value - lower.value
+    r.complement[i] = size * (upper.first - lower.first)
+    r.fall[i] = size * size * (upper.second - lower.second)
+
+
+cdef void load_precisions(const DataSpec* data, Tile* tile) noexcept nogil:
+    cdef RowValues* r = tile.r
+    cdef Py_ssize_t i
+    if data.weights.kind == ABSENT:
+        fill(r.hazard, 1, tile.padded)
+        return
+    read_vector(&data.weights, tile.start, tile.rows, 0, r.hazard)
+    for i in range(tile.padded):
+        r.hazard[i] = r.hazard[i] if r.prior[i] > 0 else 1.0
+
+
+cdef void take_remainders(const DataSpec* data, RowValues* r, Py_ssize_t n, double theta) noexcept nogil:
+    """Without precisions, the few small counts are looked up in a table."""
+    cdef Py_ssize_t i
+    cdef double y, size
+    cdef Stirling table[SERIES_FROM]
+    if data.weights.kind != ABSENT:
+        for i in range(n):
+            set_remainders(r, i, stirling(precision_of(r, i) * (r.y[i] + theta)), Stirling(0, 0, 0), 1)
+        for i in range(n):
+            size = precision_of(r, i) * theta
+            set_remainders(r, i, remainders_of(r, i), stirling(size), size)
+        return
+    cdef Stirling at_zero = stirling(theta)
+    for i in range(n):
+        set_remainders(r, i, stirling_series(r.y[i] + theta), at_zero, theta)
+    if theta >= SERIES_FROM:
+        return
+    for i in range(SERIES_FROM):
+        table[i] = stirling(theta + i)
+    for i in range(n):
+        y = r.y[i]
+        if 0 <= y < SERIES_FROM:
+            set_remainders(r, i, table[<int>y] if <int>y == y else stirling(y + theta), table[0], theta)
+
+
+cdef void take_theta_scores(RowValues* r, Py_ssize_t n, double theta) noexcept nogil:
+    """Leave in `scratch` each row's score for log(theta), for a unit of its weight."""
+    cdef Py_ssize_t i
+    cdef double y, scale, excess
+    for i in range(n):
+        y = r.y[i]
+        scale = 1 / (r.mu[i] + theta)
+        excess = (y - r.mu[i]) * scale
+        r.scratch[i] = (theta * (normal_log((y + theta) * scale, excess, 0) - excess)
+                        + (0.5 * y + (y + theta) * remainders_of(r, i).first) / ((y + theta) * precision_of(r, i)))
+
+
+cdef void add_theta_scan(const DataSpec* data, Tile* tile, const double* grid, double* scores) noexcept nogil:
+    """Add the score at the tile's means for each log(theta) of a grid, which NaN ends."""
+    cdef int k = 0
+    load_precisions(data, tile)
+    while k < THETA_GRID and not isnan(grid[k]):
+        take_remainders(data, tile.r, tile.padded, exp(grid[k]))
+        take_theta_scores(tile.r, tile.padded, exp(grid[k]))
+        scores[k] += dot(tile.r.prior, tile.r.scratch, tile.padded)
+        k += 1
+
+
+cdef void add_theta_terms(const DataSpec* data, Tile* tile, double theta, int request, double* sums) noexcept nogil:
     """After the family's terms, and before they are weighted."""
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, n = tile.padded
-    cdef Stirling s, base = table[0]
     cdef double y, excess, information, score
-    # The negative binomial has no use for these three.
-    cdef double* value = r.log_complement
-    cdef double* first = r.complement
-    cdef double* second = r.fall
-    for i in range(n):
-        s = stirling_series(r.y[i] + theta)
-        r.log_complement[i], r.complement[i], r.fall[i] = s.value, s.first, s.second
-    if theta < SERIES_FROM:
-        for i in range(n):
-            y = r.y[i]
-            if 0 <= y < SERIES_FROM:
-                s = table[<int>y] if <int>y == y else stirling(y + theta)
-                value[i], first[i], second[i] = s.value, s.first, s.second
+    load_precisions(data, tile)
+    take_remainders(data, r, n, theta)
     if request & WITH_DEVIANCE:
         for i in range(n):
-            r.deviance[i] += log1p(r.y[i] / theta) - 2 * (r.log_complement[i] - base.value)
-    for i in range(n):
-        y, excess = r.y[i], r.residual[i] / (r.mu[i] + theta)
-        r.complement[i] = (theta * (log_near_one((y + theta) / (r.mu[i] + theta), excess) - excess)
-                           + 0.5 * y / (y + theta) + theta * (r.complement[i] - base.first))
-    score = dot(r.prior, first, n)
+            r.deviance[i] += (log1p(r.y[i] / theta) - 2 * remainders_of(r, i).value) / precision_of(r, i)
+    take_theta_scores(r, n, theta)
+    score = dot(r.prior, r.scratch, n)
     sums[HEADER + data.theta_slot] += score
     if not request & WITH_MATRIX:
         return
+    if not request & WITH_OBSERVED:  # squared scores stand in for their expectation; the coefficients are orthogonal
+        for i in range(n):
+            r.scratch[i] *= r.scratch[i] * precision_of(r, i)
+        tile.theta_cross[data.theta_slot] += dot(r.prior, r.scratch, n)
     for i in range(n):
-        y, excess = r.y[i], theta * r.residual[i] / (r.mu[i] + theta)
-        r.fall[i] = ((0.5 * y * (y + 2 * theta) / (y + theta) - excess * excess) / (y + theta)
-                     - theta * theta * (r.fall[i] - base.second))
-    information = dot(r.prior, second, n)
+        y = r.y[i]
+        excess = theta * r.residual[i] / (r.mu[i] + theta)
+        r.scratch[i] = ((0.5 * y * (y + 2 * theta) / (y + theta) ** 2 - remainders_of(r, i).second) / precision_of(r, i)
+                        - excess * excess / (y + theta))
+    information = dot(r.prior, r.scratch, n)
     sums[THETA_INFORMATION] += information
     if request & WITH_OBSERVED:
         for i in range(n):
             r.fall[i] = -r.prior[i] * r.score[i] * r.mu[i] / (r.mu[i] + theta)
-        tile_score(data, tile, second, tile.theta_cross)
+        tile_score(data, tile, r.fall, tile.theta_cross)
         tile.theta_cross[data.theta_slot] += information - score
-    else:  # the squared scores stand in for their expectation, and the other coefficients are orthogonal
-        for i in range(n):
-            r.fall[i] = r.complement[i] * r.complement[i]
-        tile.theta_cross[data.theta_slot] += dot(r.prior, second, n)
 
 
 cdef void place_theta_cross(const DataSpec* data, const Tile* tile, double* matrix) noexcept nogil:

@@ -27,7 +27,7 @@ from ..edge import move_inside
 from ..estimate import Estimate
 from ..maximum import Peak, climb, first_run
 from ..peaks import highest_from
-from ..pilot.theta import theta_from_pilot
+from ..pilot import from_pilot
 from ..run import take_pass
 from ..search import Search
 from ..solve import estimate_of, with_search
@@ -41,7 +41,7 @@ def solve_with_theta(
     source: Source, family: NegativeBinomial, control: Control, explain: Callable[[], None]
 ) -> Estimate:
     if source.rereads and control.subsample:
-        return theta_from_pilot(solve_with_theta, source, family, control, explain)
+        return from_pilot(solve_with_theta, source, family, control, explain)
     return with_search(source, NegativeBinomial(1.0, family.link), control, Basis(), explain, _estimate)
 
 
@@ -89,6 +89,12 @@ def _jointly(search: Search, subsample: bool) -> tuple[Peak, float] | None:
     return peak, run.theta_se
 
 
+def _one_count(search: Search) -> float:
+    """As a response of average precision. Theta has the same unit."""
+    survey = search.problem.survey
+    return float(survey[kernel.OBSERVATIONS] / survey[kernel.TOTAL_WEIGHT])
+
+
 def _theta_of(peak: Peak) -> float:
     family = peak.search.problem.family
     assert isinstance(family, NegativeBinomial) and family.theta is not None
@@ -118,7 +124,7 @@ def _best_theta(peak: Peak) -> tuple[float, float]:
     def score(log_theta: float) -> float:
         return _sums(peak, log_theta, kernel.SCORE)[1]
 
-    top = POISSON_FROM + log(max(peak.search.problem.survey[kernel.Y_HIGH], 1.0))
+    top = POISSON_FROM + log(max(peak.search.problem.survey[kernel.Y_HIGH], _one_count(peak.search)))
     here = min(log(_theta_of(peak)), top)
     step = copysign(0.05, score(here))
     while score(there := min(here + step, top)) * step > 0:
@@ -170,7 +176,7 @@ def _on_profile(search: Search, known: Peak | None) -> tuple[Peak, float]:
     """Climb from the known peak, and from each theta of a grid that is better than its neighbours."""
     fits, error = [], None
     for theta in GRID:
-        move_inside(fresh := _at(search, theta))
+        move_inside(fresh := _at(search, theta * _one_count(search)))
         try:
             fits.append(climb(fresh, first_run(fresh)))
         except ConvergenceError as failure:

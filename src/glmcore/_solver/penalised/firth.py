@@ -1,20 +1,24 @@
-"""Firth's penalty. Its maximum is finite, so only the columns' faults and a poor start need remedies."""
+"""Firth's penalty. Its maximum is finite, so the columns' faults, a poor start and other peaks are all that remain."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from ..._kernel import kernel
 from ..._sources.basis import Basis
-from ...errors import InputError
+from ...errors import ConvergenceError, InputError
 from ...families import Binomial, Family, Poisson
 from ..estimate import Estimate, Penalised
 from ..run import Run, Shrinkage, run_loop
 from ..search import Search
 from ..solve import estimate_of, with_search
 from ..task import Task
+from .far_rows import other_starts
+
+HIGHER = 1e-4  # a gain in the penalised deviance that is more than rounding, even in a sum over billions of rows
 
 
 class FirthSearch(Search):
@@ -57,10 +61,30 @@ def check_firth(family: Family) -> None:
         )
 
 
+def _higher_peak(search: FirthSearch, run: Run) -> tuple[FirthSearch, Run] | None:
+    """The first that a far row leads to."""
+    problem = search.problem
+    inverse = estimate_of(search, run, False).inverse
+    for start in other_starts(problem.source, problem.family, search.basis, search.working, inverse):
+        rival = search.fork(problem)
+        rival.working, rival.starts, rival.iterations = start, (), 0
+        with suppress(ConvergenceError, InputError):
+            reached = rival.maximise()
+            if reached.sums[kernel.PEARSON] < run.sums[kernel.PEARSON] - HIGHER:
+                rival.iterations += search.iterations
+                return rival, reached
+    return None
+
+
 def _estimate(begun: Search) -> Estimate:
     search = FirthSearch(begun.problem, begun.basis, begun.working)
     vars(search).update(vars(begun))
-    estimate = estimate_of(search, search.maximise(search.problem.control.subsample), False)
+    control = search.problem.control
+    run = search.maximise(control.subsample)
+    with np.errstate(all="ignore"):
+        while not control.chooses_peak and (higher := _higher_peak(search, run)):
+            search, run = higher
+    estimate = estimate_of(search, run, False)
     estimate.pearson = float(search.deviance_sums()[kernel.PEARSON])
     estimate.penalised = Penalised("Firth (Jeffreys's prior)", estimate.rank, is_firth=True)
     return estimate

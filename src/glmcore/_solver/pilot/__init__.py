@@ -54,7 +54,8 @@ class Passes:
     def starting(self, start: Floats | None = None, predictors: int = 1) -> Control:
         """For exact passes from the caller's coefficients, one predictor after another, or from the usual start."""
         given = self.control.start if start is None else start.reshape(predictors, -1).T
-        return replace(self.control, start=given, subsample=False, progress=self)
+        is_guess = not self.control.chooses_peak
+        return replace(self.control, start=given, start_is_a_guess=is_guess, subsample=False, progress=self)
 
 
 @contextmanager

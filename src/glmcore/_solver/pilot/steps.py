@@ -22,7 +22,6 @@ from ..._sources.source import Source
 from ..._sources.symmetric import Symmetric
 from ..._sources.threads import serial_blas
 from ..._types import Floats, Indices
-from ...families import NegativeBinomial
 from ..control import Iteration
 from ..estimate import Estimate
 from ..run import take_pass
@@ -31,9 +30,8 @@ MOST_SAMPLE_STEPS = 12
 
 
 class Step(NamedTuple):
-    coef: Floats  # after it: the working coefficients, and then any log(theta)
-    sums: Floats  # before it
-    move: float  # its root mean square change in eta, or its change in log(theta) if that is more
+    coef: Floats  # after it: the working coefficients
+    move: float  # its root mean square change in eta
     remainder: float  # about the most that is left, in standard errors
 
 
@@ -76,18 +74,13 @@ def guided_steps(
     at: Estimate,
     report: Callable[[Iteration], None],
     most: int,
-    log_theta: float | None = None,
     stride: int = 1,
 ) -> Iterator[Step]:
     """A step for each pass, from the estimate and in its basis, for as long as they go well."""
-    basis, family, coef = replace(at.basis, with_theta=log_theta is not None), at.family, at.working
+    basis, family, coef = at.basis, at.family, at.working
     sample = source.sample(basis)
     slots, free = sample.data.slots, np.ones(len(coef), bool) if at.free is None else at.free
-    if log_theta is not None:
-        family = NegativeBinomial(1.0, family.link)
-        slots, free, coef = np.r_[slots, sample.data.theta_slot], np.r_[free, True], np.r_[coef, log_theta]
-    is_canonical = family._model.canonical and log_theta is None
-    request = kernel.WITH_DEVIANCE | (kernel.WITH_EXPECTED if is_canonical else kernel.WITH_OBSERVED)
+    request = kernel.WITH_DEVIANCE | (kernel.WITH_EXPECTED if family._model.canonical else kernel.WITH_OBSERVED)
     here, before = np.zeros(sample.data.shape[0]), inf
     here[slots] = coef
 
@@ -112,9 +105,9 @@ def guided_steps(
             report(Iteration(count + 1, 1 / stride, deviance, length))
             if not deviance <= before:
                 return
-            move = max(np.sqrt(decrement / sums[kernel.WEIGHT]), 0 if log_theta is None else abs(step[-1]))
+            move = np.sqrt(decrement / sums[kernel.WEIGHT])
             changes = sample.predict(spread(step)[sample.data.slots].reshape(basis.predictors, -1))
             reach = np.nanmax(np.abs(changes), initial=move)
             bent = _bent(step, sample_at) if length * reach > 1e-9 else step
             here, before = here + spread(step / max(reach, 1) if bent is None else bent), deviance * (1 + 1e-10)
-        yield Step(here[slots], sums, move, length * reach)
+        yield Step(here[slots], move, length * reach)
