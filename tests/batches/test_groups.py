@@ -86,9 +86,12 @@ def test_constant_groups_need_no_solver(family, value, monkeypatch):
         assert_like_fit(fits, k, X[groups == k], y[groups == k], family)
 
 
-def test_a_group_without_weight_is_bad_input():
+def test_a_group_whose_only_weighted_row_is_incomplete_is_bad_input():
     X, y, groups = grouped("poisson", (40, 50))
-    assert list(quietly(fit_groups, X, y, groups, "poisson", weights=groups).status) == [Status.BAD_INPUT, Status.OK]
+    weights, row = groups.copy(), groups.argmin()
+    weights[row], X[row, 0] = 1, np.nan
+    fits = quietly(fit_groups, X, y, groups, "poisson", weights=weights, missing="drop")
+    assert list(fits.status) == [Status.BAD_INPUT, Status.OK]
 
 
 def test_missing_values():
