@@ -282,3 +282,13 @@ def test_a_missing_value_is_refused_in_any_form(model):
 def test_a_missing_response_has_no_score():
     with pytest.raises(glmcore.InputError, match="missing value at row 0"):
         GLMRegressor().fit(X, LATENT).score(X, np.r_[np.nan, LATENT[1:]])
+
+
+@pytest.mark.parametrize("absent", [0, 2])
+def test_a_class_of_no_weight_is_no_class(absent):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(90, 2)), rng.integers(0, 3, 90)
+    weighted = GLMClassifier().fit(X, y, sample_weight=y != absent)
+    without = GLMClassifier().fit(X[y != absent], y[y != absent])
+    np.testing.assert_array_equal(weighted.classes_, without.classes_)
+    np.testing.assert_allclose(weighted.predict_proba(X), without.predict_proba(X), atol=1e-6)

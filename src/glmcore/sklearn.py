@@ -323,8 +323,9 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         weights = _own_weights(sample_weight, len(y))
-        totals = np.bincount(codes, weights)
-        if np.count_nonzero(totals) < 2:
+        has_weight = np.bincount(codes, weights) > 0
+        classes, codes = classes[has_weight], (has_weight.cumsum() - 1)[codes]  # A row of no weight may have any code.
+        if len(classes) < 2:
             raise InputError("y has at most one class among the rows of positive weight. A classifier needs two.")
         if len(classes) > 2 and not self.__sklearn_tags__().classifier_tags.multi_class:
             raise InputError(  # scikit-learn's checks look for the first sentence.

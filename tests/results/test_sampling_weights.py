@@ -21,26 +21,30 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.mark.parametrize(
-    ("formula", "family", "slope", "se", "pvalue", "deviance"),
+    ("formula", "family", "slope", "se", "deviance"),
     [
-        ("flag ~ x + g", "binomial", 1.7548762, 0.55004313, 0.0023286591, 63.78467397),
-        ("flag ~ x + g", "quasibinomial", 1.7548762, 0.55004313, 0.0023286591, 63.78467397),
-        ("count ~ x + g + offset(log(t))", "poisson", 0.49337165, 0.12434854, 0.00020859524, 72.96176468),
-        ("size ~ x + g", "gaussian", 1.204788, 0.32745517, 0.00052675835, 149.4393599),
-        ("size ~ x + g", glmcore.Gamma("log"), 0.27279548, 0.083417562, 0.0018412547, 9.763201673),
+        ("flag ~ x + g", "binomial", 1.7548762, 0.55004313, 63.78467397),
+        ("flag ~ x + g", "quasibinomial", 1.7548762, 0.55004313, 63.78467397),
+        ("count ~ x + g + offset(log(t))", "poisson", 0.49337165, 0.12434854, 72.96176468),
+        ("size ~ x + g", "gaussian", 1.204788, 0.32745517, 149.4393599),
+        ("size ~ x + g", glmcore.Gamma("log"), 0.27279548, 0.083417562, 9.763201673),
     ],
 )
-def test_like_svyglm(formula, family, slope, se, pvalue, deviance):
+def test_like_svyglm(formula, family, slope, se, deviance):
     fit = glmcore.glm(formula, DATA, family, sampling_weights="w")
     j = fit.names.index("x")
-    assert_allclose([fit.coef[j], fit.se[j], fit.pvalues[j], fit.deviance], [slope, se, pvalue, deviance], rtol=2e-5)
-    assert fit.df_resid == 56
+    assert_allclose([fit.coef[j], fit.robust(cluster=ROW).se[j], fit.deviance], [slope, se, deviance], rtol=2e-5)
+    assert fit.reference_df == 56
+    weighted = glmcore.glm(formula, DATA, family, weights="w")
+    assert_allclose(fit.se, weighted.robust().se, rtol=1e-5)
 
 
 def test_terms_get_wald_tests_and_clusters_their_own_errors(tmp_path):
     fit = glmcore.glm("flag ~ x + g", DATA, "binomial", sampling_weights="w")
     for table in (glmcore.drop1(fit), glmcore.anova(fit)):
-        assert_allclose([table["statistic"][-1], table["pvalue"][-1]], [0.005903737625, 0.9941142738], rtol=1e-4)
+        assert "Wald" in repr(table)
+    statistic = glmcore.drop1(fit.robust(cluster=ROW))["statistic"][-1]
+    assert_allclose(statistic, 0.005903737625, rtol=1e-4)  # regTermTest's
     assert_allclose(fit.robust(cluster="psu").se[fit.names.index("x")], 0.52054622, rtol=1e-5)
     with pytest.raises(InputError, match="trusts the likelihood"):
         glmcore.drop1(fit, test="lrt")
@@ -103,3 +107,19 @@ def test_they_have_no_part_in_a_rows_distribution():
     for test in (glmcore.goodness_of_fit, glmcore.overdispersion):
         with pytest.raises(InputError, match="does not allow for sampling weights"):
             test(fit)
+
+
+def test_the_default_test_holds_its_level():
+    rng = np.random.default_rng(0)
+    fits = (
+        glmcore.fit(rng.normal(size=(40, 2)), rng.normal(size=40), sampling_weights=rng.lognormal(0, 1, 40))
+        for _ in range(1000)
+    )
+    assert np.mean([fit.pvalues[1] < 0.05 for fit in fits]) < 0.07
+
+
+def test_on_the_edge_there_are_no_errors():
+    with pytest.warns(glmcore.BoundaryWarning) as said:
+        fit = glmcore.fit(ROW, (ROW > 20) * ROW, glmcore.Poisson("identity"), sampling_weights=DATA["w"])
+    assert len(said) == 1
+    assert np.isnan(fit.se).all()

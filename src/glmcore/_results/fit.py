@@ -25,7 +25,6 @@ from .lazy import lazy, obtainable
 from .new_rows import UNSEEN, check_labels, new_rows
 from .robust import clustered_sandwich, read_kind, row_sandwich
 from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals, with_log_of_zero
-from .sampled import survey_sandwich
 from .summary import Summary, summarise
 from .training import Training
 
@@ -62,7 +61,8 @@ class Fit(Coefficients):
             n_dropped=prepared.n_dropped,
         )
         if training.estimate.is_sampled and not self._withheld:
-            vars(self).update(_robust=survey_sandwich(training))
+            with np.errstate(all="ignore"):  # On the edge of the valid means there are no errors to find.
+                vars(self).update(_robust=row_sandwich(training, "hc3"))
 
     def __repr__(self) -> str:
         return f"<Fit of {self.family!r}: {self.rank} coefficients, {self.nobs:,} rows, deviance {self.deviance:.6g}>"

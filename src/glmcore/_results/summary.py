@@ -128,6 +128,8 @@ def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "Modelled", "success (1) against failure (0)"
     dropped = f" ({fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} dropped for missing values)" if fit.n_dropped else ""
     yield "Observations", _count(fit.nobs) + dropped
+    if fit._estimate.is_sampled:
+        yield "Weights", "sampling weights, divided by their mean"
     if fit._has_exposure:
         yield "Exposure", fit._exposure_column or "given for each row"
     if (penalised := fit._estimate.penalised) is not None:
