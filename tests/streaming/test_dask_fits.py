@@ -125,7 +125,13 @@ def test_the_sums_do_not_depend_on_the_threads():
 
 @pytest.mark.parametrize(
     ("family", "options"),
-    [("binomial", {}), ("binomial", {"link": "log"}), ("binomial", {"penalty": glmcore.Firth()}), ("multinomial", {})],
+    [
+        ("binomial", {}),
+        ("binomial", {"link": "cauchit"}),
+        ("binomial", {"penalty": glmcore.Firth()}),
+        ("gaussian", {"link": "log"}),
+        ("multinomial", {}),
+    ],
 )
 def test_no_task_names_a_build_of_the_kernel(family, options):
     """A worker's processor may need the other build."""

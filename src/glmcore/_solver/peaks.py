@@ -23,6 +23,7 @@ from .._sources.source import InMemory, Source
 from .._sources.symmetric import Inverse, Symmetric
 from .._types import Array, Floats
 from ..errors import ConvergenceError, InputError
+from ..families import Family
 from .edge import become_valid, leave_edge
 from .maximum import Peak, climb
 from .rank import unit_gram
@@ -96,10 +97,10 @@ def _weighted(values: Floats | float, weights: Array) -> Floats:
     return np.where(np.isfinite(product), product, 0.0).clip(0)
 
 
-def _mark_bends(model: kernel.Model, working: Floats, inverse: Inverse | None, piece: Piece) -> Rows:
+def _mark_bends(family: Family, working: Floats, inverse: Inverse | None, piece: Piece) -> Rows:
     """Mark each row with the bend of one of its repeats."""
     variances = None if inverse is None else piece.quadratic_form(inverse)
-    bends = _bends(model, piece.predict(working, offset=True), variances, piece)
+    bends = _bends(family._model, piece.predict(working, offset=True), variances, piece)
     return replace(piece.rows, marks=_weighted(bends, replace(piece.rows, freq_weights=None).total_weights()))
 
 
@@ -119,8 +120,9 @@ def _standardising(search: Search) -> Symmetric:
     return gram.with_entries(block, scales[gram.in_tail])
 
 
-def _importance(model: kernel.Model, working: Floats, inverse: Inverse | None, piece: Piece) -> list[Floats]:
+def _importance(family: Family, working: Floats, inverse: Inverse | None, piece: Piece) -> list[Floats]:
     """A row can make a peak by its weight, its misfit, its bend, or its distance from the others."""
+    model = family._model
     eta = piece.predict(working, offset=True)
     measures: list[Floats | float] = [1.0, piece.row_values(model, kernel.ROW_DEVIANCE, eta)]
     if inverse is not None:
@@ -158,7 +160,7 @@ def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
 def _reweightings(search: Search, inverse: Inverse | None) -> Iterator[Source]:
     """The rows, with some that may hold the fit on its peak made much lighter or heavier."""
     source, basis = search.problem.source, search.basis
-    bent = source.transform(basis, partial(_mark_bends, search.problem.family._model, search.working, inverse))
+    bent = source.transform(basis, partial(_mark_bends, search.problem.family, search.working, inverse))
     suspects = _suspects(bent, basis, one_by_one=inverse is not None)  # climbs along an edge are dear
     for (low, high), factor in product(suspects, (LIGHTER, HEAVIER)):
         yield bent.transform(basis, partial(_reweighted, low, high, factor))
@@ -204,7 +206,7 @@ def _candidates(search: Search, peak: Peak | None, size: int) -> Iterator[Search
     """Searches of all rows that stand at the sketch's other peaks, the highest first."""
     here = _quiet_fork(search)
     problem = here.problem
-    importance = partial(_importance, problem.family._model, search.working, _inverse_at(peak))
+    importance = partial(_importance, problem.family, search.working, _inverse_at(peak))
     rows = draw_sketch(problem.source, search.basis, importance, size)
     sketch = here.fork(replace(problem, source=rows, control=replace(problem.control, tol=SKETCH_TOL)))
     sketch.limit_is_settled = True
