@@ -115,6 +115,8 @@ def test_arrays_from_a_merged_frame_must_be_slices_of_one():
     for apart in [(X.values, y.values), (X.values, y), (X, other), (X, FRAME["cost"]), (FRAME[["age"]], y)]:
         with pytest.raises(InputError, match=r"shuffle.*persist\(\)"):
             glmcore.fit(*apart)
+    with pytest.raises(InputError, match="comes from a shuffle"):
+        glmcore.fit_many(FRAME[["age"]], array)
     held = both.persist()
     assert_same_fit(glmcore.fit(held[["age", "skill"]].values, held["cost"].compute().to_numpy()), expected)
 
@@ -225,8 +227,9 @@ def test_keep_in_memory():
     columns = dict(FRAME)
     fit = glmcore.glm(FORMULA, columns, "poisson")
     columns.update(FRAME.sort_values("age"))
-    with pytest.raises(RowsUnavailableError, match="changed since the fit"):
-        fit.predict(keep="id")
+    for named in ({"keep": "id"}, {"offset": "skill"}):
+        with pytest.raises(RowsUnavailableError, match="changed since the fit"):
+            fit.predict(**named)
 
 
 SOURCES = {

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._design.columns.from_dask import is_dask, refuse_shuffled
 from .._design.columns.from_libraries import open_frame
 from .._design.columns.vectors import read_numbers
-from .._reading import is_dask
 from .._sparse import check_sparse
 from .._types import Array, Indices
 from ..errors import InputError
@@ -33,6 +33,7 @@ def read_columns(values: Any, name: str) -> Any:
         matrix.data = read_numbers(matrix.data, name)
         return matrix
     if is_dask_array(values):
+        refuse_shuffled(values, name)
         matrix = values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
     else:
         matrix = read_numbers(values.to_numpy() if _is_one_pandas_block(values) else values, name)

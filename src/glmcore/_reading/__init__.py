@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._design.columns.from_dask import is_dask as is_dask
+from .._design.columns.from_dask import is_dask
 from .._design.columns.from_numpy import is_readable
 from ..errors import InputError
 

@@ -13,6 +13,7 @@ from .._design.schema import Schema
 from .._messages import check_indexes
 from .._types import Array
 from ..errors import InputError
+from .training_table import training_table
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -72,7 +73,8 @@ def new_rows(fit: Fit, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
     if X is None:
         _refuse_exposure(fit, exposure)
         training = fit._rows("predict without X")
-        X = training.prepared.data
+        if isinstance(offset, str) or isinstance(exposure, str):
+            X = training_table(training.prepared, "offset" if isinstance(offset, str) else "exposure").native
         rows = replace(training.source().sample(fit._estimate.basis).rows.with_weightless())
         offsets = rows.offsets
         if offset is not None and offsets.given is None:
