@@ -7,7 +7,9 @@ def _cell(study, test, tally):
     rate = f"{100 * tally.rate:.1f}"
     if tally.is_over:
         return f"**{rate}**" + (f" {study.excuses[test]}" if test in study.excuses else "")
-    return rate + " w" * tally.is_warned
+    if tally.is_warned:
+        return f"{rate} w"
+    return rate + " ?" * bool(tally.silent_rate()[0] > tally.limit)
 
 
 def table(results):

@@ -9,8 +9,9 @@ from functools import cached_property, partial
 import numpy as np
 
 import glmcore
+from glmcore._inference.cautions import ratio_cautions
 
-from .study import Study, heeded, misses, rejects
+from .study import Study, heed, heeded, misses, rejects
 from .worlds import TRIALS, WORLDS, World
 
 SLOPE = 0.3
@@ -70,13 +71,16 @@ def _clustered(world, clusters, rng):
 
 
 def _wald(which, trial):
-    return rejects(heeded(getattr(trial, which).summary())["pvalue"][2])
+    fit = getattr(trial, which)
+    heed(fit._wald_notes())  # They are the summary's, which would also take the time to find the log-likelihood.
+    return rejects(fit.pvalues[2])
 
 
 def _limits(method, trial):
-    table = heeded(trial.fit.summary(method=method))
-    truth = np.resize([trial.world.intercept, SLOPE, 0, 0, 0], table.n_rows)
-    return misses(table["lower"], table["upper"], truth)
+    fit = trial.fit
+    heed(fit._wald_notes() if method == "wald" else ratio_cautions(fit._estimate, fit._training.unchecked))
+    limits = fit.conf_int(method=method).reshape(COEFFICIENTS, -1, 2)
+    return misses(limits[..., 0], limits[..., 1], np.array([trial.world.intercept, SLOPE, 0, 0, 0])[:, None])
 
 
 def _anova(which, trial):

@@ -45,10 +45,14 @@ def rejects(pvalues):
     return np.where(np.isnan(pvalues), np.nan, np.less(pvalues, LEVEL))
 
 
-def heeded(table):
-    """The table. If a note says that it rejects too often, the trial is counted as one that warned."""
-    if any("too often" in note for note in table.notes):
+def heed(notes):
+    """If a note says that its result rejects too often, count the trial as one that warned."""
+    if any("too often" in note for note in notes):
         warnings.warn("The result has a caution.", glmcore.GLMWarning, stacklevel=1)
+
+
+def heeded(table):
+    heed(table.notes)
     return table
 
 

@@ -113,3 +113,12 @@ def test_multinomial_names_carry_the_class():
     table = contrast(fit, [fit._labels[1], fit._labels[3]])
     assert_allclose(table["pvalue"], fit.pvalues[1])
     assert_allclose(table.joint.pvalue, glmcore.drop1(fit, test="wald")["pvalue"])
+
+
+def test_a_standard_error_on_the_log_scale_is_named_so():
+    x, y = np.arange(12.0) % 3, np.arange(12) % 5
+    fit, fits = glmcore.fit(x, y, "poisson"), glmcore.fit_many(x, y[:, None], "poisson")
+    tables = [contrast(each, "x0", exponentiate=True) for each in (fit, fits)]
+    for table in (*tables, fits.to_table("x0", exponentiate=True)):
+        assert "se" not in table
+        assert_allclose(table["se_of_log"], fit.se[1], rtol=1e-6)

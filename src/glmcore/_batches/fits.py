@@ -11,6 +11,7 @@ import numpy as np
 
 from .._design.formulas.spelling import find_name
 from .._design.schema import Schema
+from .._inference.wald import se_name
 from .._messages import listed, nearest
 from .._results.fit import Fit
 from .._results.lazy import lazy
@@ -95,7 +96,7 @@ class Fits:
         """The signed root of each test's chi-square, at dispersion 1."""
         results = self._results
         with np.errstate(all="ignore"):
-            wald = np.where(results.shrunk, np.nan, self.coef / results.unit_se)
+            wald = np.where(results.untested, np.nan, self.coef / results.unit_se)
         return np.where(np.isnan(results.roots), wald, results.roots)
 
     @lazy
@@ -235,7 +236,8 @@ class Fits:
     ) -> dict[str, Array]:
         shown = np.exp if exponentiate else np.asarray
         tests = {"statistic": self._reference.statistics(roots), "pvalue": pvalues}
-        return {"estimate": shown(estimate), "se": se, **tests, "lower": shown(limits[0]), "upper": shown(limits[1])}
+        ends = {"lower": shown(limits[0]), "upper": shown(limits[1])}
+        return {"estimate": shown(estimate), se_name(exponentiate): se, **tests, **ends}
 
     def _columns_of(self, name: str) -> Sequence[int]:
         known: dict[str, Sequence[int]] = {term.name: term.columns for term in self._schema.terms}

@@ -39,7 +39,7 @@ class Results:
         self.roots = np.full((count, width), np.nan)  # the signed root of a chi-square that takes the place of Wald's
         self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
         self.term_deviance, self.term_df = np.empty((2, count, 0))  # what each fit loses without each of some terms
-        self.aliased, self.separated, self.shrunk = np.zeros((3, count, width), bool)
+        self.aliased, self.separated, self.untested = np.zeros((3, count, width), bool)
         self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
         self.theta, self.theta_se, self.power, self.pearson = np.full((4, count), np.nan)
         self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
@@ -113,7 +113,7 @@ class Results:
         outcomes = (True, estimate.aliasing is not None, estimate.separation is not None, fit.boundary)
         self.status[k] = max(code for code, holds in zip(Status, outcomes, strict=False) if holds)
         self.withheld = self.withheld or fit._withheld
-        self.shrunk[k] = estimate.is_untested
+        self.untested[k] = estimate.is_untested
         if self.functions is not None and not (fit.boundary or fit._withheld):
             working = estimate.basis.row_from_caller(self.functions)
             with np.errstate(all="ignore"):

@@ -66,7 +66,7 @@ def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate:
     centre, covariances = np.where(found.known, found.values, np.nan), found.covariances
     unit_se = np.where(found.known, np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))), np.nan)
     se = unit_se * np.sqrt(fits.dispersion[:, None])
-    roots = (centre - equations.values) / unit_se
+    roots = (centre - equations.values) / np.where(unit_se > 0, unit_se, np.nan)  # Bounds may fix it.
     limits = centre - reach * unit_se, centre + reach * unit_se
     columns = fits._columns(centre, se, roots, fits._reference.pvalues(roots), limits, exponentiate)
     chi_squares = wald_chi_squares(centre - equations.values, covariances, rank)

@@ -11,14 +11,15 @@ from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._sources.source import Source
-from ..families import Binomial, NegativeBinomial, Poisson
+from ..families import Binomial, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson
 from .likelihood import class_weights
 from .sandwich import Robust
 
 LEVEL = 0.05
 TOLERABLE = 0.06  # what a test at that level may reject by the formulas here, which fall a little short of simulations
 FEW_CLUSTERS = 30
-ROWS_PER_DF = 3  # of a sandwich's variance, which weights its squared residuals unequally
+ROWS_PER_DF = 3  # of a variance that comes from skewed residuals, or weights them unequally as a sandwich does
+SKEWED_DISPERSION = 0.5  # of the gamma: with less, Wald tests hold their level from 30 residual degrees of freedom
 FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one degree of freedom rejects 7%
 
 
@@ -57,19 +58,26 @@ def _theta_cautions(estimate: Estimate, df: int = 1) -> list[str]:
     ]
 
 
+def _is_skewed(estimate: Estimate) -> bool:
+    """Whether the observed information strays far from the expected one, which the standard errors come from."""
+    family = estimate.family
+    is_wide = isinstance(family, Gamma) and estimate.dispersion > SKEWED_DISPERSION
+    return (is_wide or isinstance(family, InverseGaussian)) and not family._model.canonical
+
+
 def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> list[str]:
-    if robust is None:
-        return _theta_cautions(estimate, df)
-    if robust.clusters is not None:
+    if robust is not None and robust.clusters is not None:
         return _cluster_cautions(robust.clusters, df)
-    if estimate.family.fixed_dispersion and _is_liberal(df, estimate.df_resid / ROWS_PER_DF):
-        return ["With so few rows, robust tests can reject too often and limits be too narrow."]
-    return []
+    is_noisy = _is_skewed(estimate) or (robust is not None and estimate.family.fixed_dispersion)
+    if is_noisy and _is_liberal(df, estimate.df_resid / ROWS_PER_DF):
+        return ["With so few rows, these Wald tests can reject too often and limits be too narrow."]
+    return _theta_cautions(estimate, df) if robust is None else []
 
 
 def _dispersion_cautions(estimate: Estimate, df: int = 1) -> list[str]:
     """For a statistic that is referred to the chi-square or the normal, whatever the dispersion."""
-    if estimate.family.fixed_dispersion or not _is_liberal(df, estimate.df_resid):
+    variance_df = estimate.df_resid / (1 if isinstance(estimate.family, Gaussian) else ROWS_PER_DF)
+    if estimate.family.fixed_dispersion or not _is_liberal(df, variance_df):
         return []
     return [
         "The dispersion is taken as known, so with so few rows tests can reject too often and limits be too narrow. "

@@ -65,7 +65,7 @@ def wald_columns(
     ratio, margin, shown = (centre - null) / se, reach * se, np.exp if exponentiate else np.asarray
     return {
         "estimate": shown(centre),
-        "se": se,
+        se_name(exponentiate): se,
         "statistic": ratio,
         "pvalue": pvalues(ratio),
         "lower": shown(centre - margin),
