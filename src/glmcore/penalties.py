@@ -21,8 +21,6 @@ __all__ = ["ElasticNet", "Firth", "Quadratic"]
 class Penalty:
     """What `penalty=` takes."""
 
-    all_levels = False
-
 
 def frozen_numbers(values: Any, name: str) -> Floats:
     """A copy that cannot be written to."""
@@ -57,7 +55,7 @@ class ElasticNet(Penalty):
 
     The intercept is free. `factors` has a number for each other column, or maps names of columns or terms to
     numbers; they are 1 by default, and 0 frees a column. `standardize` penalises each coefficient as if its column
-    had a weighted standard deviation of 1. With `all_levels`, no level of a factor is left out as the baseline.
+    had a weighted standard deviation of 1. With `all_levels`, only a free factor leaves a level out as its baseline.
     """
 
     alpha: float

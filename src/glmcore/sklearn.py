@@ -112,7 +112,7 @@ def _fit_by_position(
 ) -> Fit:
     """As `glmcore.fit`, whose warning of counts that are not whole is about errors, and names its own keywords."""
     vectors: dict[str, Any] = {name: _own_vector(values, name, len(y)) for name, values in offsets.items()}
-    prepared = prepare(X, y, request.family, intercept=intercept, weights=weights, **vectors)
+    prepared = prepare(X, y, request.family, intercept=intercept, coverage=request.coverage, weights=weights, **vectors)
     return fit_in_memory(request, prepared)
 
 

@@ -127,7 +127,8 @@ def test_a_boolean_with_gaps_is_a_factor_too(make):
 
 def test_a_boolean_stays_one_column_in_a_table_and_among_all_levels():
     assert glmcore.fit({"flag": DATA["flag"]}, DATA["y"], intercept=False).names == ("flag",)
-    assert design("y ~ flag + b", DATA, all_levels=True).schema.names == ("Intercept", "flag", "b[u]", "b[v]")
+    penalty = glmcore.ElasticNet(1, all_levels=True)
+    assert glmcore.glm("y ~ flag + b", DATA, penalty=penalty).names == ("Intercept", "flag", "b[u]", "b[v]")
 
 
 def test_a_format_1_recipe_keeps_its_booleans_and_comparisons():

@@ -127,10 +127,6 @@ def test_float32_levels_are_the_numbers_that_they_print_as():
     assert schema.names[1] == "C(dose)[T.0.2]" and dense(schema.encode({"dose": 0.2})).tolist() == [[1, 1]]
 
 
-def test_all_levels_leaves_no_baseline():
-    assert table({"g": list("abab")}, 4, all_levels=True).schema.names == ("Intercept", "g[a]", "g[b]")
-
-
 @every_library
 @pytest.mark.parametrize(
     ("labels", "message"),

@@ -153,7 +153,7 @@ def fit_many(
     matrices = _each_response(matrix, labels, vectors)
     blank = np.broadcast_to(0.0, matrix.shape[0])
     prepared = prepare(
-        X, blank, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
+        X, blank, request.family, intercept=intercept, missing=missing, coverage=request.coverage, **vectors
     )
     explain_bad_values(replace(prepared, rows=replace(prepared.rows, y=None)), request.family)
     if "exposure" in vectors:
@@ -211,9 +211,7 @@ def fit_groups(
     _in_memory(X=X, y=y, groups=groups)
     vectors = _per_row(weights, freq_weights, sampling_weights, offset, exposure, subset)
     _check_labels(X, y=y, groups=groups, **vectors)
-    prepared = prepare(
-        X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **vectors
-    )
+    prepared = prepare(X, y, request.family, intercept=intercept, missing=missing, coverage=request.coverage, **vectors)
     factor = _read_groups(groups, prepared, choose("missing", missing, ("raise", "drop")) == "drop")
     return _finish(Groups(request, prepared, factor), request)
 
@@ -268,9 +266,7 @@ def scan(
     _check_labels(X, y=y, G=G, **vectors)
     matrix, labels = _read_each(G, "G")
     candidates, shared = Candidates(matrix, policy, missing_code), "drop" if policy == "drop" else "raise"
-    prepared = prepare(
-        X, y, request.family, intercept=intercept, missing=shared, all_levels=request.all_levels, **vectors
-    )
+    prepared = prepare(X, y, request.family, intercept=intercept, missing=shared, coverage=request.coverage, **vectors)
     _check_rows(matrix, "G", prepared.rows.design.n)
     explain_bad_values(prepared, request.family)
     candidates.refuse_gaps(labels, prepared.rows.left_out)

@@ -20,7 +20,7 @@ from .columns.vectors import check_length, check_not_empty
 from .missing import Gaps
 from .per_row import Vectors, complete_rows, has_zero, normalised, only_given, read_per_row, weightless
 from .response import read_response, wants_labels
-from .schema import Labels, Prepared, Schema
+from .schema import Coverage, Labels, Prepared, Schema
 
 _LABELS = Labels()
 _READ_BY_KERNEL = ("weights", "freq_weights", "offset")
@@ -34,12 +34,12 @@ def prepare(
     *,
     intercept: bool = True,
     missing: str = "raise",
-    all_levels: bool = False,
+    coverage: Coverage | None = None,
     **per_row: Any,
 ) -> Prepared:
     """Check types and shapes. Values are left to the kernel, and to `explain_bad_values` if it objects.
 
-    With `all_levels`, a table's factors have no baseline. `per_row` has any of the arguments in `PER_ROW`.
+    `coverage` is that of any penalty. `per_row` has any of the arguments in `PER_ROW`.
     """
     given = per_row and only_given(per_row)
     if missing == "raise" and type(intercept) is bool and _are_ready(X, y, given, family):
@@ -67,7 +67,7 @@ def prepare(
     if table is None:
         schema, encoded, inputs = _matrix_rows(matrix, bool(intercept), gaps, vectors)
     else:
-        schema, encoded, inputs = _table_rows(table, bool(intercept), all_levels, gaps, vectors)
+        schema, encoded, inputs = _table_rows(table, bool(intercept), coverage, gaps, vectors)
     counts = open_frame(y, "y") if family.response == "multinomial" else None
     headings = () if counts is None else tuple(counts.keys)
     scaled = normalised(vectors, _LABELS, gaps.skip, n)
@@ -99,7 +99,9 @@ def _matrix_rows(matrix: Any, intercept: bool, gaps: Gaps, vectors: Vectors) -> 
     return schema, Rows(design, skip=gaps.skip, weightless=weightless(vectors)), None
 
 
-def _table_rows(table: NamedColumns, intercept: bool, all_levels: bool, gaps: Gaps, vectors: Vectors) -> _Columns:
+def _table_rows(
+    table: NamedColumns, intercept: bool, coverage: Coverage | None, gaps: Gaps, vectors: Vectors
+) -> _Columns:
     # Imported here, to keep them out of `import glmcore`.
     from .expressions.sample import Sample
     from .expressions.trees import Lookup
@@ -109,5 +111,5 @@ def _table_rows(table: NamedColumns, intercept: bool, all_levels: bool, gaps: Ga
     columns = read_inputs(table, map(Lookup, table.names), gaps, in_formula=False)
     gaps.check_some_left(vectors)
     sample = Sample(columns, table.n, gaps.skip)
-    schema, design, inputs = learn_table(sample, intercept, all_levels)
+    schema, design, inputs = learn_table(sample, intercept, coverage)
     return schema, with_weightless(Rows(design), schema, sample, weightless(vectors)), inputs

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._types import Floats
 from .blocks import Rows
 from .columns.values import Column
 
@@ -65,6 +66,11 @@ class Schema(ABC):
         """The schema for rows that come with an `offset=`: it finds only the offsets that are still added to that."""
         return self
 
+    @property
+    def expanded(self) -> Schema:
+        """The schema that a penalty is written for: under `all_levels`, its free terms have every level too."""
+        return self
+
     @abstractmethod
     def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
         """New data as rows without a response, in blocks of the same kinds and sizes as the training rows.
@@ -75,6 +81,18 @@ class Schema(ABC):
     def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
         """`encode` for a column, or one value for all rows, under each variable's name."""
         return self.encode(inputs, with_offset=with_offset)
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    """What a table's design has to know of a penalty, since the terms that it covers can have more columns."""
+
+    all_levels: bool
+    width: int | None  # the columns, less the intercept, that its vector or matrix is for, if it has one
+    strengths: Callable[[Schema], Floats]  # for each column of a schema that it suits; a free column has 0
+
+    def suits(self, schema: Schema) -> bool:
+        return self.width in (None, len(schema.names) - schema.intercept)
 
 
 @dataclass(slots=True, eq=False)

@@ -32,6 +32,7 @@ def schema_state(schema: Schema) -> dict[str, Any]:
         "compared": {name: list(labels) for name, labels in schema.compared.items()},
         "whole_offset": schema.whole_offset,
         "all_levels": schema.all_levels,
+        "free_terms": list(schema.free_terms),
     }
 
 
@@ -70,6 +71,7 @@ def _table_schema(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Tab
         bool(state["all_levels"]),
         state["formula"],
         {name: tuple(map(str, labels)) for name, labels in state.get("compared", {}).items()},
+        tuple(map(str, state.get("free_terms", ()))),
     )
     _ = schema.terms  # Lays the columns out, so that damage shows now.
     return schema

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._design.checks import explain_bad_values
-from .._design.schema import Prepared, Schema
+from .._design.schema import Coverage, Prepared, Schema
 from .._messages import check_order, labels_in
 from .._results.fit import Fit
 from .._results.outcomes import warn_of_outcomes
@@ -35,9 +35,12 @@ class Request:
     bounds: Any = None
 
     @property
-    def all_levels(self) -> bool:
-        """Whether factors should keep their first level too."""
-        return getattr(self.penalty, "all_levels", False)
+    def coverage(self) -> Coverage | None:
+        if self.penalty is None:
+            return None
+        from .constraints import coverage_of
+
+        return coverage_of(self.penalty)
 
     def check_labels(self, schema: Schema) -> None:
         """Refuse pandas arguments that name the coefficients in another order than the schema's."""

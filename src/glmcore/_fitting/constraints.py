@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._design.schema import Prepared, Schema
+from .._design.schema import Coverage, Prepared, Schema
 from .._messages import nearest
 from .._solver.estimate import Estimate
 from .._solver.models import solve_model
@@ -23,6 +24,8 @@ from ..penalties import ElasticNet, Firth, Penalty, Quadratic, frozen_numbers, i
 
 class Tuning(Penalty, ABC):
     """Stands in for a penalty whose strength is chosen once the rows are ready."""
+
+    penalty: ElasticNet  # at a strength of 1
 
     @abstractmethod
     def tune(self, prepared: Prepared, task: Task, bounds: Bounds | None) -> Estimate:
@@ -44,20 +47,64 @@ def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterato
         yield known[name], value
 
 
+def _factors(penalty: ElasticNet, schema: Schema) -> Floats:
+    """The multiplier of each column but the intercept."""
+    if isinstance(penalty.factors, np.ndarray):
+        return penalty.factors
+    factors = np.ones(len(schema.names))
+    for columns, value in _by_name(penalty.factors, schema, "factors") if penalty.factors else ():
+        if schema.intercept and columns == [0] and value:
+            raise InputError("factors names the intercept, which is never penalised. Leave it out.")
+        factors[columns] = value
+    return factors[int(schema.intercept) :]
+
+
+def _strengths(penalty: ElasticNet | Quadratic, schema: Schema) -> Floats:
+    if isinstance(penalty, ElasticNet):
+        strengths = penalty.alpha * _factors(penalty, schema)
+    else:
+        strengths = penalty.P if penalty.P.ndim == 1 else penalty.P.diagonal()
+    return np.pad(strengths, (int(schema.intercept), 0))
+
+
+def coverage_of(penalty: Any) -> Coverage | None:
+    """Return what a design has to know of the penalty, or None if it shrinks no column."""
+    if isinstance(penalty, Tuning):
+        penalty = penalty.penalty
+    if not isinstance(penalty, ElasticNet | Quadratic):
+        return None
+    written = penalty.factors if isinstance(penalty, ElasticNet) else penalty.P
+    width = len(written) if isinstance(written, np.ndarray) else None
+    return Coverage(penalty.all_levels, width, partial(_strengths, penalty))
+
+
+def _for_columns(values: Floats, name: str, schema: Schema, expanded: Schema) -> Floats:
+    """A vector or matrix for the expanded columns, less the zeros that a free term has to spare."""
+    if len(values) != (count := len(expanded.names) - schema.intercept):
+        raise InputError(
+            f"{name} is for {len(values):,} columns, but the model has {count:,}"
+            f"{' besides the intercept, which is never penalised' * schema.intercept}. A factor has a column for each "
+            "level but the first, or with all_levels=True for every level."
+        )
+    if expanded is schema:
+        return values
+    columns = {term.name: term.columns for term in expanded.terms}
+    kept = [j - schema.intercept for term in schema.terms for j in columns[term.name][: len(term.columns)]]
+    return values[np.ix_(*[kept] * values.ndim)]
+
+
 def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:
-    """With any named factors as a vector."""
+    """With its factors or its matrix written for the schema's columns."""
     if not (penalty is None or isinstance(penalty, Penalty)):
         raise InputError(
             f"penalty must be glmcore.ElasticNet(alpha), glmcore.Quadratic(P) or glmcore.Firth(), not {penalty!r:.60}."
         )
-    if not (isinstance(penalty, ElasticNet) and isinstance(penalty.factors, dict)):
-        return penalty
-    factors = np.ones(len(schema.names))
-    for columns, value in _by_name(penalty.factors, schema, "factors"):
-        if schema.intercept and columns == [0] and value:
-            raise InputError("factors names the intercept, which is never penalised. Leave it out.")
-        factors[columns] = value
-    return replace(penalty, factors=factors[int(schema.intercept) :])
+    expanded = schema.expanded
+    if isinstance(penalty, ElasticNet) and penalty.factors is not None:
+        return replace(penalty, factors=_for_columns(_factors(penalty, expanded), "factors", schema, expanded))
+    if isinstance(penalty, Quadratic) and (matrix := _for_columns(penalty.P, "P", schema, expanded)) is not penalty.P:
+        return replace(penalty, P=matrix)
+    return penalty
 
 
 def _pair(given: Any) -> tuple[Any, Any]:
@@ -117,10 +164,6 @@ def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) 
         check_firth(family)
         if bounds is not None:
             raise InputError("Firth's penalty cannot be combined with bounds. Leave out one of them.")
-    elif isinstance(penalty, Quadratic):
-        _check_length(penalty.P, "P", schema)
-    elif isinstance(penalty, ElasticNet) and penalty.factors is not None:
-        _check_length(penalty.factors, "factors", schema)
     return penalty, bounds
 
 
@@ -128,12 +171,3 @@ def solve_constrained(task: Task, prepared: Prepared, penalty: Any, bounds: Any)
     penalty, bounds = read_constraints(task.family, penalty, bounds, prepared.schema)
     prepared.is_bounded = bounds is not None
     return penalty.tune(prepared, task, bounds) if isinstance(penalty, Tuning) else solve_model(task, penalty, bounds)
-
-
-def _check_length(values: Floats, name: str, schema: Schema) -> None:
-    if len(values) != (count := len(schema.names) - schema.intercept):
-        raise InputError(
-            f"{name} is for {len(values):,} columns, but the model has {count:,}"
-            f"{' besides the intercept, which is never penalised' * schema.intercept}. A factor has a column for each "
-            "level but the first, or with all_levels=True for every level."
-        )

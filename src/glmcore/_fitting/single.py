@@ -61,9 +61,7 @@ def fit(
 
         given = {"X": X, "y": y, **per_row}
         return fit_arguments(request, Inputs(given, "X", request.control.threads, persist), intercept, missing)
-    prepared = prepare(
-        X, y, request.family, intercept=intercept, missing=missing, all_levels=request.all_levels, **per_row
-    )
+    prepared = prepare(X, y, request.family, intercept=intercept, missing=missing, coverage=request.coverage, **per_row)
     return _fit_and_check(request, prepared)
 
 
@@ -103,6 +101,6 @@ def glm(
         given = {"data": data, **per_row}
         return fit_formula(request, formula, Inputs(given, "data", request.control.threads, persist), missing, context)
     prepared = prepare_formula(
-        formula, data, request.family, missing=missing, context=context, all_levels=request.all_levels, **per_row
+        formula, data, request.family, missing=missing, context=context, coverage=request.coverage, **per_row
     )
     return _fit_and_check(request, prepared)

@@ -18,7 +18,7 @@ from .._design.expressions.trees import calls_own, has_to_learn, lookups
 from .._design.formulas.prepare import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
 from .._design.per_row import PER_ROW
-from .._design.schema import Labels, Prepared
+from .._design.schema import Coverage, Labels, Prepared
 from .._design.terms.parts import FactorPart, Request
 from .._design.terms.table_schema import TableSchema
 from .._fitting import conclude
@@ -54,7 +54,7 @@ def _argument_plan(request: conclude.Request, intercept: bool, missing: str) -> 
     Gaps(missing)
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    return ArgumentPlan(request.family, missing, request.all_levels, bool(intercept))
+    return ArgumentPlan(request.family, missing, bool(intercept))
 
 
 def _reader(plan: Plan, inputs: Inputs) -> Reader:
@@ -83,7 +83,7 @@ def fit_formula(
     bound, given = bind_formula(formula, inputs.header(), request.family, arguments, context)
     if "subset" in bound.written and has_to_learn(bound.written["subset"].node):
         raise InputError(f"{bound.labels.subset} needs all rows at once, and these come in pieces. Give it a number.")
-    plan = FormulaPlan(request.family, missing, request.all_levels, bound, tuple(given))
+    plan = FormulaPlan(request.family, missing, bound, tuple(given))
     inputs.require(plan.names(None))
     vectors = {name: value for name, value in given.items() if name not in bound.written}
     inputs = replace(inputs, arguments={"data": inputs.data, **vectors})
@@ -133,14 +133,16 @@ def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings
     return Chunked(_narrow(read, found, [*keys, *PER_ROW]).map(_encoder(plan, bare)), found.n, InMemory(rows))
 
 
-def _learn(plan: Plan, found: Findings, batches: Parts[Batch], read: Reader) -> tuple[Plan, Prepared]:
+def _learn(
+    plan: Plan, found: Findings, batches: Parts[Batch], read: Reader, coverage: Coverage | None
+) -> tuple[Plan, Prepared]:
     def narrow(keys: Collection[Key]) -> Parts[Batch]:
         return _narrow(read, found, keys) if _reads_narrowly(batches) else batches
 
     assert found.reservoir is not None
     sample = found.reservoir.whole()
     with naming_rows(partial(_sample_row, found.notes, sample.numbers)):
-        return plan.learn(sample.batch, AllRows(found, narrow))
+        return plan.learn(sample.batch, AllRows(found, narrow), coverage)
 
 
 def _late_expressions(plan: Plan, prepared: Prepared) -> list[Request]:
@@ -189,10 +191,10 @@ def _begin(plan: Plan, batches: Parts[Batch]) -> tuple[Parts[Batch], Findings, C
 def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, inputs: Inputs | None) -> Fit:
     batches, found, check = _begin(unlearned, read(None))
     scaled = replace(unlearned, sampling_mean=found.sampling_mean)
-    plan, prepared = _learn(scaled, found, batches, read)
+    plan, prepared = _learn(scaled, found, batches, read, request.coverage)
     if late := _late_expressions(unlearned, prepared):
         found = _first_pass(unlearned, [*unlearned.expressions, *late], batches)
-        plan, prepared = _learn(scaled, found, batches, read)
+        plan, prepared = _learn(scaled, found, batches, read, request.coverage)
     survey, notes = found.survey_for(prepared.classes), found.notes
     if survey is not None and not survey[kernel.TOTAL_WEIGHT]:
         explain_bad_values(prepared, request.family)

@@ -30,7 +30,7 @@ from .._design.per_row import (
     weightless,
 )
 from .._design.response import read_response, wants_labels
-from .._design.schema import Labels, Prepared, Schema
+from .._design.schema import Coverage, Labels, Prepared, Schema
 from .._design.terms.learning import columns_used, learn_offsets, learn_table, with_booleans
 from .._design.terms.parts import Request, labels_of
 from .._design.terms.table_schema import TableSchema
@@ -47,7 +47,6 @@ class Plan(ABC):
 
     family: Family
     missing: str
-    all_levels: bool
     sampling_mean: float = field(default=1.0, kw_only=True)  # of any sampling weights, once the first pass has found it
 
     @property
@@ -71,7 +70,7 @@ class Plan(ABC):
         """The response as it was given and the offsets, unless they have something to learn."""
 
     @abstractmethod
-    def learn(self, sample: Batch, population: Population) -> tuple[Plan, Prepared]:
+    def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         """The plan with nothing left to learn, and the sample's rows."""
 
     def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> Batch:
@@ -159,10 +158,10 @@ class ArgumentPlan(Plan):
     def response(self, batch: Batch) -> tuple[Column, Sequence[Any]]:
         return self._y(batch), ()
 
-    def learn(self, sample: Batch, population: Population) -> tuple[Plan, Prepared]:
+    def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         schema: Schema
         if (matrix := sample.columns.get("X")) is None:
-            schema, design, inputs = learn_table(sample.table(population), self.intercept, self.all_levels)
+            schema, design, inputs = learn_table(sample.table(population), self.intercept, coverage)
         else:
             schema = ArraySchema(matrix.shape[1], self.intercept, not isinstance(matrix, np.ndarray))
             design, inputs = matrix_design(matrix, self.intercept), None
@@ -233,11 +232,11 @@ class FormulaPlan(Plan):
             return None
         return self._y(batch), learn_offsets(offsets, batch.table())[1]
 
-    def learn(self, sample: Batch, population: Population) -> tuple[Plan, Prepared]:
+    def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         table, response = sample.table(population), self.formula.response
         node, y, _ = table.learn(response.node, response.name)
         formula = replace(self.formula, response=response._replace(node=node))
-        prepared = formula.learn(table, self.vectors(sample), self.family, self.all_levels)
+        prepared = formula.learn(table, self.vectors(sample), self.family, coverage)
         schema = prepared.schema
         assert isinstance(schema, TableSchema)
         whole = [part.name for part in (*schema.parts, *schema.offsets) if part.node is None]

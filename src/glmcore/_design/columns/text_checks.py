@@ -62,10 +62,10 @@ def _missing_mark(label: str, factor: Factor, name: str, remedy: str) -> InputEr
     )
 
 
-def check_spelling(levels: Sequence[str], factor: Factor, name: str, remedy: str = _AS_IT_IS) -> None:
+def check_spelling(levels: Sequence[Any], factor: Factor, name: str, remedy: str = _AS_IT_IS) -> None:
     """Refuse marks for missing values, and labels that differ only in spaces, Unicode form, case or a full stop."""
     seen: dict[str, str] = {}
-    for label in levels:
+    for label in (level for level in levels if isinstance(level, str)):
         if (visible := _visible(label)) in _MISSING_MARKS:
             raise _missing_mark(label, factor, name, remedy)
         if (other := seen.setdefault(_likeness(visible), label)) is not label:

@@ -17,7 +17,7 @@ from .grouping import LONG, code_type, group
 class Factor:
     """Row i has the label levels[codes[i]], unless it is marked in `missing`. Some levels may be unused.
 
-    `declared` says that the caller made it categorical, so that it is not merely text.
+    `declared` says that the caller made it categorical, so that it is not merely text or numbers.
     """
 
     codes: Array
@@ -158,7 +158,7 @@ def with_gaps(values: Array, missing: Mask, as_labels: bool) -> Column:
     """Numbers of which some are missing. As labels, whole numbers and Booleans keep their type."""
     if as_labels and values.ndim == 1 and values.dtype.kind != "f":
         factor = as_factor(values)
-        return Factor(factor.codes, factor.levels, missing, True)
+        return Factor(factor.codes, factor.levels, missing, factor.declared)
     kind = np.float32 if values.dtype == np.float32 else np.float64  # A float32 is compared as one.
     return np.where(missing, kind(np.nan), values).astype(kind, copy=False)
 
@@ -185,7 +185,7 @@ def short_range(whole: Array) -> Factor | None:
         return None
     codes = np.empty(len(whole), code_type(high - low + 1))
     np.subtract(whole, low, out=codes, dtype=np.int32, casting="unsafe")
-    return Factor(codes, tuple(range(low, high + 1)), None, True)
+    return Factor(codes, tuple(range(low, high + 1)))
 
 
 def _by_sorting(column: Array) -> Factor:
@@ -195,4 +195,4 @@ def _by_sorting(column: Array) -> Factor:
     if distinct.dtype.kind == "f":
         # A float32 0.1 is the level 0.1, as it prints, and not 0.10000000149. Adding 0 makes -0.0 the level 0.0.
         distinct = (distinct.astype(str).astype(np.float64) if distinct.dtype == np.float32 else distinct) + 0.0
-    return Factor(codes, tuple(distinct.tolist()), missing, True)
+    return Factor(codes, tuple(distinct.tolist()), missing)

@@ -21,7 +21,8 @@ from ..expressions.trees import Lookup, Node, lookups
 from ..missing import Gaps
 from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_row, weightless
 from ..response import read_response, wants_labels
-from ..schema import Labels, Prepared
+from ..schema import Coverage, Labels, Prepared
+from ..terms.coverage import under_penalty
 from ..terms.learning import columns_used, learn_requests, read_inputs
 from ..terms.parts import Request, learn_levels
 from ..terms.table_schema import TableSchema
@@ -64,19 +65,20 @@ class BoundFormula:
             values = table.read(lookups(request.node)[0].name)
         return read_per_row(argument, values, self.title(argument), table.n)
 
-    def learn(self, sample: Sample, vectors: Vectors, family: Family, all_levels: bool) -> Prepared:
+    def learn(self, sample: Sample, vectors: Vectors, family: Family, coverage: Coverage | None) -> Prepared:
         """`vectors` has the sample's per-row arguments."""
         idle = weightless(vectors)
         named = compared_labels((request.node for request in self.requests), sample.columns)
         check_compared_text(named, sample.columns, sample.skip)
         node, y = _response_column(self.response, sample)
         y = read_response(response_with_weightless(y, node, self.labels.y, sample, idle), self.labels.y, family)
-        parts, values, offsets, shares, inputs, texts = learn_requests(self.factors, self.offsets, sample)
+        parts, values, offsets, shares, inputs, texts, declared = learn_requests(self.factors, self.offsets, sample)
         is_whole = "offset" not in vectors
         compared = {name: labels for name, labels in named.items() if name in inputs}
         schema = TableSchema(
-            self.intercept, parts, self.terms, offsets, texts, is_whole, all_levels, self.text, compared
+            self.intercept, parts, self.terms, offsets, texts, is_whole, formula=self.text, compared=compared
         )
+        schema, values = under_penalty(schema, values, declared, coverage)
         encoded = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
         rows, classes = complete_rows(encoded, y, vectors, family, self.labels, self.headings)
         column = lookups(self.written["exposure"].node)[0].name if "exposure" in self.written else None
@@ -138,10 +140,10 @@ def prepare_formula(
     *,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
-    all_levels: bool = False,
+    coverage: Coverage | None = None,
     **per_row: Any,
 ) -> Prepared:
-    """`context` is the caller's namespace. With `all_levels`, factors have no baseline."""
+    """`context` is the caller's namespace. `coverage` is that of any penalty."""
     gaps = Gaps(missing)
     check_is_text(formula)
     table = require_table(data, "data")
@@ -156,7 +158,7 @@ def prepare_formula(
     gaps.check_some_left(vectors)
     check_weights(vectors.get("freq_weights"), bound.labels.freq_weights, gaps.skip)
     sample = Sample(columns, table.n, gaps.skip, vectors.get("freq_weights"))
-    prepared = bound.learn(sample, normalised(vectors, bound.labels, gaps.skip, table.n), family, all_levels)
+    prepared = bound.learn(sample, normalised(vectors, bound.labels, gaps.skip, table.n), family, coverage)
     prepared.n_dropped = gaps.report()
     prepared.data = data
     prepared.index = first_index(data, given)

@@ -18,6 +18,8 @@ from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
+from ..schema import Coverage
+from .coverage import under_penalty
 from .parts import FactorPart, NumberPart, Part, Request, learn_part
 from .table_schema import TableSchema
 
@@ -65,6 +67,7 @@ class Taught(NamedTuple):
     shares: list[Array]  # of each offset
     inputs: dict[str, Column]  # A column that serves both as numbers and as labels is here as numbers.
     text_levels: dict[str, tuple[object, ...]]  # the labels in use in each of those that is not numbers
+    declared: list[tuple[object, ...]]  # the levels that the caller listed for each part
 
 
 def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sample: Sample) -> Taught:
@@ -73,7 +76,7 @@ def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sampl
     if not all(request.name.strip() for request in factors):
         raise InputError("A column has no name, as the row numbers in a file often have none. Drop or rename it.")
     learned = [learn_part(request, sample) for request in factors]
-    parts = tuple(part for part, _ in learned)
+    parts = tuple(part for part, _, _ in learned)
     used = sorted(columns_used([*factors, *offsets]), key=lambda lookup: not lookup.as_labels)
     inputs = {lookup.name: sample.columns[lookup] for lookup in used}
     known = {p.node.name: p.levels for p in parts if isinstance(p, FactorPart) and isinstance(p.node, Lookup)}
@@ -82,7 +85,9 @@ def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sampl
         for name, column in inputs.items()
         if isinstance(column, Factor)
     }
-    return Taught(parts, [values for _, values in learned], *learn_offsets(offsets, sample), inputs, texts)
+    values = [own for _, own, _ in learned]
+    declared = [levels for _, _, levels in learned]
+    return Taught(parts, values, *learn_offsets(offsets, sample), inputs, texts, declared)
 
 
 def columns_used(requests: Iterable[Request]) -> list[Lookup]:
@@ -101,11 +106,14 @@ def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Nu
     return tuple(parts), vectors
 
 
-def learn_table(sample: Sample, intercept: bool, all_levels: bool) -> tuple[TableSchema, Design, dict[str, Column]]:
+def learn_table(
+    sample: Sample, intercept: bool, coverage: Coverage | None
+) -> tuple[TableSchema, Design, dict[str, Column]]:
     """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows' design and their variables."""
     taught = learn_requests([Request(lookup.name, lookup) for lookup in sample.columns], (), sample)
     products = tuple((position,) for position in range(len(taught.parts)))
     # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
     parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)
-    schema = TableSchema(intercept, parts, products, (), taught.text_levels, all_levels=all_levels)
-    return schema, schema.design(taught.values, sample.n), taught.inputs
+    schema = TableSchema(intercept, parts, products, (), taught.text_levels)
+    schema, values = under_penalty(schema, taught.values, taught.declared, coverage)
+    return schema, schema.design(values, sample.n), taught.inputs

@@ -131,15 +131,16 @@ def _are_widened_integers(levels: tuple[Any, ...], node: Node, sample: Sample) -
     return all(isinstance(column, Factor) or column.dtype.kind != "f" for column in columns)
 
 
-def learn_part(request: Request, sample: Sample) -> tuple[Part, Array]:
-    """The part, and its codes or numbers on the training rows."""
+def learn_part(request: Request, sample: Sample) -> tuple[Part, Array, tuple[Any, ...]]:
+    """The part, its codes or numbers on the training rows, and any levels that the caller declared, used or not."""
     node, column, transform = sample.learn(request.node, request.name)
     kept = node if sample.is_row_wise(node, column) else None
     if request.coding is not None or isinstance(column, Factor):
         factor = learn_levels(request, node, column, sample)
-        return FactorPart(request.name, kept, factor.levels, request.coding or _TREATMENT), factor.codes
+        declared = request.levels or (column.levels if isinstance(column, Factor) and column.declared else ())
+        return FactorPart(request.name, kept, factor.levels, request.coding or _TREATMENT), factor.codes, declared
     if column.ndim == 1:
-        return NumberPart(request.name, kept, None, column.dtype.kind == "b"), column
+        return NumberPart(request.name, kept, None, column.dtype.kind == "b"), column, ()
     start = 0 if transform is None else transform.first_label
     labels = tuple(map(str, np.arange(column.shape[1]) + start))
-    return NumberPart(request.name, kept, labels, transform is not None and transform.spans_intercept), column
+    return NumberPart(request.name, kept, labels, transform is not None and transform.spans_intercept), column, ()

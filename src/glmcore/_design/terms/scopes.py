@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import product
+from itertools import product, starmap
 
 from ...errors import InputError
 
@@ -17,19 +18,30 @@ Scope = tuple[tuple[int, bool], ...]
 def scopes(
     intercept: bool, terms: tuple[tuple[int, ...], ...], spans_intercept: tuple[bool, ...]
 ) -> tuple[tuple[Scope, ...], ...]:
-    """For each term, the products of parts that span what the earlier terms do not. The rule is patsy's.
-
-    A factor spans the constant plus its contrasts, so a term splits into a piece for each subset of its factors.
-    """
+    """`unspanned`, for terms that are each the product of some parts."""
     if (most := max((sum(spans_intercept[part] for part in term) for term in terms), default=0)) > MOST_FACTORS:
         raise InputError(
             f"A term crosses {most} factors or Booleans, and the limit is {MOST_FACTORS}. Join them into one column."
         )
+    return unspanned(intercept, ([tuple((part, False) for part in term)] for term in terms), spans_intercept)
+
+
+def unspanned(
+    intercept: bool, terms: Iterable[Sequence[Scope]], spans_intercept: tuple[bool, ...]
+) -> tuple[tuple[Scope, ...], ...]:
+    """For each term, the products of parts that span what the earlier terms do not. The rule is patsy's.
+
+    A factor spans the constant plus its contrasts, so a term splits into a piece for each subset of its factors.
+    """
+
+    def choices(part: int, reduced: bool) -> list[Scope]:
+        return [((part, True),), ()] if spans_intercept[part] and not reduced else [((part, reduced),)]
+
     spanned: set[frozenset[tuple[int, bool]]] = {frozenset()} if intercept else set()
     result = []
     for term in terms:
-        choices = [[((part, True),), ()] if spans_intercept[part] else [((part, False),)] for part in term]
-        pieces = [piece for chosen in product(*choices) if frozenset(piece := sum(chosen, ())) not in spanned]
+        every = (sum(chosen, ()) for scope in term for chosen in product(*starmap(choices, scope)))
+        pieces = [piece for piece in every if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, pieces))
         result.append(tuple(_merged(pieces)))
     return tuple(result)

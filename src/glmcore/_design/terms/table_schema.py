@@ -22,7 +22,7 @@ from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Term, Variable
 from .layout import Numbers, Product, lay_out
 from .parts import FactorPart, NumberPart, Part
-from .scopes import scopes
+from .scopes import scopes, unspanned
 from .unseen import Unseen
 
 
@@ -32,8 +32,8 @@ class TableSchema(Schema):
 
     `text_levels` has the labels of each column that was not numbers, and `compared` those that the formula compares
     with each column of plain text. `whole_offset` is false if part of the fit's offset came as an array. With
-    `all_levels` no factor but a Boolean has a baseline. Columns follow from these fields alone, so
-    `dataclasses.replace` with other levels in the parts gives the schema for those.
+    `all_levels` only Booleans, and factors in the `free_terms`, have baselines. Columns follow from these fields alone,
+    so `dataclasses.replace` with other levels in the parts gives the schema for those.
     """
 
     intercept: bool
@@ -45,6 +45,7 @@ class TableSchema(Schema):
     all_levels: bool = False
     formula: str | None = None
     compared: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    free_terms: tuple[str, ...] = ()
 
     def levels_to_keep(self) -> dict[str, tuple[Any, ...]]:
         """`text_levels` for a file or a pickle. A column that is only read inside expressions may hold names or
@@ -65,7 +66,19 @@ class TableSchema(Schema):
     @cached_property
     def _layout(self) -> list[list[Numbers | Product]]:
         spans = tuple(part.is_boolean if self.all_levels else part.spans_intercept for part in self.parts)
-        return [[lay_out(scope, self.parts) for scope in term] for term in scopes(self.intercept, self.products, spans)]
+        terms = dict(zip(self.products, scopes(self.intercept, self.products, spans), strict=True))
+        if self.free_terms:  # A penalised term is shrunk, so only other free ones can stand in for their baselines.
+            free = [product for product in self.products if self._term_name(product) in self.free_terms]
+            spans = tuple(part.spans_intercept for part in self.parts)
+            terms.update(zip(free, unspanned(self.intercept, [terms[product] for product in free], spans), strict=True))
+        return [[lay_out(scope, self.parts) for scope in terms[product]] for product in self.products]
+
+    def _term_name(self, product: tuple[int, ...]) -> str:
+        return ":".join(self.parts[position].name for position in product)
+
+    @property
+    def expanded(self) -> TableSchema:
+        return replace(self, free_terms=()) if self.free_terms else self
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -78,7 +91,7 @@ class TableSchema(Schema):
         for positions, layout in zip(self.products, self._layout, strict=True):
             factors = [self.parts[position].name for position in positions]
             if width := sum(product.width for product in layout):
-                terms.append(Term(":".join(factors), tuple(range(start, start + width)), frozenset(factors)))
+                terms.append(Term(self._term_name(positions), tuple(range(start, start + width)), frozenset(factors)))
             start += width
         return tuple(terms)
 
