@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import glmcore
-from glmcore import FractionalCountWarning, InputError
+from glmcore import FractionalCountWarning, InputError, Status
 
 X, Y = responses("poisson", 120, 40)
 RNG = np.random.default_rng(1)
@@ -78,3 +78,18 @@ def test_groups_and_scans_warn_of_fractional_counts():
         assert len(said) == 1
         with pytest.raises(InputError, match="Call fit for each model"):
             function(X, Y[:, 0], third, "poisson", sampling_weights=YEARS)
+
+
+def test_frequencies_that_are_shares_of_a_group_are_bad_input():
+    with pytest.warns(glmcore.GLMWarning, match="add up to 1 observations"):
+        fits = glmcore.fit_groups(X, Y[:, 0], GROUPS, freq_weights=np.where(GROUPS, 1, 1 / 40))
+    assert list(fits.status) == [Status.BAD_INPUT, Status.OK, Status.OK]
+
+
+@pytest.mark.parametrize("convert", [np.ascontiguousarray, np.asfortranarray, sparse.csc_array])
+def test_only_the_gaps_of_g_in_the_subset_are_refused(convert):
+    gappy = spoilt(G)
+    assert (glmcore.scan(X, Y[:, 0], convert(gappy), "poisson", subset=SOUND).status == Status.OK).all()
+    gappy[50, 3] = np.nan
+    with pytest.raises(InputError, match="'3' of G is missing at row 50"):
+        glmcore.scan(X, Y[:, 0], convert(gappy), "poisson", subset=SOUND)

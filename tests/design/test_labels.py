@@ -18,9 +18,15 @@ CALLS = {
     "cv": (IDS, lambda ids: glmcore.fit_path(X, Y.to_numpy(), cv=ids, alphas=2)),
     "groups": (IDS, lambda ids: glmcore.fit_path(X.to_numpy(), Y, groups=ids, alphas=2)),
     "exposure": (IDS + 1, lambda years: glmcore.fit_many(X, Y, "poisson", exposure=years)),
+    "offset": (X["a"][::6], lambda offset: glmcore.fit_groups(X, Y, IDS)[0].predict(offset=offset)),
     "eta": (X["a"], lambda eta: capi.rows(eta, Y, "poisson")),
     "coef": (COEF, lambda coef: capi.one_pass(X, Y, coef, "poisson")),
     "start": (COEF, lambda start: glmcore.fit(X, Y, start=start)),
+    "theta": (COEF[1:], lambda theta: glmcore.fit_many(IDS, (X > 0) * 1, glmcore.NegativeBinomial(theta))),
+    "value": (
+        COEF[1:],
+        lambda value: glmcore.contrast(glmcore.fit(X, Y), pd.DataFrame(np.eye(3)[1:], ["a", "b"]), value),
+    ),
     "P": (COEF[1:], lambda P: glmcore.fit(X, Y, penalty=glmcore.Quadratic(P))),
 }
 

@@ -13,6 +13,7 @@ from .._design.counts import has_fractions
 from .._design.schema import Prepared, Schema
 from .._fitting.conclude import Request, fit_in_memory
 from .._fitting.constraints import read_constraints
+from .._messages import check_order
 from .._results.fit import Fit
 from .._solver.estimate import Estimate
 from .._types import Array, Floats, Indices, Mask
@@ -87,6 +88,7 @@ class Batch(ABC):
         if isinstance(request.family, NegativeBinomial) and theta is not None:
             if np.shape(theta) not in ((), labels.shape):
                 raise InputError(f"theta has {len(theta):,} values, but there are {len(labels):,} fits. Give one each.")
+            check_order("theta", request.family._labels, labels)
             self.thetas = np.broadcast_to(theta, len(labels))
 
     @abstractmethod

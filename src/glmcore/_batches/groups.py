@@ -63,7 +63,8 @@ class Groups(Batch):
         if rows.n_dropped == rows.design.n:
             raise InputError("No row of this group is complete. Fill in its values, or leave it out.")
         inputs = None if whole.inputs is None else {name: take(column, chosen) for name, column in whole.inputs.items()}
-        return Prepared(rows, whole.schema, whole.labels, whole.classes, rows.n_dropped, inputs)
+        index = None if whole.index is None else whole.index[chosen]
+        return Prepared(rows, whole.schema, whole.labels, whole.classes, rows.n_dropped, inputs, index=index)
 
     def solve(self, k: int, prepared: Prepared) -> Fit:
         """An error names the caller's row, not its place in the group."""

@@ -123,13 +123,15 @@ class _Run:
         covariances = np.empty((len(chunk.which), *results.covariances.shape[1:]))
         reduced = chunk if diagnosis is None else diagnosis.remainder(chunk)
         found, unit_se, scalars = self.call_kernel(reduced, free, covariances)
-        done, rank = scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED, width
-        which, (coef, se) = chunk.which[done], np.zeros((2, np.count_nonzero(done), width))
-        coef[:, free], se[:, free] = found[done], unit_se[done]
-        results.set_live(which, scalars[done, kernel.FIT_OBSERVATIONS], len(free))
+        rank, live = width, scalars[:, kernel.FIT_OBSERVATIONS].copy()
         if diagnosis is not None:
             rank -= int(diagnosis.aliased.sum())
             scalars[:, kernel.FIT_OBSERVATIONS] = observations(chunk)[0].sum(axis=0)
+        # Frequency weights that add up to less than the rank are left for the solver to refuse.
+        done = (scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED) & (scalars[:, kernel.FIT_OBSERVATIONS] >= rank)
+        which, (coef, se) = chunk.which[done], np.zeros((2, np.count_nonzero(done), width))
+        coef[:, free], se[:, free] = found[done], unit_se[done]
+        results.set_live(which, live[done], len(free))
         results.set_from_kernel(which, self.batch.request.family, rank, coef, se, scalars[done])
         if results.functions is not None:
             known = None if diagnosis is None else diagnosis.known

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._kernel.elementwise import as_floats
+from .._messages import labels_in
 from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, Link, get_link, negative_binomial_link
@@ -88,8 +89,10 @@ class NegativeBinomial(ExponentialFamily):
     support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, inf), True
     parameters = ("theta",)
     theta: Any
+    _labels: list[tuple[str, ...]]  # of a pandas series of thetas
 
     def __init__(self, theta: Any = None, link: str | Link | None = None) -> None:
+        vars(self)["_labels"] = labels_in(theta)
         if theta is not None:
             values = np.array(theta)
             if values.dtype.kind not in "iuf" or values.ndim > 1 or not (values > 0).all():

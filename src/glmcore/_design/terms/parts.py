@@ -70,13 +70,13 @@ class FactorPart:
     is_boolean = False
 
     @cached_property
-    def _position(self) -> dict[Any, int]:
+    def position(self) -> dict[Any, int]:
         return positions(self.levels)
 
     def encode(self, column: Column, skip: Mask | None) -> Array:
         factor = labels_of(column, self.name, skip)
-        codes = factor.recode(self._position)
-        if any(level not in self._position for level in factor.levels):
+        codes = factor.recode(self.position)
+        if any(level not in self.position for level in factor.levels):
             ignored = either(skip, factor.missing)
             unseen = codes < 0 if ignored is None else (codes < 0) & ~ignored
             if unseen.any():

@@ -93,7 +93,7 @@ class Unseen:
     def levels(self, part: FactorPart, column: Column) -> Factor:
         """The column as a factor with the part's levels."""
         factor = labels_of(column, part.name, self._sample.skip)
-        position = part._position
+        position = part.position
         codes = factor.recode(position)
         if any(level not in position for level in factor.levels):
             ignored = either(self._sample.skip, missing_rows(factor))
