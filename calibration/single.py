@@ -57,11 +57,10 @@ def _independent(world, n, rng):
     return Trial(world, "y ~ x + z + C(g)", data, rng)
 
 
-def _clustered(world, clusters, rng):
-    """Half of the clusters are in each arm."""
+def _clustered(world, clusters, treated, rng):
     data = _columns(clusters * CLUSTER_ROWS, rng)
     data["cluster"] = np.arange(clusters).repeat(CLUSTER_ROWS)
-    data["arm"] = data["cluster"] % 2
+    data["arm"] = (data["cluster"] % (clusters // treated) == 1).astype(int)
     shared = rng.normal(0, CLUSTER_SD, clusters)[data["cluster"]]
     data["y"] = world.sample(rng, world.intercept + SLOPE * data["x"] + shared)
     return Trial(world, "y ~ x + arm + C(g)", data, rng)
@@ -161,8 +160,11 @@ def _studies():
     for clusters in (6, 30):
         for world in WORLDS:
             if "penalty" not in world.options:
-                draw = partial(_clustered, world, clusters)
+                draw = partial(_clustered, world, clusters, clusters // 2)
                 yield Study(f"{clusters} clusters", world.name, clusters, draw, CLUSTERED_TESTS)
+    excuses = dict.fromkeys(["Wald", "anova", "effect"], "k")
+    draw = partial(_clustered, WORLDS[0], 30, 2)
+    yield Study("30 clusters", "Gaussian, 2 treated", 30, draw, CLUSTERED_TESTS, excuses)
 
 
 STUDIES = list(_studies())

@@ -21,7 +21,7 @@ def check_level(level: float) -> None:
 
 
 def _is_normal(df: Any) -> bool:
-    return df is None or bool(np.all(df == inf))
+    return bool((df == inf).all() if isinstance(df, np.ndarray) else df == inf)
 
 
 def t_reach(df: Any, level: float) -> Any:

@@ -178,7 +178,9 @@ class Coefficients:
     @lazy
     def _flat_statistic(self) -> Floats:
         with np.errstate(all="ignore"):
-            return np.where(self._estimate.is_untested, np.nan, self._estimate.coef / self._flat_se)
+            ratios = self._estimate.coef / self._flat_se
+        ratios[self._estimate.is_untested] = np.nan
+        return ratios
 
     @lazy
     def pvalues(self) -> Floats:
