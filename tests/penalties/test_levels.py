@@ -101,7 +101,7 @@ def test_a_declared_level_without_rows_has_a_coefficient_of_0_and_changes_no_oth
         ("g", Quadratic(np.ones(4)), 5),
         ("g + g:x", ridge(factors={"g": 0}), 6),
         ("C(g, contr.sum)", ridge(), 3),
-        ("C(a, levels=['u', 'v', 'w', 'z'])", ridge(), 4),
+        ("C(a, levels=['u', 'v', 'w', 'z', 'z'])", ridge(), 4),
         ("cut(x, [-9, 0, 9, 99])", ridge(), 3),
     ],
 )

@@ -65,7 +65,7 @@ def check_ids(ids: Column, title: str, n: int, live: Indices) -> None:
 
 def is_text(ids: Column) -> TypeGuard[Factor]:
     """Whether the ids are plain text. As with a factor, those typed as categorical are taken as they are."""
-    return isinstance(ids, Factor) and not ids.declared
+    return isinstance(ids, Factor) and not ids.declared and any(isinstance(label, str) for label in ids.levels[:1])
 
 
 def check_id_spelling(labels: Sequence[str], ids: Factor, title: str) -> None:

@@ -21,7 +21,7 @@ def _with_levels(part: Part, declared: tuple[Any, ...]) -> Part:
     if part.coding.kind not in ("treatment", "SAS"):  # One more level would change every contrast.
         return part
     base = part.levels[part.coding.base_position(part.levels, part.name)]
-    return replace(part, levels=declared, coding=Coding(part.coding.kind, {"base": base}))
+    return replace(part, levels=tuple(dict.fromkeys(declared)), coding=Coding(part.coding.kind, {"base": base}))
 
 
 def _free_terms(schema: TableSchema, coverage: Coverage) -> list[Term]:
