@@ -35,6 +35,8 @@ WITH_AUDIT: int
 WITH_MATRIX: int
 WITH_JEFFREYS: int
 THETA_SCAN: int
+WITH_BASELINE: int
+NO_BASELINE: int
 # the header of a pass's sums
 DEVIANCE: int
 PEARSON: int

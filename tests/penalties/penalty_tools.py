@@ -58,3 +58,14 @@ def textbook():
     X = np.column_stack([np.sin(i), 3 * np.cos(2 * i), i / 20, np.sin(i) * np.cos(5 * i)])
     eta = X @ [1.5, -0.3, 0.5, 0]
     return X, (eta + 2 * np.sin(7 * i) > 0.5) * 1.0, np.floor(np.exp(eta / 2) + 1 + np.sin(11 * i)), 1 + i % 3
+
+
+def class_violation(X, y, coef, l1, l2=0.0):
+    """`violation` over every class's own coefficients, which are these plus the shift that the penalty likes best."""
+    own, score = np.c_[np.zeros(len(coef)), coef], gradient(X, y, coef, "multinomial")
+    for row in own[1:]:
+        # The best shift takes one class to 0, or else balances the ridge against the signs.
+        signs = np.arange(-len(row), len(row) + 1)
+        shifts = np.r_[row, row.mean() + signs * l1 / (l2 * len(row)) if l2 else []]
+        row -= min(shifts, key=lambda shift: l1 * np.abs(row - shift).sum() + l2 * ((row - shift) ** 2).sum() / 2)
+    return violation(np.c_[-score.sum(axis=1), score], own, l1, l2)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from penalty_tools import MODELS, draw, gradient, textbook, violation
+from penalty_tools import MODELS, class_violation, draw, gradient, textbook, violation
 from scipy import optimize, sparse, stats
 
 import glmcore
@@ -78,7 +78,7 @@ def test_multinomial(p):
     X, counts = draw("poisson", "log", 150, p)
     y = counts.clip(0, 2).astype(int)
     fit = glmcore.fit(X, y, "multinomial", penalty=ElasticNet(0.04, 0.8))
-    assert violation(gradient(X, y, fit.coef, "multinomial"), fit.coef, 0.032, 0.008) < 1e-6
+    assert class_violation(X, y, fit.coef, 0.032, 0.008) < 1e-6
     assert (fit.coef == 0).any()
 
 

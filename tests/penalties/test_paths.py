@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from penalty_tools import MODELS, draw, gradient, textbook, violation
+from penalty_tools import MODELS, class_violation, draw, gradient, textbook, violation
 from scipy import optimize, sparse
 
 import glmcore
@@ -64,7 +64,7 @@ def test_wide_multinomial():
     path = glmcore.fit_path(X, y, "multinomial", alphas=10, min_ratio=0.1, cv=3, tol=1e-6)
     assert path.coef.shape == (10, 251, 2)
     for alpha, coef in zip(path.alphas, path.coef, strict=True):
-        assert violation(gradient(X, y, coef, "multinomial"), coef, alpha) < 1e-6
+        assert class_violation(X, y, coef, alpha) < 1e-6
 
 
 def test_the_default_tolerance_is_kept_and_the_best_is_exact():
@@ -218,3 +218,23 @@ def test_a_misspelt_keyword_is_matched_among_those_of_the_function():
         glmcore.fit_path(X, y, weight=y)
     with pytest.raises(TypeError, match=r"keyword 'intercept'\.$"):
         glmcore.glm_path("y ~ x", {"x": X[:, 0], "y": y}, intercept=False)
+
+
+@pytest.mark.parametrize("choice", [{"cv": 3}, {"rule": "aic"}])
+def test_a_ridge_path_goes_on_to_its_best_strength(choice):
+    rng = np.random.default_rng(0)
+    level, x = rng.integers(300, size=30_000), rng.normal(size=30_000)
+    data = {"g": [f"L{k}" for k in level], "x": x}
+    y = rng.poisson(0.2 * np.exp(rng.normal(0, 0.4, 300)[level] + 0.3 * x))
+    path = glmcore.fit_path(data, y, "poisson", l1_ratio=0, alphas=25, **choice)
+    wide = glmcore.fit_path(data, y, "poisson", l1_ratio=0, alphas=np.geomspace(1e-1, 1e-6, 21), **choice)
+    assert 0.5 < path.alpha / wide.alpha < 2 and path.alpha > path.alphas[-1]
+    assert np.ptp(np.diff(np.log(path.alphas))) < 1e-9 and path.table().n_rows == len(path.alphas)
+
+
+def test_a_column_in_large_units_does_not_end_the_path_before_the_others_enter():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = rng.poisson(np.exp(X @ [0.3, 0.5, -0.5]))
+    path = glmcore.fit_path(X * [1e7, 1, 1], y, "poisson", cv=3)
+    assert np.allclose(path.best.coef[2:], glmcore.fit(X, y, "poisson").coef[2:], atol=0.05)

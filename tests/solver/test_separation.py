@@ -230,3 +230,14 @@ def test_lone_columns_get_the_least_direction_that_moves_their_rows():
     eta = fit.predict(np.array([[0, 0, 4, -1], [0, 0, 6, -1], [0, 0, 2, -1]]), scale="link")
     assert np.isfinite(eta[0])
     assert eta[1:].tolist() == [-np.inf, np.inf]
+
+
+@pytest.mark.parametrize("levels", [5, 30, 130])
+@pytest.mark.parametrize("far", [-1e9, 1e12])
+def test_one_far_value_does_not_hide_a_complete_separation(levels, far):
+    rng = np.random.default_rng(0)
+    level, x = np.repeat(np.arange(levels), 5), np.r_[far, rng.normal(size=5 * levels - 1)]
+    y = x > 0.7 * rng.normal(size=levels)[level]
+    with pytest.warns(glmcore.SeparationWarning):
+        fit = glmcore.fit({"g": [f"L{k:03}" for k in level], "x": x}, y, "binomial")
+    assert fit.deviance == 0 and fit.coef[-1] == np.inf and (fit.fitted == y).all()

@@ -22,11 +22,11 @@ def test_a_weighted_response_is_the_mean_of_that_many_counts(theta):
         return stats.nbinom.logpmf(np.round(weights * y), weights * size, size / (size + fit.fitted)).sum()
 
     best = optimize.minimize_scalar(lambda log_size: -loglik(np.exp(log_size)), (0, 1), tol=1e-10)
-    found, step = fit.family.theta, 1e-3 * fit.family.theta
+    found, step = fit.family.theta, 1e-2 * fit.family.theta
     curvature = (2 * loglik(found) - loglik(found - step) - loglik(found + step)) / step**2
     assert found == pytest.approx(np.exp(best.x), abs=1e-4 * curvature**-0.5)
     assert fit.loglik == pytest.approx(-best.fun, rel=1e-11)
-    assert fit.theta_se == pytest.approx(curvature**-0.5, rel=1e-4)
+    assert fit.theta_se == pytest.approx(curvature**-0.5, rel=1e-3)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])

@@ -148,7 +148,7 @@ def test_boundaries_empty_chunks_threads_and_reused_buffers_change_no_bit():
         ("poisson", "counts", 3),
         (glmcore.Gamma(link="log"), "amounts", 4),
         ("negative_binomial", "spread", 9),
-        ("negative_binomial", "tight", 9),
+        ("negative_binomial", "tight", 10),
         ("negative_binomial", "barely spread", 9),
     ],
 )

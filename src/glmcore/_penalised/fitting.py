@@ -30,6 +30,7 @@ from ..errors import InputError
 from ..families import Family
 from ..families.base import read_rng
 from ..penalties import ElasticNet, read_strengths
+from .ending import further_alphas, has_passed_minimum, is_still_falling, negligible_alpha
 from .folds import Fold, read_folds
 from .path import RULES, Course, Path
 from .validation import cross_validate
@@ -56,13 +57,33 @@ def _follow(stages: Stages, alphas: Floats, count: Callable[[], object]) -> list
     return found
 
 
-def _validate(course: Course, task: Task, folds: list[Fold], count: Callable[[], object]) -> None:
-    def follow(rows: InMemory) -> list[Estimate]:
-        stages = Stages(replace(task, source=rows), course.penalty, course.bounds, with_df=False)
-        return _follow(stages, course.alphas, count)
+def _is_wide(stages: Stages) -> bool:
+    return bool(stages.descent.problem.survey[kernel.OBSERVATIONS] < len(stages.descent.unpenalised))
 
-    assert isinstance(task.source, InMemory)
-    course.cv_deviance, course.cv_se = cross_validate(task.source, folds, follow, course.stages[-1].family)
+
+class _Tracer:
+    """Fits stretches of one path, on all rows and on each fold."""
+
+    def __init__(self, course: Course, task: Task, folds: list[Fold], count: Callable[[], object]) -> None:
+        self.course, self.task, self.folds, self.count = course, task, folds, count
+        self.judge: Family | None = None
+
+    def extend(self, stages: Stages, alphas: Floats) -> None:
+        course, task = self.course, self.task
+        course.alphas = np.r_[course.alphas, alphas]
+        course.stages = [*course.stages, *_follow(stages, alphas, self.count)]
+        if not self.folds:
+            return
+
+        def follow(rows: InMemory) -> list[Estimate]:
+            stages = Stages(replace(task, source=rows), course.penalty, course.bounds, with_df=False)
+            return _follow(stages, alphas, self.count)
+
+        assert isinstance(task.source, InMemory)
+        self.judge = self.judge or course.stages[-1].family
+        found = np.array(cross_validate(task.source, self.folds, follow, self.judge))
+        earlier = np.empty((2, 0)) if course.cv_deviance is None else np.array([course.cv_deviance, course.cv_se])
+        course.cv_deviance, course.cv_se = np.hstack([earlier, found])
 
 
 @dataclass(eq=False)
@@ -83,8 +104,20 @@ class _Plan(Tuning):
     def _grid(self, stages: Stages) -> Floats:
         if isinstance(self.alphas, np.ndarray):
             return self.alphas
-        is_wide = stages.descent.problem.survey[kernel.OBSERVATIONS] < len(stages.descent.unpenalised)
-        return stages.highest_alpha() * np.geomspace(1, self.min_ratio or (1e-2 if is_wide else 1e-4), self.alphas)
+        end = self.min_ratio or (1e-2 if _is_wide(stages) else 1e-4)
+        return stages.highest_alpha() * np.geomspace(1, end, self.alphas)
+
+    def _further(self, course: Course, stages: Stages) -> Floats:
+        """The strengths by which an automatic grid goes on, if it may have stopped short of the best."""
+        if isinstance(self.alphas, np.ndarray) or self.min_ratio is not None:
+            return np.empty(0)
+        problem = stages.descent.problem
+        if course.cv_deviance is not None:
+            totals = course.cv_deviance * problem.survey[kernel.TOTAL_WEIGHT]
+            goes_on = not has_passed_minimum(totals / course.dispersion)
+        else:  # with more columns than rows, a criterion may fall until the fit interpolates
+            goes_on = not _is_wide(stages) and is_still_falling(course.criterion(self.rule, problem.source))
+        return further_alphas(course.alphas, negligible_alpha(stages, course.dispersion)) if goes_on else np.empty(0)
 
     def _folds(self, prepared: Prepared, task: Task) -> list[Fold]:
         if self.cv is None:
@@ -102,16 +135,18 @@ class _Plan(Tuning):
             alphas, folds = self._grid(stages), self._folds(prepared, task)
             with _counter(control.progress is True, len(alphas) * (1 + len(folds))) as count:
                 quiet = replace(control, progress=False)
-                course = Course(task.family, penalty, bounds, quiet, alphas, _follow(stages, alphas, count))
-                if folds:
-                    _validate(course, task, folds, count)
+                course = Course(task.family, penalty, bounds, quiet, np.empty(0), [])
+                tracer = _Tracer(course, task, folds, count)
+                while len(alphas):
+                    tracer.extend(stages, alphas)
+                    alphas = self._further(course, stages)
         if self.rule in ("aic", "bic"):
             if np.isnan(values := course.criterion(self.rule, task.source)).any():
                 raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")
             chosen = int(values.argmin())
         else:
             chosen = course.by_validation(self.rule)
-        self.course, self.alpha = course, float(alphas[chosen])
+        self.course, self.alpha = course, float(course.alphas[chosen])
         return course.exact(self.alpha, task)
 
 
@@ -176,6 +211,7 @@ def fit_path(
     """Fit an elastic net at each of `alphas`: a vector of strengths, or how many to choose, by default 100.
 
     An automatic grid falls from the least strength that leaves every penalised coefficient at 0, to `min_ratio` of it.
+    Without `min_ratio` it goes on at the same spacing for as long as the best strength may lie beyond its end.
     `cv` is a number of folds, dealt by the seed `rng` and keeping any `groups` whole; a fold's label for each row; or a
     scikit-learn splitter. `rule` chooses `best`: "min" (the default with `cv`), "1se", "aic" or "bic" (without).
 

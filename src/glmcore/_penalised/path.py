@@ -41,6 +41,11 @@ class Course:
     cv_deviance: Floats | None = None
     cv_se: Floats | None = None
 
+    @property
+    def dispersion(self) -> float:
+        """That of the last stage that has one."""
+        return next((stage.dispersion for stage in self.stages[::-1] if stage.dispersion > 0), 1.0)
+
     def criterion(self, name: str, source: Source) -> Floats:
         """AIC or BIC. Without a likelihood, the deviance over the last stage's dispersion stands in for it."""
         first, last = self.stages[0], self.stages[-1]
@@ -48,7 +53,7 @@ class Course:
             return np.full(len(self.stages), np.nan)
         deviances = np.array([stage.deviance for stage in self.stages])
         if np.isnan(height := loglik(first, source)):
-            losses = deviances / next((s.dispersion for s in self.stages[::-1] if s.dispersion > 0), 1.0)
+            losses = deviances / self.dispersion
         elif last.family.fixed_dispersion and not last.family_parameters and not reads_design(last.family):
             losses = deviances - first.deviance - 2 * height
         else:

@@ -119,7 +119,7 @@ class Multinomial(ExponentialFamily):
         return "Multinomial()"
 
     def _kernel_family(self) -> tuple[int, float]:
-        return kernel.MULTINOMIAL, 0.0
+        return kernel.MULTINOMIAL, kernel.WITH_BASELINE
 
     @cached_property
     def _model(self) -> kernel.Model:

@@ -1,4 +1,10 @@
 # The baseline-category logit over a tile. Class 0 has eta = 0, and class k has predictor k - 1.
+# Without a baseline, class k has predictor k. `first` is the first class that has a predictor.
+
+cpdef enum:  # the multinomial's family parameter
+    WITH_BASELINE
+    NO_BASELINE
+
 
 cdef inline double* class_eta(const DataSpec* data, Tile* tile, Py_ssize_t k) noexcept nogil:
     return tile.classes + 3 * k * SPAN
@@ -12,32 +18,33 @@ cdef inline double* class_y(const DataSpec* data, Tile* tile, Py_ssize_t k) noex
     return class_eta(data, tile, k) + 2 * SPAN
 
 
-cdef void class_predictors(const DataSpec* data, Tile* tile, const double* coef, Py_ssize_t at) noexcept nogil:
+cdef void class_predictors(const DataSpec* data, Tile* tile, const double* coef, Py_ssize_t first,
+                           Py_ssize_t at) noexcept nogil:
     """Each class's predictor less the row's largest, into its eta (at = 0) or its mu (at = SPAN)."""
     cdef Py_ssize_t i, k, n = tile.padded
     cdef double* top = tile.r.eta
     cdef double* eta
-    fill(top, 0, n)
+    fill(top, 0 if first else -INFINITY, n)
     fill(class_eta(data, tile, 0) + at, 0, n)
     for k in range(data.predictors):
-        eta = class_eta(data, tile, k + 1) + at
+        eta = class_eta(data, tile, k + first) + at
         tile_predictor(data, tile, coef + k * data.slots, eta)
         for i in range(n):
             eta[i] = eta[i] if tile.r.prior[i] > 0 else 0.0
             top[i] = at_least(eta[i], top[i])
-    for k in range(data.predictors + 1):
+    for k in range(data.predictors + first):
         add_multiple(class_eta(data, tile, k) + at, -1, top, n)
 
 
-cdef void class_means(const DataSpec* data, Tile* tile, const double* coef) noexcept nogil:
+cdef void class_means(const DataSpec* data, Tile* tile, const double* coef, Py_ssize_t first) noexcept nogil:
     """Leave each class's probability in its mu and the logarithm in its eta."""
-    cdef Py_ssize_t i, k, n = tile.padded, classes = data.predictors + 1
+    cdef Py_ssize_t i, k, n = tile.padded, classes = data.predictors + first
     cdef RowValues* r = tile.r
     cdef double* eta
     cdef double* mu
-    class_predictors(data, tile, coef, 0)
+    class_predictors(data, tile, coef, first, 0)
     if data.direction != NULL:  # in the limit, a class that falls behind along the direction is impossible
-        class_predictors(data, tile, data.direction, SPAN)
+        class_predictors(data, tile, data.direction, first, SPAN)
         fill(r.eta, -INFINITY, n)
         for k in range(classes):
             eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
@@ -61,7 +68,7 @@ cdef void class_means(const DataSpec* data, Tile* tile, const double* coef) noex
         add_multiple(eta, -1, r.log_mu, n)
 
 
-cdef void load_classes(const DataSpec* data, Tile* tile) noexcept nogil:
+cdef void load_classes(const DataSpec* data, Tile* tile, Py_ssize_t classes) noexcept nogil:
     """Each class's share of each row, from class codes or from a matrix of proportions."""
     cdef Vector column = data.y
     cdef Py_ssize_t i, k
@@ -69,7 +76,7 @@ cdef void load_classes(const DataSpec* data, Tile* tile) noexcept nogil:
     cdef RowValues* r = tile.r
     cdef double* y
     fill(r.y + tile.rows, 0, tile.padded - tile.rows)
-    for k in range(data.predictors + 1):
+    for k in range(classes):
         if k < data.y_columns:
             column.data = data.y.data + k * data.y_column_stride
             read_vector(&column, tile.start, tile.rows, 0, r.y)
@@ -78,16 +85,17 @@ cdef void load_classes(const DataSpec* data, Tile* tile) noexcept nogil:
             y[i] = (r.y[i] if data.y_columns > 1 else (1.0 if r.y[i] == code else 0.0)) if r.prior[i] > 0 else 0.0
 
 
-cdef void add_multinomial_tile(const DataSpec* data, Tile* tile, const double* coef, int request,
-                               double* sums) noexcept nogil:
+cdef void add_multinomial_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef,
+                               int request, double* sums) noexcept nogil:
     cdef RowValues* r = tile.r
-    cdef Py_ssize_t i, k, other, n = tile.padded, classes = data.predictors + 1
+    cdef Py_ssize_t first = model.family_parameter == WITH_BASELINE
+    cdef Py_ssize_t i, k, other, n = tile.padded, classes = data.predictors + first
     cdef double* matrix = sums + matrix_at(data.shape)
     cdef const double* mu
     cdef const double* y
     cdef const double* second
-    class_means(data, tile, coef)
-    load_classes(data, tile)
+    class_means(data, tile, coef, first)
+    load_classes(data, tile, classes)
     for k in range(classes):
         mu, y, second = class_mu(data, tile, k), class_y(data, tile, k), class_eta(data, tile, k)
         if request & WITH_DEVIANCE:  # the deviance is -2 loglik, as if each count were a row
@@ -95,8 +103,8 @@ cdef void add_multinomial_tile(const DataSpec* data, Tile* tile, const double* c
                 r.deviance[i] = -2 * y[i] * second[i] if y[i] > 0 else 0.0
                 r.scratch[i] = (y[i] - mu[i]) ** 2 / mu[i] if y[i] != mu[i] else 0.0
             sums[DEVIANCE] += dot(r.prior, r.deviance, n)
-            sums[PEARSON] += dot(r.prior, r.scratch, n) / data.predictors
-        if k == 0:
+            sums[PEARSON] += dot(r.prior, r.scratch, n) / (classes - 1)
+        if k < first:
             continue
         fill(r.complement, 0, n)  # 1 - mu, without cancellation
         for other in range(classes):
@@ -106,15 +114,15 @@ cdef void add_multinomial_tile(const DataSpec* data, Tile* tile, const double* c
             r.score[i] = r.prior[i] * (y[i] * r.complement[i] - (1 - y[i]) * mu[i])
             r.expected[i] = r.prior[i] * mu[i] * r.complement[i]
         sums[WEIGHT] += tile_sum(r.expected, n)
-        tile_score(data, tile, r.score, sums + HEADER + (k - 1) * data.slots)
+        tile_score(data, tile, r.score, sums + HEADER + (k - first) * data.slots)
         if request & WITH_MATRIX:
-            for other in range(k, 0, -1):
+            for other in range(k, first - 1, -1):
                 if other < k:
                     second = class_mu(data, tile, other)
                     for i in range(n):
                         r.expected[i] = -r.prior[i] * mu[i] * second[i]
-                tile_gram(data, tile, r.expected, matrix + ((k - 1) * data.shape.head + other - 1) * data.slots, NULL,
-                          NULL)
+                tile_gram(data, tile, r.expected, matrix + ((k - first) * data.shape.head + other - first) * data.slots,
+                          NULL, NULL)
 
 
 cdef void finish_class_blocks(const DataSpec* data, double* matrix) noexcept nogil:

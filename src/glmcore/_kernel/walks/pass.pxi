@@ -149,7 +149,7 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
         if request & WITH_AUDIT:
             print_ += audit_tile(data, tile, live, moments, moments + size)
         if model.family == MULTINOMIAL:
-            add_multinomial_tile(data, tile, coef, request, sums)
+            add_multinomial_tile(data, model, tile, coef, request, sums)
         else:
             add_tile(data, &current, tile, coef, request, sums)
     sums[FINGERPRINT] = add_fingerprints(0, print_)

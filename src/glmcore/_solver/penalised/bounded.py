@@ -38,7 +38,7 @@ def _is_held(descent: Descent, run: Run | None) -> Mask:
 
 def _relations(descent: Descent, held: Mask) -> tuple[Narrow, Relations] | None:
     """Any dependence among the columns that, in some predictor, are neither penalised nor held."""
-    for loose in ~(held | descent.terms.is_shrunk).reshape(descent.basis.predictors, -1) & descent.estimated:
+    for loose in ~descent.reported(held | descent.terms.is_shrunk) & descent.estimated:
         if (loose & ~descent.unpenalised).any():
             narrow = Narrow(descent.problem.source, descent.basis, loose | descent.unpenalised)
             if relations := find_relations(narrow.source, narrow.basis, loose[narrow.chosen]):

@@ -14,10 +14,10 @@ import numpy as np
 from ..._kernel import kernel
 from ..._sources.basis import Basis
 from ..._sources.piece import Piece
-from ..._types import Floats, Mask
+from ..._types import Array, Floats, Mask
 from ...errors import ConvergenceError, InputError
-from ...families import get_family
-from ...penalties import Penalty, Quadratic
+from ...families import Multinomial, get_family
+from ...penalties import ElasticNet, Penalty, Quadratic
 from .. import edge
 from ..control import DEFAULT
 from ..estimate import Aliasing, Estimate, Separation
@@ -28,6 +28,7 @@ from ..starts import feasible_start
 from ..task import Task
 from .conjugate import MatrixFree
 from .narrowing import Narrow
+from .symmetric import WithoutBaseline, with_every_class
 from .terms import Bounds, terms_of
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
@@ -50,7 +51,11 @@ class Descent(Search):
     def __init__(self, task: Task, penalty: Penalty | None, bounds: Bounds | None) -> None:
         """Check the rows and stand at the start. Unlike `with_search`, this allows any number of columns."""
         source = task.source
-        basis = Basis(None, task.predictors, not (isinstance(penalty, Quadratic) and penalty.P.ndim == 2))
+        self.is_symmetric = isinstance(penalty, ElasticNet) and task.family.response == "multinomial"
+        if self.is_symmetric:
+            task = replace(task, family=WithoutBaseline(), predictors=task.predictors + 1)
+        has_matrix = isinstance(penalty, Quadratic) and (penalty.P.ndim == 2 or task.family.response == "multinomial")
+        basis = Basis(None, task.predictors, not has_matrix)
         piece = source.sample(basis)
         has_intercept = piece.rows.design.intercept
         if has_intercept and bounds is not None and np.isfinite([bounds.lower[0], bounds.upper[0]]).any():
@@ -62,17 +67,39 @@ class Descent(Search):
         self.terms = terms = terms_of(problem, basis, penalty, bounds)
         super().__init__(problem, basis, np.zeros(len(terms.l1)))
         self.unpenalised = ~self.by_column(terms.is_shrunk | terms.is_bounded)
+        if self.is_symmetric:
+            self._hold_baseline()
         self.essential = self.by_column((terms.l1 == 0) | (terms.lower > 0) | (terms.upper < 0))
         self.is_screened = piece.data.shape[1] > WIDEST_UNSCREENED and not self.essential.all()
         if has_intercept:
             self.working[0] = problem.family._model.starting_intercept(problem.survey)
         self.inside = self.working.clip(terms.lower, terms.upper)
-        start = self.inside if problem.control.start is None else given_start(problem, basis, len(self.working))
+        start = self.inside if problem.control.start is None else self._given_start()
         self.working = start.clip(terms.lower, terms.upper)
         low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
         is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
         if self.unpenalised[int(has_intercept) :].any() or is_constant or basis.predictors > 1:
             self.settle(keep_start=problem.control.start is not None)
+
+    def _hold_baseline(self) -> None:
+        """Its coefficient stays 0 where no penalty would fix it, and where bounds are on the differences from it."""
+        terms, width = self.terms, len(self.unpenalised)
+        self.free = np.ones(len(self.working), bool)
+        self.free[:width] = terms.is_shrunk[:width] & ~terms.is_bounded[:width]
+        terms.lower[:width], terms.upper[:width] = -np.inf, np.inf
+
+    def _given_start(self) -> Floats:
+        skipped = self.is_symmetric * len(self.unpenalised)
+        basis = replace(self.basis, predictors=self.basis.predictors - self.is_symmetric)
+        return np.pad(given_start(self.problem, basis, len(self.working) - skipped), (skipped, 0))
+
+    def reported(self, values: Array) -> Array:
+        """A row for each predictor that the caller knows of."""
+        return values.reshape(self.basis.predictors, -1)[int(self.is_symmetric) :]
+
+    @property
+    def estimated(self) -> Mask:
+        return self.width_mask(True) if self.free is None else np.asarray(self.reported(self.free).all(axis=0))
 
     def by_column(self, mask: Mask) -> Mask:
         return np.asarray(mask.reshape(self.basis.predictors, -1).any(axis=0))
@@ -85,8 +112,11 @@ class Descent(Search):
         narrow = Narrow(problem.source, self.basis, self.unpenalised)
         tol, max_iter = min(problem.control.tol, DEFAULT.tol), max(problem.control.max_iter, DEFAULT.max_iter)
         control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
+        family, basis = problem.family, narrow.basis
+        if self.is_symmetric:
+            family, basis = Multinomial(), replace(basis, predictors=basis.predictors - 1)
         try:
-            found = with_search(narrow.source, problem.family, control, narrow.basis, problem.explain, estimate_maximum)
+            found = with_search(narrow.source, family, control, basis, problem.explain, estimate_maximum)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
             problem.explain()
             if self.basis.predictors > 1:
@@ -95,6 +125,7 @@ class Descent(Search):
                 narrow.source, get_family("gaussian"), control, narrow.basis, problem.explain, estimate_maximum
             )
             found.boundary = True
+        found = with_every_class(found) if self.is_symmetric else found
         start = self.working
         self.basis = narrow.widen(found.basis, self.basis)
         self._take_outcomes(found, narrow)
@@ -105,7 +136,7 @@ class Descent(Search):
 
     def _take_outcomes(self, found: Estimate, narrow: Narrow) -> None:
         if found.free is not None:
-            self.free = ~narrow.spread(~found.free)
+            self.free = ~narrow.spread(~found.free) & (True if self.free is None else self.free)
         if found.aliasing is not None:
             self.aliasing = Aliasing(narrow.spread(found.aliasing.columns), narrow.spread(found.aliasing.probe))
         if found.separation is not None:

@@ -18,6 +18,7 @@ from ...penalties import ElasticNet, Penalty
 from ..estimate import Estimate, Penalised, no_inverse
 from ..run import Shrinkage
 from .descent import LARGEST_MATRIX, Descent
+from .symmetric import against_baseline
 
 _SHRUNK = (
     "There are no standard errors, tests or intervals, since an elastic net biases the coefficients by an unknown "
@@ -51,7 +52,7 @@ def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, 
         label += f"; {held:,} coefficient{'s' * (held > 1)} at a bound"
     is_on_edge = descent.barrier and held == descent.terms.is_fixed.sum()
     withheld = _SHRUNK if isinstance(penalty, ElasticNet) else _ON_EDGE if is_on_edge else _AT_BOUND
-    return Estimate(
+    estimate = Estimate(
         problem.family,
         descent.basis,
         descent.working,
@@ -69,6 +70,7 @@ def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, 
         bool(descent.barrier),
         penalised=Penalised(label, _degrees_of_freedom(descent, sums) if df is None else df, withheld),
     )
+    return against_baseline(estimate) if descent.is_symmetric else estimate
 
 
 def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
@@ -77,6 +79,10 @@ def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
     terms, working, narrow = descent.terms, descent.working, descent.narrow
     active = ((working != 0) | (terms.l1 == 0)) & ~terms.at_bound(working)
     active &= True if descent.aliasing is None else ~descent.aliasing.columns
+    if descent.is_symmetric:  # without a ridge, a column in every class has one degree of freedom fewer than that
+        width = len(descent.unpenalised)
+        is_redundant = active.reshape(-1, width).all(axis=0) & (terms.l2[:width] == 0)
+        active[:width] &= ~is_redundant & (True if descent.free is None else descent.free[:width])
     if not terms.l2[active].any() and terms.quadratic is None:
         return float(np.count_nonzero(active))
     if descent.matrix_free is not None:

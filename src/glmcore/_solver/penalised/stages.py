@@ -133,8 +133,9 @@ class Stages:
             chosen, batch = plan_batch(self.unit, ahead, descent.needed | missed, known)
             self._choose(chosen)
             found = [self._solve(alpha) for alpha in batch.tolist()]
-            scores = scores_at(descent, np.array([each.working for each in found]))
-            pressures = pressure_on(self.unit, scores, self.task.predictors)
+            workings = np.array([working for _, working in self.trail[-len(batch) :]])
+            scores = scores_at(descent, workings)
+            pressures = pressure_on(self.unit, scores, descent.basis.predictors)
             pressures /= batch[:, None]
             pressures[:, chosen] = 0
             passed = int(np.argmax(np.r_[(pressures > 1 + SLACK).any(axis=1), True]))
@@ -142,7 +143,7 @@ class Stages:
             known = [*(each for each in known if each[0] > batch[0]), *zip(batch[: passed + 1], scores, strict=False)]
             known, done = known[-1 - TREND :], done + passed
             if passed < len(batch):
-                descent.working = found[passed].working
+                descent.working = workings[passed]
                 kept = descent.needed if passed else chosen
                 missed = with_strongest(kept, pressures[passed], 1 + SLACK, FEWEST_ADDED + int(kept.sum()))
             else:

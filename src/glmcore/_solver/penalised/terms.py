@@ -80,8 +80,13 @@ class Terms:
 def terms_of(problem: Problem, basis: Basis, penalty: Penalty | None, bounds: Bounds | None) -> Terms:
     l1, l2, quadratic = _strengths(problem, basis, penalty)
     bounds = bounds or Bounds(np.full(len(l1), -np.inf), np.full(len(l1), np.inf))
+    across = np.eye(basis.predictors)
+    if isinstance(penalty, Quadratic) and problem.family.response == "multinomial":
+        # Each class, the baseline too, is penalised for its difference from the mean of all.
+        across -= 1 / (basis.predictors + 1)
+        quadratic, l2 = np.diag(l2) if quadratic is None else quadratic, 0 * l2
     terms = Terms(*(np.tile(vector, basis.predictors) for vector in (l1, l2, *bounds)))
-    terms.quadratic = None if quadratic is None else np.asarray(np.kron(np.eye(basis.predictors), quadratic), float)
+    terms.quadratic = None if quadratic is None else np.asarray(np.kron(across, quadratic), float)
     return terms
 
 

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from ..._types import Floats
+from ..._types import Floats, Mask
 from ..rank import RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
-from .programmes import Squares, Sums, TooLarge, row_peaks
+from .programmes import Squares, Sums, TooLarge, Unresolved, row_peaks
 
 NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
 FEW_DIRECTIONS = 100
@@ -47,6 +47,8 @@ def _tilt(relations: Relations) -> float:
 
 class Cone:
     """The directions, within the null space of the other rows, as coordinates z along the rows of `span`."""
+
+    programme: Squares | Sums
 
     def __init__(self, constraints: Constraints, relations: Relations, guess: Floats) -> None:
         self.constraints, self.most = constraints, max(500, 10 * len(relations.pivots))
@@ -105,13 +107,20 @@ class Cone:
             kept = sparse.vstack([kept, tidy(mixed, self.sizes)], format="csr")
         self.span = tidy(in_echelon_form(kept, self.sizes, np.ones(kept.shape[0])).vectors, self.sizes)
 
+    def _least(self) -> tuple[Floats | None, Mask]:
+        try:
+            return self.programme.least(self.reduced)
+        except Unresolved:
+            self.programme = Sums(self.span.shape[0])
+            return self.programme.least(self.reduced)
+
     def direction(self) -> Floats | None:
         """The z that moves every separated row by at least 1, and all of them least."""
         while self.span.shape[0]:
             self.programme = self._begin()
-            z, stuck = self.programme.least(self.reduced)
+            z, stuck = self._least()
             while z is not None and self._grow(z):
-                z, stuck = self.programme.least(self.reduced)
+                z, stuck = self._least()
             if z is not None or not stuck.any():
                 return z if z is not None and z.any() else None
             self._restrict(self.reduced[stuck])

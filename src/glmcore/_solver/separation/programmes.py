@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,17 @@ from ..._types import Floats, Indices, Mask
 from ..rank import generic_vector
 
 EXACT = 1e-11  # a sum this small beside its terms is 0
+CANCELLED = 1e-5  # the same for a proof, which is checked in the rows' own coordinates
 MOST_SHARED = 100
 MOST_ROWS_FOR_A_SIGN = 20_000
 
 
 class TooLarge(Exception):
     """Proving one coefficient's sign would take far longer than the fit."""
+
+
+class Unresolved(Exception):
+    """Least squares found neither a z nor a proof that there is none, as when one far value dwarfs all others."""
 
 
 def row_peaks(matrix: Any) -> Floats:
@@ -67,7 +73,11 @@ class Squares:
             if (white @ found > 1 - 1e-3).all() and scale * length < 1e3:
                 return self.whitener @ found, binding
             scale = 1 / length
-        return None, shares > 1e-7 * shares.max()
+        stuck = shares > 1e-7 * shares.max()
+        proof = np.where(stuck, shares / lengths, 0.0)
+        if (np.abs(proof @ rows) > CANCELLED * (proof @ abs(rows))).any():
+            raise Unresolved
+        return None, stuck
 
     def opposing(self, rows: Any, functions: Any, z: Floats) -> Floats | None:
         """A separating z that makes the one function negative, or None if there is none."""
@@ -89,13 +99,22 @@ def _column_sizes(matrix: Floats) -> Floats:
     return np.asarray(np.where(sizes > 0, sizes, 1.0))
 
 
+def _typical_entries(rows: Any) -> Floats:
+    """For each column, the geometric mean of the sizes of its entries."""
+    columns, sizes = sparse.find(rows)[1:]
+    counts = np.bincount(columns, minlength=rows.shape[1]).clip(1)
+    return np.asarray(np.exp(np.bincount(columns, np.log(np.abs(sizes)), rows.shape[1]) / counts))
+
+
 def _programme(cost: Floats, rows: Any, limits: Floats, slacks: int = 0, most: float | None = None) -> Floats | None:
     """The least cost with rows . x <= limits, where the last few x lie between 0 and `most`."""
     from scipy.optimize import linprog
 
     bounds: list[tuple[float | None, float | None]] = [(None, None)] * (len(cost) - slacks)
-    result = linprog(cost, A_ub=rows, b_ub=limits, bounds=bounds + [(0, most)] * slacks)
-    return np.asarray(result.x) if result.status == 0 else None
+    # HiGHS takes entries below 1e-9 for 0. A column that was scaled by one far value has little else.
+    units = np.r_[1 / _typical_entries(rows)[: len(bounds)], np.ones(slacks)]
+    result = linprog(cost * units, rows @ sparse.diags_array(units), limits, bounds=bounds + [(0, most)] * slacks)
+    return np.asarray(result.x * units) if result.status == 0 else None
 
 
 class Sums:
@@ -128,9 +147,10 @@ class Sums:
             return None, np.ones(count, bool)
         shared = _most_used(rows)
         if np.diff((few := rows[:, shared]).indptr).all():  # a column or two may separate whatever the levels
-            z = Squares(np.asarray(np.linalg.qr(few.toarray(), mode="r"))).least(few)[0]
-            if z is not None:
-                return np.bincount(np.flatnonzero(shared), z, width).astype(float), np.zeros(count, bool)
+            with suppress(Unresolved):
+                z = Squares(np.asarray(np.linalg.qr(few.toarray(), mode="r"))).least(few)[0]
+                if z is not None:
+                    return np.bincount(np.flatnonzero(shared), z, width).astype(float), np.zeros(count, bool)
         peaks = row_peaks(rows.T)
         cost = rows.sum(axis=0) + 1e-3 * peaks * self.probe / self.probe.max()  # the second term breaks ties
         z = _programme(cost / peaks.max(), -rows, -np.ones(count))
