@@ -200,6 +200,23 @@ CHANCES = {
 TABLE_CHANCES = {"many_levels": 0.2, "nested": 0.25, "cells": 0.2, "levels": 0.4}
 
 
+def _add_far_cluster(rng, case):
+    """Some rows lie far out in one column, and keep the responses that they had."""
+    name = rng.choice([name for name in case.columns if name.islower()])
+    column = case.columns[name] = case.columns[name].copy()
+    far = rng.random(len(column)) < rng.choice([0.001, 0.01, 0.05])
+    column[far] = column.mean() + column.std() * rng.choice([10, 100]) * rng.uniform(0.8, 1, far.sum())
+
+
+def _add_large_counts(rng, case):
+    """A short run of rows has a thousand times the exposure, and no more than the Poisson's variance."""
+    n = len(case.y)
+    run = np.abs(np.arange(n) - rng.integers(n)) < n * rng.choice([0.002, 0.01])
+    case.eta = case.eta + np.log(1000) * run
+    case.offset = (0 if case.offset is None else case.offset) + np.log(1000) * run
+    case.y = np.where(run, rng.poisson(np.exp(case.eta).clip(0, 1e15)), case.y)
+
+
 def draw(seed):
     """One in 100 cases is large enough for the subsamples."""
     rng, large = np.random.default_rng(seed), seed % 100 == 0
@@ -249,6 +266,12 @@ def draw(seed):
         X[dead] *= rng.choice([1, -1e6])
     numbers = {f"x{j}": X[:, j] for j in range(X.shape[1])}
     case.columns = numbers | factors if rng.random() < 0.5 else dict(reversed(factors.items())) | numbers
+    if large and rng.random() < 0.4:
+        kinds.append("far_cluster")
+        _add_far_cluster(rng, case)
+    if large and (family, model.link) == ("negative_binomial", "log") and rng.random() < 0.5:
+        kinds.append("large_counts")
+        _add_large_counts(rng, case)
     if "sorted" in kinds:
         order = np.argsort(case.y if rng.random() < 0.5 else X[:, 0], kind="stable")
         case.columns = {name: values[order] for name, values in case.columns.items()}

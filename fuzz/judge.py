@@ -22,9 +22,10 @@ def _names(case):
     return attempt(plain).names
 
 
-def _regress(likelihood, eta):
-    B, T = whiten(likelihood.X, np.eye(likelihood.X.shape[1], dtype=likelihood.X.dtype), np.ones(len(eta)))
-    return T @ ((eta - likelihood.offset).astype(B.dtype) @ B)
+def _regress(likelihood, eta, weights=1.0):
+    weights = weights * np.ones(len(eta))
+    B, T = whiten(likelihood.X, np.eye(likelihood.X.shape[1], dtype=likelihood.X.dtype), weights)
+    return T @ ((weights * (eta - likelihood.offset)).astype(B.dtype) @ B)
 
 
 def _rival_starts(likelihood, true_eta):
@@ -46,7 +47,7 @@ def _same_in_another_order(case, fit, rng, slack):
     if fit.separated.any() and not fit.boundary:
         new = case.data(columns={name: rng.permutation(values) for name, values in case.columns.items()})
         with warnings.catch_warnings(action="ignore", category=glmcore.GLMWarning):
-            first, second = (each.predict(new, offset=0, scale="link") for each in (fit, other))
+            first, second = (each.predict(new, offset=0, scale="link", unseen="nan") for each in (fit, other))
         differ = ~np.isclose(first, second, rtol=1e-3, atol=1e-3 + np.nansum(fit.se) ** 2 * 1e-12, equal_nan=True)
         demand(not differ.any(), "order: predictions", first[differ][:3], second[differ][:3])
 
@@ -92,7 +93,10 @@ def judge(case, seed):
 
     likelihood = Likelihood(case.model, X[~moved][:, ~pivots], y[~moved], weights[~moved], offset[~moved])
     starts = _rival_starts(likelihood, case.eta[live][~moved])
-    tried = len(starts) if X.size < 2000 and not case.model.is_concave else int(failed or fit.boundary)
+    if n > 2000 and not case.model.is_concave:  # also from the truth of the rows that lie nearest together
+        near = np.abs(X - np.median(X, axis=0)) <= 5 * X.std(axis=0).clip(max=np.ptp(np.quantile(X, [0.1, 0.9], 0), 0))
+        starts.append(_regress(likelihood, case.eta[live][~moved], near.all(axis=1)[~moved] + 1e-12))
+    tried = int(failed or fit.boundary) if case.model.is_concave else len(starts)
     rivals = [likelihood.maximum(start) for start in starts[:tried]]
     rival = min(filter(None, rivals), key=lambda each: each.deviance, default=None)
     if failed:

@@ -18,13 +18,14 @@ def with_theta(case, theta):
 
 
 def _loglik(y, mu, weights, theta):
-    """With its rounding."""
-    if theta == np.inf:
+    """With its rounding. A response is the mean of as many counts as its weight."""
+    y, mu, theta = weights * y, weights * mu, weights * theta
+    if np.isinf(theta).all():
         terms = special.xlogy(y, mu), -mu, -special.gammaln(y + 1)
     else:
         constant = np.where(y > 0, -special.betaln(y + 1, theta) - np.log(y + theta), 0)
         terms = constant, -theta * np.log1p(mu / theta), -np.where(y > 0, y * np.log1p(theta / mu), 0)
-    return weights @ sum(terms), 1e-7 + weights @ (1e-9 * sum(np.abs(term) for term in terms))
+    return sum(terms).sum(), 1e-7 + 1e-9 * sum(np.abs(term) for term in terms).sum()
 
 
 def judge_theta(case, fit):
@@ -34,13 +35,14 @@ def judge_theta(case, fit):
     y, mu, weights = case.y[live], fit.fitted[live], weights[live]
     if y.max() > 1e9 and theta > 1e3:
         raise Undecided("theta")
-    if theta < 1e4:
-        score = special.digamma(y + theta) - special.digamma(theta) - np.log1p(mu / theta) + (mu - y) / (mu + theta)
-        curvature = special.polygamma(1, theta) - special.polygamma(1, y + theta)
+    if theta * weights.max() < 1e4:  # or these differences lose their digits
+        above, size = weights * (y + theta), weights * theta
+        score = special.digamma(above) - special.digamma(size) - np.log1p(mu / theta) + (mu - y) / (mu + theta)
+        curvature = weights * (special.polygamma(1, size) - special.polygamma(1, above))
         curvature -= (mu * mu + theta * y) / (theta * (mu + theta) ** 2)
         se = (weights @ curvature) ** -0.5
         demand(abs(weights @ score) * se < 2e-6 + 1e-13 * weights.sum() * se, "theta", theta, weights @ score * se)
-        demand(abs(fit.theta_se / se - 1) < 1e-5 * (1 + theta / 100), "theta's standard error", fit.theta_se, se)
+        demand(abs(fit.theta_se / se - 1) < 1e-5 * (1 + size.max() / 100), "theta's standard error", fit.theta_se, se)
     best, rounding = _loglik(y, mu, weights, theta)
     for other in GRID[:: 1 if len(y) < 2000 else 3]:
         if not isinstance(rival := attempt(with_theta(case, other)), Exception):

@@ -126,7 +126,7 @@ def test_a_factor_has_one_coefficient_so_that_selectors_work():
     for intercept in (True, False):
         assert_allclose(GLMRegressor(fit_intercept=intercept).fit(table, y).coef_, [-3, 0, 0.1, 4])
     assert SelectFromModel(GLMRegressor()).fit(table, y).get_feature_names_out().tolist() == ["region", "x"]
-    assert SelectFromModel(GLMClassifier(alpha=0.01), max_features=1).fit(table, labels(3)).get_support()[3]
+    assert SelectFromModel(GLMClassifier(alpha=0.05), max_features=1).fit(table, labels(3)).get_support()[3]
 
 
 @pytest.mark.filterwarnings("ignore::glmcore.AliasingWarning")

@@ -26,6 +26,7 @@ RANK_TOLERANCE = 1e-11  # a residual this small beside its centred column is dep
 ROUNDING_TOLERANCE = 1e-14  # and so is one this small beside the uncentred terms that cancel in it
 TRACE = 1e-13  # a term this small beside the largest of its relation is rounding
 ROUNDS = 8
+ALIASING_MARGIN = 1e3  # how much further than the training rows a new row may be from a relation
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +48,12 @@ class Relations:
     def probe(self) -> Floats:
         """Coefficients that give a row about 1 at most, unless it breaks a relation."""
         return np.asarray((generic_vector(len(self.pivots)) / self.tolerances) @ self.vectors)
+
+    def probe_of_new_rows(self) -> Floats:
+        """The same with a margin, and without the traces of unrelated columns, which a far value would magnify."""
+        terms = self.vectors.multiply(1 / self.tolerances[:, None]).tocsr()
+        terms.data[np.abs(terms.data) * _weights(self.sizes)[terms.indices] < 1] = 0
+        return np.asarray(generic_vector(len(self.pivots)) @ terms / ALIASING_MARGIN)
 
 
 def generic_vector(size: int) -> Floats:

@@ -23,7 +23,6 @@ from .run import Problem, Run, information_at, run_loop, sums_at
 from .shape import can_peak_on_edge, check_reach, limits_of
 from .starts import Target, feasible_start, regression_target
 
-ALIASING_MARGIN = 1e3  # how much further than the training rows a new row may be from a relation
 MOST_REBASES = 12
 MOST_PATIENCE = 200
 
@@ -176,7 +175,7 @@ class Search:
         if relations is not None:
             columns = self.width_mask(False)
             columns[relations.pivots] = True
-            self.aliasing = Aliasing(np.tile(columns, self.basis.predictors), relations.probe() / ALIASING_MARGIN)
+            self.aliasing = Aliasing(np.tile(columns, self.basis.predictors), relations.probe_of_new_rows())
             self.hold_at_zero(relations, self.basis.predictors)
             return True
         # The loop may have stopped only to have the rank checked.

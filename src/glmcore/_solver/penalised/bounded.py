@@ -13,7 +13,6 @@ from ...penalties import ElasticNet, Penalty
 from ..estimate import Aliasing, Estimate
 from ..rank import Relations, find_relations
 from ..run import Run
-from ..search import ALIASING_MARGIN
 from ..task import Task
 from .descent import Descent
 from .estimates import without_covariance
@@ -66,7 +65,7 @@ def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations)
             return False
         plain, aliased[j] = moved, True
         vectors -= np.outer(vectors[:, j], vector / vector[j])
-    probe = narrow.spread(relations.probe()) / ALIASING_MARGIN
+    probe = narrow.spread(relations.probe_of_new_rows())
     probe += 0 if descent.aliasing is None else np.pi * descent.aliasing.probe  # so that the two cannot cancel
     descent.aliasing = Aliasing(np.tile(aliased, basis.predictors), probe)
     descent.free = ~descent.aliasing.columns & (True if descent.free is None else descent.free)

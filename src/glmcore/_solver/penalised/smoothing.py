@@ -14,7 +14,7 @@ from ..edge import is_inside
 from ..estimate import Aliasing, Estimate, Penalised
 from ..rank import find_relations, in_echelon_form
 from ..run import Run, Shrinkage, run_loop
-from ..search import ALIASING_MARGIN, MOST_REBASES
+from ..search import MOST_REBASES
 from ..solve import check_memory, estimate_of
 from .descent import Descent
 
@@ -49,7 +49,7 @@ def drop_shared_aliases(descent: Descent) -> None:
     if len(mixes):
         shared = in_echelon_form(csr_array(mixes @ vectors), relations.sizes, np.abs(mixes) @ relations.tolerances)
         columns = np.isin(np.arange(len(relations.sizes)), shared.pivots)
-        descent.aliasing = Aliasing(np.tile(columns, basis.predictors), shared.probe() / ALIASING_MARGIN)
+        descent.aliasing = Aliasing(np.tile(columns, basis.predictors), shared.probe_of_new_rows())
         descent.hold_at_zero(shared, basis.predictors)
 
 

@@ -30,6 +30,8 @@ from .cone import NEGLIGIBLE, Cone, Constraints, product
 
 STILL = 1e-11  # a move this small under a probe is rounding
 UNFELT = 1e-9  # a score this small beside the largest
+TRACE = 1e-2  # a term of the direction this small beside its largest may be only rounding
+UNMOVED = 1e-7  # and is, if all such terms together move no row further than this
 FEW_COLUMNS = 8
 Moves = Callable[[Piece, Floats], Floats]  # how far a direction moves each suspect towards its limit
 
@@ -196,6 +198,19 @@ def _own_columns(suspects: Source, relations: Relations, basis: Basis) -> Limit 
     return Limit(direction, relations, Separation(np.sign(direction), int(rows)))
 
 
+def _largest_move(direction: Floats, piece: Piece) -> float:
+    return float(np.abs(piece.predict(direction)[piece.rows.total_weights() > 0]).max(initial=0))
+
+
+def _without_traces(source: Source, basis: Basis, limit: Limit) -> Floats:
+    """Nearly dependent columns magnify the direction's rounding, into terms that cancel only in these rows."""
+    terms = np.abs(limit.direction) * limit.relations.sizes
+    traces = basis.from_caller(np.where(terms < TRACE * terms.max(), limit.direction, 0.0))
+    if traces.any() and source.reduce(basis, partial(_largest_move, traces), max) < UNMOVED:
+        return limit.direction - traces
+    return limit.direction
+
+
 def find_separation(
     source: Source,
     family: Family,
@@ -230,4 +245,7 @@ def find_separation(
     # Columns that are zero in the other rows cannot move them. Combinations can, through their rounding.
     watched = suspects if limit.relations.vectors.nnz == len(limit.relations.pivots) else marked
     limit.separation.rows, wrong = watched.reduce(bare, partial(_count_moved, limit.direction)).tolist()
-    return None if wrong else limit
+    if wrong:
+        return None
+    limit.direction = _without_traces(source, bare, limit)
+    return limit

@@ -1,0 +1,14 @@
+"""Cases of the random search that were once wrong, judged by its independent oracle."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+SEEDS = [900705, 901077, 711462]
+
+
+def test_the_oracle_agrees():
+    command = [sys.executable, "-m", "fuzz", "--only", *map(str, SEEDS)]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.startswith(f"{len(SEEDS)} cases") and "undecided" not in done.stdout
