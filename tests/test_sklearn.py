@@ -116,7 +116,7 @@ def test_columns_that_are_aliased_and_separated_diverge_together():
     model = GLMRegressor("poisson").fit(np.c_[dummy, dummy, X[:, 0]], COUNTS * (1 - dummy))
     rest = PoissonRegressor(alpha=0, tol=1e-10).fit(X[dummy == 0, :1], COUNTS[dummy == 0])
     assert_allclose(model.coef_, [-np.inf, -np.inf, rest.coef_[0]], 1e-5)
-    assert_allclose(model.predict(np.eye(3)), [0, 0, rest.predict([[1]])[0]], 1e-5)
+    assert_allclose(model.predict(np.eye(3)), [0, 0, rest.predict([[1]])[0]], 1e-5, 1e-99)
 
 
 def test_a_factor_has_one_coefficient_so_that_selectors_work():
@@ -211,6 +211,15 @@ def test_a_rare_level_spoils_no_score_of_a_search(model, y, kind):
     table = pd.DataFrame({"x": X[:, 0], "region": pd.Series(["east", *REGION[1:]], dtype=kind)})
     search = GridSearchCV(model, {"alpha": [0, 0.01]}, cv=KFold(2), error_score="raise").fit(table, y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
+@pytest.mark.parametrize("scoring", [None, "neg_mean_poisson_deviance"])
+def test_a_rare_level_with_no_events_in_one_fold_scores_badly_and_not_nan(scoring):
+    table, y = pd.DataFrame({"region": ["east", *REGION[1:-1], "east"]}), np.r_[0, COUNTS[1:-1], 3]
+    search = GridSearchCV(GLMRegressor("poisson"), {"alpha": [0, 0.01]}, cv=2, scoring=scoring).fit(table, y)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert search.best_params_ == {"alpha": 0.01}
 
 
 def test_a_new_level_is_predicted_as_the_baseline_with_a_warning():

@@ -40,6 +40,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 __all__ = ["GLMClassifier", "GLMRegressor"]
 
 CERTAIN = 1e100  # stands for an infinite decision function, which scikit-learn's scorers refuse
+VANISHING = 1e-100  # stands for a mean of 0, which their deviances refuse
 FAMILY = "family__"  # what a parameter of the family is prefixed with, as if the family were an estimator
 
 
@@ -251,10 +252,12 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Floats:
         """The mean of each row. `exposure=1` gives rates."""
         means = self._predict(X, offset, exposure=exposure)
+        family = self.fit_.family
         if (beyond := np.isnan(means)).any():  # The link has no mean there, as 1 / sqrt(eta) has none below 0.
-            family = self.fit_.family
             eta = self._predict(X, offset, "link", exposure)
             means[beyond] = family.link.inverse(eta[beyond].clip(*family._model.etas))
+        if family.mean_range == (0, np.inf):
+            means[means == 0] = VANISHING
         return means
 
     def _as_fitted(self, y: Array) -> Array:
@@ -270,7 +273,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None) -> float:
         """D^2: the share of the deviance of an intercept and the offset that the model explains. R^2 if Gaussian.
 
-        It is -inf if the model rules out a response, or predicts a mean that the family cannot have.
+        It is -inf if the model predicts a mean that the family cannot have.
         """
         mu, family = self.predict(X, offset, exposure), self.fit_.family
         y, weights = read_vector(self._as_fitted(self._read_y(y)), "y", len(mu)), _own_weights(sample_weight, len(mu))

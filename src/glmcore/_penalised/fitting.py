@@ -98,9 +98,6 @@ class _Plan(Tuning):
     rng: Any
     rule: str
 
-    def __post_init__(self) -> None:
-        self.all_levels = self.penalty.all_levels
-
     def _grid(self, stages: Stages) -> Floats:
         if isinstance(self.alphas, np.ndarray):
             return self.alphas
