@@ -14,6 +14,7 @@ from .._inference.wald import se_name, t_pvalues
 from .._messages import listed
 from .._table import NO_MATHS, WIDTH, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
+from .lazy import left_out, obtainable
 from .outcomes import outcomes
 
 if TYPE_CHECKING:
@@ -142,10 +143,11 @@ def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
             yield "Tests", f"t on {_count(fit.reference_df)} degrees of freedom, if most clusters inform the estimate"
 
 
-def _fit_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+def _fit_facts(fit: Fit, known: Mapping[str, float]) -> Iterator[tuple[str, str]]:
     family, estimated = fit.family, fit._estimate.family_parameters
     yield "Deviance", f"{_amount(fit.deviance)} on {_count(fit.df_resid)} degrees of freedom"
-    yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
+    if "null_deviance" in known:
+        yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
     yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else 'Pearson estimate'})"
     for name in ("theta", "power"):
         if name in getattr(family, "parameters", ()):
@@ -153,7 +155,7 @@ def _fit_facts(fit: Fit) -> Iterator[tuple[str, str]]:
             error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
             limit = ": the Poisson model" if value == np.inf else ""
             yield name.title(), f"{_amount(value)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
-    if not np.isnan(fit.loglik):
+    if "loglik" in known and not np.isnan(fit.loglik):
         yield "Log-likelihood", _amount(fit.loglik)
         yield "AIC", _amount(fit.aic)
         yield "BIC", _amount(fit.bic)
@@ -176,5 +178,7 @@ def summarise(fit: Fit, exponentiate: bool, method: str) -> Summary:
         notes.append("summary().to_pandas() holds every coefficient.")
     notes += [message for message, _ in outcomes(fit._estimate, fit._schema)]
     notes += [fit._withheld] if fit._withheld else []
+    known = obtainable(fit, fit._KEPT)
+    notes += left_out(fit._KEPT, known)
     heading = f"{name[:1].upper()}{name[1:]} GLM, {family.link.name} link"
-    return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit)), notes, shown)
+    return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit, known)), notes, shown)
