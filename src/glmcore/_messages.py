@@ -21,7 +21,7 @@ def nearest(word: object, known: Iterable[str]) -> str:
     """' Did you mean ...?' for the known word closest to a misspelt one, or nothing."""
     from difflib import get_close_matches
 
-    close = get_close_matches(str(word), list(known), n=1, cutoff=0.5)
+    close = get_close_matches(str(word), list(map(str, known)), n=1, cutoff=0.5)
     return f" Did you mean {close[0]!r}?" if close else ""
 
 

@@ -1,16 +1,85 @@
-"""The centres that a model keeps are not the training rows' own values."""
+"""No row's own value can be read from what a model keeps."""
 
 import pickle
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from saved_kinds import FIXTURES, KINDS, fitted, sample
 
 import glmcore
+
+
+def occurring(values, stored):
+    return [value for value in np.ravel(values) if value.tobytes() in stored]
 
 
 @pytest.mark.parametrize("live", [12, 60])
 def test_no_training_value_is_in_a_pickle(live):
     rng = np.random.default_rng(0)
     X, y = rng.normal(50, 10, size=(60, 4)), rng.normal(size=60)
-    stored = pickle.dumps(glmcore.fit(X, y, weights=np.arange(60) < live))
-    assert [value for value in X.ravel() if value.tobytes() in stored] == []
+    assert occurring(X, pickle.dumps(glmcore.fit(X, y, weights=np.arange(60) < live))) == []
+
+
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"splines"}))  # whose knots are values
+def test_no_kind_of_model_pickles_a_value_or_a_fingerprint(kind):
+    fit, rows = fitted(kind)[0], sample(400)
+    fingerprints = [mark for mark in fit._estimate.fingerprints if mark]
+    stored = pickle.dumps(fit)
+    assert occurring([rows[name] for name in ("x", "z", "exposure", "amount")], stored) == []
+    assert not any(mark.to_bytes(6, "little") in stored for mark in fingerprints)
+
+
+@pytest.fixture(scope="module")
+def wages():
+    """Clusters of two rows, which nearly always lie in two firms."""
+    rng = np.random.default_rng(0)
+    data = {"firm": np.arange(600) % 60, "x": rng.normal(size=600), "wage": rng.lognormal(size=600)}
+    data["twin"] = data["x"] + 1e-7 * rng.normal(size=600)
+    return data | {"couple": rng.permutation(600) // 2, "year": rng.integers(9, size=600)}
+
+
+@pytest.mark.parametrize("cluster", ["couple", ["couple", "year"]])
+def test_no_residual_is_among_a_clustered_models_numbers(wages, cluster, tmp_path):
+    fit = glmcore.glm("wage ~ x + C(firm)", wages).robust("HC0", cluster)
+    fit.save(tmp_path / "model.glm")
+    for stored in ((tmp_path / "model.glm").read_bytes(), pickle.dumps(fit)):
+        numbers = np.concatenate([np.frombuffer(stored, float, len(stored) // 8 - 1, first) for first in range(8)])
+        numbers = numbers[np.isfinite(numbers)]
+        assert not any((np.abs(numbers - residual) < 1e-10).any() for residual in fit.residuals("response"))
+
+
+@pytest.mark.parametrize("formula", ["wage ~ x + C(firm)", "wage ~ 0 + C(firm)", "wage ~ x + twin + C(firm) + C(year)"])
+def test_only_the_covariances_between_levels_are_left_behind(wages, formula):
+    fit = glmcore.glm(formula, wages).robust("HC0", "couple")
+    again = pickle.loads(pickle.dumps(fit))
+    is_level = np.char.startswith(fit.names, "C(firm)")
+    between = np.outer(is_level, is_level) & ~np.eye(len(is_level), dtype=bool)
+    with pytest.warns(glmcore.GLMWarning, match="NaN between the levels"):
+        assert_allclose(again.cov, np.where(between, np.nan, fit.cov), rtol=1e-6)
+    assert_allclose(again.se**2, fit.cov.diagonal(), rtol=1e-6)
+    first, second = np.eye(len(is_level))[is_level][:2]
+    one_level = [first + ~is_level]
+    assert_allclose(glmcore.contrast(again, one_level)["se"], glmcore.contrast(fit, one_level)["se"], rtol=1e-6)
+    with pytest.raises(glmcore.RowsUnavailableError, match="several levels"):
+        glmcore.contrast(again, [first - second])
+
+
+def test_a_joint_test_of_other_terms_is_not_lost(wages):
+    fit = glmcore.glm("wage ~ C(firm) + x + year + couple", wages).robust("HC0", "couple")
+    hypotheses = "x - 3 * year = 0, x + couple = 1, year - couple = 0"
+    expected = glmcore.contrast(fit, hypotheses).joint
+    assert glmcore.contrast(pickle.loads(pickle.dumps(fit)), hypotheses).joint == pytest.approx(expected)
+
+
+def test_clusters_within_levels_lose_nothing(wages):
+    fit = glmcore.glm("wage ~ x + C(firm)", wages).robust("HC0", np.arange(600) % 120)
+    assert_allclose(pickle.loads(pickle.dumps(fit)).cov, fit.cov, rtol=0)
+
+
+def test_saving_a_format_1_file_again_drops_its_clusters_totals(tmp_path):
+    old = glmcore.load(FIXTURES / "clustered.glm")
+    assert_allclose(old.cov, fitted("clustered")[0].cov, rtol=1e-4, atol=1e-8)
+    old.save(tmp_path / "model.glm")
+    assert b"indptr" not in (tmp_path / "model.glm").read_bytes()
+    assert_allclose(glmcore.load(tmp_path / "model.glm").se, old.se, rtol=0)

@@ -25,7 +25,8 @@ def path(tmp_path):
 
 
 def results(fit, data):
-    found = {name: getattr(fit, name) for name in MEMBERS if not (name == "information" and fit._withheld)}
+    lacking = {"information": fit._withheld, "cov": fit._robust and fit._robust.without_totals().is_folded}
+    found = {name: getattr(fit, name) for name in MEMBERS if not lacking.get(name)}
     found |= {scale: fit.predict(data, scale=scale) for scale in ("response", "link")}
     if not (fit.boundary or fit._withheld or fit.family.name == "multinomial"):
         found["interval"] = fit.predict_interval(data)["upper"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,12 +14,18 @@ from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.symmetric import Inverse, Symmetric
 from .._types import Floats, Mask
+from ..errors import RowsUnavailableError
 from .influence import leverages
 from .positions import unit_rows
 from .row_values import informative_values
 
 KINDS = ("hc0", "hc1", "hc2", "hc3")
 BLIND_SHARE = 1e-4  # of a function's variance under the model. Any true share counts, and this is far above rounding.
+ROUNDING = 1e-12  # of a function's largest part: what orthogonalising hypotheses leaves where they had zeros
+LEFT_BEHIND = (
+    "A saved, pickled or copied fit leaves behind the clustered covariances between those levels, since they would "
+    "give away the residuals. Ask the original fit."
+)
 
 
 def is_blind(moves: Floats, unit_se: Floats) -> Mask:
@@ -37,10 +43,19 @@ class Robust:
     is_difference: bool = False  # of several meats, so that a variance can come out negative
     clusters: int | None = None  # the fewest in any way of clustering, if there is one
     probes: Floats | None = None  # a row for each, if the clusters have `blind_spots`
+    is_folded: bool = False  # so that the covariance between two levels of the eliminated factor is unknown
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance."""
+        if self.is_folded and self._levels_in(vectors) > 1:
+            raise RowsUnavailableError(f"This involves several levels of the largest factor. {LEFT_BEHIND}")
         return self.inverse.times(self.meat.times(self.inverse.times(vectors)))
+
+    def _levels_in(self, functions: Floats) -> int:
+        """How many levels of the eliminated factor these linear functions involve between them."""
+        sizes = np.abs(np.atleast_2d(functions)) * np.sqrt(self.inverse.diagonal())
+        is_involved = sizes > ROUNDING * sizes.max(axis=1, keepdims=True)
+        return int(is_involved[:, self.inverse.in_tail].any(axis=0).sum())
 
     def is_blind_to(self, functions: Floats) -> Mask:
         """Whether the clusters say nothing of each linear function of the working coefficients."""
@@ -59,6 +74,32 @@ class Robust:
         """The rows of the identity that lie outside the eliminated factor."""
         return unit_rows(len(self.inverse.slots), np.flatnonzero(~self.inverse.in_tail))
 
+    def _u(self, shares: Floats) -> Floats:
+        """U = [I, -B'/D], from B/D."""
+        u = self._head_rows()
+        u[:, self.inverse.in_tail] = -shares.T
+        return u
+
+    @cached_property
+    def _folded(self) -> Robust | None:
+        """The same standard errors and intervals from a meat whose tail is diagonal, unless this one's is already.
+
+        They see M only through diag(M) and U M, and one such meat agrees with M in both.
+        """
+        if type(self.meat) is Symmetric:
+            return None
+        head, tail = (~self.inverse.in_tail).nonzero()[0], self.inverse.in_tail.nonzero()[0]
+        shares = self.inverse.tail_parts(tail, head)[1]
+        diagonal = self.meat.diagonal()[tail]
+        block = self.meat.times(self._u(shares)).T
+        block[tail] += diagonal[:, None] * shares
+        block[head] += block[tail].T @ shares
+        return replace(self, meat=self.meat.with_entries(block, diagonal), is_folded=True)
+
+    def without_totals(self) -> Robust:
+        """Without each cluster's total score in each level, which is often a single row's residual."""
+        return self._folded or self
+
     def _variances(self, convert: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         """Of the coefficients that `convert` makes from the working ones, as a unit and a multiple of its square.
 
@@ -75,20 +116,21 @@ class Robust:
         e[tail], shares = inverse.tail_parts(tail, head)
         size = np.maximum(size, e)
         k, e = k / size, e / size
-        u = self._head_rows()
-        u[:, tail] = -shares.T
+        u = self._u(shares)
         um = self.meat.times(u)
         return size, e * e * self.meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
 
     def standard_errors(self, basis: Basis) -> Floats:
         """Of the caller's coefficients. A variance that is truly negative gives NaN."""
-        size, variances = self._variances(basis.to_caller)
+        size, variances = self.without_totals()._variances(basis.to_caller)
         with np.errstate(invalid="ignore"):
             return size * np.sqrt(variances if self.is_difference else np.maximum(variances, 0))
 
     @cached_property
     def stored(self) -> Symmetric:
         """The entries that a row's x'Vx needs."""
+        if self._folded is not None:
+            return self._folded.stored
         (size, variances), tail = self._variances(np.asarray), self.inverse.in_tail
         return self.inverse.with_entries(self.times(self._head_rows()).T, size[tail] ** 2 * variances[tail])
 

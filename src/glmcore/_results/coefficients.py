@@ -8,12 +8,12 @@ import numpy as np
 
 from .._design.schema import Schema
 from .._inference.cautions import wald_cautions
-from .._inference.sandwich import Robust, is_blind
+from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
 from .._inference.wald import reference_df, t_pvalues
 from .._messages import listed
 from .._solver.estimate import Estimate
 from .._types import Array, Floats, Mask
-from ..errors import InputError
+from ..errors import GLMWarning, InputError, warn
 from ..families import Family
 from .lazy import lazy
 
@@ -168,6 +168,10 @@ class Coefficients:
             cov = estimate.covariance(self._robust.working) if self._robust else estimate.covariance() * self.dispersion
         unknown = estimate.without_error | self._blind
         cov[unknown] = cov[:, unknown] = np.nan
+        if self._robust is not None and self._robust.is_folded:
+            levels = estimate.inverse.in_tail
+            cov[np.outer(levels, levels) & ~np.eye(len(cov), dtype=bool)] = np.nan
+            warn(f"cov is NaN between the levels of the largest factor. {LEFT_BEHIND}", GLMWarning)
         return cov
 
     @lazy

@@ -87,6 +87,8 @@ class Fit(Coefficients):
         state = self._attributes() | obtainable(self, self._KEPT)
         state["_training"] = None
         state["_estimate"] = self._estimate.without_fingerprints()
+        if self._robust is not None:
+            state["_robust"] = self._robust.without_totals()
         return state
 
     def _rows(self, wanted: str) -> Training:

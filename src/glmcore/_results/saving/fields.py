@@ -87,6 +87,7 @@ _ROBUST = record(
     is_difference=FLAG,
     clusters=optional(plain(int, least=2)),
     probes=optional(array(np.float64, "probes", "coefficients", finite=True)),
+    is_folded=FLAG,
 )
 
 

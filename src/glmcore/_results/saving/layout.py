@@ -53,7 +53,7 @@ _ENTRIES = {
     "block": array(np.float64, "coefficients", "head"),
     "diagonal": array(np.float64, "tail"),
 }
-_SPANNING = group(
+_SPANNING = group(  # Only format 1 has these totals of clusters, which give away residuals.
     scales=array(np.float64, "clusters"),
     data=array(np.float64, "totals"),
     indices=array(np.int64, "totals"),
@@ -65,14 +65,8 @@ _MATRIX = group(**_ENTRIES, clusters=optional(_SPANNING))
 def _write_matrix(matrix: Symmetric) -> Any:
     tail, everything = matrix.in_tail, np.arange(len(matrix.slots))
     block = matrix.block(everything, everything[~tail])
-    entries = {"in_tail": tail, "block": block, "diagonal": matrix.diagonal()[tail]}
-    if type(matrix) in (Symmetric, Inverse):
-        return _MATRIX.write(entries)
-    from ..._inference.clusters import ClusteredMeat
-
-    assert isinstance(matrix, ClusteredMeat)
-    csr = {name: getattr(matrix.totals, name) for name in ("data", "indices", "indptr")}
-    return _MATRIX.write(entries | {"clusters": {"scales": matrix.scales, **csr}})
+    assert type(matrix) in (Symmetric, Inverse), "A clustered meat must be folded first."
+    return _MATRIX.write({"in_tail": tail, "block": block, "diagonal": matrix.diagonal()[tail]})
 
 
 def _read_matrix(state: Any, path: str, reader: Reader) -> Symmetric:
