@@ -75,10 +75,12 @@ def allowed():
 
 
 def interrupting(at):
-    """A profiler that raises Ctrl-C at one of the places where Python looks for signals: after each call begins."""
+    """A profiler that raises Ctrl-C where Python looks for signals: as a function begins, and after a C call."""
     events = itertools.count()
 
     def profile(frame, event, argument):
+        if event == "c_return" and argument.__name__ == "__enter__":
+            return  # Python 3.14 looks here too, and then leaves any `with` statement's lock held.
         if event in ("call", "c_return") and next(events) == at:
             raise KeyboardInterrupt
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from math import ceil
-from threading import RLock, get_ident
+from threading import Lock, get_ident
 from typing import Any
 
 from .cgroups import cpu_limit
@@ -92,7 +91,7 @@ class _SerialBlas:
     """
 
     def __init__(self) -> None:
-        self.lock = RLock()
+        self.lock = Lock()
         self.holds: dict[int, _Hold] = {}  # by the thread's identity
         self.shared: Limits = {}  # the whole process's limits from before
 
@@ -108,7 +107,7 @@ class _SerialBlas:
             return _stay
         leave = partial(self._release, thread)
         hold = _Hold()
-        hold.watch = weakref.ref(leave, partial(self._recover, thread))
+        hold.watch = weakref.ref(leave, partial(self._release, thread))
         self.holds[thread] = hold
         return leave
 
@@ -125,6 +124,8 @@ class _SerialBlas:
 
     def _release(self, thread: int, *_: object) -> None:
         """This can be repeated after an interruption, since the hold goes last."""
+        if thread not in self.holds:
+            return
         with self.lock:
             _set_limits(self.holds[thread].own)
             if len(self.holds) == 1:
@@ -132,15 +133,9 @@ class _SerialBlas:
                 self.shared = {}
             del self.holds[thread]
 
-    def _recover(self, thread: int, _: object) -> None:
-        with suppress(RuntimeError):  # Python 3.14 can be interrupted between taking a lock and guarding it.
-            self.lock.release()
-        if thread in self.holds:
-            self._release(thread)
-
     def after_fork(self) -> None:
         """The other holders stayed in the parent."""
-        self.lock = RLock()
+        self.lock = Lock()
         self.holds = {thread: hold for thread, hold in self.holds.items() if thread == get_ident()}
         if not self.holds:
             _set_limits(self.shared)
