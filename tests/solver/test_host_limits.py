@@ -13,7 +13,7 @@ import threadpoolctl
 
 import glmcore
 from glmcore._sources import cgroups, threads
-from glmcore._sources.memory import physical_memory
+from glmcore._sources.memory import usable_memory
 from glmcore._sources.threads import serial_blas
 
 CORES = 8
@@ -180,7 +180,7 @@ def test_a_containers_limits(host, files):
 def test_a_host_without_limits(host, files):
     host(files=files)
     assert allowed() == CORES
-    assert physical_memory() == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert usable_memory() == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def printed_by(code):

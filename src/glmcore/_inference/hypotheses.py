@@ -12,7 +12,7 @@ from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._solver.rank import generic_vector
 from .._solver.run import sums_at
-from .._sources.memory import physical_memory
+from .._sources.memory import usable_memory
 from .._sources.source import Source
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
@@ -26,9 +26,9 @@ MANY_LEVELS = 200  # of the eliminated factor: with more, tests of whole terms d
 
 def _check_size(hypotheses: int, count: int) -> None:
     """Written out, hypotheses take some eight matrices of their own size."""
-    if 64 * hypotheses * count > physical_memory():
+    if 64 * hypotheses * count > usable_memory():
         raise InputError(
-            f"A Wald test of {hypotheses:,} among {count:,} coefficients needs more memory than this machine has. "
+            f"A Wald test of {hypotheses:,} among {count:,} coefficients needs more memory than this process has. "
             "Name only the small terms in drop1(fit, terms), or use test='lrt'."
         )
 

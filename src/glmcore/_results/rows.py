@@ -15,7 +15,7 @@ from .._inference import intervals
 from .._inference.prediction import linear_predictor, not_estimable
 from .._messages import at_row
 from .._solver.estimate import Estimate
-from .._sources.memory import physical_memory
+from .._sources.memory import usable_memory
 from .._sources.piece import Piece
 from .._table import Table
 from .._types import Array, Floats
@@ -29,10 +29,10 @@ RESIDUAL_KINDS = (*RESIDUALS, "anscombe", "quantile", "partial")
 
 
 def check_result_size(what: str, rows: int, columns: int) -> None:
-    if 8 * rows * columns > physical_memory() / 2:
+    if 8 * rows * columns > usable_memory() / 2:
         raise InputError(
-            f"{what} would be {rows:,} by {columns:,}, which is {8e-9 * rows * columns:,.1f} GB: over half of this "
-            "machine's memory. Fit fewer rows or columns."
+            f"{what} would be {rows:,} by {columns:,}, which is {8e-9 * rows * columns:,.1f} GB: over half of the "
+            "memory that this process may use. Fit fewer rows or columns."
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._sources.basis import Basis
-from .._sources.memory import physical_memory
+from .._sources.memory import usable_memory
 from .._sources.piece import Piece
 from .._sources.source import InMemory, Source
 from .._sources.symmetric import Inverse
@@ -89,11 +89,12 @@ def with_search(
 
 def check_memory(size: int, head: int) -> None:
     needed = 8 * size * head
-    memory = physical_memory()
+    memory = usable_memory()
     if MATRIX_COPIES * needed > memory:
         raise InputError(
             f"X'WX would be {size:,} by {head:,}, which is {needed / 1e9:,.1f} GB. A fit holds {MATRIX_COPIES} such "
-            f"matrices, and this machine has {memory / 1e9:,.1f} GB. Use fewer columns, or give dummies as one factor."
+            f"matrices, and this process may use {memory / 1e9:,.1f} GB. "
+            "Use fewer columns, or give dummies as one factor."
         )
 
 

@@ -21,7 +21,7 @@ def _left_by_ulimit() -> list[int]:
     return left
 
 
-def physical_memory() -> float:
+def usable_memory() -> float:
     """Return the machine's memory in bytes, or less under a container's limit or `ulimit`."""
     if sys.platform == "win32":
         return UNKNOWN_MEMORY
@@ -31,4 +31,4 @@ def physical_memory() -> float:
 
 def is_easily_held(size: float | None) -> bool:
     """Whether so many bytes, if their number is known, may be kept in memory unasked."""
-    return size is not None and size < SHARE_HELD * physical_memory()
+    return size is not None and size < SHARE_HELD * usable_memory()
