@@ -9,7 +9,7 @@ def _cell(study, test, tally):
         return f"**{rate}**" + (f" {study.excuses[test]}" if test in study.excuses else "")
     if tally.is_warned:
         return f"{rate} w"
-    return rate + " ?" * bool(tally.silent_rate()[0] > tally.limit)
+    return rate + " ?" * (tally.rate > tally.limit)
 
 
 def table(results):

@@ -100,9 +100,9 @@ class Tally:
 
     @property
     def is_over(self):
-        """Whether the test surely rejects too often in silence."""
+        """Whether the test rejects too often, and surely does so in silence."""
         rate, margin = self.silent_rate()
-        return rate - self.limit > margin
+        return self.rate > self.limit and rate - self.limit > margin
 
 
 def run(study, most_trials=MOST_TRIALS, seed=0):

@@ -11,7 +11,7 @@ import numpy as np
 from .._design.columns.values import Column, Factor
 from .._design.inputs import indicators, training_input
 from .._design.schema import Term, Variable
-from .._inference.cautions import event_cautions
+from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
 from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
@@ -178,7 +178,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     left_out = f"\nLeft out unless named, for having over {MOST_LEVELS} levels: {listed(large)}" if large else ""
     subject = "rate" if fit._has_exposure else "mean"
     title = f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
-    notes = fit._wald_notes() + event_cautions(fit._estimate, margins.rows.training.unchecked)
+    notes = fit._wald_notes() + effect_cautions(fit._estimate, margins.rows.training.unchecked)
     if fit._blind.any():
         notes.append("The other effects' errors leave out the uncertainty in those coefficients.")
     return Table(columns, title, notes=notes)

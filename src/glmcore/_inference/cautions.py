@@ -1,6 +1,6 @@
 """What a result says when its standard test is known to reject too often. `python -m calibration` checks these rules.
 
-Each function takes `df`, the degrees of freedom of the largest test in the result, and returns sentences.
+The functions return sentences. `df` is the degrees of freedom of the largest test in the result.
 """
 
 from __future__ import annotations
@@ -19,8 +19,10 @@ LEVEL = 0.05
 TOLERABLE = 0.06  # what a test at that level may reject by the formulas here, which fall a little short of simulations
 FEW_CLUSTERS = 30
 ROWS_PER_DF = 3  # of a variance that comes from skewed residuals, or weights them unequally as a sandwich does
+SKEWED_SANDWICH_ROWS = 10  # for each degree of freedom, if it does both
 SKEWED_DISPERSION = 0.5  # of the gamma: with less, Wald tests hold their level from 30 residual degrees of freedom
 FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one degree of freedom rejects 7%
+FEW_EVENTS_FOR_EFFECTS = 12  # the same for a marginal effect, whose standard error shrinks as it grows
 
 
 def _is_liberal(df: float, variance_df: float, bias: float = 1.0) -> bool:
@@ -65,11 +67,21 @@ def _is_skewed(estimate: Estimate) -> bool:
     return (is_wide or isinstance(family, InverseGaussian)) and not family._model.canonical
 
 
+def _rows_per_df(estimate: Estimate, robust: Robust | None) -> int | None:
+    """How many rows give one degree of freedom to a Wald test's variance. None if its reference allows for that."""
+    family = estimate.family
+    if robust is None:
+        return ROWS_PER_DF if _is_skewed(estimate) else None
+    if family.response == "number" and not isinstance(family, Gaussian):
+        return SKEWED_SANDWICH_ROWS
+    return ROWS_PER_DF if family.fixed_dispersion else None
+
+
 def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> list[str]:
     if robust is not None and robust.clusters is not None:
         return _cluster_cautions(robust.clusters, df)
-    is_noisy = _is_skewed(estimate) or (robust is not None and estimate.family.fixed_dispersion)
-    if is_noisy and _is_liberal(df, estimate.df_resid / ROWS_PER_DF):
+    rows_per_df = _rows_per_df(estimate, robust)
+    if rows_per_df is not None and _is_liberal(df, estimate.df_resid / rows_per_df):
         return ["With so few rows, these Wald tests can reject too often and limits be too narrow."]
     return _theta_cautions(estimate, df) if robust is None else []
 
@@ -101,17 +113,23 @@ def ratio_cautions(estimate: Estimate, source: Source, df: int = 1, test: str = 
     """For the tests that compare two fits: "lrt", "f" or "score"."""
     notes = _theta_cautions(estimate, df)
     if test != "score":
-        notes += event_cautions(estimate, source, df)
+        # Few events inflate each degree of freedom alike, while the statistic's spread grows only as their root.
+        notes += _event_cautions(estimate, source, FEW_EVENTS * df**0.5)
     if test != "f":
         notes += _dispersion_cautions(estimate, df)
     return notes
 
 
-def event_cautions(estimate: Estimate, source: Source, df: int = 1) -> list[str]:
-    """Few events inflate each degree of freedom of a likelihood ratio alike, while its spread grows as their root."""
+def effect_cautions(estimate: Estimate, source: Source) -> list[str]:
+    """For marginal effects on a probability."""
+    return [] if estimate.family.response == "number" else _event_cautions(estimate, source, FEW_EVENTS_FOR_EFFECTS)
+
+
+def _event_cautions(estimate: Estimate, source: Source, needed: float) -> list[str]:
+    """`needed` is the events for each coefficient that the test needs."""
     events = None if estimate.penalised is not None else _events(estimate, source)
     columns = estimate.rank / estimate.basis.predictors
-    if events is None or not events < FEW_EVENTS * df**0.5 * columns * estimate.dispersion:
+    if events is None or not events < needed * columns * estimate.dispersion:
         return []
     cure = " Firth's penalty mends that." * (type(estimate.family) in (Binomial, Poisson))
     return [f"With so few events for each coefficient, these tests can reject too often.{cure}"]
