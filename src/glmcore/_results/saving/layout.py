@@ -42,8 +42,9 @@ def check_basis(basis: Basis, reader: Reader) -> Basis:
     if derived is not None and (len(np.unique(derived)) < len(derived) or not np.isin(derived, range(width)).all()):
         raise ValueError("its basis replaces columns that are not there")
     with np.errstate(all="ignore"):
-        if not np.isfinite(basis.row_to_caller(basis.row_from_caller(np.ones(basis.predictors * width)))).all():
-            raise ValueError("its change of columns cannot be undone")
+        again = basis.from_caller(basis.to_caller(reader.found["estimate.working"]))
+    if not np.isfinite(again).all():
+        raise ValueError("its change of columns cannot be undone")
     return basis
 
 
