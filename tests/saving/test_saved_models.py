@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from saved_kinds import FIXTURES, FUNCTIONS, KINDS, ScaledLogit, fitted, sample
+from saved_kinds import CURRENT_FIXTURES, FIXTURES, FUNCTIONS, KINDS, ScaledLogit, fitted, sample
 
 import glmcore
 from glmcore import load
@@ -60,6 +60,10 @@ def test_a_kept_file_agrees_with_a_fresh_fit(file):
             size = np.abs(np.asarray(expected)[np.isfinite(expected)]).max(initial=0)
             assert_allclose(found, expected, rtol=1e-4, atol=1e-5 * size, err_msg=name)
     assert [getattr(kept, name) for name in EXACT_MEMBERS] == [getattr(fit, name) for name in EXACT_MEMBERS]
+
+
+def test_every_kind_has_a_fixture_of_the_current_format():
+    assert {file.stem for file in CURRENT_FIXTURES.glob("*.glm")} == KINDS.keys(), "Run tests/saving/saved_kinds.py."
 
 
 def test_the_kinds_reach_every_field():
