@@ -35,10 +35,12 @@ WITH_AUDIT: int
 WITH_MATRIX: int
 WITH_JEFFREYS: int
 THETA_SCAN: int
+POISSON_LIMIT: int
 WITH_BASELINE: int
 NO_BASELINE: int
 # the header of a pass's sums
 DEVIANCE: int
+PENALTY: int
 PEARSON: int
 WEIGHT: int
 COUNT: int
@@ -65,7 +67,9 @@ CONVERGED: int
 NOT_FINITE: int
 INVALID_START: int
 SINGULAR: int
-STUCK: int
+DIVERGING: int
+BLOCKED: int
+AT_BOUNDARY: int
 EXHAUSTED: int
 # row quantities
 ROW_ETA: int
@@ -87,6 +91,7 @@ FIT_STATUS: int
 FIT_ITERATIONS: int
 FIT_OBSERVATIONS: int
 FIT_DEVIANCE: int
+FIT_PENALTY: int
 FIT_PEARSON: int
 FIT_THETA: int
 FIT_THETA_SE: int
@@ -202,21 +207,25 @@ def add_surveys(total: Floats, part: Floats) -> Floats: ...
 def maximise(
     data: Data,
     model: Model,
-    coef: Floats,
-    is_free: Mask | None,
+    start: Floats,
     survey: Floats,
+    *,
     rows: float,
-    subsample: bool,
-    start_is_close: bool,
     tol: float,
     max_iter: int,
-    patience: int,
-    barrier: float,
-    check_rank: bool,
-    penalty: Any,
-    evaluate: Callable[[Floats, int, int], Floats] | Crew | None,
-    report: Callable[[int, int, float, float], None] | None,
-) -> tuple[int, int, Floats, Floats, Floats, float, float, float]: ...
+    is_free: Mask | None = None,
+    penalty: Any = None,
+    barrier: float = 0,
+    subsample: bool = False,
+    start_is_close: bool = False,
+    patience: int = 0,
+    stop_at_boundary: bool = False,
+    check_rank: bool = False,
+    evaluate: Callable[[Floats, int, int], Floats] | Crew | None = None,
+    report: Callable[[int, int, float, float], None] | None = None,
+) -> dict[str, Any]:
+    """Run the loop over the data's own rows, or over the `rows` that `evaluate` sums. Gives the fields of a Run."""
+
 def fit_batch(
     data: Data,
     model: Model,
@@ -233,6 +242,7 @@ def fit_batch(
     bounds: Indices | None = None,
     thetas: Floats | None = None,
     starts: Floats | None = None,
+    is_free: Mask | None = None,
     subsample: bool = True,
     functions: Floats | None = None,
     covariances: Floats | None = None,

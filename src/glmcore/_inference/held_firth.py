@@ -64,7 +64,7 @@ class HeldFirth:
         search.rank_is_settled = True
         search.starts = ()
         with serial_blas:
-            return float(search.maximise().sums[kernel.PEARSON])
+            return search.maximise().loss
 
     def chi_square(self, values: Floats) -> float:
         """The rise in the penalised deviance when the functions have these values. NaN if no refit converges."""

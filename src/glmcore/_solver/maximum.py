@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._sources.threads import serial_blas
-from .edge import can_step_along, follow_barrier, is_inside, step_along_edge
+from .edge import can_step_along, follow_barrier, step_along_edge
 from .run import Run
 from .search import Search
 
@@ -29,24 +29,21 @@ def first_run(search: Search, subsample: bool = True) -> Run:
     """Where passes are dear and an edge may hold the maximum, the loop is told to stop on meeting one."""
     problem = search.problem
     subsample = subsample and problem.control.subsample
-    if problem.source.n * len(search.working) < DEAR_PASS or not can_step_along(search):
-        return search.run(subsample)
-    search.patience = -1
-    run, search.patience = search.run(subsample), 0
-    return run
+    is_dear = problem.source.n * len(search.working) >= DEAR_PASS
+    return search.run(subsample, stop_at_boundary=is_dear and can_step_along(search))
 
 
 def climb(search: Search, run: Run, local: bool = False) -> Peak:
     """A `local` climb keeps to the peak that the search is near, even if it needs the barrier."""
-    if is_inside(run):
+    if run.is_inside:
         return Peak(search, run, False)
     with np.errstate(all="ignore"), serial_blas:
-        if run.status == kernel.STUCK and run.sums[kernel.CLOSENESS] == np.inf:  # as `first_run` asked
+        if run.status == kernel.AT_BOUNDARY:
             search.drop_aliases(None)
             if (found := step_along_edge(search)) is not None:
                 return Peak(*found)
             run = search.run()
         run = search.converge(run)
-        if is_inside(run) or (run.status == kernel.CONVERGED and not search.has_edge):
+        if run.is_inside or (run.status == kernel.CONVERGED and not search.has_edge):
             return Peak(search, run, False)
         return Peak(*(step_along_edge(search) or (search, *follow_barrier(search, local))))

@@ -75,7 +75,7 @@ def _may_have_rivals(search: Search) -> bool:
 
 
 def _inverse_at(peak: Peak | None) -> Inverse | None:
-    if peak is None or peak.boundary:
+    if peak is None or peak.boundary or peak.run.inverse is None:
         return None
     information = peak.search.problem.source.sample(peak.search.basis).matrix_of(peak.run.sums)
     return Inverse(peak.run.inverse, information.size, information.head, information.slots, information)

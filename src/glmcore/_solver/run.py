@@ -45,16 +45,34 @@ class Problem:
 
 @dataclass(slots=True, eq=False)
 class Run:
-    """The sums are the last pass's. Only a converged run has an inverse, and the caller's coefficients."""
+    """Where the loop stopped, and why. The sums are the last pass's."""
 
     status: int
     iterations: int
+    working: Floats
     sums: Floats
-    inverse: Floats
-    vectors: Floats  # the caller's coefficients and standard errors if no column is derived; the last step
     fingerprint: float
+    is_near_boundary: bool = False
+    step: Floats | None = None  # the last that was proposed, unless it converged
+    inverse: Floats | None = None  # these three hold only if it converged, and the last two if no column is derived
+    coef: Floats | None = None  # the caller's
+    unit_se: Floats | None = None
     theta: float = nan  # if the basis has a slot for it
     theta_se: float = nan
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the maximum may lie at infinity or on a boundary."""
+        return self.status in (kernel.DIVERGING, kernel.BLOCKED, kernel.AT_BOUNDARY)
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether it converged, and with no row so near a boundary that it may belong on it."""
+        return self.status == kernel.CONVERGED and not self.is_near_boundary
+
+    @property
+    def loss(self) -> float:
+        return float(self.sums[kernel.DEVIANCE] + self.sums[kernel.PENALTY])
 
 
 def _sum_piece(family: Family, coef: Floats, request: int, stride: int, barrier: float, piece: Piece) -> Floats:
@@ -86,9 +104,10 @@ def run_loop(
     subsample: bool = False,
     patience: int = 0,
     barrier: float = 0.0,
+    stop_at_boundary: bool = False,
     check_rank: bool = False,
 ) -> Run:
-    """Iterate from `working`, which is overwritten, after `done` iterations of earlier runs.
+    """Iterate from `working`, after `done` iterations of earlier runs.
 
     With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
     then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
@@ -97,26 +116,26 @@ def run_loop(
     piece = source.sample(basis)
 
     def maximise(evaluate: Callable[[Floats, int, int], Floats] | kernel.Crew | None) -> Run:
-        return Run(
-            *kernel.maximise(
-                piece.data,
-                model,
-                working,
-                free,
-                problem.survey,
-                source.n,
-                subsample and not source.rereads,
-                control.start is not None,
-                control.tol,
-                control.max_iter - (0 if barrier else done),
-                patience,
-                barrier,
-                check_rank,
-                problem.shrinkage,
-                evaluate,
-                partial(_report, control.progress, done) if callable(control.progress) else None,
-            )
+        outcome = kernel.maximise(
+            piece.data,
+            model,
+            working,
+            problem.survey,
+            rows=source.n,
+            tol=control.tol,
+            max_iter=control.max_iter - (0 if barrier else done),
+            is_free=free,
+            penalty=problem.shrinkage,
+            barrier=barrier,
+            subsample=subsample and not source.rereads,
+            start_is_close=control.start is not None,
+            patience=patience,
+            stop_at_boundary=stop_at_boundary,
+            check_rank=check_rank,
+            evaluate=evaluate,
+            report=partial(_report, control.progress, done) if callable(control.progress) else None,
         )
+        return Run(**outcome)
 
     if type(source) is InMemory and piece.is_brief:
         return maximise(None)

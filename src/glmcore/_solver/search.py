@@ -54,7 +54,7 @@ class Search:
         other.problem, other.working, other.patience, other.rebases = problem, self.working.copy(), 0, 0
         return other
 
-    def run(self, subsample: bool = False) -> Run:
+    def run(self, subsample: bool = False, stop_at_boundary: bool = False) -> Run:
         run = run_loop(
             self.problem,
             self.basis,
@@ -64,8 +64,10 @@ class Search:
             subsample=subsample,
             patience=self.patience,
             barrier=self.barrier,
+            stop_at_boundary=stop_at_boundary,
             check_rank=not self.rank_is_settled,
         )
+        self.working = run.working
         self.iterations += run.iterations
         return run
 
@@ -87,7 +89,7 @@ class Search:
                 # Steps that will not shrink may be the noise of a poor basis.
                 is_slow = run.iterations > 10 and not self.is_plunging(run)
                 mended = (run.status == kernel.SINGULAR or is_slow) and self.rebase(run)
-                mended = (run.status == kernel.STUCK and self.persist(run)) or mended
+                mended = (run.is_stuck and self.persist(run)) or mended
                 mended = mended or self.take_limit(None) or self.restart()
             if not mended:
                 self.fail(run)
@@ -97,7 +99,7 @@ class Search:
     def is_held_by_edge(self, run: Run) -> bool:
         """Even an edge that repels can hold the loop up, when heavy rows run a light one into it."""
         if self.has_edge:
-            return run.status == kernel.STUCK or self.rebases >= 2
+            return run.is_stuck or self.rebases >= 2
         is_near = run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > 1e4
         return bool(is_near and self.iterations > 40 and np.isfinite(self.problem.family._model.etas).any())
 
@@ -197,9 +199,9 @@ class Search:
 
         # Among all rows the answer is final.
         self.limit_is_settled = run is None or self.fits_all(run) or (self.patience > 15 and self.is_narrow)
-        step = None if run is None or self.limit_is_settled else self.basis.to_plain(run.vectors[2])
+        step = None if run is None or run.step is None or self.limit_is_settled else self.basis.to_plain(run.step)
         is_plain = self.basis.derived is None and step is not None
-        known = self.information(run) if is_plain and run is not None and run.status == kernel.STUCK else None
+        known = self.information(run) if is_plain and run is not None and run.is_stuck else None
         find = find_class_separation if has_classes else find_separation
         basis = self.basis.plain() if has_classes else self.simplest_basis
         limit = find(self.problem.source, family, basis, plain, step, self.unaliased, known)
@@ -222,9 +224,9 @@ class Search:
     def is_plunging(self, run: Run) -> bool:
         """Whether a large fit is on its way to separating every row. Until it has, the suspects are a poor guess."""
         source = self.problem.source
-        if run.status != kernel.STUCK or source.n * len(self.working) < 1e5 or self.iterations > 50:
+        if run.step is None or not run.is_stuck or source.n * len(self.working) < 1e5 or self.iterations > 50:
             return False
-        gain = source.sample(self.basis).score_of(run.sums) @ run.vectors[2]
+        gain = source.sample(self.basis).score_of(run.sums) @ run.step
         return bool(gain > 0.2 * run.sums[kernel.DEVIANCE]) and not self.fits_all(run)
 
     def rebase(self, run: Run) -> bool:

@@ -147,9 +147,10 @@ def _starts_from_zero(family: Family) -> bool:
 def estimate_of(search: Search, run: Run, boundary: bool) -> Estimate:
     problem, basis = search.problem, search.basis
     information = problem.source.sample(basis).matrix_of(run.sums)
+    assert run.inverse is not None
     inverse = Inverse(run.inverse, information.size, information.head, information.slots, information)
-    finite, unit_se = run.vectors[0], run.vectors[1]
-    if basis.derived is not None or boundary:
+    finite, unit_se = run.coef, run.unit_se
+    if finite is None or unit_se is None or basis.derived is not None:
         with np.errstate(all="ignore"):
             finite, unit_se = basis.to_caller(search.working), _standard_errors(basis, inverse)
     nobs = float(problem.survey[kernel.OBSERVATIONS])

@@ -5,6 +5,7 @@ cpdef enum:  # the columns of a batch's scalars
     FIT_ITERATIONS
     FIT_OBSERVATIONS
     FIT_DEVIANCE
+    FIT_PENALTY
     FIT_PEARSON
     FIT_THETA
     FIT_THETA_SE
@@ -61,16 +62,16 @@ cdef void covariances_of(Fitter* f, const Py_ssize_t* slot_of, Py_ssize_t width,
     for a in range(count):
         for j in range(width):
             centred[a * size + slot_of[j]] = functions[a * width + j] - functions[a * width] * f.centre[slot_of[j]]
-        times_matrix(f.data.shape, f.loop.inverse, centred + a * size, f.loop.step)
+        times_matrix(f.data.shape, f.loop.inverse, centred + a * size, f.loop.scratch)
         for b in range(a + 1):
-            out[a * count + b] = out[b * count + a] = dot(centred + b * size, f.loop.step, size)
+            out[a * count + b] = out[b * count + a] = dot(centred + b * size, f.loop.scratch, size)
 
 
 def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, double tol, int max_iter, bint firth=False,
               y=None, weights=None, offset=None, skip=None, column=None, bounds=None, thetas=None, starts=None,
-              bint subsample=True, functions=None, covariances=None):
+              is_free=None, bint subsample=True, functions=None, covariances=None):
     cdef Fitter f
-    cdef Loop* s = &f.loop
+    cdef Loop* loop = &f.loop
     cdef Matrix ys, ws, offsets, skips, columns
     cdef Py_ssize_t j, k, n = data.spec.n, width = data.width, last = data.spec.n_read - 1
     cdef int status
@@ -106,7 +107,7 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
         if arena.memory == NULL:
             _own = allocate(&arena)
     cdef Memory _memory = allocate_fitter(&f, True, True)
-    mask_into_slots(data, None, f.is_free)
+    mask_into_slots(data, is_free, f.is_free)
     if firth:
         mask_into_slots(data, None, f.jeffreys.counted)
     fill(start, 0, f.data.slots)
@@ -138,11 +139,15 @@ def fit_batch(Data data not None, Model model not None, Py_ssize_t count, *, dou
                 continue
             if one_survey and not subsample and columns.first.kind != ABSENT:
                 f.data.known_slots = f.data.intercept + last
-            row[FIT_ITERATIONS], row[FIT_DEVIANCE], row[FIT_PEARSON] = s.iterations, s.sums[DEVIANCE], s.sums[PEARSON]
+            row[FIT_ITERATIONS] = loop.iterations
+            row[FIT_DEVIANCE] = loop.sums[DEVIANCE]
+            row[FIT_PENALTY] = loop.sums[PENALTY]
+            row[FIT_PEARSON] = loop.sums[PEARSON]
             if f.data.theta_slot:
                 row[FIT_THETA], row[FIT_THETA_SE] = f.theta.theta, f.theta.theta_se
             for j in range(width):
-                coefs[k * width + j], errors[k * width + j] = s.previous[data.slot_of[j]], s.score[data.slot_of[j]]
+                coefs[k * width + j] = f.caller_coef[data.slot_of[j]]
+                errors[k * width + j] = f.caller_se[data.slot_of[j]]
             if n_functions:
                 covariances_of(&f, data.slot_of, width, rows, n_functions, centred, forms + k * square)
     return coef, se, scalars

@@ -1,4 +1,4 @@
-# The function table behind include/glmcore.h. Its statuses are the loop's own.
+# The function table behind include/glmcore.h. Its statuses are the loop's first six.
 
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_DECREF, Py_INCREF
@@ -6,6 +6,8 @@ from libc.stddef cimport ptrdiff_t
 
 from glmcore.capi cimport GLMCORE_API_VERSION, glmcore_api, glmcore_data, glmcore_summary, glmcore_workspace
 
+cdef double C_TOL = 1e-6  # these two are the defaults of `fit`
+cdef int C_MAX_ITER = 200
 cdef glmcore_api functions
 cdef object describe = None  # from workspace_new's arguments to a Data of the right shape and a Model
 
@@ -74,27 +76,27 @@ cdef int c_fit(glmcore_workspace* workspace, const glmcore_data* data, const dou
     cdef Fitter* f = point_at_arrays(workspace, data)
     if f == NULL:
         return NOT_FINITE
-    cdef Loop* s = &f.loop
+    cdef Loop* loop = &f.loop
     cdef Py_ssize_t j, k = f.data.intercept + f.data.n_read
-    if start != NULL:  # padded, in memory that the loop writes only later
-        fill(s.origin, 0, f.data.slots)
-        copy(s.origin, start, k)
-    cdef int status = fit_here(f, NULL if start == NULL else s.origin, True, 1e-6, 200)
+    if start != NULL:  # padded to the slots
+        fill(loop.scratch, 0, f.data.slots)
+        copy(loop.scratch, start, k)
+    cdef int status = fit_here(f, NULL if start == NULL else loop.scratch, True, C_TOL, C_MAX_ITER)
     if status != CONVERGED:
-        return status
+        return DIVERGING if status == BLOCKED or status == AT_BOUNDARY else status
     cdef double df = f.survey[OBSERVATIONS] - k
-    cdef double dispersion = (s.sums[PEARSON] / df if df > 0 else NAN) if f.model.free_dispersion else 1.0
+    cdef double dispersion = (loop.sums[PEARSON] / df if df > 0 else NAN) if f.model.free_dispersion else 1.0
     if coef != NULL:
-        copy(coef, s.previous, k)
+        copy(coef, f.caller_coef, k)
     if covariance != NULL:
-        write_out(f, s.inverse, dispersion, covariance)
+        write_out(f, loop.inverse, dispersion, covariance)
         if f.data.intercept:
             for j in range(1, k):
                 covariance[j] = covariance[j * k] = covariance[j] - dot(f.centre, covariance + j * k, k)
-            covariance[0] = dispersion * s.score[0] * s.score[0]
+            covariance[0] = dispersion * f.caller_se[0] * f.caller_se[0]
     if summary != NULL:
-        summary[0] = glmcore_summary(s.sums[DEVIANCE], dispersion, df, f.theta.theta if f.data.theta_slot else NAN,
-                                     s.iterations)
+        summary[0] = glmcore_summary(loop.sums[DEVIANCE], dispersion, df, f.theta.theta if f.data.theta_slot else NAN,
+                                     loop.iterations)
     return CONVERGED
 
 
@@ -103,21 +105,21 @@ cdef int c_one_pass(glmcore_workspace* workspace, const glmcore_data* data, cons
     cdef Fitter* f = point_at_arrays(workspace, data)
     if f == NULL or f.data.theta_slot:
         return NOT_FINITE
-    cdef Loop* s = &f.loop
+    cdef Loop* loop = &f.loop
     cdef Py_ssize_t k = f.data.intercept + f.data.n_read
-    fill(s.coef, 0, f.data.slots)
-    copy(s.coef, coef, k)
-    prepare_loop(f, f.data.n, f.data.n, False, 1e-6, 1)
-    begin(s)
-    if not evaluate(s, WITH_DEVIANCE | (0 if information == NULL else WITH_EXPECTED), 1):
-        evaluate(s, WITH_AUDIT, 1)
-        return INVALID_START if read_audit(s) else NOT_FINITE
+    fill(loop.coef, 0, f.data.slots)
+    copy(loop.coef, coef, k)
+    prepare_loop(f, f.data.n, f.data.n, False, C_TOL, C_MAX_ITER)
+    begin(loop)
+    if not evaluate_sample(loop, WITH_DEVIANCE if information == NULL else final_pass(), 1):
+        evaluate_sample(loop, WITH_AUDIT, 1)
+        return INVALID_START if read_spreads(loop) else NOT_FINITE
     if deviance != NULL:
-        deviance[0] = s.sums[DEVIANCE]
+        deviance[0] = loop.sums[DEVIANCE]
     if score != NULL:
-        copy(score, s.sums + HEADER, k)
+        copy(score, loop.sums + HEADER, k)
     if information != NULL:
-        write_out(f, matrix_of(s), 1, information)
+        write_out(f, matrix_of(loop), 1, information)
     return CONVERGED
 
 

@@ -1,6 +1,13 @@
 # Everything that one fit needs, allocated once, so that it can be used again without the GIL.
 
 cdef double AS_GOOD_AS_POISSON = 1e100  # a theta
+cdef double BRIEF_PASS = 5e4            # nanoseconds, below which sparing a matrix saves nothing worth the risk
+cdef double BRIEF_TOL = 0.01            # the share of its tolerance that such a fit takes, since a step costs so little
+cdef double MOST_INFLATION = 1e7        # of a variance by the other columns, which leaves the inverse nine digits
+# A standard error changes by at most half the relative change in the weights, and as much again through an estimated
+# dispersion. These are the weight changes that keep it within the tolerance, with a tenth to spare.
+cdef double CHANGE_A_TOL = 1.8
+cdef double CHANGE_A_TOL_WITH_DISPERSION = 0.9
 
 
 cdef struct Fitter:
@@ -11,29 +18,39 @@ cdef struct Fitter:
     Penalty penalty
     Jeffreys jeffreys
     ThetaSearch theta
-    bint is_penalised, is_firth
+    bint is_penalised
+    bint is_firth
     uint8_t* is_free
     double* centre            # of each slot
+    double* caller_coef       # out: for the columns as they were given, not centred
+    double* caller_se         # out: likewise, at dispersion 1
     double survey[SURVEY_SIZE]
 
 
 cdef void carve_fitter(Arena* arena, Fitter* f, bint with_tile, bint with_results) noexcept nogil:
     cdef Shape shape = f.data.shape
     carve_loop(arena, shape, &f.loop)
-    f.loop.coef, f.centre = carve(arena, shape.size), carve(arena, shape.size)
-    f.loop.is_free = f.theta.is_free = f.is_free = <uint8_t*>carve(arena, shape.size // 8 + 1)
+    f.loop.coef = carve(arena, shape.size)
+    f.centre = carve(arena, shape.size)
+    f.caller_coef = carve(arena, shape.size)
+    f.caller_se = carve(arena, shape.size)
+    f.is_free = carve_mask(arena, shape.size)
+    f.loop.is_free = f.is_free
     f.loop.penalty = &f.penalty if f.is_penalised else NULL
     if with_tile:
         carve_tile(arena, &f.data, &f.tile)
     if with_results:
-        f.loop.sums, f.loop.inverse = carve(arena, sums_size(shape, WITH_MATRIX)), carve(arena, matrix_size(shape))
+        f.loop.sums = carve(arena, sums_size(shape, WITH_MATRIX))
+        f.loop.inverse = carve(arena, matrix_size(shape))
     if f.is_penalised:
         carve_penalty(arena, shape, &f.penalty)
     if f.is_firth:
         carve_jeffreys(arena, shape, &f.jeffreys)
     if f.data.theta_slot:
         f.theta.slot = f.data.theta_slot
-        f.theta.scanned, f.theta.best = carve(arena, shape.size + THETA_GRID), carve(arena, shape.size)
+        f.theta.is_free = f.is_free
+        f.theta.scanned = carve(arena, coef_size(shape, THETA_SCAN))
+        f.theta.best = carve(arena, shape.size)
 
 
 cdef Memory allocate_fitter(Fitter* f, bint with_tile, bint with_results):
@@ -43,7 +60,7 @@ cdef Memory allocate_fitter(Fitter* f, bint with_tile, bint with_results):
     cdef Memory memory = allocate(&arena)
     carve_fitter(&arena, f, with_tile, with_results)
     fill(f.loop.coef, 0, size)
-    fill(f.loop.step, 0, size)
+    fill(f.loop.step.direction, 0, size)
     fill(f.centre, 0, size)
     memset(f.is_free, 0, size)
     return memory
@@ -57,49 +74,79 @@ cdef int evaluate_here(void* context, const double* coef, int request, Py_ssize_
 
 cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsample, double tol,
                        int max_iter) noexcept nogil:
-    """The objective and the settings of an ordinary fit of the fitter's own rows."""
+    """Set the objective and the options of an ordinary fit of the fitter's own rows."""
     cdef const ModelSpec* model = &f.model
+    cdef bint has_theta = f.data.theta_slot != 0
     cdef double score_cost, matrix_cost
     estimate_costs(&f.data, &score_cost, &matrix_cost)
     matrix_cost += fixed_cost(f.data.shape) / rows
-    cdef bint brief = rows * matrix_cost < 5e4
+    cdef bint is_brief = rows * matrix_cost < BRIEF_PASS
     f.loop.objective = Objective(
-        evaluate=evaluate_here, report=NULL, context=f, shape=f.data.shape,
-        canonical=model.canonical and not f.data.theta_slot, has_observed=model.has_observed,
-        free_dispersion=model.free_dispersion, sharpness=max(link_sharpness(model), min(f.data.theta_slot, 1)),
-        quadratic=model.family == GAUSSIAN and model.link == IDENTITY, rows=rows if subsample else 0,
-        observations=observations, known_slots=f.data.known_slots,
-        matrix_price=matrix_cost / score_cost if subsample and not brief else 1,
+        evaluate=evaluate_here,
+        report=NULL,
+        context=f,
+        shape=f.data.shape,
+        always=0,
+        canonical=model.canonical and not has_theta,
+        has_observed=model.has_observed,
+        free_dispersion=model.free_dispersion,
+        quadratic=model.family == GAUSSIAN and model.link == IDENTITY,
+        sharpness=max(link_sharpness(model), 1.0 if has_theta else 0.0),  # a weight changes at most as fast as theta
+        observations=observations,
+        rows_to_sample=rows if subsample else 0,
+        known_slots=f.data.known_slots,
+        matrix_price=matrix_cost / score_cost if subsample and not is_brief else 1,
     )
-    if brief:  # where another step costs nothing, leave a margin
-        tol *= 0.01
-    # A standard error changes by at most half the relative change in the weights, and as much through the dispersion.
-    f.loop.settings = Settings(tol=tol, drift_tol=(0.9 if model.free_dispersion else 1.8) * tol, max_iter=max_iter,
-                               patience=0, most_inflation=1e7, with_matrix=True, with_inverse=True,
-                               start_is_close=False)
+    if is_brief:
+        tol *= BRIEF_TOL
+    f.loop.options = Options(
+        goal=COVARIANCE,
+        tol=tol,
+        change_tol=tol * (CHANGE_A_TOL_WITH_DISPERSION if model.free_dispersion else CHANGE_A_TOL),
+        max_iter=max_iter,
+        patience=max_iter + 1 if f.is_firth else 0,  # under Firth's penalty nothing diverges
+        stop_at_boundary=False,
+        start_is_close=False,
+        most_inflation=MOST_INFLATION,
+    )
     f.loop.centre = f.centre
 
 
-cdef void uncentre(Fitter* f) noexcept nogil:
-    """Leave the caller's coefficients in loop.previous, and their standard errors at dispersion 1 in loop.score.
+cdef void uncentre(Fitter* f, bint with_errors) noexcept nogil:
+    """Give the caller's coefficients and standard errors.
 
     Only the intercept differs: it is a'coef with a = (1, -centre). Derived columns are left to Python.
     """
-    cdef Loop* s = &f.loop
-    cdef Py_ssize_t j, k, first, head = f.data.shape.head
+    cdef const Loop* loop = &f.loop
     cdef const double* centre = f.centre
     cdef const double* row
-    cdef bint has_inverse = s.settings.with_inverse and is_smooth(s)
-    for j in range(f.data.shape.size):
-        s.previous[j], s.score[j] = s.coef[j], s.inverse[diagonal_index(f.data.shape, j)] if has_inverse else NAN
-    for k in range(f.data.predictors * f.data.intercept):
+    cdef double* variances = f.caller_se
+    cdef Py_ssize_t j, k, first
+    for j in range(size_of(loop)):
+        f.caller_coef[j] = loop.coef[j]
+        variances[j] = loop.inverse[diagonal_index(f.data.shape, j)] if with_errors else NAN
+    for k in range(f.data.predictors if f.data.intercept else 0):
         first = k * f.data.slots
-        s.previous[first] -= dot(centre, s.coef + first, f.data.dense)
-        for j in range(1, f.data.dense * has_inverse):
-            row = s.inverse + (first + j) * head + first
-            s.score[first] += centre[j] * (2 * (dot(row, centre, j) - row[0]) + centre[j] * row[j])
-    for j in range(f.data.shape.size):
-        s.score[j] = sqrt(s.score[j])
+        f.caller_coef[first] -= dot(centre, loop.coef + first, f.data.dense)
+        for j in range(1, f.data.dense if with_errors else 0):
+            row = loop.inverse + (first + j) * f.data.shape.head + first
+            variances[first] += centre[j] * (2 * (dot(row, centre, j) - row[0]) + centre[j] * row[j])
+    for j in range(size_of(loop)):
+        f.caller_se[j] = sqrt(variances[j])
+
+
+cdef int run_fitter(Fitter* f, const double* survey) except -1 nogil:
+    """Run the prepared loop, and return why it stopped. With a slot for theta, this only locates the maximum."""
+    cdef int status
+    if f.data.theta_slot:
+        status = search_theta(&f.loop, &f.theta, survey)
+    elif f.is_firth:
+        status = irls_jeffreys(&f.loop, &f.jeffreys)
+    else:
+        status = irls(&f.loop)
+    if status == CONVERGED:
+        uncentre(f, f.loop.options.goal == COVARIANCE and not f.data.theta_slot)
+    return status
 
 
 cdef bint is_usable(const ModelSpec* model, const double* survey) noexcept nogil:
@@ -113,35 +160,38 @@ cdef bint is_usable(const ModelSpec* model, const double* survey) noexcept nogil
     return low >= 0 or family == GAUSSIAN or family == USER_FAMILY
 
 
+cdef int fit_at_theta(Fitter* f) except -1 nogil:
+    """Finish the fit from where the search for theta has left it."""
+    f.data.theta_slot = 0
+    f.is_free[f.theta.slot] = False
+    f.loop.coef[f.theta.slot] = 0
+    f.loop.objective.rows_to_sample = 0
+    f.loop.options.start_is_close = True
+    f.model.family_parameter = min(f.theta.theta, AS_GOOD_AS_POISSON)
+    cdef int status = run_fitter(f, f.survey)
+    f.data.theta_slot = f.theta.slot
+    return status
+
+
 cdef int fit_here(Fitter* f, const double* start, bint subsample, double tol, int max_iter) except -1 nogil:
     """A whole ordinary fit of the surveyed rows, from the caller's coefficients over the slots or NULL.
 
     Any status but CONVERGED asks for the diagnosis that only Python makes.
     """
-    cdef Loop* s = &f.loop
-    cdef Py_ssize_t slot = f.data.theta_slot
-    cdef int status
+    cdef Loop* loop = &f.loop
     if not is_usable(&f.model, f.survey):
         return NOT_FINITE
     find_streams(&f.data)
-    fill(s.coef, 0, f.data.shape.size)
+    fill(loop.coef, 0, f.data.shape.size)
     if start != NULL:
-        copy(s.coef, start, f.data.slots)
+        copy(loop.coef, start, f.data.slots)
     if f.data.intercept:
         choose_centres(&f.data)
         copy(f.centre + 1, f.data.centres, f.data.n_read)
-        s.coef[0] += starting_intercept(&f.model, f.survey) if start == NULL else dot(f.centre, start, f.data.dense)
+        loop.coef[0] += starting_intercept(&f.model, f.survey) if start == NULL else dot(f.centre, start, f.data.dense)
     prepare_loop(f, f.data.n, f.survey[OBSERVATIONS], subsample, tol, max_iter)
-    s.settings.start_is_close = start != NULL
-    if slot:
-        status = search_theta(s, &f.theta, f.survey)
-        if status != CONVERGED:
-            return status
-        f.data.theta_slot, f.is_free[slot], s.coef[slot], s.objective.rows = 0, False, 0, 0
-        s.settings.start_is_close = True
-        f.model.family_parameter = min(f.theta.theta, AS_GOOD_AS_POISSON)
-    status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else irls(s)
-    f.data.theta_slot = slot
-    if status == CONVERGED:
-        uncentre(f)
-    return STUCK if status == CONVERGED and s.sums[CLOSENESS] * s.sums[ETA_SIZE] > 1e7 else status
+    loop.options.start_is_close = start != NULL
+    cdef int status = run_fitter(f, f.survey)
+    if status == CONVERGED and f.data.theta_slot:
+        status = fit_at_theta(f)
+    return AT_BOUNDARY if status == CONVERGED and is_near_boundary(loop.sums) else status

@@ -1,5 +1,9 @@
 # The loop for Python: over rows in memory, or over whatever a Python function sums.
 
+cdef double BARRIER_CHANGE_TOL = 0.1       # a stage on the way to a boundary needs only the coefficients
+cdef double INFLATION_ACROSS_CLASSES = 1e10  # which no change of columns mends
+
+
 cdef struct Calls:
     Fitter* fitter
     Board* board
@@ -68,62 +72,90 @@ cdef object bind_penalty(Data data, penalty, Penalty* p):
     return full
 
 
-def maximise(Data data not None, Model model not None, coef, is_free, survey, double rows, bint subsample,
-             bint start_is_close, double tol, int max_iter, int patience, double barrier, bint check_rank, penalty,
-             evaluate, report):
-    cdef Py_ssize_t j, slot, count = data.width * data.spec.predictors
-    cdef Shape shape = data.spec.shape
+cdef object from_slots(Data data, const double* values):
+    cdef Py_ssize_t j, count = data.width * data.spec.predictors
+    vector = empty(count)
+    cdef double* out = doubles(vector, count)
+    for j in range(count):
+        out[j] = values[data.slot_of[j]]
+    return vector
+
+
+cdef void bind_calls(Calls* calls, evaluate, report):
+    cdef Objective* objective = &calls.fitter.loop.objective
+    objective.evaluate = evaluate_somehow
+    objective.context = calls
+    if report is not None:
+        calls.report = <void*>report
+        objective.report = report_in_python
+    if type(evaluate) is Crew:
+        calls.board = &(<Crew>evaluate).board
+        calls.board.model = &calls.fitter.model
+    elif evaluate is not None:
+        calls.evaluate = <void*>evaluate
+
+
+def maximise(Data data not None, Model model not None, start, survey, *, double rows, double tol, int max_iter,
+             is_free=None, penalty=None, double barrier=0, bint subsample=False, bint start_is_close=False,
+             int patience=0, bint stop_at_boundary=False, bint check_rank=False, evaluate=None, report=None):
     cdef Fitter f
-    cdef Loop* s = &f.loop
-    cdef Calls calls = Calls(&f, NULL, NULL, <void*>report)
+    cdef Loop* loop = &f.loop
+    cdef Calls calls = Calls(&f, NULL, NULL, NULL)
+    cdef Py_ssize_t j
+    cdef int status
     survey = readable(survey)
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
     cdef const double* centres = doubles(data.centre, data.width)
-    cdef double* b = doubles(coef, count)
-    cdef int status
-    f.data, f.model = data.spec, model.spec
+    f.data = data.spec
+    f.model = model.spec
     f.model.barrier = barrier
     f.is_firth = penalty is not None and penalty.firth is not None
     f.is_penalised = penalty is not None and not f.is_firth
     f.penalty.is_smooth = f.is_penalised and penalty.l1 is None and penalty.lower is None and penalty.upper is None
+    f.theta.theta = NAN
+    f.theta.theta_se = NAN
     cdef Memory _memory = allocate_fitter(&f, evaluate is None, False)
-    sums, inverse, vectors = aligned(sums_size(shape, WITH_MATRIX)), empty(matrix_size(shape)), empty((3, count))
-    s.sums, s.inverse, s.fingerprint = doubles(sums, 0), doubles(inverse, 0), 0
+    sums = aligned(sums_size(f.data.shape, WITH_MATRIX))
+    inverse = empty(matrix_size(f.data.shape))
+    loop.sums = doubles(sums, 0)
+    loop.inverse = doubles(inverse, 0)
+    loop.fingerprint = 0
+    into_slots(data, start, 0, loop.coef)
     mask_into_slots(data, is_free, f.is_free)
-    for j in range(count):
-        s.coef[data.slot_of[j]], f.centre[data.slot_of[j]] = b[j], centres[j % data.width]
+    for j in range(data.width * f.data.predictors):
+        f.centre[data.slot_of[j]] = centres[j % data.width]
     if f.is_firth:
         mask_into_slots(data, penalty.firth, f.jeffreys.counted)
     _kept = bind_penalty(data, penalty, &f.penalty) if f.is_penalised else None
 
     prepare_loop(&f, rows, surveyed[OBSERVATIONS], subsample, tol, max_iter)
-    s.objective.evaluate, s.objective.context = evaluate_somehow, &calls
-    if report is not None:
-        s.objective.report = report_in_python
-    s.settings.patience, s.settings.start_is_close = patience, start_is_close
-    s.settings.with_matrix = is_smooth(s) or has_curvature(&f.penalty)
-    s.centre = f.centre if check_rank else NULL
-    if data.spec.predictors > 1 and not check_rank:  # no change of columns mends the conditioning across classes
-        s.settings.most_inflation = 1e10
-    if barrier > 0:  # a stage on the way to an edge needs only the coefficients
-        s.settings.drift_tol, s.settings.with_inverse = 0.1, False
-    if type(evaluate) is Crew:
-        calls.board = &(<Crew>evaluate).board
-        calls.board.model = &f.model
-    elif evaluate is not None:
-        calls.evaluate = <void*>evaluate
-    f.theta.theta = f.theta.theta_se = NAN
+    bind_calls(&calls, evaluate, report)
+    loop.options.patience = patience
+    loop.options.stop_at_boundary = stop_at_boundary
+    loop.options.start_is_close = start_is_close
+    if not is_smooth(loop):  # there is no covariance, and only a ridge's degrees of freedom read the matrix
+        loop.options.goal = INFORMATION if has_curvature(&f.penalty) else COEFFICIENTS
+    if barrier > 0:
+        loop.options.goal = min(loop.options.goal, INFORMATION)
+        loop.options.change_tol = BARRIER_CHANGE_TOL
+    if not check_rank:
+        loop.centre = NULL
+        if f.data.predictors > 1:
+            loop.options.most_inflation = INFLATION_ACROSS_CLASSES
     with nogil:
-        if f.data.theta_slot:
-            status = search_theta(s, &f.theta, surveyed)
-            s.iterations, s.settings.with_inverse = f.theta.iterations, False
-        else:
-            status = irls_jeffreys(s, &f.jeffreys) if f.is_firth else irls(s)
-        if status == CONVERGED:
-            uncentre(&f)
+        status = run_fitter(&f, surveyed)
 
-    cdef double* out = doubles(vectors, 0)
-    for j in range(count):
-        slot = data.slot_of[j]
-        b[j], out[j], out[count + j], out[2 * count + j] = s.coef[slot], s.previous[slot], s.score[slot], s.step[slot]
-    return status, s.iterations, sums, inverse, vectors, s.fingerprint, f.theta.theta, f.theta.theta_se
+    return {
+        "status": status,
+        "iterations": loop.iterations,
+        "working": from_slots(data, loop.coef),
+        "sums": sums,
+        "fingerprint": loop.fingerprint,
+        "is_near_boundary": is_near_boundary(loop.sums),
+        "step": None if status == CONVERGED else from_slots(data, loop.step.direction),
+        "inverse": inverse,
+        "coef": from_slots(data, f.caller_coef) if status == CONVERGED else None,
+        "unit_se": from_slots(data, f.caller_se) if status == CONVERGED else None,
+        "theta": f.theta.theta,
+        "theta_se": f.theta.theta_se,
+    }

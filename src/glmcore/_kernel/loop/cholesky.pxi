@@ -157,6 +157,27 @@ cdef void invert(Cholesky* c, double* inverse) noexcept nogil:
             inverse[slot * head + c.free[j]] = -c.cross[i * k + j] * c.root[i]
 
 
+cdef double log_determinant(const Cholesky* c) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double total = 0
+    for i in range(c.n_free):
+        total += log(c.lower[i * (c.shape.head + 1)]) if i < c.order else -log(c.root[i - c.order])
+    return 2 * total
+
+
+cdef void scale_factor(Cholesky* c, double scale) noexcept nogil:
+    """Make it the factor of a matrix that many times larger."""
+    cdef Py_ssize_t i, j, levels = c.n_free - c.order
+    cdef double root = sqrt(scale)
+    for i in range(c.order):
+        for j in range(i + 1):
+            c.lower[i * c.shape.head + j] *= root
+    for i in range(levels * c.order):
+        c.cross[i] *= root
+    for i in range(levels):
+        c.root[i] /= root
+
+
 cdef bint append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noexcept nogil:
     """Update a factor without levels for one more slot. If that depends on the others it keeps a tiny pivot,
     and a solution then runs far along the null direction. False if the pivot was clearly negative.

@@ -1,78 +1,59 @@
-# The end of the loop: making sure of the last step, and the inverse.
+# What the loop leaves behind when it stops.
 
-cdef double dispersion_of(Loop* s) noexcept nogil:
-    """The dispersion that standard errors will have after the proposed step, erring low."""
-    if not s.objective.free_dispersion:
-        return 1
-    cdef double left = min(s.sums[DEVIANCE], s.sums[PEARSON]) - s.decrement
-    return at_least(left, 0) / max(s.objective.observations - s.factor.n_free, 1.0)
+cdef double CENTRING_ERROR = 1e-13  # beside a column's centre: a column that varies less is only rounding
 
 
-cdef double disagreement(Loop* s) noexcept nogil:
-    """Factor the expected information, and give the relative distance of the proposed step from its own.
-
-    The rate at which steps have shrunk says nothing of a direction that they are only now coming to.
-    """
-    cdef Py_ssize_t size = s.objective.shape.size
-    if not factorise(&s.factor, matrix_of(s)):
-        return INFINITY
-    copy(s.previous, s.score, size)
-    solve(&s.factor, s.previous)
-    add_multiple(s.previous, -1, s.step, size)
-    return sqrt(at_least(squared_length(s.objective.shape, matrix_of(s), s.previous), 0) / s.decrement)
-
-
-cdef inline bint keeps_deviance(Loop* s) noexcept nogil:
-    """Whether subtracting the decrement leaves the deviance most of its digits."""
-    return s.decrement <= (0.999 if s.penalty == NULL else 1e-12) * fabs(s.sums[DEVIANCE])
-
-
-cdef int polish(Loop* s, double dispersion) except -1 nogil:
-    """When the exact matrix needs no more and the coefficients do, go on with it by passes that leave it alone.
-
-    True if the proposed step is now the last.
-    """
-    cdef double drift = s.drift, theta_information = s.sums[THETA_INFORMATION], before, error
-    for _ in range(4):
-        before = s.decrement
-        take_step(s)
-        if not evaluate(s, WITH_DEVIANCE, 1):
-            move(s, 0)
-            break
-        remember(s, True)
-        propose(s)
-        s.iterations, s.sums[THETA_INFORMATION], drift = s.iterations + 1, theta_information, drift + s.drift
-        report(s, 1, s.sums[DEVIANCE], dispersion)
-        error = max(sqrt(s.decrement / before), drift if s.objective.canonical else 0.5)
-        if is_precise(s, sqrt(s.decrement), drift * s.settings.with_matrix, error, dispersion) and keeps_deviance(s):
-            return True
-    return False
-
-
-cdef int finish(Loop* s, bint is_factored) except -1 nogil:
-    """Take the last step without a pass, and invert the expected information."""
-    cdef double* matrix = matrix_of(s)
-    cdef Py_ssize_t i, at, j
-    take_step(s)
-    s.sums[DEVIANCE] -= s.decrement
-    s.sums[PEARSON] -= s.decrement
-    if not is_smooth(s):  # the next penalty of a path starts from this score
-        add_multiple(s.sums + HEADER, 1, s.penalty.slack, s.objective.shape.size)
-        add_multiple(s.sums + HEADER, -1, s.score, s.objective.shape.size)
-    if s.penalty != NULL:
-        add_penalty(s.penalty, s.coef, WITH_DEVIANCE | (0 if is_smooth(s) else WITH_MATRIX), -1, s.sums)
-    s.sums[DEVIANCE], s.sums[PEARSON] = at_least(s.sums[DEVIANCE], 0), at_least(s.sums[PEARSON], 0)
-    if not s.settings.with_inverse or not is_smooth(s):
-        return CONVERGED
-    if not is_factored and not factorise(&s.factor, matrix):
-        return SINGULAR
-    invert(&s.factor, s.inverse)
-    for i in range(s.factor.n_free):
-        j = s.factor.free[i]
-        at = diagonal_index(s.objective.shape, j)
-        if not s.inverse[at] * matrix[at] <= s.settings.most_inflation:
-            return SINGULAR
+cdef bint inverse_is_trusted(const Loop* loop) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double variance
+    for i in range(free_count(loop)):
+        j = loop.curvature.factor.free[i]
+        variance = loop.inverse[diagonal_index(loop.objective.shape, j)]
+        if not variance * diagonal_of(loop, j)[0] <= loop.options.most_inflation:
+            return False
         # Centring can leave nothing of a column but its rounding errors, which look well conditioned.
-        if s.centre != NULL and s.inverse[at] * s.sums[WEIGHT] * (1e-13 * s.centre[j]) ** 2 > 1:
-            return SINGULAR
-    return CONVERGED
+        if loop.centre != NULL and variance * loop.sums[WEIGHT] * (CENTRING_ERROR * loop.centre[j]) ** 2 > 1:
+            return False
+    return True
+
+
+cdef void take_last_step(Loop* loop) noexcept nogil:
+    """Move the sums to its end by the quadratic model, without a pass."""
+    cdef double* sums = loop.sums
+    cdef double loss = loss_of(loop) - loop.step.decrement
+    take_step(loop)
+    if not is_smooth(loop):  # the score that the proximal step's own model has there
+        add_multiple(score_of(loop), 1, loop.penalty.slack, size_of(loop))
+        add_multiple(score_of(loop), -1, loop.step.score, size_of(loop))
+    if loop.penalty != NULL:
+        # A smooth penalty stays in the matrix, whose inverse is then the posterior covariance.
+        add_penalty(loop.penalty, loop.coef, SCORE if is_smooth(loop) else WITH_MATRIX, -1, sums)
+        sums[PENALTY] = penalty_at(loop.penalty, loop.coef)
+    sums[DEVIANCE] = at_least(loss - sums[PENALTY], 0)
+    sums[PEARSON] = at_least(sums[PEARSON] - loop.step.decrement, 0)
+
+
+cdef int finish(Loop* loop) noexcept nogil:
+    """Take the last step, and invert the information if that is the goal. Returns CONVERGED or SINGULAR."""
+    cdef Curvature* curvature = &loop.curvature
+    take_last_step(loop)
+    if loop.options.goal < COVARIANCE:
+        return CONVERGED
+    if not (curvature.is_from_sums or factorise(&curvature.factor, matrix_of(loop))):
+        return SINGULAR
+    invert(&curvature.factor, loop.inverse)
+    return CONVERGED if inverse_is_trusted(loop) else SINGULAR
+
+
+cdef int why_no_step(const Loop* loop) noexcept nogil:
+    if not loop.columns_are_usable:
+        return NOT_FINITE
+    return SINGULAR if loop.is_valid else INVALID_START
+
+
+cdef int why_blocked(Loop* loop) except -1 nogil:
+    """Where a diagnosis will follow, this leaves it the sums at the last coefficients that were valid."""
+    if loop.step.met_boundary and loop.options.stop_at_boundary and loop.columns_are_usable:
+        return AT_BOUNDARY
+    evaluate(loop, final_pass())
+    return BLOCKED if loop.columns_are_usable else NOT_FINITE

@@ -1,65 +1,66 @@
-# Firth's penalty, log det(X'WX) / 2, as an objective over another. Each evaluation takes two passes.
+# Firth's penalty, -log det(X'WX), as an objective over another. Each evaluation takes two passes.
+
+# Where the information is singular the penalty is infinite. This stands in, so that the pass still counts as valid:
+# a line search turns back from there, and a start there is reported as singular.
+cdef double SINGULAR_PENALTY = 1e300
+
 
 cdef struct Jeffreys:
     Objective inner
     Cholesky factor
-    uint8_t* counted    # the slots in the determinant, which a profile holds more of than it frees
+    uint8_t* counted    # the slots in the determinant, which include those that a test holds
     double* coef        # followed by the inverse information
     double* sums
 
 
-cdef void carve_jeffreys(Arena* arena, Shape shape, Jeffreys* j) noexcept nogil:
-    carve_cholesky(arena, shape, &j.factor)
-    j.counted = <uint8_t*>carve(arena, shape.size // 8 + 1)
-    j.coef, j.sums = carve(arena, coef_size(shape, WITH_JEFFREYS)), carve(arena, sums_size(shape, SCORE))
-
-
-cdef double log_determinant(const Cholesky* c) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef double total = 0
-    for i in range(c.n_free):
-        total += log(c.lower[i * (c.shape.head + 1)]) if i < c.order else -log(c.root[i - c.order])
-    return 2 * total
+cdef void carve_jeffreys(Arena* arena, Shape shape, Jeffreys* prior) noexcept nogil:
+    carve_cholesky(arena, shape, &prior.factor)
+    prior.counted = carve_mask(arena, shape.size)
+    prior.coef = carve(arena, coef_size(shape, WITH_JEFFREYS))
+    prior.sums = carve(arena, sums_size(shape, SCORE))
 
 
 cdef int evaluate_jeffreys(void* context, const double* coef, int request, Py_ssize_t stride,
                            double* sums) except -1 nogil:
-    cdef Jeffreys* j = <Jeffreys*>context
-    cdef Shape shape = j.inner.shape
-    j.inner.evaluate(j.inner.context, coef, request | WITH_EXPECTED, stride, sums)
+    """A subsample goes without the penalty, which would count for too much in it."""
+    cdef Jeffreys* prior = <Jeffreys*>context
+    cdef Shape shape = prior.inner.shape
+    prior.inner.evaluate(prior.inner.context, coef, request | WITH_EXPECTED, stride, sums)
     if stride > 1 or not isfinite(sums[DEVIANCE] + sums[WEIGHT] + sums[CLOSENESS]):
         return 0
-    choose_free(&j.factor, j.counted)
-    if not factorise(&j.factor, sums + matrix_at(shape)):
-        sums[DEVIANCE] = 1e300  # a line search turns back from here, and a start here is reported as singular
+    choose_free(&prior.factor, prior.counted)
+    if not factorise(&prior.factor, sums + matrix_at(shape)):
+        sums[PENALTY] = SINGULAR_PENALTY
         return 0
-    # Reckoned from the largest determinant there can be, which keeps the loss positive.
-    sums[DEVIANCE] += 1500 * j.factor.n_free - log_determinant(&j.factor)
-    copy(j.coef, coef, shape.size)
-    invert(&j.factor, j.coef + shape.size)
-    j.inner.evaluate(j.inner.context, j.coef, WITH_JEFFREYS, 1, j.sums)
-    copy(sums + HEADER, j.sums + HEADER, shape.size)
+    sums[PENALTY] = -log_determinant(&prior.factor)
+    copy(prior.coef, coef, shape.size)
+    invert(&prior.factor, prior.coef + shape.size)
+    prior.inner.evaluate(prior.inner.context, prior.coef, WITH_JEFFREYS, 1, prior.sums)
+    copy(sums + HEADER, prior.sums + HEADER, shape.size)
     return 0
 
 
-cdef int report_jeffreys(void* context, int iteration, Py_ssize_t stride, double deviance, double step) except -1 nogil:
-    cdef Jeffreys* j = <Jeffreys*>context
-    return j.inner.report(j.inner.context, iteration, stride, NAN, step)
+cdef int report_jeffreys(void* context, int iteration, Py_ssize_t stride, double loss, double step) except -1 nogil:
+    """The loss is no deviance, and may be negative, so it is not shown."""
+    cdef Jeffreys* prior = <Jeffreys*>context
+    return prior.inner.report(prior.inner.context, iteration, stride, NAN, step)
 
 
-cdef int irls_jeffreys(Loop* s, Jeffreys* j) except -1 nogil:
-    """The loop, with the penalty. On CONVERGED the sums hold the plain deviance, and the penalised one as PEARSON."""
-    cdef double penalised
-    j.inner = s.objective
-    s.objective.evaluate, s.objective.context = evaluate_jeffreys, j
-    if j.inner.report != NULL:
-        s.objective.report = report_jeffreys
-    s.objective.canonical, s.objective.has_observed, s.objective.matrix_price = False, False, 1
-    s.settings.patience = s.settings.max_iter + 1 if not s.settings.patience else s.settings.patience
-    cdef int status = irls(s)
-    s.objective = j.inner
-    if status == CONVERGED:
-        penalised = s.sums[DEVIANCE] - 1500 * j.factor.n_free
-        evaluate(s, WITH_DEVIANCE, 1)
-        s.sums[PEARSON] = penalised
+cdef int irls_jeffreys(Loop* loop, Jeffreys* prior) except -1 nogil:
+    """The loop under the penalty, whose own curvature only the remembered steps learn."""
+    cdef double loss
+    prior.inner = loop.objective
+    loop.objective.evaluate = evaluate_jeffreys
+    loop.objective.context = prior
+    if prior.inner.report != NULL:
+        loop.objective.report = report_jeffreys
+    loop.objective.canonical = False
+    loop.objective.has_observed = False
+    loop.objective.matrix_price = 1
+    cdef int status = irls(loop)
+    loop.objective = prior.inner
+    if status == CONVERGED:  # the last step changes the deviance and the penalty by far more than their sum
+        loss = loop.sums[DEVIANCE] + loop.sums[PENALTY]
+        evaluate(loop, WITH_DEVIANCE)
+        loop.sums[PENALTY] = loss - loop.sums[DEVIANCE]
     return status

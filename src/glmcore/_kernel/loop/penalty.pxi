@@ -35,7 +35,7 @@ cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
     p.lower, p.upper = carve(arena, shape.size), carve(arena, shape.size)
     p.target, p.slack, p.change = carve(arena, shape.size), carve(arena, shape.size), carve(arena, shape.size)
     p.pull, p.reached = carve(arena, shape.size), carve(arena, shape.size)
-    p.is_active = <uint8_t*>carve(arena, shape.size // 8 + 1)
+    p.is_active = carve_mask(arena, shape.size)
     if not p.is_smooth:
         carve_cholesky(arena, shape, &p.factor)
 
@@ -44,16 +44,28 @@ cdef bint has_curvature(const Penalty* p) noexcept nogil:
     return p.quadratic != NULL or dot(p.l2, p.l2, p.shape.size) > 0
 
 
+cdef inline double pull_on(const Penalty* p, const double* coef, Py_ssize_t j) noexcept nogil:
+    """The derivative of the penalty's smooth part."""
+    return p.l2[j] * coef[j] + (0.0 if p.quadratic == NULL else dot(p.quadratic + j * p.shape.size, coef, p.shape.size))
+
+
+cdef double penalty_at(const Penalty* p, const double* coef) noexcept nogil:
+    """Twice the penalty."""
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(p.shape.size):
+        total += pull_on(p, coef, j) * coef[j] + 2 * p.l1[j] * fabs(coef[j])
+    return total
+
+
 cdef void add_penalty(const Penalty* p, const double* coef, int request, double share, double* sums) noexcept nogil:
-    """Add a share of the penalty to the deviance, and of its smooth part to the score and the matrix."""
+    """Add a share of the penalty to the sums. Only its smooth part enters the score and the matrix."""
     cdef Py_ssize_t j, size = p.shape.size
     cdef double* matrix = sums + matrix_at(p.shape)
-    cdef double pull
+    if request & WITH_DEVIANCE:
+        sums[PENALTY] = share * penalty_at(p, coef)
     for j in range(size):
-        pull = p.l2[j] * coef[j] + (0.0 if p.quadratic == NULL else dot(p.quadratic + j * size, coef, size))
-        sums[HEADER + j] -= share * pull
-        if request & WITH_DEVIANCE:
-            sums[DEVIANCE] += share * (pull * coef[j] + 2 * p.l1[j] * fabs(coef[j]))
+        sums[HEADER + j] -= share * pull_on(p, coef, j)
         if request & WITH_MATRIX:
             matrix[diagonal_index(p.shape, j)] += share * p.l2[j]
             if p.quadratic != NULL:

@@ -1,213 +1,197 @@
-# Getting close cheaply: Newton's method on growing subsamples, then passes without the matrix.
-# These only accelerate. Whatever they leave, the exact passes of the loop decide.
+# Getting close cheaply, by Newton's method on growing subsamples.
+# This only ever gives a better start and a first matrix. Passes over all rows decide the rest.
 
 cdef enum:
-    ROWS_PER_COEFFICIENT = 20
+    ROWS_A_COEFFICIENT = 20    # in the smallest subsample
+    FEWEST_TILES = 4           # likewise
+    FEWEST_LIVE_ROWS = 4       # a coefficient, once rows of weight 0 are left out
+    GROWTH = 6                 # from one subsample to the next: all before the last add a fifth to its cost
+    MOST_SAMPLE_STEPS = 10
+    MOST_SAMPLE_BOUNDARIES = 3 # a subsample whose steps meet so many has its maximum on one
+    USUAL_STRIDE = 8           # of the last subsample
+    FINE_STRIDE = 4
+    # Steps shrink slowly with fewer rows a coefficient than this, so that a better matrix saves a pass.
+    ROWS_FOR_FAST_STEPS = 3000
+    CHEAP_MATRIX = 5           # a price below which that better matrix costs less than the pass that it saves
+
+cdef double INFORMED = 16         # rows' worth of information, below which a column's entry in the matrix is noise
+cdef double PRIOR_ROWS = 4        # at the origin, against which a rare level's estimate is weighed
+cdef double NEAR_MAXIMUM = 20     # a decrement for each coefficient, within which one more step reaches the noise
+cdef double NEARLY_LINEAR = 0.3   # a typical weight change, within which it does so too
+cdef double WITHIN_NOISE = 4      # a decrement for each coefficient that chance alone would give
+cdef double TOO_NOISY = 0.4       # a variance of the log weights, from the subsample's own error, that spoils a start
+cdef double TOO_DEVIANT = 3       # times the origin's deviance a row
+cdef double TOO_HEAVY = 4         # times the subsample's mean working weight
 
 
-cdef double sample_dispersion(Loop* s) noexcept nogil:
-    cdef double dispersion = s.sums[PEARSON] / s.sums[COUNT]
-    return dispersion if s.objective.free_dispersion else min(dispersion, 1.0)
+cdef double sample_dispersion(const Loop* loop) noexcept nogil:
+    cdef double dispersion = loop.sums[PEARSON] / loop.sums[COUNT]
+    return dispersion if loop.objective.free_dispersion else min(dispersion, 1.0)
 
 
-cdef inline double typical_sharpness(Loop* s) noexcept nogil:
-    return s.objective.sharpness + sqrt(s.sums[CROWDING] / s.sums[WEIGHT])
+cdef inline double typical_sharpness(const Loop* loop) noexcept nogil:
+    return loop.objective.sharpness + sqrt(loop.sums[CROWDING] / loop.sums[WEIGHT])
 
 
-cdef bint damp(Loop* s, double dispersion) noexcept nogil:
-    """Add about one row's information to each column, so that one which is rare in the sample moves little.
+cdef inline bint is_held_at_zero(const Loop* loop, Py_ssize_t j) noexcept nogil:
+    if is_smooth(loop) or loop.coef[j] != 0:
+        return False
+    return fabs(score_of(loop)[j]) < loop.penalty.share * loop.penalty.l1[j]
 
-    False if some column has little more information than that, unless an l1 term holds it at 0.
+
+cdef bint damp_rare_columns(Loop* loop, double row_information) noexcept nogil:
+    """Add about one row's information to each column, so that one which is rare in the subsample moves little.
+
+    Returns whether every column that can move has far more information than that.
     """
-    cdef double* matrix = matrix_of(s)
-    cdef double scale = dispersion * typical_sharpness(s) ** 2, damping
-    cdef Py_ssize_t i, j, at
-    cdef bint informed = True
-    for i in range(s.factor.n_free):
-        j = s.factor.free[i]
-        at, damping = diagonal_index(s.objective.shape, j), scale * s.spread[j] ** 2
-        if is_smooth(s) or s.coef[j] != 0 or fabs(s.sums[HEADER + j]) >= s.penalty.share * s.penalty.l1[j]:
-            informed = informed and matrix[at] > 16 * damping
-        matrix[at] += damping * damping / (damping + fabs(matrix[at])) if damping > 0 else 0.0
-    return informed
+    cdef Py_ssize_t i, j
+    cdef double* diagonal
+    cdef double damping
+    cdef bint is_informed = True
+    for i in range(free_count(loop)):
+        j = loop.curvature.factor.free[i]
+        diagonal = diagonal_of(loop, j)
+        damping = row_information * loop.spread[j] ** 2
+        if not (diagonal[0] > INFORMED * damping or is_held_at_zero(loop, j)):
+            is_informed = False
+        if damping > 0:
+            diagonal[0] += damping * damping / (damping + fabs(diagonal[0]))
+    return is_informed
 
 
-cdef void shrink_rare_levels(Loop* s, double row_information) noexcept nogil:
-    """A level's estimate from a few events is a worse start than none, so weigh it against four rows at the origin."""
+cdef void shrink_rare_levels(Loop* loop, double row_information) noexcept nogil:
+    """A level's estimate from a few events is a worse start than none, so it is drawn towards the origin."""
+    cdef double prior = PRIOR_ROWS * row_information
     cdef Py_ssize_t j
-    cdef double information, prior = 4 * row_information
-    for j in range(1, s.objective.shape.size):
-        if s.is_free[j] and s.spread[j] == 1:  # an indicator
-            information = fabs(matrix_of(s)[diagonal_index(s.objective.shape, j)])
-            s.coef[j] += (s.origin[j] - s.coef[j]) * prior / (prior + information)
+    for j in range(1, size_of(loop)):
+        if loop.is_free[j] and loop.spread[j] == 1:  # an indicator
+            loop.coef[j] += (loop.origin.coef[j] - loop.coef[j]) * prior / (prior + fabs(diagonal_of(loop, j)[0]))
 
 
-cdef inline bint is_tolerable(Loop* s) noexcept nogil:
+cdef inline bint fits_tolerably(const Loop* loop) noexcept nogil:
     """Rows that a subsample missed can carry most of the deviance, which Newton's method would be slow to undo."""
-    return not s.sums[DEVIANCE] > 3 * s.origin_deviance * s.sums[COUNT]
+    return loop.is_valid and not loss_of(loop) > TOO_DEVIANT * loop.origin.deviance * loop.sums[COUNT]
 
 
-cdef int retreat(Loop* s, int request, Py_ssize_t stride) except -1 nogil:
-    """From a subsample's maximum, go back towards the origin until more rows are valid and fit tolerably."""
+cdef inline bint is_too_heavy(const Loop* loop) noexcept nogil:
+    """Whether all rows have far more working weight than the subsample foretold."""
+    return not loop.sums[WEIGHT] <= TOO_HEAVY * loop.origin.mean_weight * loop.objective.rows_to_sample
+
+
+cdef int retreat(Loop* loop, Py_ssize_t stride) except -1 nogil:
+    """Go back from a subsample's maximum towards the origin: a fifth of the way, then half the rest, then all of it."""
     cdef Py_ssize_t j
-    cdef double share
-    s.staleness = 1
-    for share in (0.8, 0.5, 0.0):
-        for j in range(s.objective.shape.size):
-            s.coef[j] = s.origin[j] + share * (s.coef[j] - s.origin[j])
-        if share == 0 or evaluate(s, WITH_DEVIANCE, stride) and is_tolerable(s):
+    cdef double kept
+    for kept in (0.8, 0.5, 0.0):
+        for j in range(size_of(loop)):
+            loop.coef[j] = loop.origin.coef[j] + kept * (loop.coef[j] - loop.origin.coef[j])
+        if kept > 0 and evaluate_sample(loop, WITH_DEVIANCE, stride) and fits_tolerably(loop):
             break
-    return evaluate(s, request, stride)
+    return 0
 
 
-cdef int fit_sample(Loop* s, Py_ssize_t stride) except -1 nogil:
-    """Move to within the sample's noise of its maximum, and leave its matrix factored. False if it is of no use."""
-    cdef int request = WITH_DEVIANCE | stepping_matrix(s)
-    cdef double dispersion, sharp, size = s.factor.n_free
-    cdef int blocked = 0
-    cdef bint informed, valid = evaluate(s, request | WITH_AUDIT, stride)
-    if not read_audit(s) or s.sums[COUNT] < 4 * size:
+cdef int enter_sample(Loop* loop, Py_ssize_t stride) except -1 nogil:
+    """Take the first pass over a subsample, at coefficients that suit it. False if it is of no use."""
+    evaluate_sample(loop, newton_pass(loop) | WITH_AUDIT, stride)
+    if not read_spreads(loop) or loop.sums[COUNT] < FEWEST_LIVE_ROWS * free_count(loop):
         return False
-    if s.origin_deviance == INFINITY:
-        if not valid:
-            return False
-        s.origin_deviance = s.sums[DEVIANCE] / s.sums[COUNT]
-    elif not (valid and is_tolerable(s)) and not retreat(s, request, stride):
+    if not loop.origin.has_sample:
+        loop.origin.deviance = loss_of(loop) / loop.sums[COUNT]
+    elif not fits_tolerably(loop):
+        retreat(loop, stride)
+        evaluate_sample(loop, newton_pass(loop), stride)
+    return loop.is_valid
+
+
+cdef bint has_too_few_events(const Loop* loop, double row_information) noexcept nogil:
+    """Whether the subsample's maximum is no better than the start."""
+    cdef bint is_within_noise = loop.step.decrement <= WITHIN_NOISE * free_count(loop) * loop.dispersion
+    return is_within_noise and free_count(loop) * row_information > TOO_NOISY * loop.sums[WEIGHT]
+
+
+cdef bint step_reaches_noise(const Loop* loop) noexcept nogil:
+    if loop.objective.quadratic:
+        return True
+    cdef bint is_near = loop.step.decrement <= NEAR_MAXIMUM * free_count(loop) * loop.dispersion
+    return is_near and typical_sharpness(loop) * typical_move(loop) <= NEARLY_LINEAR
+
+
+cdef int fit_sample(Loop* loop, Py_ssize_t stride) except -1 nogil:
+    """Move to within the subsample's noise of its maximum, and leave its matrix adopted. False if it is of no use."""
+    cdef double row_information
+    cdef int boundaries_met = 0
+    cdef bint is_informed
+    if not enter_sample(loop, stride):
         return False
-    for _ in range(10):
-        dispersion, sharp = sample_dispersion(s), typical_sharpness(s)
-        informed = damp(s, dispersion)
-        if not adopt_matrix(s, request):
-            if request & WITH_EXPECTED:
+    for _ in range(MOST_SAMPLE_STEPS):
+        loop.dispersion = sample_dispersion(loop)
+        row_information = loop.dispersion * typical_sharpness(loop) ** 2
+        is_informed = damp_rare_columns(loop, row_information)
+        if not adopt_matrix(loop):
+            if loop.request & WITH_EXPECTED:
                 return False
-            request = WITH_DEVIANCE | WITH_EXPECTED
-            evaluate(s, request, stride)
+            evaluate_sample(loop, final_pass(), stride)
             continue
-        s.staleness = sqrt(size / s.sums[COUNT]) if informed and request & stepping_matrix(s) else 1.0
-        if s.settings.start_is_close:
+        if is_informed and loop.request & newton_pass(loop) & WITH_MATRIX:
+            loop.curvature.error = sqrt(free_count(loop) / loop.sums[COUNT])
+        else:
+            loop.curvature.error = 1
+        if loop.options.start_is_close:
             return True
-        propose(s)
-        report(s, stride, s.sums[DEVIANCE] * stride, dispersion)
-        if s.decrement <= 4 * size * dispersion and size * dispersion * sharp * sharp > 0.4 * s.sums[WEIGHT]:
-            return False  # so few events that the sample's maximum is no better than the start
-        if s.objective.quadratic or (s.decrement <= 20 * size * dispersion and sharp * typical_move(s) <= 0.3):
-            take_step(s)
-            if not informed and is_smooth(s):
-                shrink_rare_levels(s, dispersion * sharp * sharp)
-            return True
-        request = WITH_DEVIANCE | stepping_matrix(s)
-        if not search_line(s, request, stride):
+        propose_step(loop)
+        report(loop, stride)
+        if has_too_few_events(loop, row_information):
             return False
-        blocked += s.met_edge
-        if blocked == 3 and s.settings.patience < 0:  # the sample's maximum is on the edge
+        if step_reaches_noise(loop):
+            take_step(loop)
+            if not is_informed and is_smooth(loop):
+                shrink_rare_levels(loop, row_information)
+            return True
+        if not search_line(loop, newton_pass(loop), stride):
+            return False
+        boundaries_met += loop.step.met_boundary
+        if boundaries_met == MOST_SAMPLE_BOUNDARIES and loop.options.stop_at_boundary:
             return False
     return False
 
 
-cdef Py_ssize_t finest_stride(Loop* s) noexcept nogil:
-    """A better matrix saves a pass where the steps shrink slowly, or must shrink further for want of an exact one."""
-    cdef bint slow = not s.objective.canonical or 3000 * s.factor.n_free > s.objective.rows
-    return 4 if slow and s.objective.matrix_price < 5 and not s.settings.start_is_close else 8
+cdef Py_ssize_t finest_stride(const Loop* loop) noexcept nogil:
+    cdef const Objective* objective = &loop.objective
+    cdef bint is_slow = not objective.canonical or objective.rows_to_sample < ROWS_FOR_FAST_STEPS * free_count(loop)
+    if is_slow and objective.matrix_price < CHEAP_MATRIX and not loop.options.start_is_close:
+        return FINE_STRIDE
+    return USUAL_STRIDE
 
 
-cdef Py_ssize_t warm_up(Loop* s, double plenty) except -1 nogil:
-    """Fit each subsample from the last one's maximum, until one has plenty of rows.
-
-    Returns the stride of the last that helped, or 0.
-    """
-    cdef double enough = max(ROWS_PER_COEFFICIENT * s.factor.n_free, 4 * TILE)
-    cdef Py_ssize_t size = s.objective.shape.size, finest = finest_stride(s), stride = finest, used = 0
-    cdef double* fallback = s.history  # no pairs are remembered yet
-    if s.objective.rows < stride * enough or s.settings.start_is_close and s.objective.quadratic:
+cdef Py_ssize_t first_stride(const Loop* loop) noexcept nogil:
+    """The stride of the smallest subsample that is worth fitting, or 0 if there is none."""
+    cdef double enough = max(ROWS_A_COEFFICIENT * free_count(loop), FEWEST_TILES * TILE)
+    cdef Py_ssize_t stride = finest_stride(loop)
+    if loop.objective.rows_to_sample < stride * enough or (loop.options.start_is_close and loop.objective.quadratic):
         return 0
-    while s.objective.rows >= 6 * stride * enough and not s.settings.start_is_close:
-        stride *= 6
-    while stride >= finest:
-        copy(fallback, s.coef, size)
-        if not used:
-            s.origin_deviance = INFINITY
-        if fit_sample(s, stride):
-            used = stride
-            if s.sums[COUNT] >= plenty:
+    while loop.objective.rows_to_sample >= GROWTH * stride * enough and not loop.options.start_is_close:
+        stride *= GROWTH
+    return stride
+
+
+cdef int start_from_subsamples(Loop* loop) except -1 nogil:
+    """Fit each subsample from the last one's maximum."""
+    cdef Py_ssize_t stride = first_stride(loop)
+    while stride >= finest_stride(loop):
+        copy(loop.scratch, loop.coef, size_of(loop))
+        if fit_sample(loop, stride):
+            loop.origin.has_sample = True
+            if loop.objective.quadratic:  # one exact step will finish it from anywhere
                 break
         else:
-            copy(s.coef, fallback, size)
-            s.staleness = 1
-        stride //= 6
-    return used
-
-
-cdef void scale_matrix(Loop* s, double scale) noexcept nogil:
-    """Make the adopted matrix that many times larger."""
-    cdef Cholesky* c = &s.factor
-    cdef Py_ssize_t i, j, levels = c.n_free - c.order
-    cdef double root = sqrt(scale)
-    if not is_smooth(s):
-        for i in range(matrix_size(c.shape)):
-            matrix_of(s)[i] *= scale
-        s.penalty.is_factored = False
-        return
-    for i in range(c.order):
-        for j in range(i + 1):
-            c.lower[i * c.shape.head + j] *= root
-    for i in range(levels * c.order):
-        c.cross[i] *= root
-    for i in range(levels):
-        c.root[i] /= root
-
-
-cdef inline bint is_precise(Loop* s, double length, double drift, double error, double dispersion) noexcept nogil:
-    """Whether a last step of this length and drift, with this relative error, meets both tolerances."""
-    return drift <= s.settings.drift_tol and length * min(error, 1.0) <= 0.5 * s.settings.tol * sqrt(dispersion)
-
-
-cdef bint next_step_is_last(Loop* s, double dispersion) noexcept nogil:
-    """A wrong yes costs an exact pass and a wrong no only a cheap one, so the dearer it is the wider the margin."""
-    cdef double margin = min(max(s.objective.matrix_price / 2.75, 1.0), 2.5)
-    cdef double rate = min(s.staleness + 0.25 * s.drift, 1.0), drift = margin * s.drift * rate
-    return is_precise(s, sqrt(s.decrement) * rate, drift, drift + (0.0 if s.objective.canonical else rate), dispersion)
-
-
-cdef inline double passes_left(Loop* s, double drift, double rate) noexcept nogil:
-    """Before the last, if the next one meets this drift and each shrinks it at this rate."""
-    return max(log(s.settings.drift_tol / drift) / log(rate), 0.0)
-
-
-cdef bint coasting_pays(Loop* s, double rate) noexcept nogil:
-    """Whether going on with this matrix is cheaper than summing a new one after the proposed step."""
-    cdef double drift = s.drift * rate, afresh = 0.25 * drift
-    return s.objective.matrix_price > 1.5 and 0 < s.drift < 1 and rate < 0.5 and (
-        passes_left(s, drift, rate) < s.objective.matrix_price + passes_left(s, drift * afresh, afresh) + 0.5
-    )
-
-
-cdef int coast(Loop* s, double dispersion) except -1 nogil:
-    """Take the proposed step and more with the same matrix, for as long as that pays.
-
-    True if one exact pass should now finish the fit. A step that did not help is undone.
-    """
-    cdef double before, rate, least = 0.5 * s.staleness
-    while not next_step_is_last(s, dispersion):
-        if s.iterations + 2 >= s.settings.max_iter or s.decrement <= rounding_floor(s) ** 2:
-            return False
-        before = s.decrement
-        take_step(s)
-        if not evaluate(s, SCORE, 1):
-            move(s, 0)
-            return False
-        s.iterations += 1
-        remember(s, True)
-        propose(s)
-        report(s, 1, NAN, dispersion)
-        rate = sqrt(s.decrement / before)
-        if not rate < 0.8:
-            copy(s.coef, s.previous, s.objective.shape.size)
-            return False
-        s.staleness = max(rate, least)
-        if not next_step_is_last(s, dispersion) and not coasting_pays(s, s.staleness):
-            if s.drift < 1:
-                take_step(s)
-            return False
-    take_step(s)
-    s.staleness += s.drift
-    return True
+            copy(loop.coef, loop.scratch, size_of(loop))
+            loop.curvature.error = 1
+        stride //= GROWTH
+    if loop.origin.has_sample:
+        loop.origin.mean_weight = loop.sums[WEIGHT] / loop.sums[COUNT]
+    if not loop.objective.free_dispersion:
+        loop.dispersion = 1
+    loop.curvature.adopted_error = loop.curvature.error
+    loop.step.was_taken = False
+    loop.step.met_boundary = False
+    return 0

@@ -3,123 +3,144 @@
 
 cdef enum:
     MOST_PEAKS = 4
+    MOST_CLIMBS = 6  # runs of the loop towards one peak, since a long way in log(theta) looks like divergence
 
 # These are logarithms of theta. The first is beside one count, and the others are beside the largest response.
 cdef double LOWEST_SCANNED = -4
 cdef double HIGHEST_SCANNED = 3  # above this the score is a / theta + b / theta^2, which changes sign at most once
+cdef double NEARLY_POISSON = 4   # a climb that has come so far, and is still below the Poisson, will stay so
 cdef double LIKE_POISSON = 20    # the data cannot be told from the Poisson's
 cdef double SCAN_SPACING = 1.4   # a row's share of the score takes about twice this to rise and fall
 cdef double MEANS_TOL = 1e-2     # the fit for a scan only shows where to climb
+cdef double HIGHER = 1e-12       # a relative fall in the loss that is more than rounding
+cdef double AS_HIGH = 1e-9       # and one that a failed climb may show without casting doubt on the Poisson
 
 
 cdef struct ThetaSearch:
     Py_ssize_t slot
-    double unit         # the log of one count, as a response of average precision
-    double top          # a log(theta) at which the data cannot be told from Poisson
-    uint8_t* is_free    # the loop's own mask
-    double* scanned     # the coefficients of the latest scan, followed by its grid
-    double* best
+    uint8_t* is_free       # the loop's own mask
+    double one_count       # the log of that, as a response of average precision
+    double largest         # the log of the largest response, or of one count if that is more
+    double* scanned        # the coefficients of the latest scan, followed by its grid
     double peaks[MOST_PEAKS]
     int n_peaks
-    bint peak_at_infinity
-    double theta, theta_se
+    bint rises_to_poisson  # the score is positive at the end of the grid
+    double poisson_loss    # at the peak at infinity; infinite if there is none
+    double* best           # the coefficients at the highest peak so far
+    double least_loss
+    double theta
+    double theta_se
     int iterations
 
 
-cdef int lay_grid(const ThetaSearch* t, double* grid) noexcept nogil:
+cdef int lay_grid(const ThetaSearch* search, double* grid) noexcept nogil:
     """Fill the grid of log(theta), and return how many points it has. The last stands for infinity."""
-    cdef double low = t.unit + LOWEST_SCANNED
-    cdef double span = t.top - LIKE_POISSON + HIGHEST_SCANNED - low
+    cdef double low = search.one_count + LOWEST_SCANNED
+    cdef double span = search.largest + HIGHEST_SCANNED - low
     cdef int k, steps = min(<int>(span / SCAN_SPACING) + 1, THETA_GRID - 2)
     fill(grid, NAN, THETA_GRID)
     for k in range(steps + 1):
         grid[k] = low + k * span / steps
-    grid[steps + 1] = t.top
+    grid[steps + 1] = search.largest + LIKE_POISSON
     return steps + 2
 
 
-cdef int scan_theta(Loop* s, ThetaSearch* t) except -1 nogil:
+cdef int scan_theta(Loop* loop, ThetaSearch* search) except -1 nogil:
     """Locate the peaks at the loop's means. All rows take part, since a few large counts can make a peak."""
-    cdef double* grid = t.scanned + s.objective.shape.size
-    cdef const double* scores = matrix_of(s)
-    cdef int k, count = lay_grid(t, grid)
+    cdef double* grid = search.scanned + size_of(loop)
+    cdef const double* scores = matrix_of(loop)
+    cdef int k, count = lay_grid(search, grid)
     cdef double share
-    copy(t.scanned, s.coef, s.objective.shape.size)
-    s.objective.evaluate(s.objective.context, t.scanned, THETA_SCAN, 1, s.sums)
-    t.peaks[0] = grid[0]
-    t.n_peaks = not scores[0] > 0
+    copy(search.scanned, loop.coef, size_of(loop))
+    loop.objective.evaluate(loop.objective.context, search.scanned, THETA_SCAN, 1, loop.sums)
+    search.peaks[0] = grid[0]
+    search.n_peaks = not scores[0] > 0
     for k in range(1, count):
-        if scores[k - 1] > 0 and not scores[k] > 0 and t.n_peaks < MOST_PEAKS:
+        if scores[k - 1] > 0 and not scores[k] > 0 and search.n_peaks < MOST_PEAKS:
             # Theta times the score is nearly linear in 1 / theta.
             share = scores[k - 1] / (scores[k - 1] - scores[k] * exp(grid[k] - grid[k - 1]))
-            t.peaks[t.n_peaks] = -log((1 - share) * exp(-grid[k - 1]) + share * exp(-grid[k]))
-            t.n_peaks += 1
-    t.peak_at_infinity = scores[count - 1] > 0
+            search.peaks[search.n_peaks] = -log((1 - share) * exp(-grid[k - 1]) + share * exp(-grid[k]))
+            search.n_peaks += 1
+    search.rises_to_poisson = scores[count - 1] > 0
     return 0
 
 
-cdef int fit_means(Loop* s, ThetaSearch* t, double log_theta) except -1 nogil:
-    """Fit the coefficients roughly, with theta held."""
-    cdef Settings settings = s.settings
-    cdef int status
-    s.coef[t.slot], t.is_free[t.slot] = log_theta, False
-    s.settings.tol = s.settings.drift_tol = MEANS_TOL
-    status = irls(s)
-    s.settings = settings
-    t.iterations += s.iterations
+cdef int fit_means(Loop* loop, ThetaSearch* search, int request) except -1 nogil:
+    """Fit the coefficients roughly: in the POISSON_LIMIT if that is requested, or else at a theta of one count."""
+    cdef Options options = loop.options
+    loop.coef[search.slot] = search.one_count
+    search.is_free[search.slot] = False
+    loop.objective.always = request
+    loop.options.tol = MEANS_TOL
+    loop.options.change_tol = MEANS_TOL
+    cdef int status = irls(loop)
+    loop.objective.always = 0
+    loop.options = options
+    search.iterations += loop.iterations
     return status
 
 
-cdef int climb(Loop* s, ThetaSearch* t, double log_theta, double give_up_at) except -1 nogil:
-    """The joint maximum near there. STUCK means that theta is running away with a deviance above `give_up_at`."""
+cdef void keep_if_highest(const Loop* loop, ThetaSearch* search, double theta, double theta_se) noexcept nogil:
+    if loop.sums[DEVIANCE] < search.least_loss * (1 - HIGHER):
+        copy(search.best, loop.coef, size_of(loop))
+        search.least_loss = loop.sums[DEVIANCE]
+        search.theta = theta
+        search.theta_se = theta_se
+
+
+cdef int climb_theta(Loop* loop, ThetaSearch* search, double log_theta) except -1 nogil:
+    """Climb to the joint maximum near there. A climb that only leads towards the Poisson's peak counts as CONVERGED."""
     cdef int status
-    copy(s.coef, t.scanned, s.objective.shape.size)
-    s.coef[t.slot], t.is_free[t.slot] = log_theta, True
-    for _ in range(6):
-        status = irls(s)
-        t.iterations += s.iterations
-        if status != STUCK or s.coef[t.slot] > t.top or s.coef[t.slot] > t.top - 16 and s.sums[DEVIANCE] > give_up_at:
+    cdef double above_largest
+    copy(loop.coef, search.scanned, size_of(loop))
+    loop.coef[search.slot] = log_theta
+    search.is_free[search.slot] = True
+    for _ in range(MOST_CLIMBS):
+        status = irls(loop)
+        search.iterations += loop.iterations
+        above_largest = loop.coef[search.slot] - search.largest
+        if above_largest > LIKE_POISSON:
+            status = DIVERGING
             break
-    return STUCK if s.coef[t.slot] > t.top else status
-
-
-cdef inline void keep_peak(Loop* s, ThetaSearch* t) noexcept nogil:
-    copy(t.best, s.coef, s.objective.shape.size)
-    t.theta = exp(s.coef[t.slot])
-    t.theta_se = t.theta / sqrt(s.sums[THETA_INFORMATION])
-
-
-cdef int search_theta(Loop* s, ThetaSearch* t, const double* survey) except -1 nogil:
-    """On CONVERGED, s.coef holds the coefficients at t.theta. The sums and the inverse are not theirs."""
-    cdef Py_ssize_t size = s.objective.shape.size
-    cdef double least = INFINITY, at_infinity
-    cdef int status, k
-    cdef Settings settings = s.settings
-    t.unit = log(survey[OBSERVATIONS] / survey[TOTAL_WEIGHT])
-    t.top = LIKE_POISSON + max(log(survey[Y_HIGH]), t.unit)
-    t.iterations = 0
-    s.settings.with_inverse = False
-    status = fit_means(s, t, POISSON_LOG_THETA)
+        if status != DIVERGING or (above_largest > NEARLY_POISSON and loop.sums[DEVIANCE] > search.poisson_loss):
+            break
     if status == CONVERGED:
-        s.settings.start_is_close = True
-        at_infinity = s.sums[DEVIANCE]
-        scan_theta(s, t)
-        if t.peak_at_infinity:
-            least, t.theta, t.theta_se = at_infinity, INFINITY, NAN
-            copy(t.best, s.coef, size)
-        # The Poisson's means can hide a peak that other means would show.
-        if t.n_peaks == 0 and fit_means(s, t, t.unit) == CONVERGED:
-            scan_theta(s, t)
-            t.peak_at_infinity = True
-        for k in range(t.n_peaks):
-            status = climb(s, t, t.peaks[k], at_infinity if t.peak_at_infinity else INFINITY)
-            if status == CONVERGED and s.sums[DEVIANCE] < least * (1 - 1e-12):
-                least = s.sums[DEVIANCE]
-                keep_peak(s, t)
-            elif status != CONVERGED and not (t.peak_at_infinity and s.sums[DEVIANCE] > at_infinity * (1 - 1e-9)):
-                break
-            status = CONVERGED
-        if status == CONVERGED:
-            copy(s.coef, t.best, size)
-    s.settings = settings
+        log_theta = loop.coef[search.slot]
+        keep_if_highest(loop, search, exp(log_theta), exp(log_theta) / sqrt(loop.sums[THETA_INFORMATION]))
+    return CONVERGED if loop.sums[DEVIANCE] > search.poisson_loss * (1 - AS_HIGH) else status
+
+
+cdef int climb_peaks(Loop* loop, ThetaSearch* search) except -1 nogil:
+    cdef int k, status = fit_means(loop, search, POISSON_LIMIT)
+    if status != CONVERGED:
+        return status
+    loop.options.start_is_close = True
+    keep_if_highest(loop, search, INFINITY, NAN)
+    scan_theta(loop, search)
+    if not search.rises_to_poisson:
+        search.least_loss = INFINITY
+    search.poisson_loss = search.least_loss
+    # The Poisson's means can hide a peak that other means would show.
+    if search.n_peaks == 0 and fit_means(loop, search, 0) == CONVERGED:
+        scan_theta(loop, search)
+    for k in range(search.n_peaks):
+        status = climb_theta(loop, search, search.peaks[k])
+        if status != CONVERGED:
+            break
+    return status
+
+
+cdef int search_theta(Loop* loop, ThetaSearch* search, const double* survey) except -1 nogil:
+    """On CONVERGED, loop.coef is near the maximum at search.theta. The sums and the inverse are not its own."""
+    cdef Options options = loop.options
+    search.one_count = log(survey[OBSERVATIONS] / survey[TOTAL_WEIGHT])
+    search.largest = max(log(survey[Y_HIGH]), search.one_count)
+    search.least_loss = INFINITY
+    search.iterations = 0
+    loop.options.goal = LOCATION
+    cdef int status = climb_peaks(loop, search)
+    if status == CONVERGED:
+        copy(loop.coef, search.best, size_of(loop))
+    loop.options = options
+    loop.iterations = search.iterations
     return status

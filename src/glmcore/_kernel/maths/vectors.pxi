@@ -114,6 +114,10 @@ cdef struct Arena:
     size_t used
 
 
+cdef inline uint8_t* carve_mask(Arena* arena, Py_ssize_t size) noexcept nogil:
+    return <uint8_t*>carve(arena, size // sizeof(double) + 1)
+
+
 cdef inline double* carve(Arena* arena, Py_ssize_t doubles) noexcept nogil:
     cdef size_t start = round_up(<size_t>arena.memory, 64) + arena.used
     arena.used += round_up(doubles * sizeof(double), 64)

@@ -129,7 +129,8 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
     cdef uint64_t print_ = 0
     cdef ModelSpec current = model[0]
     if data.theta_slot:
-        current.family = POISSON if coef[data.theta_slot] == POISSON_LOG_THETA else NEGATIVE_BINOMIAL
+        current.family = POISSON if request & POISSON_LIMIT else NEGATIVE_BINOMIAL
+        request &= ~POISSON_LIMIT
         current.family_parameter = exp(coef[data.theta_slot])
         fill(tile.theta_cross, 0, data.slots)
     fill(sums, 0, sums_size(data.shape, request))

@@ -10,6 +10,7 @@ cpdef enum:  # requests, which combine with |
     WITH_MATRIX = 6
     WITH_JEFFREYS = 16  # add that prior's score; the inverse information follows the coefficients
     THETA_SCAN = 32     # a grid of log(theta) follows the coefficients, and its scores take the place of the matrix
+    POISSON_LIMIT = 64  # take theta as infinite, whatever its slot holds
 
 
 cdef enum:
@@ -18,6 +19,7 @@ cdef enum:
 
 cpdef enum:  # the header
     DEVIANCE
+    PENALTY       # twice its value, as the loop adds it to the deviance; a pass leaves it 0
     PEARSON
     WEIGHT        # the sum of the working weights
     COUNT         # the rows of positive weight
@@ -27,6 +29,14 @@ cpdef enum:  # the header
     CLOSENESS     # the largest 1 / gap, or infinity if some eta has no valid mean
     ETA_SIZE      # the largest |eta|
     HEADER
+
+
+cdef double SUSPICIOUS_GAP = 1e-7  # beside the size of eta
+
+
+cdef inline bint is_near_boundary(const double* sums) noexcept nogil:
+    """Whether some row is so near the boundary of the valid means that it may belong on it."""
+    return not sums[CLOSENESS] * sums[ETA_SIZE] * SUSPICIOUS_GAP < 1
 
 
 cdef inline Py_ssize_t moments_at(Shape shape) noexcept nogil:

@@ -6,8 +6,7 @@
 # whose terms all vanish or settle as theta grows, so that nothing cancels on the way to the Poisson.
 
 cdef enum:
-    SERIES_FROM = 10         # Stirling's series is exact to rounding from here up
-    POISSON_LOG_THETA = 230  # this value asks for the Poisson itself
+    SERIES_FROM = 10  # Stirling's series is exact to rounding from here up
 
 
 cdef struct Stirling:
@@ -139,9 +138,9 @@ cdef void add_theta_terms(const DataSpec* data, Tile* tile, double theta, int re
     take_theta_scores(r, n, theta)
     score = dot(r.prior, r.scratch, n)
     sums[HEADER + data.theta_slot] += score
-    if not request & WITH_MATRIX:
+    if request == SCORE:
         return
-    if not request & WITH_OBSERVED:  # squared scores stand in for their expectation; the coefficients are orthogonal
+    if request & WITH_EXPECTED:  # squared scores stand in for their expectation; the coefficients are orthogonal
         for i in range(n):
             r.scratch[i] *= r.scratch[i] * precision_of(r, i)
         tile.theta_cross[data.theta_slot] += dot(r.prior, r.scratch, n)

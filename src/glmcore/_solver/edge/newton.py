@@ -20,7 +20,7 @@ from ..run import Run, sums_at
 from ..search import Search
 from ..shape import is_repelled, middle_eta
 from ..starts import Nearest, nearest_rows
-from .touching import is_inside, on_edge
+from .touching import on_edge
 
 FLOOR = 1e-12  # the gap that a row on the edge keeps, beside the size of eta
 MOST_COLUMNS = 1000
@@ -177,4 +177,4 @@ def step_along_edge(search: Search) -> tuple[Search, Run, bool] | None:
         run = on_edge(search, gap)
         return (search, run, True) if run.sums[kernel.CLOSENESS] < np.inf else None
     run = search.run()
-    return (search, run, False) if is_inside(run) else None
+    return (search, run, False) if run.is_inside else None

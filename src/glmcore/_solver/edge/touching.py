@@ -16,14 +16,6 @@ from ..run import Run, sums_at
 from ..search import Search
 from ..shape import means_at_ends
 
-SUSPICIOUS_GAP = 1e-7  # beside the size of eta
-
-
-def is_inside(run: Run) -> bool:
-    """Whether the loop converged, and with no row so near an edge that it may belong on it."""
-    nearness = float(run.sums[kernel.CLOSENESS]) * float(run.sums[kernel.ETA_SIZE])
-    return run.status == kernel.CONVERGED and nearness * SUSPICIOUS_GAP < 1
-
 
 def touches(family: Family, working: Floats, gap: float, piece: Piece) -> tuple[Mask, Mask]:
     """The rows within that gap of the lower and of the upper edge."""
@@ -45,4 +37,5 @@ def on_edge(search: Search, gap: float) -> Run:
     losses = [kernel.DEVIANCE, kernel.PEARSON]
     sums[losses] = sums_at(imperfect, family, basis, search.working, kernel.WITH_DEVIANCE)[losses]
     inverse = np.full(len(source.sample(basis).matrix_of(sums).values), np.nan)
-    return Run(kernel.CONVERGED, 0, sums, inverse, np.full((3, len(search.working)), np.nan), sums[kernel.FINGERPRINT])
+    fingerprint = sums[kernel.FINGERPRINT]
+    return Run(kernel.CONVERGED, 0, search.working, sums, fingerprint, is_near_boundary=True, inverse=inverse)

@@ -95,6 +95,6 @@ class MatrixFree:
                     damping = max(damping / 10, 1e-6) if length == 1 else min(damping * 10, 0.1)
                     break
             else:
-                status = kernel.STUCK
+                status = kernel.BLOCKED
             status = kernel.CONVERGED if size <= control.tol else status
-        return Run(status, count, sums, np.empty(0), np.empty(0), fingerprint)
+        return Run(status, count, working, sums, fingerprint)

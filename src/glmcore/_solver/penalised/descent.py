@@ -18,7 +18,6 @@ from ..._types import Array, Floats, Mask
 from ...errors import ConvergenceError, InputError
 from ...families import Multinomial, get_family
 from ...penalties import ElasticNet, Penalty, Quadratic
-from .. import edge
 from ..control import DEFAULT
 from ..estimate import Aliasing, Estimate, Separation
 from ..run import Problem, Run, run_loop, take_pass
@@ -161,7 +160,7 @@ class Descent(Search):
         else:
             check_memory(size, head)
 
-    def run(self, subsample: bool = False) -> Run:
+    def run(self, subsample: bool = False, stop_at_boundary: bool = False) -> Run:
         narrow = self.narrow
         working, control = self.working[narrow.positions], self.problem.control
         if working[1:].any():  # so that a subsample gives only its matrix
@@ -185,7 +184,7 @@ class Descent(Search):
                 patience=self.patience,
                 barrier=self.barrier,
             )
-        self.working, self.iterations = narrow.spread(working + 0.0), self.iterations + run.iterations
+        self.working, self.iterations = narrow.spread(run.working + 0.0), self.iterations + run.iterations
         return run
 
     def descend(self) -> Run:
@@ -198,11 +197,10 @@ class Descent(Search):
         if run.status != kernel.CONVERGED and self.matrix_free is not None and self.may_take_matrix:
             self.matrix_free, self.iterations = None, 0
             run = self.run()
-        is_inside = edge.is_inside(run)
         has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
-        if not is_inside and has_begun and self.matrix_free is None and self.has_edge:
+        if not run.is_inside and has_begun and self.matrix_free is None and self.has_edge:
             run = self._follow_barrier()
-        elif run.status == kernel.STUCK and not self.may_diverge:  # A fresh matrix may give a step that descends.
+        elif run.is_stuck and not self.may_diverge:  # A fresh matrix may give a step that descends.
             run = self.run()
         if run.status != kernel.CONVERGED:
             self.fail(run)

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._kernel import kernel
 from ..._sources.basis import Basis
 from ...errors import ConvergenceError, InputError
 from ...families import Binomial, Family, Poisson
@@ -27,7 +26,7 @@ class FirthSearch(Search):
     limit_is_settled = True
     may_stop_at_edge = False
 
-    def run(self, subsample: bool = False) -> Run:
+    def run(self, subsample: bool = False, stop_at_boundary: bool = False) -> Run:
         run = run_loop(
             replace(self.problem, shrinkage=Shrinkage(firth=self.unaliased)),
             self.basis,
@@ -38,11 +37,11 @@ class FirthSearch(Search):
             patience=self.patience + 12,  # Steps that will not shrink are the noise of a poor basis.
             check_rank=not self.rank_is_settled,
         )
+        self.working = run.working
         self.iterations += run.iterations
         return run
 
     def maximise(self, subsample: bool = False) -> Run:
-        """The run's PEARSON holds the penalised deviance."""
         run = self.run(subsample)
         with np.errstate(all="ignore"):
             return self.converge(run)
@@ -70,7 +69,7 @@ def _higher_peak(search: FirthSearch, run: Run) -> tuple[FirthSearch, Run] | Non
         rival.working, rival.starts, rival.iterations = start, (), 0
         with suppress(ConvergenceError, InputError):
             reached = rival.maximise()
-            if reached.sums[kernel.PEARSON] < run.sums[kernel.PEARSON] - HIGHER:
+            if reached.loss < run.loss - HIGHER:
                 rival.iterations += search.iterations
                 return rival, reached
     return None
@@ -85,7 +84,6 @@ def _estimate(begun: Search) -> Estimate:
         while not control.chooses_peak and (higher := _higher_peak(search, run)):
             search, run = higher
     estimate = estimate_of(search, run, False)
-    estimate.pearson = float(search.deviance_sums()[kernel.PEARSON])
     estimate.penalised = Penalised("Firth (Jeffreys's prior)", estimate.rank, is_firth=True)
     return estimate
 

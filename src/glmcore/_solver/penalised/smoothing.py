@@ -10,7 +10,6 @@ from ..._kernel import kernel
 from ..._types import Floats
 from ...errors import ConvergenceError
 from ..conditioning import orthogonalise
-from ..edge import is_inside
 from ..estimate import Aliasing, Estimate, Penalised
 from ..rank import find_relations, in_echelon_form
 from ..run import Run, Shrinkage, run_loop
@@ -56,6 +55,7 @@ def drop_shared_aliases(descent: Descent) -> None:
 def _run(descent: Descent, shrinkage: Shrinkage, subsample: bool = False) -> Run:
     problem, done = replace(descent.problem, shrinkage=shrinkage), descent.iterations
     run = run_loop(problem, descent.basis, descent.working, descent.free, done=done, subsample=subsample, patience=40)
+    descent.working = run.working
     descent.iterations += run.iterations
     return run
 
@@ -71,7 +71,7 @@ def solve_smooth(descent: Descent) -> Estimate | None:
         run = _run(descent, shrinkage)
     simple = descent.basis
     for _ in range(MOST_REBASES):
-        is_poor = run.status == kernel.SINGULAR or (run.status == kernel.STUCK and not descent.has_edge)
+        is_poor = run.status == kernel.SINGULAR or (run.is_stuck and not descent.has_edge)
         if not is_poor or descent.basis.predictors > 1:
             break
         matrix = source.sample(descent.basis).matrix_of(run.sums)
@@ -82,7 +82,7 @@ def solve_smooth(descent: Descent) -> Estimate | None:
         root = _root(descent) if root is None else root
         changed = basis.row_from_caller(root)
         run = _run(descent, shrinkage := Shrinkage(quadratic=changed.T @ changed))
-    if is_inside(run) or (run.status == kernel.CONVERGED and not descent.has_edge):
+    if run.is_inside or (run.status == kernel.CONVERGED and not descent.has_edge):
         return _with_covariance(descent, run, shrinkage)
     if descent.has_edge or run.status in (kernel.INVALID_START, kernel.NOT_FINITE):
         descent.change_basis(simple)
