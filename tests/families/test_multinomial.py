@@ -199,7 +199,8 @@ def test_a_class_that_a_group_lacks_has_probability_zero_there():
         model = fit(np.eye(3)[:, 1:], counts)
     assert_allclose(model.coef, [np.log([3 / 4, 2 / 4]), [-np.inf, np.log(7 / 5 * 4 / 2)], [np.inf, np.inf]])
     assert_allclose(model.se[1], [np.nan, np.sqrt(1 / 4 + 1 / 2 + 1 / 5 + 1 / 7)], rtol=1e-6)
-    assert_allclose(model.predict(np.eye(3)[:, 1:]), counts / counts.sum(axis=1, keepdims=True))
+    with pytest.warns(g.SeparationWarning, match="predicted at a limit"):
+        assert_allclose(model.predict(np.eye(3)[:, 1:]), counts / counts.sum(axis=1, keepdims=True))
     assert_array_equal(np.isinf(model.predict(np.eye(3)[:, 1:], scale="link")), np.isinf(model.coef))
     assert_allclose(model.residuals("pearson"), 0, atol=1e-7)
 
