@@ -201,7 +201,7 @@ def test_a_class_that_a_group_lacks_has_probability_zero_there():
     assert_allclose(model.se[1], [np.nan, np.sqrt(1 / 4 + 1 / 2 + 1 / 5 + 1 / 7)], rtol=1e-6)
     with pytest.warns(g.SeparationWarning, match="predicted at a limit"):
         assert_allclose(model.predict(np.eye(3)[:, 1:]), counts / counts.sum(axis=1, keepdims=True))
-    assert_array_equal(np.isinf(model.predict(np.eye(3)[:, 1:], scale="link")), np.isinf(model.coef))
+        assert_array_equal(np.isinf(model.predict(np.eye(3)[:, 1:], scale="link")), np.isinf(model.coef))
     assert_allclose(model.residuals("pearson"), 0, atol=1e-7)
 
 
