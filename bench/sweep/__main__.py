@@ -15,7 +15,7 @@ from bench.sweep.measure import Result, Sweep, profile
 from bench.sweep.subject import Mode
 
 # What the contenders import on first use: loaded before the forks, it is loaded once, and timed for no one.
-_LOADED = ("scipy.stats", "scipy.optimize", "narwhals", "formulaic", "polars", "pyarrow", "matplotlib.pyplot")
+_LOADED = ("scipy.stats", "scipy.optimize", "narwhals", "polars", "pyarrow", "matplotlib.pyplot")
 _LOADED_FOR_PEERS = ("sklearn.compose", "sklearn.pipeline")
 
 
