@@ -162,7 +162,8 @@ def test_offsets_add_up():
     assert prepared.schema.has_offset and [term.name for term in prepared.schema.terms] == ["a"]
     assert_allclose(prepared.rows.offset, np.log(X) + DATA["k"] + Z)
     assert_allclose(prepared.schema.encode(DATA).offset, prepared.rows.offset)
-    assert prepared.schema.encode({"a": "east"}, with_offset=False).offset is None
+    beside = prepared.schema.beside_offset.encode({"a": "east", "x": 2.0, "k": 3})
+    assert_allclose(beside.offset, np.log(2) + 3)
     assert not design("y ~ offset(x)", DATA, offset=Z).schema.has_offset
 
 

@@ -86,7 +86,7 @@ class ArraySchema(Schema):
     def variables(self) -> tuple[Variable, ...]:
         return tuple(Variable(term.name, None, (term.name,)) for term in self.terms)
 
-    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
+    def encode(self, data: Any, *, unseen: str = "raise") -> Rows:
         matrix = read_matrix(data)
         check_width(matrix, self.width)
         if self.sparse and type(matrix) is np.ndarray:
@@ -97,7 +97,7 @@ class ArraySchema(Schema):
             matrix = matrix.toarray()
         return Rows(matrix_design(matrix, self.intercept))
 
-    def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
+    def encode_inputs(self, inputs: Mapping[str, Any]) -> Rows:
         table = require_table(inputs, "inputs")
         columns = [read_numbers(table.read(term.name), term.name) for term in self.terms]
         return self.encode(np.column_stack([np.empty((table.n, 0)), *columns]))

@@ -72,15 +72,15 @@ class Schema(ABC):
         return self
 
     @abstractmethod
-    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
+    def encode(self, data: Any, *, unseen: str = "raise") -> Rows:
         """New data as rows without a response, in blocks of the same kinds and sizes as the training rows.
 
         Incomplete rows are marked in `skip`, or else hold NaN in a numeric column. `unseen` is `predict`'s.
         """
 
-    def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
+    def encode_inputs(self, inputs: Mapping[str, Any]) -> Rows:
         """`encode` for a column, or one value for all rows, under each variable's name."""
-        return self.encode(inputs, with_offset=with_offset)
+        return self.encode(inputs)
 
 
 @dataclass(frozen=True, slots=True)

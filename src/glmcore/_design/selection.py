@@ -59,12 +59,12 @@ class SelectedSchema(Schema):
     def beside_offset(self) -> Schema:
         return SelectedSchema(self.whole.beside_offset, self.kept)
 
-    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
-        return self.whole.encode(data, with_offset=with_offset, unseen=unseen).select(self.columns)
+    def encode(self, data: Any, *, unseen: str = "raise") -> Rows:
+        return self.whole.encode(data, unseen=unseen).select(self.columns)
 
-    def encode_inputs(self, inputs: Mapping[str, Any], *, with_offset: bool = True) -> Rows:
+    def encode_inputs(self, inputs: Mapping[str, Any]) -> Rows:
         unused = {variable.name: 0.0 for variable in self.whole.variables}
-        return self.whole.encode_inputs({**unused, **inputs}, with_offset=with_offset).select(self.columns)
+        return self.whole.encode_inputs({**unused, **inputs}).select(self.columns)
 
 
 def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:

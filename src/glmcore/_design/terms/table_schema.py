@@ -141,20 +141,20 @@ class TableSchema(Schema):
         rows.set_offsets(Offsets(total_offset(offsets[:count]), total_offset(offsets[count:])))
         return rows
 
-    def encode(self, data: Any, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
+    def encode(self, data: Any, *, unseen: str = "raise") -> Rows:
         table = self._open(data)
-        wanted = {key: None for part in self.parts + self.offsets * with_offset for key in lookups(_reusable(part))}
+        wanted = {key: None for part in self.parts + self.offsets for key in lookups(_reusable(part))}
         columns = {lookup: self._read(table, lookup) for lookup in wanted}
         table.check_indexes((lookup.name for lookup in columns), {})
         skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
         check_compared_text(self.compared, columns, skip)
-        return self.encode_sample(Sample(columns, table.n, skip), with_offset=with_offset, unseen=unseen)
+        return self.encode_sample(Sample(columns, table.n, skip), unseen=unseen)
 
-    def encode_sample(self, sample: Sample, *, with_offset: bool = True, unseen: str = "raise") -> Rows:
+    def encode_sample(self, sample: Sample, *, unseen: str = "raise") -> Rows:
         """`encode` for columns that have been read."""
         skip, values = sample.skip, []
         found = Unseen(sample)
-        for part in self.parts + self.offsets * with_offset:
+        for part in self.parts + self.offsets:
             column = found.value(node := _reusable(part), part.name)
             if isinstance(part, FactorPart):
                 skip = skip if isinstance(node, Lookup) else either(skip, missing_rows(column))
