@@ -19,6 +19,7 @@ from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from .codings import Coding
 
+MOST_LISTED = 20  # new levels of one factor in a message
 _TREATMENT = Coding()
 
 
@@ -70,31 +71,48 @@ class FactorPart:
     is_boolean = False
 
     @cached_property
-    def position(self) -> dict[Any, int]:
+    def _position(self) -> dict[Any, int]:
         return positions(self.levels)
 
     def encode(self, column: Column, skip: Mask | None) -> Array:
         factor = labels_of(column, self.name, skip)
-        codes = factor.recode(self.position)
-        if any(level not in self.position for level in factor.levels):
-            ignored = either(skip, factor.missing)
-            unseen = codes < 0 if ignored is None else (codes < 0) & ~ignored
-            if unseen.any():
-                raise self._unseen(factor.levels[factor.codes[first(unseen)]], first(unseen))
+        codes, new = self.recode(factor, skip)
+        if new is not None:
+            raise InputError(f"{self.describe_new(factor, new)} Correct such rows, or leave them out.")
         return codes
 
-    def _unseen(self, label: Any, row: int) -> InputError:
+    def recode(self, factor: Factor, skip: Mask | None) -> tuple[Array, Mask | None]:
+        """Return each row's code among these levels, and the rows in use that have a new level, if any do."""
+        codes = factor.recode(self._position)
+        if all(level in self._position for level in factor.levels):
+            return codes, None
+        ignored = either(skip, factor.missing)
+        new = codes < 0 if ignored is None else (codes < 0) & ~ignored
+        return codes, new if new.any() else None
+
+    def describe_new(self, factor: Factor, new: Mask) -> str:
+        """Return a sentence on the first of the `new` rows, and one that counts the rows of each new level."""
+        row = first(new)
+        label = factor.levels[factor.codes[row]]
         if isinstance(label, str) != isinstance(self.levels[0], str):
             hint = f" Its type has changed: the levels are like {self.levels[0]!r}."
         else:
             hint = nearest(label, self.levels) if isinstance(label, str) else ""
-        return InputError(
-            f"{self.name} has the level {label!r} {at_row(row)}, which is not among the model's: "
-            f"{listed(self.levels)}.{hint} Correct it, or leave such rows out."
+        distinct, counts = np.unique(factor.codes[new], return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:MOST_LISTED]
+        each = ", ".join(f"{factor.levels[distinct[k]]!r} in {counted_rows(counts[k])}" for k in commonest)
+        rest = f", and {len(distinct) - MOST_LISTED:,} more" if len(distinct) > MOST_LISTED else ""
+        return (
+            f"{self.name} has the level {label!r} {at_row(row)}, which is not among the model's: {listed(self.levels)}."
+            f"{hint} All of its new levels: {each}{rest}."
         )
 
 
 Part: TypeAlias = NumberPart | FactorPart
+
+
+def counted_rows(count: int) -> str:
+    return f"{count:,} row{'s' if count > 1 else ''}"
 
 
 def labels_of(column: Column, name: str, skip: Mask | None) -> Factor:

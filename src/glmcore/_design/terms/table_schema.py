@@ -158,8 +158,9 @@ class TableSchema(Schema):
             column = found.value(node := _reusable(part), part.name)
             if isinstance(part, FactorPart):
                 skip = skip if isinstance(node, Lookup) else either(skip, missing_rows(column))
-                column = found.levels(part, column)
-            values.append(part.encode(column, sample.skip))
+                values.append(found.codes(part, column))
+            else:
+                values.append(part.encode(column, sample.skip))
         return self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
 
     def _open(self, data: Any) -> NamedColumns:

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._messages import at_row, listed, nearest
+from ..._messages import at_row
 from ..._types import Array, Floats, Mask
 from ...errors import InputError
-from ..columns.values import Column, Factor, decoded, either, first, missing_rows
+from ..columns.values import Column, decoded, either, first
 from ..expressions.functions import as_floats
 from ..expressions.sample import Sample
 from ..expressions.trees import Call, Constant, Node
-from .parts import FactorPart, labels_of
-
-MOST_LISTED = 20  # new levels of one factor in a message
+from .parts import FactorPart, counted_rows, labels_of
 
 
 def _limits(call: Call) -> tuple[float, float, str] | None:
@@ -42,10 +40,6 @@ def _limits(call: Call) -> tuple[float, float, str] | None:
 
 def _clipped(low: float, high: float, values: Any) -> Floats:
     return np.asarray(as_floats(values).clip(low, high))
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count > 1)}"
 
 
 class Unseen:
@@ -87,21 +81,17 @@ class Unseen:
             return call
         row = first(beyond)
         count = int(np.count_nonzero(beyond))
-        self._note(beyond, f"In {name}, {values[row]:g} lies {where}, {at_row(row)}; {_rows(count)} in all.")
+        self._note(beyond, f"In {name}, {values[row]:g} lies {where}, {at_row(row)}; {counted_rows(count)} in all.")
         return replace(call, args=(Call("clip", args[:1], {}, partial(_clipped, low, high)), *args[1:]))
 
-    def levels(self, part: FactorPart, column: Column) -> Factor:
-        """The column as a factor with the part's levels."""
+    def codes(self, part: FactorPart, column: Column) -> Array:
+        """Each row's code among the part's levels."""
         factor = labels_of(column, part.name, self._sample.skip)
-        position = part.position
-        codes = factor.recode(position)
-        if any(level not in position for level in factor.levels):
-            ignored = either(self._sample.skip, missing_rows(factor))
-            new = codes < 0 if ignored is None else (codes < 0) & ~ignored
-            if new.any():
-                self._note(new, _new_levels(part, factor.levels, factor.codes[new], first(new)))
-                codes[new] = part.coding.base_position(part.levels, part.name)
-        return Factor(codes, part.levels, factor.missing, factor.declared)
+        codes, new = part.recode(factor, self._sample.skip)
+        if new is not None:
+            self._note(new, part.describe_new(factor, new))
+            codes[new] = part.coding.base_position(part.levels, part.name)
+        return codes
 
     def without_value(self, policy: str) -> Mask | None:
         """The rows that get no prediction under the policy, which is "raise", "nan" or "base"."""
@@ -109,20 +99,3 @@ class Unseen:
             remedy = 'Correct such rows, or predict with unseen="nan", or "base" for the baseline or the nearest end.'
             raise InputError(" ".join([*self._findings, remedy]))
         return self._rows if policy == "nan" else None
-
-
-def _new_levels(part: FactorPart, labels: tuple[Any, ...], codes: Array, row: int) -> str:
-    """A sentence or two on the labels that these codes stand for, of which the first is in that row."""
-    label = labels[codes[0]]
-    if isinstance(label, str) != isinstance(part.levels[0], str):
-        hint = f" Its type has changed: the levels are like {part.levels[0]!r}."
-    else:
-        hint = nearest(label, part.levels) if isinstance(label, str) else ""
-    distinct, counts = np.unique(codes, return_counts=True)
-    commonest = np.argsort(-counts, kind="stable")[:MOST_LISTED]
-    each = ", ".join(f"{labels[distinct[k]]!r} in {_rows(int(counts[k]))}" for k in commonest)
-    rest = f", and {len(distinct) - MOST_LISTED:,} more" if len(distinct) > MOST_LISTED else ""
-    return (
-        f"{part.name} has the level {label!r} {at_row(row)}, which is not among the model's: {listed(part.levels)}."
-        f"{hint} All of its new levels: {each}{rest}."
-    )
