@@ -75,6 +75,7 @@ class Batch(ABC):
     shares_rows = True
     shares_design = False
     passes = 6  # of a typical fit
+    is_free: Mask | None = None  # The kernel holds the other coefficients at their starts.
     ancestor: Estimate | None = None  # a fit without the last column, whose aliasing and separation all inherit
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.arrays import ArraySchema
+from .._design.blocks import Numeric
 from .._design.schema import Prepared
 from .._inference.hypotheses import estimable_part
 from .._inference.positions import unit_rows
@@ -20,7 +21,7 @@ from ..penalties import Firth
 from .batch import Batch, Chunk
 from .progress import Progress
 from .results import Results
-from .running import run_batch
+from .running import run_batch, run_in_kernel
 from .status import Status
 
 
@@ -59,6 +60,35 @@ class Reduced(Batch):
         return replace(prepared, rows=prepared.rows.select(self.kept), schema=self.schema, inputs=None)
 
 
+class Held(Batch):
+    """The fits of a batch at the positions `which`, with the `held` coefficients at 0. They are for the kernel alone.
+
+    The columns stay, since they count in Firth's determinant.
+    """
+
+    def __init__(self, whole: Batch, which: Indices, held: Sequence[int]) -> None:
+        super().__init__(whole.request, whole.prepared, which, whole.schema)
+        self.whole = whole
+        self.is_free = ~np.isin(np.arange(len(whole.names)), held)
+        if whole.ancestor is not None and list(held) == [len(whole.names) - 1]:
+            self.starts = np.tile(np.r_[whole.ancestor.finite, 0.0], (len(which), 1))
+        self.holds_intercept = whole.schema.intercept and 0 in held
+
+    def row_counts(self) -> Indices:
+        return self.whole.row_counts()[self.labels]
+
+    def chunk(self, which: Indices) -> Chunk:
+        chunk = self.whole.chunk(self.labels[which])
+        rows = chunk.rows
+        if self.holds_intercept:  # The kernel's own intercept is that of centred columns, so ones take its place.
+            ones = Numeric(np.ones((rows.design.n, 1)))
+            rows = replace(rows, design=replace(rows.design, blocks=(ones, *rows.design.blocks), intercept=False))
+        return Chunk(which, rows, chunk.each, chunk.bounds)
+
+    def one(self, k: int) -> Prepared:
+        return self.whole.one(int(self.labels[k]))
+
+
 def has_likelihood_ratios(batch: Batch) -> bool:
     return isinstance(batch.request.penalty, Firth | None) and batch.request.bounds is None
 
@@ -79,13 +109,31 @@ def _without(batch: Batch, results: Results, which: Indices, dropped: Sequence[i
     return deviance, df_resid
 
 
-def _under_firth(batch: Batch, k: int, dropped: Sequence[Sequence[int]]) -> list[tuple[float, int]]:
+def _held_by_solver(batch: Batch, k: int, held: Sequence[Sequence[int]]) -> list[tuple[float, int]]:
     from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
 
     fit = batch.solve(k, batch.one(k))
     estimate, source = fit._estimate, fit._rows("A penalised likelihood ratio").unchecked
-    held = (estimable_part(estimate, unit_rows(len(batch.names), np.array(columns))) for columns in dropped)
-    return [(firth_chi_square(estimate, source, rows), len(rows)) for rows in held]
+    functions = (estimable_part(estimate, unit_rows(len(batch.names), np.array(columns))) for columns in held)
+    return [(firth_chi_square(estimate, source, rows), len(rows)) for rows in functions]
+
+
+def _under_firth(batch: Batch, results: Results, held: Sequence[Sequence[int]], wanted: Mask) -> tuple[Floats, Floats]:
+    """The kernel refits its own fits of full rank, and the solver takes what is left."""
+    rises, df = np.full((2, *wanted.shape), np.nan)
+    least = results.deviance + results.penalty
+    in_kernel = wanted & (np.isfinite(least) & (results.status == Status.OK))[:, None]
+    for j in np.flatnonzero(in_kernel.any(axis=0)).tolist():
+        which = np.flatnonzero(in_kernel[:, j])
+        refits = run_in_kernel(Held(batch, which, held[j]))
+        rises[which, j] = np.maximum(refits.deviance + refits.penalty - least[which], 0)
+        df[which, j] = len(held[j])
+    left = wanted & np.isnan(rises)
+    for k in np.flatnonzero(left.any(axis=1)).tolist():
+        sets = np.flatnonzero(left[k]).tolist()
+        with suppress(ConvergenceError, InputError):
+            rises[k, sets], df[k, sets] = np.array(_held_by_solver(batch, k, [held[j] for j in sets])).T
+    return rises, df
 
 
 def likelihood_ratios(
@@ -95,14 +143,10 @@ def likelihood_ratios(
 
     They are NaN for the others, and where either fit fails.
     """
-    rises, df = np.full((2, *wanted.shape), np.nan)
     wanted = wanted & (results.status < Status.NOT_CONVERGED)[:, None]
     if isinstance(batch.request.penalty, Firth):
-        for k in np.flatnonzero(wanted.any(axis=1)).tolist():
-            sets = np.flatnonzero(wanted[k]).tolist()
-            with suppress(ConvergenceError, InputError):
-                rises[k, sets], df[k, sets] = np.array(_under_firth(batch, k, [dropped[j] for j in sets])).T
-        return rises, df
+        return _under_firth(batch, results, dropped, wanted)
+    rises, df = np.full((2, *wanted.shape), np.nan)
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
         which = np.flatnonzero(wanted[:, j])
         deviance, df_resid = _without(batch, results, which, dropped[j])

@@ -42,6 +42,7 @@ class Results:
         self.aliased, self.separated, self.untested = np.zeros((3, count, width), bool)
         self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
         self.theta, self.theta_se, self.power, self.pearson = np.full((4, count), np.nan)
+        self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
         self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
         size = 0 if functions is None else len(functions)
         self.values, self.covariances = np.full((count, size), np.nan), np.full((count, size, size), np.nan)
@@ -90,6 +91,7 @@ class Results:
         self.set_sizes(which, family, scalars[:, kernel.FIT_OBSERVATIONS], rank, scalars[:, kernel.FIT_PEARSON])
         self.coef[which], self.unit_se[which] = coef, unit_se
         self.deviance[which], self.status[which] = scalars[:, kernel.FIT_DEVIANCE], Status.OK
+        self.penalty[which] = scalars[:, kernel.FIT_PENALTY]
         self.theta[which], self.theta_se[which] = scalars[:, kernel.FIT_THETA], scalars[:, kernel.FIT_THETA_SE]
 
     def set_functions(self, which: Indices | int, values: Floats, covariances: Floats, known: Mask | None) -> None:

@@ -26,6 +26,7 @@ Work = Callable[[Any, Progress], Results]  # what is done with a batch, or with 
 
 SHORTEST_CHUNK, LONGEST_CHUNK = 5e5, 5e7  # nanoseconds
 LONGEST_FIT = 3e8  # beyond this, one fit's rows are shared among the threads instead
+PRODUCT_COST = 0.5  # nanoseconds for each row and pair of columns, in NumPy
 VALUES_IN_A_REVIEW = 2**16
 MOST_DIAGNOSES = 64
 
@@ -85,6 +86,8 @@ class _Run:
         size, head = data.shape
         passes = batch.passes * (3 if self.with_theta or self.is_firth else 1)
         costs = passes * (counts * data.matrix_cost + size * (100 + head * head / 30))  # the rows, and the solve
+        if self.is_firth:  # the look for far rows, which writes out every column
+            costs = costs + counts * size * size * PRODUCT_COST
         self.suits_kernel = costs < LONGEST_FIT
         has_rivals = batch.starts is None and not self.is_firth and not has_one_peak(self.family)
         self.suits_kernel &= not has_rivals  # `fit` climbs from other starts too
@@ -112,6 +115,7 @@ class _Run:
             bounds=chunk.bounds,
             thetas=None if batch.thetas is None else batch.thetas[chunk.which],
             starts=None if starts is None else starts.take(free, axis=1),
+            is_free=batch.is_free,
             functions=None if functions is None else functions.take(free, axis=1),
             covariances=None if functions is None else covariances,
         )
@@ -129,6 +133,10 @@ class _Run:
             scalars[:, kernel.FIT_OBSERVATIONS] = observations(chunk)[0].sum(axis=0)
         # Frequency weights that add up to less than the rank are left for the solver to refuse.
         done = (scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED) & (scalars[:, kernel.FIT_OBSERVATIONS] >= rank)
+        if self.is_firth and self.batch.is_free is None:  # A refit for a test does not look for other peaks.
+            from .firth import have_far_rows  # which loads the penalised solver
+
+            done &= ~have_far_rows(reduced, self.batch.request.family, found, done)
         which, (coef, se) = chunk.which[done], np.zeros((2, np.count_nonzero(done), width))
         coef[:, free], se[:, free] = found[done], unit_se[done]
         results.set_live(which, live[done], len(free))
@@ -212,6 +220,15 @@ class _Run:
 
 def run_here(work: Work, batch: Batch, progress: Progress) -> Results:
     return work(batch, progress)
+
+
+def run_in_kernel(batch: Batch) -> Results:
+    """The fits that the kernel settles. The others stay pending."""
+    results = Results(len(batch.labels), len(batch.names))
+    progress = Progress(len(batch.labels))
+    run = _Run(batch, results, progress)
+    in_threads(run.first_try, run.kernel_chunks(), results, batch.request.control.threads, progress)
+    return results
 
 
 def run_batch(batch: Batch, progress: Progress, functions: Floats | None = None) -> Results:
