@@ -6,8 +6,6 @@ They travel as one mapping, which holds only those that were given.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +14,7 @@ from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
-from .blocks import Rows
+from .blocks import Offsets, Rows
 from .checks import check_exposure, check_weights
 from .columns.grouping import LONG
 from .columns.values import Column, Factor, decoded, either, first, missing_rows
@@ -27,6 +25,7 @@ from .schema import Labels
 PER_ROW = ("weights", "freq_weights", "sampling_weights", "offset", "exposure", "subset")
 # A row in which any of these is 0 is left out.
 SELECTING = ("weights", "freq_weights", "sampling_weights", "exposure", "subset")
+_WEIGHING = tuple(argument for argument in SELECTING if argument != "subset")
 # Under these links a small mean is proportional to exp(eta), and so to the exposure.
 RATE_LINKS = ("log", "logit", "cloglog")
 
@@ -69,8 +68,11 @@ def has_zero(vector: Array) -> bool:
 
 def _zeros(vectors: Vectors, arguments: Sequence[str]) -> Mask | None:
     """The rows in which any of these arguments is 0, or None if there are none."""
-    given = (vectors[argument] for argument in arguments if argument in vectors)
-    return reduce(either, (vector == 0 for vector in given if has_zero(vector)), None)
+    rows = None
+    for argument, vector in vectors.items():
+        if argument in arguments and has_zero(vector):
+            rows = either(rows, vector == 0)
+    return rows
 
 
 def left_out(vectors: Vectors) -> Mask | None:
@@ -80,7 +82,7 @@ def left_out(vectors: Vectors) -> Mask | None:
 
 def weightless(vectors: Vectors) -> Mask | None:
     """The rows that are left out though they are in the subset."""
-    rows = _zeros(vectors, [argument for argument in SELECTING if argument != "subset"])
+    rows = _zeros(vectors, _WEIGHING)
     return rows if rows is None or "subset" not in vectors else rows & (vectors["subset"] == 1)
 
 
@@ -119,32 +121,32 @@ def normalised(vectors: Vectors, labels: Labels, skip: Mask | None, n: int) -> V
     return rescaled(vectors, population / size)
 
 
-def weighted_rows(encoded: Rows, vectors: Vectors, labels: Labels) -> Rows:
-    """The rows with their weights and offsets. `encoded` has the design, `skip` and the offsets that a schema finds."""
-    weights = vectors.get("weights")
-    if (sampling := vectors.get("sampling_weights")) is not None:
+def set_vectors(rows: Rows, vectors: Vectors, labels: Labels) -> None:
+    """Give the rows their weights and offsets. They have their design, `skip` and the offsets that a schema finds."""
+    rows.weights = vectors.get("weights")
+    rows.freq_weights = vectors.get("freq_weights")
+    rows.sampling_weights = sampling = vectors.get("sampling_weights")
+    if sampling is not None:
         with np.errstate(all="ignore"):
-            weights = sampling if weights is None else weights * sampling
-    check_exposure(vectors.get("exposure"), labels.exposure, encoded.skip)
-    offsets = encoded.offsets
-    offsets = offsets._replace(given=vectors.get("offset", offsets.given), exposure=vectors.get("exposure"))
-    rows = replace(encoded, weights=weights, freq_weights=vectors.get("freq_weights"), sampling_weights=sampling)
+            rows.weights = sampling if rows.weights is None else rows.weights * sampling
     rows.left_out = None if rows.skip is None else left_out(vectors)
-    rows.set_offsets(offsets)
-    return rows
+    exposure = vectors.get("exposure")
+    check_exposure(exposure, labels.exposure, rows.skip)
+    found = rows.offsets
+    rows.set_offsets(Offsets(found.formula, vectors.get("offset", found.given), exposure))
 
 
 def complete_rows(
-    encoded: Rows,
+    rows: Rows,
     y: Column,
     vectors: Vectors,
     family: Family,
     labels: Labels,
     headings: Sequence[str] = (),
     classes: tuple[Any, ...] | None = None,
-) -> tuple[Rows, tuple[Any, ...] | None]:
-    """`weighted_rows` with their response, and its classes. The last two arguments are those of `set_response`."""
-    rows = weighted_rows(encoded, vectors, labels)
+) -> tuple[Any, ...] | None:
+    """`set_vectors` and then `set_response`, whose classes are returned."""
+    set_vectors(rows, vectors, labels)
     classes = set_response(rows, y, family, labels, headings, classes)
     if "exposure" in vectors and family.response != "multinomial":
         if family.link.name not in RATE_LINKS:
@@ -155,7 +157,7 @@ def complete_rows(
         assert rows.y is not None
         events = rows.y if not isinstance(y, Factor) or y.missing is None else np.where(y.missing, 0, rows.y)
         refuse_unexposed_events(events, vectors, labels.y, labels)
-    return rows, classes
+    return classes
 
 
 def refuse_unexposed_events(y: Any, vectors: Vectors, name: str, labels: Labels) -> None:

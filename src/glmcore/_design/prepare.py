@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from .._messages import check_indexes, first_index
+from .._messages import first_index
 from ..errors import InputError
 from ..families import Family
 from .arrays import ArraySchema, matrix_design, read_matrix
 from .blocks import Rows
 from .columns.from_libraries import open_frame
 from .columns.from_numpy import is_readable
-from .columns.tables import NamedColumns, open_table
-from .columns.values import Column
+from .columns.tables import check_row_labels, open_table
 from .columns.vectors import check_length, check_not_empty
 from .missing import Gaps
 from .per_row import Vectors, complete_rows, has_zero, normalised, only_given, read_per_row, weightless
@@ -24,7 +23,6 @@ from .schema import Coverage, Labels, Prepared, Schema
 
 _LABELS = Labels()
 _READ_BY_KERNEL = ("weights", "freq_weights", "offset")
-_Columns: TypeAlias = "tuple[Schema, Rows, dict[str, Column] | None]"  # the last is a table's variables
 
 
 def prepare(
@@ -49,10 +47,8 @@ def prepare(
     gaps = Gaps(missing)
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    if (table := open_table(X, "X")) is None:
-        check_indexes({"X": X, "y": y, **given})
-    else:
-        table.check_indexes(table.names, {"y": y, **given})
+    table = open_table(X, "X")
+    check_row_labels(X, table, {"y": y, **given})
     response = read_response(y, "y", family)
     if table is None:
         matrix = np.empty((len(response), 0)) if X is None else read_matrix(X)
@@ -65,13 +61,16 @@ def prepare(
     for argument, vector in vectors.items():
         gaps.look_at_vector(argument, vector, argument)
     if table is None:
-        schema, encoded, inputs = _matrix_rows(matrix, bool(intercept), gaps, vectors)
+        schema, rows = _matrix_rows(matrix, bool(intercept), gaps, vectors)
+        inputs = None
     else:
-        schema, encoded, inputs = _table_rows(table, bool(intercept), coverage, gaps, vectors)
+        from .terms.learning import table_rows  # Imported here, to keep it out of `import glmcore`.
+
+        schema, rows, inputs = table_rows(table, bool(intercept), coverage, gaps, vectors)
     counts = open_frame(y, "y") if family.response == "multinomial" else None
     headings = () if counts is None else tuple(counts.keys)
     scaled = normalised(vectors, _LABELS, gaps.skip, n)
-    rows, classes = complete_rows(encoded, response, scaled, family, _LABELS, headings)
+    classes = complete_rows(rows, response, scaled, family, _LABELS, headings)
     prepared = Prepared(rows, schema, _LABELS, classes, gaps.report(), inputs, None if table is None else X)
     prepared.index = first_index(X, y, given)
     return prepared
@@ -90,26 +89,10 @@ def _are_ready(X: Any, y: Any, given: Mapping[str, Any], family: Family) -> bool
     return bool(y.shape == shape)
 
 
-def _matrix_rows(matrix: Any, intercept: bool, gaps: Gaps, vectors: Vectors) -> _Columns:
+def _matrix_rows(matrix: Any, intercept: bool, gaps: Gaps, vectors: Vectors) -> tuple[Schema, Rows]:
     schema = ArraySchema(matrix.shape[1], intercept, type(matrix) is not np.ndarray)
     design = matrix_design(matrix, intercept)
     if gaps.drop:
         gaps.look_at_design(design, schema.names)
     gaps.check_some_left(vectors)
-    return schema, Rows(design, skip=gaps.skip, weightless=weightless(vectors)), None
-
-
-def _table_rows(
-    table: NamedColumns, intercept: bool, coverage: Coverage | None, gaps: Gaps, vectors: Vectors
-) -> _Columns:
-    # Imported here, to keep them out of `import glmcore`.
-    from .expressions.sample import Sample
-    from .expressions.trees import Lookup
-    from .terms.learning import learn_table, read_inputs
-    from .weightless import with_weightless
-
-    columns = read_inputs(table, map(Lookup, table.names), gaps, in_formula=False)
-    gaps.check_some_left(vectors)
-    sample = Sample(columns, table.n, gaps.skip)
-    schema, design, inputs = learn_table(sample, intercept, coverage)
-    return schema, with_weightless(Rows(design), schema, sample, weightless(vectors)), inputs
+    return schema, Rows(design, skip=gaps.skip, weightless=weightless(vectors))

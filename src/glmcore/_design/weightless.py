@@ -33,15 +33,14 @@ def _usable(rows: Mask, columns: Iterable[Column]) -> Mask:
 
 def with_weightless(encoded: Rows, schema: TableSchema, sample: Sample, weightless: Mask | None) -> Rows:
     """The sample's encoded rows, with the columns and offsets of those `weightless` ones that the schema can encode."""
-    rows = replace(encoded, skip=sample.skip)
     if weightless is None or sample.skip is None:
-        return rows
+        return encoded
     names = {variable.name for variable in schema.variables}
     usable = _usable(weightless, (column for lookup, column in sample.columns.items() if lookup.name in names))
     with suppress(InputError):
         wider = schema.encode_sample(Sample(sample.columns, sample.n, sample.skip & ~usable), unseen="nan")
-        rows = replace(wider, skip=sample.skip, weightless=usable if wider.skip is None else usable & ~wider.skip)
-    return rows
+        return replace(wider, skip=sample.skip, weightless=usable if wider.skip is None else usable & ~wider.skip)
+    return encoded
 
 
 def response_with_weightless(y: Column, node: Node, name: str, sample: Sample, weightless: Mask | None) -> Column:

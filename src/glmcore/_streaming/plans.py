@@ -26,7 +26,7 @@ from .._design.per_row import (
     complete_rows,
     read_per_row,
     rescaled,
-    weighted_rows,
+    set_vectors,
     weightless,
 )
 from .._design.response import read_response, wants_labels
@@ -98,14 +98,13 @@ class Plan(ABC):
 
     def weighted(self, batch: Batch, offsets: Sequence[Any]) -> Rows:
         """Rows with neither columns nor a response."""
-        encoded = Rows(Design(batch.n, False, ()), skip=batch.skip, shares=Offsets(total_offset(offsets)))
-        return weighted_rows(encoded, self.vectors(batch), self.labels)
+        rows = Rows(Design(batch.n, False, ()), skip=batch.skip, shares=Offsets(total_offset(offsets)))
+        set_vectors(rows, self.vectors(batch), self.labels)
+        return rows
 
-    def _complete(
-        self, encoded: Rows, batch: Batch, classes: tuple[Any, ...] | None
-    ) -> tuple[Rows, tuple[Any, ...] | None]:
+    def _complete(self, rows: Rows, batch: Batch, classes: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
         vectors = self.vectors(batch)
-        return complete_rows(encoded, self._y(batch), vectors, self.family, self.labels, batch.headings, classes)
+        return complete_rows(rows, self._y(batch), vectors, self.family, self.labels, batch.headings, classes)
 
     def encode(self, schema: Schema, classes: tuple[Any, ...] | None, blank: Rows, batch: Batch) -> Rows:
         """`blank` is one row in the schema's layout. It stands in for columns that have no values to give a type."""
@@ -116,10 +115,11 @@ class Plan(ABC):
             if isinstance(schema, TableSchema):
                 table = batch.table()
                 encoded = schema.encode_sample(table) if batch.n_kept else _skipped(blank, batch.n)
-                encoded = with_weightless(encoded, schema, table, idle)
+                rows = with_weightless(encoded, schema, table, idle)
             else:
-                encoded = Rows(matrix_design(batch.columns["X"], schema.intercept), skip=batch.skip, weightless=idle)
-            return self._complete(encoded, batch, classes)[0]
+                rows = Rows(matrix_design(batch.columns["X"], schema.intercept), skip=batch.skip, weightless=idle)
+            self._complete(rows, batch, classes)
+        return rows
 
     def _y(self, batch: Batch) -> Column:
         return batch.columns["y"]  # type: ignore[no-any-return]
@@ -161,11 +161,12 @@ class ArgumentPlan(Plan):
     def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         schema: Schema
         if (matrix := sample.columns.get("X")) is None:
-            schema, design, inputs = learn_table(sample.table(population), self.intercept, coverage)
+            schema, rows, inputs = learn_table(sample.table(population), self.intercept, coverage)
         else:
             schema = ArraySchema(matrix.shape[1], self.intercept, not isinstance(matrix, np.ndarray))
-            design, inputs = matrix_design(matrix, self.intercept), None
-        rows, classes = self._complete(Rows(design, skip=sample.skip), sample, None)
+            rows = Rows(matrix_design(matrix, self.intercept), skip=sample.skip)
+            inputs = None
+        classes = self._complete(rows, sample, None)
         return self, Prepared(rows, schema, self.labels, classes, 0, inputs)
 
 

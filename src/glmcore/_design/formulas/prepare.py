@@ -79,8 +79,8 @@ class BoundFormula:
             self.intercept, parts, self.terms, offsets, texts, is_whole, formula=self.text, compared=compared
         )
         schema, values = under_penalty(schema, values, declared, coverage)
-        encoded = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
-        rows, classes = complete_rows(encoded, y, vectors, family, self.labels, self.headings)
+        rows = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
+        classes = complete_rows(rows, y, vectors, family, self.labels, self.headings)
         column = lookups(self.written["exposure"].node)[0].name if "exposure" in self.written else None
         return Prepared(rows, schema, self.labels, classes, 0, inputs, exposure_column=column)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._types import Array, Mask
 from ...errors import InputError
-from ..blocks import Design
+from ..blocks import Rows
 from ..columns.grouping import LONG
 from ..columns.tables import NamedColumns
 from ..columns.values import Column, Factor, missing_rows
@@ -18,7 +18,9 @@ from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
 from ..missing import Gaps
+from ..per_row import Vectors, weightless
 from ..schema import Coverage
+from ..weightless import with_weightless
 from .coverage import under_penalty
 from .parts import FactorPart, NumberPart, Part, Request, learn_part
 from .table_schema import TableSchema
@@ -108,12 +110,23 @@ def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[Nu
 
 def learn_table(
     sample: Sample, intercept: bool, coverage: Coverage | None
-) -> tuple[TableSchema, Design, dict[str, Column]]:
-    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows' design and their variables."""
+) -> tuple[TableSchema, Rows, dict[str, Column]]:
+    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows and their variables."""
     taught = learn_requests([Request(lookup.name, lookup) for lookup in sample.columns], (), sample)
     products = tuple((position,) for position in range(len(taught.parts)))
     # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
     parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)
     schema = TableSchema(intercept, parts, products, (), taught.text_levels)
     schema, values = under_penalty(schema, taught.values, taught.declared, coverage)
-    return schema, schema.design(values, sample.n), taught.inputs
+    return schema, Rows(schema.design(values, sample.n), skip=sample.skip), taught.inputs
+
+
+def table_rows(
+    table: NamedColumns, intercept: bool, coverage: Coverage | None, gaps: Gaps, vectors: Vectors
+) -> tuple[TableSchema, Rows, dict[str, Column]]:
+    """`learn_table` for a whole table in memory, with these per-row arguments."""
+    columns = read_inputs(table, map(Lookup, table.names), gaps, in_formula=False)
+    gaps.check_some_left(vectors)
+    sample = Sample(columns, table.n, gaps.skip)
+    schema, rows, inputs = learn_table(sample, intercept, coverage)
+    return schema, with_weightless(rows, schema, sample, weightless(vectors)), inputs

@@ -113,7 +113,7 @@ class TableSchema(Schema):
     def has_offset(self) -> bool:
         return bool(self.offsets) and self.whole_offset
 
-    @cached_property
+    @property
     def formula_offsets(self) -> tuple[NumberPart, ...]:
         """The `offset()` terms. A column that `offset=` named comes after them in `offsets`."""
         return tuple(part for part in self.offsets if part.name.startswith("offset("))
