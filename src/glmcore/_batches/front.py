@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._design.checks import explain_bad_values
-from .._design.columns.tables import open_table
+from .._design.columns.tables import check_row_labels, open_table
 from .._design.columns.values import Factor, as_factor, either
 from .._design.columns.vectors import check_length, read_column
 from .._design.counts import warn_of_fractions
@@ -19,7 +19,7 @@ from .._design.per_row import gather, read_per_row, refuse_unexposed_events
 from .._design.prepare import prepare
 from .._design.schema import Prepared
 from .._fitting.conclude import Request, fit_in_memory
-from .._messages import check_indexes, choose
+from .._messages import choose
 from .._reading import is_lazy
 from .._solver.control import Options, read_options
 from ..errors import ConvergenceError, InputError
@@ -62,11 +62,7 @@ def _in_memory(**arguments: Any) -> None:
 
 
 def _check_labels(X: Any, **others: Any) -> None:
-    """Refuse pandas objects, among X's columns and the other arguments, whose rows are labelled differently."""
-    if (table := open_table(X, "X")) is None:
-        check_indexes({"X": X, **others})
-    else:
-        table.check_indexes(table.names, others)
+    check_row_labels(X, open_table(X, "X"), others)
 
 
 def _noting_fractions(work: Work, batch: Batch, progress: Progress) -> Results:

@@ -19,11 +19,6 @@ def _is_single(value: Any) -> bool:
     return isinstance(value, (str, bytes)) or not hasattr(type(value), "__len__") or getattr(value, "ndim", 1) == 0
 
 
-def variable_names(headings: Iterable[str]) -> tuple[str, ...]:
-    """Without the column in which pandas stores an unnamed index, which other readers of its files show."""
-    return tuple(name for name in headings if not name.startswith("__index_level_"))
-
-
 class NamedColumns:
     """Named columns of n rows. Only those asked for are read."""
 
@@ -34,7 +29,8 @@ class NamedColumns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return variable_names(self._keys)
+        """Without the column in which pandas stores an unnamed index, which other readers of its files show."""
+        return tuple(name for name in self._keys if not name.startswith("__index_level_"))
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys or name in self._added
@@ -103,6 +99,17 @@ def open_table(data: Any, name: str) -> NamedColumns | None:
         return None
     n = next((len(values) for values in data.values() if not _is_single(values)), 1)
     return NamedColumns(Frame(data, {str(key): key for key in data}, n))
+
+
+def check_row_labels(X: Any, table: NamedColumns | None, others: Mapping[str, Any]) -> None:
+    """Refuse pandas objects, among X's columns and the other arguments, whose rows are labelled differently.
+
+    `table` is what `open_table` gave for X.
+    """
+    if table is None:
+        check_indexes({"X": X, **others})
+    else:
+        table.check_indexes(table._keys, others)
 
 
 def require_table(data: Any, name: str) -> NamedColumns:
