@@ -125,6 +125,7 @@ def test_arrays_from_a_merged_frame_must_be_slices_of_one():
     ("query", "cause"),
     [
         (joined(), "a join"),
+        (joined(maintain_order="left"), "a join without.*left_right"),
         (TABLE.lazy().group_by("id").first().filter(pl.col("age") > 0), "a group_by"),
         (TABLE.lazy().unique("id").unique("id", maintain_order=True), "a unique"),
         (joined().sort("agent"), "a sort with ties"),
@@ -158,7 +159,8 @@ def test_a_shuffled_frame_gives_no_result_by_position():
     [
         pl.concat([TABLE.lazy().head(900), TABLE.lazy().slice(900)]).with_columns(pl.col("age") * 2).drop_nulls(),
         pl.scan_ipc(TABLE.write_ipc(None).getvalue()).with_columns(agent=pl.int_range(pl.len())),
-        joined(maintain_order="left"),
+        joined(maintain_order="left_right"),
+        TABLE.lazy().join(TABLE.lazy().head(900), "id", "anti", maintain_order="left"),
         TABLE.lazy().group_by("id", maintain_order=True).first(),
         reordered().sort("agent", "id").filter(pl.col("age") > 20).drop("cost"),
     ],

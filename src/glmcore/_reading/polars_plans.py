@@ -15,6 +15,7 @@ import polars as pl
 _COLUMN_STEPS = frozenset({"Select", "HStack"})
 _PLAIN_STEPS = _COLUMN_STEPS | {"SimpleProjection", "Filter", "Slice", "Cache", "HConcat"}
 _PLAIN_FUNCTIONS = frozenset({"explode", "unnest", "row_index", "rechunk", "hint_sorted"})
+_ORDERS_OF_BOTH = frozenset({"left_right", "right_left"})
 # A column that is the distinct values of another, as the plan's text shows it.
 _DISTINCT_COLUMN = re.compile(r"\.(unique|value_counts)\(\)(?:\.alias|\.struct|[,\]])")
 
@@ -41,7 +42,9 @@ def _step(plan: Any) -> Step | None:
     match type(node := _node(plan)).__name__:
         case "Join":
             how, *_, order = node.options
-            return Step("a join", order != "none" or how[0] == "AsOf")
+            # The order of one side leaves open that of a row's several matches on the other.
+            keeps_rows = how[0] == "AsOf" or (how in ("Semi", "Anti") and order == "left")
+            return Step('a join without maintain_order="left_right"', keeps_rows or order in _ORDERS_OF_BOTH)
         case "GroupBy":
             return Step("a group_by", node.maintain_order)
         case "Distinct":
