@@ -167,6 +167,14 @@ def test_a_subset_is_a_vector_a_column_or_an_expression():
         assert_same(glmcore.glm("y ~ g + ns(x, 3)", data, "poisson", subset=subset), expected)
 
 
+def test_a_subset_does_not_lose_rows_to_a_stray_spelling():
+    data = policies()
+    data.loc[7, "g"] = "a "
+    with pytest.raises(InputError, match=r"'a ' at row 7.*looks like the 'a'"):
+        glmcore.glm("y ~ x", data, "poisson", subset="g == 'a'")
+    assert glmcore.glm("y ~ x", data, "poisson", subset="g in ['a', 'a ']").nobs == data["g"].str.startswith("a").sum()
+
+
 def test_a_subset_may_leave_out_infinities():
     data = policies()
     data.loc[0, "x"] = np.inf

@@ -9,6 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ..columns.tables import NamedColumns
 from ..columns.values import Column, Factor, either, missing_rows
+from ..expressions.comparisons import check_compared_text, compared_labels
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, has_to_learn, lookups
 from ..terms.parts import Request
@@ -29,6 +30,7 @@ def chosen_rows(request: Request, table: NamedColumns) -> Column:
     sample = _Unchosen(columns, table.n, gaps)
     if not sample.n_kept:
         return Factor(np.zeros(table.n, np.int8), (), gaps)
+    check_compared_text(compared_labels([request.node], columns), columns, gaps)
     node = sample.learn(request.node, request.name).node if has_to_learn(request.node) else request.node
     flags = sample.value(node, request.name)
     if isinstance(flags, Factor) or flags.dtype.kind != "b" or flags.ndim != 1:
