@@ -24,7 +24,7 @@ def main():
         results = [(study, run(study, options.trials, options.seed)) for study in studies]
         print(table(results), end="\n\n", flush=True)
         found += [fault for result in results for fault in faults(*result)]
-    print("\n".join(found) or "No test is over its limit without a warning or an excuse.")
+    print("\n".join(found) or "No test is over its limit without a warning.")
     return bool(found)
 
 

@@ -20,6 +20,7 @@ SPARSE_INTERCEPT = -2.3  # a mean of about 0.1
 CONTINUOUS = ("gaussian", "gamma", "exponential", "inverse_gaussian")
 # These need a caution in small samples, so they are also tried where it has just ended.
 SLOW_TO_SETTLE = ("binary", "exponential", "inverse Gaussian", "negative binomial", "multinomial")
+SURVEYED = ("Gaussian", "binary", "Poisson", "negative binomial")
 CLUSTER_ROWS = 20
 CLUSTER_SD = 0.4  # of the effect that a cluster's rows share, on the link's scale
 NEW_ROW = {"x": np.ones(1), "z": np.ones(1), "g": np.ones(1, int)}
@@ -55,6 +56,12 @@ def _independent(world, n, rng):
     data = _columns(n, rng)
     data["y"] = world.sample(rng, world.intercept + SLOPE * data["x"])
     return Trial(world, "y ~ x + z + C(g)", data, rng)
+
+
+def _sampled(world, n, rng):
+    trial = _independent(replace(world, options={"sampling_weights": "weight"}), n, rng)
+    trial.data["weight"] = rng.lognormal(size=n)
+    return trial
 
 
 def _clustered(world, clusters, treated, rng):
@@ -137,6 +144,7 @@ INDEPENDENT_TESTS = {
     "Pearson": partial(_goodness, 1),
     "overdisp.": _overdispersion,
 }
+SAMPLED_TESTS = {name: INDEPENDENT_TESTS[name] for name in ("Wald", "limits", "drop1", "effect", "mean")}
 CLUSTERED_TESTS = {
     "Wald": partial(_wald, "robust"),
     "anova": partial(_anova, "robust"),
@@ -162,9 +170,14 @@ def _studies():
             if "penalty" not in world.options:
                 draw = partial(_clustered, world, clusters, clusters // 2)
                 yield Study(f"{clusters} clusters", world.name, clusters, draw, CLUSTERED_TESTS)
-    excuses = dict.fromkeys(["Wald", "anova", "effect"], "k")
-    draw = partial(_clustered, WORLDS[0], 30, 2)
-    yield Study("30 clusters", "Gaussian, 2 treated", 30, draw, CLUSTERED_TESTS, excuses)
+    for treated in (2, 5, 10):
+        draw = partial(_clustered, WORLDS[0], 30, treated)
+        yield Study("30 clusters", f"Gaussian, {treated} treated", 30, draw, CLUSTERED_TESTS)
+    for world in WORLDS:
+        if world.name in SURVEYED:
+            for n in (40, 500):
+                draw = partial(_sampled, world, n)
+                yield Study("sampling weights", f"{world.name}, {n} rows", n - COEFFICIENTS, draw, SAMPLED_TESTS)
 
 
 STUDIES = list(_studies())

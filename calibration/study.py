@@ -25,7 +25,7 @@ class Study:
     """One row of the table.
 
     `draw(rng)` makes one trial, such as a fit to null data. Each of `tests` takes that trial, and returns `rejects` or
-    `misses` of one or more true hypotheses. `excuses` marks the tests that are known to exceed the limit in silence.
+    `misses` of one or more true hypotheses.
     """
 
     group: str  # the studies of a group share a table
@@ -33,7 +33,6 @@ class Study:
     df: float  # residual degrees of freedom, or clusters
     draw: Callable[[np.random.Generator], Any]
     tests: Mapping[str, Callable[[Any], Any]]
-    excuses: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def limit(self):

@@ -125,3 +125,15 @@ def test_a_joint_test_needs_more_clusters_than_constraints():
         table = glmcore.drop1(clustered("y ~ x + C(year)", data, cluster=cluster), "C(year)")
         assert np.isnan(table["pvalue"][0]) and "at most 2 constraints" in repr(table)
     assert "3 constraints on 8 clusters rejects too often" in repr(glmcore.drop1(clustered("y ~ C(year)", sites(8))))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
+@pytest.mark.parametrize("count", [30, 300])
+def test_a_note_names_what_rests_on_few_clusters(family, count, tmp_path):
+    data = sites(count).assign(y=np.random.default_rng(1).integers(3, size=12 * count))
+    for source in (data, dask.dataframe.from_pandas(data, 3)):
+        glmcore.glm("y ~ two + arm + x", source, family).robust(cluster="site").save(tmp_path / "model")
+        (note,) = (note for note in glmcore.load(tmp_path / "model").summary().notes if "A few of the" in note)
+        assert "two'" in note
+        assert "arm'" not in note
+        assert "x'" not in note

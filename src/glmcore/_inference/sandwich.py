@@ -44,6 +44,7 @@ class Robust:
     clusters: int | None = None  # the fewest in any way of clustering, if there is one
     probes: Floats | None = None  # a row for each, if the clusters have `blind_spots`
     is_folded: bool = False  # so that the covariance between two levels of the eliminated factor is unknown
+    on_few_clusters: Mask | None = None  # the coefficients that rest on few of them, by `cluster_shares`
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance."""

@@ -94,9 +94,22 @@ class Coefficients:
             "out, as when a factor is the cluster or is nested in it, or a single cluster is treated."
         ]
 
+    def _few_cluster_notes(self) -> list[str]:
+        if self._robust is None or self._robust.on_few_clusters is None:
+            return []
+        labels = self._labels
+        few = np.flatnonzero(self._robust.on_few_clusters & (self._flat_se > 0)).tolist()
+        if not few:
+            return []
+        return [
+            f"A few of the clusters hold most of the information on {listed(labels[j] for j in few)}, as when few are "
+            "treated or a few are much the largest. Tests that rest on those coefficients can reject far too often, "
+            "and limits be too narrow."
+        ]
+
     def _wald_notes(self, df: Iterable[float] = ()) -> list[str]:
         """For a table of Wald tests, some perhaps joint ones on `df`: why any is NaN, or may reject too often."""
-        notes = self._blind_notes()
+        notes = self._blind_notes() + self._few_cluster_notes()
         sizes = {1, *map(int, df)}
         if untestable := {size for size in sizes if size > self._most_constraints}:
             notes.append(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._inference.classes import class_meat
 from .._inference.sandwich import KINDS, Robust, row_meat
 from .._messages import choose
@@ -26,6 +28,7 @@ def read_kind(estimate: Estimate, kind: str | None, cluster: Any) -> str:
 
 def clustered_sandwich(training: Training, kind: str, cluster: Any) -> Robust:
     from .._inference.blind_spots import blind_probes, may_be_blind, split_information  # these load scipy.sparse
+    from .._inference.cluster_shares import pooled_shares, rests_on_few
     from .._inference.clusters import clustered_class_meat, clustered_meat
     from .cluster_ids import read_clusters
 
@@ -35,6 +38,8 @@ def clustered_sandwich(training: Training, kind: str, cluster: Any) -> Robust:
     meat = meat_of(estimate, piece, eta, ways, kind)
     counts = [int(codes.max()) + 1 for codes in ways]
     robust = Robust(f"{kind.upper()}, {description}", estimate.inverse, meat, len(ways) > 1, min(counts))
+    shares = map(partial(pooled_shares, estimate, piece), ways, counts)
+    robust.on_few_clusters = np.any(list(map(rests_on_few, shares, counts)), axis=0)
     if may_be_blind(estimate, meat, len(ways)):
         sums = map(partial(split_information, estimate, piece, eta), ways, counts)
         robust.probes = blind_probes(estimate, piece, sums)

@@ -140,7 +140,7 @@ def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if fit._robust is not None:
         yield "Standard errors", f"robust ({fit._robust.label})"
         if fit._robust.clusters is not None:
-            yield "Tests", f"t on {_count(fit.reference_df)} degrees of freedom, if most clusters inform the estimate"
+            yield "Tests", f"t on {_count(fit.reference_df)} degrees of freedom"
 
 
 def _fit_facts(fit: Fit, known: Mapping[str, float]) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import blake2b
@@ -17,6 +17,7 @@ from .._design.blocks import Design
 from .._design.columns.values import Column, Factor
 from .._design.columns.vectors import read_column
 from .._inference.blind_spots import blind_probes, may_be_blind, split_information
+from .._inference.cluster_shares import pooled_shares, rests_on_few
 from .._inference.clusters import Meat, class_cluster_totals, cluster_totals, small_sample_factor
 from .._inference.prediction import linear_predictor
 from .._inference.row_values import informative_values, live_rows
@@ -140,15 +141,23 @@ def _chunk_totals(estimate: Estimate, titles: Sequence[str], chunk: Beside) -> l
     return totals
 
 
-def _chunk_information(estimate: Estimate, titles: Sequence[str], clusters: Sequence[Array], chunk: Beside) -> Floats:
-    """Each way's `split_information`. `clusters` has each way's keys in order, and the ids have been checked."""
-    piece, live = Piece(chunk.rows, estimate.basis, 1), live_rows(chunk.rows)
-    eta = linear_predictor(estimate, piece)[0]
-    sums = []
+def _numbered(titles: Sequence[str], clusters: Sequence[Array], chunk: Beside) -> Iterator[tuple[Indices, int]]:
+    """Each way's codes for the live rows, and its number of clusters. `clusters` has each way's keys in order."""
+    live = live_rows(chunk.rows)
     for title, keys in zip(titles, clusters, strict=True):
         codes = keys.searchsorted(_keys(_ids(chunk, title, live), live).view(np.uint64)) if len(live) else live
-        sums.append(split_information(estimate, piece, eta, codes, len(keys)))
-    return np.array(sums)
+        yield codes, len(keys)
+
+
+def _chunk_shares(estimate: Estimate, titles: Sequence[str], clusters: Sequence[Array], chunk: Beside) -> Floats:
+    piece = Piece(chunk.rows, estimate.basis, 1)
+    return np.array([pooled_shares(estimate, piece, *way) for way in _numbered(titles, clusters, chunk)])
+
+
+def _chunk_information(estimate: Estimate, titles: Sequence[str], clusters: Sequence[Array], chunk: Beside) -> Floats:
+    piece = Piece(chunk.rows, estimate.basis, 1)
+    eta = linear_predictor(estimate, piece)[0]
+    return np.array([split_information(estimate, piece, eta, *way) for way in _numbered(titles, clusters, chunk)])
 
 
 def _meat(estimate: Estimate, design: Design, terms: Sequence[tuple[float, Floats, Any]]) -> Symmetric:
@@ -161,7 +170,7 @@ def _meat(estimate: Estimate, design: Design, terms: Sequence[tuple[float, Float
 
 
 def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Robust:
-    """As `clustered_meat` gives in memory, in one pass. It takes another to look for blind spots."""
+    """As `clustered_meat` gives in memory, in one pass. The shares take another, as do blind spots."""
     estimate = training.estimate
     ways = read_ways(cluster, training.unchecked.n)
     titles = [title for _, title in ways]
@@ -178,8 +187,10 @@ def clustered_sandwich(training: ChunkedTraining, cluster: Any, kind: str) -> Ro
     label = f"{kind.upper()}, {describe_clusters(ways, counts[: len(ways)])}"
     meat = _meat(estimate, training.prepared.rows.design, terms)
     robust = Robust(label, estimate.inverse, meat, len(ways) > 1, min(counts))
+    clusters = [total.runs[0][0] for total in totals[: len(ways)]]
+    shares = parts.map(partial(_chunk_shares, estimate, titles, clusters)).fold(add)
+    robust.on_few_clusters = np.any(list(map(rests_on_few, shares, counts)), axis=0)
     if may_be_blind(estimate, meat, len(ways)):
-        clusters = [total.runs[0][0] for total in totals[: len(ways)]]
         sums = parts.map(partial(_chunk_information, estimate, titles, clusters)).fold(add)
         robust.probes = blind_probes(estimate, training.unchecked.sample(estimate.basis), sums)
     return robust

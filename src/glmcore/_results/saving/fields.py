@@ -88,6 +88,7 @@ _ROBUST = record(
     clusters=optional(plain(int, least=2)),
     probes=optional(array(np.float64, "probes", "coefficients", finite=True)),
     is_folded=FLAG,
+    on_few_clusters=optional(array(np.bool_, "coefficients")),
 )
 
 
