@@ -11,7 +11,7 @@ import numpy as np
 
 from .._design.formulas.spelling import find_name
 from .._design.schema import Schema
-from .._inference.wald import se_name
+from .._inference.wald import table_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit
 from .._results.lazy import lazy
@@ -230,15 +230,6 @@ class Fits:
         every = {"label": self.labels[:, None], heading: items, **columns, "status": names[:, None]}
         return {name: np.broadcast_to(values, (len(self), len(items))).ravel() for name, values in every.items()}
 
-    @np.errstate(all="ignore")
-    def _columns(
-        self, estimate: Floats, se: Floats, roots: Floats, pvalues: Floats, limits: Sequence[Floats], exponentiate: bool
-    ) -> dict[str, Array]:
-        shown = np.exp if exponentiate else np.asarray
-        tests = {"statistic": self._reference.statistics(roots), "pvalue": pvalues}
-        ends = {"lower": shown(limits[0]), "upper": shown(limits[1])}
-        return {"estimate": shown(estimate), se_name(exponentiate): se, **tests, **ends}
-
     def _columns_of(self, name: str) -> Sequence[int]:
         known: dict[str, Sequence[int]] = {term.name: term.columns for term in self._schema.terms}
         known |= {each: [j] for j, each in enumerate(self.names)}
@@ -252,8 +243,8 @@ class Fits:
         """A row for each fit and coefficient, or only for the coefficients and terms that `terms` names."""
         wanted = () if terms is None else [terms] if isinstance(terms, str) else terms
         chosen = slice(None) if terms is None else [column for name in wanted for column in self._columns_of(name)]
-        tests = self.coef[:, chosen], self.se[:, chosen], self._roots[:, chosen], self.pvalues[:, chosen]
-        each = self._columns(*tests, self._limits(level, chosen), exponentiate)
+        tests = self.coef[:, chosen], self.se[:, chosen], self.statistic[:, chosen], self.pvalues[:, chosen]
+        each = table_columns(*tests, self._limits(level, chosen), exponentiate)
         return Table(self._tidy("term", np.array(self.names)[chosen], each))
 
     def to_pandas(self) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from .._batches.fits import Fits
 from .._batches.reference import is_estimated
 from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
-from .._inference.wald import t_pvalues, t_reach, wald_columns
+from .._inference.wald import t_pvalues, t_reach, table_columns, wald_columns
 from .._messages import listed
 from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
@@ -68,7 +68,8 @@ def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate:
     se = unit_se * np.sqrt(fits.dispersion[:, None])
     roots = (centre - equations.values) / np.where(unit_se > 0, unit_se, np.nan)  # Bounds may fix it.
     limits = centre - reach * unit_se, centre + reach * unit_se
-    columns = fits._columns(centre, se, roots, fits._reference.pvalues(roots), limits, exponentiate)
+    tests = fits._reference.statistics(roots), fits._reference.pvalues(roots)
+    columns = table_columns(centre, se, *tests, limits, exponentiate)
     chi_squares = wald_chi_squares(centre - equations.values, covariances, rank)
     statistic, pvalue = referred(fits, chi_squares[:, None], rank, is_estimated(fits.family))
     joint = JointTest(statistic[:, 0], rank, pvalue[:, 0])

@@ -15,7 +15,7 @@ from .._inference.positions import unit_rows
 from .._types import Array, Floats
 from ..errors import InputError
 from ..families import Gaussian
-from .significance import significance
+from .significance import gaussian_chi_square, significance
 from .terms import droppable, read_terms
 
 
@@ -59,9 +59,8 @@ def _deviance_tests(fits: Fits, terms: list[Term], test: str) -> dict[str, Float
         )
     found = fits._again(partial(run_with_terms, dropped=[term.columns for term in terms]), "drop1")
     rises, df = found.term_deviance, found.term_df
-    if test == "lrt" and isinstance(fits.family, Gaussian):  # as in R, its likelihood ratio is the exact one
-        with np.errstate(all="ignore"):
-            exact = fits.nobs[:, None] * np.log1p(rises / fits.deviance[:, None])
+    if test == "lrt" and isinstance(fits.family, Gaussian):
+        exact = gaussian_chi_square(rises, fits.deviance[:, None], fits.nobs[:, None])
         statistic, pvalue = significance(exact, df, None)
     elif test == "lrt" and fits.family.fixed_dispersion:  # which takes theta as known
         statistic, pvalue = significance(rises, df, None)

@@ -23,6 +23,12 @@ def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None
     return ratio, np.where(denominator_df == inf, chdtrc(df, chi_square), fdtrc(df, denominator_df, ratio))[()]
 
 
+@np.errstate(all="ignore")
+def gaussian_chi_square(rise: Floats, deviance: Any, nobs: Any) -> Floats:
+    """The exact likelihood ratio for a rise in the residual sum of squares, which R's drop1 takes."""
+    return np.asarray(nobs * np.log1p(rise / deviance))
+
+
 def wald_significance(fit: Fit, chi_square: Any, df: Any) -> tuple[Floats, Floats, str]:
     """The statistic, p-value and name of a Wald test. On one coefficient it agrees with `fit.pvalues`."""
     denominator = fit.reference_df

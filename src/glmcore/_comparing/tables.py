@@ -25,7 +25,7 @@ from ..families import Gaussian
 from .each_fit import default_test, drop1_each
 from .likelihoods import check_comparable
 from .nesting import Embedding, Model, find_embedding, model_of
-from .significance import significance, wald_significance
+from .significance import gaussian_chi_square, significance, wald_significance
 from .terms import droppable, read_terms
 
 TESTS = {"lrt": "likelihood-ratio chi-square", "f": "F", "score": "score chi-square", "wald": "Wald"}
@@ -240,9 +240,9 @@ def drop1(fit: Fit | Fits, terms: Any = None, *, test: str | None = None) -> Tab
             logliks.append(loglik(small.estimate, small.source))
     df, deviance, _ = np.array(changes, dtype=float).reshape(-1, 3).T
     aic = 2 * (estimate.n_parameters - df) - 2 * np.array(logliks)
-    if test == "lrt" and isinstance(fit.family, Gaussian):  # as in R, its likelihood ratio is the exact one
+    if test == "lrt" and isinstance(fit.family, Gaussian):
         with np.errstate(all="ignore"):
-            exact = fit.dispersion * fit.nobs * np.log1p(deviance / fit.deviance)
+            exact = fit.dispersion * gaussian_chi_square(deviance, fit.deviance, fit.nobs)
         changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
     more = {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
     return _table(title, names, changes, test, fit, **more)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 from numbers import Real
 from typing import Any
@@ -53,6 +53,22 @@ def se_name(exponentiate: bool) -> str:
 
 
 @np.errstate(all="ignore")
+def table_columns(
+    centre: Floats, se: Floats, statistic: Floats, pvalue: Floats, limits: Sequence[Floats], exponentiate: bool
+) -> dict[str, Floats]:
+    """The columns of a table of estimates, each with its test and limits."""
+    shown = np.exp if exponentiate else np.asarray
+    return {
+        "estimate": shown(centre),
+        se_name(exponentiate): se,
+        "statistic": statistic,
+        "pvalue": pvalue,
+        "lower": shown(limits[0]),
+        "upper": shown(limits[1]),
+    }
+
+
+@np.errstate(all="ignore")
 def wald_columns(
     centre: Floats,
     se: Floats,
@@ -62,12 +78,5 @@ def wald_columns(
     exponentiate: bool = False,
 ) -> dict[str, Floats]:
     """A table's columns, for tests that the truth is `null` and limits that lie `reach` standard errors away."""
-    ratio, margin, shown = (centre - null) / se, reach * se, np.exp if exponentiate else np.asarray
-    return {
-        "estimate": shown(centre),
-        se_name(exponentiate): se,
-        "statistic": ratio,
-        "pvalue": pvalues(ratio),
-        "lower": shown(centre - margin),
-        "upper": shown(centre + margin),
-    }
+    ratio = (centre - null) / se
+    return table_columns(centre, se, ratio, pvalues(ratio), (centre - reach * se, centre + reach * se), exponentiate)
