@@ -20,6 +20,8 @@ from ..families.power_variance import PowerVariance, variance_power
 ACCURACY = 1e-3  # of the tilted mean, in the tilted standard deviation. The error that is left is about its square.
 MOST_STEPS = 60  # of Newton's method with bisection
 UNDERFLOW = 750  # exp(-this) is 0, as is the tail beyond the possible scores
+LARGEST_SHIFT = 300  # of the log odds, so that the odds and their square stay finite
+BELOW_ONE = 1 - 1e-15  # stands for a probability that has rounded to 1
 LONGEST_STEP = 4.0  # in any row's canonical parameter, as a multiple of 1 + the tilt so far
 
 
@@ -32,7 +34,7 @@ def is_skewed(family: Family) -> bool:
 def _tilted(family: Family, mu: Floats, shift: Floats) -> tuple[Floats, Floats]:
     """The means and their V after a shift of the canonical parameters. Both are infinite where it goes too far."""
     if isinstance(family, Binomial):
-        odds = mu / (1 - mu) * np.exp(np.minimum(shift, 300))
+        odds = mu / (1 - mu) * np.exp(np.minimum(shift, LARGEST_SHIFT))
         rest = 1 / (1 + odds)
         return odds * rest, odds * rest * rest
     power = variance_power(family)
@@ -84,5 +86,5 @@ def two_sided_pvalue(
     family: Family, mu: Floats, weights: Floats, slopes: Floats, score: float, variance: float
 ) -> float:
     """The chance of a score at least this far from 0. `slopes` are c, and `weights` are divided by the dispersion."""
-    mu = np.minimum(mu, family.mean_range[1] * (1 - 1e-15))  # a probability may have rounded to 1
+    mu = np.minimum(mu, family.mean_range[1] * BELOW_ONE)
     return sum(_upper_tail(family, mu, weights, side * slopes, abs(score), variance) for side in (1, -1))

@@ -20,8 +20,9 @@ from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
 from ..families import Binomial, Poisson
 
-# The deviance's bias, in standard deviations of its chi-square. At the first its test rejects about 7% at the 5% level.
-NOTED_BIAS, TOLERABLE_BIAS = 0.1, 0.5
+# These are the deviance's bias, in standard deviations of its chi-square.
+NOTED_BIAS = 0.1  # at which its test rejects about 7% at the 5% level
+TOLERABLE_BIAS = 0.5  # at which it rejects about 13%, and a note gives way to a warning
 
 
 @np.errstate(all="ignore")

@@ -35,6 +35,7 @@ DIRECTIONS = 4
 PROBES = 4  # so many all miss a blind function, by `sandwich.BLIND_SHARE`, about once in 10^8
 NULL = 1e-7  # an eigenvalue of K beside H: above rounding, and below what rows in a second cluster give
 ACCURACY = 1e-3  # of a probe, in standard errors; the residual of conjugate gradients bounds it
+LEAST_PROBE = 10 * ACCURACY  # a shorter projection is only that error
 LEAST_MEAT = 1e-4  # beside the model's own: above what the fit's tolerance leaves of a score that should be zero
 
 
@@ -126,7 +127,7 @@ def blind_probes(estimate: Estimate, sample: Piece, ways: Iterable[Floats]) -> F
         with serial_blas:  # so that the bits do not depend on the threads
             whitening = _Whitening(information, free)
             white = _null_part(whitening, parts, rng.normal(size=(PROBES * predictors, len(free))))
-        if np.linalg.norm(white) > 10 * ACCURACY:
+        if np.linalg.norm(white) > LEAST_PROBE:
             own = estimate.inverse.of.diagonal().reshape(predictors, -1).sum(axis=1, keepdims=True)
             scale = np.sqrt(information.diagonal().sum() / np.where(own > 0, own, np.inf))  # to each class's weights
             probes += whitening.times(white).reshape(probes.shape) * scale
