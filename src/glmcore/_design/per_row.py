@@ -14,7 +14,7 @@ from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
-from .blocks import Offsets, Rows
+from .blocks import Rows
 from .checks import check_exposure, check_weights
 from .columns.grouping import LONG
 from .columns.values import Column, Factor, decoded, either, first, missing_rows
@@ -130,10 +130,11 @@ def set_vectors(rows: Rows, vectors: Vectors, labels: Labels) -> None:
         with np.errstate(all="ignore"):
             rows.weights = sampling if rows.weights is None else rows.weights * sampling
     rows.left_out = None if rows.skip is None else left_out(vectors)
-    exposure = vectors.get("exposure")
-    check_exposure(exposure, labels.exposure, rows.skip)
-    found = rows.offsets
-    rows.set_offsets(Offsets(found.formula, vectors.get("offset", found.given), exposure))
+    if "offset" in vectors:
+        rows.set_offsets(rows.offsets._replace(given=vectors["offset"]))
+    if "exposure" in vectors:
+        check_exposure(vectors["exposure"], labels.exposure, rows.skip)
+        rows.set_offsets(rows.offsets._replace(exposure=vectors["exposure"]))
 
 
 def complete_rows(

@@ -88,5 +88,6 @@ def new_rows(fit: Fit, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
     if exposure is not None:
         offsets = offsets._replace(exposure=_vector(exposure, "exposure", X, rows.design.n))
         check_exposure(offsets.exposure, "exposure", rows.skip, allow_nan=True)
-    rows.set_offsets(offsets)
+    if offset is not None or exposure is not None:
+        rows.set_offsets(offsets)
     return rows

@@ -98,7 +98,8 @@ class Plan(ABC):
 
     def weighted(self, batch: Batch, offsets: Sequence[Any]) -> Rows:
         """Rows with neither columns nor a response."""
-        rows = Rows(Design(batch.n, False, ()), skip=batch.skip, shares=Offsets(total_offset(offsets)))
+        rows = Rows(Design(batch.n, False, ()), skip=batch.skip)
+        rows.set_offsets(Offsets(total_offset(offsets)))
         set_vectors(rows, self.vectors(batch), self.labels)
         return rows
 

@@ -149,10 +149,11 @@ def prepare_formula(
     table = require_table(data, "data")
     check_not_empty(table.n)
     bound, given = bind_formula(formula, table, family, only_given(per_row), {} if context is None else context)
-    table.check_indexes([lookup.name for lookup in columns_used([*bound.requests, *bound.written.values()])], given)
+    used = columns_used(bound.requests)
+    table.check_indexes((lookup.name for lookup in used + columns_used(bound.written.values())), given)
     vectors = {argument: bound.read_per_row(argument, table, given) for argument in given}
     gaps.leave_out(vectors)
-    columns = read_inputs(table, columns_used(bound.requests), gaps, in_formula=True)
+    columns = read_inputs(table, used, gaps, in_formula=True)
     for argument, vector in vectors.items():
         gaps.look_at_vector(argument, vector, bound.title(argument))
     gaps.check_some_left(vectors)

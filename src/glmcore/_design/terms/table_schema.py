@@ -137,8 +137,9 @@ class TableSchema(Schema):
     def rows(self, values: Sequence[Array], offsets: Sequence[Array], n: int, skip: Mask | None) -> Rows:
         """The rows whose parts and offsets have these values."""
         rows = Rows(self.design(values, n), skip=skip)
-        count = len(self.formula_offsets)
-        rows.set_offsets(Offsets(total_offset(offsets[:count]), total_offset(offsets[count:])))
+        if offsets:
+            count = len(self.formula_offsets)
+            rows.set_offsets(Offsets(total_offset(offsets[:count]), total_offset(offsets[count:])))
         return rows
 
     def encode(self, data: Any, *, unseen: str = "raise") -> Rows:
