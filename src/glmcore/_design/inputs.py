@@ -13,10 +13,8 @@ import numpy as np
 
 from .._types import Array
 from .blocks import Numeric, RowIndex, Rows, Sparse
-from .columns.values import Column, Factor, as_factor, take
+from .columns.values import GLANCE, Column, Factor, as_factor, take
 from .schema import Prepared
-
-GLANCE = 64  # rows, which are enough to show that most columns are not indicators
 
 
 def training_input(prepared: Prepared, name: str, rows: RowIndex = slice(None)) -> Column:

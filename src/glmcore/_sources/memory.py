@@ -7,6 +7,8 @@ from .cgroups import memory_limit
 
 UNKNOWN_MEMORY = 2**36  # bytes; generous, since a guess should not refuse a fit
 SHARE_HELD = 0.25  # the most that is persisted unasked where nothing can spill to disk
+_ALL_PAGES = 0  # columns of /proc/self/statm
+_DATA_PAGES = 5
 
 
 def _left_by_ulimit() -> list[int]:
@@ -14,7 +16,7 @@ def _left_by_ulimit() -> list[int]:
     import resource
 
     left = []
-    for kind, column in ((resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5)):
+    for kind, column in ((resource.RLIMIT_AS, _ALL_PAGES), (resource.RLIMIT_DATA, _DATA_PAGES)):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             with open("/proc/self/statm") as pages:
                 left.append(limit - int(pages.read().split()[column]) * resource.getpagesize())

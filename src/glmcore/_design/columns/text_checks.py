@@ -35,6 +35,7 @@ _MISSING_MARKS = frozenset(
     | {"na", "n.a.", "N.A.", "NAN", "NaT", "\\N"}
     | {"#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
+_NEARLY_ALL = 0.9  # This share leaves room for a few stray labels, or repeated rows.
 _FEWEST_IDENTIFIERS = 10
 _FEWEST_QUANTITIES = 20  # Fewer labels such as "10 mg" may well be the arms of a trial.
 
@@ -100,7 +101,7 @@ def check_compared(levels: Sequence[str], factor: Factor, name: str, named: Coll
 def _are_quantities(levels: Sequence[str]) -> bool:
     """Whether nearly all the labels are numbers with one unit, such as "72 kg"."""
     units = Counter(match["unit"].strip() for match in map(_QUANTITY.fullmatch, levels) if match)
-    return max(units.values(), default=0) >= 0.9 * len(levels)
+    return max(units.values(), default=0) >= _NEARLY_ALL * len(levels)
 
 
 def check_text(levels: Sequence[str], factor: Factor, name: str, n: int) -> None:
@@ -123,7 +124,7 @@ def check_text(levels: Sequence[str], factor: Factor, name: str, n: int) -> None
             f"{name} is text that looks like numbers with a unit: see {_shown(levels[0], factor)}. "
             f"Strip the unit and convert it to numbers. {_AS_IT_IS}"
         )
-    if len(levels) >= _FEWEST_IDENTIFIERS and len(levels) >= 0.9 * n:
+    if len(levels) >= _FEWEST_IDENTIFIERS and len(levels) >= _NEARLY_ALL * n:
         raise InputError(
             f"{name} is text with {len(levels):,} distinct values in {n:,} rows, so it looks like a row identifier, "
             f"and would get a coefficient for each. Leave it out, or convert it to numbers. {_AS_IT_IS}"

@@ -12,6 +12,8 @@ import numpy as np
 from ..._types import Array, Mask
 from .grouping import LONG, code_type, group
 
+GLANCE = 64  # rows, which are enough to show that most columns hold more than 0 and 1
+
 
 @dataclass(slots=True, eq=False)
 class Factor:

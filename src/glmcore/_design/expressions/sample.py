@@ -22,6 +22,8 @@ from .comparisons import in_precision_of
 from .transforms import LEARNERS
 from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, has_to_learn, learn, lookups, walk
 
+_FEWEST_PROBED = 2  # rows, since some functions take a single one for a scalar
+_NEAR_ZERO = 1e-3  # of a column's typical size: a smaller value is allowed the rounding of one this large
 _COSTLY = frozenset({*LEARNERS, "learned.spline", "learned.orthogonal", "learned.powers", "cut"})
 
 
@@ -178,16 +180,16 @@ class Sample:
         """Every other row, and then the rest, which changes each row's neighbours and most summaries.
 
         A minimum or a median may be the same in both halves, so the extremes of the result and of each column follow,
-        each alone. They come twice over, since some functions take a single row for a scalar.
+        each alone but repeated.
         """
         rows = None if self._kept is None else np.flatnonzero(self._kept)
-        if self.n_kept >= 4:
+        if self.n_kept >= 2 * _FEWEST_PROBED:
             yield from (half if rows is None else rows[half] for half in (slice(0, None, 2), slice(1, None, 2)))
         extremes = set()
         for each in (column, *(self.columns[lookup] for lookup in lookups(node))):
             values = self._in_use(each.codes if isinstance(each, Factor) else each.reshape(self.n, -1)[:, 0])
             extremes |= {values.argmin(), values.argmax()}
-        yield from (np.full(2, extreme if rows is None else rows[extreme]) for extreme in extremes)
+        yield from (np.full(_FEWEST_PROBED, extreme if rows is None else rows[extreme]) for extreme in extremes)
 
     def _is_foreign(self, node: Node) -> bool:
         if isinstance(node, Constant):
@@ -209,7 +211,7 @@ class Sample:
         # Vectorised code may round a row differently in another place, and a sum that cancels magnifies that.
         tolerance = 1e-4 if before.dtype == np.float32 else 1e-9
         typical = np.abs(self._in_use(decoded(column)), dtype=np.float64).mean()
-        return np.allclose(again, before, rtol=tolerance, atol=1e-3 * tolerance * typical)
+        return np.allclose(again, before, rtol=tolerance, atol=_NEAR_ZERO * tolerance * typical)
 
 
 def needs_all_rows(name: str) -> InputError:

@@ -24,16 +24,16 @@ _TIGHTNESS = {"*": 1, "/": 1, "%in%": 2, ":": 3, "^": 4, "**": 4}
 
 # A term is the numbers of its factors, in the order written, and the constant 1 has none. A sum has each term under
 # the set of its factors, so that a:b and b:a are one.
-Product: TypeAlias = tuple[int, ...]
-Sum: TypeAlias = dict[frozenset[int], Product]
+Factors: TypeAlias = tuple[int, ...]
+Sum: TypeAlias = dict[frozenset[int], Factors]
 
 
-class Terms(NamedTuple):
+class Expansion(NamedTuple):
     """Each term is a product of the `factors` at some positions. `removed` has the names that no term kept."""
 
     intercept: bool
     factors: tuple[Expression, ...]
-    terms: tuple[Product, ...]
+    terms: tuple[Factors, ...]
     offsets: tuple[Expression, ...]
     removed: tuple[str, ...]
 
@@ -52,7 +52,7 @@ def _is_operand(token: str) -> bool:
     return token[:1].isalnum() or token.startswith(("_", ".", "`", "{"))
 
 
-def _sum_of(products: Iterable[Product]) -> Sum:
+def _sum_of(products: Iterable[Factors]) -> Sum:
     terms: Sum = {}
     for product in products:
         terms.setdefault(frozenset(product), product)
@@ -66,7 +66,7 @@ def _joined(first: Sum, *others: Sum) -> Sum:
     return terms
 
 
-class _Parser:
+class _TermParser:
     """Precedence climbing. As in R, the last 0 or 1 decides on the intercept, inside parentheses or not."""
 
     def __init__(self, formula: str, dot: tuple[str, ...]) -> None:
@@ -201,10 +201,10 @@ def has_dot(formula: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def expand_terms(formula: str, dot: tuple[str, ...]) -> Terms:
+def expand_terms(formula: str, dot: tuple[str, ...]) -> Expansion:
     """The right side, with `.` standing for the columns in `dot`. Terms of a lower order come first."""
     try:
-        parser = _Parser(formula, dot)
+        parser = _TermParser(formula, dot)
         products = sorted(filter(None, parser.sum("").values()), key=len)
     except SyntaxError as error:
         raise unreadable(formula, error) from error
@@ -215,4 +215,5 @@ def expand_terms(formula: str, dot: tuple[str, ...]) -> Terms:
     position = {number: i for i, number in enumerate(number for number in used if number not in offsets)}
     terms = tuple(tuple(position[number] for number in product) for product in products if product[0] not in offsets)
     removed = tuple(each.name for number, each in enumerate(parser.factors) if number not in used and _is_name(each))
-    return Terms(parser.intercept, tuple(used[number] for number in position), terms, tuple(offsets.values()), removed)
+    factors = tuple(used[number] for number in position)
+    return Expansion(parser.intercept, factors, terms, tuple(offsets.values()), removed)

@@ -13,7 +13,7 @@ from ...errors import InputError
 from ..blocks import Rows
 from ..columns.grouping import LONG
 from ..columns.tables import NamedColumns
-from ..columns.values import Column, Factor, missing_rows
+from ..columns.values import GLANCE, Column, Factor, missing_rows
 from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, lookups
@@ -24,8 +24,6 @@ from ..weightless import with_weightless
 from .coverage import under_penalty
 from .parts import FactorPart, NumberPart, Part, Request, learn_part
 from .table_schema import TableSchema
-
-_GLIMPSE = 32  # The first rows show that most columns are not Booleans, which saves reading them again.
 
 
 def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
@@ -44,7 +42,7 @@ def with_booleans(table: NamedColumns, lookup: Lookup, column: Column, skip: Mas
     """Booleans with gaps are read as numbers. Once `skip` covers the gaps they are Booleans again, to be factors."""
     if isinstance(column, Factor) or column.dtype != np.float64 or column.ndim != 1:
         return column
-    if not {value for value in column[:_GLIMPSE].tolist() if value == value} <= {0, 1}:
+    if not {value for value in column[:GLANCE].tolist() if value == value} <= {0, 1}:
         return column
     labels = table.read(lookup.name, as_labels=True)
     if not (isinstance(labels, Factor) and set(map(type, labels.levels)) == {bool} and skip[labels.missing].all()):
