@@ -301,3 +301,16 @@ def test_a_class_of_no_weight_is_no_class(absent):
     without = GLMClassifier().fit(X[y != absent], y[y != absent])
     np.testing.assert_array_equal(weighted.classes_, without.classes_)
     np.testing.assert_allclose(weighted.predict_proba(X), without.predict_proba(X), atol=1e-6)
+
+
+def test_sampling_weights_give_the_fit_of_a_survey():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = rng.negative_binomial(2, 0.4, 200)
+    weights = rng.uniform(100, 3000, 200)
+    counts = GLMRegressor("negative_binomial").fit(X, y, sampling_weights=weights).fit_
+    assert_allclose(counts.se, glmcore.fit(X, y, "negative_binomial", sampling_weights=weights).se)
+    weights[y > 1] = 0
+    classes = GLMClassifier().fit(X, y, sampling_weights=weights)
+    assert classes.classes_.tolist() == [0, 1]
+    assert_allclose(classes.fit_.se, glmcore.fit(X, y == 1, "binomial", sampling_weights=weights).se)

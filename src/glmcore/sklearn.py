@@ -60,11 +60,11 @@ def _own_vector(values: Any, name: str, n: int) -> Array | None:
     return None if values is None else np.array(read_vector(values, name, n))
 
 
-def _own_weights(sample_weight: Any, n: int) -> Array | None:
-    weights = _own_vector(sample_weight, "sample_weight", n)
-    check_weights(weights, "sample_weight", None)
+def _own_weights(values: Any, n: int, name: str = "sample_weight") -> Array | None:
+    weights = _own_vector(values, name, n)
+    check_weights(weights, name, None)
     if weights is not None and not weights.any():
-        raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
+        raise InputError(f"Every {name} is zero. Give some rows a positive weight.")
     return weights
 
 
@@ -109,10 +109,10 @@ def _with_parameters(family: Any, changes: dict[str, Any]) -> Family:
 
 
 def _fit_by_position(
-    request: Request, X: Any, y: Array, intercept: bool, weights: Array | None, offsets: dict[str, Any]
+    request: Request, X: Any, y: Array, intercept: bool, weights: Array | None, per_row: dict[str, Any]
 ) -> Fit:
     """As `glmcore.fit`, whose warning of counts that are not whole is about errors, and names its own keywords."""
-    vectors: dict[str, Any] = {name: _own_vector(values, name, len(y)) for name, values in offsets.items()}
+    vectors: dict[str, Any] = {name: _own_vector(values, name, len(y)) for name, values in per_row.items()}
     prepared = prepare(X, y, request.family, intercept=intercept, coverage=request.coverage, weights=weights, **vectors)
     return fit_in_memory(request, prepared)
 
@@ -155,11 +155,11 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         penalty = glmcore.ElasticNet(self.alpha, self.l1_ratio)  # which checks l1_ratio
         return penalty if self.alpha > 0 else None
 
-    def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, **offsets: Any) -> tuple[Any, Floats]:
+    def _fit(self, X: Any, y: Array, family: Family, weights: Array | None, **per_row: Any) -> tuple[Any, Floats]:
         """Set `fit_`, and return the intercept and a coefficient for each column of X."""
         control = read_options({"tol": self.tol, "max_iter": self.max_iter, "threads": self.threads})
         request = Request(family, control, self._penalty())
-        self.fit_ = _fit_by_position(request, X, y, self.fit_intercept, weights, offsets)
+        self.fit_ = _fit_by_position(request, X, y, self.fit_intercept, weights, per_row)
         if reads_design(family):  # A pickle needs the log-likelihood, and X may have changed by then.
             _ = self.fit_.loglik
         self.n_iter_ = max(self.fit_.n_iter, 1)
@@ -239,14 +239,26 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
             self.family = _with_parameters(self.family, nested)
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None) -> Self:
-        """`sample_weight` gives prior weights. `offset` and the log of `exposure` are added to the linear predictor."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        sampling_weights: Any = None,
+    ) -> Self:
+        """`sample_weight` gives prior weights, and `sampling_weights` a survey's inverse probabilities of selection.
+
+        `offset` and the log of `exposure` are added to the linear predictor.
+        """
         family = get_family(self.family, self.link)
         if family.response == "multinomial":
             raise InputError("GLMRegressor predicts one number a row. For the multinomial family use GLMClassifier.")
         X, y = self._read_x(X, reset=True), self._read_y(y)
         weights = _own_weights(sample_weight, len(y))
-        self.intercept_, self.coef_ = self._fit(X, y, family, weights, offset=offset, exposure=exposure)
+        per_row = {"offset": offset, "exposure": exposure, "sampling_weights": sampling_weights}
+        self.intercept_, self.coef_ = self._fit(X, y, family, weights, **per_row)
         return self
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Floats:
@@ -320,13 +332,15 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
             tags.classifier_tags.multi_class = get_link(self.link).name == "logit"
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """`sample_weight` gives prior weights. `offset`, for two classes only, is added to the linear predictor."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, sampling_weights: Any = None) -> Self:
+        """The weights are as in `GLMRegressor`. `offset`, for two classes only, is added to the linear predictor."""
         X, y = self._read_x(X, reset=True), self._read_y(y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         weights = _own_weights(sample_weight, len(y))
-        has_weight = np.bincount(codes, weights) > 0
+        sampling = _own_weights(sampling_weights, len(y), "sampling_weights")
+        is_counted = np.all([np.ones(len(y)), *(each for each in (weights, sampling) if each is not None)], axis=0)
+        has_weight = np.bincount(codes, is_counted) > 0
         classes, codes = classes[has_weight], (has_weight.cumsum() - 1)[codes]  # A row of no weight may have any code.
         if len(classes) < 2:
             raise InputError("y has at most one class among the rows of positive weight. A classifier needs two.")
@@ -335,7 +349,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
                 f"Only binary classification is supported. y has {len(classes)} classes, which need the logit link."
             )
         family = get_family("binomial" if len(classes) == 2 else "multinomial", self.link)
-        intercept, coef = self._fit(X, codes, family, weights, offset=offset)
+        intercept, coef = self._fit(X, codes, family, weights, offset=offset, sampling_weights=sampling)
         if len(classes) == 2:
             self.intercept_, self.coef_ = np.array([intercept]), coef[None, :]
         else:
