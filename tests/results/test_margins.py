@@ -209,3 +209,17 @@ def test_clustered_effects_have_the_tests_of_their_coefficients():
     fit = glmcore.glm("y ~ x + d", data).robust(cluster=data["a"] % 6)
     table = glmcore.marginal_effects(fit)
     close(np.c_[table["pvalue"], table["lower"], table["upper"]], np.c_[fit.pvalues, fit.conf_int()][1:])
+
+
+def test_a_slope_builds_no_design_beyond_its_own_terms(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {f"x{j}": rng.uniform(1, 2, 100) for j in range(12)}
+    fit = glmcore.glm(
+        "y ~ " + " + ".join(f"log({name})" for name in data), data | {"y": rng.poisson(2, 100)}, "poisson"
+    )
+    built = []
+    design = type(fit._schema).design
+    monkeypatch.setattr(type(fit._schema), "design", lambda *arguments: built.append(1) or design(*arguments))
+    slopes = [np.mean(fit.fitted * coef / x) for coef, x in zip(fit.coef[1:], data.values(), strict=True)]
+    assert_allclose(glmcore.marginal_effects(fit)["estimate"], slopes, rtol=1e-6)
+    assert len(built) <= 1  # the check that the variables have not changed

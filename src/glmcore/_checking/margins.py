@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._design.blocks import Rows
 from .._design.columns.values import Column, Factor
 from .._design.inputs import indicators, training_input
 from .._design.schema import Term, Variable
+from .._design.variation import Shift
 from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
 from .._inference.wald import t_pvalues, t_reach, wald_columns
@@ -21,7 +23,7 @@ from .._sources.threads import serial_blas
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
-from .counterfactuals import Change, ClassCounterfactuals, Counterfactuals, Effect
+from .counterfactuals import ClassCounterfactuals, Counterfactuals, Effect
 from .plain_slopes import class_slopes, mean_slopes
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
@@ -107,16 +109,14 @@ class _Margins:
     def _columns(self, variable: Variable) -> list[int]:
         return [j for term in variable.terms for j in self.terms[term].columns]
 
-    def _change(self, variable: Variable) -> Change:
+    def _change(self, variable: Variable) -> Callable[[Any], Rows]:
+        """Return the training rows as a function of the column of a variable that has levels."""
         name, variation = variable.name, self.rows.variation
         if name in self.own:
             return partial(variation.with_column, self.own[name])
-        if variable.levels is not None or name in self.indicators:
-            return self.rows.through(name, variation.readers(name))
-        steps = variation.steps(name)
-        if name in self.levels:  # A band has no one value to give an offset.
-            return self.rows.through(name, steps)
-        return self.rows.through(name, [part for part in variation.readers(name) if part not in steps])
+        is_banded = variable.levels is None and name not in self.indicators
+        moved = variation.steps(name) if is_banded else variation.readers(name)  # A band has no value for an offset.
+        return partial(self.rows.checked.with_variable, name, moved=moved)
 
     def _differences(self, variable: Variable) -> Iterator[tuple[str, Effect]]:
         first, *others = levels = self.levels[variable.name]
@@ -130,11 +130,16 @@ class _Margins:
         return zip((f"{label} - {first}" for label in others), self.rows.level_effects(settings), strict=True)
 
     def _slope(self, variable: Variable) -> Effect:
+        name, variation = variable.name, self.rows.variation
         diverges = self.fit.separated[self._columns(variable)].any()
-        values = np.asarray(training_input(self.rows.prepared, variable.name, self.rows.live), float)
-        if diverges or values.ndim != 1 or self.rows.variation.has_only_steps(variable.name):
+        values = np.asarray(training_input(self.rows.prepared, name, self.rows.live), float)
+        if diverges or values.ndim != 1 or variation.has_only_steps(name):
             return self.rows.undefined
-        return self.rows.slope(values, self._change(variable))
+        if name in self.own:
+            return self.rows.slope(values, lambda new: Shift(np.array([self.own[name]]), (new - values)[:, None]))
+        steps = variation.steps(name)
+        moved = [part for part in variation.readers(name) if part not in steps]
+        return self.rows.slope(values, partial(self.rows.checked.shift, name, moved=moved))
 
     def effects(self, variable: Variable) -> Iterator[tuple[str, Floats, Floats]]:
         """Each change, with its effects and their standard errors: one of each, or one for each class."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Indices
 from .blocks import Design, Numeric, RowIndex, Rows, Sparse
 from .columns.values import Column, as_factor
 from .expressions.sample import Sample
@@ -25,6 +25,14 @@ def variables_of(part: Part) -> set[str]:
     return set() if part.node is None else {lookup.name for lookup in lookups(part.node)}
 
 
+class Shift(NamedTuple):
+    """What a change of one variable adds to some `columns` of the design, and to the offset."""
+
+    columns: Indices
+    matrix: Any  # dense or sparse
+    offset: Any = 0.0
+
+
 class Variation:
     """The `live` training rows. A part is known by its position among the schema's parts and then its offsets."""
 
@@ -37,6 +45,10 @@ class Variation:
         self._parts = self._table.parts + self._table.offsets
         self._values: dict[int, Array] = {}
         self._readers: dict[str, list[int]] = {}
+        self._products: dict[int, list[int]] = {}
+        for k, positions in enumerate(self._table.products):
+            for position in positions:
+                self._products.setdefault(position, []).append(k)
         for position, part in enumerate(self._parts):
             for name in variables_of(part):
                 self._readers.setdefault(name, []).append(position)
@@ -106,13 +118,38 @@ class Variation:
         ordered = sorted(zip(codes, numbers[firsts], strict=True), key=lambda pair: pair[0] != base)
         return {str(part.levels[code]): number for code, number in ordered}
 
+    @cached_property
+    def _edges(self) -> Indices:
+        """The column at which each product starts, and the last one ends."""
+        return np.cumsum([self._table.intercept, *(sum(each.width for each in term) for term in self._table._layout)])
+
+    def _matrix(self, products: list[int], values: Any) -> Any:
+        """The columns of these products. `values` needs only their own parts."""
+        blocks = (block for k in products for each in self._table._layout[k] for block in each.blocks(values))
+        return Design(self.rows.design.n, False, tuple(blocks)).matrix()
+
+    def _offset_shift(self, changed: Mapping[int, Array]) -> Any:
+        first = len(self._table.parts)
+        return sum(share - self._value(i).astype(float) for i, share in changed.items() if i >= first)
+
+    def shift(self, name: str, column: Column, moved: Collection[int]) -> Shift:
+        """`with_variable` minus the rows as they were. It reads only the terms that move."""
+        chosen = sorted({k for position in moved for k in self._products.get(position, ())})
+        before = {position: self._value(position) for k in chosen for position in self._table.products[k]}
+        changed = {position: self._evaluate(position, {name: column}) for position in moved}
+        columns = np.array([j for k in chosen for j in range(*self._edges[k : k + 2])], np.intp)
+        matrix = self._matrix(chosen, before | changed) - self._matrix(chosen, before)
+        if isinstance(schema := self.prepared.schema, SelectedSchema):
+            is_kept = np.isin(columns, schema.columns)
+            columns = schema.columns.searchsorted(columns[is_kept])
+            matrix = matrix[:, is_kept]
+        return Shift(columns, matrix, self._offset_shift(changed))
+
     def with_variable(self, name: str, column: Column, moved: Collection[int]) -> Rows:
         """The rows with other values of a variable in the `moved` parts. The other parts stay as they were."""
         changed = {position: self._evaluate(position, {name: column}) for position in moved}
         values = [changed.pop(i) if i in changed else self._value(i) for i in range(len(self._table.parts))]
-        offset = self.rows.offset
-        for position, share in changed.items():
-            offset = offset + (share - self._value(position).astype(float))
+        offset = self.rows.offset + self._offset_shift(changed) if changed else self.rows.offset
         rows = Rows(self._table.design(values, self.rows.design.n), offset=offset)
         schema = self.prepared.schema
         return rows.select(schema.columns) if isinstance(schema, SelectedSchema) else rows
