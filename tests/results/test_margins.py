@@ -221,5 +221,5 @@ def test_a_slope_builds_no_design_beyond_its_own_terms(monkeypatch):
     design = type(fit._schema).design
     monkeypatch.setattr(type(fit._schema), "design", lambda *arguments: built.append(1) or design(*arguments))
     slopes = [np.mean(fit.fitted * coef / x) for coef, x in zip(fit.coef[1:], data.values(), strict=True)]
-    assert_allclose(glmcore.marginal_effects(fit)["estimate"], slopes, rtol=1e-6)
+    assert glmcore.marginal_effects(fit)["estimate"] == pytest.approx(slopes, rel=1e-6)
     assert len(built) <= 1  # the check that the variables have not changed
