@@ -71,8 +71,8 @@ def test_missing_values(policy, test):
         seen = G[:, k] >= 0
         rows, column = seen | (policy == "mean"), np.where(seen, G[:, k], G[seen, k].mean())
         clean = scan(X[rows], y[rows], column[rows], "binomial", test=test)
-        for name in ("coef", "se", "pvalues"):
-            assert_allclose(getattr(fits, name)[k], getattr(clean, name)[0], rtol=1e-4)
+        assert_allclose([fits.coef[k], fits.se[k]], [clean.coef[0], clean.se[0]], rtol=1e-5)
+        assert_allclose(fits.pvalues[k], clean.pvalues[0], rtol=1e-4)
         assert fits.nobs[k] == fits[k].nobs == rows.sum()
 
 
