@@ -2,15 +2,20 @@
 
 import os
 
+import pytest
+
 from glmcore._kernel import kernel
 
 os.environ["MPLBACKEND"] = "agg"  # no window opens, in this process or in those that tests start
+NUMERICAL = {"batches", "comparing", "families", "kernel", "penalties", "solver"}
 
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(f"kernel: {kernel.__file__}")
 
 
-def pytest_configure(config):
-    """Many tests draw arbitrary weights or rates, on purpose. Those of the warning itself turn it on again."""
-    config.addinivalue_line("filterwarnings", "ignore::glmcore.FractionalCountWarning")
+def pytest_collection_modifyitems(items):
+    """The tests of the numerical methods draw arbitrary weights and rates on purpose."""
+    for item in items:
+        if item.path.parent.name in NUMERICAL:
+            item.add_marker(pytest.mark.filterwarnings("ignore::glmcore.FractionalCountWarning"), append=False)

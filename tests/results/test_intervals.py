@@ -69,6 +69,7 @@ def test_observation_intervals_cover(family, weight, dispersion):
     assert 0.865 < np.mean(hits) < 0.945
 
 
+@pytest.mark.filterwarnings("ignore::glmcore.FractionalCountWarning")
 def test_with_a_well_known_mean_the_limits_are_the_familys_quantiles():
     def ends(family, y, weight):
         fit = glmcore.fit(None, y, family, weights=weight, freq_weights=1e8)

@@ -124,6 +124,7 @@ def test_dropped_idle_and_separated_rows():
         (glmcore.Tweedie(2.5), "above 2"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::glmcore.FractionalCountWarning")
 def test_quantile_residuals_need_a_distribution(family, message):
     with pytest.raises(glmcore.InputError, match=message):
         timber(family).residuals("quantile")
