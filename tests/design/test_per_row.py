@@ -207,6 +207,17 @@ def test_bad_subsets_are_named(subset, message):
         glmcore.glm("y ~ x", policies(), subset=subset)
 
 
+@pytest.mark.parametrize("unseen", ["raise", "nan"])
+def test_the_end_of_a_spline_may_come_back_rounded(unseen):
+    data = policies()
+    fit = glmcore.glm("y ~ bs(x, 4)", data, "poisson")
+    ends = np.array([data["x"].min(), data["x"].max()])
+    rounded = [*np.nextafter(ends, [-1, 3]), *ends.astype(np.float32), *[2.001] * (unseen == "nan")]
+    assert_allclose(fit.predict({"x": rounded}, unseen=unseen)[:4], np.tile(fit.predict({"x": ends}), 2), rtol=1e-5)
+    with pytest.raises(InputError, match="outside the spline's range"):
+        fit.predict({"x": ends * 1.00001})
+
+
 def test_unseen_values():
     data = policies()
     fit = glmcore.glm("y ~ C(g, base='b') + bs(x, 4) + cut(years, [0.1, 1, 3])", data, "poisson")

@@ -15,6 +15,9 @@ from ..._messages import choose
 from ..._types import Floats
 from .summaries import Observed
 
+# Of a spline's range. A value at its end may come back just beyond it, as a float32 or a sum in another order does.
+RANGE_ROUNDING = 1e-6
+
 
 class Learned(NamedTuple):
     """The transform is APPLIERS[function](x, *constants). Its columns are labelled from `first_label`."""
@@ -117,19 +120,27 @@ def _knots(x: Observed, n_inner: int | None, knots: Any, lower: float | None, up
     return np.concatenate([[lower], inner, [upper]])
 
 
+def accepted_range(knots: Floats, degree: int) -> tuple[float, float]:
+    """The least and the greatest value that a spline takes if it refuses to extrapolate."""
+    lower, upper = knots[degree], knots[-degree - 1]
+    slack = RANGE_ROUNDING * (upper - lower)
+    return lower - slack, upper + slack
+
+
 def _spline(x: Floats, knots: Floats, coefficients: Floats, degree: int, outside: str) -> Any:
     """One column for each column of B-spline `coefficients`."""
     from scipy.interpolate import BSpline
 
     lower, upper = knots[degree], knots[-degree - 1]
-    beyond = (x < lower) | (x > upper)
+    low, high = accepted_range(knots, degree) if outside == "raise" else (lower, upper)
+    beyond = (x < low) | (x > high)
     if outside == "raise" and beyond.any():
         raise ValueError(
             f"{x[beyond][0]:g} lies outside the spline's range, {lower:g} to {upper:g}. Widen it with lower_bound and "
             'upper_bound, pass extrapolation="extend" or "clip", or use ns().'
         )
     spline = BSpline(knots, coefficients, degree, extrapolate="periodic" if outside == "periodic" else True)
-    nearest = x.clip(lower, upper) if outside in ("clip", "linear") else x
+    nearest = x.clip(lower, upper) if outside in ("raise", "clip", "linear") else x
     columns = spline(nearest)
     if outside == "linear" and beyond.any():
         columns[beyond] += (x - nearest)[beyond, None] * spline(nearest[beyond], nu=1)

@@ -14,6 +14,7 @@ from ...errors import InputError
 from ..columns.values import Column, decoded, either, first
 from ..expressions.functions import as_floats
 from ..expressions.sample import Sample
+from ..expressions.transforms import accepted_range
 from ..expressions.trees import Call, Constant, Node
 from .parts import FactorPart, counted_rows, labels_of
 
@@ -25,8 +26,8 @@ def _limits(call: Call) -> tuple[float, float, str] | None:
     constants: list[Any] = [getattr(node, "value", None) for node in call.args[1:]]
     if call.name == "learned.spline":
         knots, _, degree, outside = constants
-        low, high = np.asarray(knots)[[degree, -1 - degree]]
-        return (low, high, f"outside the spline's range, {low:g} to {high:g}") if outside == "raise" else None
+        where = f"outside the spline's range, {knots[degree]:g} to {knots[-degree - 1]:g}"
+        return (*accepted_range(knots, degree), where) if outside == "raise" else None
     options = dict(zip(("breaks", "labels", "right", "include_lowest"), constants, strict=False))
     options |= {key: node.value for key, node in call.keywords.items() if isinstance(node, Constant)}
     low, high = as_floats(options["breaks"])[[0, -1]]
