@@ -218,6 +218,28 @@ def test_the_end_of_a_spline_may_come_back_rounded(unseen):
         fit.predict({"x": ends * 1.00001})
 
 
+def test_a_stray_spelling_in_a_comparison_is_an_unseen_value():
+    fit = glmcore.glm("y ~ I(g == 'a')", policies(), "poisson")
+    new = {"g": ["a", "a ", "NA", "z"]}
+    equal, other = fit.predict({"g": ["a", "b"]})
+    assert_allclose(fit.predict(new, unseen="nan"), [equal, np.nan, np.nan, other])
+    assert_allclose(fit.predict(new, unseen="base"), [equal, other, other, other])
+    with pytest.raises(InputError, match="looks like"):
+        fit.predict(new)
+
+
+@pytest.mark.parametrize("levels", [3, 50])
+def test_a_new_level_has_no_effect_where_a_penalty_covers_all_levels(levels):
+    data = policies().assign(h=np.arange(300) % levels)
+    penalty = glmcore.ElasticNet(0.01, l1_ratio=0, all_levels=True, factors={"g": 0})
+    fit = glmcore.glm("y ~ g + x * C(h)", data, "poisson", penalty=penalty)
+    coef = dict(zip(fit.names, fit.coef, strict=True))
+    line = coef["Intercept"] + 2 * coef["x"]
+    expected = [line + coef["g[T.b]"], line, line + coef["C(h)[1]"] + 2 * coef["x:C(h)[1]"]]
+    new = {"g": ["b", "z", "z"], "x": 2, "h": [99, 99, 1]}
+    assert_allclose(fit.predict(new, unseen="base", scale="link"), expected)
+
+
 def test_unseen_values():
     data = policies()
     fit = glmcore.glm("y ~ C(g, base='b') + bs(x, 4) + cut(years, [0.1, 1, 3])", data, "poisson")

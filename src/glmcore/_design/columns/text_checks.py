@@ -78,24 +78,31 @@ def check_spelling(levels: Sequence[Any], factor: Factor, name: str, remedy: str
             )
 
 
-def check_compared(levels: Sequence[str], factor: Factor, name: str, named: Collection[str]) -> None:
-    """Refuse marks for missing values and other spellings of the `named` labels, which would count as unequal.
-
-    A formula that names such a label itself has dealt with it.
+def stray_labels(levels: Sequence[Any], named: Collection[str]) -> dict[str, str | None]:
+    """The levels that would count as unequal only by accident, each with the `named` label that it looks like, or with
+    None if it is a mark for a missing value. A formula that names such a level itself has dealt with it.
     """
-    remedy = "To compare it just as it is, fit with the column typed as categorical."
     exact = set(named)
     alike = {_likeness(_visible(label)): label for label in named}
-    for label in levels:
-        if label in exact:
-            continue
+    strays: dict[str, str | None] = {}
+    for label in (level for level in levels if isinstance(level, str) and level not in exact):
         if (visible := _visible(label)) in _MISSING_MARKS:
+            strays[label] = None
+        elif (likeness := _likeness(visible)) in alike:
+            strays[label] = alike[likeness]
+    return strays
+
+
+def check_compared(levels: Sequence[Any], factor: Factor, name: str, named: Collection[str]) -> None:
+    """Refuse the first of the `stray_labels`."""
+    remedy = "To compare it just as it is, fit with the column typed as categorical."
+    for label, meant in stray_labels(levels, named).items():
+        if meant is None:
             raise _missing_mark(label, factor, name, remedy)
-        if (meant := alike.get(_likeness(visible))) is not None:
-            raise InputError(
-                f"{name} holds {_shown(label, factor)}, which looks like the {meant!r} that it is compared with, "
-                f"but is not equal to it. Spell them alike. {remedy}"
-            )
+        raise InputError(
+            f"{name} holds {_shown(label, factor)}, which looks like the {meant!r} that it is compared with, "
+            f"but is not equal to it. Spell them alike. {remedy}"
+        )
 
 
 def _are_quantities(levels: Sequence[str]) -> bool:

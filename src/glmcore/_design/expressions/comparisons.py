@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ..._types import Mask
-from ..columns.text_checks import check_compared
-from ..columns.values import Column, Factor, either
+from ..columns.text_checks import check_compared, stray_labels
+from ..columns.values import Column, Factor, either, positions
 from .trees import Call, Constant, Lookup, Node, lookups, walk
 
 _MATCHES = frozenset({"np.equal", "np.not_equal", "np.isin"})
@@ -53,5 +53,13 @@ def check_compared_text(
     """Refuse text in these columns that would be unequal to their `named` labels only by accident."""
     for name, labels in named.items():
         if isinstance(column := columns.get(Lookup(name)), Factor):
-            used = [level for level in column.used_levels(either(skip, column.missing)) if isinstance(level, str)]
-            check_compared(used, column, f"Column {name!r}", labels)
+            check_compared(column.used_levels(either(skip, column.missing)), column, f"Column {name!r}", labels)
+
+
+def stray_rows(named: Mapping[str, tuple[str, ...]], columns: Mapping[Lookup, Column]) -> Mask | None:
+    """The rows that `check_compared_text` would refuse."""
+    rows = None
+    for name, labels in named.items():
+        if isinstance(column := columns.get(Lookup(name)), Factor) and (strays := stray_labels(column.levels, labels)):
+            rows = either(rows, column.recode(positions(tuple(strays))) >= 0)
+    return rows

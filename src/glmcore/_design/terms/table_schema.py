@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -12,11 +12,11 @@ import numpy as np
 from ..._types import Array, Mask
 from ...errors import InputError
 from ..arrays import check_width, read_matrix
-from ..blocks import Design, Offsets, Rows, total_offset
+from ..blocks import Block, Contrasts, Design, Indicators, Offsets, Rows, total_offset
 from ..columns.tables import NamedColumns, open_table, require_table
 from ..columns.values import Column, Factor, either, missing_rows
 from ..columns.vectors import read_numbers
-from ..expressions.comparisons import check_compared_text
+from ..expressions.comparisons import check_compared_text, stray_rows
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Term, Variable
@@ -148,7 +148,10 @@ class TableSchema(Schema):
         columns = {lookup: self._read(table, lookup) for lookup in wanted}
         table.check_indexes((lookup.name for lookup in columns), {})
         skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
-        check_compared_text(self.compared, columns, skip)
+        if unseen == "raise":
+            check_compared_text(self.compared, columns, skip)
+        elif unseen == "nan":
+            skip = either(skip, stray_rows(self.compared, columns))
         return self.encode_sample(Sample(columns, table.n, skip), unseen=unseen)
 
     def encode_sample(self, sample: Sample, *, unseen: str = "raise") -> Rows:
@@ -162,7 +165,20 @@ class TableSchema(Schema):
                 values.append(found.codes(part, column))
             else:
                 values.append(part.encode(column, sample.skip))
-        return self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
+        rows = self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
+        if self.all_levels and unseen == "base" and found.new_levels:
+            rows.design = replace(rows.design, blocks=tuple(self._without_effects(values, found.new_levels)))
+        return rows
+
+    def _without_effects(self, values: Sequence[Array], new_levels: Mapping[str, Mask]) -> Iterator[Block]:
+        """The blocks, with zeros in each penalised term for its new levels, since it has no baseline to give them."""
+        for product, layout in zip(self.products, self._layout, strict=True):
+            new = reduce(either, (new_levels.get(self.parts[position].name) for position in product), None)
+            is_penalised = self._term_name(product) not in self.free_terms
+            for block in (block for each in layout for block in each.blocks(values)):
+                if new is not None and is_penalised and isinstance(block, Indicators | Contrasts):
+                    block.by = np.where(new, 0.0, 1.0 if block.by is None else block.by)
+                yield block
 
     def _open(self, data: Any) -> NamedColumns:
         if (table := open_table(data, "X")) is not None:

@@ -50,6 +50,7 @@ class Unseen:
         self._sample = sample
         self._rows: Mask | None = None
         self._findings: list[str] = []
+        self.new_levels: dict[str, Mask] = {}  # the rows that have one, by the part's name
 
     def _note(self, rows: Mask, finding: str) -> None:
         self._rows = either(self._rows, rows)
@@ -91,6 +92,7 @@ class Unseen:
         codes, new = part.recode(factor, self._sample.skip)
         if new is not None:
             self._note(new, part.describe_new(factor, new))
+            self.new_levels[part.name] = new
             codes[new] = part.coding.base_position(part.levels, part.name)
         return codes
 
