@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -150,6 +151,24 @@ def test_a_label_of_weight_zero_is_no_class(family, labels):
         fit = glmcore.glm(formula, data, family, weights=weights)
         assert_same(fit, glmcore.glm(formula, data[3:], family))
         assert_allclose(fit.fitted[2:], fit.predict(data[2:]))
+
+
+@pytest.mark.parametrize("call", ["fit", "chunks", "glm", "lazy"])
+def test_a_row_with_no_trials_is_a_row_of_weight_zero(call):
+    data = policies().assign(rest=2.0)
+    data.loc[:2, ["y", "rest"]] = 0
+    data.loc[0, "x"], data.loc[1, "g"] = np.inf, "only here"
+    X, counts = data[["x", "g"]], data[["y", "rest"]].to_numpy()
+    if call == "fit":
+        fit = glmcore.fit(X, counts, "binomial")
+    elif call == "chunks":
+        fit = glmcore.fit_chunks(lambda: [(X[:2], counts[:2]), (X[:0], counts[:0]), (X[2:], counts[2:])], "binomial")
+    else:
+        table = data if call == "glm" else pl.LazyFrame(data.to_dict("list"))
+        fit = glmcore.glm("cbind(y, rest) ~ x + g", table, "binomial")
+    expected = glmcore.glm("cbind(y, rest) ~ x + g", data[3:], "binomial")
+    assert_same(fit, expected)
+    assert_allclose(np.asarray(fit.fitted), [np.nan, np.nan, *expected.predict(data[2:])], rtol=1e-6)
 
 
 def test_a_subset_is_a_vector_a_column_or_an_expression():

@@ -6,6 +6,7 @@ They travel as one mapping, which holds only those that were given.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,8 +24,10 @@ from .response import set_response
 from .schema import Labels
 
 PER_ROW = ("weights", "freq_weights", "sampling_weights", "offset", "exposure", "subset")
+# A response of counts brings one more vector, which says whether each row has any trials.
+VECTORS = (*PER_ROW, "trials")
 # A row in which any of these is 0 is left out.
-SELECTING = ("weights", "freq_weights", "sampling_weights", "exposure", "subset")
+SELECTING = ("weights", "freq_weights", "sampling_weights", "trials", "exposure", "subset")
 _WEIGHING = tuple(argument for argument in SELECTING if argument != "subset")
 # Under these links a small mean is proportional to exp(eta), and so to the exposure.
 RATE_LINKS = ("log", "logit", "cloglog")
@@ -59,6 +62,13 @@ def _read_subset(values: Any, title: str, n: int) -> Array:
     if (gaps := missing_rows(column)) is None:
         return np.asarray(flags, bool)
     return np.where(gaps, np.nan, flags.astype(bool))
+
+
+def trials_of(y: Column) -> dict[str, Array]:
+    """The vector that a response adds to the arguments if it is columns of counts."""
+    if isinstance(y, Factor) or y.ndim == 1:
+        return {}
+    return {"trials": reduce(np.logical_or, y.T)}  # Several times faster than `any` along a short axis.
 
 
 def has_zero(vector: Array) -> bool:

@@ -17,7 +17,7 @@ from .columns.from_numpy import is_readable
 from .columns.tables import check_row_labels, open_table
 from .columns.vectors import check_length, check_not_empty
 from .missing import Gaps
-from .per_row import Vectors, complete_rows, has_zero, normalised, only_given, read_per_row, weightless
+from .per_row import Vectors, complete_rows, has_zero, normalised, only_given, read_per_row, trials_of, weightless
 from .response import read_response, wants_labels
 from .schema import Coverage, Labels, Prepared, Schema
 
@@ -56,6 +56,7 @@ def prepare(
     check_not_empty(n)
     check_length(response, "y", n)
     vectors = {argument: read_per_row(argument, values, argument, n) for argument, values in given.items()}
+    vectors |= trials_of(response)
     gaps.leave_out(vectors)
     gaps.look(response, "y")
     for argument, vector in vectors.items():

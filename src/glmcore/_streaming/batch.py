@@ -14,7 +14,7 @@ from .._design.columns.grouping import code_type
 from .._design.columns.values import Factor, in_order, positions, take
 from .._design.expressions.sample import Sample
 from .._design.expressions.trees import Lookup, Population
-from .._design.per_row import PER_ROW, left_out
+from .._design.per_row import VECTORS, left_out
 from .._reading.chunk import Place
 from .._sources.basis import Basis
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
@@ -47,7 +47,7 @@ class Batch:
     @property
     def vectors(self) -> dict[str, Array]:
         """The per-row arguments."""
-        return {argument: self.columns[argument] for argument in PER_ROW if argument in self.columns}
+        return {argument: self.columns[argument] for argument in VECTORS if argument in self.columns}
 
     @property
     def n_dropped(self) -> int:

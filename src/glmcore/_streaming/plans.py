@@ -26,6 +26,7 @@ from .._design.per_row import (
     complete_rows,
     read_per_row,
     rescaled,
+    trials_of,
     set_vectors,
     weightless,
 )
@@ -153,6 +154,7 @@ class ArgumentPlan(Plan):
         check_length(y, "y", n)
         columns["y"] = _uniform(y, wants_labels(self.family), "y")
         columns |= {name: read_per_row(name, given[name], name, n) for name in PER_ROW if name in given}
+        columns |= trials_of(y)
         counts = open_frame(given["y"], "y") if self.family.response == "multinomial" else None
         return Batch(columns, n, (chunk.place,), headings=() if counts is None else tuple(counts.keys))
 

@@ -17,7 +17,7 @@ from ..columns.values import Column, either
 from ..columns.vectors import check_not_empty
 from ..expressions.comparisons import check_compared_text, compared_labels
 from ..expressions.sample import Sample
-from ..expressions.trees import Lookup, Node, lookups
+from ..expressions.trees import Lookup, Node, has_to_learn, lookups
 from ..missing import Gaps
 from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_row, weightless
 from ..response import read_response, wants_labels
@@ -29,7 +29,7 @@ from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
 from .algebra import expand_terms, has_dot
 from .binding import Binder
-from .subset import chosen_rows
+from .subset import chosen_rows, rows_with_trials
 from .text import Expression, read_expression, reveal, split_formula
 
 
@@ -61,6 +61,8 @@ class BoundFormula:
             values = given[argument]
         elif argument == "subset":
             values = chosen_rows(request, table)
+        elif argument == "trials":
+            values = rows_with_trials(request, table)
         else:
             values = table.read(lookups(request.node)[0].name)
         return read_per_row(argument, values, self.title(argument), table.n)
@@ -116,6 +118,9 @@ def bind_formula(
     shares = [offset.name for offset in offsets] + ["offset"] * ("offset" in given)
     labels.offset = " + ".join(shares + [labels.exposure] * ("exposure" in given))
     headings = _headings(sides.response)
+    if len(headings) > 1 and not has_to_learn(response.node):
+        written["trials"] = response
+        given["trials"] = response.name
     bound = BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels, written)
     return bound, given
 
