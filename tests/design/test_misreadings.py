@@ -38,6 +38,17 @@ def test_float32_compares_as_it_prints(term, expected, fitted_as):
         assert_array_equal(dense(prepared.schema.encode({"dose": new}))[:, 1], expected)
 
 
+@pytest.mark.parametrize(("fitted_as", "given_as"), [("f4", "f4"), ("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize(("right", "open_end"), [(True, 0.1), (False, 0.7)])
+def test_a_float32_beyond_its_bands_is_unseen(fitted_as, given_as, right, open_end):
+    data = {"dose": np.array([0.2, 0.3, 0.5, 0.6], fitted_as), "y": [1, 3, 5, 7]}
+    fit = glmcore.glm(f"y ~ cut(dose, [0.1, 0.4, 0.7], right={right})", data)
+    new = {"dose": np.array([0.05, 0.9, open_end, 0.8 - open_end], given_as)}
+    ends = [2, 6] if right else [6, 2]
+    assert_allclose(fit.predict(new, unseen="base"), [2, 6, *ends])
+    assert_allclose(fit.predict(new, unseen="nan"), [np.nan, np.nan, np.nan, ends[1]])
+
+
 def test_float64_is_compared_exactly_beside_a_float32_column():
     data = {"dose": np.float32([1, 1]), "time": [1e9, 1e9 + 1], "y": 1}
     assert dense(design("y ~ I((time > 1e9) & (dose > 0))", data).rows)[:, 1].tolist() == [0, 1]

@@ -68,7 +68,8 @@ class Sample:
         self._population = population
         self.n_all = self.n_kept if population is None else population.n
 
-    def _in_precision(self, node: Node) -> Node:
+    def in_precision(self, node: Node) -> Node:
+        """The expression with its comparisons in the precision of these columns."""
         for lookup in lookups(node):
             if not isinstance(column := self.columns[lookup], Factor) and column.dtype.type is np.float32:
                 return in_precision_of(self.columns, node)
@@ -146,7 +147,7 @@ class Sample:
             with suppress(InputError):  # All rows are tried, to name the first bad one.
                 return take(distinct[0].value(node, name), distinct[1])
         with evaluating(name, lambda: self._bad_cells(node)):
-            return self._spread(evaluate(self._in_precision(node), self._operand), name)
+            return self._spread(evaluate(self.in_precision(node), self._operand), name)
 
     def learn(self, node: Node, name: str) -> Lesson:
         """Learn an expression. Its value is a column, with no gap outside `skip`."""
@@ -158,7 +159,7 @@ class Sample:
                 return lesson._replace(value=take(lesson.value, distinct[1]))
         counts = None if self._counts is None else self._in_use(self._counts).astype(np.float64, copy=False)
         with evaluating(name, lambda: self._bad_cells(node)):
-            lesson = learn(self._in_precision(node), self._operand, self.n_kept, counts, self._population)
+            lesson = learn(self.in_precision(node), self._operand, self.n_kept, counts, self._population)
         column = self._spread(lesson.value, name)
         if (undefined := missing_rows(column)) is not None:
             raise InputError(

@@ -32,6 +32,8 @@ def _limits(call: Call) -> tuple[float, float, str] | None:
     options |= {key: node.value for key, node in call.keywords.items() if isinstance(node, Constant)}
     low, high = as_floats(options["breaks"])[[0, -1]]
     where = f"in none of the bands, which run from {low:g} to {high:g}"
+    if options.get("single"):  # The next float64 would round back to an open end.
+        low, high = np.float32(low), np.float32(high)
     if options.get("include_lowest"):
         return low, high, where
     if options.get("right", True):
@@ -62,11 +64,12 @@ class Unseen:
             return self._sample.value(node, name)
         except InputError:
             known = len(self._findings)
-            within = self._within_range(node, name)
+            within = self._within_range(self._sample.in_precision(node), name)
             if len(self._findings) == known:
                 raise
         return self._sample.value(within, name)
 
+    @np.errstate(over="ignore")
     def _within_range(self, node: Node, name: str) -> Node:
         if not isinstance(node, Call):
             return node
@@ -76,7 +79,8 @@ class Unseen:
             return call
         low, high, where = limits
         values = as_floats(decoded(self._sample.value(args[0], name)))
-        beyond = (values < low) | (values > high)
+        rounded = values.astype(np.result_type(low), copy=False)
+        beyond = (rounded < low) | (rounded > high)
         if self._sample.skip is not None:
             beyond &= ~self._sample.skip
         if not beyond.any():
