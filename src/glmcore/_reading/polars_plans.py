@@ -20,8 +20,8 @@ _ORDERS_OF_BOTH = frozenset({"left_right", "right_left"})
 _DISTINCT_COLUMN = re.compile(r"\.(unique|value_counts)\(\)(?:\.alias|\.struct|[,\]])")
 
 
-class Step(NamedTuple):
-    """One that may rearrange rows."""
+class Rearrangement(NamedTuple):
+    """A step that may rearrange rows."""
 
     name: str
     keeps_order: bool
@@ -35,7 +35,7 @@ def _node(plan: Any) -> Any:
         return None
 
 
-def _step(plan: Any) -> Step | None:
+def _step(plan: Any) -> Rearrangement | None:
     """The step at which the visitor stands, or None for a scan or a step that leaves rows in their order."""
     if not plan.get_inputs():
         return None
@@ -44,22 +44,24 @@ def _step(plan: Any) -> Step | None:
             how, *_, order = node.options
             # The order of one side leaves open that of a row's several matches on the other.
             keeps_rows = how[0] == "AsOf" or (how in ("Semi", "Anti") and order == "left")
-            return Step('a join without maintain_order="left_right"', keeps_rows or order in _ORDERS_OF_BOTH)
+            return Rearrangement('a join without maintain_order="left_right"', keeps_rows or order in _ORDERS_OF_BOTH)
         case "GroupBy":
-            return Step("a group_by", node.maintain_order)
+            return Rearrangement("a group_by", node.maintain_order)
         case "Distinct":
-            return Step("a unique", node.options[2])
+            return Rearrangement("a unique", node.options[2])
         case "Sort":
-            return Step("a sort that may have ties", node.sort_options[0])
+            return Rearrangement("a sort that may have ties", node.sort_options[0])
         case "Union":
-            return None if getattr(node, "maintain_order", True) else Step("a union", False)
+            return None if getattr(node, "maintain_order", True) else Rearrangement("a union", False)
         case "MapFunction":
-            return None if node.function[0] in _PLAIN_FUNCTIONS else Step(f"the step {node.function[0]}", False)
+            return (
+                None if node.function[0] in _PLAIN_FUNCTIONS else Rearrangement(f"the step {node.function[0]}", False)
+            )
         case kind:
-            return None if kind in _PLAIN_STEPS else Step("a step such as map_batches", False)
+            return None if kind in _PLAIN_STEPS else Rearrangement("a step such as map_batches", False)
 
 
-def rearranging_steps(query: pl.LazyFrame) -> Iterator[Step]:
+def rearranging_steps(query: pl.LazyFrame) -> Iterator[Rearrangement]:
     """From the last step backwards."""
     plan = query._ldf.visit()
     waiting = [plan.get_node()]
@@ -69,7 +71,7 @@ def rearranging_steps(query: pl.LazyFrame) -> Iterator[Step]:
         if (step := _step(plan)) is not None:
             yield step
     if found := _DISTINCT_COLUMN.search(query.explain(optimized=False)):
-        yield Step(f"a column's {found[1]}()", False)
+        yield Rearrangement(f"a column's {found[1]}()", False)
 
 
 def _is_copy(plan: Any, expression: Any) -> bool:

@@ -63,7 +63,7 @@ def check_ids(ids: Column, title: str, n: int, live: Indices) -> None:
         raise InputError(f"{title} is missing {at_row(row)}. Give that row an id, or fit without it.")
 
 
-def is_text(ids: Column) -> TypeGuard[Factor]:
+def are_plain_text(ids: Column) -> TypeGuard[Factor]:
     """Whether the ids are plain text. As with a factor, those typed as categorical are taken as they are."""
     return isinstance(ids, Factor) and not ids.declared and any(isinstance(label, str) for label in ids.levels[:1])
 
@@ -86,7 +86,7 @@ def describe_clusters(ways: Sequence[tuple[Any, str]], counts: Sequence[int]) ->
 def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices:
     """A column name or an id for each row, as numbers from 0 for the `live` rows."""
     check_ids(ids := _read(way, title, prepared), title, prepared.rows.design.n, live)
-    if is_text(ids):
+    if are_plain_text(ids):
         check_id_spelling(take(ids, live).used_levels(None), ids, title)
     numbers = ids.codes[live] if isinstance(ids, Factor) else ids[live]
     are_codes = numbers.dtype.kind == "i" and numbers.min() >= 0

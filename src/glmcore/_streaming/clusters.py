@@ -25,7 +25,14 @@ from .._inference.sandwich import Robust
 from .._kernel import kernel
 from .._messages import naming_rows
 from .._reading.chunk import Place, describe, located
-from .._results.cluster_ids import check_count, check_id_spelling, check_ids, describe_clusters, is_text, read_ways
+from .._results.cluster_ids import (
+    are_plain_text,
+    check_count,
+    check_id_spelling,
+    check_ids,
+    describe_clusters,
+    read_ways,
+)
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
@@ -136,7 +143,7 @@ def _chunk_totals(estimate: Estimate, titles: Sequence[str], chunk: Beside) -> l
     numbered = (np.unique(_mixed([keys[way] for way in chosen]), return_inverse=True) for chosen in groupings)
     totals = [_Totals([(distinct, *totals_of(codes))]) for distinct, codes in numbered]
     for total, ids in zip(totals, ways, strict=False):  # The single ways come first.
-        if is_text(ids):
+        if are_plain_text(ids):
             total.labels = {label: (chunk.places, row) for label, row in first_rows(ids, live).items()}
     return totals
 
