@@ -124,7 +124,7 @@ def test_a_scalar_takes_no_memory():
         ({"y": ["no", "NA"] * 3, "family": BINOMIAL}, "looks like a missing value"),
         ({"y": ["ill", "well"] * 3, "family": Binomial(success="Ill")}, "Did you mean 'ill'"),
         ({"y": changed(X, 2, [1, -1]), "family": BINOMIAL}, "row 2.*negative"),
-        ({"y": X * 0, "family": BINOMIAL}, "trials of y"),
+        ({"y": X * 0, "family": BINOMIAL}, r"zero weight \(trials\)"),
         ({"y": Y / 2, "family": MULTINOMIAL}, "fractions"),
         ({"y": Y * 0, "family": MULTINOMIAL}, "two or more"),
     ],

@@ -26,8 +26,8 @@ from .._design.per_row import (
     complete_rows,
     read_per_row,
     rescaled,
-    trials_of,
     set_vectors,
+    trials_of,
     weightless,
 )
 from .._design.response import read_response, wants_labels
@@ -154,7 +154,7 @@ class ArgumentPlan(Plan):
         check_length(y, "y", n)
         columns["y"] = _uniform(y, wants_labels(self.family), "y")
         columns |= {name: read_per_row(name, given[name], name, n) for name in PER_ROW if name in given}
-        columns |= trials_of(y)
+        columns.update(trials_of(y).items())
         counts = open_frame(given["y"], "y") if self.family.response == "multinomial" else None
         return Batch(columns, n, (chunk.place,), headings=() if counts is None else tuple(counts.keys))
 
