@@ -1,13 +1,16 @@
 """No row's own value can be read from what a model keeps."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from saved_kinds import FIXTURES, KINDS, fitted, sample
+from scipy import sparse
 
 import glmcore
+from glmcore import contrast
 
 
 def occurring(values, stored):
@@ -49,7 +52,9 @@ def test_no_residual_is_among_a_clustered_models_numbers(wages, cluster, tmp_pat
         assert not any((np.abs(numbers - residual) < 1e-10).any() for residual in fit.residuals("response"))
 
 
-@pytest.mark.parametrize("formula", ["wage ~ x + C(firm)", "wage ~ 0 + C(firm)", "wage ~ x + twin + C(firm) + C(year)"])
+@pytest.mark.parametrize(
+    "formula", ["wage ~ x + C(firm)", "wage ~ 0 + C(firm)", "wage ~ x + twin + C(firm) + C(year > 4)"]
+)
 def test_only_the_covariances_between_levels_are_left_behind(wages, formula):
     fit = glmcore.glm(formula, wages).robust("HC0", "couple")
     again = pickle.loads(pickle.dumps(fit))
@@ -63,6 +68,75 @@ def test_only_the_covariances_between_levels_are_left_behind(wages, formula):
     assert_allclose(glmcore.contrast(again, one_level)["se"], glmcore.contrast(fit, one_level)["se"], rtol=1e-6)
     with pytest.raises(glmcore.RowsUnavailableError, match="several levels"):
         glmcore.contrast(again, [first - second])
+
+
+def panel(firms, years):
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(firms * years), years)
+    return {
+        "firm": firm,
+        "year": year,
+        "wage": rng.lognormal(size=len(firm)),
+        "couple": rng.permutation(len(firm)) // 2,
+    }
+
+
+def crossed(firms=60, rows=slice(None)):
+    return glmcore.glm("wage ~ C(firm) + C(year)", {name: values[rows] for name, values in panel(firms, 10).items()})
+
+
+def dummies():
+    data = panel(60, 10)
+    X = sparse.csr_array(np.hstack([data["firm"][:, None] == np.arange(1, 60), data["year"][:, None] == range(1, 10)]))
+    return glmcore.fit(X, data["wage"]).robust("HC0"), X
+
+
+TELLING = {
+    "a row to a cell": lambda: (crossed().robust("HC0"), panel(60, 10)),
+    "few levels": lambda: (crossed(20).robust(), panel(20, 10)),
+    "two rows to a cell": lambda: (crossed(rows=np.arange(1100) % 600).robust("HC0"), panel(60, 10)),
+    "two ways": lambda: (crossed().robust(cluster=["firm", "year"]), panel(60, 10)),
+    "small clusters": lambda: (glmcore.glm("wage ~ C(firm)", panel(39, 20)).robust(cluster="couple"), panel(39, 20)),
+    "sparse dummies": dummies,
+}
+
+
+@pytest.mark.parametrize("case", TELLING)
+@pytest.mark.filterwarnings("ignore:The clusters say nothing", "ignore:Clustering in several ways")
+def test_a_covariance_that_would_show_the_residuals_keeps_only_standard_errors(case, tmp_path):
+    fit, new = TELLING[case]()
+    fit.save(tmp_path / "model.glm")
+    assert b"robust.meat" not in (tmp_path / "model.glm").read_bytes()
+    for again in (glmcore.load(tmp_path / "model.glm"), pickle.loads(pickle.dumps(fit))):
+        assert str(again.summary()) == str(fit.summary())
+        assert_allclose(again.conf_int(), fit.conf_int(), rtol=0)
+        assert_allclose(again.predict(new), fit.predict(new), rtol=0)
+        last = np.eye(len(fit.names))[-1:]
+        for ask in (
+            partial(getattr, again, "cov"),
+            partial(again.predict_interval, new),
+            partial(contrast, again, last),
+        ):
+            with pytest.raises(glmcore.RowsUnavailableError, match="only the standard errors"):
+                ask()
+
+
+@pytest.mark.parametrize("family", ["gaussian", glmcore.Gamma("log")])
+def test_rounding_in_a_clusters_own_dummy_does_not_show_its_residuals(family):
+    """The entry for a firm and a year is the firm's total score, which should be 0, times that row's."""
+    with pytest.warns(glmcore.GLMWarning, match="say nothing"):
+        fit = glmcore.glm("wage ~ C(firm) + C(year)", panel(60, 10), family).robust(cluster="firm")
+    again = pickle.loads(pickle.dumps(fit))
+    assert not again._robust.meat.dense()[:60].any()
+    assert_allclose(again.cov, fit.cov, rtol=0)
+
+
+def test_an_ordinary_robust_fit_keeps_its_covariance():
+    rng = np.random.default_rng(0)
+    factors = {name: rng.choice(["a", "b", "c", "d"], 400) for name in "efghijkl"}
+    for X, n in ((factors, 400), (rng.normal(size=(30, 4)), 30)):
+        fit = glmcore.fit(X, rng.normal(size=n)).robust()
+        assert_allclose(pickle.loads(pickle.dumps(fit)).cov, fit.cov, rtol=0)
 
 
 def test_a_joint_test_of_other_terms_is_not_lost(wages):

@@ -39,18 +39,32 @@ class Robust:
 
     label: str
     inverse: Inverse
-    meat: Symmetric
+    meat: Symmetric | None  # None once it is left behind, as `disclosure` decides
     is_difference: bool = False  # of several meats, so that a variance can come out negative
     clusters: int | None = None  # the fewest in any way of clustering, if there is one
     probes: Floats | None = None  # a row for each, if the clusters have `blind_spots`
     is_folded: bool = False  # so that the covariance between two levels of the eliminated factor is unknown
     on_few_clusters: Mask | None = None  # the coefficients that rest on few of them, by `cluster_shares`
+    se: Floats | None = None  # of the caller's coefficients, if the meat is left behind
+
+    def __post_init__(self) -> None:
+        if (self.meat is None) == (self.se is None):
+            raise ValueError("a sandwich needs either its meat or its standard errors")
+
+    def require_meat(self) -> Symmetric:
+        if self.meat is None:
+            raise RowsUnavailableError(
+                "This needs the robust covariance, and a saved, pickled or copied fit keeps only the standard errors "
+                "of one that has so many entries beside the rows that it would give away the residuals. "
+                "Ask the original fit, or keep the fit from before robust()."
+            )
+        return self.meat
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ the covariance."""
         if self.is_folded and self._levels_in(vectors) > 1:
             raise RowsUnavailableError(f"This involves several levels of the largest factor. {LEFT_BEHIND}")
-        return self.inverse.times(self.meat.times(self.inverse.times(vectors)))
+        return self.inverse.times(self.require_meat().times(self.inverse.times(vectors)))
 
     def _levels_in(self, functions: Floats) -> int:
         """How many levels of the eliminated factor these linear functions involve between them."""
@@ -68,7 +82,7 @@ class Robust:
     @property
     def working(self) -> Floats:
         """The covariance of the working coefficients."""
-        full = self.inverse.times(self.meat.times(self.inverse.dense()))
+        full = self.inverse.times(self.require_meat().times(self.inverse.dense()))
         return (full + full.T) / 2
 
     def _head_rows(self) -> Floats:
@@ -87,7 +101,7 @@ class Robust:
 
         They see M only through diag(M) and U M, and one such meat agrees with M in both.
         """
-        if type(self.meat) is Symmetric:
+        if self.meat is None or type(self.meat) is Symmetric:
             return None
         head, tail = (~self.inverse.in_tail).nonzero()[0], self.inverse.in_tail.nonzero()[0]
         shares = self.inverse.tail_parts(tail, head)[1]
@@ -107,22 +121,25 @@ class Robust:
         C = E + K'U, where E is 1 / D on the tail's diagonal, K = C[head] and U = [I, -B'/D]. A change of basis mixes
         in head columns only, so it changes just K. Then diag(C M C) = E^2 diag(M) + 2 E diag(K'U M) + diag(K'U M U'K).
         """
+        meat = self.require_meat()
         inverse, p = self.inverse, len(self.inverse.slots)
         head, tail = (~inverse.in_tail).nonzero()[0], inverse.in_tail.nonzero()[0]
         k, e = convert(inverse.block(np.arange(p), head).T), np.zeros(p)
         size = np.abs(k).max(axis=0, initial=1e-300)  # squares might overflow
         if not len(tail):  # U = I
             k = k.T / size[:, None]
-            return size, np.vecdot(self.meat.times(k), k)
+            return size, np.vecdot(meat.times(k), k)
         e[tail], shares = inverse.tail_parts(tail, head)
         size = np.maximum(size, e)
         k, e = k / size, e / size
         u = self._u(shares)
-        um = self.meat.times(u)
-        return size, e * e * self.meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
+        um = meat.times(u)
+        return size, e * e * meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
 
     def standard_errors(self, basis: Basis) -> Floats:
         """Of the caller's coefficients. A variance that is truly negative gives NaN."""
+        if self.se is not None:
+            return self.se
         size, variances = self.without_totals()._variances(basis.to_caller)
         with np.errstate(invalid="ignore"):
             return size * np.sqrt(variances if self.is_difference else np.maximum(variances, 0))

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 
 from .._design.columns.tables import NamedColumns, require_table
-from .._inference import likelihood
+from .._inference import disclosure, likelihood
 from .._inference.sandwich import Robust
 from .._inference.wald import check_level, t_reach
 from .._messages import choose, listed
@@ -88,7 +88,7 @@ class Fit(Coefficients):
         state["_training"] = None
         state["_estimate"] = self._estimate.without_fingerprints()
         if self._robust is not None:
-            state["_robust"] = self._robust.without_totals()
+            state["_robust"] = disclosure.without_rows(self._robust, self._estimate, self._schema)
         return state
 
     def _rows(self, wanted: str) -> Training:
@@ -277,7 +277,8 @@ class Fit(Coefficients):
         self._allow_inference("A robust covariance")
         self._refuse_penalty("A robust covariance")
         training, kind = self._rows("A robust covariance"), read_kind(self._estimate, kind, cluster)
-        fit = self._with(_robust=row_sandwich(training, kind) if cluster is None else self._clustered(kind, cluster))
+        robust = row_sandwich(training, kind) if cluster is None else self._clustered(kind, cluster)
+        fit = self._with(_robust=disclosure.without_rounding(robust, self._estimate))
         for note in fit._blind_notes():
             warn(note, GLMWarning)
         if len(negative := np.flatnonzero(np.isnan(fit._flat_se) & ~self._estimate.without_error & ~fit._blind)):

@@ -83,12 +83,13 @@ _ROBUST = record(
     Robust,
     label=TEXT,
     inverse=unsaved(lambda reader: reader.found["estimate.inverse"]),
-    meat=MATRIX,
+    meat=optional(MATRIX),
     is_difference=FLAG,
     clusters=optional(plain(int, least=2)),
     probes=optional(array(np.float64, "probes", "coefficients", finite=True)),
     is_folded=FLAG,
     on_few_clusters=optional(array(np.bool_, "coefficients")),
+    se=optional(array(np.float64, "coefficients")),
 )
 
 
