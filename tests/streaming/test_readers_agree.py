@@ -33,6 +33,19 @@ def test_the_order_of_a_pandas_categorical(tmp_path):
     assert_read_alike(ARROW_READERS, tmp_path / "all.parquet", DECLARED)
 
 
+@pytest.mark.parametrize("read", [pl.read_parquet, pl.scan_parquet])
+def test_a_response_whose_order_polars_has_lost_is_not_flipped_in_silence(read, tmp_path):
+    DECLARED.to_parquet(tmp_path / "all.parquet")
+    data = read(tmp_path / "all.parquet")
+    expected = glmcore.glm("lapsed ~ age", DECLARED, "binomial")
+    with pytest.warns(glmcore.GLMWarning, match="lapsed is a Polars Categorical.*last is the success"):
+        assert glmcore.glm("lapsed ~ age", data, "binomial").classes == ("no", "yes")
+    with pytest.warns(glmcore.GLMWarning, match="first is the baseline class"):
+        glmcore.fit(data.select("age"), data.lazy().collect()["region"], "multinomial")
+    assert_same_fit(glmcore.glm("lapsed ~ age", data, glmcore.Binomial(success="no")), expected)
+    assert_same_fit(glmcore.glm("lapsed ~ age", data.cast({"lapsed": pl.Enum(["yes", "no"])}), "binomial"), expected)
+
+
 @pytest.mark.skipif(pl.__version__.startswith("1."), reason="Polars 1 need not write an enum as ordered")
 @RECENT_POLARS
 def test_the_order_of_a_polars_enum(tmp_path):

@@ -18,7 +18,7 @@ from .columns.tables import check_row_labels, open_table
 from .columns.vectors import check_length, check_not_empty
 from .missing import Gaps
 from .per_row import Vectors, complete_rows, has_zero, normalised, only_given, read_per_row, trials_of, weightless
-from .response import read_response, wants_labels
+from .response import read_response, wants_labels, warn_of_lost_order
 from .schema import Coverage, Labels, Prepared, Schema
 
 _LABELS = Labels()
@@ -50,6 +50,7 @@ def prepare(
     table = open_table(X, "X")
     check_row_labels(X, table, {"y": y, **given})
     response = read_response(y, "y", family)
+    warn_of_lost_order(getattr(y, "dtype", None), "y", family)
     if table is None:
         matrix = np.empty((len(response), 0)) if X is None else read_matrix(X)
     n = matrix.shape[0] if table is None else table.n

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._messages import listed, nearest
 from .._types import Array, Mask
-from ..errors import InputError
+from ..errors import GLMWarning, InputError, warn
 from ..families import Family
 from .blocks import Rows
 from .checks import check_weights, refuse_non_finite, refuse_where
@@ -22,6 +22,19 @@ from .schema import Labels
 def wants_labels(family: Family) -> bool:
     """Whether a vector of numbers would stand for classes."""
     return family.response == "multinomial" or family.success is not None
+
+
+def warn_of_lost_order(dtype: object, name: str, family: Family) -> None:
+    """For a response of that type. Polars reads pandas' categoricals from a file as its own, which have no order."""
+    if type(dtype).__name__ == "Categorical" and family.response != "number" and family.success is None:
+        is_binomial = family.response == "binomial"
+        role = "the last is the success" if is_binomial else "the first is the baseline class"
+        warn(
+            f"{name} is a Polars Categorical, which keeps no order of its labels, even from a file that has one. They "
+            f"are sorted, and {role}. Cast it to an Enum for another order, or to String for this one"
+            f"{', or give Binomial(success=...)' * is_binomial}.",
+            GLMWarning,
+        )
 
 
 def read_response(y: Any, name: str, family: Family) -> Column:

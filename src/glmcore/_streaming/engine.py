@@ -18,6 +18,7 @@ from .._design.expressions.trees import calls_own, has_to_learn, lookups
 from .._design.formulas.prepare import bind_formula, check_is_text
 from .._design.missing import Gaps, nothing_left, warn_of_dropped
 from .._design.per_row import PER_ROW
+from .._design.response import warn_of_lost_order
 from .._design.schema import Coverage, Labels, Prepared
 from .._design.terms.parts import FactorPart, Request
 from .._design.terms.table_schema import TableSchema
@@ -63,6 +64,7 @@ def _reader(plan: Plan, inputs: Inputs) -> Reader:
 
 def fit_arguments(request: conclude.Request, inputs: Inputs, intercept: bool, missing: str) -> Fit:
     plan = _argument_plan(request, intercept, missing)
+    warn_of_lost_order(getattr(inputs.arguments["y"], "dtype", None), "y", request.family)
     return _fit(request, plan, _reader(plan, inputs), inputs)
 
 
@@ -85,6 +87,8 @@ def fit_formula(
         raise InputError(f"{bound.labels.subset} needs all rows at once, and these come in pieces. Give it a number.")
     plan = FormulaPlan(request.family, missing, bound, tuple(given))
     inputs.require(plan.names(None))
+    if (column := bound.response_column) is not None and hasattr(type(inputs.data), "collect_schema"):
+        warn_of_lost_order(inputs.data.collect_schema()[column], column, request.family)
     vectors = {name: value for name, value in given.items() if name not in bound.written}
     inputs = replace(inputs, arguments={"data": inputs.data, **vectors})
     return _fit(request, plan, _reader(plan, inputs), inputs)

@@ -20,7 +20,7 @@ from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, has_to_learn, lookups
 from ..missing import Gaps
 from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_row, weightless
-from ..response import read_response, wants_labels
+from ..response import read_response, wants_labels, warn_of_lost_order
 from ..schema import Coverage, Labels, Prepared
 from ..terms.coverage import under_penalty
 from ..terms.learning import columns_used, learn_requests, read_inputs
@@ -50,6 +50,12 @@ class BoundFormula:
     @property
     def requests(self) -> list[Request]:
         return [self.response, *self.factors, *self.offsets]
+
+    @property
+    def response_column(self) -> str | None:
+        """The name of the column that is the response, if the formula takes one as it stands."""
+        node = self.response.node
+        return node.name if isinstance(node, Lookup) and self.response.coding is None else None
 
     def title(self, argument: str) -> str:
         """What the caller calls a per-row argument."""
@@ -165,6 +171,8 @@ def prepare_formula(
     check_weights(vectors.get("freq_weights"), bound.labels.freq_weights, gaps.skip)
     sample = Sample(columns, table.n, gaps.skip, vectors.get("freq_weights"))
     prepared = bound.learn(sample, normalised(vectors, bound.labels, gaps.skip, table.n), family, coverage)
+    if prepared.classes is not None and (name := bound.response_column) is not None:
+        warn_of_lost_order(getattr(table.series(name), "dtype", None), name, family)
     prepared.n_dropped = gaps.report()
     prepared.data = data
     prepared.index = first_index(data, given)
