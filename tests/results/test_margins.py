@@ -223,3 +223,11 @@ def test_a_slope_builds_no_design_beyond_its_own_terms(monkeypatch):
     slopes = [np.mean(fit.fitted * coef / x) for coef, x in zip(fit.coef[1:], data.values(), strict=True)]
     assert glmcore.marginal_effects(fit)["estimate"] == pytest.approx(slopes, rel=1e-6)
     assert len(built) <= 1  # the check that the variables have not changed
+
+
+def test_an_effect_that_bounds_fix_has_no_test():
+    rng = np.random.default_rng(0)
+    fit = glmcore.fit(rng.normal(size=(100, 2)), rng.poisson(2, 100), "poisson", bounds={"x0": (0.3, 0.3)})
+    table = glmcore.marginal_effects(fit)
+    assert table["estimate"][0] == pytest.approx(0.3 * fit.fitted.mean())
+    assert np.isnan(table["pvalue"]).tolist() == [True, False]

@@ -109,6 +109,11 @@ class _Margins:
     def _columns(self, variable: Variable) -> list[int]:
         return [j for term in variable.terms for j in self.terms[term].columns]
 
+    def is_fixed(self, variable: Variable) -> bool:
+        """Whether bounds fix all its coefficients, so that the data cannot test its effect."""
+        is_fixed = self.fit._estimate.is_fixed.reshape(-1, len(self.fit.names))
+        return bool(is_fixed[:, self._columns(variable)].all())
+
     def _change(self, variable: Variable) -> Callable[[Any], Rows]:
         """Return the training rows as a function of the column of a variable that has levels."""
         name, variation = variable.name, self.rows.variation
@@ -173,6 +178,8 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
         {"class": np.array(classes * len(found), object)} if classes else {}
     )
     columns |= wald_columns(values, se, reach, partial(t_pvalues, fit.reference_df))
+    is_assumed = np.isin(names, [variable.name for variable in chosen if margins.is_fixed(variable)])
+    columns["statistic"][is_assumed] = columns["pvalue"][is_assumed] = np.nan
     if np.isnan(se).any():
         warn(
             f"No effect or no standard error for {listed(dict.fromkeys(names[np.isnan(se)]))}: the change involves "

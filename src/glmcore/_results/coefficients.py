@@ -53,7 +53,7 @@ class Coefficients:
         if likelihood and self._robust is not None:
             raise InputError(
                 f"{wanted} trusts the likelihood, which a robust covariance ({self._robust.label}) does not. "
-                f"Use the Wald form{'' if self._estimate.is_sampled else ', or the fit from before robust()'}."
+                f"Use Wald tests and limits{'' if self._estimate.is_sampled else ', or the fit from before robust()'}."
             )
         if self.boundary and not likelihood:
             raise InputError(
