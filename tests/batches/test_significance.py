@@ -201,3 +201,24 @@ def test_a_score_does_not_depend_on_the_origin(intercept):
     fits = scan(X, y, g[:, None] + [0, 100, 1e6, 1e9], "binomial", test="score", intercept=intercept)
     assert_allclose(fits.statistic[1:, -1], fits.statistic[0, -1], rtol=1e-6)
     assert_allclose(fits.pvalues[1:, -1], fits.pvalues[0, -1], rtol=1e-4)
+
+
+def test_a_batch_says_where_its_tests_reject_too_often():
+    rng = np.random.default_rng(0)
+    group = np.repeat([0, 1], (30, 4))
+    coins = rng.random((34, 100)) < 0.5
+    fits = quietly(fit_many, group, coins, "binomial")
+    separated = (np.isin(coins[30:].sum(axis=0), (0, 4)) & (fits.pvalues[:, 1] < 0.05)).sum()
+    for result in (fits, pickle.loads(pickle.dumps(fits)), fits.to_table(), drop1(fits)):
+        (note,) = result.notes
+        assert f"significant in {separated} of the fits" in note
+    assert glmcore.contrast(fits, "x0").notes == []
+    assert fit_many(group, coins, "binomial", penalty=glmcore.Firth()).notes == []
+
+    x = rng.normal(size=(12, 2))
+    assert "few rows in 100 of the fits" in drop1(quietly(fit_many, x, coins[:12], "binomial")).notes[-1]
+    shares = rng.binomial(50, 0.5, (12, 5)) / 50
+    assert drop1(fit_many(x, shares, "binomial", weights=np.full(shares.shape, 50))).notes == []
+
+    skewed = fit_many(group, rng.exponential(size=(34, 20)), "gamma", link="log")
+    assert "skewed" in glmcore.contrast(skewed, "x0").notes[0]

@@ -100,6 +100,10 @@ class Batch(ABC):
     def one(self, k: int) -> Prepared:
         """The data of one fit, as `fit` would prepare them."""
 
+    @property
+    def has_weights(self) -> bool:
+        return self.prepared.rows.weights is not None
+
     def has_fractions(self) -> bool:
         """Whether some fit has a count that is not whole."""
         return has_fractions(self.prepared.rows, self.request.family)

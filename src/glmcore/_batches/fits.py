@@ -20,6 +20,7 @@ from .._types import Array, Floats, Mask
 from ..errors import ConvergenceError, InputError, RowsUnavailableError
 from ..families import Family
 from .batch import Batch
+from .cautions import separation_cautions, skew_cautions
 from .progress import Progress
 from .reference import Reference, known_dispersion, reference_of
 from .results import Results
@@ -90,6 +91,11 @@ class Fits:
     def errors(self) -> dict[int, str]:
         """For the position of each fit that failed, what `fit` would have said."""
         return dict(sorted(self._results.errors.items()))
+
+    @property
+    def notes(self) -> list[str]:
+        """Why some of `pvalues` are not to be trusted. The batch's tables print them."""
+        return separation_cautions(self.family, self._results) + skew_cautions(self.family, self._results)
 
     @lazy
     def _roots(self) -> Floats:
@@ -245,7 +251,7 @@ class Fits:
         chosen = slice(None) if terms is None else [column for name in wanted for column in self._columns_of(name)]
         tests = self.coef[:, chosen], self.se[:, chosen], self.statistic[:, chosen], self.pvalues[:, chosen]
         each = table_columns(*tests, self._limits(level, chosen), exponentiate)
-        return Table(self._tidy("term", np.array(self.names)[chosen], each))
+        return Table(self._tidy("term", np.array(self.names)[chosen], each), notes=self.notes)
 
     def to_pandas(self) -> Any:
         return self.to_table().to_pandas()

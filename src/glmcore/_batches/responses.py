@@ -50,6 +50,10 @@ class Responses(Batch):
                     each[name] = np.asfortranarray(np.where(bad, 1, values))
         return each
 
+    @property
+    def has_weights(self) -> bool:
+        return "weights" in self.matrices or super().has_weights
+
     @np.errstate(all="ignore")  # The responses have not been checked.
     def has_fractions(self) -> bool:
         rows = self.prepared.rows

@@ -16,7 +16,7 @@ from .._messages import listed
 from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
 from ..errors import InputError
-from .each_fit import referred, wald_chi_squares
+from .each_fit import cautions_of_each, referred, wald_chi_squares
 from .equations import Equations, read_equations
 from .significance import wald_significance
 
@@ -73,7 +73,8 @@ def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate:
     chi_squares = wald_chi_squares(centre - equations.values, covariances, rank)
     statistic, pvalue = referred(fits, chi_squares[:, None], rank, is_estimated(fits.family))
     joint = JointTest(statistic[:, 0], rank, pvalue[:, 0])
-    return ContrastTable(fits._tidy("hypothesis", np.array(equations.labels), columns), "", joint)
+    table = fits._tidy("hypothesis", np.array(equations.labels), columns)
+    return ContrastTable(table, "", joint, cautions_of_each(fits, "wald", rank))
 
 
 def contrast(

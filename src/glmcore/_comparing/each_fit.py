@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._batches.cautions import event_cautions, separation_cautions, skew_cautions
 from .._batches.fits import Fits
 from .._batches.reduced import has_likelihood_ratios, run_with_terms
 from .._batches.reference import is_estimated
@@ -68,6 +69,15 @@ def _deviance_tests(fits: Fits, terms: list[Term], test: str) -> dict[str, Float
         statistic, pvalue = referred(fits, rises, df, test == "f")
     df = np.where(np.isnan(df), [len(term.columns) for term in terms], df).astype(int)
     return {"df": df, "deviance": rises, "statistic": statistic, "pvalue": pvalue}
+
+
+def cautions_of_each(fits: Fits, test: str, df: int) -> list[str]:
+    """The notes of a table of tests on at most `df` degrees of freedom."""
+    results = fits._results
+    notes = skew_cautions(fits.family, results, df)
+    if test != "wald":
+        notes += separation_cautions(fits.family, results) + event_cautions(fits._rows("drop1"), results, df)
+    return notes
 
 
 def default_test(fits: Fits) -> str:

@@ -22,7 +22,7 @@ from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Gaussian
-from .each_fit import default_test, drop1_each
+from .each_fit import cautions_of_each, default_test, drop1_each
 from .likelihoods import check_comparable
 from .nesting import Embedding, Model, find_embedding, model_of
 from .significance import gaussian_chi_square, significance, wald_significance
@@ -219,7 +219,9 @@ def drop1(fit: Fit | Fits, terms: Any = None, *, test: str | None = None) -> Tab
     title = "Each term dropped in turn"
     if isinstance(fit, Fits):
         test = default_test(fit) if test is None else _read_test(test)
-        return Table(drop1_each(fit, terms, test), f"{title}: {TESTS[test]} tests")
+        tests = drop1_each(fit, terms, test)
+        notes = cautions_of_each(fit, test, int(tests["df"].max(initial=1)))
+        return Table(tests, f"{title}: {TESTS[test]} tests", notes=notes)
     test = _choose_test(test, (fit,), "drop1")
     schema, estimate = fit._schema, fit._estimate
     chosen = droppable(schema.terms) if terms is None else read_terms(terms, "terms", schema.terms)

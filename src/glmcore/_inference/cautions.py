@@ -11,7 +11,7 @@ from .._kernel import kernel
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._sources.source import Source
-from ..families import Binomial, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson
+from ..families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson
 from .likelihood import class_weights
 from .sandwich import Robust
 
@@ -25,7 +25,7 @@ FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one de
 FEW_EVENTS_FOR_EFFECTS = 12  # the same for a marginal effect, whose standard error shrinks as it grows
 
 
-def _is_liberal(df: float, variance_df: float, bias: float = 1.0) -> bool:
+def is_liberal(df: float, variance_df: float, bias: float = 1.0) -> bool:
     """For a chi-square whose variance is an estimate on `variance_df`, and is on average `bias` times the truth."""
     from scipy.special import chdtri, fdtrc
 
@@ -52,7 +52,7 @@ def _theta_cautions(estimate: Estimate, df: int = 1) -> list[str]:
     """Like the Gaussian's by maximum likelihood, the variance that theta gives is too small by df_resid / nobs."""
     if not (estimate.family_parameters and isinstance(estimate.family, NegativeBinomial)):
         return []
-    if not _is_liberal(df, estimate.df_resid, estimate.df_resid / estimate.nobs):
+    if not is_liberal(df, estimate.df_resid, estimate.df_resid / estimate.nobs):
         return []
     return [
         "Theta is taken as known, and with so few rows for each coefficient its estimate is too high. Tests can reject "
@@ -60,10 +60,9 @@ def _theta_cautions(estimate: Estimate, df: int = 1) -> list[str]:
     ]
 
 
-def _is_skewed(estimate: Estimate) -> bool:
+def is_skewed(family: Family, dispersion: float) -> bool:
     """Whether the observed information strays far from the expected one, which the standard errors come from."""
-    family = estimate.family
-    is_wide = isinstance(family, Gamma) and estimate.dispersion > SKEWED_DISPERSION
+    is_wide = isinstance(family, Gamma) and dispersion > SKEWED_DISPERSION
     return (is_wide or isinstance(family, InverseGaussian)) and not family._model.canonical
 
 
@@ -71,7 +70,7 @@ def _rows_per_df(estimate: Estimate, robust: Robust | None) -> int | None:
     """How many rows give one degree of freedom to a Wald test's variance. None if its reference allows for that."""
     family = estimate.family
     if robust is None:
-        return ROWS_PER_DF if _is_skewed(estimate) else None
+        return ROWS_PER_DF if is_skewed(family, estimate.dispersion) else None
     if family.response == "number" and not isinstance(family, Gaussian):
         return SKEWED_SANDWICH_ROWS
     return ROWS_PER_DF if family.fixed_dispersion else None
@@ -81,7 +80,7 @@ def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> lis
     if robust is not None and robust.clusters is not None:
         return _cluster_cautions(robust.clusters, df)
     rows_per_df = _rows_per_df(estimate, robust)
-    if rows_per_df is not None and _is_liberal(df, estimate.df_resid / rows_per_df):
+    if rows_per_df is not None and is_liberal(df, estimate.df_resid / rows_per_df):
         return ["With so few rows, these Wald tests can reject too often and limits be too narrow."]
     return _theta_cautions(estimate, df) if robust is None else []
 
@@ -89,7 +88,7 @@ def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> lis
 def _dispersion_cautions(estimate: Estimate, df: int = 1) -> list[str]:
     """For a statistic that is referred to the chi-square or the normal, whatever the dispersion."""
     variance_df = estimate.df_resid / (1 if isinstance(estimate.family, Gaussian) else ROWS_PER_DF)
-    if estimate.family.fixed_dispersion or not _is_liberal(df, variance_df):
+    if estimate.family.fixed_dispersion or not is_liberal(df, variance_df):
         return []
     return [
         "The dispersion is taken as known, so with so few rows tests can reject too often and limits be too narrow. "
