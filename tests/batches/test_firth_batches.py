@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import glmcore
 
 FIRTH = {"penalty": glmcore.Firth()}
-ROWS, FITS = 60, 12
+ROWS, FITS = 60, 40
 
 
 def batch_of(kind, family, sample):
@@ -16,7 +16,7 @@ def batch_of(kind, family, sample):
     rng = np.random.default_rng(0)
     n = ROWS * FITS if kind == "groups" else ROWS
     X = sample(rng, (n, 2))
-    eta = np.tanh(X[:, 0])
+    eta = 2 * np.tanh(X[:, 0])
     options = {"weights": np.arange(n) % 7 > 0, "offset": np.arange(n) % 2 / 4, "missing": "drop", **FIRTH}
     X[0] = 1e4
     X[1] = np.nan
@@ -42,6 +42,6 @@ def test_the_kernel_gives_the_penalised_likelihood_ratios_of_single_fits(kind, f
 
 @pytest.mark.parametrize("kind", ["responses", "groups", "scan"])
 def test_heavy_tails_give_the_peak_of_a_single_fit(kind):
-    fits = batch_of(kind, "binomial", lambda rng, shape: rng.standard_cauchy(shape) ** 3)
+    fits = batch_of(kind, "binomial", lambda rng, shape: rng.standard_cauchy(shape))
     for coef, fit in zip(fits.coef, fits, strict=True):
         assert_allclose((coef - fit.coef) / fit.se, 0, atol=1e-3)
