@@ -18,7 +18,7 @@ LAYERS = [
     ["links", "families", "penalties"],
     ["_design"],
     ["_sources"],
-    ["_reading"],
+    ["_reading", "_linalg"],
     ["_solver"],
     ["_inference"],
     ["_results"],

@@ -36,6 +36,7 @@ WITH_MATRIX: int
 WITH_JEFFREYS: int
 THETA_SCAN: int
 POISSON_LIMIT: int
+FLOORED: int
 WITH_BASELINE: int
 NO_BASELINE: int
 # the header of a pass's sums
@@ -156,7 +157,7 @@ class Data:
     def theta_slot(self) -> int: ...
     def survey(self, start: int, stop: int) -> Floats: ...
     def sums(
-        self, model: Model, barrier: float, coef: Floats, request: int, stride: int, start: int, stop: int
+        self, model: Model, barrier: tuple[float, float], coef: Floats, request: int, stride: int, start: int, stop: int
     ) -> Floats: ...
     def predict(
         self,
@@ -215,7 +216,7 @@ def maximise(
     max_iter: int,
     is_free: Mask | None = None,
     penalty: Any = None,
-    barrier: float = 0,
+    barrier: tuple[float, float] = (0, 0),
     subsample: bool = False,
     start_is_close: bool = False,
     patience: int = 0,

@@ -24,7 +24,7 @@ def passes(monkeypatch):
     """How many passes over all rows summed a matrix, and how many did not."""
     counts, sums = Counter(), Piece.sums
 
-    def counted(piece, model, coef, request, stride=1, barrier=0):
+    def counted(piece, model, coef, request, stride=1, barrier=(0, 0)):
         if stride == 1 and piece.data.n == ROWS and piece.data.width > COLUMNS:
             counts["dear" if request & kernel.WITH_MATRIX else "cheap"] += 1
         return sums(piece, model, coef, request, stride, barrier)

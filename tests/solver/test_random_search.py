@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SEEDS = [900705, 901077, 711462]
+SEEDS = [900705, 901077, 711462, 1306591, 1303161, 1304553, 1301583]
 
 
 def test_the_oracle_agrees():

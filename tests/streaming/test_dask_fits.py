@@ -107,7 +107,7 @@ def test_blocks_are_read_once_unless_asked_and_a_change_is_caught():
 
 
 @pytest.mark.parametrize(("link", "far"), [("log", 1), ("log", 600), ("sqrt", 1)])
-def test_large_kept_blocks_begin_with_subsamples(link, far, monkeypatch):
+def test_large_kept_blocks_begin_from_the_sample_at_hand(link, far, monkeypatch):
     monkeypatch.setattr("glmcore._sources.chunks.LEAST_WORK", 0)
     many, eta, rng = matrix(80_000)
     y, records = rng.poisson(3 * np.exp(eta / 2)), []
@@ -115,7 +115,7 @@ def test_large_kept_blocks_begin_with_subsamples(link, far, monkeypatch):
     found = glmcore.fit(da.from_array(many, (20_000, -1)), y, "poisson", link=link, progress=records.append)
     assert_same_fit(found, glmcore.fit(many, y, "poisson", link=link))
     subsamples = sum(record.fraction < 1 for record in records)
-    assert subsamples == 1 if (link, far) == ("log", 1) else 1 < len(records) < 40
+    assert subsamples == 0 if (link, far) == ("log", 1) else 1 < len(records) < 40
 
 
 def test_the_sums_do_not_depend_on_the_threads():

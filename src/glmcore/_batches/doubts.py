@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._design.blocks import dense_matrix
-from .._solver.parameters.choice import first_guess
+from .._solver.parameters import first_guess
 from .._types import Array, Floats, Mask
 from ..families import Binomial, Gaussian
 from ..penalties import Firth

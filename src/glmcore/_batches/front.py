@@ -22,6 +22,7 @@ from .._fitting.conclude import Request, fit_in_memory
 from .._messages import choose
 from .._reading import is_lazy
 from .._solver.control import Options, read_options
+from .._solver.shape import has_one_peak
 from ..errors import ConvergenceError, InputError
 from ..families import Family, get_family
 from ..links import Link
@@ -35,7 +36,7 @@ from .progress import Progress, reporting
 from .reduced import has_likelihood_ratios
 from .responses import Responses
 from .results import Results
-from .running import Work, has_one_peak, kernel_family, run_here
+from .running import Work, kernel_family, run_here
 from .scans import Candidates, Scan
 from .score_tests import null_for_scores, score_tests
 from .status import warn_once

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._inference.wald import t_pvalues, t_reach
-from .._solver.parameters.choice import open_parameter
+from .._solver.parameters import open_parameter
 from .._types import Floats, Indices, Mask
 from ..families import Binomial, Family, Poisson
 from .batch import Batch

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._fitting.conclude import Request
 from .._kernel import kernel
-from .._solver.shape import is_concave, limits_of
+from .._solver.shape import has_one_peak, limits_of
 from .._sources.pool import share
 from .._sources.threads import serial_blas
 from .._types import Array, Floats, Indices, Mask
@@ -41,10 +41,6 @@ def kernel_family(request: Request) -> Family | None:
     if isinstance(family, NegativeBinomial) and not isinstance(family.theta, float):
         family = NegativeBinomial(1.0, family.link)
     return family if family._model.is_built_in else None
-
-
-def has_one_peak(family: Family) -> bool:
-    return family._model.canonical or is_concave(family._model, family.support.low, family.support.high)
 
 
 def split(which: Indices, costs: Array, each: float) -> list[Indices]:

@@ -13,6 +13,7 @@ from .._inference.refit import with_fixed
 from .._messages import listed
 from .._results.fit import Fit
 from .._solver.estimate import Estimate
+from .._solver.problem import pose
 from .._solver.rank import generic_vector
 from .._solver.solve import solve
 from .._sources.basis import Basis
@@ -113,7 +114,7 @@ def _regress(small: Model, coef: Floats, big: Model) -> Floats | None:
     piece = small.source.sample(Basis(np.zeros(small.width)))
     y = piece.predict(coef)
     live = y[piece.rows.total_weights() > 0]
-    fit = solve(big.source.transform(big.estimate.basis, partial(_with_response, y)), Gaussian())
+    fit = solve(pose(big.source.transform(big.estimate.basis, partial(_with_response, y)), Gaussian()))
     allowed = IN_SPAN * live.std() + 1e-13 * np.abs(live).max()
     return fit.finite if fit.deviance <= len(live) * allowed**2 else None
 

@@ -15,8 +15,8 @@ from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from .._solver.control import Control
 from .._solver.estimate import Estimate
-from .._solver.models import solve_model
-from .._solver.task import Task
+from .._solver.problem import Problem, pose
+from .._solver.solve import solve
 from .._sources.source import InMemory, Source
 from ..errors import InputError
 from ..families import Family
@@ -50,12 +50,12 @@ class Request:
             check_order("P", self.penalty._labels, schema.names[schema.intercept :])
 
 
-def _solve(request: Request, prepared: Prepared, task: Task) -> Estimate:
+def _solve(request: Request, prepared: Prepared, problem: Problem) -> Estimate:
     if request.penalty is None and request.bounds is None:
-        return solve_model(task)
+        return solve(problem)
     from .constraints import solve_constrained
 
-    return solve_constrained(task, prepared, request.penalty, request.bounds)
+    return solve_constrained(problem, prepared, request.penalty, request.bounds)
 
 
 def estimate_and_warn(
@@ -65,11 +65,11 @@ def estimate_and_warn(
     if classes is not None:
         refuse_offset(prepared.rows.offset)
     request.check_labels(prepared.schema)
-    task = Task(source, request.family, request.control, 1 if classes is None else len(classes) - 1, explain)
+    problem = pose(source, request.family, request.control, 1 if classes is None else len(classes) - 1, explain)
     if prepared.rows.sampling_weights is None:
-        estimate = _solve(request, prepared, task)
+        estimate = _solve(request, prepared, problem)
     else:
-        estimate = solve_sampled(task, partial(_solve, request, prepared))
+        estimate = solve_sampled(problem, partial(_solve, request, prepared))
     if prepared.rows.freq_weights is not None and estimate.df_resid < 0:
         raise InputError(
             f"{prepared.labels.freq_weights} add up to {estimate.nobs:.6g} observations, which is fewer than the "

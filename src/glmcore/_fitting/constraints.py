@@ -13,9 +13,9 @@ import numpy as np
 from .._design.schema import Coverage, Prepared, Schema
 from .._messages import nearest
 from .._solver.estimate import Estimate
-from .._solver.models import solve_model
 from .._solver.penalised import Bounds, check_firth
-from .._solver.task import Task
+from .._solver.problem import Problem
+from .._solver.solve import solve
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family
@@ -28,7 +28,7 @@ class Tuning(Penalty, ABC):
     penalty: ElasticNet  # at a strength of 1
 
     @abstractmethod
-    def tune(self, prepared: Prepared, task: Task, bounds: Bounds | None) -> Estimate:
+    def tune(self, prepared: Prepared, problem: Problem, bounds: Bounds | None) -> Estimate:
         """The estimate at the chosen strength."""
 
 
@@ -167,7 +167,7 @@ def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) 
     return penalty, bounds
 
 
-def solve_constrained(task: Task, prepared: Prepared, penalty: Any, bounds: Any) -> Estimate:
-    penalty, bounds = read_constraints(task.family, penalty, bounds, prepared.schema)
+def solve_constrained(problem: Problem, prepared: Prepared, penalty: Any, bounds: Any) -> Estimate:
+    penalty, bounds = read_constraints(problem.family, penalty, bounds, prepared.schema)
     prepared.is_bounded = bounds is not None
-    return penalty.tune(prepared, task, bounds) if isinstance(penalty, Tuning) else solve_model(task, penalty, bounds)
+    return penalty.tune(prepared, problem, bounds) if isinstance(penalty, Tuning) else solve(problem, penalty, bounds)

@@ -21,6 +21,7 @@ from scipy.sparse import diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._kernel import kernel
+from .._linalg.schur import Elimination
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._sources.symmetric import Symmetric
@@ -72,25 +73,22 @@ class _Whitening:
     """A matrix R with R'HR = I over the free columns, in time that is linear in the eliminated factor's levels."""
 
     def __init__(self, information: Symmetric, free: Mask) -> None:
-        self.head = np.flatnonzero(free & ~information.in_tail)
-        self.tail = np.flatnonzero(free & information.in_tail)
-        self.tail_root = np.sqrt(information.diagonal()[self.tail])
-        self.cross = information.block(self.tail, self.head) / self.tail_root[:, None]
-        self.head_root = cholesky(information.block(self.head, self.head) - self.cross.T @ self.cross)
+        self.parts = Elimination(information, free)
+        self.head_root = cholesky(self.parts.complement)
 
     def times(self, white: Floats) -> Floats:
         """R u, for each row u."""
-        coef = np.zeros(white.shape)
-        coef[:, self.head] = solve_triangular(self.head_root, white[:, self.head].T).T
-        coef[:, self.tail] = (white[:, self.tail] - coef[:, self.head] @ self.cross.T) / self.tail_root
-        return coef
+        parts = self.parts
+        scaled = np.zeros(white.shape)
+        scaled[:, parts.tail] = white[:, parts.tail] * parts.tail_root
+        return parts.completed(solve_triangular(self.head_root, white[:, parts.head].T).T, scaled)
 
     def transpose_times(self, scores: Floats) -> Floats:
         """R's, for each row s."""
+        parts = self.parts
         white = np.zeros(scores.shape)
-        white[:, self.tail] = scores[:, self.tail] / self.tail_root
-        rest = scores[:, self.head] - white[:, self.tail] @ self.cross
-        white[:, self.head] = solve_triangular(self.head_root, rest.T, trans="T").T
+        white[:, parts.tail] = scores[:, parts.tail] / parts.tail_root
+        white[:, parts.head] = solve_triangular(self.head_root, parts.reduced(scores).T, trans="T").T
         return white
 
 
@@ -106,8 +104,8 @@ def _null_part(whitening: _Whitening, parts: list[Symmetric], noise: Floats) -> 
 
     # But for a matrix of low rank, K is diagonal in the eliminated factor. Scaling by that keeps the steps few.
     diagonal = np.ones(noise.shape)
-    means = np.array([part.diagonal()[whitening.tail] for part in parts]) / whitening.tail_root**2
-    diagonal[:, whitening.tail] = 1 + NULL - (means**2).sum(axis=0)
+    means = np.array([part.diagonal()[whitening.parts.tail] for part in parts]) / whitening.parts.tail_root**2
+    diagonal[:, whitening.parts.tail] = 1 + NULL - (means**2).sum(axis=0)
     matrix = LinearOperator((noise.size,) * 2, shifted, dtype=float)
     solution = cg(matrix, noise.ravel(), rtol=0, atol=ACCURACY, M=diags_array(1 / diagonal.ravel()))[0]
     return np.asarray(NULL * solution.reshape(noise.shape))

@@ -10,13 +10,10 @@ from contextlib import suppress
 import numpy as np
 from scipy.linalg import qr
 
-from .._kernel import kernel
 from .._solver.control import Control
 from .._solver.estimate import Estimate
 from .._solver.penalised import FirthSearch
-from .._solver.run import Problem
-from .._solver.solve import no_bad_values
-from .._sources.piece import Piece
+from .._solver.problem import pose
 from .._sources.source import Source
 from .._sources.threads import serial_blas
 from .._types import Floats
@@ -49,8 +46,7 @@ class HeldFirth:
             combinations[np.arange(len(involved)), involved] = 1
             combinations[:, self.pivots] = -shares[:, involved].T
             self.basis = self.basis.with_derived(involved, combinations)
-        survey = source.reduce(self.basis, Piece.survey, kernel.add_surveys)
-        self.problem = Problem(source, estimate.family, CONTROL, survey, no_bad_values)
+        self.problem = pose(source, estimate.family, CONTROL)
         self.least = self._deviance(self._rebased(estimate.working))
 
     def _rebased(self, working: Floats) -> Floats:

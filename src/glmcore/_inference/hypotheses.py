@@ -9,15 +9,16 @@ from itertools import takewhile
 import numpy as np
 
 from .._kernel import kernel
+from .._linalg.conjugate import Times
+from .._linalg.semidefinite import block_solver, iterated_inverse_form, solve_semidefinite
 from .._solver.estimate import Estimate
 from .._solver.rank import generic_vector
-from .._solver.run import sums_at
 from .._sources.memory import usable_memory
+from .._sources.passes import sums_at
 from .._sources.source import Source
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from .positions import unit_rows
-from .semidefinite import Times, block_solver, iterated_inverse_form, solve_semidefinite
 
 ESTIMABLE = 1e-7  # the share of a linear function that may lie outside the information's range
 DEPENDENT = 1e-11  # the residual of a hypothesis on the others, beside its length

@@ -10,6 +10,7 @@ import numpy as np
 from .._design.blocks import Design, RowIndex, Rows
 from .._kernel import kernel
 from .._solver.estimate import Estimate
+from .._solver.problem import pose
 from .._solver.solve import solve
 from .._sources.basis import Basis
 from .._sources.piece import Piece
@@ -53,7 +54,7 @@ def null_deviance(estimate: Estimate, source: Source) -> float:
         if low < (mean := survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]) < high:
             return null.reduce(basis, partial(_deviance_at, family, mean))
     try:
-        return solve(null, family, predictors=predictors).deviance
+        return solve(pose(null, family, predictors=predictors)).deviance
     except InputError:
         return np.nan
 

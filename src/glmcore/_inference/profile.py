@@ -16,8 +16,9 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._kernel import kernel
+from .._linalg.semidefinite import solve_semidefinite
 from .._solver.estimate import Estimate
-from .._solver.run import sums_at
+from .._sources.passes import sums_at
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices
@@ -25,7 +26,6 @@ from ..errors import ConvergenceError, InputError
 from .held_firth import HeldFirth
 from .positions import unit_rows
 from .refit import DEVIANCE_TOL, fixed_bounds, solve_from
-from .semidefinite import solve_semidefinite
 
 ACCURACY = 1e-7  # of a limit, in standard errors
 FARTHEST = 1e9  # standard errors; a profile that is still below the cutoff there has levelled off

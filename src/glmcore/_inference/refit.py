@@ -11,8 +11,8 @@ import numpy as np
 from .._design.blocks import Rows
 from .._solver.control import DEFAULT, Control
 from .._solver.estimate import Estimate
-from .._solver.models import solve_model
-from .._solver.task import Task
+from .._solver.problem import pose
+from .._solver.solve import solve
 from .._sources.piece import Piece
 from .._sources.source import Source
 from .._types import Floats, Indices
@@ -82,8 +82,8 @@ def solve_from(
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
             control = Control(start=start, tol=tol, subsample=False)
-            return solve_model(Task(source, family, control, predictors), bounds=bounds)
-    return solve_model(Task(source, family, DEFAULT, predictors), bounds=bounds)
+            return solve(pose(source, family, control, predictors), bounds=bounds)
+    return solve(pose(source, family, DEFAULT, predictors), bounds=bounds)
 
 
 def refit(estimate: Estimate, source: Source, columns: Indices, tol: float) -> tuple[Estimate, Source]:

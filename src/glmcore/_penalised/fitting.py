@@ -22,7 +22,7 @@ from .._solver.control import Options, open_bar
 from .._solver.estimate import Estimate
 from .._solver.penalised import Bounds
 from .._solver.penalised.stages import Stages
-from .._solver.task import Task
+from .._solver.problem import Problem
 from .._sources.source import InMemory
 from .._sources.threads import serial_blas
 from .._types import Floats
@@ -64,24 +64,24 @@ def _is_wide(stages: Stages) -> bool:
 class _Tracer:
     """Fits stretches of one path, on all rows and on each fold."""
 
-    def __init__(self, course: Course, task: Task, folds: list[Fold], count: Callable[[], object]) -> None:
-        self.course, self.task, self.folds, self.count = course, task, folds, count
+    def __init__(self, course: Course, problem: Problem, folds: list[Fold], count: Callable[[], object]) -> None:
+        self.course, self.problem, self.folds, self.count = course, problem, folds, count
         self.judge: Family | None = None
 
     def extend(self, stages: Stages, alphas: Floats) -> None:
-        course, task = self.course, self.task
+        course, problem = self.course, self.problem
         course.alphas = np.r_[course.alphas, alphas]
         course.stages = [*course.stages, *_follow(stages, alphas, self.count)]
         if not self.folds:
             return
 
         def follow(rows: InMemory) -> list[Estimate]:
-            stages = Stages(replace(task, source=rows), course.penalty, course.bounds, with_df=False)
+            stages = Stages(problem.on(rows), course.penalty, course.bounds, with_df=False)
             return _follow(stages, alphas, self.count)
 
-        assert isinstance(task.source, InMemory)
+        assert isinstance(problem.source, InMemory)
         self.judge = self.judge or course.stages[-1].family
-        found = np.array(cross_validate(task.source, self.folds, follow, self.judge))
+        found = np.array(cross_validate(problem.source, self.folds, follow, self.judge))
         earlier = np.empty((2, 0)) if course.cv_deviance is None else np.array([course.cv_deviance, course.cv_se])
         course.cv_deviance, course.cv_se = np.hstack([earlier, found])
 
@@ -116,35 +116,35 @@ class _Plan(Tuning):
             goes_on = not _is_wide(stages) and is_still_falling(course.criterion(self.rule, problem.source))
         return further_alphas(course.alphas, negligible_alpha(stages, course.dispersion)) if goes_on else np.empty(0)
 
-    def _folds(self, prepared: Prepared, task: Task) -> list[Fold]:
+    def _folds(self, prepared: Prepared, problem: Problem) -> list[Fold]:
         if self.cv is None:
             return []
-        if not isinstance(task.source, InMemory):
+        if not isinstance(problem.source, InMemory):
             raise InputError("cv needs all rows at once, and these came in pieces. Use rule='bic', or data in memory.")
-        return read_folds(self.cv, self.groups, self.rng, prepared, task.family)
+        return read_folds(self.cv, self.groups, self.rng, prepared, problem.family)
 
-    def tune(self, prepared: Prepared, task: Task, bounds: Bounds | None) -> Estimate:
-        penalty, control = read_constraints(task.family, self.penalty, None, prepared.schema)[0], task.control
+    def tune(self, prepared: Prepared, problem: Problem, bounds: Bounds | None) -> Estimate:
+        penalty, control = read_constraints(problem.family, self.penalty, None, prepared.schema)[0], problem.control
         assert isinstance(penalty, ElasticNet)
-        task = replace(task, control=replace(control, progress=callable(control.progress) and control.progress))
+        problem = replace(problem, control=replace(control, progress=callable(control.progress) and control.progress))
         with serial_blas, np.errstate(all="ignore"):
-            stages = Stages(task, penalty, bounds)
-            alphas, folds = self._grid(stages), self._folds(prepared, task)
+            stages = Stages(problem, penalty, bounds)
+            alphas, folds = self._grid(stages), self._folds(prepared, problem)
             with _counter(control.progress is True, len(alphas) * (1 + len(folds))) as count:
                 quiet = replace(control, progress=False)
-                course = Course(task.family, penalty, bounds, quiet, np.empty(0), [])
-                tracer = _Tracer(course, task, folds, count)
+                course = Course(problem.family, penalty, bounds, quiet, np.empty(0), [])
+                tracer = _Tracer(course, problem, folds, count)
                 while len(alphas):
                     tracer.extend(stages, alphas)
                     alphas = self._further(course, stages)
         if self.rule in ("aic", "bic"):
-            if np.isnan(values := course.criterion(self.rule, task.source)).any():
+            if np.isnan(values := course.criterion(self.rule, problem.source)).any():
                 raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")
             chosen = int(values.argmin())
         else:
             chosen = course.by_validation(self.rule)
         self.course, self.alpha = course, float(course.alphas[chosen])
-        return course.exact(self.alpha, task)
+        return course.exact(self.alpha, problem)
 
 
 def _read_alphas(alphas: Any) -> Floats | int:

@@ -14,9 +14,9 @@ from .._results.fit import Fit
 from .._results.lazy import lazy, left_out, obtainable
 from .._solver.control import DEFAULT, Control
 from .._solver.estimate import Estimate
-from .._solver.models import solve_model
 from .._solver.penalised import Bounds
-from .._solver.task import Task
+from .._solver.problem import Problem, pose
+from .._solver.solve import solve
 from .._sources.source import Source
 from .._table import Table
 from .._types import Floats, Indices
@@ -71,12 +71,12 @@ class Course:
             raise InputError("The one-standard-error rule needs at least two folds.")
         return int(np.argmax(self.cv_deviance <= self.cv_deviance[least] + self.cv_se[least]))
 
-    def exact(self, alpha: float, task: Task) -> Estimate:
+    def exact(self, alpha: float, problem: Problem) -> Estimate:
         """At the tolerance of a single fit, from the nearest stage."""
         nearest = self.stages[int(np.abs(self.alphas - alpha).argmin())]
-        start = None if nearest.boundary else nearest.finite.reshape(task.predictors, -1).T
+        start = None if nearest.boundary else nearest.finite.reshape(problem.basis.predictors, -1).T
         control = replace(self.control, start=start, tol=min(self.control.tol, DEFAULT.tol))
-        return solve_model(replace(task, control=control), replace(self.penalty, alpha=alpha), self.bounds)
+        return solve(replace(problem, control=control), replace(self.penalty, alpha=alpha), self.bounds)
 
 
 class Path:
@@ -167,9 +167,9 @@ class Path:
         alpha = replace(course.penalty, alpha=alpha).alpha
         if not alpha:
             raise InputError("alpha must be positive. For no penalty, use fit or glm.")
-        task = Task(training.source(), course.family, course.control, training.estimate.basis.predictors)
-        solve = partial(course.exact, alpha)
-        estimate = solve_sampled(task, solve) if training.estimate.is_sampled else solve(task)
+        problem = pose(training.source(), course.family, course.control, training.estimate.basis.predictors)
+        exact = partial(course.exact, alpha)
+        estimate = solve_sampled(problem, exact) if training.estimate.is_sampled else exact(problem)
         return type(self.best)(replace(training, estimate=estimate))
 
     def table(self) -> Table:

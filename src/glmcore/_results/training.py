@@ -13,7 +13,7 @@ from .._design.schema import Prepared
 from .._inference.prediction import estimable_predictor, linear_predictor
 from .._kernel import kernel
 from .._solver.estimate import Estimate
-from .._solver.run import sums_at
+from .._sources.passes import sums_at
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
 from .._sources.source import InMemory, Source
 from .._types import Floats

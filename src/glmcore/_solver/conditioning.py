@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from .._design.blocks import row_chunks
+from .._linalg.schur import Elimination
 from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._sources.source import Source
@@ -54,17 +55,12 @@ def _eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
 
 def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
     """Orthogonalise the free columns, after the eliminated factor. A squared residual under its floor is none."""
-    diagonal = matrix.diagonal()
-    head, tail = np.flatnonzero(free & ~matrix.in_tail), np.flatnonzero(free & matrix.in_tail)
-    scale = 1 / np.sqrt(diagonal[head])
-    cross = matrix.block(tail, head) * scale / np.sqrt(diagonal[tail])[:, None]
-    schur = matrix.block(head, head) * scale * scale[:, None] - cross.T @ cross
-    terms, quality, pivots = _eliminate(schur, floors[head] / diagonal[head])
-    square = pivots * diagonal[head]
-    combinations = np.zeros((len(head), len(free)))
-    combinations[:, head] = terms * scale
-    combinations[:, tail] = -(terms @ cross.T) / np.sqrt(diagonal[tail])
-    return Residuals(head, combinations / scale[:, None], quality, square)
+    parts = Elimination(matrix, free)
+    squares = matrix.diagonal()[parts.head]
+    scale = 1 / np.sqrt(squares)
+    terms, quality, pivots = _eliminate(parts.complement * scale * scale[:, None], floors[parts.head] / squares)
+    combinations = parts.completed(terms * scale / scale[:, None], np.zeros((len(scale), len(free))))
+    return Residuals(parts.head, combinations, quality, pivots * squares)
 
 
 def orthogonalise(basis: Basis, matrix: Symmetric, free: Mask) -> Basis | None:

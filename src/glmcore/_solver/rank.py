@@ -51,8 +51,11 @@ class Relations:
 
     def probe_of_new_rows(self) -> Floats:
         """The same with a margin, and without the traces of unrelated columns, which a far value would magnify."""
-        terms = self.vectors.multiply(1 / self.tolerances[:, None]).tocsr()
-        terms.data[np.abs(terms.data) * _weights(self.sizes)[terms.indices] < 1] = 0
+        terms = self.vectors.copy()
+        terms.data /= np.repeat(self.tolerances, np.diff(terms.indptr))
+        is_within_tolerance = np.abs(terms.data) * _weights(self.sizes)[terms.indices] < 1
+        # The sizes may be weighted, and then say nothing of a column whose rows are all light.
+        terms.data[is_within_tolerance & (np.abs(self.vectors.data) < RANK_TOLERANCE)] = 0
         return np.asarray(generic_vector(len(self.pivots)) @ terms / ALIASING_MARGIN)
 
 

@@ -9,18 +9,19 @@ from math import nan
 
 from .._kernel import kernel
 from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import InMemory, Source
-from .._sources.symmetric import Symmetric
+from .._sources.passes import NO_BARRIER, Barrier, take_pass
+from .._sources.source import InMemory
 from .._types import Floats, Mask
-from ..families import Family
-from .control import Control, Iteration
+from .control import Iteration
+from .problem import Problem
 
 
 @dataclass(slots=True, eq=False)
 class Shrinkage:
-    """The loop minimises deviance / 2 + l1 . |b| + l2 . b^2 / 2 + b' quadratic b / 2 over the working coefficients,
-    within the bounds; or, with `firth`, deviance / 2 - log det(X'WX) / 2 over the columns that it marks.
+    """A penalty as the loop takes it, on the working coefficients b.
+
+    The loop minimises deviance / 2 + linear . b + l1 . |b| + l2 . b^2 / 2 + b' quadratic b / 2 within the bounds; or,
+    with `firth`, deviance / 2 - log det(X'WX) / 2 over the columns that it marks.
     """
 
     l1: Floats | None = None
@@ -28,19 +29,8 @@ class Shrinkage:
     lower: Floats | None = None
     upper: Floats | None = None
     quadratic: Floats | None = None  # needs a basis that eliminates no factor
+    linear: Floats | None = None
     firth: Mask | None = None
-
-
-@dataclass(slots=True, eq=False)
-class Problem:
-    """What stays the same from one run to the next."""
-
-    source: Source
-    family: Family
-    control: Control
-    survey: Floats
-    explain: Callable[[], None]  # raises the InputError for bad values, if there are any
-    shrinkage: Shrinkage | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +51,15 @@ class Run:
     theta_se: float = nan
 
     @property
+    def has_converged(self) -> bool:
+        return self.status == kernel.CONVERGED
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the start and the columns allowed a first step."""
+        return self.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
+
+    @property
     def is_stuck(self) -> bool:
         """Whether the maximum may lie at infinity or on a boundary."""
         return self.status in (kernel.DIVERGING, kernel.BLOCKED, kernel.AT_BOUNDARY)
@@ -68,42 +67,24 @@ class Run:
     @property
     def is_inside(self) -> bool:
         """Whether it converged, and with no row so near a boundary that it may belong on it."""
-        return self.status == kernel.CONVERGED and not self.is_near_boundary
+        return self.has_converged and not self.is_near_boundary
 
     @property
     def loss(self) -> float:
         return float(self.sums[kernel.DEVIANCE] + self.sums[kernel.PENALTY])
 
 
-def _sum_piece(family: Family, coef: Floats, request: int, stride: int, barrier: float, piece: Piece) -> Floats:
-    return piece.sums(family._model, coef, request, stride, barrier)
-
-
-def take_pass(
-    source: Source, family: Family, basis: Basis, barrier: float, slot_coef: Floats, request: int, stride: int = 1
-) -> Floats:
-    return source.reduce(basis, partial(_sum_piece, family, slot_coef, request, stride, barrier), kernel.add_sums)
-
-
-def sums_at(source: Source, family: Family, basis: Basis, working: Floats, request: int) -> Floats:
-    """The pass at working coefficients."""
-    return take_pass(source, family, basis, 0.0, source.sample(basis).in_slots(working), request)
-
-
-def information_at(source: Source, family: Family, basis: Basis, working: Floats) -> Symmetric:
-    return source.sample(basis).matrix_of(sums_at(source, family, basis, working, kernel.WITH_EXPECTED))
-
-
 def run_loop(
     problem: Problem,
     basis: Basis,
     working: Floats,
-    free: Mask | None,
     *,
+    free: Mask | None = None,
+    shrinkage: Shrinkage | None = None,
+    barrier: Barrier = NO_BARRIER,
     done: int = 0,
     subsample: bool = False,
     patience: int = 0,
-    barrier: float = 0.0,
     stop_at_boundary: bool = False,
     check_rank: bool = False,
 ) -> Run:
@@ -112,7 +93,9 @@ def run_loop(
     With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
     then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
     """
-    source, control, model = problem.source, problem.control, problem.family._model
+    source = problem.source
+    control = problem.control
+    model = problem.family._model
     piece = source.sample(basis)
 
     def maximise(evaluate: Callable[[Floats, int, int], Floats] | kernel.Crew | None) -> Run:
@@ -123,9 +106,9 @@ def run_loop(
             problem.survey,
             rows=source.n,
             tol=control.tol,
-            max_iter=control.max_iter - (0 if barrier else done),
+            max_iter=control.max_iter - (0 if barrier.strength else done),
             is_free=free,
-            penalty=problem.shrinkage,
+            penalty=shrinkage,
             barrier=barrier,
             subsample=subsample and not source.rereads,
             start_is_close=control.start is not None,
@@ -142,7 +125,7 @@ def run_loop(
     if type(source) is InMemory and piece.suits_crew and model.is_built_in:
         with piece.crew() as crew:
             return maximise(crew)
-    return maximise(partial(take_pass, source, problem.family, basis, barrier))
+    return maximise(partial(take_pass, source, problem.family, basis, barrier=barrier))
 
 
 def _report(

@@ -11,32 +11,47 @@ import numpy as np
 
 from .._kernel import kernel
 from .._sources.basis import Basis
+from .._sources.passes import NO_BARRIER, Barrier, information_at, sums_at
 from .._sources.symmetric import Symmetric
 from .._types import Floats, Mask
 from ..errors import ConvergenceError, InputError
-from ..families import get_family
+from ..families import Gaussian
 from .conditioning import orthogonalise, rescale
 from .control import DEFAULT
 from .estimate import Aliasing, Separation
+from .problem import Problem
 from .rank import Relations, find_relations, unit_gram
-from .run import Problem, Run, information_at, run_loop, sums_at
-from .shape import can_peak_on_edge, check_reach, limits_of
+from .run import Run, Shrinkage, run_loop
+from .shape import can_peak_on_edge, check_reach, limits_of, middle_gap
 from .starts import Target, feasible_start, regression_target
 
 MOST_REBASES = 12
-MOST_PATIENCE = 200
+SUSPECT_REBASES = 3  # after so many, what looks like dependence may be the vanishing weights of separated rows
+SLOW_RUN = 10  # iterations. Steps that will not shrink for so long may be the noise of a poor basis
+MOST_PATIENCE = 200  # iterations, under a barrier, where `max_iter` does not count
+DOUBTING_PATIENCE = 15  # after two false alarms, the last step is a poor guide to the separated rows
+NARROW = 100  # coefficients, up to which looking for separation among all rows is cheap
+# A fit that has taken so many iterations, with eta so many times a row's gap to a boundary, is held by that row.
+HELD_ITERATIONS = 40
+HELD_NEARNESS = 1e4
+HELD_REBASES = 2  # that have not helped where the maximum may lie on a boundary
+# A fit is plunging while a step gains this share of its deviance. To wait for that pays only where a diagnosis is dear.
+PLUNGING_GAIN = 0.2
+PLUNGING_CELLS = 1e5  # rows times coefficients
+PLUNGING_ITERATIONS = 50
 
 
 class Search:
-    """The state between runs. Each remedy returns whether it changed anything."""
+    """The state between runs of the loop. Each remedy returns whether it changed anything."""
 
     # Most fits never set these.
     free: Mask | None = None
     aliasing: Aliasing | None = None
     separation: Separation | None = None
     iterations = 0
-    patience = 0  # iterations before the loop may stop as stuck
-    barrier = 0.0
+    patience = 0  # the iterations before the loop may stop as diverging
+    least_patience = 0  # which a subclass adds to that
+    barrier = 0.0  # its strength
     rebases = 0
     starts: tuple[Target, ...] = (Target.MEAN, Target.RESPONSE, Target.VALID)  # those not yet tried
     rank_is_settled = False
@@ -46,24 +61,42 @@ class Search:
     peaks = 1
 
     def __init__(self, problem: Problem, basis: Basis, working: Floats) -> None:
-        self.problem, self.basis, self.working = problem, basis, working
+        self.problem = problem
+        self.basis = basis
+        self.working = working
 
     def fork(self, problem: Problem) -> Self:
         """A search of the same columns that begins where this one is."""
         other = copy(self)
-        other.problem, other.working, other.patience, other.rebases = problem, self.working.copy(), 0, 0
+        other.problem = problem
+        other.working = self.working.copy()
+        other.patience = 0
+        other.rebases = 0
         return other
 
-    def run(self, subsample: bool = False, stop_at_boundary: bool = False) -> Run:
+    @property
+    def shrinkage(self) -> Shrinkage | None:
+        return None
+
+    @property
+    def full_barrier(self) -> Barrier:
+        """It reaches as far from a boundary as the mean response lies."""
+        if not self.barrier:
+            return NO_BARRIER
+        return Barrier(self.barrier, middle_gap(self.problem.family, self.problem.survey))
+
+    def run(self, subsample: bool = False, *, stop_at_boundary: bool = False, is_close: bool = False) -> Run:
+        """Run the loop from here, and stand where it stops. `is_close` says that the first pass may be the last."""
         run = run_loop(
-            self.problem,
+            self.problem.with_control(start=self.working) if is_close else self.problem,
             self.basis,
             self.working,
-            self.free,
+            free=self.free,
+            shrinkage=self.shrinkage,
+            barrier=self.full_barrier,
             done=self.iterations,
             subsample=subsample,
-            patience=self.patience,
-            barrier=self.barrier,
+            patience=self.patience + self.least_patience,
             stop_at_boundary=stop_at_boundary,
             check_rank=not self.rank_is_settled,
         )
@@ -73,11 +106,9 @@ class Search:
 
     def converge(self, run: Run) -> Run:
         """Remedy and rerun until the loop converges, or is stuck where an edge may be the cause."""
-        while run.status != kernel.CONVERGED:
-            fresh = run.status in (kernel.NOT_FINITE, kernel.INVALID_START)
-            if fresh:
-                self.problem.explain()
-                mended = self.rescale(self.width_mask(True)) if run.status == kernel.NOT_FINITE else self.restart()
+        while not run.has_converged:
+            if not run.has_begun:
+                mended = self.mend_start(run)
             elif run.status == kernel.EXHAUSTED:
                 mended = False
             # The faults of the data come first: a new basis would make a column of their rounding errors.
@@ -86,22 +117,30 @@ class Search:
             elif self.may_stop_at_edge and self.is_held_by_edge(run):
                 return run
             else:
-                # Steps that will not shrink may be the noise of a poor basis.
-                is_slow = run.iterations > 10 and not self.is_plunging(run)
-                mended = (run.status == kernel.SINGULAR or is_slow) and self.rebase(run)
-                mended = (run.is_stuck and self.persist(run)) or mended
-                mended = mended or self.take_limit(None) or self.restart()
+                mended = self.mend_progress(run) or self.take_limit(None) or self.restart()
             if not mended:
                 self.fail(run)
-            run = self.run(fresh and self.problem.control.subsample)
+            run = self.run(self.problem.control.subsample and not run.has_begun)
         return run
+
+    def mend_start(self, run: Run) -> bool:
+        """Name any bad values. Otherwise rescale the columns that are too extreme, or take another start."""
+        self.problem.explain()
+        return self.rescale(self.width_mask(True)) if run.status == kernel.NOT_FINITE else self.restart()
+
+    def mend_progress(self, run: Run) -> bool:
+        """Where the data show no fault, take a better basis, more patience, or both."""
+        is_slow = run.iterations > SLOW_RUN and not self.is_plunging(run)
+        is_rebased = (run.status == kernel.SINGULAR or is_slow) and self.rebase(run)
+        return (run.is_stuck and self.persist(run)) or is_rebased
 
     def is_held_by_edge(self, run: Run) -> bool:
         """Even an edge that repels can hold the loop up, when heavy rows run a light one into it."""
         if self.has_edge:
-            return run.is_stuck or self.rebases >= 2
-        is_near = run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > 1e4
-        return bool(is_near and self.iterations > 40 and np.isfinite(self.problem.family._model.etas).any())
+            return run.is_stuck or self.rebases >= HELD_REBASES
+        is_near = run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > HELD_NEARNESS
+        has_limits = np.isfinite(self.problem.family._model.etas).any()
+        return bool(is_near and has_limits and self.iterations > HELD_ITERATIONS)
 
     @cached_property
     def has_edge(self) -> bool:
@@ -166,6 +205,7 @@ class Search:
         return replace(self.rescaled or self.basis.plain(), direction=self.basis.direction)
 
     def drop_aliases(self, run: Run | None) -> bool:
+        """Settle the rank, and hold the coefficients of the dependent columns at 0."""
         if self.rank_is_settled:
             return False
         source, one = self.problem.source, self.one_predictor
@@ -198,7 +238,8 @@ class Search:
         from .separation import find_class_separation, find_separation
 
         # Among all rows the answer is final.
-        self.limit_is_settled = run is None or self.fits_all(run) or (self.patience > 15 and self.is_narrow)
+        is_doubted = self.patience > DOUBTING_PATIENCE and self.is_narrow
+        self.limit_is_settled = run is None or self.fits_all(run) or is_doubted
         step = None if run is None or run.step is None or self.limit_is_settled else self.basis.to_plain(run.step)
         is_plain = self.basis.derived is None and step is not None
         known = self.information(run) if is_plain and run is not None and run.is_stuck else None
@@ -214,8 +255,7 @@ class Search:
 
     @property
     def is_narrow(self) -> bool:
-        """Whether looking for separation among all rows is cheap."""
-        return len(self.working) <= 100
+        return len(self.working) <= NARROW
 
     def fits_all(self, run: Run) -> bool:
         """Whether the deviance is less than one misplaced row of average weight would leave."""
@@ -224,21 +264,24 @@ class Search:
     def is_plunging(self, run: Run) -> bool:
         """Whether a large fit is on its way to separating every row. Until it has, the suspects are a poor guess."""
         source = self.problem.source
-        if run.step is None or not run.is_stuck or source.n * len(self.working) < 1e5 or self.iterations > 50:
+        is_dear = source.n * len(self.working) >= PLUNGING_CELLS
+        if run.step is None or not (run.is_stuck and is_dear) or self.iterations > PLUNGING_ITERATIONS:
             return False
         gain = source.sample(self.basis).score_of(run.sums) @ run.step
-        return bool(gain > 0.2 * run.sums[kernel.DEVIANCE]) and not self.fits_all(run)
+        return bool(gain > PLUNGING_GAIN * run.sums[kernel.DEVIANCE]) and not self.fits_all(run)
 
     def rebase(self, run: Run) -> bool:
+        """Replace each nearly dependent column by its residual on the others."""
         self.rebases += 1
-        if self.rebases == 3 and self.is_narrow and self.take_limit(None):  # vanishing weights look like dependence
+        if self.rebases == SUSPECT_REBASES and self.is_narrow and self.take_limit(None):
             return True
         matrix = (self.information(run) or unit_gram(self.problem.source, self.one_predictor))[0]
         return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, self.estimated))
 
     def persist(self, run: Run) -> bool:
-        """A false alarm, unless the loop stopped because no step helped."""
-        went_on, self.patience = run.iterations >= self.patience, 2 * self.patience + 4
+        """Take the stop for a false alarm, and wait twice as long for the next, unless no step helped."""
+        went_on = run.iterations >= self.patience
+        self.patience = 2 * (self.patience + 2)
         return went_on and (self.patience < MOST_PATIENCE or not self.barrier)
 
     def restart(self) -> bool:
@@ -250,31 +293,43 @@ class Search:
         return False
 
     def start_at(self, target: Target) -> bool:
-        """The start may prove invalid."""
-        problem, self.patience, self.rebases = self.problem, 0, 0
-        if target is Target.VALID:
-            if not np.isfinite(problem.family._model.etas).any():
-                return False
-            self.drop_aliases(None)
-            plain = feasible_start(problem, self.basis.plain(), self.estimated)
-            if plain is not None:
-                self.working = self.basis.from_plain(plain)
-            return plain is not None
+        """Go to the start that aims at the target, if there is one. It may prove invalid."""
+        self.patience = 0
+        self.rebases = 0
+        return self._start_inside() if target is Target.VALID else self._start_by_least_squares(target)
+
+    def _start_inside(self) -> bool:
+        if not np.isfinite(self.problem.family._model.etas).any():
+            return False
+        self.drop_aliases(None)
+        plain = feasible_start(self.problem, self.basis.plain(), self.estimated)
+        if plain is not None:
+            self.working = self.basis.from_plain(plain)
+        return plain is not None
+
+    def _start_by_least_squares(self, target: Target) -> bool:
+        """What that fit learns of the columns holds for this one too."""
+        problem = self.problem
         source = problem.source.transform(self.basis, regression_target(problem, target))
-        squares = Search(
-            replace(problem, source=source, family=get_family("gaussian"), control=DEFAULT, shrinkage=None),
-            self.basis,
-            np.zeros(len(self.working)),
-        )
-        squares.free, squares.aliasing, squares.rank_is_settled = self.free, self.aliasing, self.rank_is_settled
-        squares.starts, squares.may_stop_at_edge = (), False
+        regression = replace(problem, source=source, family=Gaussian(), control=DEFAULT)
+        squares = Search(regression, self.basis, np.zeros(len(self.working)))
+        squares._take_columns_from(self)
+        squares.starts = ()
+        squares.may_stop_at_edge = False
         try:
             squares.converge(squares.run())
         except ConvergenceError:
             return False
-        self.free, self.aliasing, self.rank_is_settled = squares.free, squares.aliasing, squares.rank_is_settled
-        self.basis, self.working, self.rescaled = squares.basis, squares.working, self.rescaled or squares.rescaled
+        self._take_columns_from(squares)
+        self.working = squares.working
         return True
+
+    def _take_columns_from(self, other: Search) -> None:
+        self.basis = other.basis
+        self.rescaled = other.rescaled
+        self.free = other.free
+        self.aliasing = other.aliasing
+        self.rank_is_settled = other.rank_is_settled
 
     def is_valid(self) -> bool:
         return bool(np.isfinite(self.deviance_sums()[: kernel.CLOSENESS + 1]).all())

@@ -47,6 +47,12 @@ def middle_eta(family: Family, survey: Floats) -> float:
     return family._model.starting_intercept(bare)
 
 
+def middle_gap(family: Family, survey: Floats) -> float:
+    """How far that lies from the nearest boundary."""
+    middle = middle_eta(family, survey)
+    return min(abs(middle - edge) for edge in family._model.etas)
+
+
 def is_repelled(model: kernel.Model, middle: float, edges: Floats, y: Floats) -> Mask:
     """For each response, whether its score pushes away from its edge without bound."""
     near, nearer = (

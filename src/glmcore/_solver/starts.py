@@ -16,9 +16,9 @@ from .._sources.basis import Basis
 from .._sources.piece import Piece
 from .._types import Floats, Mask
 from ..families import Family
+from .problem import Problem
 from .rank import plain_rows
-from .run import Problem
-from .shape import middle_eta
+from .shape import middle_eta, middle_gap
 
 
 class Target(Enum):
@@ -93,8 +93,8 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
     from scipy import sparse
     from scipy.optimize import linprog
 
-    etas, middle = problem.family._model.etas, middle_eta(problem.family, problem.survey)
-    unit = min(middle - etas[0], etas[1] - middle)
+    etas = problem.family._model.etas
+    unit = middle_gap(problem.family, problem.survey)
     plain, least, found, gaps = np.zeros(len(free)), np.inf, [], []
     for _ in range(200):
         nearest = problem.source.reduce(basis, partial(_nearest_at, plain, etas))

@@ -108,7 +108,14 @@ class Piece:
     def survey(self) -> Floats:
         return self.walk(self.data.survey, kernel.add_surveys, 1.5)
 
-    def sums(self, model: kernel.Model, slot_coef: Floats, request: int, stride: int = 1, barrier: float = 0) -> Floats:
+    def sums(
+        self,
+        model: kernel.Model,
+        slot_coef: Floats,
+        request: int,
+        stride: int = 1,
+        barrier: tuple[float, float] = (0, 0),
+    ) -> Floats:
         """The pass."""
         return self.walk(
             lambda start, stop: self.data.sums(model, barrier, slot_coef, request, stride, start, stop),

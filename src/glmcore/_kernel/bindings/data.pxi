@@ -206,7 +206,7 @@ cdef class Data:
             survey_rows(&self.spec, values_in(&space), start, min(stop, self.spec.n), out)
         return survey
 
-    def sums(self, Model model not None, double barrier, coef, int request, Py_ssize_t stride, Py_ssize_t start,
+    def sums(self, Model model not None, barrier, coef, int request, Py_ssize_t stride, Py_ssize_t start,
              Py_ssize_t stop):
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile)
@@ -215,7 +215,7 @@ cdef class Data:
         cdef const double* b = doubles(coef, coef_size(self.spec.shape, request))
         sums = aligned(sums_size(self.spec.shape, request))
         cdef double* out = doubles(sums, 0)
-        spec.barrier = barrier
+        spec.barrier, spec.barrier_reach = barrier
         with nogil:
             run_pass(&self.spec, &spec, &tile, b, request, stride, start, min(stop, self.spec.n), out)
         return sums

@@ -57,6 +57,7 @@ cdef int mask_into_slots(Data data, mask, uint8_t* out) except -1:
 cdef object bind_penalty(Data data, penalty, Penalty* p):
     """Returns what must be kept alive."""
     cdef Py_ssize_t size = p.shape.size
+    into_slots(data, penalty.linear, 0, p.linear)
     into_slots(data, penalty.l1, 0, p.l1)
     into_slots(data, penalty.l2, 0, p.l2)
     into_slots(data, penalty.lower, -INFINITY, p.lower)
@@ -96,7 +97,7 @@ cdef void bind_calls(Calls* calls, evaluate, report):
 
 
 def maximise(Data data not None, Model model not None, start, survey, *, double rows, double tol, int max_iter,
-             is_free=None, penalty=None, double barrier=0, bint subsample=False, bint start_is_close=False,
+             is_free=None, penalty=None, barrier=(0, 0), bint subsample=False, bint start_is_close=False,
              int patience=0, bint stop_at_boundary=False, bint check_rank=False, evaluate=None, report=None):
     cdef Fitter f
     cdef Loop* loop = &f.loop
@@ -108,7 +109,7 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     cdef const double* centres = doubles(data.centre, data.width)
     f.data = data.spec
     f.model = model.spec
-    f.model.barrier = barrier
+    f.model.barrier, f.model.barrier_reach = barrier
     f.is_firth = penalty is not None and penalty.firth is not None
     f.is_penalised = penalty is not None and not f.is_firth
     f.penalty.is_smooth = f.is_penalised and penalty.l1 is None and penalty.lower is None and penalty.upper is None
@@ -135,7 +136,7 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     loop.options.start_is_close = start_is_close
     if not is_smooth(loop):  # there is no covariance, and only a ridge's degrees of freedom read the matrix
         loop.options.goal = INFORMATION if has_curvature(&f.penalty) else COEFFICIENTS
-    if barrier > 0:
+    if f.model.barrier > 0:
         loop.options.goal = min(loop.options.goal, INFORMATION)
         loop.options.change_tol = BARRIER_CHANGE_TOL
     if not check_rank:

@@ -111,7 +111,7 @@ cdef class Model:
                  bint has_observed=True, bint free_dispersion=False, link_callbacks=(None, None),
                  family_callbacks=(None, None)):
         self.spec = ModelSpec(family, link, family_parameter, link_parameter, means[0], means[1], etas[0], etas[1],
-                              pole, canonical, has_observed, free_dispersion, 0, <void*>self)
+                              pole, canonical, has_observed, free_dispersion, 0, 0, <void*>self)
         self.link_callback, self.eta_callback = link_callbacks
         self.variance_callback, self.deviance_callback = family_callbacks
 

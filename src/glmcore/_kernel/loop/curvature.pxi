@@ -98,15 +98,20 @@ cdef bint suits_proximal_step(Loop* loop) noexcept nogil:
     return squared_length(loop.objective.shape, matrix_of(loop), loop.step.direction) >= 0
 
 
+cdef inline bint has_curvature_itself(const Loop* loop) noexcept nogil:
+    return loop.objective.canonical or (loop.request & WITH_OBSERVED and not loop.request & FLOORED)
+
+
 cdef bint adopt_matrix(Loop* loop) noexcept nogil:
     """Make the matrix in the sums the one to step with. False if it will not do."""
     cdef Curvature* curvature = &loop.curvature
     curvature.is_from_sums = factorise(&curvature.factor, matrix_of(loop)) if is_smooth(loop) else suits_proximal_step(loop)
-    if loop.objective.canonical or loop.request & WITH_OBSERVED:
+    if has_curvature_itself(loop):
         curvature.error = EPSILON / curvature.factor.least_pivot * free_count(loop)
-        curvature.remembered = 0
-    else:  # the expected information may be off by a large factor, which the remembered steps go on correcting
+    else:  # it may be off by a large factor
         curvature.error = 1
+    if loop.objective.canonical or loop.request & WITH_OBSERVED:  # they go on correcting only the expected information
+        curvature.remembered = 0
     curvature.adopted_error = curvature.error
     return curvature.is_from_sums
 

@@ -7,8 +7,9 @@ cdef enum Convexity:  # of the quadratic model
 
 
 cdef struct Penalty:
-    # sum(l1 |b|) + sum(l2 b^2) / 2 + b'Qb / 2, with lower <= b <= upper. Vectors are over the slots.
+    # linear . b + sum(l1 |b|) + sum(l2 b^2) / 2 + b'Qb / 2, with lower <= b <= upper. Vectors are over the slots.
     Shape shape
+    double* linear
     double* l1
     double* l2
     double* lower
@@ -31,6 +32,7 @@ cdef struct Penalty:
 
 cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
     p.shape, p.share, p.relative, p.is_factored, p.convexity = shape, 1, 0, False, KNOWN
+    p.linear = carve(arena, shape.size)
     p.l1, p.l2 = carve(arena, shape.size), carve(arena, shape.size)
     p.lower, p.upper = carve(arena, shape.size), carve(arena, shape.size)
     p.target, p.slack, p.change = carve(arena, shape.size), carve(arena, shape.size), carve(arena, shape.size)
@@ -45,7 +47,7 @@ cdef bint has_curvature(const Penalty* p) noexcept nogil:
 
 
 cdef inline double pull_on(const Penalty* p, const double* coef, Py_ssize_t j) noexcept nogil:
-    """The derivative of the penalty's smooth part."""
+    """The derivative of the penalty's quadratic part."""
     return p.l2[j] * coef[j] + (0.0 if p.quadratic == NULL else dot(p.quadratic + j * p.shape.size, coef, p.shape.size))
 
 
@@ -54,7 +56,7 @@ cdef double penalty_at(const Penalty* p, const double* coef) noexcept nogil:
     cdef Py_ssize_t j
     cdef double total = 0
     for j in range(p.shape.size):
-        total += pull_on(p, coef, j) * coef[j] + 2 * p.l1[j] * fabs(coef[j])
+        total += (pull_on(p, coef, j) + 2 * p.linear[j]) * coef[j] + 2 * p.l1[j] * fabs(coef[j])
     return total
 
 
@@ -65,7 +67,7 @@ cdef void add_penalty(const Penalty* p, const double* coef, int request, double 
     if request & WITH_DEVIANCE:
         sums[PENALTY] = share * penalty_at(p, coef)
     for j in range(size):
-        sums[HEADER + j] -= share * pull_on(p, coef, j)
+        sums[HEADER + j] -= share * (pull_on(p, coef, j) + p.linear[j])
         if request & WITH_MATRIX:
             matrix[diagonal_index(p.shape, j)] += share * p.l2[j]
             if p.quadratic != NULL:

@@ -49,20 +49,26 @@ cdef bint quasi_newton_step(Loop* loop) noexcept nogil:
 
 cdef inline bint should_adopt(const Loop* loop) noexcept nogil:
     """The expected information steers only if it is the curvature too, or if nothing better is at hand."""
-    cdef bint is_curvature = loop.objective.canonical or loop.request & WITH_OBSERVED
-    return is_curvature or loop.curvature.error >= 1 or not is_smooth(loop)
+    return has_curvature_itself(loop) or loop.curvature.error >= 1 or not is_smooth(loop)
+
+
+cdef inline int safer_pass(const Loop* loop) noexcept nogil:
+    """What to sum when the observed information is not positive definite.
+
+    The expected information would do, but it can be far too small for a row whose mean is far too low. One such row,
+    however light, then overshoots and cuts every other's step short. So it is the last resort.
+    """
+    return final_pass() if loop.request & FLOORED else loop.request | FLOORED
 
 
 cdef int newton_step(Loop* loop) except -1 nogil:
     """Propose a step after a pass with a matrix. False if even the expected information is singular."""
     if loop.step.was_taken:
         remember_step(loop)
-    if should_adopt(loop) and not adopt_matrix(loop):
-        if loop.request & WITH_EXPECTED:
-            return False
-        loop.curvature.remembered = 0
-        if not (evaluate(loop, final_pass()) and adopt_matrix(loop)):  # Fisher scoring
-            return False
+    if should_adopt(loop):
+        while not adopt_matrix(loop):
+            if loop.request & WITH_EXPECTED or not evaluate(loop, safer_pass(loop)):
+                return False
     propose_step(loop)
     follow_trend(loop)
     return True

@@ -100,8 +100,8 @@ cdef int climb_theta(Loop* loop, ThetaSearch* search, double log_theta) except -
         search.iterations += loop.iterations
         above_largest = loop.coef[search.slot] - search.largest
         if above_largest > LIKE_POISSON:
-            status = DIVERGING
-            break
+            keep_if_highest(loop, search, INFINITY, NAN)
+            return CONVERGED
         if status != DIVERGING or (above_largest > NEARLY_POISSON and loop.sums[DEVIANCE] > search.poisson_loss):
             break
     if status == CONVERGED:

@@ -100,16 +100,23 @@ cdef inline double pearson_square(RowValues* r, Py_ssize_t i) noexcept nogil:
 
 
 cdef void add_barrier(const ModelSpec* model, RowValues* r, Py_ssize_t n, bint with_deviance) noexcept nogil:
-    """Add barrier * log(gap) to each row's log-likelihood, whatever its weight, for each finite limit of eta."""
+    """Take barrier * log(1 + reach / gap) from each row's log-likelihood, whatever its weight, for each limit of eta.
+
+    A plain log(gap) would push a light row away for ever, if its own loss grows no faster than that.
+    """
     cdef Py_ssize_t i
-    cdef double edge, gap, strength
+    cdef double edge, gap, beyond, strength, push, stiffness
     for edge in (model.eta_low, model.eta_high):
         if not isfinite(edge):
             continue
         for i in range(n):
-            gap, strength = r.eta[i] - edge, model.barrier / r.prior[i] if r.prior[i] > 0 else 0.0
-            r.score[i] += strength / gap
-            r.expected[i] += strength / (gap * gap)
-            r.observed[i] += strength / (gap * gap)
+            strength = model.barrier / r.prior[i] if r.prior[i] > 0 else 0.0
+            gap = r.eta[i] - edge
+            beyond = gap + copysign(model.barrier_reach, gap)
+            push = strength * model.barrier_reach / (gap * fabs(beyond))
+            stiffness = push * (1 / gap + 1 / beyond)
+            r.score[i] += push
+            r.expected[i] += stiffness
+            r.observed[i] += stiffness
             if with_deviance:
-                r.deviance[i] -= 2 * strength * log(fabs(gap))
+                r.deviance[i] += 2 * strength * log1p(model.barrier_reach / fabs(gap))

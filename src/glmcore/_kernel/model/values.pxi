@@ -38,7 +38,8 @@ cdef struct ModelSpec:
     bint canonical            # the observed information is the expected one
     bint has_observed         # the second derivatives are known
     bint free_dispersion
-    double barrier            # the weight of -log(distance from eta to its limits) in the loss
+    double barrier            # its strength: see add_barrier
+    double barrier_reach
     void* python              # the Model, whose callbacks serve users' links and families
 
 

@@ -100,7 +100,10 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
             for i in range(n):
                 r.scratch[i] = 1 / gap_to_edge(model, r.eta[i]) ** 2
             sums[CROWDING] += dot(r.expected, r.scratch, n)
-        if request & WITH_OBSERVED:
+        if request & FLOORED:
+            for i in range(n):
+                r.expected[i] = at_least(r.prior[i] * r.observed[i], r.expected[i])
+        elif request & WITH_OBSERVED:
             for i in range(n):
                 r.expected[i] = r.prior[i] * r.observed[i]
         tile_gram(data, tile, r.expected, sums + matrix_at(data.shape), r.score, sums + HEADER)

@@ -11,6 +11,7 @@ cpdef enum:  # requests, which combine with |
     WITH_JEFFREYS = 16  # add that prior's score; the inverse information follows the coefficients
     THETA_SCAN = 32     # a grid of log(theta) follows the coefficients, and its scores take the place of the matrix
     POISSON_LIMIT = 64  # take theta as infinite, whatever its slot holds
+    FLOORED = 128       # give no row less observed information than its expected
 
 
 cdef enum:

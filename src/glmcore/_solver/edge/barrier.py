@@ -24,6 +24,8 @@ from ..starts import Target
 from .inside import become_valid, leave_edge, move_inside
 from .touching import on_edge, touches
 
+FIRST = 1e-2  # the first barrier, beside a typical row's deviance
+FIRST_LOCAL = 1e-4  # one that is too weak to push a search off its peak
 SHRINK = 0.03
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
 VANISHED = 1e-10  # a barrier, beside the first
@@ -61,17 +63,11 @@ def _set_out(search: Search, local: bool) -> Search:
     else:
         move_inside(search)
     typical = search.deviance_sums()[kernel.DEVIANCE] / search.problem.source.n
-    barrier, tries = (1e-4 if local else 1e-2) * (typical or 1.0), 3
-    while True:
-        path = search.fork(search.problem)
-        path.barrier, path.starts = barrier, ()
-        try:
-            _advance(path)
-            return path
-        except ConvergenceError:  # a loss that grows like log(eta) cannot hold a strong barrier
-            if not (tries := tries - 1):
-                raise
-            barrier *= 1e-3
+    path = search.fork(search.problem)
+    path.barrier = (FIRST_LOCAL if local else FIRST) * (typical or 1.0)
+    path.starts = ()
+    _advance(path)
+    return path
 
 
 def _advance(path: Search) -> Run:

@@ -13,12 +13,13 @@ from scipy.linalg import solve_triangular
 
 from ..._kernel import kernel
 from ..._kernel.elementwise import elementwise
+from ..._sources.passes import sums_at
 from ..._sources.piece import Piece
 from ..._types import Floats, Mask
 from ..control import Iteration
-from ..run import Run, sums_at
+from ..run import Run
 from ..search import Search
-from ..shape import is_repelled, middle_eta
+from ..shape import is_repelled, middle_eta, middle_gap
 from ..starts import Nearest, nearest_rows
 from .touching import on_edge
 
@@ -61,7 +62,7 @@ class _Constraints:
     def __init__(self, search: Search, size: float) -> None:
         problem, self.search, self.free = search.problem, search, search.estimated
         self.model, self.middle = problem.family._model, middle_eta(problem.family, problem.survey)
-        self.unit = min(abs(self.middle - edge) for edge in self.model.etas)
+        self.unit = middle_gap(problem.family, problem.survey)
         self.floor = FLOOR * max(size, self.unit)
         self.rows, self.gaps, self.is_repelled = np.empty((0, self.free.sum())), np.empty(0), np.empty(0, bool)
         self.to_plain = search.basis.to_plain(np.eye(len(self.free))[self.free])

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..._design.blocks import Rows
 from ..._kernel import kernel
+from ..._sources.passes import sums_at
 from ..._sources.piece import Piece
 from ..._types import Floats, Mask
 from ...families import Family
 from ..rank import leaving_out
-from ..run import Run, sums_at
+from ..run import Run
 from ..search import Search
 from ..shape import means_at_ends
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import inf, prod
 
@@ -10,73 +9,82 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ..._kernel import kernel
-from ..._sources.piece import Piece
-from ..._sources.source import Source
 from ..._types import Floats
 from ...errors import ConvergenceError, InputError
-from ...families import Tweedie
-from ..control import Control, progress_bar
 from ..estimate import Estimate
-from ..solve import solve
+from ..plain import solve_plain
+from ..problem import Problem
+from . import FIRST_POWER, with_parameter
 from .dispersion import best_loglik
 
 # The search climbs these until the likelihood falls. Below the first, the density is a comb of spikes.
-FIRST_POWER = 1.5
 _LOW = (1.01, 1.02, 1.05, 1.1, 1.2, 1.35, FIRST_POWER)
 WITH_ZEROS = (*_LOW, 1.65, 1.8, 1.9, 1.97, 1.99, 1.999, 1.99999)
 WITHOUT_ZEROS = (*_LOW, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0, 20.0)
+FINEST_TOL = 1e-8  # a search by values alone finds a minimum only to the square root of their rounding
 
 
-def _loss(source: Source, estimate: Estimate) -> float:
-    loglik = best_loglik(source, estimate)
-    if loglik == inf or estimate.deviance == 0 or estimate.df_resid <= 0:
-        raise InputError(
-            "The model fits every response exactly, so the Tweedie power cannot be estimated. Give a power."
-        )
-    return -loglik
+class _Profile:
+    """Minus the log-likelihood as a function of the power. It keeps the best fit that it has made."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.best = solve_plain(self._at(FIRST_POWER))
+        self.coefs = {FIRST_POWER: self.best.finite}
+        self.losses = {FIRST_POWER: self._loss(self.best)}
+        self.iterations = self.best.n_iter
+
+    def _at(self, power: float) -> Problem:
+        return replace(self.problem, family=with_parameter(self.problem.family, power))
+
+    def _loss(self, estimate: Estimate) -> float:
+        loglik = best_loglik(self.problem.source, estimate)
+        if loglik == inf or estimate.deviance == 0 or estimate.df_resid <= 0:
+            raise InputError(
+                "The model fits every response exactly, so the Tweedie power cannot be estimated. Give a power."
+            )
+        return -loglik
+
+    def _start(self, power: float) -> Floats:
+        """Interpolated from the fits at the three nearest powers, or the nearest alone if none lies beyond this one."""
+        if not self.best.is_regular:
+            return self.best.finite
+        is_between = min(self.coefs) < power < max(self.coefs)
+        near = sorted(self.coefs, key=lambda each: abs(each - power))[: 3 if is_between else 1]
+        shares = [prod((power - other) / (each - other) for other in near if other != each) for each in near]
+        return np.asarray(np.dot(shares, [self.coefs[each] for each in near]))
+
+    def __call__(self, power: float) -> float:
+        if power not in self.losses:
+            problem = self._at(power)
+            estimate = solve_plain(problem if self.best.boundary else problem.starting_at(self._start(power)))
+            self.coefs[power] = estimate.finite
+            self.losses[power] = self._loss(estimate)
+            self.iterations += estimate.n_iter
+            if self.losses[power] == min(self.losses.values()):
+                self.best = estimate
+        return self.losses[power]
 
 
-def _interpolate(coefs: dict[float, Floats], power: float) -> Floats:
-    """From the fits at the three nearest powers, or the nearest alone if none lies beyond this one."""
-    near = sorted(coefs, key=lambda each: abs(each - power))[: 3 if min(coefs) < power < max(coefs) else 1]
-    shares = [prod((power - other) / (each - other) for other in near if other != each) for each in near]
-    return np.asarray(np.dot(shares, [coefs[each] for each in near]))
-
-
-def solve_with_power(source: Source, family: Tweedie, control: Control, explain: Callable[[], None]) -> Estimate:
+def solve_with_power(problem: Problem) -> Estimate:
     """The fit at the first maximum of the profile likelihood that is met on the way uphill from a power of 1.5."""
-    if control.progress is True:
-        with progress_bar() as show:
-            return solve_with_power(source, family, replace(control, progress=show), explain)
-    best = solve(source, family._with_power(FIRST_POWER), control, explain=explain)
-    tol, coefs = max(control.tol, 1e-8), {FIRST_POWER: best.finite}
-    losses, iterations = {FIRST_POWER: _loss(source, best)}, best.n_iter
-
-    def loss(power: float) -> float:
-        nonlocal best, iterations
-        if power not in losses:
-            start = _interpolate(coefs, power) if best.is_regular else best.finite
-            warm = control if best.boundary else replace(control, start=start, subsample=False)
-            estimate = solve(source, family._with_power(power), warm, explain=explain)
-            coefs[power] = estimate.finite
-            losses[power], iterations = _loss(source, estimate), iterations + estimate.n_iter
-            best = estimate if losses[power] == min(losses.values()) else best
-        return losses[power]
-
-    has_zeros = source.reduce(best.basis, Piece.survey, kernel.add_surveys)[kernel.Y_LOW] == 0
-    powers, at = WITH_ZEROS if has_zeros else WITHOUT_ZEROS, len(_LOW) - 1
+    loss = _Profile(problem)
+    tol = max(problem.control.tol, FINEST_TOL)
+    powers = WITH_ZEROS if problem.survey[kernel.Y_LOW] == 0 else WITHOUT_ZEROS
+    at = powers.index(FIRST_POWER)
     step = 1 if loss(powers[at + 1]) < loss(powers[at]) else -1
     while 0 <= at + step < len(powers) and loss(powers[at + step]) < loss(powers[at]):
         at += step
-    inside = powers[max(at - 1, 0)], powers[min(at + 1, len(powers) - 1)]
-    if 0 < at < len(powers) - 1:
-        minimize_scalar(loss, bracket=(inside[0], powers[at], inside[1]), tol=tol)
-    elif minimize_scalar(loss, bounds=inside, options={"xatol": tol}).fun >= loss(powers[at]):
+    below = powers[max(at - 1, 0)]
+    above = powers[min(at + 1, len(powers) - 1)]
+    if below < powers[at] < above:
+        minimize_scalar(loss, bracket=(below, powers[at], above), tol=tol)
+    elif minimize_scalar(loss, bounds=(below, above), options={"xatol": tol}).fun >= loss(powers[at]):
         hint = "Counts, rounded amounts and a constant variance do this: try quasipoisson or gaussian, or give a power."
         raise ConvergenceError(
             f"The likelihood is still rising at a Tweedie power of {powers[at]:g}, where the search ends. "
             + (hint if step < 0 else "Give a power."),
-            best.finite,
-            iterations,
+            loss.best.finite,
+            loss.iterations,
         )
-    return replace(best, family_parameters=1, n_iter=iterations)
+    return replace(loss.best, family_parameters=1, n_iter=loss.iterations)

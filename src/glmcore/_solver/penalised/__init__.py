@@ -7,6 +7,5 @@ A `descent` finds the minimum over a working set of columns, and `screening` cho
 from .firth import FirthSearch, check_firth
 from .solve import solve_penalised
 from .terms import Bounds
-from .turns import in_turns
 
-__all__ = ["Bounds", "FirthSearch", "check_firth", "in_turns", "solve_penalised"]
+__all__ = ["Bounds", "FirthSearch", "check_firth", "solve_penalised"]

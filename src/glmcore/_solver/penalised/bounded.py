@@ -11,9 +11,9 @@ from ..._types import Mask
 from ...errors import ConvergenceError, InputError
 from ...penalties import ElasticNet, Penalty
 from ..estimate import Aliasing, Estimate
+from ..problem import Problem
 from ..rank import Relations, find_relations
 from ..run import Run
-from ..task import Task
 from .descent import Descent
 from .estimates import without_covariance
 from .narrowing import Narrow
@@ -85,12 +85,12 @@ def _with_inference(descent: Descent, penalty: Penalty | None, estimate: Estimat
     return replace(smooth, penalised=None) if penalty is None else smooth
 
 
-def solve_bounded(task: Task, penalty: Penalty | None, bounds: Bounds) -> Estimate:
+def solve_bounded(problem: Problem, penalty: Penalty | None, bounds: Bounds) -> Estimate:
     """Once a column's bounds are lifted, it gets the usual outcome; and a minimum under fewer bounds that keeps them
     all is the one that was asked for."""
     enforced, failure = bounds, None
     for _ in range(MOST_LIFTINGS):
-        descent, run = Descent(task, penalty, enforced), None
+        descent, run = Descent(problem, penalty, enforced), None
         loose = descent.by_column(descent.terms.is_bounded & ~descent.terms.is_shrunk)
         descent.may_diverge = bool(loose.any())
         if descent.terms.quadratic is not None and not descent.terms.is_bounded[descent.terms.is_shrunk].any():

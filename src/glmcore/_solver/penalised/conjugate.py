@@ -6,36 +6,20 @@ Each Newton step is found by conjugate gradients, within the signs that the coef
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..._kernel import kernel
+from ..._linalg.conjugate import conjugate_gradients
 from ..._sources.basis import Basis
+from ..._sources.passes import sums_at
 from ..._types import Floats, Mask
-from ..control import Iteration
-from ..run import Problem, Run, Shrinkage, sums_at
+from ..control import Control, Iteration
+from ..problem import Problem
+from ..run import Run, Shrinkage
 from .moments import weighted_moments
 
 MOST_PRODUCTS = 500  # for one step
 NUDGE = 1e-7  # the change in eta that measures the curvature
-
-
-def _conjugate_gradients(times: Callable[[Floats], Floats], pull: Floats, diagonal: Floats, share: float) -> Floats:
-    """Solve until that share of the residual is left, or the curvature is not positive."""
-    step, left, direction = np.zeros(len(pull)), pull.copy(), pull / diagonal
-    size = first = float(left @ direction)
-    for count in range(MOST_PRODUCTS if first > 0 else 0):
-        product = times(direction)
-        if not (curvature := float(direction @ product)) > 0:
-            return step if count else direction
-        step += size / curvature * direction
-        left -= size / curvature * product
-        size, before = float(left @ (left / diagonal)), size
-        if size <= share**2 * first:
-            break
-        direction = left / diagonal + size / before * direction
-    return step
 
 
 class MatrixFree:
@@ -59,11 +43,11 @@ class MatrixFree:
             change = score - self.piece.score_of(self._sums(working + nudge * direction, kernel.SCORE))
             return np.asarray((change / nudge + l2 * direction) * moving)
 
-        return _conjugate_gradients(times, pull, sums[kernel.WEIGHT] * self.squares + l2, share)
+        return conjugate_gradients(times, pull, sums[kernel.WEIGHT] * self.squares + l2, share, MOST_PRODUCTS).vector
 
-    def run(self, problem: Problem, working: Floats, free: Mask | None, done: int) -> Run:
+    def run(self, control: Control, terms: Shrinkage, working: Floats, free: Mask | None, done: int) -> Run:
         """Iterate from `working`, which is overwritten."""
-        terms, control = problem.shrinkage or Shrinkage(), problem.control
+        problem = self.problem
         l1, l2, lower, upper = terms.l1, terms.l2, terms.lower, terms.upper
         assert l1 is not None and l2 is not None and lower is not None and upper is not None
 

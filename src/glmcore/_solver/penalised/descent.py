@@ -12,19 +12,18 @@ from typing import NoReturn
 import numpy as np
 
 from ..._kernel import kernel
-from ..._sources.basis import Basis
-from ..._sources.piece import Piece
+from ..._sources.passes import take_pass
 from ..._types import Array, Floats, Mask
 from ...errors import ConvergenceError, InputError
 from ...families import Multinomial, get_family
 from ...penalties import ElasticNet, Penalty, Quadratic
 from ..control import DEFAULT
 from ..estimate import Aliasing, Estimate, Separation
-from ..run import Problem, Run, run_loop, take_pass
+from ..plain import check_memory, solve_plain
+from ..problem import Problem
+from ..run import Run, run_loop
 from ..search import Search
-from ..solve import check_memory, check_survey, estimate_maximum, given_start, with_search
 from ..starts import feasible_start
-from ..task import Task
 from .conjugate import MatrixFree
 from .narrowing import Narrow
 from .symmetric import WithoutBaseline, with_every_class
@@ -47,33 +46,30 @@ class Descent(Search):
     is_settled = False
     may_diverge = False  # whether a column is held by nothing but bounds
 
-    def __init__(self, task: Task, penalty: Penalty | None, bounds: Bounds | None) -> None:
-        """Check the rows and stand at the start. Unlike `with_search`, this allows any number of columns."""
-        source = task.source
-        self.is_symmetric = isinstance(penalty, ElasticNet) and task.family.response == "multinomial"
-        if self.is_symmetric:
-            task = replace(task, family=WithoutBaseline(), predictors=task.predictors + 1)
-        has_matrix = isinstance(penalty, Quadratic) and (penalty.P.ndim == 2 or task.family.response == "multinomial")
-        basis = Basis(None, task.predictors, not has_matrix)
-        piece = source.sample(basis)
-        has_intercept = piece.rows.design.intercept
+    def __init__(self, problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> None:
+        """Stand at the start. Unlike `begin_search`, this allows any number of columns."""
+        has_classes = problem.family.response == "multinomial"
+        has_intercept = problem.source.sample(problem.basis).rows.design.intercept
+        basis = problem.basis
+        if isinstance(penalty, Quadratic) and (penalty.P.ndim == 2 or has_classes):
+            basis = replace(basis, eliminate=False)
         if has_intercept and bounds is not None and np.isfinite([bounds.lower[0], bounds.upper[0]]).any():
-            basis = replace(basis, centre=np.zeros(piece.data.width))  # or the working intercept is not the caller's
-        else:
-            basis.centre = piece.data.centre
-        survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
-        check_survey(problem := Problem(source, task.family, task.control, survey, task.explain))
+            basis = replace(basis, centre=np.zeros(len(bounds.lower)))  # or the working intercept is not the caller's
+        start = problem.start_in(basis)
+        usual_start = start if problem.control.start is None else problem.with_control(start=None).start_in(basis)
+        self.is_symmetric = has_classes and isinstance(penalty, ElasticNet)
+        if self.is_symmetric:
+            start, usual_start = np.pad([start, usual_start], ((0, 0), (len(start) // basis.predictors, 0)))
+            basis = replace(basis, predictors=basis.predictors + 1)
+            problem = replace(problem, family=WithoutBaseline(), basis=basis)
         self.terms = terms = terms_of(problem, basis, penalty, bounds)
         super().__init__(problem, basis, np.zeros(len(terms.l1)))
         self.unpenalised = ~self.by_column(terms.is_shrunk | terms.is_bounded)
         if self.is_symmetric:
             self._hold_baseline()
         self.essential = self.by_column((terms.l1 == 0) | (terms.lower > 0) | (terms.upper < 0))
-        self.is_screened = piece.data.shape[1] > WIDEST_UNSCREENED and not self.essential.all()
-        if has_intercept:
-            self.working[0] = problem.family._model.starting_intercept(problem.survey)
-        self.inside = self.working.clip(terms.lower, terms.upper)
-        start = self.inside if problem.control.start is None else self._given_start()
+        self.is_screened = problem.source.sample(basis).data.shape[1] > WIDEST_UNSCREENED and not self.essential.all()
+        self.inside = usual_start.clip(terms.lower, terms.upper)
         self.working = start.clip(terms.lower, terms.upper)
         low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
         is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
@@ -86,11 +82,6 @@ class Descent(Search):
         self.free = np.ones(len(self.working), bool)
         self.free[:width] = terms.is_shrunk[:width] & ~terms.is_bounded[:width]
         terms.lower[:width], terms.upper[:width] = -np.inf, np.inf
-
-    def _given_start(self) -> Floats:
-        skipped = self.is_symmetric * len(self.unpenalised)
-        basis = replace(self.basis, predictors=self.basis.predictors - self.is_symmetric)
-        return np.pad(given_start(self.problem, basis, len(self.working) - skipped), (skipped, 0))
 
     def reported(self, values: Array) -> Array:
         """A row for each predictor that the caller knows of."""
@@ -111,18 +102,17 @@ class Descent(Search):
         narrow = Narrow(problem.source, self.basis, self.unpenalised)
         tol, max_iter = min(problem.control.tol, DEFAULT.tol), max(problem.control.max_iter, DEFAULT.max_iter)
         control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
-        family, basis = problem.family, narrow.basis
+        alone = replace(problem, source=narrow.source, control=control, basis=narrow.basis)
         if self.is_symmetric:
-            family, basis = Multinomial(), replace(basis, predictors=basis.predictors - 1)
+            with_baseline = replace(narrow.basis, predictors=narrow.basis.predictors - 1)
+            alone = replace(alone, family=Multinomial(), basis=with_baseline)
         try:
-            found = with_search(narrow.source, family, control, basis, problem.explain, estimate_maximum)
+            found = solve_plain(alone)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
             problem.explain()
             if self.basis.predictors > 1:
                 raise
-            found = with_search(
-                narrow.source, get_family("gaussian"), control, narrow.basis, problem.explain, estimate_maximum
-            )
+            found = solve_plain(replace(alone, family=get_family("gaussian")))
             found.boundary = True
         found = with_every_class(found) if self.is_symmetric else found
         start = self.working
@@ -160,29 +150,29 @@ class Descent(Search):
         else:
             check_memory(size, head)
 
-    def run(self, subsample: bool = False, stop_at_boundary: bool = False) -> Run:
+    def run(self, subsample: bool = False, *, stop_at_boundary: bool = False, is_close: bool = False) -> Run:
         narrow = self.narrow
         working, control = self.working[narrow.positions], self.problem.control
         if working[1:].any():  # so that a subsample gives only its matrix
             control = replace(control, start=working)
         if control.tol > DEFAULT.tol and self.matrix_free is None:
             control = replace(control, tol=DEFAULT.tol)  # or it turns to Fisher scoring long before it may stop
-        problem = replace(
-            self.problem, source=narrow.source, control=control, shrinkage=self.terms.on(narrow.positions)
-        )
+        problem = replace(self.problem, source=narrow.source, control=control)
+        shrinkage = self.terms.on(narrow.positions)
         free = None if self.free is None else self.free[narrow.positions]
         if self.matrix_free is not None:
-            run = self.matrix_free.run(problem, working, free, self.iterations)
+            run = self.matrix_free.run(control, shrinkage, working, free, self.iterations)
         else:
             run = run_loop(
                 problem,
                 narrow.basis,
                 working,
-                free,
+                free=free,
+                shrinkage=shrinkage,
                 done=self.iterations,
                 subsample=subsample,
                 patience=self.patience,
-                barrier=self.barrier,
+                barrier=self.full_barrier,
             )
         self.working, self.iterations = narrow.spread(run.working + 0.0), self.iterations + run.iterations
         return run
@@ -285,7 +275,7 @@ class Descent(Search):
         problem, request = self.problem, kernel.WITH_AUDIT if self.fingerprint is None else kernel.SCORE
         piece = problem.source.sample(self.basis)
         coef = piece.in_slots(self.dual_point if self.barrier else self.working if working is None else working)
-        sums = take_pass(problem.source, problem.family, self.basis, self.barrier, coef, request)
+        sums = take_pass(problem.source, problem.family, self.basis, coef, request, barrier=self.full_barrier)
         score = piece.score_of(sums)
         if not np.isfinite(score).all():
             problem.explain()

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from ..._design.blocks import dense_matrix, row_chunks
 from ..._kernel import kernel
+from ..._linalg.schur import Elimination
 from ..._sources.piece import Piece
 from ..._sources.source import InMemory
 from ..._sources.symmetric import Symmetric
@@ -16,9 +17,12 @@ from ..._types import Floats, Indices, Mask
 from ...families import Family
 from ...penalties import ElasticNet, Penalty
 from ..estimate import Estimate, Penalised, no_inverse
+from ..plain import estimate_at
 from ..run import Shrinkage
 from .descent import LARGEST_MATRIX, Descent
 from .symmetric import against_baseline
+
+JITTERS = (1e-14, 1e-11, 1e-8)  # relative additions to a diagonal, for a ridge that is lost in its rounding
 
 _SHRUNK = (
     "There are no standard errors, tests or intervals, since an elastic net biases the coefficients by an unknown "
@@ -46,30 +50,15 @@ def _no_errors(count: int) -> Floats:
 
 def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, df: float | None = None) -> Estimate:
     """The sums are over the working set. Their matrix is read only if `df` is not given."""
-    problem = descent.problem
-    nobs, label = float(problem.survey[kernel.OBSERVATIONS]), _label(penalty)
+    label = _label(penalty)
     if held := int(descent.terms.at_bound(descent.working).sum()):
         label += f"; {held:,} coefficient{'s' * (held > 1)} at a bound"
     is_on_edge = descent.barrier and held == descent.terms.is_fixed.sum()
     withheld = _SHRUNK if isinstance(penalty, ElasticNet) else _ON_EDGE if is_on_edge else _AT_BOUND
-    estimate = Estimate(
-        problem.family,
-        descent.basis,
-        descent.working,
-        descent.free,
-        descent.basis.to_caller(descent.working),
-        _no_errors(len(descent.working)),
-        no_inverse(),
-        float(sums[kernel.DEVIANCE]),
-        float(sums[kernel.PEARSON]),
-        int(nobs) if nobs.is_integer() else nobs,
-        descent.iterations,
-        (int(descent.fingerprint or 0), int(problem.survey[kernel.RESPONSE_FINGERPRINT])),
-        descent.aliasing,
-        descent.separation,
-        bool(descent.barrier),
-        penalised=Penalised(label, _degrees_of_freedom(descent, sums) if df is None else df, withheld),
-    )
+    finite = descent.basis.to_caller(descent.working)
+    errors = _no_errors(len(finite))
+    estimate = estimate_at(descent, sums, descent.fingerprint or 0, finite, errors, no_inverse(), bool(descent.barrier))
+    estimate.penalised = Penalised(label, _degrees_of_freedom(descent, sums) if df is None else df, withheld)
     return against_baseline(estimate) if descent.is_symmetric else estimate
 
 
@@ -99,22 +88,27 @@ def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
 def _shrunk_away(matrix: Symmetric, active: Mask, shrinkage: Shrinkage) -> float:
     """tr((H + Q)^-1 Q) over the active coefficients, by way of the Schur complement of the eliminated factor."""
     assert shrinkage.l2 is not None
-    head, tail = np.flatnonzero(active & ~matrix.in_tail), np.flatnonzero(active & matrix.in_tail)
-    l2, diagonal, cross = shrinkage.l2, (matrix.diagonal() + shrinkage.l2)[tail], matrix.block(tail, head)
-    shares, schur, coupling = cross / diagonal[:, None], matrix.block(head, head), None
+    l2 = shrinkage.l2
+    parts = Elimination(matrix, active, l2)
+    tail_shares = l2[parts.tail] / parts.tail_root**2
+    lost = float(tail_shares.sum())
+    if not len(parts.head):
+        return lost
+    coupling = None  # what Q has beside its diagonal, once the tail is taken out
     if shrinkage.quadratic is not None:  # and then there is no tail
-        schur += (coupling := shrinkage.quadratic[np.ix_(head, head)])
-    elif len(tail):
-        schur, coupling = schur - cross.T @ shares, shares.T @ (shares * l2[tail, None])
-    lost, entries = float((l2[tail] / diagonal).sum()), schur.diagonal() + l2[head]
-    for jitter in (1e-14, 1e-11, 1e-8) if len(head) else ():  # A ridge may be lost in the rounding of H.
-        np.fill_diagonal(schur, entries * (1 + jitter))
-        root, failed = lapack.dpotrf(schur.T, lower=True)
+        coupling = shrinkage.quadratic[np.ix_(parts.head, parts.head)]
+        parts.complement += coupling
+    elif len(parts.tail):
+        coupling = parts.cross.T @ (parts.cross * tail_shares[:, None])
+    diagonal = parts.complement.diagonal().copy()
+    for jitter in JITTERS:
+        np.fill_diagonal(parts.complement, diagonal * (1 + jitter))
+        root, failed = lapack.dpotrf(parts.complement.T, lower=True)
         if not failed:
             half = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]  # half' half is the inverse
-            lost += np.einsum("ij,ij->j", half, half) @ l2[head]
+            lost += np.einsum("ij,ij->j", half, half) @ l2[parts.head]
             return float(lost if coupling is None else lost + np.vdot(half @ coupling, half))
-    return np.nan if len(head) else lost
+    return np.nan
 
 
 def _hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:

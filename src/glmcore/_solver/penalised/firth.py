@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from ..._sources.basis import Basis
 from ...errors import ConvergenceError, InputError
 from ...families import Binomial, Family, Poisson
 from ..estimate import Estimate, Penalised
-from ..run import Run, Shrinkage, run_loop
+from ..plain import begin_search, estimate_of
+from ..problem import Problem
+from ..run import Run, Shrinkage
 from ..search import Search
-from ..solve import estimate_of, with_search
-from ..task import Task
 from .far_rows import other_starts
 
 HIGHER = 1e-4  # a gain in the penalised deviance that is more than rounding, even in a sum over billions of rows
@@ -25,21 +23,11 @@ class FirthSearch(Search):
 
     limit_is_settled = True
     may_stop_at_edge = False
+    least_patience = 12  # Nothing diverges, so steps that will not shrink for so long are the noise of a poor basis.
 
-    def run(self, subsample: bool = False, stop_at_boundary: bool = False) -> Run:
-        run = run_loop(
-            replace(self.problem, shrinkage=Shrinkage(firth=self.unaliased)),
-            self.basis,
-            self.working,
-            self.free,
-            done=self.iterations,
-            subsample=subsample,
-            patience=self.patience + 12,  # Steps that will not shrink are the noise of a poor basis.
-            check_rank=not self.rank_is_settled,
-        )
-        self.working = run.working
-        self.iterations += run.iterations
-        return run
+    @property
+    def shrinkage(self) -> Shrinkage:
+        return Shrinkage(firth=self.unaliased)
 
     def maximise(self, subsample: bool = False) -> Run:
         run = self.run(subsample)
@@ -75,10 +63,10 @@ def _higher_peak(search: FirthSearch, run: Run) -> tuple[FirthSearch, Run] | Non
     return None
 
 
-def _estimate(begun: Search) -> Estimate:
-    search = FirthSearch(begun.problem, begun.basis, begun.working)
-    vars(search).update(vars(begun))
-    control = search.problem.control
+def solve_firth(problem: Problem) -> Estimate:
+    search = begin_search(problem, FirthSearch)
+    assert isinstance(search, FirthSearch)
+    control = problem.control
     run = search.maximise(control.subsample)
     with np.errstate(all="ignore"):
         while not control.chooses_peak and (higher := _higher_peak(search, run)):
@@ -86,7 +74,3 @@ def _estimate(begun: Search) -> Estimate:
     estimate = estimate_of(search, run, False)
     estimate.penalised = Penalised("Firth (Jeffreys's prior)", estimate.rank, is_firth=True)
     return estimate
-
-
-def solve_firth(task: Task) -> Estimate:
-    return with_search(task.source, task.family, task.control, Basis(), task.explain, _estimate)

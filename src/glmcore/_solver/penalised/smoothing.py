@@ -11,12 +11,13 @@ from ..._types import Floats
 from ...errors import ConvergenceError
 from ..conditioning import orthogonalise
 from ..estimate import Aliasing, Estimate, Penalised
+from ..plain import check_memory, estimate_of
 from ..rank import find_relations, in_echelon_form
 from ..run import Run, Shrinkage, run_loop
 from ..search import MOST_REBASES
-from ..solve import check_memory, estimate_of
 from .descent import Descent
 
+PATIENCE = 40  # iterations. Only the directions that the penalty leaves free can diverge, and seldom do
 NULL = 1e-12  # an eigenvalue of the penalty, once that is scaled to a unit diagonal
 
 
@@ -53,8 +54,16 @@ def drop_shared_aliases(descent: Descent) -> None:
 
 
 def _run(descent: Descent, shrinkage: Shrinkage, subsample: bool = False) -> Run:
-    problem, done = replace(descent.problem, shrinkage=shrinkage), descent.iterations
-    run = run_loop(problem, descent.basis, descent.working, descent.free, done=done, subsample=subsample, patience=40)
+    run = run_loop(
+        descent.problem,
+        descent.basis,
+        descent.working,
+        free=descent.free,
+        shrinkage=shrinkage,
+        done=descent.iterations,
+        subsample=subsample,
+        patience=PATIENCE,
+    )
     descent.working = run.working
     descent.iterations += run.iterations
     return run

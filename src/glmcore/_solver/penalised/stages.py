@@ -11,14 +11,14 @@ from ..._types import Floats, Mask
 from ...errors import InputError
 from ...penalties import ElasticNet
 from ..estimate import Estimate
-from ..parameters.choice import first_guess, open_parameter
-from ..task import Task
+from ..parameters import first_guess, open_parameter
+from ..problem import Problem
 from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
 from .screening import FEWEST_ADDED, SLACK, Trail, minimise, plan_batch, pressure_on, scores_at, with_strongest
+from .solve import solve_in_turns
 from .tangent import Tangent
 from .terms import Bounds
-from .turns import in_turns
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
 LONGEST_BATCH = 25
@@ -31,19 +31,20 @@ class Stages:
     except in the estimates' labels.
     """
 
-    def __init__(self, task: Task, penalty: ElasticNet, bounds: Bounds | None, *, with_df: bool = True) -> None:
-        self.task, self.penalty, self.bounds, self.with_df = task, penalty, bounds, with_df
+    def __init__(self, problem: Problem, penalty: ElasticNet, bounds: Bounds | None, *, with_df: bool = True) -> None:
+        self.problem, self.penalty, self.bounds, self.with_df = problem, penalty, bounds, with_df
         self.trail: Trail = []  # of the latest coefficients
         self.tangent: Tangent | None = None
-        self.family = first_guess(task.family)
+        self.family = first_guess(problem.family)
         self._begin()
-        if open_parameter(task.family):
-            self.family = in_turns(task, replace(penalty, alpha=1e6 * self.highest_alpha()), bounds).family
+        if open_parameter(problem.family):
+            empty = replace(penalty, alpha=1e6 * self.highest_alpha())  # so strong that no column enters
+            self.family = solve_in_turns(problem, empty, bounds, self.family).family
             self._begin()
 
     def _begin(self) -> None:
-        task = replace(self.task, family=self.family, control=replace(self.task.control, start=None))
-        descent = self.descent = Descent(task, replace(self.penalty, alpha=1.0), self.bounds)
+        problem = replace(self.problem, family=self.family, control=replace(self.problem.control, start=None))
+        descent = self.descent = Descent(problem, replace(self.penalty, alpha=1.0), self.bounds)
         self.unit, self.score = descent.terms, None
         descent.fingerprint = 0  # which spares an audit: a stage never becomes a Fit
         descent.choose(~descent.by_column(self.unit.is_shrunk) | descent.by_column(descent.working != 0))
@@ -51,7 +52,7 @@ class Stages:
             descent.descend()
             self.score = descent.score()
         except InputError:  # Only the penalised columns can reach valid means.
-            task.explain()
+            problem.explain()
 
     def highest_alpha(self) -> float:
         """The least strength at which every penalised coefficient is 0."""
@@ -59,8 +60,8 @@ class Stages:
             raise InputError("Without its penalised columns the model has no valid means to start from. Give alphas.")
         ratio, l1 = self.penalty.l1_ratio, self.unit.l1
         if ratio < LEAST_L1_RATIO:
-            task = replace(self.task, family=self.family)
-            l1 = Descent(task, replace(self.penalty, alpha=1.0, l1_ratio=LEAST_L1_RATIO), self.bounds).terms.l1
+            problem = replace(self.problem, family=self.family)
+            l1 = Descent(problem, replace(self.penalty, alpha=1.0, l1_ratio=LEAST_L1_RATIO), self.bounds).terms.l1
         if not l1.any():
             raise InputError("No column is penalised, so there is no path. Add some, or give a positive factor.")
         return float((self.unit.pull(self.score)[l1 > 0] / l1[l1 > 0]).max()) * (1 + 1e-6) or 1.0
@@ -97,7 +98,7 @@ class Stages:
 
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
-        if open_parameter(self.task.family):
+        if open_parameter(self.problem.family):
             yield from self._follow_in_turns(alphas)
             return
         done = 0
@@ -110,10 +111,10 @@ class Stages:
             yield from map(self._solve, alphas[done:].tolist())
 
     def _follow_in_turns(self, alphas: Floats) -> Iterator[Estimate]:
-        task, family = self.task, self.family
+        problem, family = self.problem, self.family
         for alpha in alphas.tolist():
-            yield (estimate := in_turns(task, replace(self.penalty, alpha=alpha), self.bounds, family))
-            task, family = replace(task, control=replace(task.control, start=estimate.finite)), estimate.family
+            yield (estimate := solve_in_turns(problem, replace(self.penalty, alpha=alpha), self.bounds, family))
+            problem, family = replace(problem, control=replace(problem.control, start=estimate.finite)), estimate.family
 
     def _follow_screened(self, alphas: Floats) -> Iterator[Estimate]:
         """Solve several stages on one working set, then check them in one product with X (Qian et al. 2020).
@@ -126,8 +127,9 @@ class Stages:
             done = 1
         assert self.score is not None
         known, missed = [(float(alphas[0]), self.score)], descent.width_mask(False)
-        size, head = self.task.source.sample(descent.basis).data.shape
-        most = MOST_SCREENED * len(missed) if size * head < min(LARGEST_MATRIX, self.task.source.n * head) else np.inf
+        size, head = self.problem.source.sample(descent.basis).data.shape
+        may_take_all = size * head < min(LARGEST_MATRIX, self.problem.source.n * head)
+        most = MOST_SCREENED * len(missed) if may_take_all else np.inf
         while done < len(alphas) and np.count_nonzero(descent.needed) < most:
             ahead = alphas[done : done + (1 if descent.has_edge else LONGEST_BATCH)]
             chosen, batch = plan_batch(self.unit, ahead, descent.needed | missed, known)

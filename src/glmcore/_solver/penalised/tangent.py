@@ -12,9 +12,9 @@ from math import sqrt
 import numpy as np
 
 from ..._kernel import kernel
+from ..._sources.passes import take_pass
 from ..._types import Floats
 from ..control import Iteration
-from ..run import take_pass
 from ..shape import is_concave
 from .descent import Descent
 from .terms import Terms
@@ -64,7 +64,7 @@ class Tangent:
 
     def _pass(self, coef: Floats, request: int) -> Floats:
         narrow = self.descent.narrow
-        return take_pass(narrow.source, self.descent.problem.family, narrow.basis, 0.0, coef, request)
+        return take_pass(narrow.source, self.descent.problem.family, narrow.basis, coef, request)
 
     def _score(self, sums: Floats) -> Floats:
         return sums[kernel.HEADER :][: len(self.coef)]

@@ -13,7 +13,8 @@ from ..._types import Floats, Indices, Mask
 from ...errors import InputError
 from ...penalties import ElasticNet, Penalty, Quadratic
 from ..estimate import Estimate
-from ..run import Problem, Shrinkage
+from ..problem import Problem
+from ..run import Shrinkage
 from .moments import standard_deviations
 
 
@@ -68,6 +69,10 @@ class Terms:
         if (one_way := np.flatnonzero((self.upper <= 0) | (self.lower >= 0))).size:
             pull[..., one_way] *= np.where(score[..., one_way] > 0, self.upper[one_way] > 0, self.lower[one_way] < 0)
         return pull
+
+    def twice_penalty(self, coef: Floats) -> float:
+        quadratic = 0.0 if self.quadratic is None else coef @ self.quadratic @ coef
+        return float(2 * self.l1 @ np.abs(coef) + self.l2 @ coef**2 + quadratic)
 
     def times(self, strength: float) -> Terms:
         return Terms(strength * self.l1, strength * self.l2, self.lower, self.upper, self.quadratic)

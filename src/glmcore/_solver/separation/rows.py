@@ -17,6 +17,7 @@ from scipy import sparse
 from ..._design.blocks import Rows, row_chunks
 from ..._kernel import kernel
 from ..._sources.basis import Basis
+from ..._sources.passes import sums_at
 from ..._sources.piece import Piece
 from ..._sources.source import Source
 from ..._sources.symmetric import Symmetric
@@ -24,7 +25,6 @@ from ..._types import Floats, Indices, Mask
 from ...families import Family
 from ..estimate import Separation
 from ..rank import Relations, find_relations, leaving_out, plain_rows
-from ..run import sums_at
 from ..shape import limits_of
 from .cone import NEGLIGIBLE, Cone, Constraints, product
 
