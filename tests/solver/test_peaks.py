@@ -88,3 +88,10 @@ def test_repeating_the_rows_leaves_the_highest_peak_where_it_is(seed):
     x, y = far_outlier(seed, 300)
     once, repeated = (quiet_fit(np.tile(x, k)[:, None], np.tile(y, k), "binomial", link="cauchit") for k in (1, 400))
     assert repeated.coef == pytest.approx(once.coef, abs=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [glmcore.ElasticNet(1e-4, 0.5), glmcore.Quadratic([1e-4])])
+def test_a_light_penalty_stays_near_the_highest_peak(penalty):
+    x, y = with_far_cluster(np.random.default_rng(0), 30_000)
+    fit = quiet_fit(x[:, None], y, "gamma", link="identity", penalty=penalty)
+    assert fit.coef == pytest.approx(glmcore.fit(x, y, "gamma", link="identity", start=[0.2, 3]).coef, rel=0.02)

@@ -177,4 +177,4 @@ class Path:
         criteria = obtainable(self, CRITERIA)
         names = ["n_nonzero", "edf", "deviance", *criteria] + ["cv_deviance", "cv_se"] * (self.cv_se is not None)
         columns = {"alpha": self.alphas} | {name: getattr(self, name) for name in names}
-        return Table(columns, *left_out(CRITERIA, criteria))
+        return Table(columns, notes=tuple(left_out(CRITERIA, criteria)))

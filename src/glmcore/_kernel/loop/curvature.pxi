@@ -1,4 +1,4 @@
-# The matrix that the loop steps with, and the step that it gives: Newton's, or a proximal one under an l1 term or bounds.
+# The matrix that the loop steps with, and its step: Newton's, or a proximal one under an l1 term or bounds.
 
 # A proximal step has no factor of the whole matrix to measure. It takes the conditioning to be as poor as is allowed.
 cdef double PROXIMAL_PIVOT = 1e-10
@@ -46,7 +46,8 @@ cdef void newton_direction(Loop* loop) noexcept nogil:
     for k in range(oldest, curvature.remembered):
         place = k % REMEMBERED_STEPS
         moved = curvature.history + 2 * place * size
-        add_multiple(direction, shares[place] - curvature.scales[place] * dot(moved + size, direction, size), moved, size)
+        shares[place] -= curvature.scales[place] * dot(moved + size, direction, size)
+        add_multiple(direction, shares[place], moved, size)
     loop.step.decrement = dot(loop.step.score, direction, size)
     loop.step.l1_rise = 0
 
@@ -105,7 +106,10 @@ cdef inline bint has_curvature_itself(const Loop* loop) noexcept nogil:
 cdef bint adopt_matrix(Loop* loop) noexcept nogil:
     """Make the matrix in the sums the one to step with. False if it will not do."""
     cdef Curvature* curvature = &loop.curvature
-    curvature.is_from_sums = factorise(&curvature.factor, matrix_of(loop)) if is_smooth(loop) else suits_proximal_step(loop)
+    if is_smooth(loop):
+        curvature.is_from_sums = factorise(&curvature.factor, matrix_of(loop))
+    else:
+        curvature.is_from_sums = suits_proximal_step(loop)
     if has_curvature_itself(loop):
         curvature.error = EPSILON / curvature.factor.least_pivot * free_count(loop)
     else:  # it may be off by a large factor

@@ -4,11 +4,11 @@
 cdef enum:
     MOST_FINISHING_PASSES = 4  # without a matrix after the information is final; more would cost as much as a new one
 
-cdef double WORTH_SPARING = 1.5    # a matrix's price
-cdef double SLOWEST_RATE = 0.5     # at which steps may shrink with an old matrix
-cdef double CHANGE_TO_ERROR = 0.25 # a Newton step's relative error, beside its weight change, which is only a bound
-# A last pass that comes too soon costs a matrix, and one that comes too late only a score. So the foretold weight change
-# gets a margin that grows with the matrix's price: one for each MARGIN_PRICE, up to WIDEST_MARGIN.
+cdef double WORTH_SPARING = 1.5     # a matrix's price
+cdef double SLOWEST_RATE = 0.5      # at which steps may shrink with an old matrix
+cdef double CHANGE_TO_ERROR = 0.25  # a Newton step's relative error, beside its weight change, which is only a bound
+# A last pass that comes too soon costs a matrix, and one that comes too late only a score. So the foretold weight
+# change gets a margin that grows with the matrix's price: one for each MARGIN_PRICE, up to WIDEST_MARGIN.
 cdef double MARGIN_PRICE = 2.75
 cdef double WIDEST_MARGIN = 2.5
 

@@ -7,7 +7,7 @@ cdef enum:
     FEWEST_LIVE_ROWS = 4       # a coefficient, once rows of weight 0 are left out
     GROWTH = 6                 # from one subsample to the next: all before the last add a fifth to its cost
     MOST_SAMPLE_STEPS = 10
-    MOST_SAMPLE_BOUNDARIES = 3 # a subsample whose steps meet so many has its maximum on one
+    MOST_SAMPLE_BOUNDARIES = 3  # a subsample whose steps meet so many has its maximum on one
     USUAL_STRIDE = 8           # of the last subsample
     FINE_STRIDE = 4
     # Steps shrink slowly with fewer rows a coefficient than this, so that a better matrix saves a pass.

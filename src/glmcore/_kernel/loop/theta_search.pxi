@@ -4,6 +4,7 @@
 cdef enum:
     MOST_PEAKS = 4
     MOST_CLIMBS = 6  # runs of the loop towards one peak, since a long way in log(theta) looks like divergence
+    CLIMB_PATIENCE = 4  # the least iterations of each. The Poisson fit has shown that no coefficient diverges
 
 # These are logarithms of theta. The first is beside one count, and the others are beside the largest response.
 cdef double LOWEST_SCANNED = -4
@@ -95,6 +96,7 @@ cdef int climb_theta(Loop* loop, ThetaSearch* search, double log_theta) except -
     copy(loop.coef, search.scanned, size_of(loop))
     loop.coef[search.slot] = log_theta
     search.is_free[search.slot] = True
+    loop.options.patience = max(loop.options.patience, CLIMB_PATIENCE)
     for _ in range(MOST_CLIMBS):
         status = irls(loop)
         search.iterations += loop.iterations
