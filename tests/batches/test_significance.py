@@ -81,6 +81,15 @@ def test_a_gene_that_is_off_in_one_group():
     assert_array_equal(pickle.loads(pickle.dumps(fits)).pvalues, fits.pvalues)
 
 
+def test_a_given_power_holds_in_the_refits_of_separated_responses():
+    """The solver diagnoses the first response, and the kernel fits the second, which alone needs a refit without x."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(40) < 8, rng.normal(size=(40, 13))])
+    Y = rng.exponential(size=(40, 2)) * np.exp(np.outer(X[:, 1], [0, 1])) * (1 - X[:, :1])
+    fits, alone = (quietly(fit_many, X, each, glmcore.Tweedie(1.5)) for each in (Y, Y[:, 1]))
+    assert_allclose(fits.pvalues[1], alone.pvalues[0], rtol=1e-4)
+
+
 def design(family, n=90):
     X, Y = responses(family, n, 3)
     return {"x": X[:, 0], "far": X[:, 2], "level": np.resize(list("abc"), n)}, Y

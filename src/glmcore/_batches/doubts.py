@@ -59,7 +59,7 @@ def _spreads_in_design(batch: Batch, sample: Floats, share: float, is_large: Mas
     """A spread of 0 leaves a coefficient to Wald's test: the intercept beside others, or one of many levels."""
     spreads = _spreads(sample, share)
     if batch.schema.intercept:
-        spreads[0] = len(spreads) == 1
+        spreads[0] = 1.0 if len(spreads) == 1 else 0.0
     for term in batch.schema.terms:
         if len(term.columns) > MANY_COLUMNS:
             spreads[list(term.columns)] = 0

@@ -30,7 +30,6 @@ class Reduced(Batch):
 
     def __init__(self, whole: Batch, results: Results, which: Indices, dropped: Sequence[int]) -> None:
         self.whole = whole
-        self.which = which
         self.kept = np.delete(np.arange(len(whole.names)), dropped)
         self.powers = results.power[which]
         self.keeps_last = len(whole.names) - 1 not in dropped
@@ -44,19 +43,21 @@ class Reduced(Batch):
         super().__init__(replace(whole.request, family=family), whole.prepared, which, schema)
 
     def row_counts(self) -> Indices:
-        return self.whole.row_counts()[self.which]
+        return self.whole.row_counts()[self.labels]
 
     def family_of(self, k: int) -> Family:
         family = super().family_of(k)
-        return family._with_power(float(self.powers[k])) if isinstance(family, Tweedie) else family
+        if isinstance(family, Tweedie) and family.power is None:
+            return family._with_power(float(self.powers[k]))
+        return family
 
     def chunk(self, which: Indices) -> Chunk:
-        chunk = self.whole.chunk(self.which[which])
+        chunk = self.whole.chunk(self.labels[which])
         each = {name: values for name, values in chunk.each.items() if name != "column" or self.keeps_last}
         return Chunk(which, chunk.rows.select(self.kept), each, chunk.bounds)
 
     def one(self, k: int) -> Prepared:
-        prepared = self.whole.one(int(self.which[k]))
+        prepared = self.whole.one(int(self.labels[k]))
         return replace(prepared, rows=prepared.rows.select(self.kept), schema=self.schema, inputs=None)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._design.counts import are_fractions
 from .._inference.wald import t_pvalues, t_reach
 from .._solver.parameters import open_parameter
 from .._types import Floats, Indices, Mask
@@ -73,8 +74,7 @@ def _are_counts(batch: Batch, which: Indices) -> bool:
     chunk = batch.chunk(which[:: -(-len(which) // FITS_LOOKED_AT)])
     y, weights = chunk.vectors("y"), chunk.vectors("weights")
     assert y is not None
-    counts = y.astype(float) * (1 if weights is None else weights)
-    return not (np.abs(counts - counts.round()) > 1e-6 * counts).any()
+    return not are_fractions(y.astype(float) * (1 if weights is None else weights), None, None)
 
 
 def reference_of(batch: Batch, results: Results) -> Reference:
