@@ -73,7 +73,7 @@ else:
         return __all__
 
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AliasingWarning",

@@ -51,3 +51,11 @@ def test_loglik_and_the_criteria_are_at_the_best_dispersion():
 def test_drop1_and_anova_give_the_last_term_the_same_f():
     fit = both(1.4)[1]
     assert_allclose(glmcore.drop1(fit)["statistic"], glmcore.anova(fit)["statistic"], rtol=1e-7)
+
+
+def test_whole_counts_near_a_power_of_one_get_the_highest_tooth_of_the_comb():
+    for seed in range(6):
+        counts = np.random.default_rng(seed).negative_binomial(3, 0.5, 100)
+        fit = glmcore.fit(None, counts, Tweedie(1.05))
+        on_grid = max(fit.family.loglik(counts, fit.fitted, dispersion=each) for each in np.geomspace(0.3, 5, 60))
+        assert fit.loglik >= on_grid - 1e-9

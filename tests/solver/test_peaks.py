@@ -95,3 +95,12 @@ def test_a_light_penalty_stays_near_the_highest_peak(penalty):
     x, y = with_far_cluster(np.random.default_rng(0), 30_000)
     fit = quiet_fit(x[:, None], y, "gamma", link="identity", penalty=penalty)
     assert fit.coef == pytest.approx(glmcore.fit(x, y, "gamma", link="identity", start=[0.2, 3]).coef, rel=0.02)
+
+
+def test_an_exposure_in_chunks_is_part_of_the_sketch():
+    rng = np.random.default_rng(0)
+    X, exposure = rng.normal(size=(600, 1)), rng.uniform(1, 3, 600)
+    y = exposure * np.exp(X[:, 0] / 2) + rng.normal(size=600)
+    chunks = [{"X": X[at], "y": y[at], "exposure": exposure[at]} for at in np.split(np.arange(600), 3)]
+    found = glmcore.fit_chunks(lambda: chunks, "gaussian", link="log")
+    assert found.coef == pytest.approx(glmcore.fit(X, y, "gaussian", link="log", offset=np.log(exposure)).coef)

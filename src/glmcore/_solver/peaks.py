@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,8 +36,8 @@ from .starts import Target
 
 SUSPECTS = 3  # rows that are reweighted one at a time
 SUSPECT_SHARES = (0.01, 0.1)  # of the observations, that are reweighted together
-LIGHTER = 1e-3
-HEAVIER = 30.0
+LIGHTER = 1e-3  # the factor that makes a row let go of the fit
+HEAVIER = 30.0  # and one that draws the fit to it
 LEFT_OUT = 1e-9  # not 0, so that those rows keep valid means
 ROUGH_STEPS = 12  # under those weights, which only have to leave the old peak
 SKETCH_ROWS = 1000  # a group of a few in a thousand is then still seen
@@ -48,6 +49,10 @@ SAME_ON_SKETCH = 1e-4  # a relative difference of deviance, which that tolerance
 SKETCH_NOISE = 0.25  # a relative error that the sketch's deviance may have
 COMPARABLE = 30.0  # a difference of deviance, in rows' worth
 SAME_PEAK = 1e-7  # a relative difference of deviance
+TIED = 1e-9  # one that is only rounding
+ETA_ERROR = 1e-10  # relative, in a fit that is nearly perfect
+ROUGH_TOL = 0.1  # standard errors
+SAME_MARK = 1e-6  # a relative difference, since rows that are read again are marked again
 WAY_INSIDE = 1 - 0.7 ** np.arange(1, 15)  # the shares of it that an invalid start tries
 
 
@@ -57,8 +62,8 @@ def find_maximum(search: Search, run: Run) -> Peak:
         return climb(search, run)
     try:
         first = climb(search, run)
-    except ConvergenceError as error:  # perhaps on a plateau, with a peak elsewhere
-        return _highest(search, None, error)
+    except ConvergenceError as error:
+        return _after_failure(search, error)
     return highest_from(first)
 
 
@@ -67,7 +72,7 @@ def highest_from(first: Peak) -> Peak:
     search = first.search
     if not (_may_have_rivals(search) and first.deviance > 0 and len(search.working)):
         return first
-    return _highest(search, first, None)
+    return _above_first(first)
 
 
 def _may_have_rivals(search: Search) -> bool:
@@ -153,7 +158,7 @@ def _suspects(marked: Source, basis: Basis, one_by_one: bool) -> list[tuple[floa
 def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
     rows, marks = piece.rows, piece.rows.marks
     assert marks is not None
-    factors = np.where((marks >= low * (1 - 1e-6)) & (marks <= high * (1 + 1e-6)), factor, 1.0)
+    factors = np.where((marks >= low * (1 - SAME_MARK)) & (marks <= high * (1 + SAME_MARK)), factor, 1.0)
     return replace(rows, weights=factors if rows.weights is None else factors * rows.weights)
 
 
@@ -174,7 +179,9 @@ def _quiet_fork(search: Search) -> Search:
     """A search from the same place that reports no progress and has no other start to fall back on."""
     problem = search.problem
     fork = search.fork(replace(problem, control=replace(problem.control, progress=False)))
-    fork.starts, fork.iterations, fork.may_stop_at_edge = (), 0, True
+    fork.starts = ()
+    fork.iterations = 0
+    fork.may_stop_at_edge = True
     return fork
 
 
@@ -187,12 +194,13 @@ def _starts(search: Search, peak: Peak | None) -> Iterator[Search]:
         if rival.start_at(target) and (rival.is_valid() or become_valid(rival, WAY_INSIDE)):
             yield rival
     leave_edge(here)
-    rough = replace(problem.control, tol=0.1, max_iter=ROUGH_STEPS)
+    rough = replace(problem.control, tol=ROUGH_TOL, max_iter=ROUGH_STEPS)
     for source in _reweightings(search, _inverse_at(peak)):
         rival = here.fork(replace(problem, source=source, control=rough))
         rival.patience = ROUGH_STEPS
         rival.run(subsample=True)
-        rival.problem, rival.iterations = problem, 0
+        rival.problem = problem
+        rival.iterations = 0
         yield rival
 
 
@@ -232,38 +240,72 @@ def _rivals(search: Search, peak: Peak | None) -> Iterator[Search]:
     return _starts(search, peak) if is_small else _candidates(search, peak, size)
 
 
-def _highest(search: Search, first: Peak | None, error: ConvergenceError | None) -> Peak:
+class _Failure(NamedTuple):
+    """A climb that found no peak, and the deviance that it had reached."""
+
+    error: ConvergenceError
+    deviance: float
+
+
+@np.errstate(all="ignore")
+def _climb_rivals(search: Search, first: Peak | None) -> tuple[list[Peak], list[_Failure]]:
+    peaks, failures = [], []
+    for rival in _rivals(search, first):
+        try:
+            peaks.append(climb(rival, rival.run(), local=True))
+        except InputError:
+            continue
+        except ConvergenceError as error:
+            if rival.is_valid():
+                failures.append(_Failure(error, rival.deviance_sums()[kernel.DEVIANCE]))
+    return peaks, failures
+
+
+def _best(peaks: list[Peak]) -> Peak:
+    """The earliest of the highest, so that a tie goes to the usual start."""
+    least = min(peak.deviance for peak in peaks)
+    return next(peak for peak in peaks if not least < peak.deviance * (1 - TIED))
+
+
+def _count(peaks: list[Peak], best: Peak, most_deviance: float) -> int:
+    """How many different peaks there are, down to that deviance."""
+    heights = np.sort([peak.deviance for peak in peaks if peak.deviance <= most_deviance])
+    return 1 + int((np.diff(heights) > SAME_PEAK * heights[1:] + _rounding(best)).sum())
+
+
+def _above_first(first: Peak) -> Peak:
     """A climb that fails above every peak shows that none is the maximum, and its error is raised.
 
     Where there are edges it has met a corner that float64 cannot resolve, which counts as one more peak.
     """
-    with np.errstate(all="ignore"):
-        search.limit_is_settled |= first is not None
-        peaks = [] if first is None else [first]
-        beyond = np.inf if error is None else search.deviance_sums()[kernel.DEVIANCE]
-        for rival in _rivals(search, first):
-            try:
-                peaks.append(climb(rival, rival.run(), local=True))
-            except InputError:
-                continue
-            except ConvergenceError as failure:
-                if rival.is_valid() and (reached := rival.deviance_sums()[kernel.DEVIANCE]) < beyond:
-                    error, beyond = failure, reached
-    best = None
-    for peak in peaks:
-        best = peak if best is None or peak.deviance < best.deviance * (1 - 1e-9) else best
-    is_passed = best is None or beyond < best.deviance * (1 + (-SAME_PEAK if first else 1e-9))
-    if error is not None and is_passed and (first is None or not search.has_edge):
-        raise error
-    assert best is not None
-    heights = np.sort([peak.deviance for peak in peaks])
-    if best is first:  # peaks far below it cast no doubt on it
-        heights = heights[heights <= best.deviance * (1 + COMPARABLE / search.problem.survey[kernel.OBSERVATIONS])]
-    best.search.peaks = 1 + int(is_passed) + int((np.diff(heights) > SAME_PEAK * heights[1:] + _rounding(best)).sum())
+    search = first.search
+    search.limit_is_settled = True
+    rivals, failures = _climb_rivals(search, first)
+    peaks = [first, *rivals]
+    best = _best(peaks)
+    higher = [failure for failure in failures if failure.deviance < best.deviance * (1 - SAME_PEAK)]
+    if higher and not search.has_edge:
+        raise min(higher, key=lambda failure: failure.deviance).error
+    # Peaks far below the usual start's cast no doubt on it.
+    most_deviance = best.deviance * (1 + COMPARABLE / search.problem.observations) if best is first else np.inf
+    best.search.peaks = _count(peaks, best, most_deviance) + bool(higher)
+    return best
+
+
+@np.errstate(all="ignore")
+def _after_failure(search: Search, error: ConvergenceError) -> Peak:
+    """The usual start may have led to a plateau. A peak elsewhere stands only if it is above every failed climb."""
+    own = _Failure(error, search.deviance_sums()[kernel.DEVIANCE])
+    peaks, failures = _climb_rivals(search, None)
+    highest = min([own, *failures], key=lambda failure: failure.deviance)
+    if not peaks or highest.deviance < _best(peaks).deviance * (1 + TIED):
+        raise highest.error
+    best = _best(peaks)
+    best.search.peaks = _count(peaks, best, np.inf)
     return best
 
 
 def _rounding(peak: Peak) -> float:
-    """Of a deviance near 0, where eta is known to about 1e-10 of its size."""
+    """The rounding error of a deviance near 0."""
     sums = peak.run.sums
-    return 0.0 if peak.boundary else float(sums[kernel.WEIGHT] * (1e-10 * sums[kernel.ETA_SIZE]) ** 2)
+    return 0.0 if peak.boundary else float(sums[kernel.WEIGHT] * (ETA_ERROR * sums[kernel.ETA_SIZE]) ** 2)

@@ -1,13 +1,13 @@
 """A few weighted rows that stand for all, among which peaks are cheap to look for.
 
 Each row is drawn with a chance that grows with its importance, and then counts for the inverse of that chance. So
-every sum over the sketch estimates the sum over all rows, and a row that matters by itself is sure to be in it.
+every sum over the sketch estimates the sum over all rows, and a row that stands out in its piece is sure to be in it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -32,10 +32,12 @@ def _draw(importance: Importance, share: float, piece: Piece) -> Rows:
     chances = np.zeros(n)
     for measure in measures:
         chances += measure * (max(share * n, LEAST_FROM_A_PIECE) / len(measures))
-    chosen = np.flatnonzero(np.random.default_rng(n).random(n) < chances)
+    # Pieces of one length must not all draw the same positions.
+    rng = np.random.default_rng([n, int(np.count_nonzero(chances > chances.mean()))])
+    chosen = np.flatnonzero(rng.random(n) < chances)
     rows = piece.rows.take(chosen)
     repeats = 1.0 if rows.freq_weights is None else rows.freq_weights
-    return replace(rows, freq_weights=repeats / chances[chosen].clip(max=1), skip=None, marks=None)
+    return Rows(rows.design, rows.y, rows.weights, repeats / chances[chosen].clip(max=1), rows.offset)
 
 
 def _joined(first: T, second: T, names: tuple[str, ...]) -> T:
@@ -54,8 +56,7 @@ def _join_rows(first: Rows, second: Rows) -> Rows:
     pairs = zip(first.design.blocks, second.design.blocks, strict=True)
     blocks = tuple(_joined(one, other, ("values", "codes", "by", "csr")) for one, other in pairs)
     design = Design(first.design.n + second.design.n, first.design.intercept, blocks)
-    vectors = tuple(field.name for field in fields(Rows) if field.name != "design")
-    return replace(_joined(first, second, vectors), design=design)
+    return replace(_joined(first, second, ("y", "weights", "freq_weights", "offset")), design=design)
 
 
 def draw_sketch(source: Source, basis: Basis, importance: Importance, size: int) -> InMemory:

@@ -7,7 +7,10 @@ cdef enum:
     SMALL_MATRIX = 48  # up to this order LAPACK's overhead, and its lock, cost more than the arithmetic
 
 
-cdef double TINY_PIVOT = 1e-10  # of its diagonal entry
+# These are pivots, beside their diagonal entries.
+cdef double LEAST_PIVOT = 1e-12     # below which a matrix is singular, as far as its rounding can tell
+cdef double TINY_PIVOT = 1e-10      # that a dependent column is given, where it may stay
+cdef double NEGATIVE_PIVOT = -1e-4  # that rounding cannot explain, even after many updates
 
 
 cdef struct Cholesky:
@@ -113,7 +116,7 @@ cdef bint factorise(Cholesky* c, const double* matrix, double ridge=0) noexcept 
     c.least_pivot = 1
     for i in range(k):
         diagonal = c.lower[i * head + i] ** 2 / matrix[c.free[i] * (head + 1)]
-        if not diagonal > 1e-12:
+        if not diagonal > LEAST_PIVOT:
             return False
         c.least_pivot = min(c.least_pivot, diagonal)
     return True
@@ -191,7 +194,7 @@ cdef bint append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noex
     cdef double pivot = entries[slot] - dot(row, row, k)
     row[k] = sqrt(max(pivot, TINY_PIVOT * entries[slot]))
     c.free[k], c.order, c.n_free = slot, k + 1, k + 1
-    return pivot > -1e-4 * entries[slot]
+    return pivot > NEGATIVE_PIVOT * entries[slot]
 
 
 cdef void remove_slot(Cholesky* c, Py_ssize_t place, double* cosines) noexcept nogil:

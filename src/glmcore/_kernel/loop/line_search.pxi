@@ -7,6 +7,7 @@ cdef double LEAST_GAIN = 0.05         # the share of its foretold fall that the 
 cdef double MOST_OVERSHOOT = 0.9      # the slope against the step at its end, beside that at its start (Wolfe's)
 cdef double LOSS_ROUNDING = 1e-13     # relative, in a sum over many rows
 cdef double CLEAR_OF_NOISE = 10       # times that rounding, for a difference of losses to be believed
+cdef double NO_CUT = 1                # the factor for a length that is accepted
 cdef double GENTLE_CUT = 0.5          # the largest factor by which a failed length is cut
 cdef double HARSH_CUT = 0.1           # and the smallest
 cdef double GENTLY_DOWN_TO = 1e-2     # a length. Beside a boundary, halving keeps more of a step, until it is tiny
@@ -30,8 +31,8 @@ cdef inline double bounded_cut(double cut) noexcept nogil:
 
 
 cdef double cut_by_loss(double rise, double gain) noexcept nogil:
-    """1 if the loss fell as it should, and otherwise the share of the length at which a parabola is least."""
-    return 1.0 if rise <= -LEAST_GAIN * gain else bounded_cut(0.5 * gain / (rise + gain))
+    """NO_CUT if the loss fell as it should, and otherwise the share of the length at which a parabola is least."""
+    return NO_CUT if rise <= -LEAST_GAIN * gain else bounded_cut(0.5 * gain / (rise + gain))
 
 
 cdef double cut_by_slope(const Loop* loop, bint has_risen, bint is_rounding) noexcept nogil:
@@ -43,7 +44,7 @@ cdef double cut_by_slope(const Loop* loop, bint has_risen, bint is_rounding) noe
         j = loop.curvature.factor.free[i]
         slope += score_of(loop)[j] * step.direction[j]
     if not has_risen and (is_rounding or slope >= -MOST_OVERSHOOT * step.decrement):
-        return 1
+        return NO_CUT
     return GENTLE_CUT if slope >= 0 else bounded_cut(step.decrement / (step.decrement - slope))
 
 
@@ -69,7 +70,7 @@ cdef int search_line(Loop* loop, int request, Py_ssize_t stride=1) except -1 nog
             cut = GENTLE_CUT if length > GENTLY_DOWN_TO else HARSH_CUT
         else:
             cut = HARSH_CUT
-        if cut == 1:
+        if cut == NO_CUT:
             step.was_taken = True
             step.weight_change *= length
             return True

@@ -1,4 +1,4 @@
-# A penalty on the coefficients. The loss is deviance / 2 + penalty.
+# A penalty on the coefficients. Twice it is added to the deviance.
 
 cdef enum Convexity:  # of the quadratic model
     KNOWN

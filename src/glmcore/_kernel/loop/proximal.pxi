@@ -1,6 +1,22 @@
 # The step that respects an l1 term and bounds: the minimum of the quadratic model plus the penalty.
 # It moves `target`, and keeps in `slack` the model's score there. The matrix is mirrored.
 
+cdef enum:
+    MOST_SWEEPS = 20000
+    FIRST_SWEEPS = 3            # that are always tried before a factorisation, since they often suffice
+    ACTIVE_A_SWEEP = 24         # a factorisation costs about one sweep for so many active coefficients
+    ACTIVE_A_WAIT = 16          # and after one, the next waits a sweep for so many
+    WAIT_AFTER_FAILURE = 10     # times as long, if it found no factor
+    FEW_UPDATES = 4             # of a factor, which cost less than making it afresh
+    ORDER_AN_UPDATE = 16        # as does one more for so many rows
+    FACTORISATION_EFFORT = 16   # in updates
+    MOST_EFFORT = 128           # that Newton steps on the active set may take before sweeps resume
+
+cdef double SWEEP_ROUNDING = 1e-14  # a sweep's squared length beside that of the whole step, which is only rounding
+cdef double MOST_CURVATURE_RATIO = 5  # between what a move measures and what the matrix foretold, for an update
+cdef double CLEAR_OF_ROUNDING = 1e8   # times the squared rounding, for a move to measure anything
+
+
 cdef inline double set_target(Penalty* p, const double* matrix, Py_ssize_t j, double value) noexcept nogil:
     """Returns the squared length of the move."""
     cdef double change = value - p.target[j]
@@ -38,7 +54,7 @@ cdef bint factorise_active(Penalty* p, const double* matrix) noexcept nogil:
         levels += p.is_active[j] * (j >= p.shape.head)
     for i in range(c.n_free if p.is_factored else 0):
         changes += -1 if p.is_active[c.free[i]] else 1
-    if levels or not p.is_factored or changes > 4 + c.order // 16:
+    if levels or not p.is_factored or changes > FEW_UPDATES + c.order // ORDER_AN_UPDATE:
         choose_free(c, p.is_active)
         if not factorise(c, matrix, TINY_PIVOT):
             p.is_factored = False
@@ -66,38 +82,57 @@ cdef inline double first_kink(const Penalty* p, Py_ssize_t j) noexcept nogil:
     return max(p.lower[j], 0.0) if crosses_zero else p.lower[j]
 
 
+cdef Py_ssize_t go_to_first_kink(Penalty* p) noexcept nogil:
+    """Move along p.change until some coefficient stops being smooth. Returns which, or -1 after the whole way."""
+    cdef Py_ssize_t j, blocker = -1
+    cdef double length = 1
+    for j in range(p.shape.size):
+        if p.change[j] != 0 and (first_kink(p, j) - p.reached[j]) / p.change[j] < length:
+            length = (first_kink(p, j) - p.reached[j]) / p.change[j]
+            blocker = j
+    for j in range(p.shape.size):
+        p.reached[j] = first_kink(p, j) if j == blocker else p.reached[j] + length * p.change[j]
+        p.pull[j] *= 1 - length
+        p.is_active[j] = p.is_active[j] and is_active(p, j, p.reached[j])
+    return blocker
+
+
 cdef bint solve_active(Penalty* p, const double* matrix, const uint8_t* is_free) noexcept nogil:
-    """Newton steps on the active coefficients, dropping each that reaches a kink. False without a factor.
+    """Take Newton steps on the active coefficients, dropping each that reaches a kink. False without a factor.
 
     A part of a step leaves the rest of the pull, so the slack can wait until the end.
     """
-    cdef Py_ssize_t j, blocker, size = p.shape.size, effort = 0
-    cdef double length
+    cdef Py_ssize_t j, size = p.shape.size, effort = 0
     cdef bint has_factor = True
     copy(p.reached, p.target, size)
     for j in range(size):
         p.is_active[j] = is_free[j] and is_active(p, j, p.target[j]) and matrix[diagonal_index(p.shape, j)] > 0
         p.pull[j] = p.slack[j] - copysign(p.share * p.l1[j], p.target[j])
-    while effort < 128:
+    while effort < MOST_EFFORT:
         has_factor = factorise_active(p, matrix)
         if not has_factor:
             break
         copy(p.change, p.pull, size)
         solve(&p.factor, p.change)
-        length, blocker = 1, -1
-        for j in range(size):
-            if p.change[j] != 0 and (first_kink(p, j) - p.reached[j]) / p.change[j] < length:
-                length, blocker = (first_kink(p, j) - p.reached[j]) / p.change[j], j
-        for j in range(size):
-            p.reached[j] = first_kink(p, j) if j == blocker else p.reached[j] + length * p.change[j]
-            p.pull[j] *= 1 - length
-            p.is_active[j] = p.is_active[j] and is_active(p, j, p.reached[j])
-        if blocker < 0:
+        if go_to_first_kink(p) < 0:
             break
-        effort += 1 if p.is_factored else 16
+        effort += 1 if p.is_factored else FACTORISATION_EFFORT
     for j in range(size):
         set_target(p, matrix, j, p.reached[j])
     return has_factor
+
+
+cdef inline bint little_is_left(const Penalty* p, double moved, double last, double total) noexcept nogil:
+    """The sweeps' lengths fall as a geometric series, and this sums the rest of it."""
+    cdef double ratio = moved / last
+    return ratio < 1 and moved * ratio <= max(p.relative * total, p.enough) * (1 - sqrt(ratio)) ** 2
+
+
+cdef Py_ssize_t count_nonzero(const Penalty* p) noexcept nogil:
+    cdef Py_ssize_t j, count = 0
+    for j in range(p.shape.head):
+        count += p.target[j] != 0
+    return count
 
 
 cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint eager) noexcept nogil:
@@ -105,28 +140,26 @@ cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint
 
     `eager` asks for that at once, since later steps will use it too.
     """
-    cdef Py_ssize_t j, count, active, due = 0 if eager or p.is_factored else 3
-    cdef double total = 0, moved = 0, last, ratio
+    cdef Py_ssize_t count, active, wait, due = 0 if eager or p.is_factored else FIRST_SWEEPS
+    cdef double total = 0, moved = 0, last
     cdef bint solved
-    for count in range(20000):
-        last, moved = moved, sweep(p, matrix, is_free, max(1e-14 * total, p.noise) / p.shape.size)
+    for count in range(MOST_SWEEPS):
+        last = moved
+        moved = sweep(p, matrix, is_free, max(SWEEP_ROUNDING * total, p.noise) / p.shape.size)
         total += moved
-        ratio = moved / last  # what is left is the rest of a geometric series
-        if not moved > max(1e-14 * total, p.noise) or count > 1 and ratio < 1 and (
-            moved * ratio <= max(p.relative * total, p.enough) * (1 - sqrt(ratio)) ** 2
-        ):
-            break
-        if count >= due:
-            active = 0
-            for j in range(p.shape.head):
-                active += p.target[j] != 0
-            if eager or p.is_factored or count >= active // 24:
-                solved = solve_active(p, matrix, is_free)
-                if not solved and p.convexity != KNOWN:
-                    p.convexity = REFUTED
-                    return
-                due = count + (1 if p.is_factored else (3 + active // 16) * (1 if solved else 10))
-                moved = 0  # the series starts again
+        if not moved > max(SWEEP_ROUNDING * total, p.noise) or (count > 1 and little_is_left(p, moved, last, total)):
+            return
+        if count < due:
+            continue
+        active = count_nonzero(p)
+        if eager or p.is_factored or count >= active // ACTIVE_A_SWEEP:
+            solved = solve_active(p, matrix, is_free)
+            if not solved and p.convexity != KNOWN:
+                p.convexity = REFUTED
+                return
+            wait = (FIRST_SWEEPS + active // ACTIVE_A_WAIT) * (1 if solved else WAIT_AFTER_FAILURE)
+            due = count + (1 if p.is_factored else wait)
+            moved = 0  # the series starts again
 
 
 cdef double proximal_step(Penalty* p, const double* matrix, const uint8_t* is_free, const double* coef,
@@ -155,7 +188,8 @@ cdef void update_matrix(Penalty* p, double* matrix, const double* moved, const d
         return
     times_matrix(p.shape, matrix, moved, p.change)
     cdef double expected = dot(moved, p.change, size)
-    if expected > 1e8 * p.noise and 0.2 * expected < curvature < 5 * expected:  # a tiny move measures only rounding
+    cdef bint is_plausible = expected / MOST_CURVATURE_RATIO < curvature < MOST_CURVATURE_RATIO * expected
+    if is_plausible and expected > CLEAR_OF_ROUNDING * p.noise:
         p.is_factored = False
         for j in range(size):
             add_multiple(matrix + j * size, change[j] / curvature, change, size)

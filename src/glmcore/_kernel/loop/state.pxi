@@ -59,7 +59,7 @@ cdef struct Curvature:      # the matrix that steps are solved with
     Cholesky factor
     bint is_from_sums       # the factor is that of the matrix now in the sums
     double adopted_error    # its relative error when it was factored
-    double error            # and now, with the corrections below
+    double error            # and now, with the corrections below. At 1 it gives only a direction
     bint may_be_kept        # passes without a new matrix have not yet failed
     int passes_kept
     double* history         # each remembered step, and the fall in the score along it
@@ -89,6 +89,7 @@ cdef struct Trend:          # of the steps that were solved with a new matrix
 
 cdef struct Origin:         # the start, and what subsamples have shown of it
     double* coef
+    double* fallback        # the coefficients from before the latest subsample
     bint has_sample         # a subsample's maximum or matrix is in use
     double deviance         # a row, in a subsample
     double mean_weight      # working weight, in the last subsample
@@ -132,6 +133,7 @@ cdef void carve_loop(Arena* arena, Shape shape, Loop* loop) noexcept nogil:
     loop.step.score = carve(arena, shape.size)
     loop.step.direction = carve(arena, shape.size)
     loop.origin.coef = carve(arena, shape.size)
+    loop.origin.fallback = carve(arena, shape.size)
     loop.spread = carve(arena, shape.size)
     loop.scratch = carve(arena, shape.size)
 

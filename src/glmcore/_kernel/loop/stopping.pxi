@@ -76,7 +76,10 @@ cdef double compare_with_new_matrix(Loop* loop) noexcept nogil:
 
 
 cdef bint has_converged(Loop* loop) noexcept nogil:
-    """Whether the proposed step can be the last: it moves the information too little to matter, and errs too little."""
+    """Whether the proposed step can be the last: it moves the information too little to matter, and errs too little.
+
+    A step from an old matrix is first checked against the new one, which that adopts.
+    """
     cdef const Curvature* curvature = &loop.curvature
     cdef double error = curvature.error + unseen_change(loop)
     if has_stalled_in_rounding(loop):

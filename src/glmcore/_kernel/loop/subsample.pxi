@@ -64,7 +64,7 @@ cdef void shrink_rare_levels(Loop* loop, double row_information) noexcept nogil:
     cdef double prior = PRIOR_ROWS * row_information
     cdef Py_ssize_t j
     for j in range(1, size_of(loop)):
-        if loop.is_free[j] and loop.spread[j] == 1:  # an indicator
+        if loop.is_free[j] and loop.spread[j] == 1:  # as it is for a column of 0 and 1
             loop.coef[j] += (loop.origin.coef[j] - loop.coef[j]) * prior / (prior + fabs(diagonal_of(loop, j)[0]))
 
 
@@ -177,14 +177,15 @@ cdef Py_ssize_t first_stride(const Loop* loop) noexcept nogil:
 cdef int start_from_subsamples(Loop* loop) except -1 nogil:
     """Fit each subsample from the last one's maximum."""
     cdef Py_ssize_t stride = first_stride(loop)
+    cdef double* fallback = loop.origin.fallback
     while stride >= finest_stride(loop):
-        copy(loop.scratch, loop.coef, size_of(loop))
+        copy(fallback, loop.coef, size_of(loop))
         if fit_sample(loop, stride):
             loop.origin.has_sample = True
             if loop.objective.quadratic:  # one exact step will finish it from anywhere
                 break
         else:
-            copy(loop.coef, loop.scratch, size_of(loop))
+            copy(loop.coef, fallback, size_of(loop))
             loop.curvature.error = 1
         stride //= GROWTH
     if loop.origin.has_sample:

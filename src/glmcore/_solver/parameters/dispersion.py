@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from math import exp, inf, log
+from math import exp, inf, log, sqrt
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -22,6 +22,12 @@ from ..estimate import Estimate
 BINS_PER_UNIT = 1024  # of a logarithm; two moments then give a bin's density to rounding
 ROUNDING_ONLY = 1e-24  # a squared coefficient of variation that leaves no variance to model
 DISPERSION_TOL = 1e-7  # relative; the likelihood's own error is its square
+FIRST_STEP = 0.2  # in the log of the dispersion, times power - 1, so that the search keeps to one peak
+# Near a power of 1 the density is a comb, whose teeth are about sqrt(power - 1) wide. Rounded responses can sit on them
+# at several dispersions, so those within a factor of e^2 are tried first.
+COMB_BELOW = 1.2
+COMB_SPACING = 0.4
+COMB_REACH = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +85,11 @@ def best_loglik(source: Source, estimate: Estimate) -> float:
         densities = family._log_unit_density(scales.ravel() + start + shift).reshape(scales.shape)
         return float(positives * exp(-shift) - densities.sum(axis=0) @ count) / 2
 
+    best = 0.0
+    if family.power < COMB_BELOW:
+        spacing = COMB_SPACING * sqrt(family.power - 1)
+        best = min(np.arange(-COMB_REACH, COMB_REACH, spacing).tolist(), key=loss)
     # The tolerance is relative to the argument, which is why that is kept near 1.
-    least = minimize_scalar(lambda x: loss(x - 1), bracket=(1, 1.1), tol=DISPERSION_TOL).fun
+    bracket = (1, 1 + FIRST_STEP * min(family.power - 1, 1))
+    least = minimize_scalar(lambda x: loss(best + x - 1), bracket=bracket, tol=DISPERSION_TOL).fun
     return -float(least + log_y.sum())
