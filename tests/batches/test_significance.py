@@ -231,3 +231,31 @@ def test_a_batch_says_where_its_tests_reject_too_often():
 
     skewed = fit_many(group, rng.exponential(size=(34, 20)), "gamma", link="log")
     assert "skewed" in glmcore.contrast(skewed, "x0").notes[0]
+
+
+def test_the_choice_of_test_does_not_depend_on_the_order_of_the_rows():
+    """Three far rows skew the column. They lie at odd positions in one order and at even ones in the other."""
+    rng, n = np.random.default_rng(1), 8000
+    x = rng.normal(size=n) / 100
+    x[[1, 3, 5]] = 1
+    Y = rng.poisson(np.exp(1 + x), (20, n)).T
+    order = np.roll(np.arange(n), 1)
+    assert_allclose(fit_many(x, Y, "poisson").pvalues, fit_many(x[order], Y[order], "poisson").pvalues, rtol=1e-5)
+    first, second = (scan(None, Y[rows, 0], x[rows], "poisson") for rows in (slice(None), order))
+    assert_allclose(first.pvalues, second.pvalues, rtol=1e-5)
+
+
+def test_the_choice_of_test_takes_frequencies_for_repeats():
+    rng = np.random.default_rng(2)
+    x, repeats = rng.normal(size=40), np.r_[np.full(4, 300), np.ones(36, int)]
+    Y = rng.poisson(0.3, (40, 30))
+    weighted = fit_many(x, Y, "poisson", freq_weights=repeats)
+    assert_allclose(weighted.pvalues, fit_many(x.repeat(repeats), Y.repeat(repeats, axis=0), "poisson").pvalues, 1e-5)
+
+
+def test_one_fit_of_amounts_does_not_change_the_tests_of_counts():
+    counts, amounts = [10, 11, 10, 13, 14, 13], [1.5, 2.5, 1.2, 3.3, 3.1, 2.9]
+    alone = [fit_many(THREE_EACH, np.c_[y], "quasipoisson").pvalues[0] for y in (counts, amounts)]
+    assert_allclose(fit_many(THREE_EACH, np.c_[counts, amounts], "quasipoisson").pvalues, alone)
+    grouped = fit_groups({"group": THREE_EACH["group"] * 2}, counts + amounts, [0] * 6 + [1] * 6, "quasipoisson")
+    assert_allclose(grouped.pvalues, alone)

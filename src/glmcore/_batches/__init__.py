@@ -2,8 +2,8 @@
 
 A `Batch` (responses, groups or a scan) gives chunks of fits to the kernel, or one fit's rows to the solver. `running`
 tries the kernel first, then the diagnoses in `limits`, then the solver, and writes into `Results`, which `Fits` shows.
-Where `doubts` does not trust Wald's test, `reduced` fits again without the column. `reference` gives the p-values,
-and `cautions` says where they are too small.
+Where `doubts` does not trust Wald's test, for its `skewness`, `reduced` fits again without the column. `reference`
+gives the p-values, and `cautions` says where they are too small.
 """
 
 from .fits import Fits

@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._design.blocks import dense_matrix
+from .._design.blocks import Design, Numeric
 from .._solver.parameters import first_guess
-from .._types import Array, Floats, Mask
+from .._types import Floats, Mask
 from ..families import Binomial, Gaussian
 from ..penalties import Firth
 from .batch import Batch
+from .limits import shared_observations
 from .progress import Progress
 from .reduced import has_likelihood_ratios, likelihood_ratios
-from .reference import reference_of
+from .reference import note_counts, reference_of
 from .results import Results
 from .running import run_batch, split
 from .scans import Scan
+from .skewness import column_shapes
 
 # Each doubt costs a refit. This skewness is that of a count of 100, at which Wald's p-value is right to 10% at 0.001.
 MOST_SKEWNESS = 0.1
@@ -29,49 +31,37 @@ BEND_SHARE, NOISE_SHARE = 0.2, 0.3
 MANY_COLUMNS = 12  # Refitting for each of more than this costs too many times the fit.
 WORTH_A_REFIT = 2.0  # A smaller |z| rejects nothing, whether it is right or not.
 FEW_BINOMIAL_DF = 100  # With fewer, a binomial likelihood ratio can reject far more often than Wald's test.
-SAMPLED_ROWS, SAMPLED_VALUES = 4096, 2**20  # enough for a column's shape
+VALUES_READ = 2**20  # of a scan's candidates at a time
 
 
-@np.errstate(all="ignore")
-def _spreads(columns: Array, share: float) -> Floats:
-    """For each column, about the skewness of its coefficient's estimate, divided by the standard error.
-
-    That is the third moment over the second. A column of two values compares two groups, of which either may be short
-    of events however balanced they look, so it has the whole gap. One that seems constant may be as rare as any.
-    """
-    columns = np.asfortranarray(columns, float)
-    low, high = columns.min(axis=0, initial=np.inf), columns.max(axis=0, initial=-np.inf)
-    is_binary = ((columns == low) | (columns == high)).all(axis=0)
-    centred = columns - columns.sum(axis=0) / len(columns)
-    squares = centred * centred
-    skew = np.where(is_binary, high - low, np.abs((squares * centred).sum(axis=0)) / squares.sum(axis=0))
-    return np.where(high > low, np.maximum(skew, share * np.sqrt(squares.sum(axis=0) / len(columns))), np.inf)
+def _spreads(batch: Batch, design: Design, counts: Floats, share: float) -> Floats:
+    _, deviation, skew = column_shapes(design, counts, batch.request.control.threads)
+    return np.maximum(skew, share * deviation)
 
 
-def _sampled_design(batch: Batch) -> Floats:
-    design = batch.prepared.rows.design
-    size = min(SAMPLED_ROWS, max(SAMPLED_VALUES // max(design.width, 1), 1))
-    matrix = dense_matrix(design.take(np.arange(0, design.n, -(-design.n // size))))
-    return matrix[np.isfinite(matrix).all(axis=1)]
-
-
-def _spreads_in_design(batch: Batch, sample: Floats, share: float, is_large: Mask) -> Floats:
+def _spreads_in_design(batch: Batch, counts: Floats, share: float, is_large: Mask) -> Floats:
     """A spread of 0 leaves a coefficient to Wald's test: the intercept beside others, or one of many levels."""
-    spreads = _spreads(sample, share)
+    is_tested = np.ones(len(batch.names), bool)
     if batch.schema.intercept:
-        spreads[0] = 1.0 if len(spreads) == 1 else 0.0
+        if len(is_tested) == 1:
+            return np.ones(1)
+        is_tested[0] = False
     for term in batch.schema.terms:
         if len(term.columns) > MANY_COLUMNS:
-            spreads[list(term.columns)] = 0
-    return np.where(is_large | (np.count_nonzero(spreads) <= MANY_COLUMNS), spreads, 0.0)
+            is_tested[list(term.columns)] = False
+    is_wanted = is_tested & (is_large | (np.count_nonzero(is_tested) <= MANY_COLUMNS))
+    columns = np.flatnonzero(is_wanted.any(axis=0))
+    spreads = np.zeros(len(is_tested))
+    spreads[columns] = _spreads(batch, batch.prepared.rows.design.select(columns), counts, share)
+    return np.where(is_wanted, spreads, 0.0)
 
 
-def _spreads_in_scan(scan: Scan, share: float, is_large: Mask) -> Floats:
+def _spreads_in_scan(scan: Scan, counts: Floats, share: float, is_large: Mask) -> Floats:
     spreads = np.zeros(is_large.shape)
     large = np.flatnonzero(is_large[:, -1])
-    step = -(-scan.prepared.rows.design.n // SAMPLED_ROWS)
-    for which in split(large, scan.row_counts()[large], SAMPLED_VALUES):
-        spreads[which, -1] = _spreads(scan.read(which)[0][::step], share)
+    for which in split(large, scan.row_counts()[large], VALUES_READ):
+        candidates = Design(len(counts), False, (Numeric(scan.read(which)[0]),))
+        spreads[which, -1] = _spreads(scan, candidates, counts, share)
     return spreads
 
 
@@ -86,13 +76,13 @@ def _in_doubt(batch: Batch, results: Results) -> Mask:
     se = results.unit_se * np.sqrt(np.where(reference.is_bounded, np.maximum(reference.scale, 1), reference.scale))
     is_large = np.abs(results.coef) > WORTH_A_REFIT * se
     share = BEND_SHARE if model.canonical else NOISE_SHARE * len(batch.names) ** 0.5
-    sample = _sampled_design(batch)
+    counts = shared_observations(batch.prepared.rows)
     if isinstance(batch, Scan):
-        spreads = _spreads_in_scan(batch, share, is_large)
+        spreads = _spreads_in_scan(batch, counts, share, is_large)
     else:
-        spreads = _spreads_in_design(batch, sample, share, is_large)
+        spreads = _spreads_in_design(batch, counts, share, is_large)
     if np.isfinite(model.etas).any():  # Such an eta has units, so only its relative changes matter.
-        middle = sample.sum(axis=0) / len(sample)
+        middle = column_shapes(batch.prepared.rows.design, counts, batch.request.control.threads)[0]
         spreads = spreads / np.abs(np.nan_to_num(results.coef[:, : len(middle)]) @ middle)[:, None]
     return np.asarray(np.isnan(results.unit_se) | (se * spreads > MOST_SKEWNESS))
 
@@ -112,6 +102,7 @@ def _roots(batch: Batch, results: Results, wanted: Mask) -> Floats:
 def run_with_tests(batch: Batch, progress: Progress, always: bool = False) -> Results:
     """The fits, with the root of a likelihood ratio for each coefficient in doubt, or `always`."""
     results = run_batch(batch, progress)
+    note_counts(batch, results)
     if always or isinstance(batch.request.penalty, Firth):
         results.roots = _roots(batch, results, np.ones(results.coef.shape, bool))
     elif has_likelihood_ratios(batch):

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._design.counts import are_fractions
+from .._design.counts import fractions
 from .._inference.wald import t_pvalues, t_reach
 from .._solver.parameters import open_parameter
-from .._types import Floats, Indices, Mask
+from .._types import Floats, Mask
 from ..families import Binomial, Family, Poisson
-from .batch import Batch
+from .batch import Batch, Chunk
 from .results import Results
+from .running import split
 
 # With fewer degrees of freedom, tied counts give a dispersion near 0 often enough to make discoveries. With more,
 # a quasi family's small dispersion is believed.
 FEW_DF = 10
-FITS_LOOKED_AT = 64  # enough to tell counts from amounts, without reading all responses again
+VALUES_READ = 2**20  # of the responses at a time
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -70,20 +71,32 @@ def _scales(family: Family, results: Results) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _are_counts(batch: Batch, which: Indices) -> bool:
-    chunk = batch.chunk(which[:: -(-len(which) // FITS_LOOKED_AT)])
-    y, weights = chunk.vectors("y"), chunk.vectors("weights")
+def _are_counts(chunk: Chunk) -> Mask:
+    """For each fit, whether weight times response is whole in all of its rows."""
+    y, weights, skip = map(chunk.vectors, ("y", "weights", "skip"))
     assert y is not None
-    return not are_fractions(y.astype(float) * (1 if weights is None else weights), None, None)
+    is_fraction = fractions(y.astype(float) * (1 if weights is None else weights))
+    if skip is not None:
+        is_fraction = is_fraction & ~skip
+    if chunk.bounds is None:
+        return np.asarray(~is_fraction.any(axis=0))
+    return np.asarray(~np.logical_or.reduceat(is_fraction[:, 0], chunk.bounds[:-1]))
+
+
+def note_counts(batch: Batch, results: Results) -> None:
+    """Mark the fits of a quasi family that have whole counts and few degrees of freedom."""
+    family = batch.request.family
+    if isinstance(family, Poisson | Binomial) and is_estimated(family):
+        few = np.flatnonzero(results.live_df < FEW_DF)
+        for which in split(few, batch.row_counts()[few], VALUES_READ):
+            results.has_few_counts[which] = _are_counts(batch.chunk(which))
 
 
 def reference_of(batch: Batch, results: Results) -> Reference:
-    """For whole fits."""
+    """For whole fits, after `note_counts`."""
     family = batch.request.family
     df = results.live_df if is_estimated(family) else np.full(len(results.status), np.inf)
-    is_bounded = np.full(len(df), open_parameter(family) == "theta")
-    if isinstance(family, Poisson | Binomial) and len(few := np.flatnonzero(df < FEW_DF)):
-        is_bounded[few] = _are_counts(batch, few)
+    is_bounded = results.has_few_counts | (open_parameter(family) == "theta")
     return Reference(_scales(family, results)[:, None], df[:, None], is_bounded[:, None])
 
 

@@ -33,6 +33,7 @@ class Results:
         self.functions, self.errors = functions, dict[int, str]()
         self.withheld: str | None = None  # why some fit's penalty or bounds left it no covariance
         self.has_fractions = False  # whether some fit has a count that is not whole
+        self.has_few_counts = np.zeros(count, bool)  # whole ones, with few degrees of freedom for their dispersion
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
         self.coef, self.unit_se = np.full((2, count, width), np.nan)

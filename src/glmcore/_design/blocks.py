@@ -50,6 +50,8 @@ class Numeric:
         return int(self.values.shape[1] if self.columns is None else len(self.columns))
 
     def select(self, columns: Indices) -> Numeric:
+        if np.array_equal(columns, np.arange(self.width)):
+            return self
         return Numeric(self.values, columns if self.columns is None else self.columns[columns])
 
     def take(self, rows: RowIndex) -> Numeric:

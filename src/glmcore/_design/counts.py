@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Mask
 from ..errors import FractionalCountWarning, warn
 from ..families import Binomial, Family, Poisson
 from .blocks import Rows, row_chunks, some
@@ -25,6 +25,13 @@ def may_be_fractions(y: Array, weights: Array | None) -> bool:
     return y.dtype.kind == "f" or (weights is not None and weights.dtype.kind == "f")
 
 
+@np.errstate(invalid="ignore")
+def fractions(counts: Array) -> Mask:
+    """Which counts are not whole. One that is negative or not finite is bad input, which is reported elsewhere."""
+    allowed = np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
+    return np.asarray((counts > 0) & (np.abs(counts - np.rint(counts)) > allowed))
+
+
 def are_fractions(y: Array, weights: Array | None, skip: Array | None) -> bool:
     """Whether weight times response is not whole in some row outside `skip`. The three have one shape."""
     if y.size > IN_CACHE and len(y) > 1:
@@ -34,11 +41,7 @@ def are_fractions(y: Array, weights: Array | None, skip: Array | None) -> bool:
         y = y[~skip]
         weights = some(weights, ~skip)
     counts = y if weights is None else y * weights
-    if not np.count_nonzero(np.rint(counts) != counts):
-        return False
-    counts = counts[(counts > 0) & (counts < np.inf)]  # The others are bad input, which a batch reports by itself.
-    allowed = np.minimum(counts, 1) * ROUNDED + counts * SINGLE_PRECISION
-    return bool((np.abs(counts - np.rint(counts)) > allowed).any())
+    return bool(np.count_nonzero(np.rint(counts) != counts) and fractions(counts).any())
 
 
 def has_fractions(rows: Rows, family: Family) -> bool:
