@@ -3,9 +3,12 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
+
+import pytest
 
 import glmcore
 
@@ -22,7 +25,11 @@ LAYERS = [
     ["_solver"],
     ["_inference"],
     ["_results"],
-    ["_fitting", "_streaming", "_checking", "_comparing", "_batches", "_penalised"],
+    ["_fitting"],
+    ["_streaming"],
+    ["_api"],
+    ["_batches", "_diagnostics", "_paths"],
+    ["_comparing"],
     ["plot", "capi", ""],
     ["sklearn"],
 ]
@@ -36,11 +43,11 @@ MODULES = {
 }
 
 
-def imported(module, *, deferred):
-    """glmcore's modules that this one imports as it loads, or with `deferred` at any time."""
+def imported(module):
+    """glmcore's modules that this one imports: as it loads, inside a function, or only for the type checker."""
     path = MODULES[module]
     tree, package = ast.parse(path.read_text("utf-8")), module if path.stem == "__init__" else module.rpartition(".")[0]
-    for node in ast.walk(tree) if deferred else tree.body:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names if alias.name in MODULES)
         elif isinstance(node, ast.ImportFrom):
@@ -60,13 +67,22 @@ def loaded_by(statement):
 
 def test_no_module_imports_from_a_later_layer():
     assert set(map(part, MODULES)) - set(LAYER) == set(), "Give each new part a layer."
-    pairs = {(module, other) for module in MODULES for other in imported(module, deferred=True)}
+    pairs = {(module, other) for module in MODULES for other in imported(module)}
     assert {(module, other) for module, other in pairs if LAYER[part(other)] > LAYER[part(module)]} == set()
 
 
-def test_no_modules_load_each_other():
-    graph = {module: set(imported(module, deferred=False)) - {module} for module in MODULES}
-    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+@pytest.mark.parametrize("unit", [str, part], ids=["modules", "parts"])
+def test_imports_have_no_circle(unit):
+    graph = {unit(module): set() for module in MODULES}
+    for module in MODULES:
+        graph[unit(module)] |= set(map(unit, imported(module))) - {unit(module)}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text("utf-8")) for module, path in MODULES.items() if module != "glmcore._irls_avx2")
+    names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_importing_and_fitting_arrays_load_nothing_heavy():

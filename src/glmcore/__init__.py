@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from ._fitting.single import fit, glm
+from ._api.single import fit, glm
 from ._results.fit import Fit
 from ._solver.control import Iteration
 from .errors import (
@@ -40,23 +40,23 @@ from .penalties import ElasticNet, Firth, Quadratic
 # A plain fit needs none of these, so they are imported on first use.
 _ON_USE = {
     "._batches": ("Fits", "Status", "fit_groups", "fit_many", "scan"),
-    "._checking": ("goodness_of_fit", "influence", "marginal_effects", "overdispersion"),
+    "._diagnostics": ("goodness_of_fit", "influence", "marginal_effects", "overdispersion"),
     "._comparing": ("anova", "contrast", "drop1", "step"),
-    "._penalised": ("Path", "fit_path", "glm_path"),
-    "._results.saving": ("load",),
-    "._streaming": ("fit_chunks",),
+    "._paths": ("Path", "fit_path", "glm_path"),
+    "._api.loading": ("load",),
+    "._api.chunks": ("fit_chunks",),
     "._table": ("Table",),
     ".capi": ("get_include",),
 }
 
 if typing.TYPE_CHECKING:
     from . import capi, plot
+    from ._api.chunks import fit_chunks
+    from ._api.loading import load
     from ._batches import Fits, Status, fit_groups, fit_many, scan
-    from ._checking import goodness_of_fit, influence, marginal_effects, overdispersion
     from ._comparing import anova, contrast, drop1, step
-    from ._penalised import Path, fit_path, glm_path
-    from ._results.saving import load
-    from ._streaming import fit_chunks
+    from ._diagnostics import goodness_of_fit, influence, marginal_effects, overdispersion
+    from ._paths import Path, fit_path, glm_path
     from ._table import Table
     from .capi import get_include
 else:

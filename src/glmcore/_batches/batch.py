@@ -22,7 +22,7 @@ from ..families import Family, NegativeBinomial
 
 
 @dataclass(slots=True, eq=False)
-class Chunk:
+class FitChunk:
     """Some fits. `each` holds a column a fit of what differs among them: y, weights, offset, skip or the last column.
 
     With `bounds`, the kth fit has only the rows from bounds[k] to bounds[k + 1].
@@ -42,10 +42,10 @@ class Chunk:
         shared = getattr(self.rows, name)
         return None if shared is None else shared[:, None]
 
-    def part(self, chosen: Mask) -> Chunk:
+    def part(self, chosen: Mask) -> FitChunk:
         """Some of the fits, which must have the same rows."""
         each = {name: values[:, chosen] for name, values in self.each.items()}
-        return Chunk(self.which[chosen], self.rows, each, None, None if self.starts is None else self.starts[chosen])
+        return FitChunk(self.which[chosen], self.rows, each, None, None if self.starts is None else self.starts[chosen])
 
     def drop(self, missing: Array) -> None:
         if missing.any():
@@ -93,7 +93,7 @@ class Batch(ABC):
             self.thetas = np.broadcast_to(theta, len(labels))
 
     @abstractmethod
-    def chunk(self, which: Indices) -> Chunk:
+    def chunk(self, which: Indices) -> FitChunk:
         """The fits at these positions, which increase."""
 
     @abstractmethod

@@ -15,12 +15,12 @@ from .._kernel.elementwise import elementwise
 from .._solver.penalised.far_rows import ALONE, FAR
 from .._types import Floats, Indices, Mask
 from ..families import Family
-from .batch import Chunk
+from .batch import FitChunk
 
 VALUES_IN_A_STACK = 2**17  # so that it stays in the cache
 
 
-def _stacks(chunk: Chunk, fits: Indices) -> Iterator[tuple[Indices, Indices]]:
+def _stacks(chunk: FitChunk, fits: Indices) -> Iterator[tuple[Indices, Indices]]:
     """Positions of fits that have as many rows as each other, and those rows: a line for each fit, or one for all."""
     design = chunk.rows.design
     sizes = np.full(len(fits), design.n) if chunk.bounds is None else np.diff(chunk.bounds)[fits]
@@ -35,7 +35,7 @@ def _stacks(chunk: Chunk, fits: Indices) -> Iterator[tuple[Indices, Indices]]:
             )
 
 
-def _values(chunk: Chunk, name: str, stack: Indices, rows: Indices, default: float) -> Floats:
+def _values(chunk: FitChunk, name: str, stack: Indices, rows: Indices, default: float) -> Floats:
     """A line for each fit."""
     if name in chunk.each:
         return chunk.each[name].T[stack].astype(float)
@@ -52,7 +52,7 @@ def _variances(columns: Floats, information: Floats, intercept: bool) -> Floats:
 
 
 @np.errstate(all="ignore")
-def have_far_rows(chunk: Chunk, family: Family, coef: Floats, converged: Mask) -> Mask:
+def have_far_rows(chunk: FitChunk, family: Family, coef: Floats, converged: Mask) -> Mask:
     """For each fit that has converged at `coef`."""
     design = chunk.rows.design
     matrix = np.ascontiguousarray(dense_matrix(design).T)

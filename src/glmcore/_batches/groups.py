@@ -14,7 +14,7 @@ from .._messages import at_row, naming_rows
 from .._results.fit import Fit
 from .._types import Indices
 from ..errors import InputError
-from .batch import Batch, Chunk
+from .batch import Batch, FitChunk
 from .columns import as_labels
 
 
@@ -53,9 +53,9 @@ class Groups(Batch):
             rows = np.repeat(firsts - bounds[:-1], sizes) + np.arange(bounds[-1])
         return rows if self.order is None else self.order[rows], bounds
 
-    def chunk(self, which: Indices) -> Chunk:
+    def chunk(self, which: Indices) -> FitChunk:
         rows, bounds = self._rows_of(which)
-        return Chunk(which, self.prepared.rows.take(rows), bounds=bounds)
+        return FitChunk(which, self.prepared.rows.take(rows), bounds=bounds)
 
     def one(self, k: int) -> Prepared:
         chosen, whole = self._rows_of(np.array([k]))[0], self.prepared

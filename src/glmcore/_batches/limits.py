@@ -14,7 +14,7 @@ from .._inference.hypotheses import undetermined
 from .._solver.estimate import Estimate
 from .._sources.piece import Piece
 from .._types import Array, Floats, Mask
-from .batch import Chunk
+from .batch import FitChunk
 
 CLEAR_RANK = 1e-5  # the least singular value of scaled columns, beside the largest
 INSIDE, OUTSIDE = 1e-13, 1e-5  # distances from a convex hull that leave no doubt
@@ -40,14 +40,14 @@ class Diagnosis:
         aliased, signs = np.r_[self.aliased, False], np.r_[self.signs, 0.0]
         return replace(self, free=np.r_[self.free, True], aliased=aliased, signs=signs)
 
-    def remainder(self, chunk: Chunk) -> Chunk:
+    def remainder(self, chunk: FitChunk) -> FitChunk:
         """The chunk with only the free columns, and without the exact rows."""
         skip = chunk.vectors("skip")
         skip = self.exact[:, None] if skip is None else self.exact[:, None] | skip
         each = chunk.each | {"skip": np.broadcast_to(skip, (len(skip), len(chunk.which)))}
         return replace(chunk, rows=chunk.rows.select(np.flatnonzero(self.free)), each=each)
 
-    def matches(self, chunk: Chunk, live: Mask) -> Mask:
+    def matches(self, chunk: FitChunk, live: Mask) -> Mask:
         y = chunk.vectors("y")
         assert y is not None
         same = (y[self.exact] == self.responses[:, None]).all(axis=0) & live[self.exact].all(axis=0)
@@ -76,7 +76,7 @@ def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Di
 
 
 @np.errstate(all="ignore")
-def observations(chunk: Chunk) -> tuple[Floats, Mask]:
+def observations(chunk: FitChunk) -> tuple[Floats, Mask]:
     """How many each row stands for in each fit, and which fits have usable values in all of their rows."""
     counts, bad = np.ones((chunk.rows.design.n, 1)), np.zeros((1, 1), bool)
     for name in ("y", "offset", "column", "weights", "freq_weights"):
@@ -92,7 +92,7 @@ def observations(chunk: Chunk) -> tuple[Floats, Mask]:
 
 def shared_observations(rows: Rows) -> Floats:
     """How many observations each row stands for."""
-    return observations(Chunk(np.zeros(1, np.intp), rows))[0][:, 0].copy()
+    return observations(FitChunk(np.zeros(1, np.intp), rows))[0][:, 0].copy()
 
 
 def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, float] | None:
@@ -106,7 +106,7 @@ def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, 
     is_constant = len(y) > 0 and y[0] in limits and (y == y[0]).all()
     if not (design.intercept and is_constant and design.n * design.width <= MOST_CELLS):
         return None
-    counts, usable = observations(Chunk(np.zeros(1, np.intp), rows))
+    counts, usable = observations(FitChunk(np.zeros(1, np.intp), rows))
     matrix = dense_matrix(design)
     if not (usable[0] and np.isfinite(matrix if rows.skip is None else matrix[~rows.skip]).all()):
         return None

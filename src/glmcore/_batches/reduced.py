@@ -18,7 +18,7 @@ from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie
 from ..penalties import Firth
-from .batch import Batch, Chunk
+from .batch import Batch, FitChunk
 from .progress import Progress
 from .results import Results
 from .running import run_batch, run_in_kernel
@@ -51,10 +51,10 @@ class Reduced(Batch):
             return family._with_power(float(self.powers[k]))
         return family
 
-    def chunk(self, which: Indices) -> Chunk:
+    def chunk(self, which: Indices) -> FitChunk:
         chunk = self.whole.chunk(self.labels[which])
         each = {name: values for name, values in chunk.each.items() if name != "column" or self.keeps_last}
-        return Chunk(which, chunk.rows.select(self.kept), each, chunk.bounds)
+        return FitChunk(which, chunk.rows.select(self.kept), each, chunk.bounds)
 
     def one(self, k: int) -> Prepared:
         prepared = self.whole.one(int(self.labels[k]))
@@ -78,13 +78,13 @@ class Held(Batch):
     def row_counts(self) -> Indices:
         return self.whole.row_counts()[self.labels]
 
-    def chunk(self, which: Indices) -> Chunk:
+    def chunk(self, which: Indices) -> FitChunk:
         chunk = self.whole.chunk(self.labels[which])
         rows = chunk.rows
         if self.holds_intercept:  # The kernel's own intercept is that of centred columns, so ones take its place.
             ones = Numeric(np.ones((rows.design.n, 1)))
             rows = replace(rows, design=replace(rows.design, blocks=(ones, *rows.design.blocks), intercept=False))
-        return Chunk(which, rows, chunk.each, chunk.bounds)
+        return FitChunk(which, rows, chunk.each, chunk.bounds)
 
     def one(self, k: int) -> Prepared:
         return self.whole.one(int(self.labels[k]))

@@ -11,7 +11,7 @@ from .._inference.wald import t_pvalues, t_reach
 from .._solver.parameters import open_parameter
 from .._types import Floats, Mask
 from ..families import Binomial, Family, Poisson
-from .batch import Batch, Chunk
+from .batch import Batch, FitChunk
 from .results import Results
 from .running import split
 
@@ -71,7 +71,7 @@ def _scales(family: Family, results: Results) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _are_counts(chunk: Chunk) -> Mask:
+def _are_counts(chunk: FitChunk) -> Mask:
     """For each fit, whether weight times response is whole in all of its rows."""
     y, weights, skip = map(chunk.vectors, ("y", "weights", "skip"))
     assert y is not None

@@ -16,7 +16,7 @@ from .._design.schema import Prepared
 from .._fitting.conclude import Request
 from .._types import Array, Indices
 from ..errors import InputError
-from .batch import Batch, Chunk
+from .batch import Batch, FitChunk
 from .columns import take_columns
 from .count_starts import CountStarts
 
@@ -70,12 +70,12 @@ class Responses(Batch):
                 return True
         return False
 
-    def chunk(self, which: Indices) -> Chunk:
+    def chunk(self, which: Indices) -> FitChunk:
         each = {name: take_columns(matrix, which) for name, matrix in self.matrices.items()}
         rows = self.prepared.rows
         if "offset" in each and rows.offset is not None:  # which is then the exposure's
             each["offset"] = np.asfortranarray(each["offset"] + rows.offset[:, None])
-        chunk = Chunk(which, rows, self._tidied(each))
+        chunk = FitChunk(which, rows, self._tidied(each))
         if self.drop and (gaps := [np.isnan(part) for part in each.values() if part.dtype.kind == "f"]):
             chunk.drop(reduce(np.logical_or, gaps))
         if self.count_starts is not None and "skip" not in each:

@@ -17,7 +17,7 @@ from .._types import Array, Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie
 from ..penalties import Firth
-from .batch import Batch, Chunk
+from .batch import Batch, FitChunk
 from .limits import Diagnosis, constant_response, diagnosis_of, observations
 from .progress import Progress
 from .results import PENDING, Results
@@ -90,7 +90,7 @@ class _Run:
         which = np.flatnonzero(self.suits_kernel)
         return split(which, costs[which], float(np.clip(costs[which].sum() / 32, SHORTEST_CHUNK, LONGEST_CHUNK)))
 
-    def call_kernel(self, chunk: Chunk, free: Indices, covariances: Floats) -> tuple[Floats, Floats, Floats]:
+    def call_kernel(self, chunk: FitChunk, free: Indices, covariances: Floats) -> tuple[Floats, Floats, Floats]:
         """The chunk's rows have only the `free` columns."""
         assert self.family is not None
         batch, control, functions = self.batch, self.batch.request.control, self.results.functions
@@ -116,7 +116,7 @@ class _Run:
             covariances=None if functions is None else covariances,
         )
 
-    def in_kernel(self, chunk: Chunk, diagnosis: Diagnosis | None = None) -> None:
+    def in_kernel(self, chunk: FitChunk, diagnosis: Diagnosis | None = None) -> None:
         """Fit the chunk, or what the diagnosis leaves of it, and keep the fits that converge."""
         results, width = self.results, len(self.batch.names)
         free = np.arange(width) if diagnosis is None else np.flatnonzero(diagnosis.free)
@@ -161,7 +161,7 @@ class _Run:
         results.deviance[which], results.theta[which] = 0.0, np.inf if self.with_theta else np.nan
         results.set_outcome(which, aliased, signs)
 
-    def reuse(self, chunk: Chunk, diagnoses: list[Diagnosis]) -> None:
+    def reuse(self, chunk: FitChunk, diagnoses: list[Diagnosis]) -> None:
         counts, usable = observations(chunk)
         live = counts > 0
         for diagnosis in diagnoses:

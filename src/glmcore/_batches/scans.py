@@ -15,7 +15,7 @@ from .._fitting.conclude import Request
 from .._messages import at_row
 from .._types import Array, Indices, Mask
 from ..errors import InputError
-from .batch import Batch, Chunk
+from .batch import Batch, FitChunk
 from .columns import take_columns
 from .limits import shared_observations
 from .null_fit import NullFit, NullStarts
@@ -117,9 +117,9 @@ class Scan(Batch):
         rows = self.prepared.rows
         return replace(rows, design=replace(rows.design, blocks=(*rows.design.blocks, Numeric(column))))
 
-    def chunk(self, which: Indices) -> Chunk:
+    def chunk(self, which: Indices) -> FitChunk:
         values, gaps = self.read(which)
-        chunk = Chunk(which, self._with_column(values[:, :1]), {"column": values})
+        chunk = FitChunk(which, self._with_column(values[:, :1]), {"column": values})
         if gaps is not None:
             chunk.drop(gaps)
         if self.null_starts is not None:

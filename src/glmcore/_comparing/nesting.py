@@ -29,7 +29,7 @@ IN_SPAN = 1e-7  # the residual of a column on the larger model's, beside its own
 
 
 @dataclass(slots=True, eq=False)
-class Model:
+class ComparedModel:
     """An estimate, with rows that have its columns."""
 
     estimate: Estimate
@@ -49,7 +49,7 @@ class Model:
 class Embedding:
     """The small model's columns in terms of the big one's. Column j is the big model's `matches[j]`, or -1 if none."""
 
-    def __init__(self, small: Model, big: Model, matches: Indices) -> None:
+    def __init__(self, small: ComparedModel, big: ComparedModel, matches: Indices) -> None:
         self.small, self.big, self.matches = small, big, matches
 
     def express(self, coef: Floats) -> Floats | None:
@@ -107,7 +107,7 @@ def _with_response(y: Floats, piece: Piece) -> Rows:
     return Rows(piece.rows.design, y, skip=piece.rows.total_weights() == 0)
 
 
-def _regress(small: Model, coef: Floats, big: Model) -> Floats | None:
+def _regress(small: ComparedModel, coef: Floats, big: ComparedModel) -> Floats | None:
     """Least squares of the small model's X b on the big one's columns, if it leaves nothing."""
     if not (isinstance(small.source, InMemory) and isinstance(big.source, InMemory)):
         raise InputError("Fits whose rows come in pieces can be compared only if the larger has the smaller's columns.")
@@ -119,7 +119,7 @@ def _regress(small: Model, coef: Floats, big: Model) -> Floats | None:
     return fit.finite if fit.deviance <= len(live) * allowed**2 else None
 
 
-def _match_columns(small: Model, big: Model) -> tuple[Indices, Floats]:
+def _match_columns(small: ComparedModel, big: ComparedModel) -> tuple[Indices, Floats]:
     """Equal columns have equal products with a random vector. Those products also serve as the columns' sizes."""
     ours, theirs = (model.source.reduce(Basis(np.zeros(model.width)), _signatures) for model in (small, big))
     matches = np.full(len(ours), -1, dtype=np.intp)
@@ -137,7 +137,7 @@ def _sizes(piece: Piece) -> Floats:
     return piece.matrix_of(piece.products(v=live * (2 + np.cos(np.where(live, y, 0), dtype=float)))).diagonal()
 
 
-def _match_names(small: Model, big: Model) -> tuple[Indices, Floats]:
+def _match_names(small: ComparedModel, big: ComparedModel) -> tuple[Indices, Floats]:
     """`_match_columns` for rows in no fixed order, which no random vector can follow. Names and sizes must agree."""
     ours, theirs = (model.source.reduce(Basis(np.zeros(model.width)), _sizes) for model in (small, big))
     position = {name: j for j, name in enumerate(big.names)}
@@ -145,11 +145,11 @@ def _match_names(small: Model, big: Model) -> tuple[Indices, Floats]:
     return np.where(np.abs(theirs[matches] - ours) <= SAME_SIZE * ours, matches, -1), np.sqrt(ours)
 
 
-def model_of(fit: Fit, wanted: str) -> Model:
-    return Model(fit._estimate, fit._rows(wanted).source(), fit.names)
+def model_of(fit: Fit, wanted: str) -> ComparedModel:
+    return ComparedModel(fit._estimate, fit._rows(wanted).source(), fit.names)
 
 
-def find_embedding(small: Model, big: Model, names: tuple[str, ...]) -> Embedding:
+def find_embedding(small: ComparedModel, big: ComparedModel, names: tuple[str, ...]) -> Embedding:
     """Refuse models that are not nested. `names` are the small model's."""
     in_one_order = small.source.repeats_exactly and big.source.repeats_exactly
     matches, sizes = (_match_columns if in_one_order else _match_names)(small, big)

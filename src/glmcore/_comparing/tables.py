@@ -24,7 +24,7 @@ from ..errors import InputError
 from ..families import Gaussian
 from .each_fit import cautions_of_each, default_test, drop1_each
 from .likelihoods import check_comparable
-from .nesting import Embedding, Model, find_embedding, model_of
+from .nesting import ComparedModel, Embedding, find_embedding, model_of
 from .significance import gaussian_chi_square, significance, wald_significance
 from .terms import droppable, read_terms
 
@@ -58,10 +58,12 @@ def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
     return test
 
 
-def _reduced(big: Model, columns: Indices, test: str) -> Model | None:
+def _reduced(big: ComparedModel, columns: Indices, test: str) -> ComparedModel | None:
     """The model with only these columns, or None if they cannot give valid means."""
     try:
-        return Model(*refit(big.estimate, big.source, columns, DEFAULT.tol if test == "score" else DEVIANCE_TOL))
+        return ComparedModel(
+            *refit(big.estimate, big.source, columns, DEFAULT.tol if test == "score" else DEVIANCE_TOL)
+        )
     except InputError:
         return None
 
@@ -106,7 +108,7 @@ def _wald_test(fit: Fit, rows: Floats, wanted: str, null: Floats | None = None) 
     return wald_statistic(fit._estimate, fit._working_covariance_times, rows, values)
 
 
-def _firth_test(big: Model, rows: Floats) -> tuple[float, int]:
+def _firth_test(big: ComparedModel, rows: Floats) -> tuple[float, int]:
     """As `_wald_test`, by the penalised likelihood ratio."""
     from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
 

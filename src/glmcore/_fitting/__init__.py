@@ -1,1 +1,1 @@
-"""The public functions that fit models."""
+"""From checked rows to a Fit, wherever the rows are: what was asked for, the call of the solver, and the warnings."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import iadd
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -21,13 +21,12 @@ from .._sources.dask import Partitions
 from .._table import Table
 from .._types import Array
 from ..errors import import_extra
+from .fitted_model import FittedModel
 from .keep import read_keep, with_kept
 from .new_rows import exposure_for, schema_for
+from .training import Training
 
-if TYPE_CHECKING:
-    from .fit import Fit
-    from .training import Training
-
+F = TypeVar("F", bound=FittedModel)
 KEEP_REMEDY = "Ask predict for each row's key too, as in keep=['id']"
 
 
@@ -68,21 +67,21 @@ def lazily(parts: Parts[Any], row_shape: tuple[int, ...] | None, lengths: Sequen
 
 
 @dataclass(frozen=True)
-class Detached:
+class Detached(Generic[F]):
     """A Fit without its rows, which can travel without the passes that pickling a Fit takes."""
 
-    kind: type[Fit]
+    kind: type[F]
     attributes: Mapping[str, Any]
 
-    @staticmethod
-    def of(fit: Fit, kind: type[Fit] | None = None) -> Detached:
-        return Detached(kind or type(fit), fit._attributes() | {"_training": None})
-
-    def on(self, training: Training | None) -> Fit:
+    def on(self, training: Training | None) -> F:
         return self.kind._from_attributes(self.attributes, _training=training)
 
 
-def _on_chunk(model: Detached, method: Callable[..., Any], keep: Sequence[str] | None, chunk: Chunk) -> Any:
+def detach(fit: FittedModel, kind: type[F]) -> Detached[F]:
+    return Detached(kind, fit._attributes() | {"_training": None})
+
+
+def _on_chunk(model: Detached[Any], method: Callable[..., Any], keep: Sequence[str] | None, chunk: Chunk) -> Any:
     with located([chunk.place]):
         fit, arguments = model.on(None), dict(chunk.arguments)
         if isinstance(fit._schema, ArraySchema) and isinstance(table := arguments["X"], dict):  # of a file's columns
@@ -107,7 +106,11 @@ def _columns_used(schema: Schema, inputs: Inputs, keep: Sequence[str]) -> Sequen
 
 
 def predict_lazily(
-    fit: Fit, method: Callable[..., Any], row_shape: tuple[int, ...] | None, keep: Any, arguments: Mapping[str, Any]
+    fit: FittedModel,
+    method: Callable[..., Any],
+    row_shape: tuple[int, ...] | None,
+    keep: Any,
+    arguments: Mapping[str, Any],
 ) -> Any:
     """method(fit, **arguments) for each chunk of the argument X, with its rows of the others and of `keep`."""
     keep = None if keep is None else read_keep(keep)
@@ -115,5 +118,5 @@ def predict_lazily(
     chunks = inputs.chunks(_columns_used(schema_for(fit, arguments["offset"]), inputs, keep or ()))
     if keep is None:
         inputs.require_order(chunks, "A prediction", KEEP_REMEDY)
-    parts = chunks.map(partial(_on_chunk, Detached.of(fit), method, keep))
+    parts = chunks.map(partial(_on_chunk, detach(fit, type(fit)), method, keep))
     return lazily(parts, row_shape if keep is None else None, inputs.lengths())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._design.blocks import Rows
 from .._design.checks import check_exposure
@@ -13,16 +13,14 @@ from .._design.schema import Schema
 from .._messages import check_indexes
 from .._types import Array
 from ..errors import InputError
+from .fitted_model import FittedModel
 from .training_table import training_table
-
-if TYPE_CHECKING:
-    from .fit import Fit
 
 UNSEEN = ("raise", "nan", "base")
 _RATES = "Give exposure= for the new rows; exposure=1 gives rates."
 
 
-def schema_for(fit: Fit, offset: Any) -> Schema:
+def schema_for(fit: FittedModel, offset: Any) -> Schema:
     """The schema that reads new rows which come with that `offset=`."""
     if offset is not None:
         return fit._schema.beside_offset
@@ -31,12 +29,12 @@ def schema_for(fit: Fit, offset: Any) -> Schema:
     return fit._schema
 
 
-def _refuse_exposure(fit: Fit, exposure: Any) -> None:
+def _refuse_exposure(fit: FittedModel, exposure: Any) -> None:
     if exposure is not None and not fit._has_exposure:
         raise InputError("The model was fitted without exposure=, so it takes none. For an offset, give offset=.")
 
 
-def exposure_for(fit: Fit, exposure: Any) -> Any:
+def exposure_for(fit: FittedModel, exposure: Any) -> Any:
     """The exposure of new rows, as it was given or else as the name of the fit's own column."""
     _refuse_exposure(fit, exposure)
     if exposure is None and fit._has_exposure and fit._exposure_column is None:
@@ -56,7 +54,7 @@ def _vector(values: Any, argument: str, data: Any, n: int) -> Array:
     return read_vector(table.read(values), f"{argument} {values!r}", n)
 
 
-def check_labels(fit: Fit, X: Any, **arguments: Any) -> None:
+def check_labels(fit: FittedModel, X: Any, **arguments: Any) -> None:
     """Refuse pandas arguments that label the rows otherwise than X does, or without X the training rows did."""
     if X is None:
         check_indexes(arguments, fit._rows("A prediction without X").prepared.index)
@@ -68,7 +66,7 @@ def check_labels(fit: Fit, X: Any, **arguments: Any) -> None:
             table.check_indexes([each.name for each in fit._schema.variables], arguments)
 
 
-def new_rows(fit: Fit, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
+def new_rows(fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
     """New data, or without X the training rows. Neither `offset` nor `exposure` changes the other's share."""
     if X is None:
         _refuse_exposure(fit, exposure)

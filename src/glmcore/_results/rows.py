@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,7 @@ from .._table import Table
 from .._types import Array, Floats
 from ..errors import AliasingWarning, InputError, SeparationWarning, warn
 from ..families.base import RESIDUALS
-
-if TYPE_CHECKING:
-    from .fit import Fit
+from .fitted_model import FittedModel
 
 RESIDUAL_KINDS = (*RESIDUALS, "anscombe", "quantile", "partial")
 
@@ -98,7 +96,7 @@ def _observation_weights(piece: Piece, weights: Any) -> Array:
     return given
 
 
-def interval_table(fit: Fit, piece: Piece, eta: Floats, target: str, level: float, weights: Any) -> Table:
+def interval_table(fit: FittedModel, piece: Piece, eta: Floats, target: str, level: float, weights: Any) -> Table:
     """`target` is "link", "mean" or "observation"."""
     estimate, robust = fit._estimate, fit._robust
     if target == "observation":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from .._inference.wald import se_name, t_pvalues
 from .._messages import listed
 from .._table import NO_MATHS, WIDTH, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
+from .fitted_model import FittedModel
 from .lazy import left_out, obtainable
 from .outcomes import outcomes
-
-if TYPE_CHECKING:
-    from .fit import Fit
 
 MOST_COEFFICIENTS = 100  # that are printed
 LONG_TERM, ENDS = 12, 3  # if there are more, a term with over 12 columns shows only 3 at each end
@@ -71,7 +69,7 @@ def _amount(value: float) -> str:
     return "NaN" if np.isnan(value) else f"{value:,.2f}" if 100 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
-def ratio_name(fit: Fit) -> str:
+def ratio_name(fit: FittedModel) -> str:
     """What exp(coefficient) is."""
     family, link = fit.family, fit.family.link.name
     if family.response == "multinomial" or link == "logit":
@@ -83,7 +81,7 @@ def ratio_name(fit: Fit) -> str:
     return "exp_estimate"
 
 
-def _tests(fit: Fit, method: str) -> dict[str, Any]:
+def _tests(fit: FittedModel, method: str) -> dict[str, Any]:
     """The statistics and p-values that agree with the method's limits."""
     if method == "wald":
         return {"z" if fit.reference_df == np.inf else "t": fit._flat_statistic, "pvalue": fit.pvalues.T.ravel()}
@@ -94,7 +92,7 @@ def _tests(fit: Fit, method: str) -> dict[str, Any]:
 
 
 @np.errstate(all="ignore")
-def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
+def _coefficients(fit: FittedModel, exponentiate: bool, method: str) -> dict[str, Any]:
     scale = np.exp if exponentiate else np.asarray
     columns = {
         "term": np.array(fit._labels, dtype=object),
@@ -108,7 +106,7 @@ def _coefficients(fit: Fit, exponentiate: bool, method: str) -> dict[str, Any]:
     return columns
 
 
-def _shown(fit: Fit) -> list[int]:
+def _shown(fit: FittedModel) -> list[int]:
     """The coefficients to print. Long terms are cut first, so that the others all appear."""
     shown = np.ones(len(fit._labels), dtype=bool)
     if len(shown) > MOST_COEFFICIENTS:
@@ -119,7 +117,7 @@ def _shown(fit: Fit) -> list[int]:
     return rows if len(rows) <= MOST_COEFFICIENTS else rows[:30] + rows[-10:]
 
 
-def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if fit.formula:
         yield "Formula", " ".join(fit.formula.split())
     if fit.classes is not None:
@@ -143,7 +141,7 @@ def _model_facts(fit: Fit) -> Iterator[tuple[str, str]]:
             yield "Tests", f"t on {_count(fit.reference_df)} degrees of freedom"
 
 
-def _fit_facts(fit: Fit, known: Mapping[str, float]) -> Iterator[tuple[str, str]]:
+def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[str, str]]:
     family, estimated = fit.family, fit._estimate.family_parameters
     yield "Deviance", f"{_amount(fit.deviance)} on {_count(fit.df_resid)} degrees of freedom"
     if "null_deviance" in known:
@@ -161,7 +159,7 @@ def _fit_facts(fit: Fit, known: Mapping[str, float]) -> Iterator[tuple[str, str]
         yield "BIC", _amount(fit.bic)
 
 
-def summarise(fit: Fit, exponentiate: bool, method: str) -> Summary:
+def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     family, columns, shown = fit.family, _coefficients(fit, exponentiate, method), _shown(fit)
     name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []

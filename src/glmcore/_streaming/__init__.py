@@ -1,49 +1,5 @@
 """Exact fits to rows that are never all in one place: files, lazy frames, Dask, and the caller's own chunks.
 
-A `Chunk` is some of the caller's rows; a `Plan` reads it as a `Batch` of columns. The first pass draws a sample that
-shows every level, the plan learns the schema from it, and each later pass encodes the batches for the kernel.
+A `Chunk` is some of the caller's rows; a `Plan` reads it as a `ColumnBatch`. The first pass draws a sample that shows
+every level, the plan learns the schema from it, and each later pass encodes the batches for the kernel.
 """
-
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Unpack
-
-from .._fitting.conclude import Request
-from .._results.fit import Fit
-from .._solver.control import Options, read_options
-from ..errors import InputError
-from ..families import Family, get_family
-from ..links import Link
-
-__all__ = ["fit_chunks"]
-
-
-def fit_chunks(
-    chunks: Callable[[], Iterable[Any]] | Iterable[Any],
-    family: str | Family = "gaussian",
-    *,
-    link: str | Link | None = None,
-    intercept: bool = True,
-    missing: str = "raise",
-    penalty: Any = None,
-    bounds: Any = None,
-    **options: Unpack[Options],
-) -> Fit:
-    """Fit the model that `fit` would fit to all of the chunks stacked, while holding only a few of them.
-
-    `chunks()` returns a fresh iterator of (X, y), or of dicts of `X`, `y` and `fit`'s other per-row arguments.
-    It is called once for each pass, and must give the same rows in the same order, however it cuts them up.
-    """
-    from .engine import fit_callers_chunks
-
-    request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    if callable(chunks):
-        return fit_callers_chunks(request, chunks, intercept, missing)
-    if isinstance(chunks, Iterator) or not isinstance(chunks, Iterable):
-        what = "a one-shot iterator" if isinstance(chunks, Iterator) else f"a {type(chunks).__name__}"
-        raise InputError(
-            f"chunks is {what}, and a fit takes several passes. Give a function that returns a fresh iterator: "
-            "fit_chunks(read), not fit_chunks(read())."
-        )
-    return fit_callers_chunks(request, chunks.__iter__, intercept, missing)

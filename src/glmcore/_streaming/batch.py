@@ -28,7 +28,7 @@ def title(key: Key) -> str:
 
 
 @dataclass(slots=True, eq=False)
-class Batch:
+class ColumnBatch:
     """Each column is numbers, a Factor or a CSR array. `gaps` names, for each, what made rows incomplete."""
 
     columns: dict[Key, Any]
@@ -59,7 +59,7 @@ class Batch:
     def nbytes(self) -> int:
         return sum(map(_size, self.columns.values()))
 
-    def take(self, rows: Any) -> Batch:
+    def take(self, rows: Any) -> ColumnBatch:
         """Some rows. They keep their places only if they are a slice of a batch with one place."""
         n, places = len(range(self.n)[rows] if isinstance(rows, slice) else rows), self.places
         if isinstance(rows, slice):
@@ -98,6 +98,6 @@ def fingerprint(column: Any, n: int) -> int:
     return data.predict(None, np.empty((0, data.shape[0])), False, True, np.empty((0, n)), 0, n) % FINGERPRINT_MODULUS
 
 
-def with_fingerprints(batch: Batch) -> Batch:
+def with_fingerprints(batch: ColumnBatch) -> ColumnBatch:
     prints = [fingerprint(column, batch.n) if batch.n else 0 for column in batch.columns.values()]
     return replace(batch, fingerprints=np.array(prints, dtype=np.int64))

@@ -20,9 +20,9 @@ from .._design.missing import Gaps, nothing_left, warn_of_dropped
 from .._design.per_row import PER_ROW
 from .._design.response import warn_of_lost_order
 from .._design.schema import Coverage, Labels, Prepared
-from .._design.terms.parts import FactorPart, Request
+from .._design.terms.parts import FactorPart, PartRequest
 from .._design.terms.table_schema import TableSchema
-from .._fitting import conclude
+from .._fitting.conclude import Request, estimate_and_warn
 from .._kernel import kernel
 from .._messages import naming_rows
 from .._reading.chunk import describe, located
@@ -34,7 +34,7 @@ from .._sources.source import InMemory, Source
 from .._types import Indices
 from ..errors import InputError, RowsUnavailableError
 from ..families import Family
-from .batch import Batch, Key, with_fingerprints
+from .batch import ColumnBatch, Key, with_fingerprints
 from .first_pass import Findings, Note, look, unchanged
 from .fit import fit_of
 from .joining import recut
@@ -48,10 +48,10 @@ from .training import ChunkedTraining
 # The sample's bytes. A large one saves passes, but has to travel from Dask's partitions. With few, passes are cheap.
 LARGE_SAMPLE, SAMPLE_A_PARTITION = 96 * 2**20, 2**17
 
-Reader = Callable[[Collection[Key] | None], Parts[Batch]]  # every batch, with those columns or with all
+Reader = Callable[[Collection[Key] | None], Parts[ColumnBatch]]  # every batch, with those columns or with all
 
 
-def _argument_plan(request: conclude.Request, intercept: bool, missing: str) -> Plan:
+def _argument_plan(request: Request, intercept: bool, missing: str) -> Plan:
     Gaps(missing)
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
@@ -62,23 +62,21 @@ def _reader(plan: Plan, inputs: Inputs) -> Reader:
     return lambda keys: inputs.chunks(plan.names(keys)).map(partial(plan.read, keys=keys)).map(with_fingerprints)
 
 
-def fit_arguments(request: conclude.Request, inputs: Inputs, intercept: bool, missing: str) -> Fit:
+def fit_arguments(request: Request, inputs: Inputs, intercept: bool, missing: str) -> Fit:
     plan = _argument_plan(request, intercept, missing)
     warn_of_lost_order(getattr(inputs.arguments["y"], "dtype", None), "y", request.family)
     return _fit(request, plan, _reader(plan, inputs), inputs)
 
 
-def fit_callers_chunks(
-    request: conclude.Request, chunks: Callable[[], Iterable[Any]], intercept: bool, missing: str
-) -> Fit:
+def fit_callers_chunks(request: Request, chunks: Callable[[], Iterable[Any]], intercept: bool, missing: str) -> Fit:
     plan = _argument_plan(request, intercept, missing)
-    batches: Stream[Batch] = Stream(lambda: recut(map(plan.read, callers_chunks(chunks))), request.control.threads)
+    batches: Stream[ColumnBatch] = Stream(
+        lambda: recut(map(plan.read, callers_chunks(chunks))), request.control.threads
+    )
     return _fit(request, plan, lambda _: batches.map(with_fingerprints), None)
 
 
-def fit_formula(
-    request: conclude.Request, formula: str, inputs: Inputs, missing: str, context: Mapping[str, Any]
-) -> Fit:
+def fit_formula(request: Request, formula: str, inputs: Inputs, missing: str, context: Mapping[str, Any]) -> Fit:
     Gaps(missing)
     check_is_text(formula)
     arguments = {name: value for name, value in inputs.arguments.items() if name in PER_ROW}
@@ -94,7 +92,7 @@ def fit_formula(
     return _fit(request, plan, _reader(plan, inputs), inputs)
 
 
-def _first_pass(plan: Plan, expressions: Sequence[Request], batches: Parts[Batch]) -> Findings:
+def _first_pass(plan: Plan, expressions: Sequence[PartRequest], batches: Parts[ColumnBatch]) -> Findings:
     room = LARGE_SAMPLE if batches.rereads else min(LARGE_SAMPLE, SAMPLE_A_PARTITION * batches.least_count())
     task = partial(look, plan, expressions, room, batches.least_count(), batches.rereads)
     found = batches.numbered(task).fold(Findings.absorb)
@@ -109,16 +107,16 @@ def _sample_row(notes: Sequence[Note], numbers: Indices, row: int) -> str:
     return describe(notes[position].places, own)
 
 
-def _narrow(read: Reader, found: Findings, keys: Collection[Key]) -> Parts[Batch]:
+def _narrow(read: Reader, found: Findings, keys: Collection[Key]) -> Parts[ColumnBatch]:
     """Those columns, and any whose gaps drop rows."""
     return read({*keys, *found.gaps}).paired(partial(unchanged, whole=False), found.notes)
 
 
-def _as_noted(notes: Sequence[Note], batches: Parts[Batch]) -> Parts[Batch]:
+def _as_noted(notes: Sequence[Note], batches: Parts[ColumnBatch]) -> Parts[ColumnBatch]:
     return batches.paired(unchanged, notes)
 
 
-def _encoder(plan: Plan, prepared: Prepared) -> Callable[[Batch], Rows]:
+def _encoder(plan: Plan, prepared: Prepared) -> Callable[[ColumnBatch], Rows]:
     blank = prepared.rows.take(np.zeros(1, np.intp))
     return partial(plan.encode, prepared.schema, prepared.classes, blank)
 
@@ -138,9 +136,9 @@ def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings
 
 
 def _learn(
-    plan: Plan, found: Findings, batches: Parts[Batch], read: Reader, coverage: Coverage | None
+    plan: Plan, found: Findings, batches: Parts[ColumnBatch], read: Reader, coverage: Coverage | None
 ) -> tuple[Plan, Prepared]:
-    def narrow(keys: Collection[Key]) -> Parts[Batch]:
+    def narrow(keys: Collection[Key]) -> Parts[ColumnBatch]:
         return _narrow(read, found, keys) if _reads_narrowly(batches) else batches
 
     assert found.reservoir is not None
@@ -149,13 +147,13 @@ def _learn(
         return plan.learn(sample.batch, AllRows(found, narrow), coverage)
 
 
-def _late_expressions(plan: Plan, prepared: Prepared) -> list[Request]:
+def _late_expressions(plan: Plan, prepared: Prepared) -> list[PartRequest]:
     """What the first pass could not work out: the levels of C(x > median(x)), and whether f(scale(x)) is row-wise."""
     if not isinstance(schema := prepared.schema, TableSchema):
         return []
     late = {request.name for request in plan.expressions if has_to_learn(request.node)}
     return [
-        Request(part.name, part.node, part.coding if isinstance(part, FactorPart) else None)
+        PartRequest(part.name, part.node, part.coding if isinstance(part, FactorPart) else None)
         for part in (*schema.parts, *schema.offsets)
         if part.name in late and part.node is not None and (isinstance(part, FactorPart) or calls_own(part.node))
     ]
@@ -168,14 +166,14 @@ def _refuse_bad_rows(names: Sequence[str], labels: Labels, family: Family, note:
     return 0
 
 
-def _fit(request: conclude.Request, plan: Plan, read: Reader, inputs: Inputs | None) -> Fit:
+def _fit(request: Request, plan: Plan, read: Reader, inputs: Inputs | None) -> Fit:
     try:
         return _fit_unchanging(request, plan, read, inputs)
     except RowsUnavailableError as error:  # Until there is a fit, rows that change are bad input.
         raise InputError(str(error)) from None
 
 
-def _begin(plan: Plan, batches: Parts[Batch]) -> tuple[Parts[Batch], Findings, Check]:
+def _begin(plan: Plan, batches: Parts[ColumnBatch]) -> tuple[Parts[ColumnBatch], Findings, Check]:
     """Take the first pass. Returns the batches for later passes, what it found, and the check for other readings."""
     if batches.repeats_exactly:
         batches = batches.kept(None)
@@ -192,7 +190,7 @@ def _begin(plan: Plan, batches: Parts[Batch]) -> tuple[Parts[Batch], Findings, C
     return batches, found, ledger.watch
 
 
-def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, inputs: Inputs | None) -> Fit:
+def _fit_unchanging(request: Request, unlearned: Plan, read: Reader, inputs: Inputs | None) -> Fit:
     batches, found, check = _begin(unlearned, read(None))
     scaled = replace(unlearned, sampling_mean=found.sampling_mean)
     plan, prepared = _learn(scaled, found, batches, read, request.coverage)
@@ -216,7 +214,7 @@ def _fit_unchanging(request: conclude.Request, unlearned: Plan, read: Reader, in
     def explain() -> None:
         sum(parts.paired(partial(_refuse_bad_rows, prepared.schema.names, plan.labels, plan.family), notes))
 
-    estimate = conclude.estimate_and_warn(request, prepared, source, explain)
+    estimate = estimate_and_warn(request, prepared, source, explain)
     if survey is None and takes_counts(request.family):  # The first pass could not work the response out.
         fractional = parts.map(partial(has_fractions, family=request.family)).fold(or_)
     if fractional:

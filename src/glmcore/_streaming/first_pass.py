@@ -18,14 +18,14 @@ from .._design.expressions.sample import needs_all_rows
 from .._design.expressions.trees import Lookup, has_to_learn
 from .._design.per_row import count_rows
 from .._design.response import set_response
-from .._design.terms.parts import Request, labels_of
+from .._design.terms.parts import PartRequest, labels_of
 from .._kernel import kernel
 from .._reading.chunk import Place, located
 from .._sources.basis import Basis
 from .._sources.chunks import changed
 from .._sources.piece import FINGERPRINT_MODULUS, Piece
 from .._types import Array, Floats
-from .batch import Batch, Key, block_of, fingerprint, title
+from .batch import ColumnBatch, Key, block_of, fingerprint, title
 from .joining import join_gaps
 from .plans import Plan
 from .reservoir import Reservoir, draw
@@ -40,7 +40,7 @@ class Note(NamedTuple):
     fingerprints: Array
 
 
-def unchanged(note: Note, batch: Batch, *, whole: bool = True) -> Batch:
+def unchanged(note: Note, batch: ColumnBatch, *, whole: bool = True) -> ColumnBatch:
     """The batch, if it is the one that was noted. Unless it is to be `whole`, it may lack some columns."""
     assert batch.fingerprints is not None
     where, before = (
@@ -110,7 +110,7 @@ class Findings:
         return self.survey
 
 
-def _check_columns(batch: Batch, thorough: bool) -> None:
+def _check_columns(batch: ColumnBatch, thorough: bool) -> None:
     for key, column in batch.columns.items():
         if key == "X" and thorough:
             check_design(
@@ -120,7 +120,7 @@ def _check_columns(batch: Batch, thorough: bool) -> None:
             refuse_non_finite(column, title(key), batch.skip)
 
 
-def _factors(expressions: Sequence[Request], batch: Batch) -> dict[tuple[str, Hashable], Factor]:
+def _factors(expressions: Sequence[PartRequest], batch: ColumnBatch) -> dict[tuple[str, Hashable], Factor]:
     """Whatever has levels, as far as it can be worked out yet. Functions are tested on the way."""
     factors: dict[tuple[str, Hashable], Factor] = {
         (title(key), key): column for key, column in batch.columns.items() if isinstance(column, Factor)
@@ -136,7 +136,7 @@ def _factors(expressions: Sequence[Request], batch: Batch) -> dict[tuple[str, Ha
     return factors
 
 
-def _survey(plan: Plan, batch: Batch, found: Findings) -> Factor | None:
+def _survey(plan: Plan, batch: ColumnBatch, found: Findings) -> Factor | None:
     """Fill in the survey, and give the response if it is labels."""
     if (given := plan.response(batch)) is None:
         return None
@@ -162,7 +162,13 @@ def _survey(plan: Plan, batch: Batch, found: Findings) -> Factor | None:
 
 
 def look(
-    plan: Plan, expressions: Sequence[Request], room: int, count: int, thorough: bool, position: int, batch: Batch
+    plan: Plan,
+    expressions: Sequence[PartRequest],
+    room: int,
+    count: int,
+    thorough: bool,
+    position: int,
+    batch: ColumnBatch,
 ) -> Findings:
     """At one of `count` or more batches, for a sample of `room` bytes.
 

@@ -17,7 +17,7 @@ from .._inference.sandwich import Robust
 from .._messages import choose
 from .._reading import is_in_pieces
 from .._reading.chunk import has_rows, located
-from .._results.chunked import KEEP_REMEDY, Detached, lazily
+from .._results.chunked import KEEP_REMEDY, Detached, detach, lazily
 from .._results.fit import Fit
 from .._results.keep import read_keep, with_kept
 from .._results.lazy import lazy
@@ -34,14 +34,18 @@ from .rereading import Beside
 from .training import ChunkedTraining
 
 
-def _fit_of_chunk(model: Detached, rows: Rows) -> Fit:
+def _fit_of_chunk(model: Detached[Fit], rows: Rows) -> Fit:
     bare = model.on(None)
     prepared = Prepared(rows, bare._schema, Labels(), bare.classes)
     return model.on(ChunkedTraining(bare._estimate, prepared, InMemory(rows, 1)))
 
 
 def _on_training(
-    model: Detached, method: Callable[..., Any], titles: Mapping[str, str], keep: Sequence[str] | None, chunk: Beside
+    model: Detached[Fit],
+    method: Callable[..., Any],
+    titles: Mapping[str, str],
+    keep: Sequence[str] | None,
+    chunk: Beside,
 ) -> Any:
     """`titles` has the title of each of the method's arguments among the chunk's columns."""
     arguments = {name: chunk.columns[title] for name, title in titles.items()} if chunk.n else {}
@@ -91,7 +95,7 @@ class ChunkedFit(Fit):
     def _each(self, wanted: str, method: Callable[..., Any], keep: Any = None, **arguments: Any) -> Any:
         """method(fit, **its share of the arguments) for the Fit of each chunk of the training rows."""
         training = self._chunked(wanted)
-        model = Detached.of(self, self._in_memory)
+        model = detach(self, self._in_memory)
         dropped = replace(training.prepared.rows.take(slice(1)), skip=np.ones(1, bool))
         trial = {name: np.ones(1) if has_rows(own) or isinstance(own, str) else own for name, own in arguments.items()}
         example = method(_fit_of_chunk(model, dropped), **trial)  # It refuses bad options now, and shows the shape.

@@ -14,7 +14,7 @@ from .._design.columns.values import Factor, merged_levels, missing_rows, positi
 from .._reading import readers
 from .._types import Mask
 from ..errors import InputError
-from .batch import Batch, Key, title
+from .batch import ColumnBatch, Key, title
 
 
 def _kind(column: Any) -> str:
@@ -24,7 +24,7 @@ def _kind(column: Any) -> str:
     return layout if column.ndim == 1 else f"{column.shape[1]} column(s) of {layout}"
 
 
-def check_alike(first: Batch, other: Batch) -> None:
+def check_alike(first: ColumnBatch, other: ColumnBatch) -> None:
     """Refuse batches, each with a complete row, that cannot be parts of one table."""
     for key in first.columns | other.columns:
         kinds = [_kind(batch.columns[key]) if key in batch.columns else "absent" for batch in (first, other)]
@@ -59,7 +59,7 @@ def _join_masks(masks: Sequence[Mask | None], lengths: Sequence[int]) -> Mask | 
     return np.concatenate([np.zeros(n, bool) if mask is None else mask for mask, n in zip(masks, lengths, strict=True)])
 
 
-def _filled(batch: Batch, model: Batch) -> Mapping[Key, Any]:
+def _filled(batch: ColumnBatch, model: ColumnBatch) -> Mapping[Key, Any]:
     """A column with no values has no type worth the name, so rows that are all dropped borrow the model's."""
     if batch.n_kept or batch is model:
         check_alike(model, batch)
@@ -77,7 +77,7 @@ def _blanked(column: Any) -> Any:
     return column * np.nan
 
 
-def join(batches: Sequence[Batch]) -> Batch:
+def join(batches: Sequence[ColumnBatch]) -> ColumnBatch:
     """A copy of the batches, one after another."""
     model = next((batch for batch in batches if batch.n_kept), batches[0])
     filled = [_filled(batch, model) for batch in batches]
@@ -87,19 +87,19 @@ def join(batches: Sequence[Batch]) -> Batch:
         places += [place._replace(start=place.start + n) for place in batch.places]
         n, gaps = n + batch.n, join_gaps(gaps, batch.gaps)
     skip = _join_masks([batch.skip for batch in batches], [batch.n for batch in batches])
-    return Batch(columns, n, tuple(places), skip, gaps, model.headings)
+    return ColumnBatch(columns, n, tuple(places), skip, gaps, model.headings)
 
 
 def join_gaps(first: dict[Key, list[str]], second: dict[Key, list[str]]) -> dict[Key, list[str]]:
     return first | {key: list(dict.fromkeys(first.get(key, []) + names)) for key, names in second.items()}
 
 
-def recut(batches: Iterable[Batch]) -> Iterator[Batch]:
+def recut(batches: Iterable[ColumnBatch]) -> Iterator[ColumnBatch]:
     """Copies of the same rows, in batches whose length is ours.
 
     So the caller's boundaries may differ between passes without changing a bit, and the caller may reuse a buffer.
     """
-    held: list[Batch] = []
+    held: list[ColumnBatch] = []
     room = length = 0
     for batch in batches:
         start = 0
@@ -115,7 +115,7 @@ def recut(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield join(held)
 
 
-def _width(batch: Batch) -> int:
+def _width(batch: ColumnBatch) -> int:
     """A sparse matrix counts for little, whatever this batch of it holds."""
     columns = batch.columns.values()
     return sum(1 if isinstance(c, Factor) else 16 if hasattr(c, "nnz") else c[:1].size for c in columns)

@@ -18,7 +18,7 @@ from .._design.columns.values import Factor
 from .._sources.chunks import Parts, Tallied, changed
 from .._sources.piece import Piece
 from .._types import Floats, Mask
-from .batch import Batch, title
+from .batch import ColumnBatch, title
 
 # The error of the sums themselves, relative to their size. One value in n is seen to change by n times this.
 SUMMING_ERROR = 1e-12
@@ -95,7 +95,7 @@ def response_moments(piece: Piece) -> Moments:
     return moments_of(columns, int(live.sum()), None)
 
 
-def _with_moments(batch: Batch) -> tuple[Batch, Moments]:
+def _with_moments(batch: ColumnBatch) -> tuple[ColumnBatch, Moments]:
     columns = [(title(key), column) for key, column in batch.columns.items()]
     return batch, moments_of(columns, batch.n, batch.skip)
 
@@ -105,7 +105,7 @@ class Ledger:
 
     first: Moments | None = None
 
-    def watch(self, batches: Parts[Batch]) -> Parts[Batch]:
+    def watch(self, batches: Parts[ColumnBatch]) -> Parts[ColumnBatch]:
         return Tallied(batches.map(_with_moments), self._compare)
 
     def _compare(self, moments: Moments) -> None:

@@ -33,13 +33,13 @@ from .._design.per_row import (
 from .._design.response import read_response, wants_labels
 from .._design.schema import Coverage, Labels, Prepared, Schema
 from .._design.terms.learning import columns_used, learn_offsets, learn_table, with_booleans
-from .._design.terms.parts import Request, labels_of
+from .._design.terms.parts import PartRequest, labels_of
 from .._design.terms.table_schema import TableSchema
 from .._design.weightless import response_with_weightless, with_weightless
 from .._messages import check_indexes
 from .._reading.chunk import Chunk, located
 from ..families import Family
-from .batch import Batch, Key
+from .batch import ColumnBatch, Key
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Plan(ABC):
         return Labels()
 
     @property
-    def expressions(self) -> Sequence[Request]:
+    def expressions(self) -> Sequence[PartRequest]:
         """Those that are more than a column."""
         return ()
 
@@ -64,17 +64,17 @@ class Plan(ABC):
         return None
 
     @abstractmethod
-    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch: ...
+    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch: ...
 
     @abstractmethod
-    def response(self, batch: Batch) -> tuple[Column, Sequence[Any]] | None:
+    def response(self, batch: ColumnBatch) -> tuple[Column, Sequence[Any]] | None:
         """The response as it was given and the offsets, unless they have something to learn."""
 
     @abstractmethod
-    def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
+    def learn(self, sample: ColumnBatch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         """The plan with nothing left to learn, and the sample's rows."""
 
-    def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> Batch:
+    def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> ColumnBatch:
         with located([chunk.place]):
             batch, gaps = self._read(chunk, keys), Gaps(self.missing)
             gaps.leave_out(batch.vectors)
@@ -94,21 +94,21 @@ class Plan(ABC):
     def name_of(self, key: Key) -> str:
         return key.name if isinstance(key, Lookup) else "offset" if key == "offset" else getattr(self.labels, key, key)
 
-    def vectors(self, batch: Batch) -> Vectors:
+    def vectors(self, batch: ColumnBatch) -> Vectors:
         return rescaled(batch.vectors, self.sampling_mean)
 
-    def weighted(self, batch: Batch, offsets: Sequence[Any]) -> Rows:
+    def weighted(self, batch: ColumnBatch, offsets: Sequence[Any]) -> Rows:
         """Rows with neither columns nor a response."""
         rows = Rows(Design(batch.n, False, ()), skip=batch.skip)
         rows.set_offsets(Offsets(total_offset(offsets)))
         set_vectors(rows, self.vectors(batch), self.labels)
         return rows
 
-    def _complete(self, rows: Rows, batch: Batch, classes: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    def _complete(self, rows: Rows, batch: ColumnBatch, classes: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
         vectors = self.vectors(batch)
         return complete_rows(rows, self._y(batch), vectors, self.family, self.labels, batch.headings, classes)
 
-    def encode(self, schema: Schema, classes: tuple[Any, ...] | None, blank: Rows, batch: Batch) -> Rows:
+    def encode(self, schema: Schema, classes: tuple[Any, ...] | None, blank: Rows, batch: ColumnBatch) -> Rows:
         """`blank` is one row in the schema's layout. It stands in for columns that have no values to give a type."""
         idle = weightless(batch.vectors)
         if not batch.n_kept and idle is None:
@@ -123,7 +123,7 @@ class Plan(ABC):
             self._complete(rows, batch, classes)
         return rows
 
-    def _y(self, batch: Batch) -> Column:
+    def _y(self, batch: ColumnBatch) -> Column:
         return batch.columns["y"]  # type: ignore[no-any-return]
 
 
@@ -141,7 +141,7 @@ def _uniform(column: Column, as_labels: bool, name: str) -> Column:
 class ArgumentPlan(Plan):
     intercept: bool
 
-    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch:
+    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch:
         given = {name: value for name, value in chunk.arguments.items() if value is not None}
         table, columns = open_table(given.get("X"), "X"), dict[Key, Any]()
         check_indexes(given)
@@ -156,12 +156,12 @@ class ArgumentPlan(Plan):
         columns |= {name: read_per_row(name, given[name], name, n) for name in PER_ROW if name in given}
         columns.update(trials_of(y).items())
         counts = open_frame(given["y"], "y") if self.family.response == "multinomial" else None
-        return Batch(columns, n, (chunk.place,), headings=() if counts is None else tuple(counts.keys))
+        return ColumnBatch(columns, n, (chunk.place,), headings=() if counts is None else tuple(counts.keys))
 
-    def response(self, batch: Batch) -> tuple[Column, Sequence[Any]]:
+    def response(self, batch: ColumnBatch) -> tuple[Column, Sequence[Any]]:
         return self._y(batch), ()
 
-    def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
+    def learn(self, sample: ColumnBatch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         schema: Schema
         if (matrix := sample.columns.get("X")) is None:
             schema, rows, inputs = learn_table(sample.table(population), self.intercept, coverage)
@@ -189,7 +189,7 @@ class FormulaPlan(Plan):
         return self.formula.labels
 
     @property
-    def expressions(self) -> Sequence[Request]:
+    def expressions(self) -> Sequence[PartRequest]:
         return [request for request in self.formula.requests if not isinstance(request.node, Lookup)]
 
     def _keys(self, keys: Collection[Key] | None) -> list[Key]:
@@ -204,7 +204,7 @@ class FormulaPlan(Plan):
         written = columns_used(request for key, request in self.formula.written.items() if key in wanted)
         return list(dict.fromkeys(key.name for key in (*wanted, *written) if isinstance(key, Lookup)))
 
-    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> Batch:
+    def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch:
         table, columns = require_table(chunk.arguments["data"], "data"), dict[Key, Any]()
         check_indexes(chunk.arguments)
         for key in self._keys(keys):
@@ -212,9 +212,9 @@ class FormulaPlan(Plan):
                 columns[key] = _uniform(table.read(*key), key.as_labels, key.name)
             else:
                 columns[key] = self.formula.read_per_row(key, table, chunk.arguments)
-        return Batch(columns, table.n, (chunk.place,))
+        return ColumnBatch(columns, table.n, (chunk.place,))
 
-    def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> Batch:
+    def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> ColumnBatch:
         batch = super().read(chunk, keys)
         if batch.skip is not None:
             table = require_table(chunk.arguments["data"], "data")
@@ -222,7 +222,7 @@ class FormulaPlan(Plan):
                 batch.columns[lookup] = with_booleans(table, lookup, column, batch.skip)
         return batch
 
-    def _y(self, batch: Batch) -> Column:
+    def _y(self, batch: ColumnBatch) -> Column:
         request = self.formula.response
         table = batch.table()
         column = table.value(request.node, request.name)
@@ -230,13 +230,13 @@ class FormulaPlan(Plan):
         is_labels = request.coding is not None or wants_labels(self.family)
         return read_response(_uniform(column, is_labels, request.name), request.name, self.family)
 
-    def response(self, batch: Batch) -> tuple[Column, Sequence[Any]] | None:
+    def response(self, batch: ColumnBatch) -> tuple[Column, Sequence[Any]] | None:
         offsets = self.formula.offsets
         if any(has_to_learn(request.node) for request in (self.formula.response, *offsets)):
             return None
         return self._y(batch), learn_offsets(offsets, batch.table())[1]
 
-    def learn(self, sample: Batch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
+    def learn(self, sample: ColumnBatch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         table, response = sample.table(population), self.formula.response
         node, y, _ = table.learn(response.node, response.name)
         formula = replace(self.formula, response=response._replace(node=node))

@@ -20,7 +20,7 @@ from .._design.expressions.trees import Node, lookups
 from .._reading.chunk import located
 from .._sources.chunks import Parts
 from .._types import Floats
-from .batch import Batch, Key
+from .batch import ColumnBatch, Key
 from .first_pass import Findings
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ MOST_EDGES = 2**14
 MOST_DISTINCT = 2**22
 
 
-def _ask(node: Node, weighted: bool, question: Callable[[Observed], T], batch: Batch) -> T:
+def _ask(node: Node, weighted: bool, question: Callable[[Observed], T], batch: ColumnBatch) -> T:
     if not batch.n_kept:
         return question(Observed(np.empty(0)))
     with located(batch.places), np.errstate(all="ignore"):
@@ -119,7 +119,7 @@ class AllRows:
     """The `Population` of a sample. `batches` gives every batch with only some columns."""
 
     found: Findings
-    batches: Callable[[Collection[Key]], Parts[Batch]]
+    batches: Callable[[Collection[Key]], Parts[ColumnBatch]]
 
     @property
     def n(self) -> int:

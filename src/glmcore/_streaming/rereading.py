@@ -13,10 +13,10 @@ from .._reading.chunk import Chunk, Place
 from .._reading.inputs import Inputs
 from .._sources.chunks import Parts
 from ..errors import InputError
-from .batch import Batch, with_fingerprints
+from .batch import ColumnBatch, with_fingerprints
 from .plans import Plan
 
-Check = Callable[[Parts[Batch]], Parts[Batch]]  # It holds batches to a fit's first pass.
+Check = Callable[[Parts[ColumnBatch]], Parts[ColumnBatch]]  # It holds batches to a fit's first pass.
 
 
 class Beside(NamedTuple):
@@ -28,7 +28,7 @@ class Beside(NamedTuple):
     columns: Mapping[str, Any]
 
 
-def _read(plan: Plan, lead: str, names: Mapping[str, str | None], chunk: Chunk) -> Batch:
+def _read(plan: Plan, lead: str, names: Mapping[str, str | None], chunk: Chunk) -> ColumnBatch:
     """`names` has the table's name for each column that is wanted, or None if it is an argument of the chunk."""
     given = chunk.arguments
     beside = {
@@ -38,7 +38,7 @@ def _read(plan: Plan, lead: str, names: Mapping[str, str | None], chunk: Chunk) 
     return replace(with_fingerprints(plan.read(chunk)), beside=beside)
 
 
-def _encode(encode: Callable[[Batch], Rows], batch: Batch) -> Beside:
+def _encode(encode: Callable[[ColumnBatch], Rows], batch: ColumnBatch) -> Beside:
     return Beside(encode(batch), batch.n, batch.places, batch.beside)
 
 
@@ -49,7 +49,7 @@ class Rereading:
     plan: Plan
     inputs: Inputs
     check: Check
-    encode: Callable[[Batch], Rows]
+    encode: Callable[[ColumnBatch], Rows]
 
     def beside(self, columns: Mapping[str, Any]) -> Parts[Beside]:
         """Each column is a name in the table, a vector or one value, under a title that no argument of a fit has."""

@@ -14,7 +14,7 @@ import numpy as np
 from .._design.columns.values import Factor
 from .._types import Array, Indices, Mask
 from ..errors import InputError
-from .batch import Batch
+from .batch import ColumnBatch
 from .joining import check_alike, join
 
 MOST_ROWS = 2**21
@@ -24,7 +24,7 @@ ROW_BITS = 36  # a row's number is its batch's position, shifted by these, plus 
 
 
 class Drawn(NamedTuple):
-    batch: Batch
+    batch: ColumnBatch
     tickets: Array
     numbers: Indices
 
@@ -100,7 +100,7 @@ def first_rows(factor: Factor, kept: Indices | None) -> dict[Any, int]:
 
 
 def draw(
-    batch: Batch, position: int, factors: Mapping[tuple[str, Hashable], Factor], room: int, count: int
+    batch: ColumnBatch, position: int, factors: Mapping[tuple[str, Hashable], Factor], room: int, count: int
 ) -> Reservoir:
     """From a batch with a complete row, one of at least `count`, for a sample of about `room` bytes."""
     size = max(min(MOST_ROWS, room * batch.n // max(batch.nbytes, 1)), 256)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checking import influence
+from .._diagnostics import influence
 from .._results.fit import Fit, require_fit
 from .._types import Array, Floats, Indices
 from ..errors import InputError, import_extra

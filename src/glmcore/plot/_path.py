@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._penalised.path import Path
+from .._paths.path import Path
 from ..errors import InputError
 from ._canvas import COLOURS, GUIDE, add_legend, colour, name_axes, panels
 

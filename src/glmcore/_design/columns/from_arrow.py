@@ -43,7 +43,7 @@ def as_written(array: Any, field: Any, schema: Any) -> Any:
         if any(each.get("field_name") == field.name and each["pandas_type"] == "categorical" for each in columns):
             return array.cast(widened(field.type, ordered=True))
     elif field.metadata and field.metadata.get(b"ARROW:extension:name") == b"pandas.period":
-        from .from_pandas import periods
+        from .from_periods import periods
 
         return pa.array(periods(array, json.loads(field.metadata[b"ARROW:extension:metadata"])["freq"]))
     return array
@@ -60,9 +60,9 @@ def read(array: Any, name: str, as_labels: bool) -> Column:
     if pa.types.is_dictionary(kind):
         return _coded(array, True)
     if _is_periods(kind):
-        from . import from_pandas
+        from . import from_periods
 
-        return from_pandas.read(array.to_pandas(), name, as_labels)
+        return from_periods.read(array.to_pandas(), name, as_labels)
     if pa.types.is_floating(kind) or (
         not array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind))
     ):

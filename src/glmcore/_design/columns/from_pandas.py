@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from . import from_periods
 from .from_numpy import from_array
 from .values import Column, labelled, with_gaps
 
@@ -33,18 +34,13 @@ def series_at(frame: Any, position: int) -> Any:
     return frame.iloc[:, position] if own_array is None else own_array(frame, position)
 
 
-def periods(ordinals: Any, frequency: str) -> Any:
-    """The periods that pandas stores in a file as an Arrow or Polars column of whole numbers."""
-    return pd.PeriodIndex.from_ordinals(ordinals.fill_null(pd.NaT.value).to_numpy(), freq=frequency).array
-
-
 def read(series: Any, name: str, as_labels: bool) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return from_array(series if type(series) is np.ndarray else series.to_numpy(), name, as_labels)
     values = getattr(series, "array", series)
-    if as_labels and isinstance(dtype, pd.PeriodDtype):
-        return read(pd.Categorical(values), name, as_labels)
+    if isinstance(dtype, pd.PeriodDtype):
+        return from_periods.read(values, name, as_labels)
     if isinstance(dtype, pd.CategoricalDtype):
         codes = values.codes
         missing = codes < 0 if len(codes) and codes.min() < 0 else None

@@ -49,10 +49,10 @@ def read(series: pl.Series, name: str, as_labels: bool) -> Column:
         codes = (physical if missing is None else physical.fill_null(0)).to_numpy()
         return Factor(codes, tuple(dtype.categories.to_list()), missing, True)
     if kind.__name__ == "Extension" and dtype.ext_name() == "pandas.period":
-        from . import from_pandas
+        from . import from_periods
 
-        periods = from_pandas.periods(series.ext.storage(), json.loads(dtype.ext_metadata())["freq"])
-        return from_pandas.read(periods, name, as_labels)
+        periods = from_periods.periods(series.ext.storage(), json.loads(dtype.ext_metadata())["freq"])
+        return from_periods.read(periods, name, as_labels)
     return read_rare(series, name, as_labels)
 
 

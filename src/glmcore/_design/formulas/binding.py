@@ -21,7 +21,7 @@ from ..expressions.summaries import SUMMARIES
 from ..expressions.transforms import LEARNERS
 from ..expressions.trees import Call, Constant, Lookup, Node, lookups
 from ..terms.codings import CONTRASTS, Coding, custom, treatment
-from ..terms.parts import Request
+from ..terms.parts import PartRequest
 from .text import Expression, reveal
 
 _OPERATORS: dict[type, str] = {
@@ -112,10 +112,10 @@ class Binder:
         self.table = table
         self.context = context
 
-    def request(self, expression: Expression) -> Request:
+    def request(self, expression: Expression) -> PartRequest:
         """What the expression asks for, with any C() or offset() around it unwrapped."""
         if isinstance(expression.syntax, ast.Name) and expression.name in self.table:
-            return Request(expression.name, Lookup(expression.name))
+            return PartRequest(expression.name, Lookup(expression.name))
         with evaluating(expression.name):
             syntax = expression.syntax
             if isinstance(syntax, ast.Call) and _dotted(syntax.func) == "offset" and len(syntax.args) == 1:
@@ -127,9 +127,9 @@ class Binder:
             raise InputError(f"{expression.name} uses no column of the data. Add its values to the data as a column.")
         return request
 
-    def _request(self, name: str, syntax: ast.expr) -> Request:
+    def _request(self, name: str, syntax: ast.expr) -> PartRequest:
         if not (isinstance(syntax, ast.Call) and (maker := _dotted(syntax.func)) in _FACTOR_MAKERS and syntax.args):
-            return Request(name, self._bind(syntax))
+            return PartRequest(name, self._bind(syntax))
         inner = self._request(name, syntax.args[0])
         if isinstance(inner.node, Constant):
             raise self.table.unknown(_dotted(syntax.args[0]) or name)
@@ -147,7 +147,7 @@ class Binder:
         levels = inner.levels if options.get("levels") is None else np.array(options["levels"], object).tolist()
         node = Lookup(inner.node.name, True) if isinstance(inner.node, Lookup) else inner.node
         as_spelt = inner.as_spelt or levels is not None or (len(syntax.args) == 1 and not syntax.keywords)
-        return Request(name, node, coding, None if levels is None else tuple(levels), as_spelt)
+        return PartRequest(name, node, coding, None if levels is None else tuple(levels), as_spelt)
 
     def _coding(self, syntax: ast.expr) -> Coding:
         if (name := _dotted(syntax)) in CONTRASTS:

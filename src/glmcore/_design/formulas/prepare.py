@@ -24,7 +24,7 @@ from ..response import read_response, wants_labels, warn_of_lost_order
 from ..schema import Coverage, Labels, Prepared
 from ..terms.coverage import under_penalty
 from ..terms.learning import columns_used, learn_requests, read_inputs
-from ..terms.parts import Request, learn_levels
+from ..terms.parts import PartRequest, learn_levels
 from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
 from .algebra import expand_terms, has_dot
@@ -38,17 +38,19 @@ class BoundFormula:
     """A formula whose names have been looked up, and which has not yet seen a row."""
 
     text: str
-    response: Request
-    factors: list[Request]
-    offsets: list[Request]
+    response: PartRequest
+    factors: list[PartRequest]
+    offsets: list[PartRequest]
     intercept: bool
     terms: tuple[tuple[int, ...], ...]
     headings: list[str]
     labels: Labels
-    written: dict[str, Request]  # the per-row arguments that were given as text: a column, or the subset's expression
+    written: dict[
+        str, PartRequest
+    ]  # the per-row arguments that were given as text: a column, or the subset's expression
 
     @property
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[PartRequest]:
         return [self.response, *self.factors, *self.offsets]
 
     @property
@@ -131,7 +133,7 @@ def bind_formula(
     return bound, given
 
 
-def _written(argument: str, text: str, binder: Binder) -> Request:
+def _written(argument: str, text: str, binder: Binder) -> PartRequest:
     """What a per-row argument that was given as text asks for."""
     title = f"{argument} {text!r}"
     if text not in binder.table and argument == "subset":
@@ -141,7 +143,7 @@ def _written(argument: str, text: str, binder: Binder) -> Request:
             f"{argument}={text!r} is not a column of the data. Add it as one or give its values; "
             "an offset can also be a term, as in y ~ x + offset(log(t))."
         )
-    return Request(title, Lookup(text))
+    return PartRequest(title, Lookup(text))
 
 
 def prepare_formula(
@@ -179,7 +181,7 @@ def prepare_formula(
     return prepared
 
 
-def _response_column(request: Request, sample: Sample) -> tuple[Node, Column]:
+def _response_column(request: PartRequest, sample: Sample) -> tuple[Node, Column]:
     """The learned expression and its value. Inside C() or relevel() that is labels, with the chosen baseline first."""
     node, column, _ = sample.learn(request.node, request.name)
     if request.coding is None:

@@ -14,7 +14,7 @@ from ..expressions.comparisons import check_compared_text, compared_labels
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, has_to_learn, lookups
 from ..per_row import trials_of
-from ..terms.parts import Request
+from ..terms.parts import PartRequest
 
 
 class _Unchosen(Sample):
@@ -22,12 +22,12 @@ class _Unchosen(Sample):
 
     allows_infinity = True
 
-    def __init__(self, request: Request, table: NamedColumns) -> None:
+    def __init__(self, request: PartRequest, table: NamedColumns) -> None:
         columns = {lookup: table.read(*lookup) for lookup in lookups(request.node)}
         super().__init__(columns, table.n, reduce(either, map(missing_rows, columns.values()), None))
 
 
-def rows_with_trials(response: Request, table: NamedColumns) -> Array:
+def rows_with_trials(response: PartRequest, table: NamedColumns) -> Array:
     """False where all the counts are 0. A row with a gap has True, so that it counts as incomplete."""
     sample = _Unchosen(response, table)
     found = trials_of(sample.value(response.node, response.name)) if sample.n_kept else {}
@@ -35,7 +35,7 @@ def rows_with_trials(response: Request, table: NamedColumns) -> Array:
     return flags if sample.skip is None else flags | sample.skip
 
 
-def chosen_rows(request: Request, table: NamedColumns) -> Column:
+def chosen_rows(request: PartRequest, table: NamedColumns) -> Column:
     """True or False for each row, and missing where a column that the expression reads is."""
     if isinstance(request.node, Lookup):
         return table.read(request.node.name, True)

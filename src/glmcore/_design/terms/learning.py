@@ -22,7 +22,7 @@ from ..per_row import Vectors, weightless
 from ..schema import Coverage
 from ..weightless import with_weightless
 from .coverage import under_penalty
-from .parts import FactorPart, NumberPart, Part, Request, learn_part
+from .parts import FactorPart, NumberPart, Part, PartRequest, learn_part
 from .table_schema import TableSchema
 
 
@@ -70,7 +70,7 @@ class Taught(NamedTuple):
     declared: list[tuple[object, ...]]  # the levels that the caller listed for each part
 
 
-def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sample: Sample) -> Taught:
+def learn_requests(factors: Sequence[PartRequest], offsets: Sequence[PartRequest], sample: Sample) -> Taught:
     if any(request.name == "Intercept" for request in factors):
         raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
     if not all(request.name.strip() for request in factors):
@@ -90,11 +90,11 @@ def learn_requests(factors: Sequence[Request], offsets: Sequence[Request], sampl
     return Taught(parts, values, *learn_offsets(offsets, sample), inputs, texts, declared)
 
 
-def columns_used(requests: Iterable[Request]) -> list[Lookup]:
+def columns_used(requests: Iterable[PartRequest]) -> list[Lookup]:
     return [lookup for request in requests for lookup in lookups(request.node)]
 
 
-def learn_offsets(requests: Sequence[Request], sample: Sample) -> tuple[tuple[NumberPart, ...], list[Array]]:
+def learn_offsets(requests: Sequence[PartRequest], sample: Sample) -> tuple[tuple[NumberPart, ...], list[Array]]:
     parts, vectors = [], []
     for request in requests:
         node, column, _ = sample.learn(request.node, request.name)
@@ -110,7 +110,7 @@ def learn_table(
     sample: Sample, intercept: bool, coverage: Coverage | None
 ) -> tuple[TableSchema, Rows, dict[str, Column]]:
     """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows and their variables."""
-    taught = learn_requests([Request(lookup.name, lookup) for lookup in sample.columns], (), sample)
+    taught = learn_requests([PartRequest(lookup.name, lookup) for lookup in sample.columns], (), sample)
     products = tuple((position,) for position in range(len(taught.parts)))
     # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
     parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)

@@ -23,7 +23,7 @@ MOST_LISTED = 20  # new levels of one factor in a message
 _TREATMENT = Coding()
 
 
-class Request(NamedTuple):
+class PartRequest(NamedTuple):
     """An expression to be learned. With a `coding` it is a factor whatever its type, with `levels` in that order.
 
     `as_spelt` if the caller vouches for its labels, by a plain C() or by listing them.
@@ -125,7 +125,7 @@ def labels_of(column: Column, name: str, skip: Mask | None) -> Factor:
     return as_factor(column)
 
 
-def learn_levels(request: Request, node: Node, column: Column, sample: Sample) -> Factor:
+def learn_levels(request: PartRequest, node: Node, column: Column, sample: Sample) -> Factor:
     """The value of a learned expression as a factor with just the levels in use, in their order."""
     factor = labels_of(column, request.name, sample.skip)
     levels = factor.used_levels(sample.skip)
@@ -149,7 +149,7 @@ def _are_widened_integers(levels: tuple[Any, ...], node: Node, sample: Sample) -
     return all(isinstance(column, Factor) or column.dtype.kind != "f" for column in columns)
 
 
-def learn_part(request: Request, sample: Sample) -> tuple[Part, Array, tuple[Any, ...]]:
+def learn_part(request: PartRequest, sample: Sample) -> tuple[Part, Array, tuple[Any, ...]]:
     """The part, its codes or numbers on the training rows, and any levels that the caller declared, used or not."""
     node, column, transform = sample.learn(request.node, request.name)
     kept = node if sample.is_row_wise(node, column) else None

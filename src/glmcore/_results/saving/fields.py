@@ -17,8 +17,7 @@ from ..._solver.estimate import Aliasing, Estimate, Penalised, Separation, no_in
 from ..._sources.basis import Basis
 from ..._sources.symmetric import Inverse
 from ..._types import Array
-from ..fit import Fit
-from ..multinomial import MultinomialFit
+from ..fitted_model import FittedModel
 from .codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
 from .families import family_from_state, family_state
 from .layout import INVERSE, MATRIX, check_basis
@@ -117,17 +116,17 @@ _FIT = group(
     null_deviance=NUMBER,
     loglik=NUMBER,
 )
-_PUBLIC = ("classes", "n_dropped", *Fit._KEPT)
+_PUBLIC = ("classes", "n_dropped", *FittedModel._KEPT)
 _REQUIRED = ("schema", "estimate", "has_offset", "classes", "n_dropped")
 
 
-def fit_state(fit: Fit) -> dict[str, Any]:
+def fit_state(fit: FittedModel) -> dict[str, Any]:
     attributes = {name.lstrip("_"): value for name, value in fit.__getstate__().items() if name != "_training"}
     state: dict[str, Any] = _FIT.write(attributes)
     return state
 
 
-def fit_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[str, Any]) -> Fit:
+def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[str, Any]) -> dict[str, Any]:
     attributes = _FIT.read(state, "", Reader(arrays, functions))
     if lacking := [name for name in _REQUIRED if name not in attributes]:
         raise KeyError(lacking[0])
@@ -136,5 +135,4 @@ def fit_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[s
     outcomes = 2 if classes is None and not is_multinomial else len(classes)
     if outcomes != predictors + 1 or (predictors > 1 and not is_multinomial):
         raise ValueError("its family and classes do not suit its coefficients")
-    named = {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}
-    return (MultinomialFit if is_multinomial else Fit)._from_attributes(named, _training=None)
+    return {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}

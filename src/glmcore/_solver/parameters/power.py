@@ -24,7 +24,7 @@ WITHOUT_ZEROS = (*_LOW, 2.0, 2.5, 3.0, 4.0, 6.0, 10.0, 20.0)
 FINEST_TOL = 1e-8  # a search by values alone finds a minimum only to the square root of their rounding
 
 
-class _Profile:
+class _PowerProfile:
     """Minus the log-likelihood as a function of the power. It keeps the best fit that it has made."""
 
     def __init__(self, problem: Problem) -> None:
@@ -68,7 +68,7 @@ class _Profile:
 
 def solve_with_power(problem: Problem) -> Estimate:
     """The fit at the first maximum of the profile likelihood that is met on the way uphill from a power of 1.5."""
-    loss = _Profile(problem)
+    loss = _PowerProfile(problem)
     tol = max(problem.control.tol, FINEST_TOL)
     powers = WITH_ZEROS if problem.survey[kernel.Y_LOW] == 0 else WITHOUT_ZEROS
     at = powers.index(FIRST_POWER)

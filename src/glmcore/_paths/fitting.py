@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from .._api.single import fit, glm
 from .._design.schema import Prepared
 from .._fitting.constraints import Tuning, read_constraints
-from .._fitting.single import fit, glm
 from .._kernel import kernel
 from .._messages import choose, nearest
 from .._results.fit import Fit

@@ -9,13 +9,13 @@ from .._design.counts import has_fractions, warn_of_fractions
 from .._design.per_row import gather
 from .._design.prepare import prepare
 from .._design.schema import Prepared
+from .._fitting.conclude import Request, fit_in_memory
 from .._reading import check_persist, is_in_pieces
 from .._results.fit import Fit
 from .._solver.control import Options, read_options
 from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
-from .conclude import Request, fit_in_memory
 
 
 def _fit_and_check(request: Request, prepared: Prepared) -> Fit:

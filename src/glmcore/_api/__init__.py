@@ -1,0 +1,1 @@
+"""The public functions that give one Fit. Paths, batches and comparisons are built on them."""
