@@ -12,6 +12,7 @@ import numpy as np
 from .._design.blocks import Rows, dense_matrix
 from .._inference.hypotheses import undetermined
 from .._solver.estimate import Estimate
+from .._sources.basis import HALF_MOVE
 from .._sources.piece import Piece
 from .._types import Array, Floats, Mask
 from .batch import FitChunk
@@ -58,7 +59,7 @@ def moved_rows(estimate: Estimate, rows: Rows) -> Mask:
     """The rows that the separating direction, if there is one, takes to a limit."""
     if (basis := estimate.basis).direction is None:
         return np.zeros(rows.design.n, bool)
-    return np.abs(Piece(rows, basis.plain()).predict(basis.direction)) > 0.5
+    return np.abs(Piece(rows, basis.plain()).predict(basis.direction)) > HALF_MOVE
 
 
 def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Diagnosis | None:

@@ -7,6 +7,7 @@ import numpy as np
 from .._kernel import kernel
 from .._solver.classes import left_behind
 from .._solver.estimate import Estimate
+from .._sources.basis import HALF_MOVE
 from .._sources.piece import Piece
 from .._types import Floats, Mask
 from ..families.multinomial import log_probabilities, probabilities, with_baseline
@@ -21,7 +22,7 @@ def _moves(estimate: Estimate, piece: Piece) -> tuple[Floats, Floats]:
     assert basis.direction is not None
     moves = piece.predict(basis.from_plain(basis.direction).reshape(basis.predictors, -1)).T
     # A training row is either still or moved by 1, whatever the rounding.
-    return moves, np.where(rows.y is not None and rows.total_weights()[:, None] > 0, 0.5, MOVED)
+    return moves, np.where(rows.y is not None and rows.total_weights()[:, None] > 0, HALF_MOVE, MOVED)
 
 
 def _limits(estimate: Estimate, piece: Piece, eta: Floats) -> None:

@@ -32,6 +32,11 @@ FARTHEST = 1e9  # standard errors; a profile that is still below the cutoff ther
 MOST_REFITS = 100
 MOST_FAILURES = 8
 FEW_ROWS = 500  # with so few, a link that is not canonical can give several maxima, so refits start twice
+GROWTH = 4  # of the distance at each step, at most, until the limit is bracketed
+LEVEL = 1e-9  # a change in the root over such a step, below which the profile has levelled off
+FIRST_RETREAT = 0.01  # of the way back, after one failed refit. Later failures go half of the way.
+PARABOLIC = 1e-2  # a distance from the cutoff within which the parabola's correction bounds its error
+CLOSED = 1e-11  # the relative width of a bracket that has closed on an edge of the valid means
 
 
 def profile_intervals(estimate: Estimate, source: Source, level: float) -> Floats:
@@ -206,33 +211,42 @@ def _crossing(
 
     Each step goes where the parabola through the latest three points says, if that is inside the bracket.
     """
-    low, high, failures = 0.0, inf, 0
-    last, height, distance = 0.0, first, guess
+    low = 0.0
+    high = inf
+    failures = 0
+    last = 0.0  # the latest distance that gave a root, which is `height`
+    height = first
+    distance = guess
     earlier = first  # the height at the other end of `gradient`
     gradient = None if slope is None else 1 / slope  # of distance against height
     for _ in range(MOST_REFITS):
-        now, proposal = root(distance), nan
+        now = root(distance)
+        proposal = nan
         if isnan(now):  # which says nothing about the side, so try nearby
-            failures, distance = failures + 1, distance - (distance - low) * (0.5 if failures else 0.01)
+            distance -= (distance - low) / 2 if failures else (distance - low) * FIRST_RETREAT
+            failures += 1
             if failures == MOST_FAILURES:
                 break
             continue
         low, high = (distance, high) if now < cutoff else (low, distance)
-        if high == inf and (low > FARTHEST or (now > 0 and distance >= 4 * last > 0 and abs(now - height) < 1e-9)):
+        is_level = now > 0 and distance >= GROWTH * last > 0 and abs(now - height) < LEVEL
+        if high == inf and (low > FARTHEST or is_level):
             return inf  # it has levelled off, as when some means tend to 0
         if isfinite(now) and now != height:
             secant = (distance - last) / (now - height)
             curve = 0.0 if gradient is None or now == earlier else (secant - gradient) / (now - earlier)
             bend = curve * (cutoff - now) * (cutoff - height)
             proposal = distance + secant * (cutoff - now) + bend
-            # The parabola's correction to the secant bounds its own error.
-            if abs(now - cutoff) < (ACCURACY if gradient is None else 1e-2) and abs(bend) < ACCURACY:
+            if abs(now - cutoff) < (ACCURACY if gradient is None else PARABOLIC) and abs(bend) < ACCURACY:
                 return proposal
-            last, earlier, height, gradient = distance, height, now, secant
-        if high - low < 1e-11 * max(low, 1):  # an edge of the valid means
+            last = distance
+            earlier = height
+            height = now
+            gradient = secant
+        if high - low < CLOSED * max(low, 1):
             return low
         if high == inf:
-            distance = min(proposal, 4 * low) if proposal > low else 4 * low
+            distance = min(proposal, GROWTH * low) if proposal > low else GROWTH * low
         else:
             distance = proposal if low < proposal < high else (low + high) / 2
     return nan

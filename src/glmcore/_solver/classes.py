@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._design.blocks import Rows
+from .._sources.basis import HALF_MOVE
 from .._sources.piece import Piece
 from .._types import Floats, Mask
 from ..families.multinomial import with_baseline
@@ -21,6 +22,6 @@ def class_predictors(piece: Piece, coef: Floats) -> Floats:
     return with_baseline(piece.predict(coef.reshape(-1, piece.data.width)).T)
 
 
-def left_behind(moves: Floats, least: Floats | float = 0.5) -> Mask:
+def left_behind(moves: Floats, least: Floats | float = HALF_MOVE) -> Mask:
     """The classes that become impossible along a direction whose class predictors these are."""
     return np.asarray(moves.max(axis=1, keepdims=True) - moves > least)

@@ -18,6 +18,8 @@ from .._types import Floats, Indices, Mask
 RESOLVED = 1e-10  # the least squared residual, beside the terms that cancel in it, that X'WX measures
 WELL_CONDITIONED = 1e-3
 BLOCK = 48
+EXTREME_EXPONENT = 100  # of two. Within it, sums of fourth powers of a column neither overflow nor underflow.
+LARGEST_EXPONENT = 1000  # of a scale that is itself a normal number
 
 
 @dataclass(slots=True, eq=False)
@@ -93,7 +95,9 @@ def rescale(source: Source, basis: Basis, doubtful: Mask) -> Basis | None:
     exponents = np.zeros(len(doubtful), int)
     largest = source.reduce(basis, partial(_largest, np.flatnonzero(doubtful)), _larger)
     exponents[doubtful] = np.frexp(largest)[1]
-    extreme = np.flatnonzero(np.abs(exponents) > 100)
+    extreme = np.flatnonzero(np.abs(exponents) > EXTREME_EXPONENT)
     combinations = np.zeros((len(extreme), len(doubtful)))
-    combinations[np.arange(len(extreme)), extreme] = np.ldexp(1.0, -exponents[extreme].clip(-1000, 1000))
+    combinations[np.arange(len(extreme)), extreme] = np.ldexp(
+        1.0, -exponents[extreme].clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
+    )
     return basis.with_derived(extreme, combinations) if len(extreme) else None

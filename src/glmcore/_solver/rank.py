@@ -27,6 +27,10 @@ ROUNDING_TOLERANCE = 1e-14  # and so is one this small beside the uncentred term
 TRACE = 1e-13  # a term this small beside the largest of its relation is rounding
 ROUNDS = 8
 ALIASING_MARGIN = 1e3  # how much further than the training rows a new row may be from a relation
+LARGE_TRACE = 1e-4  # a term up to this size may still be rounding, from columns that are nearly dependent
+LEAST_PIVOT = 1e-10  # of a relation's last term, beside its largest
+MANY_ROWS = 10_000  # from so many, picking out a relation's few columns saves more than it costs
+TINY = 1e-300  # stands for 0 in a divisor
 
 
 @dataclass(slots=True, eq=False)
@@ -92,7 +96,7 @@ def unit_gram(source: Source, basis: Basis) -> tuple[Symmetric, float]:
 
 def _square_and_count(coef: Floats, piece: Piece) -> Floats:
     used = np.flatnonzero(coef)
-    if piece.data.n > 10_000 and 4 * len(used) < len(coef) and not piece.data.centre[used].any():
+    if piece.data.n > MANY_ROWS and 4 * len(used) < len(coef) and not piece.data.centre[used].any():
         piece, coef = Piece(piece.rows.select(used), Basis(np.zeros(len(used))), piece.threads), coef[used]
     values, live = piece.predict(coef), piece.rows.total_weights() > 0
     values[~live] = 0
@@ -127,8 +131,8 @@ def find_relations(
     # Rounding leaves traces of unrelated columns, large ones if those are nearly dependent. Try without them.
     shares = abs(found.vectors).multiply(_weights(found.sizes)).tocsr()
     shares = shares.multiply(1 / shares.max(axis=1).toarray().reshape(-1, 1)).max(axis=0).toarray().ravel()
-    if ((shares > TRACE) & (shares < 1e-4)).any():
-        fewer = _null_space(source, basis, shares >= 1e-4, known)
+    if ((shares > TRACE) & (shares < LARGE_TRACE)).any():
+        fewer = _null_space(source, basis, shares >= LARGE_TRACE, known)
         if fewer is not None and np.array_equal(np.sort(fewer.pivots), np.sort(found.pivots)):
             found = replace(fewer, sizes=found.sizes, variation=found.variation)
     size, head = source.sample(basis).data.shape
@@ -209,8 +213,8 @@ def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relation
     def last_terms(rows: Floats) -> tuple[Indices, Floats]:
         """Each row's last column that is more than rounding, and its share of the row."""
         shares = np.abs(rows) * weights
-        shares /= shares.max(axis=1, keepdims=True, initial=1e-300)
-        last = len(weights) - 1 - (shares[:, ::-1] > 1e-10).argmax(axis=1)
+        shares /= shares.max(axis=1, keepdims=True, initial=TINY)
+        last = len(weights) - 1 - (shares[:, ::-1] > LEAST_PIVOT).argmax(axis=1)
         return last, shares[np.arange(len(rows)), last]
 
     (last, share), waiting, order = last_terms(rest), np.ones(len(rest), bool), []

@@ -12,6 +12,10 @@ from .._types import Floats, Mask
 from ..errors import InputError
 from ..families import Family
 
+PROBED_MEANS = (1e-4, 0.02, 0.3, 0.7, 0.98, 50, 1e4)  # above the lowest: both tails and the middle of any range
+FAR_RESPONSE = 1e6  # stands for an infinite end. The observed information is linear in y, so the ends decide.
+ROUNDING = 1e-6  # of the observed information, beside the expected
+
 
 def means_at_ends(family: Family) -> tuple[float, float]:
     """The means at the lowest and the highest eta."""
@@ -76,12 +80,11 @@ def has_one_peak(family: Family) -> bool:
 def is_concave(model: kernel.Model, lowest_y: float, highest_y: float) -> bool:
     """Whether the observed information is nowhere negative, on a grid of means and of responses in that range."""
     low, high = model.means
-    steps = np.array([1e-4, 0.02, 0.3, 0.7, 0.98, 50, 1e4])
     with np.errstate(all="ignore"):
-        means = (low if np.isfinite(low) else 0) + steps
+        means = (low if np.isfinite(low) else 0) + np.array(PROBED_MEANS)
         eta = elementwise(model, kernel.ROW_ETA, means[means < high])
         expected = elementwise(model, kernel.ROW_EXPECTED, eta, np.ones(len(eta)))
         return all(
-            (elementwise(model, kernel.ROW_OBSERVED, eta, np.full(len(eta), y)) >= -1e-6 * expected).all()
-            for y in (max(lowest_y, -1e6), min(highest_y, 1e6))
+            (elementwise(model, kernel.ROW_OBSERVED, eta, np.full(len(eta), y)) >= -ROUNDING * expected).all()
+            for y in (max(lowest_y, -FAR_RESPONSE), min(highest_y, FAR_RESPONSE))
         )

@@ -20,6 +20,9 @@ from .problem import Problem
 from .rank import plain_rows
 from .shape import middle_eta, middle_gap
 
+MOST_PROGRAMMES = 200  # Each adds the rows that the last one left nearest to an edge, and a few are usual.
+LEAST_GAP = 1e-7  # beside the mean's: the programme's own tolerance, so that less proves no valid start
+
 
 class Target(Enum):
     """The eta that a start aims at."""
@@ -96,9 +99,9 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
     etas = problem.family._model.etas
     unit = middle_gap(problem.family, problem.survey)
     plain, least, found, gaps = np.zeros(len(free)), np.inf, [], []
-    for _ in range(200):
+    for _ in range(MOST_PROGRAMMES):
         nearest = problem.source.reduce(basis, partial(_nearest_at, plain, etas))
-        if all(near.gaps[0] > 0.5 * least * unit for near in nearest):
+        if all(near.gaps[0] > least * unit / 2 for near in nearest):
             return plain
         for near in nearest:
             found.append(sparse.csr_array(near.rows.multiply(near.sides[:, None])))
@@ -113,7 +116,7 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
             np.concatenate(gaps) / unit,
             bounds=[(None, None)] * len(scale) + [(None, 1)],
         )
-        if result.x is None or result.x[-1] < 1e-7:
+        if result.x is None or result.x[-1] < LEAST_GAP:
             return None
         plain[free], least = result.x[:-1] * scale * unit, result.x[-1]
     return None

@@ -13,6 +13,8 @@ import numpy as np
 
 from .._types import Floats, Indices
 
+HALF_MOVE = 0.5  # A separating direction moves each training row by 0 or by at least 1, and this tells them apart.
+
 
 @dataclass(slots=True, eq=False)
 class Basis:

@@ -77,8 +77,9 @@ cdef void add_penalty(const Penalty* p, const double* coef, int request, double 
 cdef void keep_in_bounds(const Penalty* p, double* coef) noexcept nogil:
     """A step to a bound may miss it by a rounding error."""
     cdef Py_ssize_t j
+    cdef double rounding = 4 * EPSILON  # of the subtraction that gave the step, and the addition that took it
     for j in range(p.shape.size):
-        if coef[j] - p.lower[j] < 4 * EPSILON * fabs(coef[j]):
+        if coef[j] - p.lower[j] < rounding * fabs(coef[j]):
             coef[j] = p.lower[j]
-        elif p.upper[j] - coef[j] < 4 * EPSILON * fabs(coef[j]):
+        elif p.upper[j] - coef[j] < rounding * fabs(coef[j]):
             coef[j] = p.upper[j]

@@ -22,15 +22,20 @@ from ..run import Run
 from ..search import Search
 from ..starts import Target
 from .inside import become_valid, leave_edge, move_inside
-from .touching import on_edge, touches
+from .touching import GAP_MARGIN, on_edge, touches
 
 FIRST = 1e-2  # the first barrier, beside a typical row's deviance
 FIRST_LOCAL = 1e-4  # one that is too weak to push a search off its peak
-SHRINK = 0.03
+SHRINK = 0.03  # of the barrier at each stage. A smaller share takes fewer stages, and more steps in each.
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
 VANISHED = 1e-10  # a barrier, beside the first
-MOST_PINS = 20
 UNFELT = 1e-16  # one that the rounding of the score would soon hide
+FAINT = 1e-5  # one that is weak enough to stop at, if the next stage fails and the gap has settled
+SETTLED = 0.9  # A gap that a stage leaves above this share of itself belongs to a row inside.
+NEAR = 1e-5  # a gap, beside the size of eta, at which rounding can explain a stage's failure
+MOST_PINS = 20  # in one stage
+PATIENCE = 20  # iterations of a stage, before it looks for separation
+RETREATS = 10.0 ** np.arange(-13, -3)  # shares of the way inside, of which the least that is valid is taken
 
 
 def _pinned(family: Family, working: Floats, gap: float, wanted: bool, piece: Piece) -> Rows:
@@ -71,7 +76,8 @@ def _set_out(search: Search, local: bool) -> Search:
 
 
 def _advance(path: Search) -> Run:
-    path.rebases, path.patience = 0, 20
+    path.rebases = 0
+    path.patience = PATIENCE
     return path.converge(path.run())
 
 
@@ -88,9 +94,9 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
     search.basis, search.working = path.basis, path.working
     if touching:
         if not search.is_valid():  # rounding has carried a pinned row across
-            if not become_valid(search, 10.0 ** np.arange(-13, -3)):
+            if not become_valid(search, RETREATS):
                 search.fail(search.run())
-            touching = max(touching, 30 / search.deviance_sums()[kernel.CLOSENESS])
+            touching = max(touching, GAP_MARGIN / search.deviance_sums()[kernel.CLOSENESS])
         run = on_edge(search, touching)
     else:
         search.starts = (Target.RESPONSE,)
@@ -101,13 +107,23 @@ def follow_barrier(search: Search, local: bool = False) -> tuple[Run, bool]:
 
 def _follow(search: Search, path: Search) -> tuple[Search, float]:
     """The end of the path, and the gap within which rows are on the edge, or 0 if none is."""
-    first, earlier, last_gap, touching, size = path.barrier, None, np.inf, 0.0, 0.0
+    first = path.barrier
+    earlier = None  # the plain coefficients of the stage before
+    last_gap = np.inf
+    touching = 0.0
+    size = 0.0
     pins = 0  # since the last stage
     while True:
-        sums, plain = path.deviance_sums(), path.basis.to_plain(path.working)
-        gap, size, left = 1 / sums[kernel.CLOSENESS], max(size, sums[kernel.ETA_SIZE]), path.barrier / first
-        if (gap > 0.9 * last_gap and left < VANISHED) or left < UNFELT:
-            return path, touching if gap > 0.9 * last_gap else max(touching, 30 * gap)
+        sums = path.deviance_sums()
+        plain = path.basis.to_plain(path.working)
+        gap = 1 / sums[kernel.CLOSENESS]
+        size = max(size, sums[kernel.ETA_SIZE])
+        left = path.barrier / first
+        has_settled = gap > SETTLED * last_gap
+        if has_settled and left < VANISHED:
+            return path, touching
+        if left < UNFELT:
+            return path, max(touching, GAP_MARGIN * gap)
         if gap > TOUCHING * size:
             ahead = path.fork(path.problem)
             ahead.barrier *= SHRINK
@@ -116,16 +132,21 @@ def _follow(search: Search, path: Search) -> tuple[Search, float]:
                 ahead.working = guess if path.deviance_sums(guess)[kernel.CLOSENESS] < np.inf else ahead.working
             try:
                 _advance(ahead)
-                path, earlier, last_gap, pins = ahead, plain, gap, 0
+                path = ahead
+                earlier = plain
+                last_gap = gap
+                pins = 0
                 continue
             except ConvergenceError:  # the rounding of eta may be far larger than its size suggests
-                if gap > 0.9 * last_gap and left < VANISHED**0.5:
+                if has_settled and left < FAINT:
                     return path, touching
-                if gap > 1e-5 * size:
+                if gap > NEAR * size:
                     raise
-        touching = max(touching, 30 * gap)
+        touching = max(touching, GAP_MARGIN * gap)
         if left < VANISHED or (rest := _pin(search, path, touching)) is None:
             return path, touching
         if (pins := pins + 1) > MOST_PINS:  # each change of basis rounds other rows onto the edge
             path.fail(path.run())
-        path, earlier, last_gap = rest, None, np.inf
+        path = rest
+        earlier = None
+        last_gap = np.inf

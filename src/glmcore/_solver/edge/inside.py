@@ -8,6 +8,9 @@ from ..._kernel import kernel
 from ..search import Search
 from ..starts import Target
 
+ROUNDED_GAP = 1e-13  # beside the size of eta
+LITTLE_WAY = 1e-3  # of the way inside: far beyond rounding, and too short to leave a peak
+
 
 def move_inside(search: Search) -> None:
     """Go to a point far from the edges, if one can be found."""
@@ -31,5 +34,8 @@ def become_valid(search: Search, shares: Iterable[float]) -> bool:
 
 def leave_edge(search: Search) -> None:
     """Go a little way inside from a point that is within rounding of an edge."""
-    if search.has_edge and not (sums := search.deviance_sums())[kernel.CLOSENESS] * sums[kernel.ETA_SIZE] < 1e13:
-        become_valid(search, [1e-3])
+    if (
+        search.has_edge
+        and not (sums := search.deviance_sums())[kernel.CLOSENESS] * sums[kernel.ETA_SIZE] < 1 / ROUNDED_GAP
+    ):
+        become_valid(search, [LITTLE_WAY])

@@ -17,6 +17,8 @@ from ..run import Run
 from ..search import Search
 from ..shape import means_at_ends
 
+GAP_MARGIN = 30  # Rows on an edge keep different gaps, up to about so many times the least.
+
 
 def touches(family: Family, working: Floats, gap: float, piece: Piece) -> tuple[Mask, Mask]:
     """The rows within that gap of the lower and of the upper edge."""

@@ -14,6 +14,7 @@ from math import exp, inf, log, nan
 import numpy as np
 
 from ..._design.blocks import Design, Rows
+from ..._sources.basis import HALF_MOVE
 from ..._sources.piece import Piece
 from ...errors import ConvergenceError, InputError
 from ..estimate import Estimate
@@ -34,7 +35,7 @@ def _at_means(estimate: Estimate, piece: Piece) -> Rows:
     rows, basis = piece.rows, estimate.basis
     skip = rows.skip
     if basis.direction is not None:
-        skip = ~(np.abs(piece.predict(basis.from_plain(basis.direction))) < 0.5)
+        skip = ~(np.abs(piece.predict(basis.from_plain(basis.direction))) < HALF_MOVE)
     offset = np.log(piece.predict(estimate.working, offset=True, mean=estimate.family._model).clip(LEAST_MEAN))
     return replace(rows, design=Design(rows.design.n, False, ()), offset=offset, skip=skip)
 

@@ -22,6 +22,8 @@ from .smoothing import drop_shared_aliases, solve_smooth
 from .terms import Bounds
 
 MOST_LIFTINGS = 4
+LEAST_TERM = 1e-7  # of a relation, beside its largest. To solve for a smaller one would magnify rounding.
+OVERSTEP = 1e-9  # the share of a move by which rounding may pass a bound
 
 
 def _is_held(descent: Descent, run: Run | None) -> Mask:
@@ -56,10 +58,10 @@ def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations)
     first = int(narrow.piece.rows.design.intercept)
     for vector in vectors:
         terms = np.abs(vector) * np.where(sizes > 0, sizes, 1.0)
-        for j in first + np.flatnonzero(terms[first:] > 1e-7 * terms.max())[::-1]:
+        for j in first + np.flatnonzero(terms[first:] > LEAST_TERM * terms.max())[::-1]:
             change = plain[:, j, None] * (vector / vector[j])
             moved = (plain - change).clip(lower, upper)
-            if (np.abs(moved - (plain - change)) <= 1e-9 * np.abs(change)).all():
+            if (np.abs(moved - (plain - change)) <= OVERSTEP * np.abs(change)).all():
                 break
         else:
             return False

@@ -32,6 +32,14 @@ from .terms import Bounds, terms_of
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_WITHOUT_MATRIX = 1500  # columns
 SMALL_MATRIX, LARGEST_MATRIX = 600**2, 5000**2
+FIRST_BARRIER = 1e-2  # beside a typical row's deviance
+BARRIERS = np.geomspace(1, 1e-8, 9)  # beside the first. The last leaves a bias that is below the tolerance.
+WEAK_BARRIER = 2e-4  # beside the first: after this stage, a failure to converge is put down to rounding
+TWO_STAGES = 20  # a barrier is over so many times weaker after two stages, and not after one
+STAGE_PATIENCE = 30  # iterations, for a stage that starts from an extrapolation
+NEXT_STAGE = 0.9  # of the way to no barrier, as the next stage is
+NEARLY_THERE = 0.999  # of that way, which stops short of invalid means
+CLOSING = 1.1  # A last stage that comes no more times closer to the edge shows a minimum inside.
 
 
 class Descent(Search):
@@ -226,27 +234,27 @@ class Descent(Search):
         `edge.follow_barrier` cannot serve: it pins rows by mixing columns, which an l1 term or a bound does not allow.
         """
         self._step_inside()  # There its steps would be too short to tell from convergence.
-        first = 1e-2 * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
+        first = FIRST_BARRIER * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
         steps, self.patience = self.iterations, self.problem.control.max_iter
         reached: list[tuple[Run, Floats, float]] = []
-        for barrier in (first * np.geomspace(1, 1e-8, 9)).tolist():
+        for barrier in (first * BARRIERS).tolist():
             self.barrier = barrier
             if (run := self.run()).status == kernel.CONVERGED:
                 reached.append((run, self.working, barrier))
-            elif reached and reached[-1][2] < 2e-4 * first:  # Rounding hides what is left.
+            elif reached and reached[-1][2] < WEAK_BARRIER * first:
                 break
-            elif len(reached) < 2 or reached[-1][2] > 20 * barrier:  # One stage may wander among equal minima.
+            elif len(reached) < 2 or reached[-1][2] > TWO_STAGES * barrier:  # One may wander among equal minima.
                 return run
             if len(reached) > 1 and run.status == kernel.CONVERGED:
-                self._extrapolate(*reached[-2][1:], 0.9)
-                self.patience = 30
+                self._extrapolate(*reached[-2][1:], NEXT_STAGE)
+                self.patience = STAGE_PATIENCE
         (before, earlier, stronger), (run, self.working, self.barrier) = reached[-2:]
         self.iterations = steps
-        if run.sums[kernel.CLOSENESS] < 1.1 * before.sums[kernel.CLOSENESS]:
+        if run.sums[kernel.CLOSENESS] < CLOSING * before.sums[kernel.CLOSENESS]:
             self.barrier = 0.0
             return self.run()
         self.dual_point = self.working
-        self._extrapolate(earlier, stronger, 0.999)
+        self._extrapolate(earlier, stronger, NEARLY_THERE)
         losses = [kernel.DEVIANCE, kernel.PEARSON]
         run.sums[losses] = self.deviance_sums()[losses]
         return run

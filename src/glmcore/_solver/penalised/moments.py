@@ -12,6 +12,9 @@ from ..._sources.source import Source
 from ..._types import Floats
 from ...errors import InputError
 
+LEAST_SQUARE = 1e-290  # A smaller mean square has lost digits to underflow.
+CONSTANT = 1e-12  # a variance beside the mean square, below which it is only rounding
+
 
 def _moments(piece: Piece) -> Floats:
     """The weighted sums of each centred column and of its square."""
@@ -36,7 +39,7 @@ def standard_deviations(source: Source, basis: Basis, survey: Floats) -> Floats:
     """Weighted, and divided by the sum of the weights. A constant column gets 1."""
     with np.errstate(all="ignore"):
         means, squares = weighted_moments(source, basis, survey)
-        if ((squares < 1e-290) & (means != 0)).any():
+        if ((squares < LEAST_SQUARE) & (means != 0)).any():
             raise InputError("Some column's values are too small to square, so it cannot be standardised. Rescale it.")
         variances = squares - means**2
-        return np.sqrt(np.where((variances > 1e-12 * squares) & (variances < np.inf), variances, 1.0))
+        return np.sqrt(np.where((variances > CONSTANT * squares) & (variances < np.inf), variances, 1.0))

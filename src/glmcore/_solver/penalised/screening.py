@@ -24,6 +24,10 @@ SLACK = 1e-9  # in the optimality conditions, beside the l1 term
 FORETOLD = 0.4  # the share of a working set's room for the columns that are foretold to enter; the rest is margin
 DAMPING = 0.7  # of the trend in a score over the l1 term, which levels off
 COLUMNS_AT_ONCE = 5000
+LARGEST_EXCESS = 1e12  # over the l1 term, from which the easing begins; it bounds the number of working sets
+MOST_DROPS = 12  # working sets at the true l1 term. Later ones only grow, so that they cannot cycle.
+KEPT_PRESSURE = 0.9  # of the l1 term: a column with more stays in the set, as it may soon enter
+ADDED_PRESSURE = 0.95  # and one with more may join it
 
 Trail = list[tuple[float, Floats]]  # strengths that decrease, each with a vector
 
@@ -79,10 +83,10 @@ def minimise(descent: Descent) -> Run:
     is_gradual = descent.problem.source.n < len(chosen) and not terms.l2.any()
     excess = float(pressure[~chosen].max(initial=1.0)) if is_gradual else 1.0
     while True:
-        excess = max(min(excess, 1e12) * EASING, 1.0)
+        excess = max(min(excess, LARGEST_EXCESS) * EASING, 1.0)
         tries += excess == 1
-        kept = chosen if tries > 12 else descent.needed | (chosen & (pressure > 0.9 * excess))
-        chosen = with_strongest(kept, pressure / excess, 0.95, max(FEWEST_ADDED, int(kept.sum()) // 2))
+        kept = chosen if tries > MOST_DROPS else descent.needed | (chosen & (pressure > KEPT_PRESSURE * excess))
+        chosen = with_strongest(kept, pressure / excess, ADDED_PRESSURE, max(FEWEST_ADDED, int(kept.sum()) // 2))
         descent.terms, descent.iterations = replace(terms, l1=excess * terms.l1), 0
         try:
             descent.choose(chosen)

@@ -19,6 +19,8 @@ from .descent import Descent
 
 PATIENCE = 40  # iterations. Only the directions that the penalty leaves free can diverge, and seldom do
 NULL = 1e-12  # an eigenvalue of the penalty, once that is scaled to a unit diagonal
+UNPENALISED = 1e-9  # a relation's penalty, beside the largest, that is rounding and so must not be scaled up
+NULL_ROOT = 1e-7  # a singular value of the penalty's root along the scaled relations
 
 
 def _root(descent: Descent) -> Floats:
@@ -43,9 +45,9 @@ def drop_shared_aliases(descent: Descent) -> None:
         return
     vectors, root = relations.vectors.toarray(), _root(descent)[:, : len(relations.sizes)]
     sizes = np.linalg.norm(np.abs(root) @ np.abs(vectors.T), axis=0)
-    sizes[sizes < 1e-9 * sizes.max()] = sizes.max() or 1.0
+    sizes[sizes < UNPENALISED * sizes.max()] = sizes.max() or 1.0
     _, values, mixes = np.linalg.svd(root @ vectors.T / sizes)
-    mixes = mixes[np.count_nonzero(values > 1e-7) :] / sizes
+    mixes = mixes[np.count_nonzero(values > NULL_ROOT) :] / sizes
     if len(mixes):
         shared = in_echelon_form(csr_array(mixes @ vectors), relations.sizes, np.abs(mixes) @ relations.tolerances)
         columns = np.isin(np.arange(len(relations.sizes)), shared.pivots)

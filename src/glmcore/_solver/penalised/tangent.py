@@ -24,6 +24,10 @@ LARGE = 0.25  # a relative change in the weights
 SLOW = 0.3  # a correction, beside the step that it corrects
 ROUNDING = 1e-6  # the least relative error of a step
 PASS_OVERHEAD = 1e5  # nanoseconds
+TOL_SHARE = 0.5  # of the tolerance that a step's estimated error may be, since that estimate is rough
+LARGEST_FALL = 0.999  # of the deviance. What a larger one leaves is mostly the model's error.
+NOTICEABLE = 0.01  # a relative change in the weights, below which a new matrix would be the old one
+LOSS_ROUNDING = 1e-6  # the relative rise in the loss that does not count as one
 
 
 class Tangent:
@@ -119,20 +123,24 @@ class Tangent:
             move = (self.sharpness + self.crowding) * np.sqrt(square / sums[kernel.WEIGHT])
             sharpness = self.sharpness + 2 * sums[kernel.CLOSENESS]
             reach = sharpness * np.abs(self.spread * (target - self.summed_at)).max()
-            staleness = max(self.moved + move, reach)
-            error = self.least_error + self.rate + min(max(staleness / 4, reach / 2), 1.0)
-            allowed = 0.5 * control.tol * sqrt(dispersion)
-            is_safe = sharpness * np.abs(self.spread * step).max() < LARGE and fall <= 0.999 * sums[kernel.DEVIANCE]
+            weight_change = max(self.moved + move, reach)
+            error = self.least_error + self.rate + min(max(weight_change / 4, reach / 2), 1.0)
+            allowed = TOL_SHARE * control.tol * sqrt(dispersion)
+            is_safe = (
+                sharpness * np.abs(self.spread * step).max() < LARGE and fall <= LARGEST_FALL * sums[kernel.DEVIANCE]
+            )
             if is_safe and length * error <= allowed:
                 return self._arrive(target, fall)
 
             # A new matrix is due once the old has wasted half its price, or if it would foretell as many stages.
             self.repeats += descent.iterations > 0
             foretells = self.least_error < 1 and not before and self.price**2 * length * move / 4 < allowed
-            renews = 2 * self.repeats + 1.5 > self.price or self.rate > SLOW or (foretells and staleness > 0.01)
-            renews = renews or (self.gives_matrix and staleness > LARGE)
+            renews = (
+                2 * self.repeats + 1.5 > self.price or self.rate > SLOW or (foretells and weight_change > NOTICEABLE)
+            )
+            renews = renews or (self.gives_matrix and weight_change > LARGE)
             self.sums = self._pass(target, self.with_matrix if renews else kernel.WITH_DEVIANCE)
-            if not self._loss(self.sums, target, alpha) <= self._loss(sums, self.coef, alpha) * (1 + 1e-6):
+            if not self._loss(self.sums, target, alpha) <= self._loss(sums, self.coef, alpha) * (1 + LOSS_ROUNDING):
                 break
             self.coef, self.moved, before = target, self.moved + move, 0.0 if renews else length
             if renews:

@@ -17,6 +17,8 @@ from ..problem import Problem
 from ..run import Shrinkage
 from .moments import standard_deviations
 
+LARGEST_STRENGTH = 1e300  # which leaves room to add and double it
+
 
 class Bounds(NamedTuple):
     """For each column, any intercept included."""
@@ -101,7 +103,7 @@ def _strengths(problem: Problem, basis: Basis, penalty: Penalty | None) -> tuple
     first, nothing = int(design.intercept), np.zeros(design.width)
 
     def scaled(values: Floats, by: float) -> Floats:
-        if not float(values.max(initial=0)) * by < 1e300:
+        if not float(values.max(initial=0)) * by < LARGEST_STRENGTH:
             raise InputError("The penalty, times the sum of the weights, is too large to compute with. Reduce it.")
         return np.pad(values * by, (first, 0))
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._design.blocks import Design, Rows, Sparse
-from ..._sources.basis import Basis
+from ..._sources.basis import HALF_MOVE, Basis
 from ..._sources.piece import Piece
 from ..._sources.source import InMemory, Source
 from ..._sources.symmetric import Symmetric
@@ -26,7 +26,7 @@ from ...families.multinomial import log_probabilities
 from ..classes import class_predictors, class_shares, left_behind
 from ..rank import Relations, find_relations, plain_rows, unit_gram
 from .cone import tidy
-from .rows import Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
+from .rows import CLEARED, Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
 
 
 def _mark(classes: int, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
@@ -38,7 +38,7 @@ def _mark(classes: int, plain: Floats, step: Floats | None, before: Floats | Non
         if before is not None:
             eta[left_behind(class_predictors(piece, before))] = -np.inf
         mu = np.exp(log_probabilities(eta))
-        suspect &= ~((mu * change).sum(axis=1, keepdims=True) - change < 0.4) | (mu == 0)
+        suspect &= ~((mu * change).sum(axis=1, keepdims=True) - change < CLEARED) | (mu == 0)
     return replace(rows, marks=suspect)
 
 
@@ -100,7 +100,7 @@ def _total(piece: Piece) -> Floats:
 
 
 def _count_ruled_out(direction: Floats, piece: Piece) -> int:
-    return int(np.count_nonzero(_leads(piece, direction) > 0.5))
+    return int(np.count_nonzero(_leads(piece, direction) > HALF_MOVE))
 
 
 @dataclass(slots=True)

@@ -16,8 +16,12 @@ from ..rank import RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
 from .programmes import Squares, Sums, TooLarge, Unresolved, row_peaks
 
 NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
+TRACE = 10 * NEGLIGIBLE  # beside the largest term of a vector, which may be smaller than the terms that cancelled
 FEW_DIRECTIONS = 100
 SHORTFALL = 1e-5  # how much less than 1 a separated row may move
+CONSTANT = 1e-6  # a column's spread beside its size, below which it is only rounding
+LARGEST_TILT = 1e-8  # A larger allowance for rounding would hide separations that are real.
+VANISHED = 1e-9  # a function's value at one direction beside that at another, below which it counts as 0
 
 
 class Constraints(Protocol):
@@ -41,8 +45,8 @@ def product(left: Any, right: Any) -> Any:
 def _tilt(relations: Relations) -> float:
     """The relative error that the relations' slopes may have: what they may leave, over the spread of their rows."""
     sizes, spreads = relations.sizes[relations.pivots], (relations.sizes * relations.variation)[relations.pivots]
-    varies = spreads > 1e-6 * sizes  # a constant column's spread is only rounding
-    return float(np.clip((relations.tolerances[varies] / spreads[varies]).max(initial=0), RANK_TOLERANCE, 1e-8))
+    varies = spreads > CONSTANT * sizes
+    return float(np.clip((relations.tolerances[varies] / spreads[varies]).max(initial=0), RANK_TOLERANCE, LARGEST_TILT))
 
 
 class Cone:
@@ -155,7 +159,7 @@ class Cone:
                 groups.append(group)
                 continue
             if other is not None:
-                reverses |= functions @ other <= 1e-9 * (functions @ z)
+                reverses |= functions @ other <= VANISHED * (functions @ z)
             if len(group) > 1:
                 groups += [group] if reverses[group].any() else list(group[:, None])
         return reverses
@@ -173,6 +177,6 @@ def tidy(vectors: Any, sizes: Floats) -> Any:
     terms, owners = np.abs(kept.data) * weights[kept.indices], np.repeat(np.arange(kept.shape[0]), np.diff(kept.indptr))
     peaks = np.zeros(kept.shape[0])
     np.maximum.at(peaks, owners, terms)
-    kept.data = np.where(terms > 10 * NEGLIGIBLE * peaks[owners], kept.data / peaks[owners], 0.0)
+    kept.data = np.where(terms > TRACE * peaks[owners], kept.data / peaks[owners], 0.0)
     kept.eliminate_zeros()
     return kept

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._sources.basis import HALF_MOVE
 from ..._types import Floats, Indices, Mask
 from ..rank import generic_vector
 
@@ -18,6 +19,10 @@ EXACT = 1e-11  # a sum this small beside its terms is 0
 CANCELLED = 1e-5  # the same for a proof, which is checked in the rows' own coordinates
 MOST_SHARED = 100
 MOST_ROWS_FOR_A_SIGN = 20_000
+SHORT_MOVE = 1 - 1e-3  # the least that a solution may move a row, for its rounding
+LONGEST_SOLUTION = 1e3  # after scaling. The square of a longer one costs too many digits.
+LEAST_SHARE = 1e-7  # of a row in a proof, beside the largest; a smaller one is rounding
+TIE_BREAK = 1e-3  # of the cost, so that one of several equal solutions is always chosen
 
 
 class TooLarge(Exception):
@@ -70,10 +75,10 @@ class Squares:
                 break
             found = np.linalg.lstsq(units[binding], 1 / lengths[binding])[0]
             length = np.linalg.norm(found)
-            if (white @ found > 1 - 1e-3).all() and scale * length < 1e3:
+            if (white @ found > SHORT_MOVE).all() and scale * length < LONGEST_SOLUTION:
                 return self.whitener @ found, binding
             scale = 1 / length
-        stuck = shares > 1e-7 * shares.max()
+        stuck = shares > LEAST_SHARE * shares.max()
         proof = np.where(stuck, shares / lengths, 0.0)
         if (np.abs(proof @ rows) > CANCELLED * (proof @ abs(rows))).any():
             raise Unresolved
@@ -152,13 +157,13 @@ class Sums:
                 if z is not None:
                     return np.bincount(np.flatnonzero(shared), z, width).astype(float), np.zeros(count, bool)
         peaks = row_peaks(rows.T)
-        cost = rows.sum(axis=0) + 1e-3 * peaks * self.probe / self.probe.max()  # the second term breaks ties
+        cost = rows.sum(axis=0) + TIE_BREAK * peaks * self.probe / self.probe.max()
         z = _programme(cost / peaks.max(), -rows, -np.ones(count))
         if z is not None:
             return z, np.zeros(count, bool)
         system = sparse.hstack([-sparse.diags_array(1 / row_peaks(rows)) @ rows, sparse.eye_array(count)])
         moves = _programme(np.r_[np.zeros(width), -np.ones(count)], system, np.zeros(count), count, 1)
-        return None, np.zeros(count, bool) if moves is None else moves[width:] < 0.5
+        return None, np.zeros(count, bool) if moves is None else moves[width:] < HALF_MOVE
 
     def _arrow_of(self, rows: Any) -> _Arrow:
         if self._arrow is None or self._arrow.rows is not rows:

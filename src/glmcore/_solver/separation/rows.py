@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ..._design.blocks import Rows, row_chunks
 from ..._kernel import kernel
-from ..._sources.basis import Basis
+from ..._sources.basis import HALF_MOVE, Basis
 from ..._sources.passes import sums_at
 from ..._sources.piece import Piece
 from ..._sources.source import Source
@@ -24,7 +24,7 @@ from ..._sources.symmetric import Symmetric
 from ..._types import Floats, Indices, Mask
 from ...families import Family
 from ..estimate import Separation
-from ..rank import Relations, find_relations, leaving_out, plain_rows
+from ..rank import TINY, Relations, find_relations, leaving_out, plain_rows
 from ..shape import limits_of
 from .cone import NEGLIGIBLE, Cone, Constraints, product
 
@@ -33,6 +33,9 @@ UNFELT = 1e-9  # a score this small beside the largest
 TRACE = 1e-2  # a term of the direction this small beside its largest may be only rounding
 UNMOVED = 1e-7  # and is, if all such terms together move no row further than this
 FEW_COLUMNS = 8
+CLEARED = 0.4  # the share of a row's score that a step may take without suspicion. Any below 1 would prove it.
+CANCELLED = 1e-12  # a share of a diagonal entry that is left by the rounding of a subtraction alone
+SURVIVED = 1e-3  # a share that has kept enough digits through it
 Moves = Callable[[Piece, Floats], Floats]  # how far a direction moves each suspect towards its limit
 
 
@@ -60,10 +63,10 @@ def _mark(family: Family, plain: Floats, step: Floats | None, before: Floats | N
         if not model.canonical:
             information = np.fmax(information, piece.row_values(model, kernel.ROW_OBSERVED, eta))
         score = piece.row_values(model, kernel.ROW_SCORE, eta, out=eta)
-        cleared = information * change * sides < 0.4 * np.abs(score, out=score)
+        cleared = information * change * sides < CLEARED * np.abs(score, out=score)
         score *= weights  # the step says nothing about a row that the sums cannot feel
         cleared &= score > UNFELT * np.nanmax(score, initial=0)
-        sides *= ~cleared | (np.abs(earlier[0]) > 0.5 if earlier else False)
+        sides *= ~cleared | (np.abs(earlier[0]) > HALF_MOVE if earlier else False)
     return replace(rows, marks=sides)
 
 
@@ -134,7 +137,7 @@ def _count_moved(direction: Floats, piece: Piece) -> Indices:
     """The rows that are moved, and those of them that should not be."""
     moves, marks = piece.predict(direction), piece.rows.marks
     assert marks is not None
-    moved = np.flatnonzero(np.abs(moves) > 0.5)
+    moved = np.flatnonzero(np.abs(moves) > HALF_MOVE)
     moved = moved[piece.rows.total_weights()[moved] > 0]
     return np.array([len(moved), np.count_nonzero(moves[moved] * marks[moved] <= 0)])
 
@@ -232,9 +235,9 @@ def find_separation(
     if known is not None:  # the other rows' matrix, by subtraction
         theirs = sums_at(suspects, family, basis, plain, kernel.WITH_EXPECTED)
         rest = known[0].like(known[0].values - theirs[len(theirs) - len(known[0].values) :])
-        share = rest.diagonal() / np.maximum(known[0].diagonal(), 1e-300)
-        clear = not ((share > 1e-12) & (share < 1e-3)).any()
-        known = (rest.without(share <= 1e-12), known[1] - theirs[kernel.WEIGHT]) if clear else None
+        share = rest.diagonal() / np.maximum(known[0].diagonal(), TINY)
+        clear = not ((share > CANCELLED) & (share < SURVIVED)).any()
+        known = (rest.without(share <= CANCELLED), known[1] - theirs[kernel.WEIGHT]) if clear else None
     relations = find_relations(marked.transform(bare, _unmarked), basis, free, known)
     if relations is None:
         return None
