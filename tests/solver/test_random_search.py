@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 SEEDS = [900705, 901077, 711462, 1306591, 1303161, 1304553, 1301583]
+SEEDS += [3006400, 3005695, 3003583, 3000018, 1201180, 3003219]
 
 
 def test_the_oracle_agrees():

@@ -79,9 +79,9 @@ def not_estimable(estimate: Estimate, piece: Piece) -> Mask | None:
     """The rows that break a relation among the training columns, so that no prediction is right."""
     if estimate.aliasing is None:
         return None
-    predictors = estimate.basis.predictors
-    probe = estimate.basis.from_plain(np.tile(estimate.aliasing.probe, predictors))[: piece.data.width]
-    broken: Mask = np.abs(piece.predict(probe)) > 1
+    if estimate.basis.derived is not None:  # Its columns would cancel in the probe, and far rows magnify the rounding.
+        piece = Piece(piece.rows, estimate.basis.plain(), piece.threads)
+    broken: Mask = np.abs(piece.predict(estimate.aliasing.probe)) > 1
     return broken if piece.rows.y is None else broken & (piece.rows.total_weights() == 0)
 
 

@@ -318,7 +318,7 @@ class Search:
         squares.may_stop_at_edge = False
         try:
             squares.converge(squares.run())
-        except ConvergenceError:
+        except (ConvergenceError, InputError):  # Its own weights may overflow, which says nothing of the columns.
             return False
         self._take_columns_from(squares)
         self.working = squares.working

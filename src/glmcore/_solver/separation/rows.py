@@ -26,7 +26,7 @@ from ...families import Family
 from ..estimate import Separation
 from ..rank import TINY, Relations, find_relations, leaving_out, plain_rows
 from ..shape import limits_of
-from .cone import NEGLIGIBLE, Cone, Constraints, product
+from .cone import Cone, Constraints, product
 
 STILL = 1e-11  # a move this small under a probe is rounding
 UNFELT = 1e-9  # a score this small beside the largest
@@ -168,9 +168,9 @@ def solve_cone(constraints: Constraints, relations: Relations, basis: Basis, gue
     shifts = sparse.csr_array((basis.centre, (np.arange(width), np.zeros(width, int))), shape=(width, width))
     uncentre = sparse.eye_array(width, format="csr") - shifts
     coefficients = product(cone.span, sparse.kron(sparse.eye_array(basis.predictors), uncentre, format="csr"))
-    # Each vector of the span has a largest term of 1, beside which the centres can leave rounding in an intercept.
-    terms = np.abs(coefficients.data) * np.where(cone.sizes > 0, cone.sizes, 1.0)[coefficients.indices]
-    coefficients.data[terms < NEGLIGIBLE] = 0
+    # Each vector of the span has a largest term of 1. The centres carry its slopes' error into an intercept.
+    is_intercept = (coefficients.indices % width == 0) & basis.centre.any()
+    coefficients.data[is_intercept & (np.abs(coefficients.data) < cone.tilt)] = 0
     coefficients.eliminate_zeros()
     return Limit(z @ cone.span, cone.relations, Separation(cone.signs(z, sparse.csr_array(coefficients.T)), 0))
 
