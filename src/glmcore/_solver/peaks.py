@@ -18,7 +18,7 @@ import numpy as np
 
 from .._design.blocks import Rows
 from .._kernel import kernel
-from .._sources.basis import Basis
+from .._sources.basis import HALF_MOVE, Basis
 from .._sources.piece import Piece
 from .._sources.source import InMemory, Source
 from .._sources.symmetric import Inverse, Symmetric
@@ -125,7 +125,7 @@ def _standardising(search: Search) -> Symmetric:
     return gram.with_entries(block, scales[gram.in_tail])
 
 
-def _importance(family: Family, working: Floats, inverse: Inverse | None, piece: Piece) -> list[Floats]:
+def _importance(family: Family, basis: Basis, working: Floats, inverse: Inverse | None, piece: Piece) -> list[Floats]:
     """A row can make a peak by its weight, its misfit, its bend, or its distance from the others."""
     model = family._model
     eta = piece.predict(working, offset=True)
@@ -134,6 +134,8 @@ def _importance(family: Family, working: Floats, inverse: Inverse | None, piece:
         variances = piece.quadratic_form(inverse)
         measures += [variances, _bends(model, eta, variances, piece)]
     weights = piece.rows.total_weights()
+    if basis.direction is not None:  # Separated rows take no part, and would only fill the sketch.
+        weights = weights * (np.abs(piece.predict(basis.from_plain(basis.direction))) < HALF_MOVE)
     return [_weighted(measure, weights) for measure in measures]
 
 
@@ -214,7 +216,7 @@ def _candidates(search: Search, peak: Peak | None, size: int) -> Iterator[Search
     """Searches of all rows that stand at the sketch's other peaks, the highest first."""
     here = _quiet_fork(search)
     problem = here.problem
-    importance = partial(_importance, problem.family, search.working, _inverse_at(peak))
+    importance = partial(_importance, problem.family, search.basis, search.working, _inverse_at(peak))
     rows = draw_sketch(problem.source, search.basis, importance, size)
     sketch = here.fork(replace(problem, source=rows, control=replace(problem.control, tol=SKETCH_TOL)))
     sketch.limit_is_settled = True
