@@ -4,8 +4,8 @@ import importlib
 import typing
 
 from ._api.single import fit, glm
+from ._optimise.control import Iteration
 from ._results.fit import Fit
-from ._solver.control import Iteration
 from .errors import (
     AliasingWarning,
     BoundaryWarning,

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._data.basis import Basis
+from ._data.piece import Piece
 from ._design.arrays import matrix_design
 from ._design.blocks import Rows
 from ._design.checks import explain_bad_values, refuse_non_finite
@@ -16,8 +18,6 @@ from ._design.prepare import prepare
 from ._design.schema import Prepared
 from ._kernel import kernel
 from ._messages import at_row, check_indexes, check_order, labels_in
-from ._sources.basis import Basis
-from ._sources.piece import Piece
 from ._types import Floats
 from .errors import InputError
 from .families import Family, NegativeBinomial, Tweedie, get_family

@@ -10,6 +10,7 @@ import numpy as np
 
 import glmcore
 
+from ._api.conclude import Request, fit_in_memory
 from ._design.checks import check_design, check_weights, refuse_non_finite
 from ._design.columns.from_libraries import open_frame
 from ._design.columns.values import Factor, first
@@ -17,12 +18,11 @@ from ._design.columns.vectors import read_column, read_vector
 from ._design.prepare import prepare
 from ._design.schema import Schema
 from ._design.terms.table_schema import TableSchema
-from ._fitting.conclude import Request, fit_in_memory
 from ._inference.least_norm import least_norm
 from ._inference.likelihood import reads_design
 from ._messages import at_row, listed
+from ._optimise.control import DEFAULT, read_options
 from ._results.fit import Fit
-from ._solver.control import DEFAULT, read_options
 from ._sparse import check_sparse
 from ._types import Array, Floats, Mask
 from .errors import GLMWarning, InputError, import_extra, warn

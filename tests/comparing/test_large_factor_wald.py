@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glmcore
-from glmcore._sources.symmetric import Inverse
+from glmcore._linalg.symmetric import Inverse
 
 LEVELS = 230
 

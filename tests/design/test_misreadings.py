@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import glmcore
 from glmcore import InputError
+from glmcore._data.streaming import reservoir
 from glmcore._design.state import schema_from_state, schema_state
-from glmcore._streaming import reservoir
 
 DOSES = np.repeat([0.1, 0.2, 0.3, 0.7], 3)
 

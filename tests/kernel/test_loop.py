@@ -7,10 +7,10 @@ import pytest
 from scipy.special import expit
 
 import glmcore
+from glmcore._data.basis import Basis
+from glmcore._data.piece import Piece
 from glmcore._design.blocks import Design, Numeric, Rows
 from glmcore._kernel import kernel
-from glmcore._sources.basis import Basis
-from glmcore._sources.piece import Piece
 
 
 class Pass(NamedTuple):

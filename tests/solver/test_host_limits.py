@@ -12,9 +12,9 @@ import pytest
 import threadpoolctl
 
 import glmcore
-from glmcore._sources import cgroups, threads
-from glmcore._sources.memory import usable_memory
-from glmcore._sources.threads import serial_blas
+from glmcore._host import cgroups, threads
+from glmcore._host.memory import usable_memory
+from glmcore._host.threads import serial_blas
 
 CORES = 8
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="limits that only Linux enforces")

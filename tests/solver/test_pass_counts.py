@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import glmcore
+from glmcore._data.piece import Piece
 from glmcore._kernel import kernel
-from glmcore._sources.piece import Piece
 
 ROWS, COLUMNS = 200_000, 30
 

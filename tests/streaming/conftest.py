@@ -1,7 +1,7 @@
 import pytest
 
-from glmcore._reading import readers
-from glmcore._streaming import engine
+from glmcore._api import engine
+from glmcore._data.reading import readers
 
 
 @pytest.fixture(autouse=True)

@@ -108,7 +108,7 @@ def test_blocks_are_read_once_unless_asked_and_a_change_is_caught():
 
 @pytest.mark.parametrize(("link", "far"), [("log", 1), ("log", 600), ("sqrt", 1)])
 def test_large_kept_blocks_begin_from_the_sample_at_hand(link, far, monkeypatch):
-    monkeypatch.setattr("glmcore._sources.chunks.LEAST_WORK", 0)
+    monkeypatch.setattr("glmcore._data.chunks.LEAST_WORK", 0)
     many, eta, rng = matrix(80_000)
     y, records = rng.poisson(3 * np.exp(eta / 2)), []
     many[4321, 0] = far

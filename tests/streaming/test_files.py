@@ -10,7 +10,7 @@ from streaming_tools import assert_same_fit, policies, with_warnings, write_file
 
 import glmcore
 from glmcore import InputError
-from glmcore._streaming import population, reservoir
+from glmcore._data.streaming import population, reservoir
 
 FRAME = policies()
 FORMULA = "claims ~ age + region + C(band) + offset(log(exposure))"

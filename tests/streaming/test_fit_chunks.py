@@ -12,8 +12,8 @@ from streaming_tools import assert_same_fit, chunked, cuts, matrix, policies, wi
 
 import glmcore
 from glmcore import InputError
-from glmcore._reading import readers
-from glmcore._streaming import engine
+from glmcore._api import engine
+from glmcore._data.reading import readers
 
 X, ETA, RNG = matrix()
 N = len(X)
@@ -293,7 +293,7 @@ def _peak(call):
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "f2"])
 def test_a_memory_map_is_never_copied_whole(dtype, tmp_path, monkeypatch):
-    monkeypatch.setattr("glmcore._reading.MOST_CONVERTED", 1000)
+    monkeypatch.setattr("glmcore._data.reading.MOST_CONVERTED", 1000)
     wide, eta, rng = matrix(60_000, 20)
     np.save(tmp_path / "X.npy", wide.astype(dtype))
     mapped, y = np.load(tmp_path / "X.npy", mmap_mode="r"), rng.poisson(np.exp(eta))

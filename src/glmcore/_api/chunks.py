@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
-from .._fitting.conclude import Request
+from .._optimise.control import Options, read_options
 from .._results.fit import Fit
-from .._solver.control import Options, read_options
 from ..errors import InputError
 from ..families import Family, get_family
 from ..links import Link
+from .conclude import Request
 
 
 def fit_chunks(
@@ -29,7 +29,7 @@ def fit_chunks(
     `chunks()` returns a fresh iterator of (X, y), or of dicts of `X`, `y` and `fit`'s other per-row arguments.
     It is called once for each pass, and must give the same rows in the same order, however it cuts them up.
     """
-    from .._streaming.engine import fit_callers_chunks
+    from .engine import fit_callers_chunks
 
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
     if callable(chunks):

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any, Unpack
 
+from .._data.reading import check_persist, is_in_pieces
 from .._design.counts import has_fractions, warn_of_fractions
 from .._design.per_row import gather
 from .._design.prepare import prepare
 from .._design.schema import Prepared
-from .._fitting.conclude import Request, fit_in_memory
-from .._reading import check_persist, is_in_pieces
+from .._optimise.control import Options, read_options
 from .._results.fit import Fit
-from .._solver.control import Options, read_options
 from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
+from .conclude import Request, fit_in_memory
 
 
 def _fit_and_check(request: Request, prepared: Prepared) -> Fit:
@@ -56,8 +56,8 @@ def fit(
     check_persist(persist)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     if is_in_pieces(X):
-        from .._reading.inputs import Inputs
-        from .._streaming.engine import fit_arguments
+        from .._data.reading.inputs import Inputs
+        from .engine import fit_arguments
 
         given = {"X": X, "y": y, **per_row}
         return fit_arguments(request, Inputs(given, "X", request.control.threads, persist), intercept, missing)
@@ -95,8 +95,8 @@ def glm(
     check_persist(persist)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     if is_in_pieces(data):
-        from .._reading.inputs import Inputs
-        from .._streaming.engine import fit_formula
+        from .._data.reading.inputs import Inputs
+        from .engine import fit_formula
 
         given = {"data": data, **per_row}
         return fit_formula(request, formula, Inputs(given, "data", request.control.threads, persist), missing, context)

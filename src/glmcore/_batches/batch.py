@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .._api.conclude import Request, fit_in_memory
+from .._api.constraints import read_constraints
 from .._design.blocks import Rows
 from .._design.counts import has_fractions
 from .._design.schema import Prepared, Schema
-from .._fitting.conclude import Request, fit_in_memory
-from .._fitting.constraints import read_constraints
 from .._messages import check_order
+from .._optimise.estimate import Estimate
 from .._results.fit import Fit
-from .._solver.estimate import Estimate
 from .._types import Array, Floats, Indices, Mask
 from ..errors import InputError
 from ..families import Family, NegativeBinomial

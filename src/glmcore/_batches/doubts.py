@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._design.blocks import Design, Numeric
-from .._solver.parameters import first_guess
+from .._optimise.parameters import first_guess
 from .._types import Floats, Mask
 from ..families import Binomial, Gaussian
 from ..penalties import Firth

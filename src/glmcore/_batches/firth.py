@@ -12,7 +12,7 @@ import numpy as np
 from .._design.blocks import dense_matrix
 from .._kernel import kernel
 from .._kernel.elementwise import elementwise
-from .._solver.penalised.far_rows import ALONE, FAR
+from .._optimise.penalised.far_rows import ALONE, FAR
 from .._types import Floats, Indices, Mask
 from ..families import Family
 from .batch import FitChunk

@@ -9,6 +9,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .._api.conclude import Request, fit_in_memory
+from .._data.reading import is_lazy
 from .._design.checks import explain_bad_values
 from .._design.columns.tables import check_row_labels, open_table
 from .._design.columns.values import Factor, as_factor, either
@@ -18,11 +20,9 @@ from .._design.missing import Gaps
 from .._design.per_row import gather, read_per_row, refuse_unexposed_events
 from .._design.prepare import prepare
 from .._design.schema import Prepared
-from .._fitting.conclude import Request, fit_in_memory
+from .._diagnose.shape import has_one_peak
 from .._messages import choose
-from .._reading import is_lazy
-from .._solver.control import Options, read_options
-from .._solver.shape import has_one_peak
+from .._optimise.control import Options, read_options
 from ..errors import ConvergenceError, InputError
 from ..families import Family, get_family
 from ..links import Link

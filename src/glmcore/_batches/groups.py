@@ -6,10 +6,10 @@ from contextvars import copy_context
 
 import numpy as np
 
+from .._api.conclude import Request
 from .._design.blocks import RowIndex
 from .._design.columns.values import Factor, take
 from .._design.schema import Prepared
-from .._fitting.conclude import Request
 from .._messages import at_row, naming_rows
 from .._results.fit import Fit
 from .._types import Indices

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.basis import HALF_MOVE
+from .._data.piece import Piece
 from .._design.blocks import Rows, dense_matrix
 from .._inference.hypotheses import undetermined
-from .._solver.estimate import Estimate
-from .._sources.basis import HALF_MOVE
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Mask
 from .batch import FitChunk
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._inference.prediction import linear_predictor
 from .._kernel import kernel
 from .._results.fit import Fit
-from .._sources.piece import Piece
 from .._types import Array, Floats, Indices
 
 CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has its residual written out

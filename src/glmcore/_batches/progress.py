@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from threading import Lock, get_ident
 from typing import Any, NamedTuple
 
-from .._solver.control import open_bar
+from .._optimise.control import open_bar
 
 
 class FitsDone(NamedTuple):

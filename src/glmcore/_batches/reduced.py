@@ -13,7 +13,7 @@ from .._design.blocks import Numeric
 from .._design.schema import Prepared
 from .._inference.hypotheses import estimable_part
 from .._inference.positions import unit_rows
-from .._solver.parameters import open_parameter
+from .._optimise.parameters import open_parameter
 from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._design.counts import fractions
 from .._inference.wald import t_pvalues, t_reach
-from .._solver.parameters import open_parameter
+from .._optimise.parameters import open_parameter
 from .._types import Floats, Mask
 from ..families import Binomial, Family, Poisson
 from .batch import Batch, FitChunk

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from .._api.conclude import Request
 from .._design.blocks import row_chunks
 from .._design.columns.values import either
 from .._design.counts import are_fractions, may_be_fractions, takes_counts
 from .._design.schema import Prepared
-from .._fitting.conclude import Request
 from .._types import Array, Indices
 from ..errors import InputError
 from .batch import Batch, FitChunk

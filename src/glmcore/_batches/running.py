@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._fitting.conclude import Request
+from .._api.conclude import Request
+from .._diagnose.shape import has_one_peak, limits_of
+from .._host.pool import share
+from .._host.threads import serial_blas
 from .._kernel import kernel
-from .._solver.shape import has_one_peak, limits_of
-from .._sources.pool import share
-from .._sources.threads import serial_blas
 from .._types import Array, Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._api.conclude import Request
 from .._design.arrays import ArraySchema, matrix_design
 from .._design.blocks import Design, Numeric, Rows, Sparse, row_chunks
 from .._design.schema import Prepared, Schema
-from .._fitting.conclude import Request
 from .._messages import at_row
 from .._types import Array, Indices, Mask
 from ..errors import InputError

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._fitting.conclude import fit_in_memory
+from .._api.conclude import fit_in_memory
 from .._types import Array, Indices
 from ..errors import ConvergenceError, InputError
 from .null_fit import NullFit, Projection

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._design.blocks import Design, dense_matrix, row_chunks
-from .._sources.pool import share
-from .._sources.threads import serial_blas
+from .._host.pool import share
+from .._host.threads import serial_blas
 from .._types import Floats
 
 VALUES_IN_A_BLOCK = 2**18  # A block and its powers stay in the cache, and the threads seldom wait for each other.

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from operator import add
 from typing import Any
 
-from .._sources.dask import Partitions
+from .._data.dask import Partitions
 from ..errors import import_extra
 from .columns import is_dask_array, read_columns
 from .progress import Progress

@@ -18,7 +18,7 @@ def _agree_in_any_order(first: Fit, second: Fit) -> bool:
     sources = [fit._training.unchecked for fit in (first, second) if fit._training is not None]
     if len(sources) < 2 or all(source.repeats_exactly for source in sources):
         return False
-    from .._streaming.moments import response_moments
+    from .._data.streaming.moments import response_moments
 
     one, other = (fit._rows("anova").source().reduce(fit._estimate.basis, response_moments) for fit in (first, second))
     return first.classes == second.classes and one.difference(other) is None

@@ -7,18 +7,18 @@ from functools import partial
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
+from .._data.source import InMemory, Source
 from .._design.blocks import Rows
+from .._diagnose.rank import generic_vector
 from .._inference.positions import column_count, flat_positions, other_columns, unit_rows
 from .._inference.refit import with_fixed
 from .._messages import listed
+from .._optimise.estimate import Estimate
+from .._optimise.problem import pose
+from .._optimise.solve import solve
 from .._results.fit import Fit
-from .._solver.estimate import Estimate
-from .._solver.problem import pose
-from .._solver.rank import generic_vector
-from .._solver.solve import solve
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import InMemory, Source
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from ..families import Gaussian

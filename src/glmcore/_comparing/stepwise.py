@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from .._data.source import InMemory
 from .._design.selection import select_terms
 from .._inference.likelihood import reads_design
 from .._inference.refit import quadratic_start, solve_from, with_columns
 from .._messages import choose, listed
 from .._results.fit import Fit, require_fit
 from .._results.outcomes import warn_of_outcomes
-from .._sources.source import InMemory
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family, NegativeBinomial, Tweedie

@@ -16,8 +16,8 @@ from .._inference.likelihood import loglik
 from .._inference.positions import flat_positions, other_columns, unit_rows
 from .._inference.refit import DEVIANCE_TOL, refit, with_fixed
 from .._messages import choose
+from .._optimise.control import DEFAULT
 from .._results.fit import Fit, require_fit
-from .._solver.control import DEFAULT
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError

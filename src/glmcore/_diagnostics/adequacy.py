@@ -7,14 +7,14 @@ from numbers import Real
 
 import numpy as np
 
+from .._data.piece import Piece
+from .._diagnose.classes import class_shares
 from .._inference.influence import leverages
 from .._inference.prediction import class_log_probabilities
 from .._inference.row_values import informative_values, live_rows, weights_at
 from .._kernel import kernel
+from .._optimise.estimate import Estimate
 from .._results.fit import Fit, require_fit
-from .._solver.classes import class_shares
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._design.blocks import RowIndex, Rows
 from .._design.inputs import per_unit_exposure
 from .._design.variation import Shift, Variation
@@ -16,7 +17,6 @@ from .._inference.classes import one_predictor
 from .._inference.prediction import class_log_probabilities, estimable_predictor
 from .._kernel import kernel
 from .._results.training import Training
-from .._sources.piece import Piece
 from .._types import Floats
 from ..families.multinomial import log_probabilities, with_baseline
 

@@ -13,13 +13,13 @@ from .._design.columns.values import Column, Factor
 from .._design.inputs import indicators, training_input
 from .._design.schema import Term, Variable
 from .._design.variation import Shift
+from .._host.threads import serial_blas
 from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
 from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._results.fit import Fit, require_fit
 from .._results.variables import baseline, indirect_uses
-from .._sources.threads import serial_blas
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn

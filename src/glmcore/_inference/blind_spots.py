@@ -20,12 +20,12 @@ from scipy.linalg.lapack import dpotrf
 from scipy.sparse import diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
+from .._data.piece import Piece
+from .._host.threads import serial_blas
 from .._kernel import kernel
 from .._linalg.schur import Elimination
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
-from .._sources.symmetric import Symmetric
-from .._sources.threads import serial_blas
+from .._linalg.symmetric import Symmetric
+from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
 from .classes import one_predictor
 from .row_values import informative_values, live_rows

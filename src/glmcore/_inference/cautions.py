@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from functools import partial
 
+from .._data.piece import Piece
+from .._data.source import Source
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
-from .._sources.source import Source
+from .._optimise.estimate import Estimate
 from ..families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson
 from .likelihood import class_weights
 from .sandwich import Robust

@@ -11,11 +11,11 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._design.blocks import row_chunks
-from .._solver.classes import class_shares
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
-from .._sources.symmetric import Symmetric
+from .._diagnose.classes import class_shares
+from .._linalg.symmetric import Symmetric
+from .._optimise.estimate import Estimate
 from .._types import Floats
 from ..errors import InputError
 from ..families.multinomial import class_residuals

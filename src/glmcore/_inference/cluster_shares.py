@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
 from .row_values import live_rows
 from .sandwich import Robust

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.basis import Basis
+from .._data.piece import Piece
 from .._design.blocks import Design, RowIndex
+from .._host.threads import serial_blas
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.symmetric import Symmetric
-from .._sources.threads import serial_blas
+from .._linalg.symmetric import Symmetric
+from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
 from .classes import class_scores
 from .prediction import class_log_probabilities

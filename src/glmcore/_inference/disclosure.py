@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.schema import Schema
-from .._solver.estimate import Estimate
-from .._sources.symmetric import Symmetric
+from .._linalg.symmetric import Symmetric
+from .._optimise.estimate import Estimate
 from .sandwich import Robust
 
 ROWS_PER_CELL = 3  # on average. With that many, rows that fall into cells at random are alone about once in sixteen.

@@ -10,12 +10,12 @@ from contextlib import suppress
 import numpy as np
 from scipy.linalg import qr
 
-from .._solver.control import Control
-from .._solver.estimate import Estimate
-from .._solver.penalised import FirthSearch
-from .._solver.problem import pose
-from .._sources.source import Source
-from .._sources.threads import serial_blas
+from .._data.source import Source
+from .._host.threads import serial_blas
+from .._optimise.control import Control
+from .._optimise.estimate import Estimate
+from .._optimise.penalised import FirthSearch
+from .._optimise.problem import pose
 from .._types import Floats
 from ..errors import ConvergenceError, InputError
 

@@ -8,14 +8,14 @@ from itertools import takewhile
 
 import numpy as np
 
+from .._data.passes import sums_at
+from .._data.source import Source
+from .._diagnose.rank import generic_vector
+from .._host.memory import usable_memory
 from .._kernel import kernel
 from .._linalg.conjugate import Times
 from .._linalg.semidefinite import block_solver, iterated_inverse_form, solve_semidefinite
-from .._solver.estimate import Estimate
-from .._solver.rank import generic_vector
-from .._sources.memory import usable_memory
-from .._sources.passes import sums_at
-from .._sources.source import Source
+from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from .positions import unit_rows

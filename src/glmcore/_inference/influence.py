@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Floats
 from ..families import NegativeBinomial
 from .row_values import informative_values, unweighted

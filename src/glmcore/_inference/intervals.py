@@ -6,10 +6,10 @@ from math import sqrt
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._design.blocks import row_chunks
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Array, Floats
 from ..families import Binomial
 from .classes import pair_variances

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lstsq
 
-from .._solver.estimate import Estimate
-from .._solver.rank import find_relations
-from .._sources.source import Source
+from .._data.source import Source
+from .._diagnose.rank import find_relations
+from .._optimise.estimate import Estimate
 from .._types import Floats
 
 NEGLIGIBLE = 1e-9  # a share of the separating direction's largest entry that is only the projection's rounding

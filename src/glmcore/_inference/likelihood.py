@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
+from .._data.source import Source
 from .._design.blocks import Design, RowIndex, Rows
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._solver.problem import pose
-from .._solver.solve import solve
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import Source
+from .._optimise.estimate import Estimate
+from .._optimise.problem import pose
+from .._optimise.solve import solve
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family, Tweedie
@@ -98,7 +98,7 @@ def loglik(estimate: Estimate, source: Source) -> float:
         return source.reduce(estimate.basis, partial(_users_loglik, estimate, dispersion))
     assert isinstance(family, ExponentialFamily)
     if isinstance(family, Tweedie) and family.power > 1:
-        from .._solver.parameters.dispersion import best_loglik  # which loads scipy.optimize
+        from .._optimise.parameters.dispersion import best_loglik  # which loads scipy.optimize
 
         return best_loglik(source, estimate)
     if not family.has_likelihood or dispersion == 0:

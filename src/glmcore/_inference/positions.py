@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._solver.estimate import Estimate
+from .._optimise.estimate import Estimate
 from .._types import Floats, Indices
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._data.basis import HALF_MOVE
+from .._data.piece import Piece
+from .._diagnose.classes import left_behind
 from .._kernel import kernel
-from .._solver.classes import left_behind
-from .._solver.estimate import Estimate
-from .._sources.basis import HALF_MOVE
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Floats, Mask
 from ..families.multinomial import log_probabilities, probabilities, with_baseline
 

@@ -14,13 +14,13 @@ from math import inf, isfinite, isnan, nan
 
 import numpy as np
 
+from .._data.passes import sums_at
+from .._data.piece import Piece
+from .._data.source import Source
 from .._design.blocks import Rows
 from .._kernel import kernel
 from .._linalg.semidefinite import solve_semidefinite
-from .._solver.estimate import Estimate
-from .._sources.passes import sums_at
-from .._sources.piece import Piece
-from .._sources.source import Source
+from .._optimise.estimate import Estimate
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from .held_firth import HeldFirth

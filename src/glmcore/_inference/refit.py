@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._data.piece import Piece
+from .._data.source import Source
 from .._design.blocks import Rows
-from .._solver.control import DEFAULT, Control
-from .._solver.estimate import Estimate
-from .._solver.problem import pose
-from .._solver.solve import solve
-from .._sources.piece import Piece
-from .._sources.source import Source
+from .._optimise.control import DEFAULT, Control
+from .._optimise.estimate import Estimate
+from .._optimise.problem import pose
+from .._optimise.solve import solve
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from ..families import Family
 from .positions import column_count, flat_positions, other_columns, unit_rows
 
 if TYPE_CHECKING:
-    from .._solver.penalised import Bounds
+    from .._optimise.penalised import Bounds
 
 MOST_HELD = 300  # beyond so many coefficients, working out a start costs more than it saves
 DEVIANCE_TOL = 1e-4  # in standard errors; the deviance's own error is of the order of its square
@@ -62,7 +62,7 @@ def fixed_bounds(estimate: Estimate, columns: Indices) -> Bounds | None:
     """The bounds that keep those of these columns fixed that are."""
     if estimate.fixed is None:
         return None
-    from .._solver.penalised import Bounds
+    from .._optimise.penalised import Bounds
 
     return Bounds(*(np.where(estimate.fixed, estimate.finite, side)[columns] for side in (-np.inf, np.inf)))
 

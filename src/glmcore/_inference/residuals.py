@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
 from .._design.blocks import RowIndex, Rows, dense_matrix, row_chunks
 from .._design.schema import Term
 from .._kernel import kernel
 from .._messages import at_row
-from .._solver.estimate import Estimate
-from .._sources.basis import Basis
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial

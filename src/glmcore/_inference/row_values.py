@@ -7,9 +7,9 @@ from operator import add
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._design.blocks import RowIndex, Rows
-from .._solver.estimate import Estimate
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Indices
 
 

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.symmetric import Inverse, Symmetric
+from .._linalg.symmetric import Inverse, Symmetric
+from .._optimise.estimate import Estimate
 from .._types import Floats, Mask
 from ..errors import RowsUnavailableError
 from .influence import leverages

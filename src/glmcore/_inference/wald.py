@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._solver.estimate import Estimate
+from .._optimise.estimate import Estimate
 from .._types import Floats
 from ..errors import InputError
 from .sandwich import Robust

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._sources.symmetric import Symmetric
 from .._types import Floats, Mask
+from .symmetric import Symmetric
 
 
 class Elimination:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._sources.symmetric import Symmetric
 from .._types import Floats, Mask
 from .conjugate import Times, conjugate_gradients
 from .schur import Elimination
+from .symmetric import Symmetric
 
 LEAST_PIVOT = 1e-12  # of a matrix with a unit diagonal
 FORM_RESIDUAL = 1e-8  # relative; the form's own error is its square

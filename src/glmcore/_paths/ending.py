@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._kernel import kernel
-from .._solver.penalised.moments import standard_deviations
-from .._solver.penalised.stages import Stages
+from .._optimise.penalised.moments import standard_deviations
+from .._optimise.penalised.stages import Stages
 from .._types import Floats
 
 PASSED = 1.0  # a rise from the least loss, as a chi-square. A plateau between columns of unlike scales has less

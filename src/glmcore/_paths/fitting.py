@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from .._api.constraints import Tuning, read_constraints
 from .._api.single import fit, glm
+from .._data.source import InMemory
 from .._design.schema import Prepared
-from .._fitting.constraints import Tuning, read_constraints
+from .._host.threads import serial_blas
 from .._kernel import kernel
 from .._messages import choose, nearest
+from .._optimise.control import Options, open_bar
+from .._optimise.estimate import Estimate
+from .._optimise.penalised import Bounds
+from .._optimise.penalised.stages import Stages
+from .._optimise.problem import Problem
 from .._results.fit import Fit
-from .._solver.control import Options, open_bar
-from .._solver.estimate import Estimate
-from .._solver.penalised import Bounds
-from .._solver.penalised.stages import Stages
-from .._solver.problem import Problem
-from .._sources.source import InMemory
-from .._sources.threads import serial_blas
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family

@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from .._fitting.sampled import solve_sampled
+from .._api.sampled import solve_sampled
+from .._data.source import Source
 from .._inference.likelihood import loglik, reads_design
+from .._optimise.control import DEFAULT, Control
+from .._optimise.estimate import Estimate
+from .._optimise.penalised import Bounds
+from .._optimise.problem import Problem, pose
+from .._optimise.solve import solve
 from .._results.fit import Fit
 from .._results.lazy import lazy, left_out, obtainable
-from .._solver.control import DEFAULT, Control
-from .._solver.estimate import Estimate
-from .._solver.penalised import Bounds
-from .._solver.problem import Problem, pose
-from .._solver.solve import solve
-from .._sources.source import Source
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError

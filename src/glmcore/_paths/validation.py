@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
+from .._data.source import InMemory
 from .._design.blocks import row_chunks
+from .._diagnose.classes import class_predictors, class_shares, left_behind
+from .._diagnose.shape import limits_of
 from .._kernel import kernel
-from .._solver.classes import class_predictors, class_shares, left_behind
-from .._solver.estimate import Estimate
-from .._solver.penalised.narrowing import Narrow
-from .._solver.shape import limits_of
-from .._sources.basis import Basis
-from .._sources.piece import Piece
-from .._sources.source import InMemory
+from .._optimise.estimate import Estimate
+from .._optimise.penalised.narrowing import Narrow
 from .._types import Floats, Mask
 from ..errors import InputError, SeparationWarning, warn
 from ..families import Family

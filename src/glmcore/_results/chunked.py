@@ -10,14 +10,14 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .._data.chunks import Parts
+from .._data.dask import Partitions
+from .._data.reading.chunk import Chunk, located
+from .._data.reading.inputs import Inputs
 from .._design.arrays import ArraySchema
 from .._design.columns.tables import require_table
 from .._design.columns.vectors import read_numbers
 from .._design.schema import Schema
-from .._reading.chunk import Chunk, located
-from .._reading.inputs import Inputs
-from .._sources.chunks import Parts
-from .._sources.dask import Partitions
 from .._table import Table
 from .._types import Array
 from ..errors import import_extra

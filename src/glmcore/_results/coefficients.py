@@ -11,7 +11,7 @@ from .._inference.cautions import wald_cautions
 from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
 from .._inference.wald import reference_df, t_pvalues
 from .._messages import listed
-from .._solver.estimate import Estimate
+from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Mask
 from ..errors import GLMWarning, InputError, warn
 from ..families import Family

@@ -9,13 +9,13 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from .._data.piece import Piece
+from .._data.reading import is_lazy
 from .._design.columns.tables import NamedColumns, require_table
 from .._inference import disclosure
 from .._inference.sandwich import Robust
 from .._inference.wald import check_level
 from .._messages import choose, listed
-from .._reading import is_lazy
-from .._sources.piece import Piece
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn

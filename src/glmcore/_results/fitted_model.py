@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
 from .._inference import disclosure, likelihood
 from .._inference.wald import check_level, t_reach
 from .._messages import choose
-from .._sources.basis import Basis
-from .._sources.piece import Piece
 from .._types import Floats
 from ..errors import InputError, RowsUnavailableError
 from .coefficients import Coefficients

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.piece import Piece
 from .._inference.classes import class_totals, residuals_of
 from .._inference.prediction import class_log_probabilities
-from .._sources.basis import Basis
-from .._sources.piece import Piece
 from .._types import Array, Floats
 from ..families.multinomial import refuse_offset
 from .fit import Fit

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 
 from .._design.schema import Schema
+from .._diagnose.shape import has_one_peak
 from .._messages import listed
-from .._solver.estimate import Estimate
-from .._solver.shape import has_one_peak
+from .._optimise.estimate import Estimate
 from .._types import Mask
 from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning, SeparationWarning, warn
 

@@ -10,7 +10,7 @@ import numpy as np
 from .._inference.classes import class_meat
 from .._inference.sandwich import KINDS, Robust, row_meat
 from .._messages import choose
-from .._solver.estimate import Estimate
+from .._optimise.estimate import Estimate
 from ..errors import GLMWarning, InputError, warn
 from .training import Training
 

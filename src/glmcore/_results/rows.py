@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._design.blocks import LOG_OF_ZERO
 from .._design.checks import check_design, refuse_non_finite, refuse_where
 from .._design.columns.vectors import read_vector
 from .._design.schema import Term
+from .._host.memory import usable_memory
 from .._inference import intervals
 from .._inference.prediction import linear_predictor, not_estimable
 from .._messages import at_row
-from .._solver.estimate import Estimate
-from .._sources.memory import usable_memory
-from .._sources.piece import Piece
+from .._optimise.estimate import Estimate
 from .._table import Table
 from .._types import Array, Floats
 from ..errors import AliasingWarning, InputError, SeparationWarning, warn

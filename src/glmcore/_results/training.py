@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from .._data.passes import sums_at
+from .._data.piece import FINGERPRINT_MODULUS, Piece
+from .._data.source import InMemory, Source
 from .._design.blocks import RowIndex, Rows
 from .._design.schema import Prepared
 from .._inference.prediction import estimable_predictor, linear_predictor
 from .._kernel import kernel
-from .._solver.estimate import Estimate
-from .._sources.passes import sums_at
-from .._sources.piece import FINGERPRINT_MODULUS, Piece
-from .._sources.source import InMemory, Source
+from .._optimise.estimate import Estimate
 from .._types import Floats
 from ..errors import InputError, RowsUnavailableError
 

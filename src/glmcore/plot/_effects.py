@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.piece import Piece
 from .._design.columns.values import Factor
 from .._design.formulas.spelling import find_name
 from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
@@ -20,7 +21,6 @@ from .._inference.wald import check_level
 from .._messages import choose, listed, nearest
 from .._results.fit import Fit, require_fit
 from .._results.variables import indirect_uses
-from .._sources.piece import Piece
 from .._types import Floats
 from ..errors import InputError
 from ._canvas import (

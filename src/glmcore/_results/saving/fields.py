@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.basis import Basis
 from ..._design.expressions.state import value_state
+from ..._diagnose.findings import Aliasing, Separation
 from ..._inference.sandwich import Robust
-from ..._solver.estimate import Aliasing, Estimate, Penalised, Separation, no_inverse
-from ..._sources.basis import Basis
-from ..._sources.symmetric import Inverse
+from ..._linalg.symmetric import Inverse
+from ..._optimise.estimate import Estimate, Penalised, no_inverse
 from ..._types import Array
 from ..fitted_model import FittedModel
 from .codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved

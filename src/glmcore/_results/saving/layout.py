@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.basis import Basis
+from ..._data.piece import Piece
 from ..._design.blocks import Design, Rows
 from ..._design.schema import Schema
 from ..._design.selection import SelectedSchema
 from ..._design.terms.parts import FactorPart
 from ..._design.terms.table_schema import TableSchema
-from ..._sources.basis import Basis
-from ..._sources.piece import Piece
-from ..._sources.symmetric import Inverse, Symmetric
+from ..._linalg.symmetric import Inverse, Symmetric
 from .codecs import Codec, Reader, array, group, optional
 
 

@@ -1,0 +1,173 @@
+"""Reading `penalty=` and `bounds=`, which may name columns and terms."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._design.schema import Coverage, Prepared, Schema
+from .._messages import nearest
+from .._optimise.estimate import Estimate
+from .._optimise.penalised import Bounds, check_firth
+from .._optimise.problem import Problem
+from .._optimise.solve import solve
+from .._types import Floats
+from ..errors import InputError
+from ..families import Family
+from ..penalties import ElasticNet, Firth, Penalty, Quadratic, frozen_numbers, is_named
+
+
+class Tuning(Penalty, ABC):
+    """Stands in for a penalty whose strength is chosen once the rows are ready."""
+
+    penalty: ElasticNet  # at a strength of 1
+
+    @abstractmethod
+    def tune(self, prepared: Prepared, problem: Problem, bounds: Bounds | None) -> Estimate:
+        """The estimate at the chosen strength."""
+
+
+def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterator[tuple[list[int], Any]]:
+    """The columns that each key names. Terms come first, so that a column's own entry overrides its term's."""
+    from .._design.formulas.spelling import find_name  # Imported here, to keep it out of `import glmcore`.
+
+    terms = {term.name: list(term.columns) for term in schema.terms}
+    known = terms | {name: [j] for j, name in enumerate(schema.names)}
+    found = []
+    for typed, value in given.items():
+        if (name := find_name(typed, known)) is None:
+            raise InputError(f"{argument} names {typed!r}, which is no column or term.{nearest(typed, known)}")
+        found.append((name, value))
+    for name, value in sorted(found, key=lambda entry: entry[0] not in terms):
+        yield known[name], value
+
+
+def _factors(penalty: ElasticNet, schema: Schema) -> Floats:
+    """The multiplier of each column but the intercept."""
+    if isinstance(penalty.factors, np.ndarray):
+        return penalty.factors
+    factors = np.ones(len(schema.names))
+    for columns, value in _by_name(penalty.factors, schema, "factors") if penalty.factors else ():
+        if schema.intercept and columns == [0] and value:
+            raise InputError("factors names the intercept, which is never penalised. Leave it out.")
+        factors[columns] = value
+    return factors[int(schema.intercept) :]
+
+
+def _strengths(penalty: ElasticNet | Quadratic, schema: Schema) -> Floats:
+    if isinstance(penalty, ElasticNet):
+        strengths = penalty.alpha * _factors(penalty, schema)
+    else:
+        strengths = penalty.P if penalty.P.ndim == 1 else penalty.P.diagonal()
+    return np.pad(strengths, (int(schema.intercept), 0))
+
+
+def coverage_of(penalty: Any) -> Coverage | None:
+    """Return what a design has to know of the penalty, or None if it shrinks no column."""
+    if isinstance(penalty, Tuning):
+        penalty = penalty.penalty
+    if not isinstance(penalty, ElasticNet | Quadratic):
+        return None
+    written = penalty.factors if isinstance(penalty, ElasticNet) else penalty.P
+    width = len(written) if isinstance(written, np.ndarray) else None
+    return Coverage(penalty.all_levels, width, partial(_strengths, penalty))
+
+
+def _for_columns(values: Floats, name: str, schema: Schema, expanded: Schema) -> Floats:
+    """A vector or matrix for the expanded columns, less the zeros that a free term has to spare."""
+    if len(values) != (count := len(expanded.names) - schema.intercept):
+        raise InputError(
+            f"{name} is for {len(values):,} columns, but the model has {count:,}"
+            f"{' besides the intercept, which is never penalised' * schema.intercept}. A factor has a column for each "
+            "level but the first, or with all_levels=True for every level."
+        )
+    if expanded is schema:
+        return values
+    columns = {term.name: term.columns for term in expanded.terms}
+    kept = [j - schema.intercept for term in schema.terms for j in columns[term.name][: len(term.columns)]]
+    return values[np.ix_(*[kept] * values.ndim)]
+
+
+def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:
+    """With its factors or its matrix written for the schema's columns."""
+    if not (penalty is None or isinstance(penalty, Penalty)):
+        raise InputError(
+            f"penalty must be glmcore.ElasticNet(alpha), glmcore.Quadratic(P) or glmcore.Firth(), not {penalty!r:.60}."
+        )
+    expanded = schema.expanded
+    if isinstance(penalty, ElasticNet) and penalty.factors is not None:
+        return replace(penalty, factors=_for_columns(_factors(penalty, expanded), "factors", schema, expanded))
+    if isinstance(penalty, Quadratic) and (matrix := _for_columns(penalty.P, "P", schema, expanded)) is not penalty.P:
+        return replace(penalty, P=matrix)
+    return penalty
+
+
+def _pair(given: Any) -> tuple[Any, Any]:
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise InputError(
+            "bounds must be a pair (lower, upper), or a dict from names to such pairs, with None for no bound; "
+            f"not {given!r:.60}."
+        )
+    return given[0], given[1]
+
+
+def _side(given: Any, absent: float, count: int, intercept: bool = False) -> Floats:
+    """One number leaves the intercept free, and so does a vector that is one short."""
+    if is_named(given):
+        raise InputError("To give bounds by name, use a dict from each name to a pair (lower, upper).")
+    if isinstance(given, tuple | list):
+        given = [absent if value is None else value for value in given]
+    values, side = frozen_numbers(absent if given is None else given, "bounds"), np.full(count, absent)
+    if values.shape not in ((), (count,), (count - intercept,)):
+        raise InputError(
+            f"A bound has shape {values.shape}, but is for {count:,} coefficients{' with the intercept' * intercept}."
+            " Give one number, or one for each."
+        )
+    side[0 if values.shape == (count,) else int(intercept) :] = values
+    return side
+
+
+def read_bounds(bounds: Any, schema: Schema) -> Bounds | None:
+    if bounds is None:
+        return None
+    count = len(schema.names)
+    if isinstance(bounds, Mapping):
+        lower, upper = np.full(count, -np.inf), np.full(count, np.inf)
+        for columns, pair in _by_name(bounds, schema, "bounds"):
+            low, high = _pair(pair)
+            lower[columns], upper[columns] = _side(low, -np.inf, len(columns)), _side(high, np.inf, len(columns))
+    else:
+        low, high = _pair(bounds)
+        if count - schema.intercept == 2 and all(isinstance(side, tuple) and len(side) == 2 for side in (low, high)):
+            raise InputError(
+                "These bounds could be a pair for each column, or the lower and the upper bounds. "
+                "Give (lower, upper) as two lists, or a dict from names to pairs."
+            )
+        lower, upper = _side(low, -np.inf, count, schema.intercept), _side(high, np.inf, count, schema.intercept)
+    for j in np.flatnonzero(~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)))[:1]:
+        raise InputError(
+            f"No coefficient of {schema.names[j]!r} lies between the bounds {lower[j]:g} and {upper[j]:g}. "
+            "Give the lower one first, and None for no bound."
+        )
+    return Bounds(lower, upper) if np.isfinite([lower, upper]).any() else None
+
+
+def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) -> tuple[Penalty | None, Bounds | None]:
+    """Both as the solver takes them. This refuses any pairing that cannot be fitted, without a pass over the rows."""
+    penalty, bounds = read_penalty(penalty, schema), read_bounds(bounds, schema)
+    if isinstance(penalty, Firth):
+        check_firth(family)
+        if bounds is not None:
+            raise InputError("Firth's penalty cannot be combined with bounds. Leave out one of them.")
+    return penalty, bounds
+
+
+def solve_constrained(problem: Problem, prepared: Prepared, penalty: Any, bounds: Any) -> Estimate:
+    penalty, bounds = read_constraints(problem.family, penalty, bounds, prepared.schema)
+    prepared.is_bounded = bounds is not None
+    return penalty.tune(prepared, problem, bounds) if isinstance(penalty, Tuning) else solve(problem, penalty, bounds)

@@ -1,0 +1,1 @@
+"""Why a loop stops short of a maximum: dependent columns, separation, and the shape of the likelihood."""

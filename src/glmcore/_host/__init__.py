@@ -1,0 +1,1 @@
+"""The threads and the memory that this process may use."""

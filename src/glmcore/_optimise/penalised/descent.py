@@ -1,0 +1,293 @@
+"""Proximal Newton steps on a working set of columns.
+
+Only the columns that are neither penalised nor bounded can be aliased or separated. Their own fit settles that, and
+only they may be replaced by derived columns, so the other working coefficients are the caller's.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from ..._data.passes import take_pass
+from ..._diagnose.findings import Aliasing, Separation
+from ..._kernel import kernel
+from ..._types import Array, Floats, Mask
+from ...errors import ConvergenceError, InputError
+from ...families import Multinomial, get_family
+from ...penalties import ElasticNet, Penalty, Quadratic
+from ..control import DEFAULT
+from ..estimate import Estimate
+from ..plain import check_memory, solve_plain
+from ..problem import Problem
+from ..run import Run, run_loop
+from ..search import Search
+from ..starts import feasible_start
+from .conjugate import MatrixFree
+from .narrowing import Narrow
+from .symmetric import WithoutBaseline, with_every_class
+from .terms import Bounds, terms_of
+
+WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
+FEWEST_WITHOUT_MATRIX = 1500  # columns
+SMALL_MATRIX, LARGEST_MATRIX = 600**2, 5000**2
+FIRST_BARRIER = 1e-2  # beside a typical row's deviance
+BARRIERS = np.geomspace(1, 1e-8, 9)  # beside the first. The last leaves a bias that is below the tolerance.
+WEAK_BARRIER = 2e-4  # beside the first: after this stage, a failure to converge is put down to rounding
+TWO_STAGES = 20  # a barrier is over so many times weaker after two stages, and not after one
+STAGE_PATIENCE = 30  # iterations, for a stage that starts from an extrapolation
+NEXT_STAGE = 0.9  # of the way to no barrier, as the next stage is
+NEARLY_THERE = 0.999  # of that way, which stops short of invalid means
+CLOSING = 1.1  # A last stage that comes no more times closer to the edge shows a minimum inside.
+
+
+class Descent(Search):
+    """The search's own fields are over all columns, and its runs are over those of `narrow`."""
+
+    narrow: Narrow
+    matrix_free: MatrixFree | None = None
+    may_take_matrix = True  # if conjugate gradients fail
+    fingerprint: float | None = None
+    dual_point: Floats  # the minimum under the last barrier, whose score holds the edge's multipliers
+    inside: Floats  # plain coefficients that are far from any edge, if they are valid
+    is_settled = False
+    may_diverge = False  # whether a column is held by nothing but bounds
+
+    def __init__(self, problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> None:
+        """Stand at the start. Unlike `begin_search`, this allows any number of columns."""
+        has_classes = problem.family.response == "multinomial"
+        has_intercept = problem.source.sample(problem.basis).rows.design.intercept
+        basis = problem.basis
+        if isinstance(penalty, Quadratic) and (penalty.P.ndim == 2 or has_classes):
+            basis = replace(basis, eliminate=False)
+        if has_intercept and bounds is not None and np.isfinite([bounds.lower[0], bounds.upper[0]]).any():
+            basis = replace(basis, centre=np.zeros(len(bounds.lower)))  # or the working intercept is not the caller's
+        start = problem.start_in(basis)
+        usual_start = start if problem.control.start is None else problem.with_control(start=None).start_in(basis)
+        self.is_symmetric = has_classes and isinstance(penalty, ElasticNet)
+        if self.is_symmetric:
+            start, usual_start = np.pad([start, usual_start], ((0, 0), (len(start) // basis.predictors, 0)))
+            basis = replace(basis, predictors=basis.predictors + 1)
+            problem = replace(problem, family=WithoutBaseline(), basis=basis)
+        self.terms = terms = terms_of(problem, basis, penalty, bounds)
+        super().__init__(problem, basis, np.zeros(len(terms.l1)))
+        self.unpenalised = ~self.by_column(terms.is_shrunk | terms.is_bounded)
+        if self.is_symmetric:
+            self._hold_baseline()
+        self.essential = self.by_column((terms.l1 == 0) | (terms.lower > 0) | (terms.upper < 0))
+        self.is_screened = problem.source.sample(basis).data.shape[1] > WIDEST_UNSCREENED and not self.essential.all()
+        self.inside = usual_start.clip(terms.lower, terms.upper)
+        self.working = start.clip(terms.lower, terms.upper)
+        low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
+        is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
+        if self.unpenalised[int(has_intercept) :].any() or is_constant or basis.predictors > 1:
+            self.settle(keep_start=problem.control.start is not None)
+
+    def _hold_baseline(self) -> None:
+        """Its coefficient stays 0 where no penalty would fix it, and where bounds are on the differences from it."""
+        terms, width = self.terms, len(self.unpenalised)
+        self.free = np.ones(len(self.working), bool)
+        self.free[:width] = terms.is_shrunk[:width] & ~terms.is_bounded[:width]
+        terms.lower[:width], terms.upper[:width] = -np.inf, np.inf
+
+    def reported(self, values: Array) -> Array:
+        """A row for each predictor that the caller knows of."""
+        return values.reshape(self.basis.predictors, -1)[int(self.is_symmetric) :]
+
+    @property
+    def estimated(self) -> Mask:
+        return self.width_mask(True) if self.free is None else np.asarray(self.reported(self.free).all(axis=0))
+
+    def by_column(self, mask: Mask) -> Mask:
+        return np.asarray(mask.reshape(self.basis.predictors, -1).any(axis=0))
+
+    def settle(self, keep_start: bool = False) -> None:
+        """Fit the unpenalised columns alone, for their faults, their basis and a start."""
+        problem, self.is_settled = self.problem, True
+        if not self.unpenalised.any():
+            return
+        narrow = Narrow(problem.source, self.basis, self.unpenalised)
+        tol, max_iter = min(problem.control.tol, DEFAULT.tol), max(problem.control.max_iter, DEFAULT.max_iter)
+        control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
+        alone = replace(problem, source=narrow.source, control=control, basis=narrow.basis)
+        if self.is_symmetric:
+            with_baseline = replace(narrow.basis, predictors=narrow.basis.predictors - 1)
+            alone = replace(alone, family=Multinomial(), basis=with_baseline)
+        try:
+            found = solve_plain(alone)
+        except (InputError, ConvergenceError):  # They may need the others to reach valid means.
+            problem.explain()
+            if self.basis.predictors > 1:
+                raise
+            found = solve_plain(replace(alone, family=get_family("gaussian")))
+            found.boundary = True
+        found = with_every_class(found) if self.is_symmetric else found
+        start = self.working
+        self.basis = narrow.widen(found.basis, self.basis)
+        self._take_outcomes(found, narrow)
+        if found.boundary or (keep_start and found.is_regular):
+            self.working = self.basis.from_plain(start) * (True if self.free is None else self.free)
+        else:
+            self.working = narrow.spread(found.working).clip(self.terms.lower, self.terms.upper)
+
+    def _take_outcomes(self, found: Estimate, narrow: Narrow) -> None:
+        if found.free is not None:
+            self.free = ~narrow.spread(~found.free) & (True if self.free is None else self.free)
+        if found.aliasing is not None:
+            self.aliasing = Aliasing(narrow.spread(found.aliasing.columns), narrow.spread(found.aliasing.probe))
+        if found.separation is not None:
+            self.separation = Separation(narrow.spread(found.separation.signs), found.separation.rows)
+
+    @property
+    def needed(self) -> Mask:
+        return self.essential | self.by_column(self.working != 0)
+
+    def choose(self, chosen: Mask) -> None:
+        """Work on these columns, which include all with a coefficient."""
+        self.narrow, self.matrix_free = Narrow(self.problem.source, self.basis, chosen), None
+        data, n, terms = self.narrow.piece.data, self.problem.source.n, self.terms
+        size, head = data.shape
+        is_wide = head > max(2 * n, FEWEST_WITHOUT_MATRIX) and terms.l2.any()
+        self.may_take_matrix = not (is_wide or size * head > LARGEST_MATRIX)
+        # A sparse lasso's passes can cost less than one look at its matrix, which it does not need for anything else.
+        is_sparse = n > 2 * head and size * head > max(2 * n * data.score_cost, SMALL_MATRIX)
+        is_sparse = is_sparse and not (terms.l2.any() or self.has_edge or self.may_diverge)
+        if terms.quadratic is None and (is_sparse or not self.may_take_matrix):
+            self.matrix_free = MatrixFree(replace(self.problem, source=self.narrow.source), self.narrow.basis)
+        else:
+            check_memory(size, head)
+
+    def run(self, subsample: bool = False, *, stop_at_boundary: bool = False, is_close: bool = False) -> Run:
+        narrow = self.narrow
+        working, control = self.working[narrow.positions], self.problem.control
+        if working[1:].any():  # so that a subsample gives only its matrix
+            control = replace(control, start=working)
+        if control.tol > DEFAULT.tol and self.matrix_free is None:
+            control = replace(control, tol=DEFAULT.tol)  # or it turns to Fisher scoring long before it may stop
+        problem = replace(self.problem, source=narrow.source, control=control)
+        shrinkage = self.terms.on(narrow.positions)
+        free = None if self.free is None else self.free[narrow.positions]
+        if self.matrix_free is not None:
+            run = self.matrix_free.run(control, shrinkage, working, free, self.iterations)
+        else:
+            run = run_loop(
+                problem,
+                narrow.basis,
+                working,
+                free=free,
+                shrinkage=shrinkage,
+                done=self.iterations,
+                subsample=subsample,
+                patience=self.patience,
+                barrier=self.full_barrier,
+            )
+        self.working, self.iterations = narrow.spread(run.working + 0.0), self.iterations + run.iterations
+        return run
+
+    def descend(self) -> Run:
+        """The minimum over the working set."""
+        self.barrier = 0.0
+        self.patience = 0 if self.has_edge else 40 if self.may_diverge else self.problem.control.max_iter
+        run = self.run(self.problem.control.subsample)
+        if run.status == kernel.INVALID_START and self._find_valid_start():
+            run = self.run()
+        if run.status != kernel.CONVERGED and self.matrix_free is not None and self.may_take_matrix:
+            self.matrix_free, self.iterations = None, 0
+            run = self.run()
+        has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
+        if not run.is_inside and has_begun and self.matrix_free is None and self.has_edge:
+            run = self._follow_barrier()
+        elif run.is_stuck and not self.may_diverge:  # A fresh matrix may give a step that descends.
+            run = self.run()
+        if run.status != kernel.CONVERGED:
+            self.fail(run)
+        return run
+
+    def _find_valid_start(self) -> bool:
+        problem = self.problem
+        problem.explain()
+        if self._step_inside():  # Rounding may have carried an earlier minimum over it.
+            return True
+        if not self.is_settled:
+            self.settle()
+        if not self.is_valid() and np.isfinite(problem.family._model.etas).any():
+            if (plain := feasible_start(problem, self.basis.plain(), self.estimated)) is None:
+                return False
+            self.working = self.basis.from_plain(plain).clip(self.terms.lower, self.terms.upper)
+        self.inside = self.basis.to_plain(self.working)
+        self.choose(self.narrow.chosen | self.needed)
+        return True
+
+    def _step_inside(self) -> bool:
+        """Go a tenth of the way inside, if that widens the gap."""
+        inside = self.basis.from_plain(self.inside) * (True if self.free is None else self.free)
+        nearer = (0.9 * self.working + 0.1 * inside).clip(self.terms.lower, self.terms.upper)
+        if helps := bool(self.deviance_sums(nearer)[kernel.CLOSENESS] < self.deviance_sums()[kernel.CLOSENESS]):
+            self.working = nearer
+            self.choose(self.narrow.chosen | self.needed)
+        return helps
+
+    def _follow_barrier(self) -> Run:
+        """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it.
+
+        `edge.follow_barrier` cannot serve: it pins rows by mixing columns, which an l1 term or a bound does not allow.
+        """
+        self._step_inside()  # There its steps would be too short to tell from convergence.
+        first = FIRST_BARRIER * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
+        steps, self.patience = self.iterations, self.problem.control.max_iter
+        reached: list[tuple[Run, Floats, float]] = []
+        for barrier in (first * BARRIERS).tolist():
+            self.barrier = barrier
+            if (run := self.run()).status == kernel.CONVERGED:
+                reached.append((run, self.working, barrier))
+            elif reached and reached[-1][2] < WEAK_BARRIER * first:
+                break
+            elif len(reached) < 2 or reached[-1][2] > TWO_STAGES * barrier:  # One may wander among equal minima.
+                return run
+            if len(reached) > 1 and run.status == kernel.CONVERGED:
+                self._extrapolate(*reached[-2][1:], NEXT_STAGE)
+                self.patience = STAGE_PATIENCE
+        (before, earlier, stronger), (run, self.working, self.barrier) = reached[-2:]
+        self.iterations = steps
+        if run.sums[kernel.CLOSENESS] < CLOSING * before.sums[kernel.CLOSENESS]:
+            self.barrier = 0.0
+            return self.run()
+        self.dual_point = self.working
+        self._extrapolate(earlier, stronger, NEARLY_THERE)
+        losses = [kernel.DEVIANCE, kernel.PEARSON]
+        run.sums[losses] = self.deviance_sums()[losses]
+        return run
+
+    def _extrapolate(self, earlier: Floats, stronger: float, fall: float) -> None:
+        """To where the barrier has fallen by that share, from the minimum under a stronger one. The way is straight."""
+        share = fall * self.barrier / (stronger - self.barrier)
+        guess = (self.working + share * (self.working - earlier)).clip(self.terms.lower, self.terms.upper)
+        guess[(guess * self.working <= 0) & (self.terms.l1 > 0)] = 0
+        guess = np.where(self.terms.at_bound(self.working), self.working, guess)
+        if self.deviance_sums(guess)[kernel.CLOSENESS] < np.inf:
+            self.working = guess
+
+    def fail(self, run: Run) -> NoReturn:
+        if run.status in (kernel.NOT_FINITE, kernel.INVALID_START):
+            self.problem.explain()
+        if run.status == kernel.INVALID_START and self.terms.is_bounded.any():
+            raise InputError(
+                "No coefficients were found within the bounds that give every row a valid mean. Widen the bounds, "
+                "give such coefficients as start=, or change the link."
+            )
+        super().fail(run)
+
+    def score(self, working: Floats | None = None) -> Floats:
+        """Over all columns, without the penalty. The first such pass also checks them and takes their fingerprint."""
+        problem, request = self.problem, kernel.WITH_AUDIT if self.fingerprint is None else kernel.SCORE
+        piece = problem.source.sample(self.basis)
+        coef = piece.in_slots(self.dual_point if self.barrier else self.working if working is None else working)
+        sums = take_pass(problem.source, problem.family, self.basis, coef, request, barrier=self.full_barrier)
+        score = piece.score_of(sums)
+        if not np.isfinite(score).all():
+            problem.explain()
+        elif self.fingerprint is None and sums[kernel.CLOSENESS] < np.inf:
+            self.fingerprint = sums[kernel.FINGERPRINT]
+        return score

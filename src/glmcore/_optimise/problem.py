@@ -1,0 +1,105 @@
+"""What every solver is given: checked rows, a family, and how to iterate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from .._data.basis import Basis
+from .._data.piece import Piece
+from .._data.source import Source
+from .._diagnose.shape import check_reach
+from .._kernel import kernel
+from .._types import Floats
+from ..errors import InputError
+from ..families import Family
+from .control import DEFAULT, Control
+from .parameters import first_guess
+
+
+def no_bad_values() -> None:
+    """Stands for `explain` where the rows are known to be sound."""
+
+
+@dataclass(slots=True, eq=False)
+class Problem:
+    """`pose` makes one. A copy with another source keeps the survey, which suits rows that stand for the same data."""
+
+    source: Source
+    family: Family
+    control: Control
+    basis: Basis  # of the centred columns, in which every search begins
+    survey: Floats
+    explain: Callable[[], None]  # raises the InputError that names any bad values
+
+    @property
+    def observations(self) -> float:
+        return float(self.survey[kernel.OBSERVATIONS])
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.survey[kernel.TOTAL_WEIGHT])
+
+    def on(self, source: Source) -> Problem:
+        """The same model of other rows."""
+        return pose(source, self.family, self.control, self.basis.predictors, self.explain)
+
+    def with_control(self, **changes: Any) -> Problem:
+        return replace(self, control=replace(self.control, **changes))
+
+    def starting_at(self, coef: Floats) -> Problem:
+        """This problem from the caller's coefficients, one predictor after another, which are close to its maximum."""
+        start = coef.reshape(self.basis.predictors, -1).T
+        return self.with_control(start=start, start_is_a_guess=False, subsample=False)
+
+    def start_in(self, basis: Basis) -> Floats:
+        """The working coefficients to start from: the caller's, or else the intercept that fits the mean response."""
+        piece = self.source.sample(basis)
+        count = len(piece.data.slots)
+        if self.control.start is not None:
+            return basis.from_caller(_read_start(self.control.start, count))
+        start = np.zeros(count)
+        if piece.rows.design.intercept:
+            start[0] = self.family._model.starting_intercept(self.survey)
+        return start
+
+
+def _read_start(given: Any, count: int) -> Floats:
+    try:
+        start = np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"start must be numbers, one for each coefficient: {error}") from error
+    if start.size != count:
+        raise InputError(f"start has {start.size} values, but the model has {count} coefficients, any intercept first.")
+    # An earlier fit's coefficients are a fair start even if some are aliased or separated.
+    return np.where(np.isfinite(start), start, 0.0).T.ravel()
+
+
+def _check_survey(survey: list[float], family: Family, explain: Callable[[], None]) -> None:
+    weight = survey[kernel.TOTAL_WEIGHT]
+    adds_up = weight > 0 and isfinite(weight + survey[kernel.TOTAL_Y])
+    is_supported = family.support.contains(survey[kernel.Y_LOW]) and family.support.contains(survey[kernel.Y_HIGH])
+    if survey[kernel.SPOILT] or not (adds_up and is_supported):
+        explain()
+        raise InputError("The weights, or the weighted response, are too large or too small to add up. Rescale them.")
+    if survey[kernel.Y_LOW] >= family._model.means[1]:
+        check_reach(family, np.array(survey))
+
+
+def pose(
+    source: Source,
+    family: Family,
+    control: Control = DEFAULT,
+    predictors: int = 1,
+    explain: Callable[[], None] = no_bad_values,
+) -> Problem:
+    """Centre the columns, and survey and check the response, weights and offset."""
+    basis = Basis(None, predictors)
+    basis.centre = source.sample(basis).data.centre
+    survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
+    _check_survey(survey.tolist(), first_guess(family), explain)
+    return Problem(source, family, control, basis, survey, explain)

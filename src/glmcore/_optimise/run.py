@@ -1,0 +1,134 @@
+"""One run of the kernel's loop over a source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import nan
+
+from .._data.basis import Basis
+from .._data.passes import NO_BARRIER, Barrier, take_pass
+from .._data.source import InMemory
+from .._kernel import kernel
+from .._types import Floats, Mask
+from .control import Iteration
+from .problem import Problem
+
+
+@dataclass(slots=True, eq=False)
+class Shrinkage:
+    """A penalty as the loop takes it, on the working coefficients b.
+
+    The loop minimises deviance / 2 + linear . b + l1 . |b| + l2 . b^2 / 2 + b' quadratic b / 2 within the bounds; or,
+    with `firth`, deviance / 2 - log det(X'WX) / 2 over the columns that it marks.
+    """
+
+    l1: Floats | None = None
+    l2: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+    quadratic: Floats | None = None  # needs a basis that eliminates no factor
+    linear: Floats | None = None
+    firth: Mask | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """Where the loop stopped, and why. The sums are the last pass's."""
+
+    status: int
+    iterations: int
+    working: Floats
+    sums: Floats
+    fingerprint: float
+    is_near_boundary: bool = False
+    step: Floats | None = None  # the last that was proposed, unless it converged
+    inverse: Floats | None = None  # these three hold only if it converged, and the last two if no column is derived
+    coef: Floats | None = None  # the caller's
+    unit_se: Floats | None = None
+    theta: float = nan  # if the basis has a slot for it
+    theta_se: float = nan
+
+    @property
+    def has_converged(self) -> bool:
+        return self.status == kernel.CONVERGED
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the start and the columns allowed a first step."""
+        return self.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the maximum may lie at infinity or on a boundary."""
+        return self.status in (kernel.DIVERGING, kernel.BLOCKED, kernel.AT_BOUNDARY)
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether it converged, and with no row so near a boundary that it may belong on it."""
+        return self.has_converged and not self.is_near_boundary
+
+    @property
+    def loss(self) -> float:
+        return float(self.sums[kernel.DEVIANCE] + self.sums[kernel.PENALTY])
+
+
+def run_loop(
+    problem: Problem,
+    basis: Basis,
+    working: Floats,
+    *,
+    free: Mask | None = None,
+    shrinkage: Shrinkage | None = None,
+    barrier: Barrier = NO_BARRIER,
+    done: int = 0,
+    subsample: bool = False,
+    patience: int = 0,
+    stop_at_boundary: bool = False,
+    check_rank: bool = False,
+) -> Run:
+    """Iterate from `working`, after `done` iterations of earlier runs.
+
+    With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
+    then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
+    """
+    source = problem.source
+    control = problem.control
+    model = problem.family._model
+    piece = source.sample(basis)
+
+    def maximise(evaluate: Callable[[Floats, int, int], Floats] | kernel.Crew | None) -> Run:
+        outcome = kernel.maximise(
+            piece.data,
+            model,
+            working,
+            problem.survey,
+            rows=source.n,
+            tol=control.tol,
+            max_iter=control.max_iter - (0 if barrier.strength else done),
+            is_free=free,
+            penalty=shrinkage,
+            barrier=barrier,
+            subsample=subsample and not source.rereads,
+            start_is_close=control.start is not None,
+            patience=patience,
+            stop_at_boundary=stop_at_boundary,
+            check_rank=check_rank,
+            evaluate=evaluate,
+            report=partial(_report, control.progress, done) if callable(control.progress) else None,
+        )
+        return Run(**outcome)
+
+    if type(source) is InMemory and piece.is_brief:
+        return maximise(None)
+    if type(source) is InMemory and piece.suits_crew and model.is_built_in:
+        with piece.crew() as crew:
+            return maximise(crew)
+    return maximise(partial(take_pass, source, problem.family, basis, barrier=barrier))
+
+
+def _report(
+    show: Callable[[Iteration], object], done: int, count: int, stride: int, deviance: float, step: float
+) -> None:
+    show(Iteration(done + count, 1 / stride, deviance, step))

@@ -1,0 +1,54 @@
+"""The solver's front door, which chooses how a model is fitted."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from .._data.source import InMemory
+from .._host.threads import serial_blas
+from ..penalties import ElasticNet, Penalty
+from .control import progress_bar
+from .estimate import Estimate
+from .parameters import open_parameter
+from .pilot import from_pilot
+from .plain import solve_plain
+from .problem import Problem
+
+if TYPE_CHECKING:
+    from .penalised import Bounds
+
+
+def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | None = None) -> Estimate:
+    """The estimate under any penalty and bounds, with the family's parameter if that is None. This never warns."""
+    if problem.control.progress is True:
+        with progress_bar() as show:
+            return solve(problem.with_control(progress=show), penalty, bounds)
+    if isinstance(penalty, ElasticNet) and penalty.alpha == 0:
+        penalty = None
+    source = problem.source
+    if type(source) is InMemory and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
+        return _solve(problem, penalty, bounds)
+    with serial_blas:
+        if type(source) is InMemory or not problem.control.subsample:
+            return _solve(problem, penalty, bounds)
+        is_plain = penalty is None and bounds is None and not open_parameter(problem.family)
+        return from_pilot(problem, partial(_solve, penalty=penalty, bounds=bounds), is_plain)
+
+
+def _solve(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> Estimate:
+    """Each solver but the plain one is imported when it is needed, since it loads more of SciPy."""
+    if penalty is not None or bounds is not None:
+        from .penalised import solve_penalised
+
+        return solve_penalised(problem, penalty, bounds)
+    name = open_parameter(problem.family)
+    if name == "theta":
+        from .parameters.theta import solve_with_theta
+
+        return solve_with_theta(problem)
+    if name == "power":
+        from .parameters.power import solve_with_power
+
+        return solve_with_power(problem)
+    return solve_plain(problem)
