@@ -84,7 +84,7 @@ def _wald(which, trial):
 
 def _limits(method, trial):
     fit = trial.fit
-    heed(fit._wald_notes() if method == "wald" else ratio_cautions(fit._estimate, fit._training.unchecked))
+    heed(fit._wald_notes() if method == "wald" else ratio_cautions(fit._estimate, fit._training.dataset.source))
     limits = fit.conf_int(method=method).reshape(COEFFICIENTS, -1, 2)
     return misses(limits[..., 0], limits[..., 1], np.array([trial.world.intercept, SLOPE, 0, 0, 0])[:, None])
 

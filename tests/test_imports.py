@@ -23,6 +23,7 @@ LAYERS = [
     ["_data"],
     ["_diagnose"],
     ["_optimise"],
+    ["_likelihoods"],
     ["_inference"],
     ["_results"],
     ["_api"],

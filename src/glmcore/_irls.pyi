@@ -122,6 +122,8 @@ class Model:
     @property
     def canonical(self) -> bool: ...
     @property
+    def has_pole(self) -> bool: ...
+    @property
     def sharpness(self) -> float: ...
     @property
     def is_built_in(self) -> bool: ...
@@ -132,7 +134,9 @@ class Model:
 
 class Data:
     width: int
-    slots: Indices
+    count: int
+    slots: Indices  # of each coefficient
+    column_slots: Indices
     centre: Floats
     score_cost: float
     matrix_cost: float
@@ -140,6 +144,7 @@ class Data:
         self,
         rows: Any,
         predictors: int = 1,
+        intercepts: int = 0,
         eliminate: bool = True,
         centre: Floats | None = None,
         derived: Indices | None = None,
@@ -151,6 +156,8 @@ class Data:
     def n(self) -> int: ...
     @property
     def shape(self) -> tuple[int, int]: ...
+    @property
+    def band(self) -> int: ...
     @property
     def matrix_at(self) -> int: ...
     @property
@@ -178,7 +185,7 @@ class Crew:
     def dismiss(self) -> None: ...
 
 class Proximal:
-    def __init__(self, size: int, head: int, matrix: Floats) -> None: ...
+    def __init__(self, size: int, head: int, matrix: Floats, band: int = 1) -> None: ...
     def step(
         self,
         coef: Floats,
@@ -202,6 +209,12 @@ class Proximal:
 
 def by_rows(csc: Any) -> tuple[Floats, Array, Array]:
     """The data, indices and indptr of the CSR form of a valid, canonical CSC array."""
+
+def inverse_of(matrix: Any, is_free: Mask, ridge: float) -> Floats | None:
+    """The stored entries of a Symmetric's inverse on the free slots, with that share added to its diagonal.
+
+    None if it is not positive definite.
+    """
 
 def add_sums(total: Floats, part: Floats) -> Floats: ...
 def add_surveys(total: Floats, part: Floats) -> Floats: ...

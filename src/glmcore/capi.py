@@ -49,8 +49,8 @@ def get_include() -> str:
 
 def _read_family(family: str | Family, link: str | Link | None) -> Family:
     found = get_family(family, link)
-    if found.response == "multinomial":
-        raise InputError("This needs a family with one linear predictor, which the multinomial is not.")
+    if found.has_classes:
+        raise InputError(f"This needs a family with one linear predictor, which the {found.name} is not.")
     return found
 
 

@@ -17,6 +17,9 @@ from .errors import InputError
 
 __all__ = ["ElasticNet", "Firth", "Quadratic"]
 
+ROUNDING = 1e-6  # of an entry of P beside its diagonal ones, as single precision leaves
+MOST_COUPLED = 25_000  # columns. They make a dense matrix, which is 5 GB at that size.
+
 
 class Penalty:
     """What `penalty=` takes."""
@@ -104,13 +107,17 @@ class Quadratic(Penalty):
         object.__setattr__(self, "P", _read_matrix(self.P))
 
 
-def _read_matrix(given: Any) -> Floats:
-    """A diagonal matrix becomes a vector, so that a factor with many levels costs little."""
+def _read_matrix(given: Any) -> Any:
+    """A diagonal matrix becomes a vector, and a sparse one stays so: a factor with many levels then costs little."""
     if hasattr(given, "toarray"):
         check_sparse(given, "P")
-        is_diagonal = given.shape == given.shape[:1] * 2 and given.count_nonzero() == np.count_nonzero(given.diagonal())
-        given = given.diagonal() if is_diagonal else given.toarray()
-    matrix = frozen_numbers(given, "P")
+    if hasattr(given, "toarray") and given.ndim == 2:
+        from scipy.sparse import csr_array
+
+        matrix: Any = csr_array(given, copy=True)
+        matrix.data = frozen_numbers(matrix.data, "P").copy()
+    else:
+        matrix = frozen_numbers(given.toarray() if hasattr(given, "toarray") else given, "P")
     if matrix.ndim == 1:
         return read_strengths(matrix, "The diagonal of P")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
@@ -118,17 +125,26 @@ def _read_matrix(given: Any) -> Floats:
             f"P must be a square matrix, or a vector that holds its diagonal, not of shape {matrix.shape}."
         )
     diagonal = read_strengths(matrix.diagonal(), "The diagonal of P")
-    if np.count_nonzero(matrix) == np.count_nonzero(diagonal):
+    rows, columns = matrix.nonzero()
+    if not len(coupled := np.union1d(rows[rows != columns], columns[rows != columns])):
         return diagonal
+    if len(coupled) > MOST_COUPLED:
+        raise InputError(f"P has entries off its diagonal in {len(coupled):,} columns. The limit is {MOST_COUPLED:,}.")
+    block = matrix[coupled][:, coupled]
+    _check_semidefinite(block if isinstance(block, np.ndarray) else block.toarray())
+    symmetric = (matrix + matrix.T) / 2
+    return frozen_numbers(symmetric, "P") if isinstance(symmetric, np.ndarray) else symmetric
+
+
+def _check_semidefinite(matrix: Floats) -> None:
     if not np.isfinite(matrix).all():
         raise InputError("P holds NaN or infinity. Every entry must be finite.")
-    limit = np.outer(np.sqrt(diagonal), np.sqrt(diagonal))
-    if (np.abs(matrix - matrix.T) > 1e-6 * limit).any():
+    limit = np.outer(np.sqrt(matrix.diagonal()), np.sqrt(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > ROUNDING * limit).any():
         raise InputError("P is not symmetric. Give (P + P.T) / 2, or D.T @ D for a matrix of differences D.")
     scaled = matrix / np.where(limit > 0, limit, 1.0)
-    if (matrix[limit == 0] != 0).any() or np.linalg.eigvalsh(scaled)[0] < -1e-6:
+    if (matrix[limit == 0] != 0).any() or np.linalg.eigvalsh(scaled)[0] < -ROUNDING:
         raise InputError("P has a negative eigenvalue, so it would reward large coefficients. It must be semidefinite.")
-    return frozen_numbers((matrix + matrix.T) / 2, "P")
 
 
 @dataclass(frozen=True)

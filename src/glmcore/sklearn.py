@@ -23,6 +23,7 @@ from ._inference.likelihood import reads_design
 from ._messages import at_row, listed
 from ._optimise.control import DEFAULT, read_options
 from ._results.fit import Fit
+from ._results.new_rows import new_piece
 from ._sparse import check_sparse
 from ._types import Array, Floats, Mask
 from .errors import GLMWarning, InputError, import_extra, warn
@@ -165,7 +166,7 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         self.n_iter_ = max(self.fit_.n_iter, 1)
         self._least_norm = None
         if np.isnan(self.fit_.coef).any():  # aliased, or separated in a way that leaves the sign open
-            source = self.fit_._rows("A limit").unchecked
+            source = self.fit_._rows("A limit").dataset.source
             self._least_norm = least_norm(self.fit_._estimate, source, self.fit_intercept)
         coef = np.array(self._predictor().coef)
         intercept = coef[0] if self.fit_intercept else np.zeros(coef.shape[1:])[()]
@@ -185,11 +186,11 @@ class _GLM(BaseEstimator):  # type: ignore[misc]
         values = fit.predict(X, unseen="nan", scale=scale, **given)
         if not np.isnan(values).any():
             return values
-        rows = fit._new_rows(X, unseen="base", **given).rows
+        rows = new_piece(fit, X, unseen="base", **given).rows
         _refuse_gaps(rows.skip, "X")
         check_design(rows.design, fit.names, None)
         refuse_non_finite(rows.offset, "offset" if exposure is None else "offset or exposure", None)
-        is_new = fit._new_rows(X, unseen="nan", **given).rows.skip
+        is_new = new_piece(fit, X, unseen="nan", **given).rows.skip
         if is_new is not None and is_new.any():
             warn(
                 f"{is_new.sum():,} of the rows, the first {at_row(first(is_new))}, have a level that was not seen in "
@@ -253,8 +254,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         `offset` and the log of `exposure` are added to the linear predictor.
         """
         family = get_family(self.family, self.link)
-        if family.response == "multinomial":
-            raise InputError("GLMRegressor predicts one number a row. For the multinomial family use GLMClassifier.")
+        if family.has_classes:
+            raise InputError("GLMRegressor predicts one number a row. For classes use GLMClassifier.")
         X, y = self._read_x(X, reset=True), self._read_y(y)
         weights = _own_weights(sample_weight, len(y))
         per_row = {"offset": offset, "exposure": exposure, "sampling_weights": sampling_weights}

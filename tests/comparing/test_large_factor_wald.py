@@ -40,8 +40,7 @@ def test_they_agree_with_the_whole_covariance(formula, family, monkeypatch):
         for test, sequential in ((glmcore.anova, True), (glmcore.drop1, False)):
             wanted = [by_definition(plain, fit, term, sequential=sequential) for term in fit.terms]
             with monkeypatch.context() as patch:
-                patch.delattr(Inverse, "_tail_block")
-                patch.delattr(Inverse.__base__, "_tail_block")
+                patch.delattr(Inverse.__base__, "dense")
                 assert_allclose(test(fit, test="wald")["statistic"], wanted, rtol=1e-6)
 
 

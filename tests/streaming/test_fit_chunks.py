@@ -12,8 +12,8 @@ from streaming_tools import assert_same_fit, chunked, cuts, matrix, policies, wi
 
 import glmcore
 from glmcore import InputError
-from glmcore._api import engine
 from glmcore._data.reading import readers
+from glmcore._data.streaming import opening
 
 X, ETA, RNG = matrix()
 N = len(X)
@@ -153,7 +153,7 @@ def test_boundaries_empty_chunks_threads_and_reused_buffers_change_no_bit():
     ],
 )
 def test_passes_are_few_and_read_in_the_calling_thread(family, kind, most, monkeypatch):
-    monkeypatch.setattr(engine, "LARGE_SAMPLE", 3_000_000)
+    monkeypatch.setattr(opening, "LARGE_SAMPLE", 3_000_000)
     monkeypatch.setattr(readers, "chunk_rows", lambda width: 2**14)
     many, eta, rng = matrix(250_000)
     amounts = rng.gamma(shape := 90 if kind == "barely spread" else 4, np.exp(eta) / shape)

@@ -10,7 +10,7 @@ from .._results.fit import Fit
 from ..errors import InputError
 from ..families import Family, get_family
 from ..links import Link
-from .conclude import Request
+from .conclude import Request, fit_callers_data
 
 
 def fit_chunks(
@@ -29,15 +29,14 @@ def fit_chunks(
     `chunks()` returns a fresh iterator of (X, y), or of dicts of `X`, `y` and `fit`'s other per-row arguments.
     It is called once for each pass, and must give the same rows in the same order, however it cuts them up.
     """
-    from .engine import fit_callers_chunks
+    from .._data.streaming.opening import stream_callers_chunks
 
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    if callable(chunks):
-        return fit_callers_chunks(request, chunks, intercept, missing)
-    if isinstance(chunks, Iterator) or not isinstance(chunks, Iterable):
+    if not callable(chunks) and (isinstance(chunks, Iterator) or not isinstance(chunks, Iterable)):
         what = "a one-shot iterator" if isinstance(chunks, Iterator) else f"a {type(chunks).__name__}"
         raise InputError(
             f"chunks is {what}, and a fit takes several passes. Give a function that returns a fresh iterator: "
             "fit_chunks(read), not fit_chunks(read())."
         )
-    return fit_callers_chunks(request, chunks.__iter__, intercept, missing)
+    read = chunks if callable(chunks) else chunks.__iter__
+    return fit_callers_data(request, lambda: stream_callers_chunks(request.of_data(missing), read, intercept))

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._design.schema import Coverage, Prepared, Schema
+from .._data.dataset import Dataset
+from .._design.schema import Coverage, Schema
 from .._messages import nearest
 from .._optimise.estimate import Estimate
 from .._optimise.penalised import Bounds, check_firth
@@ -28,7 +29,7 @@ class Tuning(Penalty, ABC):
     penalty: ElasticNet  # at a strength of 1
 
     @abstractmethod
-    def tune(self, prepared: Prepared, problem: Problem, bounds: Bounds | None) -> Estimate:
+    def tune(self, dataset: Dataset, problem: Problem, bounds: Bounds | None) -> Estimate:
         """The estimate at the chosen strength."""
 
 
@@ -74,15 +75,15 @@ def coverage_of(penalty: Any) -> Coverage | None:
     if not isinstance(penalty, ElasticNet | Quadratic):
         return None
     written = penalty.factors if isinstance(penalty, ElasticNet) else penalty.P
-    width = len(written) if isinstance(written, np.ndarray) else None
+    width = written.shape[0] if hasattr(written, "shape") else None
     return Coverage(penalty.all_levels, width, partial(_strengths, penalty))
 
 
 def _for_columns(values: Floats, name: str, schema: Schema, expanded: Schema) -> Floats:
     """A vector or matrix for the expanded columns, less the zeros that a free term has to spare."""
-    if len(values) != (count := len(expanded.names) - schema.intercept):
+    if values.shape[0] != (count := len(expanded.names) - schema.intercept):
         raise InputError(
-            f"{name} is for {len(values):,} columns, but the model has {count:,}"
+            f"{name} is for {values.shape[0]:,} columns, but the model has {count:,}"
             f"{' besides the intercept, which is never penalised' * schema.intercept}. A factor has a column for each "
             "level but the first, or with all_levels=True for every level."
         )
@@ -167,7 +168,8 @@ def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) 
     return penalty, bounds
 
 
-def solve_constrained(problem: Problem, prepared: Prepared, penalty: Any, bounds: Any) -> Estimate:
+def solve_constrained(problem: Problem, dataset: Dataset, penalty: Any, bounds: Any) -> Estimate:
+    prepared = dataset.prepared
     penalty, bounds = read_constraints(problem.family, penalty, bounds, prepared.schema)
     prepared.is_bounded = bounds is not None
-    return penalty.tune(prepared, problem, bounds) if isinstance(penalty, Tuning) else solve(problem, penalty, bounds)
+    return penalty.tune(dataset, problem, bounds) if isinstance(penalty, Tuning) else solve(problem, penalty, bounds)

@@ -7,7 +7,6 @@ from os import PathLike
 from typing import Any
 
 from .._results.fit import Fit
-from .._results.multinomial import MultinomialFit
 from .._results.saving.archive import as_path, read_archive, reporting_damage
 from .._results.saving.fields import attributes_from_state
 from ..errors import InputError
@@ -25,5 +24,4 @@ def load(path: str | PathLike[str], functions: Mapping[str, Any] | None = None) 
     model, arrays = read_archive(source)
     with reporting_damage(source):
         attributes = attributes_from_state(model, arrays, functions or {})
-    kind = MultinomialFit if attributes["_estimate"].family.response == "multinomial" else Fit
-    return kind._from_attributes(attributes, _training=None)
+    return Fit._from_attributes(attributes, _training=None)

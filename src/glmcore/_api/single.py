@@ -5,24 +5,14 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any, Unpack
 
-from .._data.reading import check_persist, is_in_pieces
-from .._design.counts import has_fractions, warn_of_fractions
+from .._data.opening import open_arrays, open_formula
 from .._design.per_row import gather
-from .._design.prepare import prepare
-from .._design.schema import Prepared
 from .._optimise.control import Options, read_options
 from .._results.fit import Fit
 from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
-from .conclude import Request, fit_in_memory
-
-
-def _fit_and_check(request: Request, prepared: Prepared) -> Fit:
-    result = fit_in_memory(request, prepared)
-    if has_fractions(prepared.rows, request.family):
-        warn_of_fractions(request.family)
-    return result
+from .conclude import Request, fit_callers_data
 
 
 def fit(
@@ -53,16 +43,8 @@ def fit(
     The options are `start`, `tol`, `max_iter`, `threads`, `progress` and `subsample`.
     """
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    check_persist(persist)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
-    if is_in_pieces(X):
-        from .._data.reading.inputs import Inputs
-        from .engine import fit_arguments
-
-        given = {"X": X, "y": y, **per_row}
-        return fit_arguments(request, Inputs(given, "X", request.control.threads, persist), intercept, missing)
-    prepared = prepare(X, y, request.family, intercept=intercept, missing=missing, coverage=request.coverage, **per_row)
-    return _fit_and_check(request, prepared)
+    return fit_callers_data(request, lambda: open_arrays(request.of_data(missing), X, y, intercept, per_row, persist))
 
 
 def glm(
@@ -88,19 +70,9 @@ def glm(
     The weights, `offset` and `exposure` may name columns of the data, and `subset` may be an expression such as
     "age >= 18". A Polars lazy frame, a PyArrow dataset or a Dask frame is read in pieces.
     """
-    from .._design.formulas.prepare import prepare_formula
-
-    request, caller = Request(get_family(family, link), read_options(options), penalty, bounds), callers_frame()[0]
+    request = Request(get_family(family, link), read_options(options), penalty, bounds)
+    caller = callers_frame()[0]
     context = ChainMap(caller.f_locals, caller.f_globals)
-    check_persist(persist)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
-    if is_in_pieces(data):
-        from .._data.reading.inputs import Inputs
-        from .engine import fit_formula
-
-        given = {"data": data, **per_row}
-        return fit_formula(request, formula, Inputs(given, "data", request.control.threads, persist), missing, context)
-    prepared = prepare_formula(
-        formula, data, request.family, missing=missing, context=context, coverage=request.coverage, **per_row
-    )
-    return _fit_and_check(request, prepared)
+    wanted = request.of_data(missing)
+    return fit_callers_data(request, lambda: open_formula(wanted, formula, data, context, per_row, persist))

@@ -79,7 +79,7 @@ class Batch(ABC):
     ancestor: Estimate | None = None  # a fit without the last column, whose aliasing and separation all inherit
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:
-        request.check_labels(schema)
+        request.check_labels(schema, schema.names)
         read_constraints(request.family, request.penalty, request.bounds, schema)
         self.prepared, self.labels, self.schema, self.names = prepared, labels, schema, schema.names
         start, theta = request.control.start, getattr(request.family, "theta", None)

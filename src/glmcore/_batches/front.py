@@ -44,8 +44,8 @@ from .status import warn_once
 
 def _request(family: str | Family, link: str | Link | None, options: Options, penalty: Any, bounds: Any) -> Request:
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    if request.family.response == "multinomial":
-        raise InputError("A batch needs a family with one linear predictor. Call fit for each multinomial model.")
+    if request.family.has_classes:
+        raise InputError("A batch needs a family with one linear predictor. Call fit for each model of classes.")
     return request
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.piece import Piece
-from .._inference.prediction import linear_predictor
 from .._kernel import kernel
+from .._likelihoods import likelihood_of
 from .._results.fit import Fit
 from .._types import Array, Floats, Indices
 
@@ -70,8 +70,8 @@ class NullFit:
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
         self.fit, self.estimate, model = fit, fit._estimate, fit.family._model
-        piece = fit._rows("scan").unchecked.sample(self.estimate.basis)
-        eta, prior = linear_predictor(self.estimate, piece)[0], piece.rows.total_weights()
+        piece = fit._rows("scan").dataset.source.sample(self.estimate.basis)
+        eta, prior = likelihood_of(self.estimate).predictor(piece)[0], piece.rows.total_weights()
         weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, prior)
         live = (weights > 0) & (prior > 0) & np.isfinite(eta)
         self.live = slice(None) if live.all() else np.flatnonzero(live)

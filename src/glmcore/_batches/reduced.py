@@ -12,7 +12,7 @@ from .._design.arrays import ArraySchema
 from .._design.blocks import Numeric
 from .._design.schema import Prepared
 from .._inference.hypotheses import estimable_part
-from .._inference.positions import unit_rows
+from .._linalg.unit_rows import unit_rows
 from .._optimise.parameters import open_parameter
 from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
@@ -114,7 +114,7 @@ def _held_by_solver(batch: Batch, k: int, held: Sequence[Sequence[int]]) -> list
     from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
 
     fit = batch.solve(k, batch.one(k))
-    estimate, source = fit._estimate, fit._rows("A penalised likelihood ratio").unchecked
+    estimate, source = fit._estimate, fit._rows("A penalised likelihood ratio").dataset.source
     functions = (estimable_part(estimate, unit_rows(len(batch.names), np.array(columns))) for columns in held)
     return [(firth_chi_square(estimate, source, rows), len(rows)) for rows in functions]
 

@@ -15,7 +15,7 @@ def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
 
 def _agree_in_any_order(first: Fit, second: Fit) -> bool:
     """Whether the fits have the same response, weights and offset, where one has no fixed order to compare them in."""
-    sources = [fit._training.unchecked for fit in (first, second) if fit._training is not None]
+    sources = [fit._training.dataset.source for fit in (first, second) if fit._training is not None]
     if len(sources) < 2 or all(source.repeats_exactly for source in sources):
         return False
     from .._data.streaming.moments import response_moments
@@ -34,7 +34,7 @@ def check_comparable(first: Fit, second: Fit) -> None:
             "drop the incomplete rows first and fit both models to what is left."
         )
     if one.fingerprints[1] != other.fingerprints[1] and not _agree_in_any_order(first, second):
-        if trainings[0].lengths != trainings[1].lengths:
+        if trainings[0].dataset.lengths != trainings[1].dataset.lengths:
             raise InputError(
                 "The fits read their rows in different pieces, as from memory and from files, so the rows cannot be "
                 "matched, even if they are the same. Fit both models to the same object, or compare them by AIC."

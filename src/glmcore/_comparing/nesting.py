@@ -9,11 +9,11 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
-from .._data.source import InMemory, Source
+from .._data.source import Source
 from .._design.blocks import Rows
 from .._diagnose.rank import generic_vector
-from .._inference.positions import column_count, flat_positions, other_columns, unit_rows
 from .._inference.refit import with_fixed
+from .._linalg.unit_rows import unit_rows
 from .._messages import listed
 from .._optimise.estimate import Estimate
 from .._optimise.problem import pose
@@ -38,12 +38,12 @@ class ComparedModel:
 
     @property
     def width(self) -> int:
-        return column_count(self.estimate)
+        return self.estimate.width
 
     @property
     def is_fixed(self) -> Mask:
         """For each column."""
-        return self.estimate.is_fixed[: self.width]
+        return self.estimate.layout.in_any(self.estimate.is_fixed)
 
 
 class Embedding:
@@ -69,7 +69,8 @@ class Embedding:
 
     def embed(self, coef: Floats) -> Floats:
         """`express` for every predictor."""
-        return self._expressed(coef.reshape(self.small.estimate.basis.predictors, self.small.width)).ravel()
+        layout = self.small.estimate.layout
+        return layout.flat(self._expressed(layout.by_predictor(coef)))
 
     @property
     def shared(self) -> Indices:
@@ -83,19 +84,19 @@ class Embedding:
     def constraints(self) -> Floats:
         """Independent linear functions of the big model's coefficients that are constant throughout the small one."""
         estimate, unmatched = self.big.estimate, np.flatnonzero(self.matches < 0)
-        extra = other_columns(estimate, self.shared)
-        rows = unit_rows(len(estimate.finite), flat_positions(estimate, extra))
-        unmatched = unmatched[self.small.estimate.is_counted[unmatched]]
+        extra = np.setdiff1d(np.arange(estimate.width), self.shared)
+        rows = unit_rows(len(estimate.finite), estimate.positions_of(extra))
+        unmatched = unmatched[self.small.estimate.layout.in_any(self.small.estimate.is_counted)[unmatched]]
         if not len(unmatched):
             return rows
         from scipy.linalg import svd
 
         spanned = self._expressed(unit_rows(self.small.width, unmatched))[:, extra]
-        scale = np.nan_to_num(estimate.unit_se[extra])
+        scale = np.nan_to_num(estimate.unit_se[estimate.positions_of(extra)[: len(extra)]])
         scale[scale == 0] = 1
         spanned /= scale
         sizes, vectors = svd(spanned / np.abs(spanned).max(axis=1, keepdims=True, initial=1e-300))[1:]
-        return np.kron(np.eye(estimate.basis.predictors), vectors[(sizes > IN_SPAN).sum() :] / scale) @ rows
+        return np.kron(np.eye(estimate.layout.copies), vectors[(sizes > IN_SPAN).sum() :] / scale) @ rows
 
 
 def _signatures(piece: Piece) -> Floats:
@@ -109,7 +110,7 @@ def _with_response(y: Floats, piece: Piece) -> Rows:
 
 def _regress(small: ComparedModel, coef: Floats, big: ComparedModel) -> Floats | None:
     """Least squares of the small model's X b on the big one's columns, if it leaves nothing."""
-    if not (isinstance(small.source, InMemory) and isinstance(big.source, InMemory)):
+    if not (small.source.is_at_hand and big.source.is_at_hand):
         raise InputError("Fits whose rows come in pieces can be compared only if the larger has the smaller's columns.")
     piece = small.source.sample(Basis(np.zeros(small.width)))
     y = piece.predict(coef)
@@ -146,11 +147,11 @@ def _match_names(small: ComparedModel, big: ComparedModel) -> tuple[Indices, Flo
 
 
 def model_of(fit: Fit, wanted: str) -> ComparedModel:
-    return ComparedModel(fit._estimate, fit._rows(wanted).source(), fit.names)
+    return ComparedModel(fit._estimate, fit._rows(wanted).source(), fit._schema.names)
 
 
-def find_embedding(small: ComparedModel, big: ComparedModel, names: tuple[str, ...]) -> Embedding:
-    """Refuse models that are not nested. `names` are the small model's."""
+def find_embedding(small: ComparedModel, big: ComparedModel) -> Embedding:
+    """Refuse models that are not nested."""
     in_one_order = small.source.repeats_exactly and big.source.repeats_exactly
     matches, sizes = (_match_columns if in_one_order else _match_names)(small, big)
     embedding = Embedding(small, big, matches)
@@ -158,12 +159,13 @@ def find_embedding(small: ComparedModel, big: ComparedModel, names: tuple[str, .
     generic = generic_vector(len(matches)) / np.where(sizes > 0, sizes, 1.0)
     if embedding.express(generic) is None:
         raise InputError(
-            f"The fits are not nested: the larger cannot reproduce all of {listed(np.array(names)[matches < 0])} "
+            f"The fits are not nested: the larger cannot reproduce all of {listed(np.array(small.names)[matches < 0])} "
             "in the smaller. Compare them by AIC."
         )
     if big.is_fixed.any():
-        found = embedding._expressed(np.where(small.is_fixed, small.estimate.finite[: small.width], generic)[None])[0]
-        gaps = (found - big.estimate.finite[: big.width])[big.is_fixed]
+        ours, theirs = (model.estimate.layout.by_predictor(model.estimate.finite)[0] for model in (small, big))
+        found = embedding._expressed(np.where(small.is_fixed, ours, generic)[None])[0]
+        gaps = (found - theirs)[big.is_fixed]
         if np.abs(gaps).max() > IN_SPAN * np.abs(found).max():
             raise InputError("The fits are not nested: the larger fixes a coefficient, and the smaller does not agree.")
     return embedding

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import inf, log
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .._data.source import InMemory
-from .._design.selection import select_terms
 from .._inference.likelihood import reads_design
-from .._inference.refit import quadratic_start, solve_from, with_columns
+from .._inference.refit import quadratic_start, solve_from
 from .._messages import choose, listed
 from .._results.fit import Fit, require_fit
 from .._results.outcomes import warn_of_outcomes
+from .._results.training import Training
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family, NegativeBinomial, Tweedie
@@ -77,7 +75,7 @@ def _terms_within(fit: Fit, pool: Fit) -> Sequence[str]:
     check_comparable(fit, pool)
     if fit._schema.intercept != pool._schema.intercept:
         raise InputError("step does not add or drop the intercept. Give it to both fit and upper, or to neither.")
-    matches = set(find_embedding(model_of(fit, "step"), model_of(pool, "step"), fit.names).matches.tolist())
+    matches = set(find_embedding(model_of(fit, "step"), model_of(pool, "step")).matches.tolist())
     same = [term.name for term in pool._schema.terms if matches.issuperset(term.columns)]
     return same if len(same) == len(fit.terms) else fit.terms
 
@@ -100,14 +98,14 @@ def _as_requested(fit: Fit) -> Family:
 
 def _start(near: Fit, names: tuple[str, ...]) -> Floats | None:
     """Coefficients for these columns, from a fit that has some of them."""
-    position = {name: j for j, name in enumerate(near.names)}
+    position = {name: j for j, name in enumerate(near._schema.names)}
     shared = sorted((position[name], j) for j, name in enumerate(names) if name in position)
     theirs, ours = np.array(shared, dtype=np.intp).reshape(-1, 2).T
     if (known := quadratic_start(near._estimate, theirs)) is None:
         return None
-    start = np.zeros((near._estimate.basis.predictors, len(names)))
-    start[:, ours] = known.reshape(len(start), len(ours))
-    return start.ravel()
+    start = np.zeros((near._estimate.layout.predictors, len(names)))
+    start[:, ours] = near._estimate.layout.by_predictor(known)
+    return near._estimate.layout.flat(start)
 
 
 def _is_outdone(fit: Fit, others: Sequence[tuple[int, float]]) -> bool:
@@ -119,18 +117,17 @@ def _is_outdone(fit: Fit, others: Sequence[tuple[int, float]]) -> bool:
 class _Search:
     def __init__(self, pool: Fit, price: float, least: frozenset[str], most: frozenset[str], direction: str) -> None:
         self.pool, self.price, self.least, self.most, self.direction = pool, price, least, most, direction
-        self.family, self.source = _as_requested(pool), pool._rows("step").source()
+        self.family = _as_requested(pool)
+        pool._rows("step").source()  # which checks the rows once
 
     def fit(self, terms: frozenset[str], near: Fit) -> Fit:
         """The model with these terms, on the pool's rows."""
-        pool, source, predictors = self.pool, self.source, self.pool._estimate.basis.predictors
+        pool = self.pool
         if len(terms) == len(pool.terms):
             return pool
-        training, threads = pool._rows("step"), source.sample(pool._estimate.basis).threads
-        prepared, columns = select_terms(training.prepared, terms, whole=isinstance(source, InMemory))
-        rows = InMemory(prepared.rows, threads) if columns is None else with_columns(pool._estimate, source, columns)
-        estimate = solve_from(_start(near, prepared.schema.names), rows, self.family, predictors)
-        return type(pool)(replace(training, estimate=estimate, prepared=prepared, unchecked=rows))
+        dataset = pool._rows("step").dataset.with_terms(terms, pool._estimate.basis)
+        start = _start(near, dataset.prepared.schema.names)
+        return Fit(Training(solve_from(start, dataset.source, self.family, pool._estimate.layout), dataset))
 
     def criterion(self, fit: Fit) -> float:
         cost = self.price * fit._estimate.n_parameters

@@ -13,8 +13,8 @@ from .._design.schema import Term
 from .._inference.cautions import ratio_cautions
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
-from .._inference.positions import flat_positions, other_columns, unit_rows
 from .._inference.refit import DEVIANCE_TOL, refit, with_fixed
+from .._linalg.unit_rows import unit_rows
 from .._messages import choose
 from .._optimise.control import DEFAULT
 from .._results.fit import Fit, require_fit
@@ -89,7 +89,7 @@ def _table(title: str, names: Iterable[str], changes: Sequence[Change], test: st
         statistic, pvalue = significance(evidence / fit.dispersion, df, fit.reference_df if test == "f" else None)
     columns = {"term": np.array(list(names), dtype=str), "df": df.astype(int), "deviance": deviance}
     columns |= more | {"statistic": statistic, "pvalue": pvalue}
-    notes = ratio_cautions(fit._estimate, fit._rows(title).unchecked, int(df.max(initial=1)), test)
+    notes = ratio_cautions(fit._estimate, fit._rows(title).dataset.source, int(df.max(initial=1)), test)
     return Table(columns, f"{title}: {TESTS[test]} tests", notes=notes)
 
 
@@ -123,7 +123,7 @@ def _firth_table(title: str, names: Iterable[str], results: Iterable[Any], fit: 
 
 def _positions(fit: Fit, term: Term) -> Indices:
     """Of the term's coefficients that are not fixed."""
-    positions = flat_positions(fit._estimate, np.array(term.columns, dtype=np.intp))
+    positions = fit._estimate.positions_of(np.array(term.columns, dtype=np.intp))
     return positions[~fit._estimate.is_fixed[positions]]
 
 
@@ -184,7 +184,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     for small, big in pairwise(fits):
         check_comparable(small, big)
     models = [model_of(fit, "anova") for fit in fits]
-    embeddings = [find_embedding(*pair, fit.names) for pair, fit in zip(pairwise(models), fits, strict=False)]
+    embeddings = [find_embedding(*pair) for pair in pairwise(models)]
     steps = list(zip(fits, fits[1:], embeddings, strict=False))
     names = [_added(big, embedding) for _, big, embedding in steps]
     if test == "wald":
@@ -235,7 +235,7 @@ def drop1(fit: Fit | Fits, terms: Any = None, *, test: str | None = None) -> Tab
     if estimate.is_firth:
         return _firth_table(title, names, [_firth_test(big, each) for each in rows], fit)
     for term in chosen:
-        columns = with_fixed(estimate, other_columns(estimate, np.array(term.columns)))
+        columns = with_fixed(estimate, np.setdiff1d(np.arange(estimate.width), np.array(term.columns)))
         small = _reduced(big, columns, test)
         changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
         if small is None or fit.family.fixed_dispersion:

@@ -1,6 +1,6 @@
 """The columns that the kernel works with, and the change to and from the caller's own.
 
-There are three sets of coefficients, each in the design's order, one predictor after another:
+There are three sets of coefficients, each in the order of the `Layout`:
 the caller's; the *plain* ones, of centred columns; and the *working* ones, where a nearly dependent
 column has been replaced by its residual on the others. All three give the same linear predictor.
 """
@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._types import Floats, Indices
+from ..families.layout import ONE_PREDICTOR, Layout
 
 HALF_MOVE = 0.5  # A separating direction moves each training row by 0 or by at least 1, and this tells them apart.
 
@@ -21,7 +22,7 @@ class Basis:
     """The methods act on the last axis of their argument."""
 
     centre: Floats | None = None  # of each column; None lets the kernel choose
-    predictors: int = 1
+    layout: Layout = ONE_PREDICTOR
     eliminate: bool = True  # whether the largest factor's diagonal block is kept apart
     derived: Indices | None = None  # the replaced columns
     combinations: Floats | None = None  # for each, the plain coefficients that make its replacement
@@ -31,31 +32,31 @@ class Basis:
     def plain(self) -> Basis:
         return self if self.derived is None else replace(self, derived=None, combinations=None)
 
-    def _split(self, values: Floats) -> Floats:
-        width = values.shape[-1] // self.predictors
-        return np.array(values, dtype=float).reshape(*values.shape[:-1], self.predictors, width)
+    def of_columns(self) -> Basis:
+        """The same columns, with one coefficient each."""
+        return self if self.layout.is_plain else replace(self, layout=ONE_PREDICTOR, direction=None)
 
     def to_plain(self, working: Floats) -> Floats:
-        plain = self._split(working)
+        plain = self.layout.by_predictor(np.array(working, dtype=float))
         if self.derived is not None and self.combinations is not None:
             replaced = plain[..., self.derived]
             plain[..., self.derived] = 0
             plain += replaced @ self.combinations
-        return plain.reshape(working.shape)
+        return self.layout.flat(plain)
 
     def from_plain(self, plain: Floats) -> Floats:
-        working = self._split(plain)
+        working = self.layout.by_predictor(np.array(plain, dtype=float))
         if self.derived is not None and self.combinations is not None:
             replaced = _solve_right(working[..., self.derived], self.combinations[:, self.derived])
             working -= replaced @ self.combinations
             working[..., self.derived] = replaced
-        return working.reshape(plain.shape)
+        return self.layout.flat(working)
 
     def _shift(self, values: Floats, sign: int) -> Floats:
-        shifted = self._split(values)
+        shifted = self.layout.by_predictor(np.array(values, dtype=float))
         if self.centre is not None and self.centre.any():
             shifted[..., 0] += sign * (shifted @ self.centre)
-        return shifted.reshape(values.shape)
+        return self.layout.flat(shifted)
 
     def to_caller(self, working: Floats) -> Floats:
         return self._shift(self.to_plain(working), -1)
@@ -65,16 +66,16 @@ class Basis:
 
     def row_from_caller(self, row: Floats) -> Floats:
         """A row of the caller's columns, or any linear function of the coefficients, in working columns."""
-        working = self._split(row)
+        working = self.layout.shares(np.array(row, dtype=float))
         if self.centre is not None:
             working -= working[..., :1] * self.centre
         if self.derived is not None and self.combinations is not None:
             working[..., self.derived] = working @ self.combinations.T
-        return working.reshape(row.shape)
+        return self.layout.total(working)
 
     def row_to_caller(self, working: Floats) -> Floats:
         """The inverse of `row_from_caller`. Scores change basis as rows do."""
-        row = self._split(working)
+        row = self.layout.shares(np.array(working, dtype=float))
         if self.derived is not None and self.combinations is not None:
             replaced = row[..., self.derived]
             row[..., self.derived] = 0
@@ -83,11 +84,11 @@ class Basis:
             )
         if self.centre is not None:
             row += row[..., :1] * self.centre
-        return row.reshape(working.shape)
+        return self.layout.total(row)
 
     def with_derived(self, columns: Indices, combinations: Floats) -> Basis:
         """This basis with those columns replaced by these combinations of its working columns."""
-        plain = replace(self, predictors=1).to_plain(combinations)
+        plain = self.of_columns().to_plain(combinations)
         if self.derived is not None and self.combinations is not None:
             kept = ~np.isin(self.derived, columns)
             columns, plain = np.r_[self.derived[kept], columns], np.vstack([self.combinations[kept], plain])

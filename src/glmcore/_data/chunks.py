@@ -207,7 +207,11 @@ class Chunked(Source):
     """Pieces with one layout, and a random sample of their rows. `survey` is the kernel's, if a pass has taken it."""
 
     def __init__(self, parts: Parts[Rows], n: int, sampled: Source, survey: Any = None) -> None:
-        self.parts, self.n, self._sampled, self._survey = parts, n, sampled, survey
+        self.parts = parts
+        self.n = n
+        self.threads = sampled.threads
+        self._sampled = sampled
+        self._survey = survey
         self.repeats_exactly = parts.repeats_exactly
         work = n * sampled.sample(Basis()).data.matrix_cost
         self.rereads = parts.rereads or work < LEAST_WORK * parts.least_count()

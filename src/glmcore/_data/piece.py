@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._design.blocks import Rows
+from .._design.blocks import RowIndex, Rows
 from .._host.pool import pool, share
 from .._host.threads import serial_blas
 from .._kernel import kernel
@@ -40,13 +40,16 @@ def range_length(n: int, cost: float, overhead: float = 0.0, stride: int = 1) ->
 class Piece:
     """Rows in a basis. Coefficients are working ones, in the design's order."""
 
-    __slots__ = ("data", "rows", "threads")
+    __slots__ = ("basis", "data", "rows", "threads")
 
     def __init__(self, rows: Rows, basis: Basis, threads: int | None = None) -> None:
-        self.rows, self.threads = rows, threads
+        self.rows = rows
+        self.basis = basis
+        self.threads = threads
         self.data = kernel.Data(
             rows,
-            basis.predictors,
+            basis.layout.copies,
+            basis.layout.intercepts,
             basis.eliminate,
             basis.centre,
             basis.derived,
@@ -54,6 +57,13 @@ class Piece:
             basis.direction,
             basis.with_theta,
         )
+
+    def of_columns(self) -> Piece:
+        """These rows with one coefficient a column, as `products` and `quadratic_form` need them."""
+        return self if self.basis.layout.is_plain else Piece(self.rows, self.basis.of_columns(), self.threads)
+
+    def take(self, rows: RowIndex) -> Piece:
+        return Piece(self.rows.take(rows), self.basis, self.threads)
 
     @property
     def is_brief(self) -> bool:
@@ -136,7 +146,10 @@ class Piece:
         return sums[kernel.HEADER + self.data.slots]
 
     def matrix_of(self, sums: Floats) -> Symmetric:
-        return Symmetric(sums[self.data.matrix_at :], *self.data.shape, self.data.slots)
+        return Symmetric(sums[self.data.matrix_at :], *self.data.shape, self.data.slots, band=self.data.band)
+
+    def zero_matrix(self) -> Symmetric:
+        return Symmetric.zeros(*self.data.shape, self.data.slots, self.data.band)
 
     def audited_predict(
         self, coef: Floats, *, offset: bool = False, mean: kernel.Model | None = None, audit: bool = True
@@ -144,8 +157,8 @@ class Piece:
         """`predict`, and the design's fingerprint."""
         data, width = self.data, self.data.width
         count = coef.size // width if width else int(np.prod(coef.shape[:-1]))
-        spread = np.zeros((count, data.shape[0] * width // len(data.slots) if width else data.shape[0]))
-        spread[:, data.slots[:width]] = coef.reshape(count, width)
+        spread = np.zeros((count, data.shape[0] // data.band))
+        spread[:, data.column_slots] = coef.reshape(count, width)
         out = np.empty((*coef.shape[:-1], data.n))
         fingerprint = self.walk(
             lambda start, stop: data.predict(mean, spread, offset, audit, out, start, stop),
@@ -157,6 +170,10 @@ class Piece:
     def predict(self, coef: Floats, *, offset: bool = False, mean: kernel.Model | None = None) -> Floats:
         """X b for each b along the last axis of `coef`, or the model's mean there. Skipped rows give NaN."""
         return self.audited_predict(coef, offset=offset, mean=mean, audit=False)[0]
+
+    def predictors(self, flat: Floats) -> Floats:
+        """Each linear predictor of each row, without the offset, for each vector of all the coefficients."""
+        return self.predict(self.basis.layout.by_predictor(flat))
 
     def quadratic_form(self, matrix: Symmetric) -> Floats:
         """Each row's x'Cx. For a basis of one predictor."""

@@ -18,6 +18,8 @@ class Source(ABC):
     """Tasks should return something small, and pickle: they may run wherever the piece is."""
 
     n: int  # rows in all pieces, skipped ones included
+    threads: int | None = None
+    is_at_hand = False  # whether the sample is all the rows, so that a pass costs only its arithmetic
     rereads = False  # whether a pass costs a read, even over a subsample
     repeats_exactly = True  # whether another reading of the data gives the same bits in the same order
 
@@ -37,8 +39,12 @@ class Source(ABC):
 class InMemory(Source):
     """One piece."""
 
+    is_at_hand = True
+
     def __init__(self, rows: Rows, threads: int | None = None) -> None:
-        self.rows, self.threads, self.n = rows, threads, rows.design.n
+        self.rows = rows
+        self.threads = threads
+        self.n = rows.design.n
         self._latest: tuple[Basis, Piece] | None = None
 
     def sample(self, basis: Basis) -> Piece:

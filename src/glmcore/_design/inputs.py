@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,27 +30,49 @@ def training_inputs(prepared: Prepared, rows: RowIndex = slice(None)) -> dict[st
     return {variable.name: training_input(prepared, variable.name, rows) for variable in prepared.schema.variables}
 
 
-def is_indicator(column: Column) -> bool:
-    """Whether these are numbers or Booleans, of which some are 0 and the rest are 1."""
-    if isinstance(column, Factor) or column.ndim != 1 or not _are_bits(column[:GLANCE]):
-        return False
-    return _are_bits(column) and 0 < int(np.count_nonzero(column)) < len(column)
+class Extent(NamedTuple):
+    """What some rows hold of a number. Extents combine, so that rows may come in chunks."""
+
+    low: float
+    high: float
+    are_bits: bool  # whether each is 0 or 1
+
+    def merged(self, other: Extent) -> Extent:
+        return Extent(min(self.low, other.low), max(self.high, other.high), self.are_bits and other.are_bits)
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.are_bits and self.low < self.high
+
+
+UNBOUNDED = Extent(-np.inf, np.inf, False)
 
 
 def _are_bits(values: Array) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
-def indicators(prepared: Prepared, names: Iterable[str], rows: RowIndex) -> set[str]:
-    """Those of these variables that are indicators in some training rows."""
+def extent_of(column: Column, *, only_bits: bool = False) -> Extent:
+    """With `only_bits`, the range of other numbers is not looked for."""
+    if isinstance(column, Factor) or column.ndim != 1:
+        return UNBOUNDED
+    are_bits = _are_bits(column[:GLANCE]) and _are_bits(column)
+    return Extent(float(column.min()), float(column.max()), are_bits) if are_bits or not only_bits else UNBOUNDED
+
+
+def bit_extents(prepared: Prepared, names: Iterable[str], rows: RowIndex) -> dict[str, Extent]:
+    """As much of the extents of these variables in some training rows as tells which are indicators."""
     block = next(iter(prepared.rows.design.blocks), None)
     if not isinstance(block, Sparse):
-        return {name for name in names if is_indicator(training_input(prepared, name, rows))}
+        return {name: extent_of(training_input(prepared, name, rows), only_bits=True) for name in names}
     matrix = block.csr[rows]  # Taking out one column costs as much as this count of them all.
     ones = np.bincount(matrix.indices, matrix.data == 1, matrix.shape[1])
     nonzero = np.bincount(matrix.indices, matrix.data != 0, matrix.shape[1])
-    found = np.flatnonzero((ones == nonzero) & (ones > 0) & (ones < matrix.shape[0]))
-    return {f"x{j}" for j in found}.intersection(names)
+    columns = {name: int(name.removeprefix("x")) for name in names}
+    return {
+        name: Extent(ones[j] == matrix.shape[0], ones[j] > 0, True) if ones[j] == nonzero[j] else UNBOUNDED
+        for name, j in columns.items()
+    }
 
 
 def per_unit_exposure(rows: Rows) -> Rows:

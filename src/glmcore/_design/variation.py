@@ -11,10 +11,10 @@ import numpy as np
 
 from .._types import Array, Indices
 from .blocks import Design, Numeric, RowIndex, Rows, Sparse
-from .columns.values import Column, as_factor
+from .columns.values import Column
 from .expressions.sample import Sample
 from .expressions.trees import Lookup, lookups
-from .inputs import is_indicator, per_unit_exposure, training_inputs
+from .inputs import UNBOUNDED, Extent, extent_of, per_unit_exposure, training_inputs
 from .schema import Prepared
 from .selection import SelectedSchema
 from .terms.parts import FactorPart, Part
@@ -31,6 +31,29 @@ class Shift(NamedTuple):
     columns: Indices
     matrix: Any  # dense or sparse
     offset: Any = 0.0
+
+
+class Seen(NamedTuple):
+    """What some rows show of a number and of the terms that read it."""
+
+    own: Extent
+    parts: dict[int, Extent]  # One that only jumps, as cut(x, ...) and I(x > 0) do, counts as an indicator.
+    bands: dict[tuple[int, ...], Extent] | None = None  # of the number, for each value of those parts, if all may jump
+
+    def merged(self, other: Seen) -> Seen:
+        parts = {position: extent.merged(other.parts[position]) for position, extent in self.parts.items()}
+        if self.bands is None or other.bands is None:
+            return Seen(self.own.merged(other.own), parts)
+        bands = self.bands | {key: extent.merged(self.bands.get(key, extent)) for key, extent in other.bands.items()}
+        return Seen(self.own.merged(other.own), parts, bands)
+
+    @property
+    def steps(self) -> list[int]:
+        return [position for position, extent in self.parts.items() if extent.is_indicator]
+
+    @property
+    def has_only_steps(self) -> bool:
+        return 0 < len(self.steps) == len(self.parts)
 
 
 class Variation:
@@ -79,44 +102,39 @@ class Variation:
         """The parts that read a variable, offsets included."""
         return self._readers.get(name, [])
 
-    def _in_terms(self, name: str) -> list[int]:
-        return [position for position in self.readers(name) if position < len(self._table.parts)]
-
-    def _is_step(self, position: int) -> bool:
+    def _extent(self, position: int) -> Extent:
         part = self._parts[position]
         if isinstance(part.node, Lookup):
-            return False
-        values = self._value(position)
-        is_one_way_split = len(variables_of(part)) == 1 and is_indicator(values)
-        return isinstance(part, FactorPart) or values.dtype == bool or is_one_way_split
+            return UNBOUNDED
+        if isinstance(part, FactorPart) or self._value(position).dtype == bool:
+            return Extent(0, 1, True)
+        return extent_of(self._value(position), only_bits=True) if len(variables_of(part)) == 1 else UNBOUNDED
 
-    def steps(self, name: str) -> list[int]:
-        """The parts that only jump as a number changes, as cut(x, ...) and I(x > 0) do."""
-        return [position for position in self._in_terms(name) if self._is_step(position)]
-
-    def has_only_steps(self, name: str) -> bool:
-        return bool(steps := self.steps(name)) and steps == self._in_terms(name)
-
-    def bands(self, name: str) -> dict[str, Any] | None:
-        """A value from each band under its label, the baseline first, if the terms see only a number's band."""
-        steps = self.steps(name)
-        if not self.has_only_steps(name) or any(variables_of(self._parts[step]) != {name} for step in steps):
-            return None
+    def look_at(self, name: str) -> Seen:
+        parts = {i: self._extent(i) for i in self.readers(name) if i < len(self._table.parts)}
+        seen = Seen(extent_of(self.inputs[name]), parts)
+        if not (parts and all(parts[i].are_bits and variables_of(self._parts[i]) == {name} for i in parts)):
+            return seen
         numbers = np.asarray(self.inputs[name])
+        codes = np.array([self._value(position) for position in parts], np.intp)
         band = np.zeros(len(numbers), np.intp)
-        for step in steps:
-            own = as_factor(self._value(step))
-            band = np.unique(band * len(own.levels) + own.codes, return_inverse=True)[1]
+        for own in codes:
+            band = np.unique(band * (own.max() + 1) + own, return_inverse=True)[1]
         firsts = np.unique(band, return_index=True)[1]
-        if len(steps) > 1:  # No one part names these bands, so their ranges do.
-            members = sorted((numbers[band == band[row]] for row in firsts), key=np.min)
-            return {f"[{values.min():.7g}, {values.max():.7g}]": values[0] for values in members}
-        part, codes = self._parts[steps[0]], self._value(steps[0])[firsts].tolist()
+        return seen._replace(bands={tuple(codes[:, i].tolist()): extent_of(numbers[band == band[i]]) for i in firsts})
+
+    def bands(self, seen: Seen) -> dict[str, Any] | None:
+        """A value from each band under its label, the baseline first, if the terms see only a number's band."""
+        if seen.bands is None or not seen.has_only_steps:
+            return None
+        if len(seen.steps) > 1:  # No one part names these bands, so their ranges do.
+            return {f"[{low:.7g}, {high:.7g}]": low for low, high, _ in sorted(seen.bands.values())}
+        part = self._parts[seen.steps[0]]
+        lows = {code: extent.low for (code,), extent in sorted(seen.bands.items())}
         if not isinstance(part, FactorPart):
-            return {str(bool(code)): number for code, number in zip(codes, numbers[firsts], strict=True)}
+            return {str(bool(code)): low for code, low in lows.items()}
         base = part.coding.base_position(part.levels, part.name)
-        ordered = sorted(zip(codes, numbers[firsts], strict=True), key=lambda pair: pair[0] != base)
-        return {str(part.levels[code]): number for code, number in ordered}
+        return {str(part.levels[code]): lows[code] for code in sorted(lows, key=lambda code: code != base)}
 
     @cached_property
     def _edges(self) -> Indices:

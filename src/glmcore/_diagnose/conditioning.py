@@ -61,7 +61,7 @@ def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
     squares = matrix.diagonal()[parts.head]
     scale = 1 / np.sqrt(squares)
     terms, quality, pivots = _eliminate(parts.complement * scale * scale[:, None], floors[parts.head] / squares)
-    combinations = parts.completed(terms * scale / scale[:, None], np.zeros((len(scale), len(free))))
+    combinations = parts.completed(terms * scale / scale[:, None], 0.0, len(free))
     return Residuals(parts.head, combinations, quality, pivots * squares)
 
 
@@ -71,7 +71,8 @@ def orthogonalise(basis: Basis, matrix: Symmetric, free: Mask) -> Basis | None:
     if not ((diagonal > 0) & (diagonal < np.inf))[free].all():
         return None
     residuals = gram_schmidt(matrix, free, np.zeros(len(free)))
-    poor = residuals[residuals.quality < WELL_CONDITIONED]
+    may_be_replaced = (residuals.columns > 0) | (basis.layout.intercepts == 0)  # They need their column of ones.
+    poor = residuals[(residuals.quality < WELL_CONDITIONED) & may_be_replaced]
     return basis.with_derived(poor.columns, poor.combinations) if len(poor.columns) else None
 
 

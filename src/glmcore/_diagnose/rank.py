@@ -124,7 +124,7 @@ def find_relations(
 
     `known` is X'WX in this basis with the sum of W. It saves a pass when it leaves no doubt.
     """
-    basis = replace(basis, predictors=1, direction=None)
+    basis = replace(basis.of_columns(), direction=None)
     found = _null_space(source, basis, free, known)
     if found is None:
         return None
@@ -201,14 +201,30 @@ def _stack(basis: Basis, empties: Indices, scale: Floats, plain: Floats) -> Any:
     return vstack([columns, csr_array(plain)], format="csr")
 
 
+def _are_lone(vectors: Any) -> Mask:
+    """The vectors that need no elimination: single columns, and sums of columns that no other such vector has.
+
+    A large factor can give thousands, which must stay sparse.
+    """
+    counts = np.diff(vectors.indptr)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    is_unlike_first = vectors.data != vectors.data[vectors.indptr[owners]]
+    is_sum = (counts > 0) & (np.bincount(owners, is_unlike_first, len(counts)) == 0)
+    uses = np.bincount(vectors.indices, is_sum[owners], vectors.shape[1])
+    return np.asarray((counts == 1) | is_sum & (np.bincount(owners, uses[vectors.indices] > 1, len(counts)) == 0))
+
+
 def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relations:
     """The same null space, with each relation's last column as its pivot: the later column is the dependent one."""
     from scipy.sparse import csr_array, vstack
 
-    lone = np.diff(vectors.indptr) == 1
-    pivots = list(vectors[lone].indices)
-    rest, limits, weights = vectors[~lone].toarray(), tolerances[~lone], _weights(sizes)
-    rest[:, pivots] = 0
+    lone = _are_lone(vectors)
+    units = vectors[lone].sorted_indices()
+    units.data[:] = 1
+    pivots = list(units.indices[units.indptr[1:] - 1])
+    rest = (vectors[~lone] - vectors[~lone][:, pivots] @ units).toarray()
+    limits = tolerances[~lone]
+    weights = _weights(sizes)
 
     def last_terms(rows: Floats) -> tuple[Indices, Floats]:
         """Each row's last column that is more than rounding, and its share of the row."""
@@ -235,7 +251,5 @@ def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relation
         last[changed], share[changed] = last_terms(rest[changed])
         pivots.append(pivot)
         order.append(k)
-    units = vectors[lone]
-    units.data[:] = 1
     stacked = vstack([units, csr_array(rest[order])], format="csr")
     return Relations(np.array(pivots, np.intp), stacked, np.r_[tolerances[lone], limits[order]], sizes)

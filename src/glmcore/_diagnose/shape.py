@@ -34,6 +34,11 @@ def limits_of(family: Family) -> tuple[float, float]:
     return first, last
 
 
+def can_separate(family: Family, survey: Floats) -> bool:
+    """Whether some response is a mean that only infinite coefficients give."""
+    return family.has_classes or bool(np.isin(limits_of(family), survey[[kernel.Y_LOW, kernel.Y_HIGH]]).any())
+
+
 def check_reach(family: Family, survey: Floats) -> None:
     """Name the likely cause of a failure, if it is a response beyond the link's means."""
     highest, mean = family._model.means[1], survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]

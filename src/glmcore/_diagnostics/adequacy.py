@@ -8,11 +8,9 @@ from numbers import Real
 import numpy as np
 
 from .._data.piece import Piece
-from .._diagnose.classes import class_shares
-from .._inference.influence import leverages
-from .._inference.prediction import class_log_probabilities
-from .._inference.row_values import informative_values, live_rows, weights_at
 from .._kernel import kernel
+from .._likelihoods.one_mean import MeanLikelihood
+from .._likelihoods.row_values import informative_values, weights_at
 from .._optimise.estimate import Estimate
 from .._results.fit import Fit, require_fit
 from .._table import Table
@@ -23,34 +21,6 @@ from ..families import Binomial, Poisson
 # These are the deviance's bias, in standard deviations of its chi-square.
 NOTED_BIAS = 0.1  # at which its test rejects about 7% at the 5% level
 TOLERABLE_BIAS = 0.5  # at which it rejects about 13%, and a note gives way to a warning
-
-
-@np.errstate(all="ignore")
-def _sparseness(estimate: Estimate, dispersion: float, piece: Piece, eta: Floats) -> Floats:
-    """Roughly how far the deviance's mean may lie from its degrees of freedom; and the rows not of a single trial.
-
-    A row of expected count m, or in general 1 / cv^2, adds about 1 / (6 m), and never more than 1.
-    """
-    family, rows = estimate.family, live_rows(piece.rows)
-    weights, repeats = weights_at(piece.rows.weights, rows), weights_at(piece.rows.freq_weights, rows)
-    mu, variance = (piece.row_values(family._model, what, eta)[rows] for what in (kernel.ROW_MEAN, kernel.ROW_VARIANCE))
-    if family.response != "binomial":
-        size = weights * mu * mu / variance if family.support.low == 0 else np.inf
-        return np.array([np.sum(repeats * np.fmin(dispersion / (6 * size), 1)), len(rows)])
-    trials = weights if piece.rows.trials is None else piece.rows.trials[rows]
-    bias = repeats @ np.fmin(dispersion / (6 * weights * variance), 1)
-    return np.array([bias, np.count_nonzero(trials != 1)])
-
-
-@np.errstate(all="ignore")
-def _class_sparseness(estimate: Estimate, dispersion: float, piece: Piece, logits: Floats) -> Floats:
-    """The same for classes; and the deviance, which counts each trial as a row, of giving each row its own shares."""
-    rows, mu = live_rows(piece.rows), np.exp(class_log_probabilities(estimate, piece, logits))
-    weights, repeats = weights_at(piece.rows.weights, rows), weights_at(piece.rows.freq_weights, rows)
-    shares, mu = class_shares(piece.rows, mu.shape[1])[rows], mu[rows]
-    bias = np.fmin(dispersion * (1 - mu) / (6 * weights[:, None] * mu), 1).sum(axis=1)
-    least = -2 * weights * np.where(shares > 0, shares * np.log(shares), 0).sum(axis=1)
-    return np.array([repeats @ bias, np.count_nonzero(least), repeats @ least])
 
 
 def _require_residuals(fit: Fit) -> None:
@@ -79,9 +49,8 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     if dispersion is not None and not (isinstance(dispersion, Real) and 0 < dispersion < np.inf):
         raise InputError(f"dispersion must be a positive number, not {dispersion!r}.")
     scale = 1.0 if dispersion is None else float(dispersion)
-    task = _class_sparseness if fit.family.response == "multinomial" else _sparseness
-    bias, grouped, *least = training.reduce(partial(task, estimate, scale))
-    statistics = np.array([fit.deviance - sum(least), estimate.pearson * estimate.basis.predictors]) / scale
+    bias, grouped, least = training.reduce(partial(fit._likelihood.sparseness, scale))
+    statistics = np.array([fit.deviance - least, estimate.pearson * estimate.layout.predictors]) / scale
     pvalues, caution = chdtrc(fit.df_resid, statistics), ""
     if not grouped:
         pvalues[:], caution = (
@@ -109,7 +78,8 @@ def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
     model, given = estimate.family._model, piece.rows
     information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
     rows = np.flatnonzero(information > 0)
-    leverage, repeats = leverages(estimate, piece, eta, information)[rows], weights_at(given.freq_weights, rows)
+    leverage = MeanLikelihood(estimate).leverages(piece, eta, information)[rows]
+    repeats = weights_at(given.freq_weights, rows)
     quantities = (kernel.ROW_MEAN, kernel.ROW_VARIANCE, kernel.ROW_RESPONSE_RESIDUAL)
     mu, variance, residual = (piece.row_values(model, what, eta)[rows] for what in quantities)
     weights = weights_at(given.weights, rows)

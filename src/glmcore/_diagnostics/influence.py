@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from .._inference.influence import dfbeta, measures
+import numpy as np
+
 from .._results.fit import Fit, require_fit
 from .._results.lazy import lazy
 from .._results.rows import check_result_size
 from .._table import Table
 from .._types import Floats
-from ..errors import InputError
 
 
 class Influence(Table):
@@ -22,19 +22,28 @@ class Influence(Table):
 
     def __init__(self, fit: Fit) -> None:
         fit._allow_inference("Influence")
-        if fit.family.response == "multinomial":
-            raise InputError("Influence is not available for a multinomial response. Fit two classes as binomial.")
-        training = fit._rows("Influence").whole("Influence")
-        columns = measures(training.estimate, *training.predictor())._asdict()
+        training = fit._rows("Influence")
+        training.dataset.whole("Influence")
+        columns = fit._likelihood.influence(*training.predictor())._asdict()
         super().__init__(columns, "Influence of each row")
         vars(self).update(columns, _fit=fit)
 
     @lazy
     def dfbeta(self) -> Floats:
-        """How far each row moves each coefficient, to one step from the fit without it. Its shape is (n, p)."""
-        training, width = self._fit._rows("dfbeta"), len(self._fit.names)
-        check_result_size("dfbeta", max(self.n_rows, width), width)
-        return dfbeta(training.estimate, *training.predictor(), self.leverage)
+        """How far each row moves each coefficient, to one step from the fit without it. A row has `coef`'s shape."""
+        fit = self._fit
+        estimate = fit._estimate
+        count = len(estimate.finite)
+        check_result_size("dfbeta", max(self.n_rows, count), count)
+        piece, eta = fit._rows("dfbeta").predictor()
+        scores = fit._likelihood.deletion_scores(piece, eta, self.leverage)
+        covariances = estimate.layout.by_predictor(estimate.basis.to_caller(estimate.inverse.dense()).T)
+        changes = np.zeros((count, self.n_rows))
+        for k, own in enumerate(scores):
+            moves = piece.predict(covariances[:, k])
+            changes += np.multiply(moves, own, out=moves)
+        changes[estimate.without_error] = np.nan
+        return np.moveaxis(fit._shaped(changes), -1, 0)
 
 
 def influence(fit: Fit) -> Influence:

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._design.blocks import Rows
 from .._design.columns.values import Column, Factor
-from .._design.inputs import indicators, training_input
-from .._design.schema import Term, Variable
-from .._design.variation import Shift
+from .._design.inputs import bit_extents, training_input
+from .._design.schema import Prepared, Term, Variable
+from .._design.variation import Seen, Variation
 from .._host.threads import serial_blas
 from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
 from .._inference.wald import t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
+from .._optimise.estimate import Estimate
 from .._results.fit import Fit, require_fit
 from .._results.variables import baseline, indirect_uses
 from .._table import Table
-from .._types import Floats
+from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, warn
-from .counterfactuals import ClassCounterfactuals, Counterfactuals, Effect
-from .plain_slopes import class_slopes, mean_slopes
+from .counterfactuals import Counterfactuals, Effect, live_rows
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
 
@@ -47,138 +48,220 @@ def _own_column(variable: Variable, terms: dict[str, Term]) -> int | None:
     return None
 
 
-def _with_errors(fit: Fit, effect: Effect, columns: Iterable[int]) -> tuple[Floats, Floats]:
-    """`columns` are those of the variable's terms.
+def _look(own: list[str], others: list[str], prepared: Prepared, threads: int | None) -> dict[str, Seen]:
+    """What these rows show of some numbers, of which those that have their `own` column need little."""
+    variation = Variation(prepared, live_rows(prepared.rows))
+    if isinstance(variation.live, np.ndarray) and not len(variation.live):
+        return {}
+    seen = {name: Seen(extent, {}) for name, extent in bit_extents(prepared, own, variation.live).items()}
+    return seen | {name: variation.look_at(name) for name in others}
 
-    An average over the rows rests a little on every coefficient, so only these decide whether clusters are blind to it.
-    """
-    estimate, (values, gradients) = fit._estimate, effect
-    if gradients is None:
-        return values, np.full(len(values), np.nan)
-    is_known = np.isfinite(values)
-    if estimate.separation is not None:
-        unit_errors = np.sqrt(np.vecdot(gradients, estimate.inverse.times(gradients)))
-        is_known &= ~(np.abs(gradients @ separation_probe(estimate)) > unit_errors)
-    if fit._robust is not None and fit._robust.probes is not None:
-        is_own = np.tile(np.isin(np.arange(len(fit.names)), list(columns)), estimate.basis.predictors)
-        own = estimate.basis.row_from_caller(estimate.basis.row_to_caller(gradients) * is_own)
-        is_known &= ~fit._robust.is_blind_to(own)
-    return values, np.where(is_known, np.sqrt(np.vecdot(gradients, fit._raw_covariance_times(gradients))), np.nan)
+
+def _seen_together(first: dict[str, Seen], second: dict[str, Seen]) -> dict[str, Seen]:
+    return {name: seen.merged(second[name]) for name, seen in first.items()} if first and second else first or second
+
+
+class _Sums(NamedTuple):
+    weight: float
+    information: float
+    effects: list[Effect]
+
+
+def _add_sums(first: _Sums | None, second: _Sums | None) -> _Sums | None:
+    if first is None or second is None:
+        return first or second
+    effects = list(map(Effect.plus, first.effects, second.effects))
+    return _Sums(first.weight + second.weight, first.information + second.information, effects)
+
+
+@dataclass(frozen=True)
+class _Changes:
+    """What to do to each variable. It holds no rows, and travels to wherever they are."""
+
+    estimate: Estimate
+    seen: dict[str, Seen]  # of each that is not a factor
+    own: dict[str, int]  # the column of each that is one, and that nothing else reads
+    levels: dict[str, dict[str, Any]]  # of each that has differences: the values to compare, the baseline first
+    curved: list[str]  # those with a slope that have no column of their own
+    directions: Floats  # of the predictors, along which the others move them
+
+    def _setting(self, rows: Counterfactuals, name: str) -> Callable[[Any], Rows]:
+        """The rows as a function of the variable's column."""
+        if name in self.own:
+            return partial(rows.variation.with_column, self.own[name])
+        is_banded = name in self.seen and not self.seen[name].own.is_indicator  # and has no value for an offset
+        moved = self.seen[name].steps if is_banded else rows.variation.readers(name)
+        return partial(rows.checked.with_variable, name, moved=moved)
+
+    def _differences(self, rows: Counterfactuals, name: str) -> Iterator[Effect]:
+        n = len(rows.weights)
+        is_label = name not in self.seen and isinstance(rows.variation.inputs[name], Factor)
+
+        def constant(value: Any) -> Column:
+            return Factor(np.zeros(n, np.int8), (value,), None, True) if is_label else np.full(n, value)
+
+        return rows.level_effects(map(self._setting(rows, name), map(constant, self.levels[name].values())))
+
+    def _slope(self, rows: Counterfactuals, name: str) -> Effect:
+        seen = self.seen[name]
+        values = np.asarray(rows.variation.inputs[name], float)
+        if values.ndim != 1 or seen.has_only_steps:
+            return rows.undefined
+        moved = [part for part in rows.variation.readers(name) if part not in seen.steps]
+        return rows.slope(values, seen.own, partial(rows.checked.shift, name, moved=moved))
+
+    def sums(self, prepared: Prepared, threads: int | None) -> _Sums | None:
+        """The differences, then the curved slopes, and last the derivatives along the directions."""
+        with np.errstate(all="ignore"):
+            rows = Counterfactuals(self.estimate, prepared, threads)
+            if not len(rows.weights):
+                return None
+            effects = [effect for name in self.levels for effect in self._differences(rows, name)]
+            effects += [self._slope(rows, name) for name in self.curved]
+            effects += [rows.along(self.directions)] if len(self.directions) else []
+            information = rows.total_information() if self.estimate.aliasing is not None else np.nan
+        return _Sums(rows.weights.sum(), information, effects)
 
 
 class _Margins:
-    """The effects of some variables. One with `levels` has differences, and any other has a slope."""
+    """The effects of some variables, from one pass that looks at them and one that sums."""
 
-    def __init__(self, fit: Fit, variables: list[Variable]) -> None:
+    def __init__(self, fit: Fit, variables: list[Variable], most_levels: float) -> None:
         self.fit = fit
-        self.has_classes = fit.family.response == "multinomial"
-        training = fit._rows("A marginal effect").whole("A marginal effect")
-        self.rows = (ClassCounterfactuals if self.has_classes else Counterfactuals)(training)
+        self.training = fit._rows("A marginal effect")
+        self.training.source()
         self.terms = {term.name: term for term in fit._schema.terms}
+        self.variables = {variable.name: variable for variable in variables}
         read = indirect_uses(fit._schema)[0]
-        self.own = {
-            v.name: j for v in variables if v.name not in read and (j := _own_column(v, self.terms)) is not None
-        }
-        numbers = [variable.name for variable in variables if variable.levels is None]
-        self.indicators = indicators(training.prepared, numbers, self.rows.live)
-        self.levels = {v.name: levels for v in variables if (levels := self._levels(v)) is not None}
-        self.plain = self._plain_slopes()
+        columns = {variable.name: _own_column(variable, self.terms) for variable in variables}
+        self.own = {name: j for name, j in columns.items() if j is not None and name not in read}
+        others = [variable.name for variable in variables if variable.levels is None and variable.name not in self.own]
+        self.seen = self.training.dataset.reduce(partial(_look, list(self.own), others), _seen_together)
+        levels = {variable.name: found for variable in variables if (found := self._levels(variable)) is not None}
+        self.large = [name for name, found in levels.items() if len(found) > most_levels]
+        self.levels = {name: found for name, found in levels.items() if name not in self.large}
+        self.curved = [name for name in others if name not in levels]
+        self.straight = [name for name in self.own if name not in levels]
 
     def _levels(self, variable: Variable) -> dict[str, Any] | None:
         """The values to compare under their labels, with the model's baseline first."""
         if variable.levels is not None:
             first = baseline(self.fit._schema, variable, self.terms[variable.terms[0]])
             return {str(level): level for level in (*first, *variable.levels)}
-        if variable.name in self.indicators:
-            is_boolean = np.asarray(training_input(self.rows.prepared, variable.name, slice(1))).dtype == bool
+        prepared = self.training.prepared
+        seen = self.seen[variable.name]
+        if seen.own.is_indicator:
+            is_boolean = np.asarray(training_input(prepared, variable.name, slice(1))).dtype == bool
             return {str(level): level for level in ((False, True) if is_boolean else (0, 1))}
-        return self.rows.variation.bands(variable.name)
+        return None if seen.bands is None else Variation(prepared, slice(0)).bands(seen)
 
-    def _plain_slopes(self) -> dict[str, tuple[Floats, Floats]]:
-        """The slopes that share their passes."""
+    def positions(self, name: str) -> Indices:
+        """Of the coefficients of a variable's terms."""
+        columns = [j for term in self.variables[name].terms for j in self.terms[term].columns]
+        return self.fit._estimate.positions_of(np.array(columns))
+
+    def _with_errors(self, name: str, values: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        """An average rests a little on every coefficient, so only its own decide whether clusters are blind to it."""
         fit = self.fit
-        names = [name for name in self.own if name not in self.levels]
-        columns = np.array([self.own[name] for name in names])
-        if names and not self.has_classes:
-            return dict(zip(names, mean_slopes(fit, self.rows, columns), strict=True))
-        if len(fit.classes or ()) < 6 * len(names) and fit._estimate.is_regular:  # K^3 / 6 passes, against K^2 a column
-            slopes = class_slopes(fit, self.rows, columns)
-            return {name: _with_errors(fit, each, [self.own[name]]) for name, each in zip(names, slopes, strict=True)}
-        return {}
+        estimate = fit._estimate
+        is_known = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+        gradients = np.where(is_known[:, None], gradients, 0.0)
+        if estimate.separation is not None:
+            unit_errors = np.sqrt(np.vecdot(gradients, estimate.inverse.times(gradients)))
+            is_known &= ~(np.abs(gradients @ separation_probe(estimate)) > unit_errors)
+        if fit._robust is not None and fit._robust.probes is not None:
+            is_own = np.isin(np.arange(len(estimate.finite)), self.positions(name))
+            own = estimate.basis.row_from_caller(estimate.basis.row_to_caller(gradients) * is_own)
+            is_known &= ~fit._robust.is_blind_to(own)
+        return values, np.where(is_known, np.sqrt(np.vecdot(gradients, fit._raw_covariance_times(gradients))), np.nan)
 
-    def _columns(self, variable: Variable) -> list[int]:
-        return [j for term in variable.terms for j in self.terms[term].columns]
+    def _slopes_of_one_mean(self, columns: Indices, m: float, q: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """b_j m, where m is the average mu'. Columns may be many, so the gradient b_j q + m e_j is not written out."""
+        fit = self.fit
+        estimate = fit._estimate
+        vq = fit._raw_covariance_times(q)
+        unit = np.where(estimate.is_fixed, 1.0, estimate.unit_se)[columns]  # in which squares cannot overflow
+        shared = estimate.basis.to_caller(vq)[columns] / unit
+        size = estimate.finite[columns] / unit
+        errors = unit * np.sqrt(size**2 * (q @ vq) + 2 * size * m * shared + (m * fit._flat_se[columns] / unit) ** 2)
+        return zip(estimate.finite[columns, None] * m, errors[:, None], strict=True)
 
-    def is_fixed(self, variable: Variable) -> bool:
-        """Whether bounds fix all its coefficients, so that the data cannot test its effect."""
-        is_fixed = self.fit._estimate.is_fixed.reshape(-1, len(self.fit.names))
-        return bool(is_fixed[:, self._columns(variable)].all())
+    def _slopes_of_classes(self, coef: Floats, slopes: Floats, bends: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """M b_j, where M is the average derivative of the means in the predictors, and `bends` the gradient of that."""
+        estimate = self.fit._estimate
+        for k, name in enumerate(self.straight):
+            picks = np.zeros((*slopes.shape, estimate.width))
+            picks[..., self.own[name]] = slopes
+            gradients = np.tensordot(coef[k], bends, 1) if len(bends) == coef.shape[1] < len(coef) else bends[k]
+            gradients = gradients + estimate.basis.row_from_caller(estimate.layout.total(picks))
+            yield self._with_errors(name, slopes @ coef[k], gradients)
 
-    def _change(self, variable: Variable) -> Callable[[Any], Rows]:
-        """Return the training rows as a function of the column of a variable that has levels."""
-        name, variation = variable.name, self.rows.variation
-        if name in self.own:
-            return partial(variation.with_column, self.own[name])
-        is_banded = variable.levels is None and name not in self.indicators
-        moved = variation.steps(name) if is_banded else variation.readers(name)  # A band has no value for an offset.
-        return partial(self.rows.checked.with_variable, name, moved=moved)
+    def _can_move(self, name: str, information: float) -> bool:
+        """Not if it diverges. Nor can a column in a relation move by its own spread while the others stay."""
+        estimate = self.fit._estimate
+        if estimate.is_regular:
+            return True
+        positions = self.positions(name)
+        if estimate.aliasing is None or name not in self.own:
+            return not estimate.separated[positions].any()
+        spread = 1 / (np.where(estimate.is_fixed, 1.0, estimate.unit_se)[positions[0]] * np.sqrt(information))
+        breaks_relation = not abs(estimate.aliasing.probe[self.own[name]]) * spread <= 1
+        return bool(np.isfinite(estimate.coef[positions]).all()) and not breaks_relation
 
-    def _differences(self, variable: Variable) -> Iterator[tuple[str, Effect]]:
-        first, *others = levels = self.levels[variable.name]
-        n = self.rows.variation.rows.design.n
-
-        def constant(value: Any) -> Column:
-            is_label = variable.levels is not None and isinstance(self.rows.variation.inputs[variable.name], Factor)
-            return Factor(np.zeros(n, np.int8), (value,), None, True) if is_label else np.full(n, value)
-
-        settings = map(self._change(variable), map(constant, levels.values()))
-        return zip((f"{label} - {first}" for label in others), self.rows.level_effects(settings), strict=True)
-
-    def _slope(self, variable: Variable) -> Effect:
-        name, variation = variable.name, self.rows.variation
-        diverges = self.fit.separated[self._columns(variable)].any()
-        values = np.asarray(training_input(self.rows.prepared, name, self.rows.live), float)
-        if diverges or values.ndim != 1 or variation.has_only_steps(name):
-            return self.rows.undefined
-        if name in self.own:
-            return self.rows.slope(values, lambda new: Shift(np.array([self.own[name]]), (new - values)[:, None]))
-        steps = variation.steps(name)
-        moved = [part for part in variation.readers(name) if part not in steps]
-        return self.rows.slope(values, partial(self.rows.checked.shift, name, moved=moved))
-
-    def effects(self, variable: Variable) -> Iterator[tuple[str, Floats, Floats]]:
-        """Each change, with its effects and their standard errors: one of each, or one for each class."""
-        if variable.name in self.levels:
-            for change, effect in self._differences(variable):
-                yield change, *_with_errors(self.fit, effect, self._columns(variable))
-        elif variable.name in self.plain:
-            yield "slope", *self.plain[variable.name]
-        else:
-            yield "slope", *_with_errors(self.fit, self._slope(variable), self._columns(variable))
+    def effects(self) -> list[tuple[str, str, Floats, Floats]]:
+        """Each variable and change, with its effects and their standard errors: one of each, or one for each class."""
+        estimate = self.fit._estimate
+        columns = np.array([self.own[name] for name in self.straight], np.intp)
+        coef = estimate.layout.by_predictor(estimate.finite)[:, columns].T
+        is_shared = len(coef) > coef.shape[1] or not estimate.family.has_classes  # Each direction costs its passes.
+        directions = np.eye(coef.shape[1]) if is_shared and len(coef) else coef
+        changes = _Changes(estimate, self.seen, self.own, self.levels, self.curved, directions)
+        sums = self.training.dataset.reduce(changes.sums, _add_sums)
+        assert sums is not None
+        averages = (Effect(one.values / sums.weight, one.gradients / sums.weight, one.moved) for one in sums.effects)
+        found: dict[str, list[tuple[str, Floats, Floats]]] = {}
+        for name, (first, *others) in self.levels.items():
+            found[name] = [(f"{label} - {first}", *self._with_errors(name, *next(averages)[:2])) for label in others]
+        slopes = {}
+        for name, (values, gradients, moved) in zip(self.curved, averages, strict=False):
+            is_staircase = not moved and estimate.working.any()  # as floor(x) is, which has an effect and no slope
+            slopes[name] = self._with_errors(name, values + (np.nan if is_staircase else 0), gradients)
+        for values, gradients, _ in averages:
+            if estimate.family.has_classes:
+                each = self._slopes_of_classes(coef, values, gradients)
+            else:
+                each = self._slopes_of_one_mean(columns, values[0, 0], gradients[0, 0])
+            slopes |= zip(self.straight, each, strict=True)
+        for name, (values, se) in slopes.items():
+            unknown = 0.0 if self._can_move(name, sums.information) else np.nan
+            found[name] = [("slope", values + unknown, se + unknown)]
+        return [(name, *row) for name in self.variables for row in found.get(name, ())]
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
     """How the mean changes with each variable, through every term that reads it, averaged over the rows by weight.
 
     A factor, a column of only 0 and 1, or a number cut into bands has a difference for each level from the baseline.
-    Any other number has a slope. A multinomial fit has an effect on the probability of each `class`.
+    Any other number has a slope. A fit of classes has an effect on the probability of each `class`.
     With `exposure=`, effects are on the rate, and rows count by their exposure too.
     """
     require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
     reach = t_reach(fit.reference_df, level)
     chosen = _chosen(fit, variables)
     with serial_blas, np.errstate(all="ignore"):
-        margins = _Margins(fit, chosen)
-        large = [name for name, levels in margins.levels.items() if len(levels) > MOST_LEVELS and variables is None]
-        found = [(v.name, *row) for v in chosen if v.name not in large for row in margins.effects(v)]
-    classes = fit.classes if fit.family.response == "multinomial" else None
+        margins = _Margins(fit, chosen, MOST_LEVELS if variables is None else np.inf)
+        found = margins.effects()
+    large = margins.large
+    classes = fit._likelihood.headings(fit.classes, mean=True)
     names, changes = (np.array([row[k] for row in found], object).repeat(len(classes or [0])) for k in (0, 1))
     values, se = (np.array([row[k] for row in found], float).ravel() for k in (2, 3))
     columns = {"variable": names, "change": changes} | (
         {"class": np.array(classes * len(found), object)} if classes else {}
     )
     columns |= wald_columns(values, se, reach, partial(t_pvalues, fit.reference_df))
-    is_assumed = np.isin(names, [variable.name for variable in chosen if margins.is_fixed(variable)])
+    is_fixed = fit._estimate.fixed  # The data cannot test an effect whose coefficients are all fixed.
+    fixed = [] if is_fixed is None else [name for name in margins.variables if is_fixed[margins.positions(name)].all()]
+    is_assumed = np.isin(names, fixed)
     columns["statistic"][is_assumed] = columns["pvalue"][is_assumed] = np.nan
     if np.isnan(se).any():
         warn(
@@ -190,7 +273,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     left_out = f"\nLeft out unless named, for having over {MOST_LEVELS} levels: {listed(large)}" if large else ""
     subject = "rate" if fit._has_exposure else "mean"
     title = f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
-    notes = fit._wald_notes() + effect_cautions(fit._estimate, margins.rows.training.unchecked)
+    notes = fit._wald_notes() + effect_cautions(fit._estimate, margins.training.dataset.source)
     if fit._blind.any():
         notes.append("The other effects' errors leave out the uncertainty in those coefficients.")
     return Table(columns, title, notes=notes)

@@ -22,13 +22,12 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from .._data.piece import Piece
 from .._host.threads import serial_blas
-from .._kernel import kernel
+from .._likelihoods import likelihood_of
+from .._likelihoods.row_values import live_rows
 from .._linalg.schur import Elimination
 from .._linalg.symmetric import Symmetric
 from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
-from .classes import one_predictor
-from .row_values import informative_values, live_rows
 
 # Of r. Each costs a product X'VX. With four, K has other null vectors only if the model takes four fifths of the
 # clusters' degrees of freedom, and two clusters are all but never given the same vector.
@@ -49,23 +48,15 @@ def may_be_blind(estimate: Estimate, meat: Symmetric, ways: int) -> bool:
     return bool(dpotrf(meat.block(free, free) - least)[1])
 
 
-def _scalar(estimate: Estimate, piece: Piece) -> Piece:
-    return one_predictor(estimate, piece) if estimate.family.response == "multinomial" else piece
-
-
-def split_information(estimate: Estimate, piece: Piece, eta: Floats, codes: Indices, clusters: int) -> Floats:
-    """The kernel's sums for H and each H_k, which add over pieces. `codes` give the clusters of the live rows.
-
-    Which rows a coefficient moves is the same for every class, so the prior weights serve for all of them.
-    """
-    weights = piece.rows.total_weights()
-    if estimate.family.response != "multinomial":
-        weights = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta, weights)
+def split_information(estimate: Estimate, piece: Piece, codes: Indices, clusters: int) -> Floats:
+    """The kernel's sums for H and each H_k, which add over pieces. `codes` give the clusters of the live rows."""
+    likelihood = likelihood_of(estimate)
+    weights = likelihood.column_weights(piece, likelihood.predictor(piece)[0])
     vectors = np.random.default_rng(0).normal(size=(DIRECTIONS, clusters))
     vectors /= np.linalg.norm(vectors, axis=0)
     cluster_of = np.zeros(len(weights), np.intp)
     cluster_of[live_rows(piece.rows)] = codes
-    single = _scalar(estimate, piece)
+    single = piece.of_columns()
     return np.array([single.products(v=weights * r[cluster_of]) for r in (np.ones(clusters), *vectors)])
 
 
@@ -79,15 +70,14 @@ class _Whitening:
     def times(self, white: Floats) -> Floats:
         """R u, for each row u."""
         parts = self.parts
-        scaled = np.zeros(white.shape)
-        scaled[:, parts.tail] = white[:, parts.tail] * parts.tail_root
-        return parts.completed(solve_triangular(self.head_root, white[:, parts.head].T).T, scaled)
+        head = solve_triangular(self.head_root, white[:, parts.head].T).T
+        return parts.completed(head, white[:, parts.tail], white.shape[1])
 
     def transpose_times(self, scores: Floats) -> Floats:
         """R's, for each row s."""
         parts = self.parts
         white = np.zeros(scores.shape)
-        white[:, parts.tail] = scores[:, parts.tail] / parts.tail_root
+        white[:, parts.tail] = parts.white_tail(scores)
         white[:, parts.head] = solve_triangular(self.head_root, parts.reduced(scores).T, trans="T").T
         return white
 
@@ -104,7 +94,7 @@ def _null_part(whitening: _Whitening, parts: list[Symmetric], noise: Floats) -> 
 
     # But for a matrix of low rank, K is diagonal in the eliminated factor. Scaling by that keeps the steps few.
     diagonal = np.ones(noise.shape)
-    means = np.array([part.diagonal()[whitening.parts.tail] for part in parts]) / whitening.parts.tail_root**2
+    means = np.array([part.diagonal()[whitening.parts.tail] for part in parts]) * whitening.parts.whitening[0] ** 2
     diagonal[:, whitening.parts.tail] = 1 + NULL - (means**2).sum(axis=0)
     matrix = LinearOperator((noise.size,) * 2, shifted, dtype=float)
     solution = cg(matrix, noise.ravel(), rtol=0, atol=ACCURACY, M=diags_array(1 / diagonal.ravel()))[0]
@@ -116,17 +106,18 @@ def blind_probes(estimate: Estimate, sample: Piece, ways: Iterable[Floats]) -> F
 
     A function's product with a probe is normal, and its variance is the part of the model's that the clusters miss.
     """
-    single, predictors = _scalar(estimate, sample), estimate.basis.predictors
-    free = np.asarray(estimate.is_free.reshape(predictors, -1).any(axis=0))
+    single = sample.of_columns()
+    layout = estimate.layout
+    free = layout.in_any(estimate.is_free)
+    own = np.abs(layout.by_predictor(estimate.inverse.of.diagonal())).sum(axis=1, keepdims=True)
     rng = np.random.default_rng(0)
-    probes = np.zeros((PROBES, predictors, len(free)))
+    probes = np.zeros((PROBES, layout.predictors, len(free)))
     for sums in ways:
         information, *parts = map(single.matrix_of, sums)
         with serial_blas:  # so that the bits do not depend on the threads
             whitening = _Whitening(information, free)
-            white = _null_part(whitening, parts, rng.normal(size=(PROBES * predictors, len(free))))
+            white = _null_part(whitening, parts, rng.normal(size=(PROBES * layout.copies, len(free))))
         if np.linalg.norm(white) > LEAST_PROBE:
-            own = estimate.inverse.of.diagonal().reshape(predictors, -1).sum(axis=1, keepdims=True)
-            scale = np.sqrt(information.diagonal().sum() / np.where(own > 0, own, np.inf))  # to each class's weights
-            probes += whitening.times(white).reshape(probes.shape) * scale
-    return probes.reshape(PROBES, -1) if probes.any() else None
+            scale = np.sqrt(information.diagonal().sum() / np.where(own > 0, own, np.inf))  # to each one's weights
+            probes += whitening.times(white).reshape(PROBES, layout.copies, -1) * scale[: layout.copies]
+    return layout.flat(probes) if probes.any() else None

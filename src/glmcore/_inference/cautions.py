@@ -5,14 +5,10 @@ The functions return sentences. `df` is the degrees of freedom of the largest te
 
 from __future__ import annotations
 
-from functools import partial
-
-from .._data.piece import Piece
 from .._data.source import Source
-from .._kernel import kernel
+from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
 from ..families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson
-from .likelihood import class_weights
 from .sandwich import Robust
 
 LEVEL = 0.05
@@ -96,18 +92,6 @@ def _dispersion_cautions(estimate: Estimate, df: int = 1) -> list[str]:
     ]
 
 
-def _events(estimate: Estimate, source: Source) -> float | None:
-    """The total count, or that of the rarest outcome. None if the response is not a count."""
-    family, basis = estimate.family, estimate.basis
-    if family.response == "multinomial":
-        return float(source.reduce(basis, partial(class_weights, basis.predictors + 1)).min())
-    if not isinstance(family, Binomial | Poisson | NegativeBinomial):
-        return None
-    survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
-    total = float(survey[kernel.TOTAL_Y])
-    return min(total, survey[kernel.TOTAL_WEIGHT] - total) if isinstance(family, Binomial) else total
-
-
 def ratio_cautions(estimate: Estimate, source: Source, df: int = 1, test: str = "lrt") -> list[str]:
     """For the tests that compare two fits: "lrt", "f" or "score"."""
     notes = _theta_cautions(estimate, df)
@@ -126,8 +110,8 @@ def effect_cautions(estimate: Estimate, source: Source) -> list[str]:
 
 def _event_cautions(estimate: Estimate, source: Source, needed: float) -> list[str]:
     """`needed` is the events for each coefficient that the test needs."""
-    events = None if estimate.penalised is not None else _events(estimate, source)
-    columns = estimate.rank / estimate.basis.predictors
+    events = None if estimate.penalised is not None else likelihood_of(estimate).events(source)
+    columns = estimate.rank / estimate.layout.predictors
     if events is None or not events < needed * columns * estimate.dispersion:
         return []
     cure = " Firth's penalty mends that." * (type(estimate.family) in (Binomial, Poisson))

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._data.piece import Piece
 from .._kernel import kernel
+from .._likelihoods.row_values import live_rows
 from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
-from .row_values import live_rows
 from .sandwich import Robust
 
 POOLS = 32  # More clusters are dealt into so many pools, since each costs a product C H C.
@@ -26,7 +26,7 @@ def pooled_shares(estimate: Estimate, piece: Piece, codes: Indices, clusters: in
     live = live_rows(piece.rows)
     shares = np.zeros((POOLS, len(estimate.finite)))
     for pool in np.flatnonzero(np.bincount(pool_of)):
-        own = Piece(piece.rows.take(live[pool_of == pool]), estimate.basis, piece.threads)
+        own = piece.take(live[pool_of == pool])
         sums = own.sums(estimate.family._model, own.in_slots(estimate.working), kernel.WITH_EXPECTED)
         errors = Robust("", estimate.inverse, own.matrix_of(sums)).standard_errors(estimate.basis)
         with np.errstate(all="ignore"):  # An aliased coefficient has no variance to share.

@@ -32,25 +32,27 @@ def without_rounding(robust: Robust, estimate: Estimate) -> Robust:
     return replace(robust, meat=meat.without(is_zero))
 
 
-def _gives_rows_away(meat: Symmetric, schema: Schema, nobs: float) -> bool:
+def _gives_rows_away(meat: Symmetric, estimate: Estimate, schema: Schema) -> bool:
     """Several classes have no more unknowns than two, so only the first predictor's entries are counted."""
-    columns = np.arange(len(schema.names))
-    in_tail = meat.in_tail[columns]
-    head, tail = columns[~in_tail], columns[in_tail]
+    columns = np.arange(estimate.width)
+    own = estimate.layout.positions(estimate.width)[0][0]
+    in_tail = meat.in_tail[own]
+    head = columns[~in_tail]
+    tail = columns[in_tail]
     is_once = (columns[:, None] >= head) | in_tail[:, None]
-    first, second = np.nonzero(is_once & (meat.block(columns, head) != 0))
-    diagonal = tail[meat.diagonal()[tail] != 0]
+    first, second = np.nonzero(is_once & (meat.block(own, own[head]) != 0))
+    diagonal = tail[meat.diagonal()[own[tail]] != 0]
     term_of = np.zeros(len(columns), np.intp)
     for number, term in enumerate(schema.terms, 1):
         term_of[list(term.columns)] = number
     pairs = term_of[np.r_[first, diagonal]] * (len(schema.terms) + 1) + term_of[np.r_[head[second], diagonal]]
     cells = np.unique_counts(pairs).counts.max(initial=0)
-    return bool(len(pairs) >= nobs or ROWS_PER_CELL * cells > nobs)
+    return bool(len(pairs) >= estimate.nobs or ROWS_PER_CELL * cells > estimate.nobs)
 
 
 def without_rows(robust: Robust, estimate: Estimate, schema: Schema) -> Robust:
     """What a file or a pickle keeps of the sandwich."""
     robust = robust.without_totals()
-    if robust.meat is None or not _gives_rows_away(robust.meat, schema, estimate.nobs):
+    if robust.meat is None or not _gives_rows_away(robust.meat, estimate, schema):
         return robust
     return replace(robust, meat=None, is_folded=False, se=robust.standard_errors(estimate.basis))

@@ -15,10 +15,10 @@ from .._host.memory import usable_memory
 from .._kernel import kernel
 from .._linalg.conjugate import Times
 from .._linalg.semidefinite import block_solver, iterated_inverse_form, solve_semidefinite
+from .._linalg.unit_rows import unit_rows
 from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
 from ..errors import InputError
-from .positions import unit_rows
 
 ESTIMABLE = 1e-7  # the share of a linear function that may lie outside the information's range
 DEPENDENT = 1e-11  # the residual of a hypothesis on the others, beside its length
@@ -96,7 +96,7 @@ def wald_statistic(estimate: Estimate, covariance_times: Times, rows: Floats, va
         return (np.nan if len(rows) else 0.0), len(rows)
     if len(rows) > MANY_LEVELS and _by_blocks(estimate) and not values.any() and np.count_nonzero(rows) == len(rows):
         picked = np.asarray(rows.any(axis=0))
-        if picked.sum() == len(rows) and not (picked[0] and np.any(estimate.basis.centre)):
+        if picked.sum() == len(rows) and not (estimate.layout.in_any(picked)[0] and np.any(estimate.basis.centre)):
             return _added_chi_square(estimate, covariance_times, ~picked, np.flatnonzero(picked)), len(rows)
     _check_size(*rows.shape)
     working = estimate.basis.row_from_caller(rows)

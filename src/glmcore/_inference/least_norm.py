@@ -21,15 +21,15 @@ def least_norm(estimate: Estimate, source: Source, intercept: bool) -> Estimate:
     It is for predictions alone: its errors are still those of the estimate that holds aliased coefficients at 0.
     """
     basis = estimate.basis
-    width = len(estimate.working) // basis.predictors
+    width = estimate.width
     relations = find_relations(source, basis, np.ones(width, bool))
     null_space = np.empty((0, width)) if relations is None else relations.vectors.toarray()
     slopes = slice(int(intercept), None)
 
     def shortest(plain: Floats) -> Floats:
-        by_class = plain.reshape(basis.predictors, width)
+        by_class = estimate.layout.by_predictor(plain)
         shares = lstsq(null_space[:, slopes].T, by_class[:, slopes].T, lapack_driver="gelsy")[0]
-        return np.ravel(by_class - shares.T @ null_space)
+        return estimate.layout.flat(by_class - shares.T @ null_space)
 
     working = basis.from_plain(shortest(basis.to_plain(estimate.working)))
     limit = replace(estimate, working=working, finite=basis.to_caller(working), free=None, aliasing=None)

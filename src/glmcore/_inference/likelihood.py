@@ -7,21 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from .._data.basis import Basis
 from .._data.piece import Piece
 from .._data.source import Source
 from .._design.blocks import Design, RowIndex, Rows
-from .._kernel import kernel
+from .._likelihoods import likelihood_of
+from .._likelihoods.row_values import in_ranges, live_rows, weights_at
 from .._optimise.estimate import Estimate
 from .._optimise.problem import pose
 from .._optimise.solve import solve
-from .._types import Floats
 from ..errors import InputError
 from ..families import Family, Tweedie
 from ..families.base import overrides
 from ..families.exponential_family import ExponentialFamily
-from .prediction import linear_predictor
-from .row_values import in_ranges, live_rows, weights_at
 
 
 def _without_columns(piece: Piece) -> Rows:
@@ -29,32 +26,15 @@ def _without_columns(piece: Piece) -> Rows:
     return replace(piece.rows, design=Design(design.n, design.intercept, ()))
 
 
-def _deviance_at(family: Family, mean: float, piece: Piece) -> float:
-    return float(piece.sums(family._at_means, piece.in_slots(np.array([mean])), kernel.WITH_DEVIANCE)[kernel.DEVIANCE])
-
-
-def class_weights(classes: int, piece: Piece) -> Floats:
-    y, weights = piece.rows.y, piece.rows.total_weights()
-    assert y is not None
-    live = slice(None) if weights.all() else weights > 0
-    y, weights = y[live], weights[live]
-    return np.asarray(weights @ y if y.ndim == 2 else np.bincount(y.astype(np.intp), weights, classes), float)
-
-
 def null_deviance(estimate: Estimate, source: Source) -> float:
     """Of the intercept, if there is one, and the offset. NaN if the offset alone gives no valid means."""
-    family, predictors = estimate.family, estimate.basis.predictors
-    rows, basis = source.sample(estimate.basis).rows, Basis(np.zeros(1), predictors)
+    rows = source.sample(estimate.basis).rows
     null = source.transform(estimate.basis, _without_columns)
-    if rows.design.intercept and rows.offset is None:  # every row has the mean response as its mean, if that is valid
-        if family.response == "multinomial":
-            totals = null.reduce(basis, partial(class_weights, predictors + 1))
-            return float(2 * totals[totals > 0] @ np.log(totals.sum() / totals[totals > 0]))
-        survey, (low, high) = null.reduce(basis, Piece.survey, kernel.add_surveys), family._model.means
-        if low < (mean := survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]) < high:
-            return null.reduce(basis, partial(_deviance_at, family, mean))
+    has_one_mean = rows.design.intercept and rows.offset is None
+    if has_one_mean and (deviance := likelihood_of(estimate).pooled_deviance(null)) is not None:
+        return deviance
     try:
-        return solve(pose(null, family, predictors=predictors)).deviance
+        return solve(pose(null, estimate.family, layout=estimate.layout)).deviance
     except InputError:
         return np.nan
 
@@ -74,7 +54,7 @@ def _saturated(family: ExponentialFamily, dispersion: float, piece: Piece) -> fl
 
 
 def _users_loglik(estimate: Estimate, dispersion: float, piece: Piece) -> float:
-    rows, live, mu = piece.rows, live_rows(piece.rows), linear_predictor(estimate, piece, mean=True)[0]
+    rows, live, mu = piece.rows, live_rows(piece.rows), likelihood_of(estimate).predictor(piece, mean=True)[0]
     assert rows.y is not None
     repeats, total = weights_at(rows.freq_weights, live), 0.0
     for count in np.unique(repeats):

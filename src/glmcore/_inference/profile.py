@@ -14,23 +14,27 @@ from math import inf, isfinite, isnan, nan
 
 import numpy as np
 
-from .._data.passes import sums_at
+from .._data.basis import Basis
 from .._data.piece import Piece
 from .._data.source import Source
 from .._design.blocks import Rows
+from .._diagnose.rank import unit_gram
 from .._kernel import kernel
-from .._linalg.semidefinite import solve_semidefinite
+from .._linalg.unit_rows import unit_rows
+from .._optimise.control import Control
 from .._optimise.estimate import Estimate
+from .._optimise.problem import pose
+from .._optimise.run import Shrinkage, run_loop
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from .held_firth import HeldFirth
-from .positions import unit_rows
 from .refit import DEVIANCE_TOL, fixed_bounds, solve_from
 
 ACCURACY = 1e-7  # of a limit, in standard errors
 FARTHEST = 1e9  # standard errors; a profile that is still below the cutoff there has levelled off
 MOST_REFITS = 100
 MOST_FAILURES = 8
+FAINT_RIDGE = 1e-12  # beside a column's sum of squares
 FEW_ROWS = 500  # with so few, a link that is not canonical can give several maxima, so refits start twice
 GROWTH = 4  # of the distance at each step, at most, until the limit is bracketed
 LEVEL = 1e-9  # a change in the root over such a step, below which the profile has levelled off
@@ -96,7 +100,7 @@ class _Profile:
         estimate = self.estimate
         guess = None if self.trend is None else estimate.finite + (value - estimate.finite[self.j]) * self.trend
         try:
-            deviance = (self._by_offset if estimate.basis.predictors == 1 else self._by_newton)(value, guess)
+            deviance = (self._by_holding if estimate.family.has_classes else self._by_offset)(value, guess)
         except InputError:
             return inf
         return float(np.sqrt(np.maximum(deviance - estimate.deviance, 0) / estimate.dispersion))
@@ -115,38 +119,39 @@ class _Profile:
         deviances = []
         for each in starts:
             with suppress(ConvergenceError):
-                deviances.append(solve_from(each, source, family, 1, DEVIANCE_TOL, bounds).deviance)
+                deviances.append(solve_from(each, source, family, self.estimate.layout, DEVIANCE_TOL, bounds).deviance)
         return min(deviances, default=nan)
 
-    def _by_newton(self, value: float, guess: Floats | None) -> float:
-        """An offset cannot hold one class's coefficient. The multinomial deviance is convex, with no edge, so damped
-        Newton steps along the constraint reach its infimum, even one at infinity."""
+    def _by_holding(self, value: float, guess: Floats | None) -> float:
+        """An offset cannot hold the coefficient of one predictor alone, so the loop does.
+
+        The deviance of classes is convex and has no edge, but its infimum may lie at infinity. A faint ridge about the
+        start keeps that within reach, and costs less than the accuracy of a limit.
+        """
         estimate = self.estimate
-        basis = self.plain if guess is None else estimate.basis
-        free = estimate.is_counted if guess is None or estimate.free is None else estimate.free
-        row = basis.row_from_caller(self.unit) * free
-        pivot = (
-            int(np.abs(row * np.sqrt(estimate.inverse.diagonal())).argmax()) if basis.derived is not None else self.j
-        )
-        along = unit_rows(len(row), np.flatnonzero(free & (np.arange(len(row)) != pivot)))
-        along[:, pivot] = -(along @ row) / row[pivot]
-        working = self._towards_limit(value) if guess is None else basis.from_caller(guess)
-        piece, best, step = self.source.sample(basis), inf, np.zeros(len(row))
-        for _ in range(500):
-            sums = sums_at(
-                self.source, estimate.family, basis, working + step, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED
-            )
-            if not sums[kernel.DEVIANCE] <= best * (1 + 1e-13):
-                step /= 2
-                continue
-            working, best, score = working + step, float(sums[kernel.DEVIANCE]), along @ piece.score_of(sums)
-            shares = solve_semidefinite(piece.matrix_of(sums).times(along) @ along.T, score)[0]
-            if (decrement := float(shares @ score)) < 1e-9:
-                return best - decrement
-            step = shares @ along
-            if decrement > best:  # it promises more than there is to gain
-                step *= best / decrement
-        return nan
+        start = self.plain.to_caller(self._towards_limit(value)) if guess is None else guess
+        basis = self._basis_that_holds(self.plain if guess is None else estimate.basis)
+        working = basis.from_caller(start)
+        free = (estimate.is_counted if guess is None else estimate.is_free) & (self.unit == 0)
+        problem = pose(self.source, estimate.family, Control(tol=DEVIANCE_TOL, start=working), estimate.layout)
+        squares = unit_gram(self.source, basis.of_columns())[0].diagonal() if guess is None else None
+        ridge = 0 * working if squares is None else FAINT_RIDGE * estimate.layout.spread(squares)
+        shrinkage = Shrinkage(l2=ridge, linear=-ridge * working)
+        run = run_loop(problem, basis, working, free=free, shrinkage=shrinkage, patience=problem.control.max_iter)
+        if not run.has_begun:
+            raise InputError("No valid means are left.")
+        return float(run.sums[kernel.DEVIANCE]) if run.has_converged else nan
+
+    def _basis_that_holds(self, basis: Basis) -> Basis:
+        """One in which the coefficient is a working one: no other column may be centred on it, or derived from it."""
+        column = self.estimate.layout.in_any(self.unit != 0)
+        if basis.combinations is not None and basis.combinations[:, column].any():
+            basis = basis.plain()
+        if not (column[0] and np.any(basis.centre)):
+            return basis
+        uncentred = replace(basis.plain(), centre=np.zeros(len(column)))
+        direction = None if basis.direction is None else self.plain.to_caller(basis.direction)
+        return replace(uncentred, direction=direction)
 
     def _towards_limit(self, value: float) -> Floats:
         """Plain coefficients with the value: as far along the separating direction as it allows."""
@@ -162,7 +167,7 @@ class _Profile:
         estimate = self.estimate
         if self.trend is not None:
             return float(estimate.unit_se[self.j] * estimate.dispersion**0.5)
-        column = self.unit.reshape(estimate.basis.predictors, -1).sum(axis=0)
+        column = estimate.layout.in_any(self.unit != 0).astype(float)
         square, count = self.source.reduce(self.plain, partial(_sum_of_squares, column))
         if not estimate.boundary:
             return float(np.sqrt(count / square))

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._data.piece import Piece
+from .._data.dataset import with_columns
 from .._data.source import Source
-from .._design.blocks import Rows
+from .._linalg.unit_rows import unit_rows
 from .._optimise.control import DEFAULT, Control
 from .._optimise.estimate import Estimate
+from .._optimise.parameters import first_guess
 from .._optimise.problem import pose
 from .._optimise.solve import solve
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
 from ..families import Family
-from .positions import column_count, flat_positions, other_columns, unit_rows
+from ..families.layout import Layout
 
 if TYPE_CHECKING:
     from .._optimise.penalised import Bounds
@@ -27,21 +27,12 @@ MOST_HELD = 300  # beyond so many coefficients, working out a start costs more t
 DEVIANCE_TOL = 1e-4  # in standard errors; the deviance's own error is of the order of its square
 
 
-def _selected(columns: Indices, piece: Piece) -> Rows:
-    return piece.rows.select(columns)
-
-
-def with_columns(estimate: Estimate, source: Source, columns: Indices) -> Source:
-    """The rows with only these columns, given in increasing order. Nothing is copied."""
-    return source.transform(estimate.basis, partial(_selected, columns))
-
-
 def quadratic_start(estimate: Estimate, columns: Indices) -> Floats | None:
     """These columns' coefficients at the maximum of the quadratic approximation with the others held at zero.
 
     That is b - C A' (A C A')^-1 A b, where the rows of A pick the others. None if it would not help.
     """
-    held = flat_positions(estimate, other_columns(estimate, columns))
+    held = estimate.positions_of(np.setdiff1d(np.arange(estimate.width), columns))
     held = held[estimate.is_counted[held]]
     if estimate.separation is not None or estimate.boundary or len(held) > MOST_HELD:
         return None
@@ -49,13 +40,13 @@ def quadratic_start(estimate: Estimate, columns: Indices) -> Floats | None:
         rows = estimate.basis.row_from_caller(unit_rows(len(estimate.finite), held))
         spread = estimate.inverse.times(rows)
         moved = estimate.working - np.linalg.solve(spread @ rows.T, estimate.finite[held]) @ spread
-        return estimate.basis.to_caller(moved)[flat_positions(estimate, columns)]
+        return estimate.basis.to_caller(moved)[estimate.positions_of(columns)]
     return None
 
 
 def with_fixed(estimate: Estimate, columns: Indices) -> Indices:
     """These columns and those whose coefficients are fixed. Like an offset, they stay in every smaller model."""
-    return np.union1d(columns, np.flatnonzero(estimate.is_fixed[: column_count(estimate)]))
+    return np.union1d(columns, np.flatnonzero(estimate.layout.in_any(estimate.is_fixed)))
 
 
 def fixed_bounds(estimate: Estimate, columns: Indices) -> Bounds | None:
@@ -64,31 +55,31 @@ def fixed_bounds(estimate: Estimate, columns: Indices) -> Bounds | None:
         return None
     from .._optimise.penalised import Bounds
 
-    return Bounds(*(np.where(estimate.fixed, estimate.finite, side)[columns] for side in (-np.inf, np.inf)))
+    own = estimate.layout.positions(estimate.width)[0][0, columns]
+    return Bounds(*(np.where(estimate.fixed, estimate.finite, side)[own] for side in (-np.inf, np.inf)))
 
 
 def solve_from(
     start: Floats | None,
     source: Source,
     family: Family,
-    predictors: int,
+    layout: Layout,
     tol: float = DEFAULT.tol,
     bounds: Bounds | None = None,
 ) -> Estimate:
     """Solve from a good guess, or without it if there is none or it leads nowhere."""
     # Under the inverse link a Gaussian mean has a pole, and a guess may land some rows on its wrong side.
-    has_pole = family.link.name in ("inverse", "negative_inverse") and family.mean_range[0] < 0
-    if start is not None and not has_pole:
+    if start is not None and not first_guess(family)._model.has_pole:
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
             control = Control(start=start, tol=tol, subsample=False)
-            return solve(pose(source, family, control, predictors), bounds=bounds)
-    return solve(pose(source, family, DEFAULT, predictors), bounds=bounds)
+            return solve(pose(source, family, control, layout), bounds=bounds)
+    return solve(pose(source, family, DEFAULT, layout), bounds=bounds)
 
 
 def refit(estimate: Estimate, source: Source, columns: Indices, tol: float) -> tuple[Estimate, Source]:
     """The estimate with only these columns, and its rows. An estimated theta or power keeps its value."""
-    reduced = with_columns(estimate, source, columns)
+    reduced = with_columns(source, estimate.basis, columns)
     start = quadratic_start(estimate, columns)
     bounds = fixed_bounds(estimate, columns)
-    return solve_from(start, reduced, estimate.family, estimate.basis.predictors, tol, bounds), reduced
+    return solve_from(start, reduced, estimate.family, estimate.layout, tol, bounds), reduced

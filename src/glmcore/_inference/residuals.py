@@ -3,50 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
+from .._data.source import Source
 from .._design.blocks import RowIndex, Rows, dense_matrix, row_chunks
 from .._design.schema import Term
 from .._kernel import kernel
+from .._likelihoods.row_values import in_ranges
 from .._messages import at_row
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial
-from ..families.anscombe import anscombe_scores
-from ..families.base import read_rng
 from ..families.distributions import is_discrete, normal_scores, require_distribution
-from .row_values import in_ranges, live_rows
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
-
-
-def _means(estimate: Estimate, piece: Piece, eta: Floats) -> tuple[Floats, Floats]:
-    """y and mu."""
-    assert piece.rows.y is not None
-    return piece.rows.y.astype(float, copy=False), piece.row_values(estimate.family._model, kernel.ROW_MEAN, eta)
-
-
-def anscombe_residuals(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
-    family, weights, (y, mu) = estimate.family, piece.rows.weights, _means(estimate, piece, eta)
-    residuals = piece.row_values(family._model, kernel.ROW_PEARSON_RESIDUAL, eta, weights)
-    is_binomial = isinstance(family, Binomial)
-    complement = piece.row_values(family._model, kernel.ROW_COMPLEMENT, eta) if is_binomial else mu
-
-    def fill(rows: RowIndex) -> None:
-        if is_binomial:  # by symmetry, as 1 - mu is the accurate one near 1
-            high, nearer = mu[rows] > 0.5, np.minimum(mu[rows], complement[rows])
-            scores = np.where(high, -1, 1) * anscombe_scores(family, np.where(high, 1 - y[rows], y[rows]), nearer)
-        else:
-            scores = anscombe_scores(family, y[rows], mu[rows])
-        residuals[rows] = scores if weights is None else scores * np.sqrt(weights[rows], dtype=float)
-
-    in_ranges(piece, fill, 40, np.abs(residuals) > 0)  # in the others, every kind of residual is 0 or NaN
-    return residuals
 
 
 def require_whole(counts: Array, rows: Indices, what: str, remedy: str) -> None:
@@ -56,13 +30,17 @@ def require_whole(counts: Array, rows: Indices, what: str, remedy: str) -> None:
         raise InputError(f"{what} must be whole, but is {counts[first]:g} {at_row(int(rows[first]))}. {remedy}")
 
 
-def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, rng: Any) -> Floats:
+def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, uniform: Floats) -> Floats:
     """Dunn and Smyth's (1996): standard normal if the model is right. Rows without weight have no distribution."""
-    family, remedy = estimate.family, "Use deviance residuals."
+    family = estimate.family
+    remedy = "Use deviance residuals."
     require_distribution(family, "A quantile residual", remedy)
-    uniform, (y, mu) = read_rng(rng).random(len(eta)), _means(estimate, piece, eta)
+    assert piece.rows.y is not None
+    y = piece.rows.y.astype(float, copy=False)
+    mu = piece.row_values(family._model, kernel.ROW_MEAN, eta)
     weights = np.ones(len(eta)) if piece.rows.weights is None else piece.rows.weights.astype(float, copy=False)
-    is_live, residuals = piece.rows.total_weights() > 0, np.full(len(eta), np.nan)
+    is_live = piece.rows.total_weights() > 0
+    residuals = np.full(len(eta), np.nan)
     if is_discrete(family):
         if not family.fixed_dispersion:
             raise InputError(f"A Tweedie power of 1 with an estimated dispersion gives no distribution. {remedy}")
@@ -85,16 +63,28 @@ def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, rng: Any) 
     return residuals
 
 
+def _column_totals(piece: Piece) -> Floats:
+    counts = (piece.rows.total_weights() > 0) * (1.0 if piece.rows.freq_weights is None else piece.rows.freq_weights)
+    return piece.score_of(piece.products(u=counts))
+
+
+def term_centres(estimate: Estimate, source: Source, terms: Sequence[Term]) -> Floats:
+    """The mean of each term's part of eta, in the centred columns. As in R, it is 0 without an intercept."""
+    if not source.sample(estimate.basis).rows.design.intercept:
+        return np.zeros(len(terms))
+    totals = source.reduce(estimate.basis.plain(), _column_totals)
+    parts = totals / totals[0] * estimate.finite
+    return np.array([parts[list(term.columns)].sum() for term in terms])
+
+
 @np.errstate(all="ignore")  # a skipped row may hold anything
-def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequence[Term]) -> Floats:
-    """The working residual plus each term's part of eta, which as in R is centred if there is an intercept."""
-    rows, centre = piece.rows, estimate.basis.centre
+def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequence[Term], means: Floats) -> Floats:
+    """The working residual plus each term's part of eta, less its mean."""
+    rows = piece.rows
+    centre = estimate.basis.centre
     assert centre is not None
-    working = piece.row_values(estimate.family._model, kernel.ROW_WORKING_RESIDUAL, eta)
-    live = live_rows(rows)
-    counts = None if rows.freq_weights is None else rows.freq_weights[live].astype(float)
-    counted = live if len(live) < len(eta) else slice(None)
-    residuals, separated = np.full((len(terms), len(eta)), np.nan), estimate.separated
+    residuals = np.full((len(terms), len(eta)), np.nan)
+    separated = estimate.separated
     narrow = {}  # the terms of one column, which one walk serves together
     for i, term in enumerate(terms):
         columns = np.array(term.columns)
@@ -111,7 +101,6 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
         for chunk in row_chunks(len(eta), 2 * len(columns)):
             x = np.ascontiguousarray(dense_matrix(design.take(chunk)).T)
             residuals[list(narrow), chunk] = (x - centre[columns, None]) * estimate.finite[columns, None]
-    for part in residuals:
-        part -= np.average(part[counted], weights=counts) if rows.design.intercept else 0
-        part += working
+    residuals -= means[:, None]
+    residuals += piece.row_values(estimate.family._model, kernel.ROW_WORKING_RESIDUAL, eta)
     return residuals.T

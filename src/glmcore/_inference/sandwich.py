@@ -10,16 +10,18 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
-from .._kernel import kernel
+from .._data.predictors import total_matrix
+from .._likelihoods import likelihood_of
+from .._linalg.blocks import block_diagonal, block_product, blockwise
 from .._linalg.symmetric import Inverse, Symmetric
+from .._linalg.unit_rows import unit_rows
 from .._optimise.estimate import Estimate
-from .._types import Floats, Mask
+from .._types import Array, Floats, Mask
 from ..errors import RowsUnavailableError
-from .influence import leverages
-from .positions import unit_rows
-from .row_values import informative_values
 
 KINDS = ("hc0", "hc1", "hc2", "hc3")
+LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}  # of 1 / (1 - h), by which they multiply a score
+TINY = 1e-300  # stands for 0 in a divisor
 BLIND_SHARE = 1e-4  # of a function's variance under the model. Any true share counts, and this is far above rounding.
 ROUNDING = 1e-12  # of a function's largest part: what orthogonalising hypotheses leaves where they had zeros
 LEFT_BEHIND = (
@@ -70,7 +72,7 @@ class Robust:
         """How many levels of the eliminated factor these linear functions involve between them."""
         sizes = np.abs(np.atleast_2d(functions)) * np.sqrt(self.inverse.diagonal())
         is_involved = sizes > ROUNDING * sizes.max(axis=1, keepdims=True)
-        return int(is_involved[:, self.inverse.in_tail].any(axis=0).sum())
+        return int(is_involved[:, self.inverse.in_tail].any(axis=0).reshape(self.inverse.band, -1).any(axis=0).sum())
 
     def is_blind_to(self, functions: Floats) -> Mask:
         """Whether the clusters say nothing of each linear function of the working coefficients."""
@@ -97,50 +99,58 @@ class Robust:
 
     @cached_property
     def _folded(self) -> Robust | None:
-        """The same standard errors and intervals from a meat whose tail is diagonal, unless this one's is already.
+        """The same standard errors and intervals from a meat that couples no two levels, unless this one is such.
 
-        They see M only through diag(M) and U M, and one such meat agrees with M in both.
+        They see M only through its levels' own blocks and U M, and one such meat agrees with M in both.
         """
         if self.meat is None or type(self.meat) is Symmetric:
             return None
-        head, tail = (~self.inverse.in_tail).nonzero()[0], self.inverse.in_tail.nonzero()[0]
-        shares = self.inverse.tail_parts(tail, head)[1]
-        diagonal = self.meat.diagonal()[tail]
+        head, tail = self.inverse.parts
+        shares = self.inverse.tail_parts()[1]
+        level_blocks = self.meat.level_blocks()
         block = self.meat.times(self._u(shares)).T
-        block[tail] += diagonal[:, None] * shares
+        block[tail] += blockwise(level_blocks, shares.T).T
         block[head] += block[tail].T @ shares
-        return replace(self, meat=self.meat.with_entries(block, diagonal), is_folded=True)
+        return replace(self, meat=self.meat.with_entries(block, level_blocks), is_folded=True)
 
     def without_totals(self) -> Robust:
         """Without each cluster's total score in each level, which is often a single row's residual."""
         return self._folded or self
 
-    def _variances(self, convert: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-        """Of the coefficients that `convert` makes from the working ones, as a unit and a multiple of its square.
+    def _covariances(self, convert: Callable[[Floats], Floats]) -> tuple[Floats, Floats, Floats]:
+        """For the coefficients that `convert` makes from the working ones: a unit for each, and in those units their
+        variances and each level's block.
 
-        C = E + K'U, where E is 1 / D on the tail's diagonal, K = C[head] and U = [I, -B'/D]. A change of basis mixes
-        in head columns only, so it changes just K. Then diag(C M C) = E^2 diag(M) + 2 E diag(K'U M) + diag(K'U M U'K).
+        C = E + K'U, where E is D^-1 on the tail, K = C[head] and U = [I, -B'D^-1]. A change of basis mixes in head
+        columns only, so it changes just K. Then C M C = E M E + (K'V + V'K) / 2, with V = 2 U M E + U M U'K.
         """
         meat = self.require_meat()
-        inverse, p = self.inverse, len(self.inverse.slots)
-        head, tail = (~inverse.in_tail).nonzero()[0], inverse.in_tail.nonzero()[0]
-        k, e = convert(inverse.block(np.arange(p), head).T), np.zeros(p)
-        size = np.abs(k).max(axis=0, initial=1e-300)  # squares might overflow
+        inverse = self.inverse
+        head, tail = inverse.parts
+        k = convert(inverse.block(np.arange(len(inverse.slots)), head).T)
+        e, shares = inverse.tail_parts()
+        size = np.abs(k).max(axis=0, initial=TINY)  # squares might overflow
+        size[tail] = np.maximum(size[tail], block_diagonal(e))
+        k = k / size
         if not len(tail):  # U = I
-            k = k.T / size[:, None]
-            return size, np.vecdot(meat.times(k), k)
-        e[tail], shares = inverse.tail_parts(tail, head)
-        size = np.maximum(size, e)
-        k, e = k / size, e / size
+            return size, np.vecdot(meat.times(k.T), k.T), e
+        e = e / size[tail].reshape(inverse.band, 1, -1)
         u = self._u(shares)
         um = meat.times(u)
-        return size, e * e * meat.diagonal() + ((2 * e * um + (um @ u.T) @ k) * k).sum(axis=0)
+        v = (um @ u.T) @ k
+        v[:, tail] += 2 * blockwise(e, um[:, tail])
+        cross = np.einsum("hkl,hml->kml", *(each[:, tail].reshape(len(head), *e.shape[1:]) for each in (k, v)))
+        blocks = block_product(block_product(e, meat.level_blocks()), e.swapaxes(0, 1))
+        blocks += (cross + cross.swapaxes(0, 1)) / 2
+        variances = (k * v).sum(axis=0)
+        variances[tail] = block_diagonal(blocks)
+        return size, variances, blocks
 
     def standard_errors(self, basis: Basis) -> Floats:
         """Of the caller's coefficients. A variance that is truly negative gives NaN."""
         if self.se is not None:
             return self.se
-        size, variances = self.without_totals()._variances(basis.to_caller)
+        size, variances, _ = self.without_totals()._covariances(basis.to_caller)
         with np.errstate(invalid="ignore"):
             return size * np.sqrt(variances if self.is_difference else np.maximum(variances, 0))
 
@@ -149,27 +159,25 @@ class Robust:
         """The entries that a row's x'Vx needs."""
         if self._folded is not None:
             return self._folded.stored
-        (size, variances), tail = self._variances(np.asarray), self.inverse.in_tail
-        return self.inverse.with_entries(self.times(self._head_rows()).T, size[tail] ** 2 * variances[tail])
+        size, _, blocks = self._covariances(np.asarray)
+        units = size[self.inverse.in_tail].reshape(self.inverse.band, 1, -1)
+        return self.inverse.with_entries(self.times(self._head_rows()).T, blocks * units * units.swapaxes(0, 1))
 
 
+def squared_scores(piece: Piece, scores: Floats, weights: Array | None) -> Symmetric:
+    """The weighted sum of the outer product of each row's score with itself."""
+    weighted = scores if weights is None else scores * weights
+    return total_matrix(piece, lambda k, m: weighted[k] * scores[m])
+
+
+@np.errstate(all="ignore")  # a skipped row's weight may be anything
 def row_meat(estimate: Estimate, kind: str, piece: Piece, eta: Floats) -> Floats:
-    """The entries of the sum of squared scores, followed by the number of rows whose leverage is 1.
-
-    Such a row is fitted exactly whatever its variance, so HC2 and HC3 are 0 / 0 there. It keeps the model's variance.
-    """
-    rows, pinned = piece.rows, np.zeros(0, dtype=np.intp)
-    squares = informative_values(estimate, piece, kernel.ROW_SCORE, eta)
-    squares *= squares
-    if kind == "hc1":
-        squares *= estimate.nobs / estimate.df_resid
-    elif kind != "hc0":
-        information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
-        room = leverages(estimate, piece, eta, information)
-        np.subtract(1, room, out=room)
-        pinned = np.flatnonzero(room == 0)
-        room[pinned], squares[pinned] = 1, information[pinned] * estimate.dispersion
-        squares /= room if kind == "hc2" else np.square(room, out=room)
-    if rows.freq_weights is not None:
-        squares *= rows.freq_weights
-    return np.append(piece.matrix_of(piece.products(v=squares)).values, len(pinned))
+    """The entries of the sum of squared scores, followed by the number of rows whose leverage is 1."""
+    likelihood = likelihood_of(estimate)
+    if power := LEVERAGE_POWERS.get(kind):
+        scores, pinned = likelihood.corrected_scores(piece, eta, power)
+    else:
+        scores = likelihood.scores(piece, eta)
+        pinned = 0
+    scale = estimate.nobs * estimate.layout.predictors / estimate.df_resid if kind == "hc1" else 1.0
+    return np.append(squared_scores(piece, scores, piece.rows.freq_weights).values * scale, pinned)

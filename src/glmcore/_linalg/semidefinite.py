@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from .._types import Floats, Mask
+from .blocks import LEAST_PIVOT
 from .conjugate import Times, conjugate_gradients
 from .schur import Elimination
 from .symmetric import Symmetric
 
-LEAST_PIVOT = 1e-12  # of a matrix with a unit diagonal
 FORM_RESIDUAL = 1e-8  # relative; the form's own error is its square
 MOST_PRODUCTS = 1500
 
@@ -47,7 +47,7 @@ def block_solver(matrix: Symmetric, usable: Mask) -> Times:
     # Where the factor explains a column, the complement holds only rounding, which has no scale to be judged by.
     is_left = parts.complement.diagonal() > LEAST_PIVOT * diagonal[parts.head]
     solve_head = semidefinite_solver(parts.complement * is_left * is_left[:, None])[0]
-    return lambda vectors: parts.completed(solve_head(parts.reduced(vectors)), vectors)
+    return lambda vectors: parts.completed(solve_head(parts.reduced(vectors)), parts.white_tail(vectors), len(usable))
 
 
 def iterated_inverse_form(times: Times, vector: Floats, diagonal: Floats) -> float:

@@ -1,30 +1,38 @@
-"""Symmetric matrices in the kernel's storage, seen in the design's column order."""
+"""Symmetric matrices in the kernel's storage, seen in the order of the coefficients."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg.blas import dsymm
 
 from .._types import Floats, Indices, Mask
+from .blocks import block_product, blockwise, whitening
 
 
 @dataclass(slots=True, eq=False)
 class Symmetric:
-    """[[A, B'], [B, D]] over `size` slots, where A covers the first `head` and D is diagonal.
+    """[[A, B'], [B, D]] over `size` slots, where A covers the first `head`. `slots` gives each coefficient's slot.
 
-    `values` holds the rows of A (lower triangle only) and B, then D. `slots` gives each column's slot.
+    The others are the tail: the levels of the eliminated factor, each with a coefficient in `band` predictors. D has a
+    block for each level. `values` holds the rows of A (lower triangle only) and B, then D as a band.
     """
 
     values: Floats
     size: int
     head: int
     slots: Indices
+    band: int = field(default=1, kw_only=True)
 
     @staticmethod
-    def zeros(size: int, head: int, slots: Indices) -> Symmetric:
-        return Symmetric(np.zeros(size * head + size - head), size, head, slots)
+    def zeros(size: int, head: int, slots: Indices, band: int = 1) -> Symmetric:
+        return Symmetric(np.zeros(size * head + (size - head) * band), size, head, slots, band=band)
+
+    def like(self, values: Floats | None = None) -> Symmetric:
+        """Other values, or zeros, in the same layout."""
+        values = np.zeros(len(self.values)) if values is None else values
+        return Symmetric(values, self.size, self.head, self.slots, band=self.band)
 
     @property
     def rows(self) -> Floats:
@@ -32,37 +40,68 @@ class Symmetric:
 
     @property
     def in_tail(self) -> Mask:
-        """Which columns are levels of the eliminated factor."""
         return self.slots >= self.head
 
-    def diagonal_at(self, tail: Mask | Indices) -> Indices:
-        """Where `values` holds the diagonal of these columns, which are in the tail."""
-        return (self.size - 1) * self.head + self.slots[tail]
+    @property
+    def parts(self) -> tuple[Indices, Indices]:
+        """The coefficients of the head, and those of the tail."""
+        return np.flatnonzero(~self.in_tail), np.flatnonzero(self.in_tail)
+
+    def places(self, rows: Indices, columns: Indices) -> Indices:
+        """Where `values` holds these entries. Each must be in the head's columns or in one level's block."""
+        later = np.maximum(self.slots[rows], self.slots[columns])
+        earlier = np.minimum(self.slots[rows], self.slots[columns])
+        in_band = self.size * self.head + (later - self.head) * self.band + later - earlier
+        return np.asarray(np.where(earlier < self.head, later * self.head + earlier, in_band))
+
+    def holds(self, rows: Indices, columns: Indices) -> Mask:
+        """Whether the storage has room for these entries."""
+        first, second = ((self.slots[each] - self.head) // self.band for each in (rows, columns))
+        return np.asarray((first < 0) | (second < 0) | (first == second))
+
+    def pattern(self) -> tuple[Indices, Indices]:
+        """The row and the column of every entry that there is room for, on both sides of the diagonal."""
+        head, tail = self.parts
+        levels = tail.reshape(self.band, 1, -1)
+        pairs = (np.arange(len(self.slots))[:, None], head), (head[:, None], tail), (levels, levels.swapaxes(0, 1))
+        rows, columns = np.hstack([np.reshape(np.broadcast_arrays(*pair), (2, -1)) for pair in pairs])
+        return rows, columns
+
+    def add_entries(self, rows: Indices, columns: Indices, entries: Floats) -> None:
+        """Add a symmetric matrix that is listed on both sides of the diagonal, perhaps with repeats."""
+        is_lower = self.slots[rows] >= self.slots[columns]
+        self.values += np.bincount(self.places(rows[is_lower], columns[is_lower]), entries[is_lower], len(self.values))
 
     def diagonal(self) -> Floats:
-        return np.concatenate([self.rows.diagonal(), self.values[self.size * self.head :]])[self.slots]
+        return np.concatenate([self.rows.diagonal(), self.values[self.size * self.head :: self.band]])[self.slots]
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
-        """The entries between any columns and some that are not in the tail."""
+        """The entries between any coefficients and some that are not in the tail."""
         first, second = self.slots[rows][:, None], self.slots[columns][None, :]
         return self.rows[np.maximum(first, second), np.minimum(first, second)]
 
-    def _tail_block(self, tail: Indices, head: Indices) -> Floats:
-        return np.diag(self.diagonal()[tail])
+    @property
+    def level_places(self) -> Indices:
+        levels = np.flatnonzero(self.in_tail).reshape(self.band, 1, -1)
+        return self.places(levels, levels.swapaxes(0, 1))
+
+    def level_blocks(self) -> Floats:
+        """Each level's entries between two predictors, with the levels on the last axis."""
+        return self.values[self.level_places]
 
     def dense(self) -> Floats:
-        everything = np.arange(len(self.slots))
-        head, tail = everything[~self.in_tail], everything[self.in_tail]
+        head, tail = self.parts
         if not len(tail):
             return self.block(head, head)
-        full = np.empty((len(everything),) * 2)
-        full[:, head] = part = self.block(everything, head)
+        full = np.empty((len(self.slots),) * 2)
+        full[:, head] = part = self.block(np.arange(len(self.slots)), head)
         full[head] = part.T
-        full[np.ix_(tail, tail)] = self._tail_block(tail, head)
+        among_levels = self._tail_times(np.eye(len(tail)))
+        full[np.ix_(tail, tail)] = (among_levels + among_levels.T) / 2
         return full
 
-    def _tail_times(self, vectors: Floats, tail: Indices, head: Indices) -> Floats:
-        return vectors * self.diagonal()[tail]
+    def _tail_times(self, vectors: Floats) -> Floats:
+        return blockwise(self.level_blocks(), vectors)
 
     def times(self, vectors: Floats) -> Floats:
         """vectors @ matrix, without writing out the tail's block."""
@@ -70,57 +109,53 @@ class Symmetric:
             return np.zeros(vectors.shape)
         spread = np.zeros((vectors.size // len(self.slots), self.size))
         spread[:, self.slots] = vectors.reshape(len(spread), -1)
-        own, below = spread[:, : self.head], self.rows[self.head :]
+        own = spread[:, : self.head]
+        below = self.rows[self.head :]
         first = dsymm(1.0, self.rows[: self.head].T, own.T).T + spread[:, self.head :] @ below
         product: Floats = np.hstack([first, own @ below.T])[:, self.slots].reshape(vectors.shape)
         if len(tail := np.flatnonzero(self.in_tail)):
-            product[..., tail] += self._tail_times(vectors[..., tail], tail, np.flatnonzero(~self.in_tail))
+            product[..., tail] += self._tail_times(vectors[..., tail])
         return product
 
-    def like(self, values: Floats) -> Symmetric:
-        """Other values in the same layout."""
-        return Symmetric(values, self.size, self.head, self.slots)
-
-    def with_entries(self, block: Floats, diagonal: Floats) -> Symmetric:
-        """This layout, with the entries between all columns and those outside the tail, and the tail's diagonal."""
-        result, tail = Symmetric.zeros(self.size, self.head, self.slots), self.in_tail
-        result.rows[np.ix_(self.slots, self.slots[~tail])] = block
-        result.values[self.diagonal_at(tail)] = diagonal
+    def with_entries(self, block: Floats, level_blocks: Floats) -> Symmetric:
+        """This layout, with the entries between all coefficients and the head's, and those of each level."""
+        result = self.like()
+        result.rows[np.ix_(self.slots, self.slots[~self.in_tail])] = block
+        result.values[self.level_places.ravel()] = level_blocks.ravel()
         return result
 
-    def stored(self, full: Floats) -> Symmetric:
-        """The entries of a written-out matrix that this layout has room for, which are all that x'Cx needs."""
-        return self.with_entries(full[:, ~self.in_tail], full.diagonal()[self.in_tail])
-
-    def without(self, columns: Mask) -> Symmetric:
+    def without(self, coefficients: Mask) -> Symmetric:
         """A copy that is zero in those rows and columns."""
-        result, slots = replace(self, values=self.values.copy()), self.slots[columns]
+        result = replace(self, values=self.values.copy())
+        slots = self.slots[coefficients]
         result.rows[slots] = 0
         result.rows[:, slots[slots < self.head]] = 0
-        result.values[self.diagonal_at(columns & self.in_tail)] = 0
+        levels = coefficients[self.in_tail].reshape(self.band, 1, -1)
+        result.values[self.level_places[levels | levels.swapaxes(0, 1)]] = 0
         return result
+
+    def with_inverse(self, values: Floats) -> Inverse:
+        """The inverse that has these values, as the kernel gives them."""
+        return Inverse(values, self.size, self.head, self.slots, self, band=self.band)
 
 
 @dataclass(slots=True, eq=False)
 class Inverse(Symmetric):
-    """The inverse C of `of` on its free columns, and zero elsewhere.
+    """The inverse C of `of` on its free coefficients, and zero elsewhere.
 
-    The tail's block is not diagonal, but C[tail, tail] = D^-1 - C[tail, head] (D^-1 B)' gives it from what is stored.
+    The tail's block is full, but C[tail, tail] = D^-1 - C[tail, head] (D^-1 B)' gives it from what is stored.
     """
 
     of: Symmetric
 
-    def tail_parts(self, tail: Indices, head: Indices) -> tuple[Floats, Floats]:
-        free = self.diagonal()[tail] > 0
-        reciprocal = np.divide(1.0, self.of.diagonal()[tail], out=np.zeros(len(tail)), where=free)
-        return reciprocal, self.of.block(tail, head) * reciprocal[:, None]
+    def tail_parts(self) -> tuple[Floats, Floats]:
+        """D^-1, as blocks, and D^-1 B."""
+        head, tail = self.parts
+        root = whitening(self.of.level_blocks(), self.diagonal()[tail] > 0)
+        reciprocal = block_product(root.swapaxes(0, 1), root)
+        return reciprocal, blockwise(reciprocal, self.of.block(tail, head).T).T
 
-    def _tail_block(self, tail: Indices, head: Indices) -> Floats:
-        reciprocal, shares = self.tail_parts(tail, head)
-        block = self.block(tail, head) @ -shares.T
-        block[np.diag_indices_from(block)] += reciprocal
-        return (block + block.T) / 2
-
-    def _tail_times(self, vectors: Floats, tail: Indices, head: Indices) -> Floats:
-        reciprocal, shares = self.tail_parts(tail, head)
-        return vectors * reciprocal - (vectors @ shares) @ self.block(tail, head).T
+    def _tail_times(self, vectors: Floats) -> Floats:
+        head, tail = self.parts
+        reciprocal, shares = self.tail_parts()
+        return blockwise(reciprocal, vectors) - (vectors @ shares) @ self.block(tail, head).T

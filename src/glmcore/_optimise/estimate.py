@@ -9,8 +9,9 @@ import numpy as np
 from .._data.basis import Basis
 from .._diagnose.findings import Aliasing, Separation
 from .._linalg.symmetric import Inverse, Symmetric
-from .._types import Floats, Mask
+from .._types import Floats, Indices, Mask
 from ..families import Family
+from ..families.layout import Layout
 
 
 @dataclass(slots=True, eq=False)
@@ -26,13 +27,12 @@ class Penalised:
 
 def no_inverse() -> Inverse:
     """For a fit without a covariance, whose columns may be too many for a matrix."""
-    values, slots = np.empty(0), np.empty(0, np.intp)
-    return Inverse(values, 0, 0, slots, Symmetric(values, 0, 0, slots))
+    return Symmetric.zeros(0, 0, np.empty(0, np.intp)).with_inverse(np.empty(0))
 
 
 @dataclass(slots=True, eq=False)
 class Estimate:
-    """A maximum, or the finite part of a limit. Vectors hold one predictor's coefficients after another's."""
+    """A maximum, or the finite part of a limit. Vectors are flat, in the order of the `layout`."""
 
     family: Family  # with its parameters filled in
     basis: Basis
@@ -55,6 +55,19 @@ class Estimate:
     peaks: int = 1  # how many local maxima were met, of which this is the highest
     is_sampled: bool = False  # whether the rows had sampling weights, so that what was maximised is no likelihood
     fixed: Mask | None = None  # the coefficients that equal bounds hold, which are the same in every basis
+
+    @property
+    def layout(self) -> Layout:
+        return self.basis.layout
+
+    @property
+    def width(self) -> int:
+        """The number of the design's columns."""
+        return self.layout.width(len(self.finite))
+
+    def positions_of(self, columns: Indices) -> Indices:
+        """Where these columns' coefficients are, in every predictor."""
+        return np.flatnonzero(np.isin(self.layout.columns(self.width), columns))
 
     @property
     def aliased(self) -> Mask:
@@ -99,7 +112,7 @@ class Estimate:
 
     @property
     def df_resid(self) -> float:
-        return self.nobs * self.basis.predictors - self.df
+        return self.nobs * self.layout.predictors - self.df
 
     @property
     def dispersion(self) -> float:

@@ -18,7 +18,7 @@ import numpy as np
 
 from .._data.basis import HALF_MOVE, Basis
 from .._data.piece import Piece
-from .._data.source import InMemory, Source
+from .._data.source import Source
 from .._design.blocks import Rows
 from .._diagnose.rank import unit_gram
 from .._diagnose.shape import has_one_peak
@@ -82,8 +82,7 @@ def _may_have_rivals(search: Search) -> bool:
 def _inverse_at(peak: Peak | None) -> Inverse | None:
     if peak is None or peak.boundary or peak.run.inverse is None:
         return None
-    information = peak.search.problem.source.sample(peak.search.basis).matrix_of(peak.run.sums)
-    return Inverse(peak.run.inverse, information.size, information.head, information.slots, information)
+    return peak.search.problem.source.sample(peak.search.basis).matrix_of(peak.run.sums).with_inverse(peak.run.inverse)
 
 
 def _bends(model: kernel.Model, eta: Floats, variances: Floats | None, piece: Piece) -> Floats:
@@ -238,7 +237,7 @@ def _candidates(search: Search, peak: Peak | None, size: int) -> Iterator[Search
 def _rivals(search: Search, peak: Peak | None) -> Iterator[Search]:
     source = search.problem.source
     size = max(SKETCH_ROWS, SKETCH_ROWS_A_COEFFICIENT * len(search.working))
-    is_small = source.n <= WORTH_SKETCHING * size and isinstance(source, InMemory)
+    is_small = source.n <= WORTH_SKETCHING * size and source.is_at_hand
     return _starts(search, peak) if is_small else _candidates(search, peak, size)
 
 

@@ -96,7 +96,7 @@ def _guided_start(problem: Problem, sample: Problem, pilot: Estimate, passes: Pa
         if not isfinite(length) or (bent := _bent(sample, pilot, working, step)) is None:
             break
         working = bent
-        largest_move = np.nanmax(np.abs(piece.predict(step.reshape(pilot.basis.predictors, -1))), initial=0)
+        largest_move = np.nanmax(np.abs(piece.predictors(step)), initial=0)
         if length * largest_move < problem.control.tol:
             break
     return pilot.basis.to_caller(working)
@@ -113,7 +113,7 @@ def from_pilot(problem: Problem, solve: Callable[[Problem], Estimate], is_plain:
         return solve(problem)
     try:
         rows = InMemory(problem.source.sample(problem.basis).rows, control.threads)
-        sample = pose(rows, problem.family, Control(threads=control.threads), problem.basis.predictors)
+        sample = pose(rows, problem.family, Control(threads=control.threads), problem.basis.layout)
         pilot = solve(sample)
     except (InputError, ConvergenceError):  # All the rows decide whether these are real.
         return solve(problem)

@@ -8,6 +8,7 @@ from .._data.basis import Basis
 from .._host.memory import usable_memory
 from .._kernel import kernel
 from .._linalg.symmetric import Inverse
+from .._linalg.unit_rows import unit_rows
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family
@@ -20,7 +21,6 @@ from .search import Search
 
 MATRIX_COPIES = 6  # the sums, their factor and inverse, and the threads' own
 ALWAYS_FITS = 1000  # entries of a matrix, for which asking the system how much memory there is would be the main cost
-ERRORS_AT_ONCE = 512  # each takes a row as long as the coefficients
 
 
 def solve_plain(problem: Problem) -> Estimate:
@@ -61,9 +61,10 @@ def estimate_of(search: Search, run: Run, boundary: bool) -> Estimate:
     basis = search.basis
     information = problem.source.sample(basis).matrix_of(run.sums)
     assert run.inverse is not None
-    inverse = Inverse(run.inverse, information.size, information.head, information.slots, information)
-    finite, unit_se = run.coef, run.unit_se
-    if finite is None or unit_se is None or basis.derived is not None:
+    inverse = information.with_inverse(run.inverse)
+    finite = run.coef
+    unit_se = run.unit_se
+    if finite is None or unit_se is None or basis.derived is not None or basis.layout.intercepts:
         with np.errstate(all="ignore"):
             finite = basis.to_caller(search.working)
             unit_se = _standard_errors(basis, inverse)
@@ -97,12 +98,16 @@ def estimate_at(
 
 
 def _standard_errors(basis: Basis, inverse: Inverse) -> Floats:
-    """sqrt(a'Ca) for each of the caller's coefficients a'working."""
+    """Of the caller's coefficients, in time that is linear in the levels of the eliminated factor.
+
+    A change of basis mixes in only the head, so the caller's are E b + U' b[head], where E keeps the tail.
+    """
+    head = inverse.parts[0]
     count = len(inverse.slots)
-    errors = np.empty(count)
-    for first in range(0, count, ERRORS_AT_ONCE):
-        rows = basis.row_from_caller(np.eye(min(ERRORS_AT_ONCE, count - first), count, first))
-        size = np.abs(rows).max(axis=1, keepdims=True)  # its square might overflow
-        rows /= size
-        errors[first : first + ERRORS_AT_ONCE] = size[:, 0] * np.sqrt((inverse.times(rows) * rows).sum(axis=1))
-    return errors
+    mixing = basis.to_caller(unit_rows(count, head))
+    size = np.maximum(np.abs(mixing).max(axis=0), inverse.in_tail)  # its square might overflow
+    mixing /= size
+    kept = inverse.in_tail / size
+    with_head = inverse.block(np.arange(count), head).T
+    mixed = ((2 * kept * with_head + with_head[:, head] @ mixing) * mixing).sum(axis=0)
+    return np.asarray(size * np.sqrt(kept**2 * inverse.diagonal() + mixed))

@@ -11,12 +11,15 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
+from .._data.predictors import class_weights
 from .._data.source import Source
 from .._diagnose.shape import check_reach
 from .._kernel import kernel
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family
+from ..families.categorical import Categorical
+from ..families.layout import ONE_PREDICTOR, Layout
 from .control import DEFAULT, Control
 from .parameters import first_guess
 
@@ -46,15 +49,14 @@ class Problem:
 
     def on(self, source: Source) -> Problem:
         """The same model of other rows."""
-        return pose(source, self.family, self.control, self.basis.predictors, self.explain)
+        return pose(source, self.family, self.control, self.basis.layout, self.explain)
 
     def with_control(self, **changes: Any) -> Problem:
         return replace(self, control=replace(self.control, **changes))
 
     def starting_at(self, coef: Floats) -> Problem:
-        """This problem from the caller's coefficients, one predictor after another, which are close to its maximum."""
-        start = coef.reshape(self.basis.predictors, -1).T
-        return self.with_control(start=start, start_is_a_guess=False, subsample=False)
+        """This problem from the caller's flat coefficients, which are close to its maximum."""
+        return self.with_control(start=self.basis.layout.shaped(coef), start_is_a_guess=False, subsample=False)
 
     def start_in(self, basis: Basis) -> Floats:
         """The working coefficients to start from: the caller's, or else the intercept that fits the mean response."""
@@ -63,9 +65,19 @@ class Problem:
         if self.control.start is not None:
             return basis.from_caller(_read_start(self.control.start, count))
         start = np.zeros(count)
-        if piece.rows.design.intercept:
+        if isinstance(self.family, Categorical) and piece.rows.design.intercept:
+            start[basis.layout.columns(piece.data.width) == 0] = _class_intercepts(self.family, piece, self.survey)
+        elif piece.rows.design.intercept:
             start[0] = self.family._model.starting_intercept(self.survey)
         return start
+
+
+def _class_intercepts(family: Categorical, sample: Piece, survey: Floats) -> Floats:
+    """They give every row about the shares that the classes have in the sample, which may lack some."""
+    totals = class_weights(sample.basis.layout.predictors + 1, sample)
+    totals += (totals.sum() or 1.0) / (2 * sample.data.n)
+    mean_offset = survey[[kernel.TOTAL_OFFSET]] / survey[kernel.TOTAL_WEIGHT]
+    return family._with_offset(family._intercepts(totals / totals.sum()), -mean_offset)
 
 
 def _read_start(given: Any, count: int) -> Floats:
@@ -94,11 +106,11 @@ def pose(
     source: Source,
     family: Family,
     control: Control = DEFAULT,
-    predictors: int = 1,
+    layout: Layout = ONE_PREDICTOR,
     explain: Callable[[], None] = no_bad_values,
 ) -> Problem:
     """Centre the columns, and survey and check the response, weights and offset."""
-    basis = Basis(None, predictors)
+    basis = Basis(None, layout)
     basis.centre = source.sample(basis).data.centre
     survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
     _check_survey(survey.tolist(), first_guess(family), explain)

@@ -9,8 +9,8 @@ from math import nan
 
 from .._data.basis import Basis
 from .._data.passes import NO_BARRIER, Barrier, take_pass
-from .._data.source import InMemory
 from .._kernel import kernel
+from .._linalg.symmetric import Symmetric
 from .._types import Floats, Mask
 from .control import Iteration
 from .problem import Problem
@@ -28,9 +28,17 @@ class Shrinkage:
     l2: Floats | None = None
     lower: Floats | None = None
     upper: Floats | None = None
-    quadratic: Floats | None = None  # needs a basis that eliminates no factor
+    quadratic: Symmetric | None = None
     linear: Floats | None = None
     firth: Mask | None = None
+
+    def trace_with(self, inverse: Symmetric) -> float:
+        """The degrees of freedom that the quadratic terms take away, given the inverse of the penalised information."""
+        lost = 0.0 if self.l2 is None else float(inverse.diagonal() @ self.l2)
+        if self.quadratic is not None:
+            places = inverse.places(*inverse.pattern())
+            lost += float(inverse.values[places] @ self.quadratic.values[places])
+        return lost
 
 
 @dataclass(slots=True, eq=False)
@@ -120,9 +128,9 @@ def run_loop(
         )
         return Run(**outcome)
 
-    if type(source) is InMemory and piece.is_brief:
+    if source.is_at_hand and piece.is_brief:
         return maximise(None)
-    if type(source) is InMemory and piece.suits_crew and model.is_built_in:
+    if source.is_at_hand and piece.suits_crew and model.is_built_in:
         with piece.crew() as crew:
             return maximise(crew)
     return maximise(partial(take_pass, source, problem.family, basis, barrier=barrier))

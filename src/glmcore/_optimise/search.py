@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._data.passes import NO_BARRIER, Barrier, information_at, sums_at
 from .._diagnose.conditioning import orthogonalise, rescale
 from .._diagnose.findings import Aliasing, Separation
 from .._diagnose.rank import Relations, find_relations, unit_gram
-from .._diagnose.shape import can_peak_on_edge, check_reach, limits_of, middle_gap
+from .._diagnose.shape import can_peak_on_edge, can_separate, check_reach, middle_gap
 from .._kernel import kernel
 from .._linalg.symmetric import Symmetric
 from .._types import Floats, Mask
@@ -25,7 +25,10 @@ from .problem import Problem
 from .run import Run, Shrinkage, run_loop
 from .starts import Target, feasible_start, regression_target
 
-MOST_REBASES = 12
+if TYPE_CHECKING:
+    from .._diagnose.separation.rows import Limit
+
+MOST_REBASES = 12  # each gains several digits, so that more would chase rounding
 SUSPECT_REBASES = 3  # after so many, what looks like dependence may be the vanishing weights of separated rows
 SLOW_RUN = 10  # iterations. Steps that will not shrink for so long may be the noise of a poor basis
 MOST_PATIENCE = 200  # iterations, under a barrier, where `max_iter` does not count
@@ -55,6 +58,7 @@ class Search:
     rebases = 0
     starts: tuple[Target, ...] = (Target.MEAN, Target.RESPONSE, Target.VALID)  # those not yet tried
     rank_is_settled = False
+    checks_centring = True  # whether a column that centring leaves only rounding of is a fault
     limit_is_settled = False
     may_stop_at_edge = True
     rescaled: Basis | None = None
@@ -98,7 +102,7 @@ class Search:
             subsample=subsample,
             patience=self.patience + self.least_patience,
             stop_at_boundary=stop_at_boundary,
-            check_rank=not self.rank_is_settled,
+            check_rank=not self.rank_is_settled and self.checks_centring,
         )
         self.working = run.working
         self.iterations += run.iterations
@@ -156,37 +160,44 @@ class Search:
         """The columns that are free in every predictor."""
         if self.free is None:
             return self.width_mask(True)
-        return np.asarray(self.free.reshape(self.basis.predictors, -1).all(axis=0))
+        return ~self.basis.layout.in_any(~self.free)
 
     def width_mask(self, value: bool) -> Mask:
-        return np.full(len(self.working) // self.basis.predictors, value)
+        return np.full(self.basis.layout.width(len(self.working)), value)
 
     @property
     def unaliased(self) -> Mask:
-        """Of one predictor's columns."""
-        return self.width_mask(True) if self.aliasing is None else ~self.aliasing.columns[: len(self.aliasing.probe)]
+        """Of the columns."""
+        return self.width_mask(True) if self.aliasing is None else ~self.basis.layout.in_any(self.aliasing.columns)
 
     def change_basis(self, basis: Basis | None) -> bool:
         if basis is not None:
-            self.basis, self.working = basis, basis.from_plain(self.basis.to_plain(self.working))
+            self.working = basis.from_plain(self.basis.to_plain(self.working))
+            self.basis = basis
         return basis is not None
 
     def information(self, run: Run | None) -> tuple[Symmetric, float] | None:
         """The run's last matrix and total weight, if that is the expected information of one predictor."""
-        if run is None or self.basis.predictors > 1 or not np.isfinite(run.sums[: kernel.CLOSENESS + 1]).all():
+        if run is None or not self.basis.layout.is_plain or not np.isfinite(run.sums[: kernel.CLOSENESS + 1]).all():
             return None
         if run.status == kernel.SINGULAR or self.problem.family._model.canonical:
             return self.problem.source.sample(self.basis).matrix_of(run.sums), run.sums[kernel.WEIGHT]
         matrix = information_at(self.problem.source, self.problem.family, self.basis, self.working)
         return matrix, run.sums[kernel.WEIGHT]
 
-    def hold_at_zero(self, relations: Relations, predictors: int) -> None:
-        """Stop estimating the relations' pivots, keeping the linear predictor as it is."""
-        plain = relations.remove_from(self.basis.to_plain(self.working).reshape(predictors, -1))
-        free = np.tile(self.unaliased, self.basis.predictors).reshape(predictors, -1)
-        free[:, relations.pivots] = False
-        self.free = free.ravel()
-        self.working = np.where(self.free, self.basis.from_plain(plain.ravel()), 0.0)
+    def hold_at_zero(self, plain: Floats, held: Mask) -> None:
+        """Go to these plain coefficients, and stop estimating those that are aliased or `held`, which are 0 there."""
+        self.free = self.basis.layout.spread(self.unaliased) & ~held
+        self.working = np.where(self.free, self.basis.from_plain(plain), 0.0)
+
+    def alias(self, relations: Relations) -> None:
+        """Take these relations among the columns out of every predictor, which stays as it is."""
+        layout = self.basis.layout
+        columns = self.width_mask(False)
+        columns[relations.pivots] = True
+        self.aliasing = Aliasing(layout.spread(columns), relations.probe_of_new_rows())
+        plain = relations.remove_from(layout.by_predictor(self.basis.to_plain(self.working)))
+        self.hold_at_zero(layout.flat(plain), self.aliasing.columns)
 
     def rescale(self, doubtful: Mask) -> bool:
         changed = self.change_basis(rescale(self.problem.source, self.basis, doubtful))
@@ -194,10 +205,6 @@ class Search:
             self.rescaled = self.basis
             self.drop_aliases(None)
         return changed
-
-    @property
-    def one_predictor(self) -> Basis:
-        return self.basis if self.basis.predictors == 1 else replace(self.basis, predictors=1, direction=None)
 
     @property
     def simplest_basis(self) -> Basis:
@@ -208,17 +215,15 @@ class Search:
         """Settle the rank, and hold the coefficients of the dependent columns at 0."""
         if self.rank_is_settled:
             return False
-        source, one = self.problem.source, self.one_predictor
+        source = self.problem.source
+        one = self.basis.of_columns()
         known = self.information(run) or unit_gram(source, one)
         if self.rescale(known[0].diagonal() == 0):
             return True
         self.rank_is_settled = True
         relations = find_relations(source, one, self.width_mask(True), known)
         if relations is not None:
-            columns = self.width_mask(False)
-            columns[relations.pivots] = True
-            self.aliasing = Aliasing(np.tile(columns, self.basis.predictors), relations.probe_of_new_rows())
-            self.hold_at_zero(relations, self.basis.predictors)
+            self.alias(relations)
             return True
         # The loop may have stopped only to have the rank checked.
         return run is not None and run.status == kernel.SINGULAR and not self.is_poor(known[0])
@@ -228,30 +233,33 @@ class Search:
 
     def take_limit(self, run: Run | None) -> bool:
         """Look for separation: among the rows that the run's last step suggests, or among all."""
-        family, plain = self.problem.family, self.basis.to_plain(self.working)
-        has_classes = family.response == "multinomial"
-        responses = self.problem.survey[[kernel.Y_LOW, kernel.Y_HIGH]]
-        if self.limit_is_settled or not (has_classes or np.isin(limits_of(family), responses).any()):
+        if self.limit_is_settled or not can_separate(self.problem.family, self.problem.survey):
             return False
         if run is not None and (not self.iterations or self.is_plunging(run)):
             return False
-        from .._diagnose.separation import find_class_separation, find_separation
-
         # Among all rows the answer is final.
         is_doubted = self.patience > DOUBTING_PATIENCE and self.is_narrow
         self.limit_is_settled = run is None or self.fits_all(run) or is_doubted
-        step = None if run is None or run.step is None or self.limit_is_settled else self.basis.to_plain(run.step)
-        is_plain = self.basis.derived is None and step is not None
-        known = self.information(run) if is_plain and run is not None and run.is_stuck else None
-        find = find_class_separation if has_classes else find_separation
-        basis = self.basis.plain() if has_classes else self.simplest_basis
-        limit = find(self.problem.source, family, basis, plain, step, self.unaliased, known)
+        limit = self._find_limit(None if self.limit_is_settled else run)
         if limit is None or (self.separation is not None and limit.separation.rows <= self.separation.rows):
             return False
         self.change_basis(replace(self.simplest_basis, direction=limit.direction))
         self.separation = limit.separation
-        self.hold_at_zero(limit.relations, 1)
+        held = np.isin(np.arange(len(self.working)), limit.relations.pivots)
+        self.hold_at_zero(limit.relations.remove_from(self.basis.to_plain(self.working)), held)
         return True
+
+    def _find_limit(self, guide: Run | None) -> Limit | None:
+        from .._diagnose.separation import find_class_separation, find_separation
+
+        family = self.problem.family
+        step = known = None
+        if guide is not None and guide.step is not None:
+            step = self.basis.to_plain(guide.step)
+            known = self.information(guide) if self.basis.derived is None and guide.is_stuck else None
+        find = find_class_separation if family.has_classes else find_separation
+        plain = self.basis.to_plain(self.working)
+        return find(self.problem.source, family, self.simplest_basis, plain, step, self.unaliased, known)
 
     @property
     def is_narrow(self) -> bool:
@@ -275,7 +283,7 @@ class Search:
         self.rebases += 1
         if self.rebases == SUSPECT_REBASES and self.is_narrow and self.take_limit(None):
             return True
-        matrix = (self.information(run) or unit_gram(self.problem.source, self.one_predictor))[0]
+        matrix = (self.information(run) or unit_gram(self.problem.source, self.basis.of_columns()))[0]
         return self.rebases <= MOST_REBASES and self.change_basis(orthogonalise(self.basis, matrix, self.estimated))
 
     def persist(self, run: Run) -> bool:
@@ -286,7 +294,7 @@ class Search:
 
     def restart(self) -> bool:
         """Take the next start that there is."""
-        while self.starts and self.basis.predictors == 1:
+        while self.starts and not self.problem.family.has_classes:
             target, self.starts = self.starts[0], self.starts[1:]
             if self.start_at(target):
                 return True
@@ -313,18 +321,18 @@ class Search:
         source = problem.source.transform(self.basis, regression_target(problem, target))
         regression = replace(problem, source=source, family=Gaussian(), control=DEFAULT)
         squares = Search(regression, self.basis, np.zeros(len(self.working)))
-        squares._take_columns_from(self)
+        squares.take_columns_from(self)
         squares.starts = ()
         squares.may_stop_at_edge = False
         try:
             squares.converge(squares.run())
         except (ConvergenceError, InputError):  # Its own weights may overflow, which says nothing of the columns.
             return False
-        self._take_columns_from(squares)
+        self.take_columns_from(squares)
         self.working = squares.working
         return True
 
-    def _take_columns_from(self, other: Search) -> None:
+    def take_columns_from(self, other: Search) -> None:
         self.basis = other.basis
         self.rescaled = other.rescaled
         self.free = other.free

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from .._data.source import InMemory
 from .._host.threads import serial_blas
 from ..penalties import ElasticNet, Penalty
 from .control import progress_bar
@@ -27,10 +26,10 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
     if isinstance(penalty, ElasticNet) and penalty.alpha == 0:
         penalty = None
     source = problem.source
-    if type(source) is InMemory and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
+    if source.is_at_hand and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
         return _solve(problem, penalty, bounds)
     with serial_blas:
-        if type(source) is InMemory or not problem.control.subsample:
+        if source.is_at_hand or not problem.control.subsample:
             return _solve(problem, penalty, bounds)
         is_plain = penalty is None and bounds is None and not open_parameter(problem.family)
         return from_pilot(problem, partial(_solve, penalty=penalty, bounds=bounds), is_plain)

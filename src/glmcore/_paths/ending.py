@@ -28,9 +28,10 @@ def is_still_falling(losses: Floats) -> bool:
 def negligible_alpha(stages: Stages, dispersion: float) -> float:
     """The strength below which every column is all but unpenalised."""
     descent, unit = stages.descent, stages.unit
-    problem, predictors = descent.problem, descent.basis.predictors
-    spreads = np.tile(standard_deviations(problem.source, descent.basis, problem.survey), predictors)
-    information = descent.deviance_sums()[kernel.WEIGHT] / predictors * spreads**2
+    problem = descent.problem
+    layout = descent.basis.layout
+    spreads = layout.spread(standard_deviations(problem.source, descent.basis, problem.survey))
+    information = descent.deviance_sums()[kernel.WEIGHT] / layout.copies * spreads**2
     by_l1 = NEGLIGIBLE_L1 * np.sqrt(dispersion * information) / unit.l1
     by_l2 = NEGLIGIBLE_L2 * information / unit.l2
     return float(np.fmin(by_l1, by_l2)[unit.is_shrunk].min())

@@ -14,8 +14,8 @@ import numpy as np
 
 from .._api.constraints import Tuning, read_constraints
 from .._api.single import fit, glm
+from .._data.dataset import Dataset
 from .._data.source import InMemory
-from .._design.schema import Prepared
 from .._host.threads import serial_blas
 from .._kernel import kernel
 from .._messages import choose, nearest
@@ -79,9 +79,8 @@ class _Tracer:
             stages = Stages(problem.on(rows), course.penalty, course.bounds, with_df=False)
             return _follow(stages, alphas, self.count)
 
-        assert isinstance(problem.source, InMemory)
         self.judge = self.judge or course.stages[-1].family
-        found = np.array(cross_validate(problem.source, self.folds, follow, self.judge))
+        found = np.array(cross_validate(problem.source.sample(problem.basis), self.folds, follow, self.judge))
         earlier = np.empty((2, 0)) if course.cv_deviance is None else np.array([course.cv_deviance, course.cv_se])
         course.cv_deviance, course.cv_se = np.hstack([earlier, found])
 
@@ -116,20 +115,21 @@ class _Plan(Tuning):
             goes_on = not _is_wide(stages) and is_still_falling(course.criterion(self.rule, problem.source))
         return further_alphas(course.alphas, negligible_alpha(stages, course.dispersion)) if goes_on else np.empty(0)
 
-    def _folds(self, prepared: Prepared, problem: Problem) -> list[Fold]:
+    def _folds(self, dataset: Dataset, problem: Problem) -> list[Fold]:
         if self.cv is None:
             return []
-        if not isinstance(problem.source, InMemory):
-            raise InputError("cv needs all rows at once, and these came in pieces. Use rule='bic', or data in memory.")
+        prepared = dataset.whole("cv", "Use rule='bic', or data in memory.")
         return read_folds(self.cv, self.groups, self.rng, prepared, problem.family)
 
-    def tune(self, prepared: Prepared, problem: Problem, bounds: Bounds | None) -> Estimate:
-        penalty, control = read_constraints(problem.family, self.penalty, None, prepared.schema)[0], problem.control
+    def tune(self, dataset: Dataset, problem: Problem, bounds: Bounds | None) -> Estimate:
+        penalty = read_constraints(problem.family, self.penalty, None, dataset.prepared.schema)[0]
+        control = problem.control
         assert isinstance(penalty, ElasticNet)
         problem = replace(problem, control=replace(control, progress=callable(control.progress) and control.progress))
         with serial_blas, np.errstate(all="ignore"):
             stages = Stages(problem, penalty, bounds)
-            alphas, folds = self._grid(stages), self._folds(prepared, problem)
+            alphas = self._grid(stages)
+            folds = self._folds(dataset, problem)
             with _counter(control.progress is True, len(alphas) * (1 + len(folds))) as count:
                 quiet = replace(control, progress=False)
                 course = Course(problem.family, penalty, bounds, quiet, np.empty(0), [])

@@ -56,7 +56,7 @@ def _is_splits(cv: Any) -> bool:
 
 def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Family) -> list[Fold]:
     """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
-    from .._results.cluster_ids import read_ids
+    from .._data.cluster_ids import read_ids
 
     check_indexes({"cv": cv, "groups": groups}, prepared.index)
     rows, n = prepared.rows, prepared.rows.design.n

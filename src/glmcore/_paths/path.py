@@ -74,7 +74,7 @@ class Course:
     def exact(self, alpha: float, problem: Problem) -> Estimate:
         """At the tolerance of a single fit, from the nearest stage."""
         nearest = self.stages[int(np.abs(self.alphas - alpha).argmin())]
-        start = None if nearest.boundary else nearest.finite.reshape(problem.basis.predictors, -1).T
+        start = None if nearest.boundary else nearest.layout.shaped(nearest.finite)
         control = replace(self.control, start=start, tol=min(self.control.tol, DEFAULT.tol))
         return solve(replace(problem, control=control), replace(self.penalty, alpha=alpha), self.bounds)
 
@@ -127,7 +127,9 @@ class Path:
     @lazy
     def n_nonzero(self) -> Indices:
         """The coefficients that are not 0, without the intercept."""
-        slopes = np.nan_to_num(self.coef[:, int(self.best._schema.intercept) :])
+        estimate = self.best._estimate
+        is_slope = estimate.layout.columns(estimate.width) >= self.best._schema.intercept
+        slopes = np.nan_to_num([stage.coef[is_slope] for stage in self._course.stages])
         return np.asarray(np.count_nonzero(slopes.reshape(len(slopes), -1), axis=1))
 
     def _criterion(self, name: str) -> Floats:
@@ -167,7 +169,7 @@ class Path:
         alpha = replace(course.penalty, alpha=alpha).alpha
         if not alpha:
             raise InputError("alpha must be positive. For no penalty, use fit or glm.")
-        problem = pose(training.source(), course.family, course.control, training.estimate.basis.predictors)
+        problem = pose(training.source(), course.family, course.control, training.estimate.layout)
         exact = partial(course.exact, alpha)
         estimate = solve_sampled(problem, exact) if training.estimate.is_sampled else exact(problem)
         return type(self.best)(replace(training, estimate=estimate))

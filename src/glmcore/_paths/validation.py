@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.basis import Basis
 from .._data.piece import Piece
+from .._data.predictors import class_shares
 from .._data.source import InMemory
 from .._design.blocks import row_chunks
-from .._diagnose.classes import class_predictors, class_shares, left_behind
 from .._diagnose.shape import limits_of
 from .._kernel import kernel
+from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
 from .._optimise.penalised.narrowing import Narrow
 from .._types import Floats, Mask
@@ -23,19 +23,19 @@ from .folds import Fold
 
 
 def cross_validate(
-    source: InMemory, folds: Sequence[Fold], follow: Callable[[InMemory], Sequence[Estimate]], judge: Family
+    whole: Piece, folds: Sequence[Fold], follow: Callable[[InMemory], Sequence[Estimate]], judge: Family
 ) -> tuple[Floats, Floats]:
     """For each stage, the held-out deviance for a unit of weight, and its standard error.
 
     `follow` fits a fold's path, with its own scales and theta. One family judges all, so that deviances compare.
     """
-    each, totals, weights, left_out = [], [], source.rows.total_weights(), 0
+    each, totals, weights, left_out = [], [], whole.rows.total_weights(), 0
     for fold in folds:
-        stages = follow(_training_rows(source, fold))
-        judged = fold.held_out & ~_beyond_judging(source, fold.held_out, stages[0].basis, judge)
+        stages = follow(_training_rows(whole, fold))
+        judged = fold.held_out & ~_beyond_judging(whole, fold.held_out, stages[0], judge)
         left_out += int((fold.held_out & ~judged).sum())
         if judged.any():
-            each.append(_deviances(source, judged, stages, judge))
+            each.append(_deviances(whole, judged, stages, judge))
             totals.append(weights @ judged)
     if not np.isfinite(np.sum(each, axis=0) if each else np.inf).any():
         raise InputError(
@@ -54,43 +54,45 @@ def cross_validate(
     return mean, np.sqrt(shares @ (deviances - mean) ** 2 / np.float64(len(shares) - 1))
 
 
-def _training_rows(source: InMemory, fold: Fold) -> InMemory:
+def _training_rows(whole: Piece, fold: Fold) -> InMemory:
     """Rows of no weight are read in place, where skipped ones would have each tile packed."""
-    counts = source.rows.freq_weights
+    counts = whole.rows.freq_weights
     counts = fold.training if counts is None else np.where(fold.training, counts, 0)
-    return InMemory(replace(source.rows, freq_weights=counts), source.threads)
+    return InMemory(replace(whole.rows, freq_weights=counts), whole.threads)
 
 
-def _beyond_judging(source: InMemory, held_out: Mask, basis: Basis, family: Family) -> Mask | np.bool_:
+def _beyond_judging(whole: Piece, held_out: Mask, estimate: Estimate, family: Family) -> Mask | np.bool_:
     """The limit of a separated fold may rule out a held-out response, whose deviance is then infinite at every
     strength. If so, the rows that it is certain of go too: to keep only its lucky guesses would flatter it."""
-    if basis.direction is None:
+    if estimate.basis.direction is None:
         return np.False_
-    y = source.rows.y
-    assert y is not None
-    # A column for each class; or for the lower limit, and the upper.
-    is_behind = left_behind(class_predictors(source.sample(basis), basis.from_plain(basis.direction)))
-    if family.response == "multinomial":
-        ruled_out = (is_behind & (class_shares(source.rows, basis.predictors + 1) > 0)).any(axis=1)
+    assert whole.rows.y is not None
+    piece = Piece(whole.rows, estimate.basis, whole.threads)
+    likelihood = likelihood_of(estimate)
+    if family.has_classes:
+        is_impossible = likelihood.predictor(piece, mean=True)[0].T == 0
+        ruled_out = (is_impossible & (class_shares(whole.rows, len(is_impossible)) > 0)).any(axis=0)
+        is_certain = np.count_nonzero(~is_impossible, axis=0) == 1
     else:
-        ruled_out = (is_behind[:, ::-1] & (y[:, None] != limits_of(family))).any(axis=1)
-    is_certain = np.count_nonzero(~is_behind, axis=1) == 1
+        eta = likelihood.predictor(piece)[0]
+        is_certain = np.isinf(eta)
+        ruled_out = is_certain & (whole.rows.y != np.where(eta < 0, *limits_of(family)))
     return np.asarray((ruled_out | is_certain) & np.any(ruled_out & held_out))
 
 
-def _deviances(source: InMemory, judged: Mask, stages: Sequence[Estimate], family: Family) -> Floats:
+def _deviances(whole: Piece, judged: Mask, stages: Sequence[Estimate], family: Family) -> Floats:
     """Infinite for a stage that gives some row an invalid mean."""
     basis, positions = stages[0].basis, np.flatnonzero(judged)
     used = np.any([stage.working != 0 for stage in stages], axis=0)
     used |= False if basis.direction is None else basis.direction != 0
-    used = used.reshape(basis.predictors, -1).any(axis=0)
+    used = basis.layout.in_any(used)
     used |= False if basis.combinations is None else basis.combinations.any(axis=0)
     used[0] = True
-    narrow, totals = Narrow(source, basis, used), np.zeros(len(stages))
+    narrow, totals = Narrow(InMemory(whole.rows, whole.threads), basis, used), np.zeros(len(stages))
     rows = narrow.piece.rows
     read = sum(block.values.shape[1] if hasattr(block, "values") else 1 for block in rows.design.blocks)
     for part in row_chunks(len(positions), read // 8):
-        piece = Piece(rows.take(positions[part]), narrow.basis, source.threads)
+        piece = Piece(rows.take(positions[part]), narrow.basis, whole.threads)
         for k, stage in enumerate(stages):
             sums = piece.sums(family._model, piece.in_slots(stage.working[narrow.positions]), kernel.WITH_DEVIANCE)
             totals[k] += (

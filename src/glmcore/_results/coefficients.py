@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .._design.schema import Schema
 from .._inference.cautions import wald_cautions
 from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
 from .._inference.wald import reference_df, t_pvalues
+from .._likelihoods import Likelihood, likelihood_of
 from .._messages import listed
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Mask
@@ -23,6 +25,7 @@ class Coefficients:
 
     _estimate: Estimate
     _schema: Schema
+    classes: tuple[Any, ...] | None
     _robust: Robust | None = None
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -123,16 +126,17 @@ class Coefficients:
         """In one Wald test. The clusters' scores add up to 0, so they span one dimension less than their number."""
         return np.inf if self._robust is None or self._robust.clusters is None else self._robust.clusters - 1
 
-    # Inside, vectors are flat: one predictor's coefficients after another's. A model with several overrides these two.
+    @property
+    def _likelihood(self) -> Likelihood:
+        return likelihood_of(self._estimate)
 
     def _shaped(self, flat: Array) -> Array:
-        """Values whose first axis runs over the flat coefficients, as users see them."""
-        return flat
+        return self._estimate.layout.shaped(flat)
 
     @property
     def _labels(self) -> Sequence[str]:
         """A name for each flat coefficient."""
-        return self.names
+        return self._estimate.layout.labels(self._schema.names, self.classes)
 
     # What the fit's own passes gave.
 
@@ -142,7 +146,7 @@ class Coefficients:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._schema.names
+        return self._estimate.layout.names(self._schema.names, self.classes)
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -182,8 +186,8 @@ class Coefficients:
         unknown = estimate.without_error | self._blind
         cov[unknown] = cov[:, unknown] = np.nan
         if self._robust is not None and self._robust.is_folded:
-            levels = estimate.inverse.in_tail
-            cov[np.outer(levels, levels) & ~np.eye(len(cov), dtype=bool)] = np.nan
+            everything = np.arange(len(cov))
+            cov[~estimate.inverse.holds(everything[:, None], everything)] = np.nan
             warn(f"cov is NaN between the levels of the largest factor. {LEFT_BEHIND}", GLMWarning)
         return cov
 
@@ -259,7 +263,7 @@ class Coefficients:
 
     @property
     def df_null(self) -> float:
-        return (self.nobs - self._schema.intercept) * self._estimate.basis.predictors
+        return (self.nobs - self._schema.intercept) * self._estimate.layout.predictors
 
     @property
     def theta_se(self) -> float:

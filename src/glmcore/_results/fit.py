@@ -2,44 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any, Self, cast
 
 import numpy as np
 
-from .._data.piece import Piece
-from .._data.reading import is_lazy
-from .._design.columns.tables import NamedColumns, require_table
+from .._data.dataset import Dataset
+from .._design.columns.tables import require_table
 from .._inference import disclosure
-from .._inference.sandwich import Robust
 from .._inference.wald import check_level
 from .._messages import choose, listed
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
-from .fitted_model import FittedModel
+from .fitted_model import Detached, FittedModel
 from .lazy import lazy
-from .new_rows import UNSEEN, check_labels, new_rows
+from .new_rows import UNSEEN
 from .robust import clustered_sandwich, read_kind, row_sandwich
-from .rows import RESIDUAL_KINDS, checked_predictions, interval_table, residuals, with_log_of_zero
+from .rows import (
+    RESIDUAL_KINDS,
+    interval_table,
+    partial_residuals,
+    predictions,
+    quantile_residuals,
+    residuals,
+    term_centres,
+)
 from .summary import Summary, summarise
 
 
-class Fit(FittedModel):
-    """A fitted model. It is immutable, and its vectors are in the order of `names`."""
+def _on_training_rows(
+    model: Detached,
+    function: Callable[..., Any],
+    dataset: Dataset,
+    arguments: Mapping[str, Any],
+    kept: Mapping[str, Any] | None,
+) -> Any:
+    fit = model.on(dataset)
+    result = function(fit, **arguments)
+    if kept is None:
+        return result
+    from .keep import with_kept
 
-    _is_lazy = staticmethod(is_lazy)  # which new data are predicted a chunk at a time
+    return with_kept(result, kept, fit)
+
+
+class Fit(FittedModel):
+    """A fitted model. It is immutable, and its vectors are in the order of `names`.
+
+    If the rows came in pieces, results for each row are Dask arrays or RowChunks.
+    """
+
+    def _per_row(self, wanted: str, function: Callable[..., Any], keep: Any = None, **arguments: Any) -> Any:
+        """function(fit, **arguments) for the training rows, or for each chunk with its share of the arguments."""
+        if keep is not None:
+            from .keep import read_keep
+
+            keep = read_keep(keep)
+        task = partial(_on_training_rows, Detached.of(self), function)
+        return self._rows(wanted).dataset.per_row(wanted, task, arguments, keep)
+
+    def _predicted(
+        self, wanted: str, function: Callable[..., Any], X: Any, shape: tuple[int, ...] | None, keep: Any, **given: Any
+    ) -> Any:
+        """function(fit, X, **given) for new data of any kind, or for the training rows. A Table has no `shape`."""
+        if X is None:
+            return self._per_row(f"{wanted} without X", partial(function, X=None), keep, **given)
+        if (Dataset if self._training is None else self._training.dataset).is_lazy(X):
+            from .chunked import predict_lazily
+
+            return predict_lazily(self, function, shape, keep, {"X": X, **given})
+        result = function(self, X, **given)
+        if keep is None:
+            return result
+        from .keep import read_keep, with_kept
+
+        table = require_table(X, "X")
+        return with_kept(result, {name: table.series(name) for name in read_keep(keep)}, self)
 
     @lazy
     def linear_predictor(self) -> Floats:
-        eta = self._rows("linear_predictor").each_row()[1]
-        return with_log_of_zero(eta) if self._has_exposure else eta
+        return cast(Floats, self._per_row("linear_predictor", partial(predictions, X=None, mean=False)))
 
     @lazy
     def fitted(self) -> Floats:
-        return self._rows("fitted").each_row(mean=True)[1]
+        return cast(Floats, self._per_row("fitted", partial(predictions, X=None, mean=True)))
 
     def residuals(self, kind: str = "deviance", *, rng: Any = None) -> Floats:
         """One for each row. A row that stands for several by its frequency weight has the residual of one.
@@ -48,33 +97,14 @@ class Fit(FittedModel):
         `rng`, a seed or a Generator, randomises the quantile residuals of a discrete response.
         """
         kind = choose("kind of residual", kind, RESIDUAL_KINDS)
-        return residuals(self._estimate, *self._rows("residuals").each_row(), kind, self._schema.terms, rng)
-
-    def _lazily(
-        self, method: Callable[..., Any], row_shape: tuple[int, ...] | None, keep: Any, **arguments: Any
-    ) -> Any:
-        from .chunked import predict_lazily
-
-        return predict_lazily(self, method, row_shape, keep, arguments)
-
-    def _table(self, X: Any, wanted: str) -> NamedColumns:
-        """The table of the rows that a prediction is for."""
-        from .training_table import training_table
-
-        return training_table(self._rows(wanted).prepared, wanted) if X is None else require_table(X, "X")
-
-    def _keeping(self, result: Floats | Table, X: Any, keep: Any) -> Any:
-        if keep is None:
-            return result
-        from .keep import read_keep, with_kept
-
-        table = self._table(X, "keep")
-        return with_kept(result, {name: table.series(name) for name in read_keep(keep)}, self.classes)
-
-    def _new_rows(self, X: Any, offset: Any, exposure: Any = None, unseen: str = "raise") -> Piece:
-        training = self._training
-        threads = None if training is None else training.unchecked.sample(self._estimate.basis).threads
-        return Piece(new_rows(self, X, offset, exposure, unseen), self._estimate.basis, threads)
+        training = self._rows("residuals")
+        if kind in ("quantile", "partial") and self.family.has_classes:
+            raise InputError(f"The {self.family.name} family has no {kind} residuals. Use deviance or Pearson ones.")
+        if kind == "quantile":
+            return cast(Floats, self._per_row("residuals", quantile_residuals, uniforms=training.dataset.uniforms(rng)))
+        if kind == "partial":
+            return cast(Floats, self._per_row("residuals", partial(partial_residuals, centres=term_centres(training))))
+        return cast(Floats, self._per_row("residuals", partial(residuals, kind=kind)))
 
     def predict(
         self,
@@ -94,18 +124,10 @@ class Fit(FittedModel):
         `keep` names columns of the data, such as keys: the result is then a Table of those and `prediction`.
         """
         mean = choose("scale", scale, ("response", "link")) == "response"
-        unseen = choose("unseen", unseen, UNSEEN)
-        if self._is_lazy(X):
-            shape = (self._estimate.basis.predictors + mean,) if self.family.response == "multinomial" else ()
-            method = partial(Fit.predict, scale=scale, unseen=unseen)
-            return cast(Floats, self._lazily(method, shape, keep, X=X, offset=offset, exposure=exposure))
-        check_labels(self, X, offset=offset, exposure=exposure)
-        if X is None and offset is None and exposure is None:
-            values = self._rows("predict without X").each_row(mean=mean)[1]
-        else:
-            values = checked_predictions(self._estimate, self._new_rows(X, offset, exposure, unseen), self.names, mean)
-        values = with_log_of_zero(values) if self._has_exposure and not mean else values
-        return cast(Floats, self._keeping(values, X, keep))
+        function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN))
+        columns = len(self._likelihood.headings(self.classes, mean=mean))
+        shape = (columns,) if columns else ()
+        return cast(Floats, self._predicted("predict", function, X, shape, keep, offset=offset, exposure=exposure))
 
     def predict_interval(
         self,
@@ -134,26 +156,13 @@ class Fit(FittedModel):
         if kind == "mean" and weights is not None:
             raise InputError("weights describe a new response, so they need kind='observation'.")
         self._allow_inference("An interval for a prediction")
-        if kind == "observation" and self.family.response == "multinomial":
-            raise InputError("Classes have no order, and so an observation has no interval. Use kind='mean'.")
+        if kind == "observation" and self.family.has_classes:
+            raise InputError("Classes have no order or no scale, so an observation has no interval. Use kind='mean'.")
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
-        if self._is_lazy(X):
-            method = partial(Fit.predict_interval, scale=scale, level=level, kind=kind, unseen=unseen)
-            return cast(Table, self._lazily(method, None, keep, X=X, offset=offset, exposure=exposure, weights=weights))
-        check_labels(self, X, offset=offset, exposure=exposure, weights=weights)
-        if X is None and offset is None and exposure is None:
-            piece, eta = self._rows("predict_interval without X").each_row()
-        else:
-            piece = self._new_rows(X, offset, exposure, unseen)
-            eta = checked_predictions(self._estimate, piece, self.names, mean=False)
-        if isinstance(weights, str):
-            weights = self._table(X, "weights").read(weights)
-        table = interval_table(self, piece, eta, "link" if on_link else kind, level, weights)
-        return cast(Table, self._keeping(table, X, keep))
-
-    def _clustered(self, kind: str, cluster: Any) -> Robust:
-        return clustered_sandwich(self._rows("A robust covariance"), kind, cluster)
+        function = partial(interval_table, target="link" if on_link else kind, level=level, unseen=unseen)
+        given = {"offset": offset, "exposure": exposure, "weights": weights}
+        return cast(Table, self._predicted("predict_interval", function, X, None, keep, **given))
 
     def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.
@@ -162,8 +171,9 @@ class Fit(FittedModel):
         """
         self._allow_inference("A robust covariance")
         self._refuse_penalty("A robust covariance")
-        training, kind = self._rows("A robust covariance"), read_kind(self._estimate, kind, cluster)
-        robust = row_sandwich(training, kind) if cluster is None else self._clustered(kind, cluster)
+        training = self._rows("A robust covariance")
+        kind = read_kind(self._estimate, kind, cluster)
+        robust = row_sandwich(training, kind) if cluster is None else clustered_sandwich(training, kind, cluster)
         fit = self._with(_robust=disclosure.without_rounding(robust, self._estimate))
         for note in fit._blind_notes():
             warn(note, GLMWarning)

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._data.basis import Basis
+from .._data.dataset import Dataset
 from .._data.piece import Piece
+from .._data.predictors import total_scores
 from .._inference import disclosure, likelihood
 from .._inference.wald import check_level, t_reach
+from .._likelihoods import likelihood_of
 from .._messages import choose
+from .._optimise.estimate import Estimate
 from .._types import Floats
-from ..errors import InputError, RowsUnavailableError
+from ..errors import RowsUnavailableError
 from .coefficients import Coefficients
 from .lazy import lazy, obtainable
 from .robust import row_sandwich
 from .training import Training
 
 
-def _sufficient_statistic(piece: Piece) -> Floats:
-    assert piece.rows.y is not None
-    return piece.score_of(piece.products(u=piece.rows.total_weights() * piece.rows.y))
+def _sufficient_statistic(estimate: Estimate, piece: Piece) -> Floats:
+    responses = likelihood_of(estimate).sufficient_rows(piece)
+    return total_scores(piece, np.nan_to_num(piece.rows.total_weights() * responses))
 
 
 class FittedModel(Coefficients):
@@ -34,7 +40,6 @@ class FittedModel(Coefficients):
     _has_offset: bool  # apart from any exposure
     _has_exposure: bool = False
     _exposure_column: str | None = None
-    classes: tuple[Any, ...] | None
     n_dropped: int
 
     def __init__(self, training: Training) -> None:
@@ -93,12 +98,14 @@ class FittedModel(Coefficients):
 
     @lazy
     def null_deviance(self) -> float:
-        return likelihood.null_deviance(self._estimate, self._rows("null_deviance").source(design=False))
+        return likelihood.null_deviance(*self._rows("null_deviance").without_terms())
 
     @lazy
     def loglik(self) -> float:
-        source = self._rows("loglik").source(design=likelihood.reads_design(self.family))
-        return likelihood.loglik(self._estimate, source)
+        training = self._rows("loglik")
+        if likelihood.reads_design(self.family):
+            return likelihood.loglik(self._estimate, training.source())
+        return likelihood.loglik(*training.without_terms())
 
     @property
     def aic(self) -> float:
@@ -118,10 +125,10 @@ class FittedModel(Coefficients):
     @lazy
     def sufficient_statistic(self) -> Floats:
         """X'(w y)."""
-        if not self.family._model.canonical:
-            raise InputError(f"X'(w y) is sufficient only under a canonical link, and {self.family.link.name} is not.")
-        uncentred = Basis(np.zeros(len(self.names)))
-        return self._rows("sufficient_statistic").source().reduce(uncentred, _sufficient_statistic)
+        estimate = self._estimate
+        uncentred = Basis(np.zeros(estimate.width), estimate.layout)
+        source = self._rows("sufficient_statistic").source()
+        return self._shaped(source.reduce(uncentred, partial(_sufficient_statistic, estimate)))
 
     def conf_int(self, level: float = 0.95, method: str = "wald") -> Floats:
         """Lower and upper limits for each coefficient, by method "wald" or "profile"."""
@@ -135,3 +142,18 @@ class FittedModel(Coefficients):
             self._allow_inference("A confidence interval")
         reach = np.array([-1, 1]) * t_reach(self.reference_df, level)
         return np.asarray(self.coef[..., None] + self.se[..., None] * reach)
+
+
+@dataclass(frozen=True)
+class Detached:
+    """A model without its rows, which can travel without the passes that pickling one takes."""
+
+    attributes: Mapping[str, Any]
+
+    @staticmethod
+    def of(fit: FittedModel) -> Detached:
+        return Detached(fit._attributes() | {"_training": None})
+
+    def on(self, dataset: Dataset | None) -> FittedModel:
+        training = None if dataset is None else Training(self.attributes["_estimate"], dataset)
+        return FittedModel._from_attributes(self.attributes, _training=training)

@@ -12,6 +12,7 @@ from .._design.columns.vectors import read_column
 from .._table import Table
 from .._types import Array
 from ..errors import InputError
+from .fitted_model import FittedModel
 
 
 def read_keep(keep: Any) -> tuple[str, ...]:
@@ -35,10 +36,11 @@ def _as_array(values: Any, name: str) -> Array:
     return decoded(column) if column.missing is None else np.where(column.missing, np.array(None), decoded(column))
 
 
-def with_kept(result: Array | Table, columns: Mapping[str, Any], classes: tuple[Any, ...] | None) -> Table:
+def with_kept(result: Array | Table, columns: Mapping[str, Any], fit: FittedModel) -> Table:
     """These columns, as their library holds them, and then the result for the same rows."""
-    if not isinstance(result, Table):  # Log odds have no column for the first class.
-        shown = classes[-result.shape[1] :] if classes and result.ndim > 1 else ()
+    if not isinstance(result, Table):
+        is_mean = result.shape[1:] != (fit._estimate.layout.predictors,)
+        shown = fit._likelihood.headings(fit.classes, mean=is_mean) if result.ndim > 1 else ()
         result = Table({"prediction": result}, classes=shown)
     for name in columns.keys() & result.keys():
         raise InputError(f"keep names the column {name!r}, and so does the result. Rename the data's.")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from .._design.blocks import Rows
+from .._data.piece import Piece
+from .._data.training_table import training_table
 from .._design.checks import check_exposure
 from .._design.columns.tables import open_table
 from .._design.columns.vectors import read_vector
@@ -14,7 +15,6 @@ from .._messages import check_indexes
 from .._types import Array
 from ..errors import InputError
 from .fitted_model import FittedModel
-from .training_table import training_table
 
 UNSEEN = ("raise", "nan", "base")
 _RATES = "Give exposure= for the new rows; exposure=1 gives rates."
@@ -66,8 +66,9 @@ def check_labels(fit: FittedModel, X: Any, **arguments: Any) -> None:
             table.check_indexes([each.name for each in fit._schema.variables], arguments)
 
 
-def new_rows(fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
+def new_piece(fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str) -> Piece:
     """New data, or without X the training rows. Neither `offset` nor `exposure` changes the other's share."""
+    fit.family._check_model(fit._schema.intercept, offset)
     if X is None:
         _refuse_exposure(fit, exposure)
         training = fit._rows("predict without X")
@@ -88,4 +89,4 @@ def new_rows(fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str) 
         check_exposure(offsets.exposure, "exposure", rows.skip, allow_nan=True)
     if offset is not None or exposure is not None:
         rows.set_offsets(offsets)
-    return rows
+    return Piece(rows, fit._estimate.basis, None if fit._training is None else fit._training.dataset.source.threads)

@@ -27,10 +27,10 @@ def _baselines(estimate: Estimate, schema: Schema) -> Iterator[str]:
     from .variables import baseline  # which loads the formulas
 
     assert estimate.separation is not None
-    separated = estimate.separated.reshape(-1, len(schema.names))
+    separated = estimate.layout.in_predictors(estimate.separated)
     if not schema.intercept or estimate.separation.rows == estimate.nobs * len(separated):  # no baseline would help
         return
-    separated = (separated | estimate.aliased.reshape(separated.shape))[separated[:, 0]]
+    separated = (separated | estimate.layout.in_predictors(estimate.aliased))[separated[:, 0]]
     terms = {term.name: term for term in schema.terms if separated[:, term.columns].all(axis=1).any()}
     for variable in schema.variables:
         for term in (terms[name] for name in variable.terms if name in terms):
@@ -46,7 +46,7 @@ def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLM
     names = schema.names
 
     def named(mask: Mask) -> str:
-        return listed(names[j] for j in np.flatnonzero(mask.reshape(-1, len(names)).any(axis=0)).tolist())
+        return listed(names[j] for j in np.flatnonzero(estimate.layout.in_any(mask)).tolist())
 
     if estimate.aliasing is not None:
         yield f"Aliased with earlier columns, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
@@ -55,8 +55,7 @@ def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLM
         effect = {
             "number": f"fitting exactly {count:,} of the rows, whose response is 0",
             "binomial": f"fitting exactly {count:,} of the rows, whose outcome they separate",
-            "multinomial": f"giving probability 0 to {count:,} of the pairs of a row and a class",
-        }[estimate.family.response]
+        }.get(estimate.family.response, f"giving probability 0 to {count:,} of the pairs of a row and a class")
         yield (
             f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, {effect}. "
             "The other results are their limits. For finite estimates, merge or drop those columns, or "

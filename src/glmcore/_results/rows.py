@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._data.piece import Piece
+from .._data.training_table import training_table
 from .._design.blocks import LOG_OF_ZERO
 from .._design.checks import check_design, refuse_non_finite, refuse_where
+from .._design.columns.tables import require_table
 from .._design.columns.vectors import read_vector
-from .._design.schema import Term
 from .._host.memory import usable_memory
 from .._inference import intervals
-from .._inference.prediction import linear_predictor, not_estimable
+from .._likelihoods import likelihood_of
 from .._messages import at_row
 from .._optimise.estimate import Estimate
 from .._table import Table
@@ -22,6 +23,8 @@ from .._types import Array, Floats
 from ..errors import AliasingWarning, InputError, SeparationWarning, warn
 from ..families.base import RESIDUALS
 from .fitted_model import FittedModel
+from .new_rows import check_labels, new_piece
+from .training import Training
 
 RESIDUAL_KINDS = (*RESIDUALS, "anscombe", "quantile", "partial")
 
@@ -34,27 +37,57 @@ def check_result_size(what: str, rows: int, columns: int) -> None:
         )
 
 
-def residuals(estimate: Estimate, piece: Piece, eta: Floats, kind: str, terms: Sequence[Term], rng: Any) -> Floats:
-    if kind in RESIDUALS:
-        return piece.row_values(estimate.family._model, RESIDUALS[kind], eta, piece.rows.weights, out=eta)
-    from .._inference.residuals import anscombe_residuals, partial_residuals, quantile_residuals  # loads scipy.special
-
-    if kind == "partial":
-        check_result_size("The partial residuals", len(eta), len(terms))
-        return partial_residuals(estimate, piece, eta, terms)
-    if kind == "anscombe":
-        return anscombe_residuals(estimate, piece, eta)
-    # A sampling weight has no part in its row's distribution.
-    return quantile_residuals(estimate, Piece(piece.rows.as_repeats(), estimate.basis, piece.threads), eta, rng)
+def residuals(fit: FittedModel, kind: str) -> Floats:
+    return fit._likelihood.residuals(*fit._rows("residuals").each_row(), kind)
 
 
-def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], mean: bool) -> Floats:
+def quantile_residuals(fit: FittedModel, uniforms: Any) -> Floats:
+    from .._inference import residuals  # which loads scipy.special
+
+    piece, eta = fit._rows("residuals").each_row()
+    piece = Piece(piece.rows.as_repeats(), piece.basis, piece.threads)  # A sampling weight shapes no distribution.
+    return residuals.quantile_residuals(fit._estimate, piece, eta, np.asarray(uniforms))
+
+
+def term_centres(training: Training) -> Floats:
+    from .._inference import residuals
+
+    return residuals.term_centres(training.estimate, training.source(design=False), training.prepared.schema.terms)
+
+
+def partial_residuals(fit: FittedModel, centres: Floats) -> Floats:
+    from .._inference import residuals
+
+    piece, eta = fit._rows("residuals").each_row()
+    check_result_size("The partial residuals", len(eta), len(centres))
+    return residuals.partial_residuals(fit._estimate, piece, eta, fit._schema.terms, centres)
+
+
+def _predicted_rows(
+    fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str, mean: bool
+) -> tuple[Piece, Floats]:
+    if X is None and offset is None and exposure is None:
+        return fit._rows("predict without X").each_row(mean=mean)
+    piece = new_piece(fit, X, offset, exposure, unseen)
+    return piece, _checked_predictions(fit._estimate, piece, fit._schema.names, mean)
+
+
+def predictions(
+    fit: FittedModel, X: Any, offset: Any = None, exposure: Any = None, *, mean: bool, unseen: str = "raise"
+) -> Floats:
+    check_labels(fit, X, offset=offset, exposure=exposure)
+    values = _predicted_rows(fit, X, offset, exposure, unseen, mean)[1]
+    return with_log_of_zero(values) if fit._has_exposure and not mean else values
+
+
+def _checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], mean: bool) -> Floats:
     """The predictions of rows that no fit has checked, with NaN in those that the data cannot predict."""
-    rows, values = piece.rows, linear_predictor(estimate, piece, mean=mean)[0]
+    rows = piece.rows
+    values = likelihood_of(estimate).predictor(piece, mean=mean)[0]
     if np.isnan(values).any():
         check_design(rows.design, names, rows.skip, allow_nan=True)
         refuse_non_finite(rows.offset, "offset", rows.skip, allow_nan=True)
-    broken = not_estimable(estimate, piece)
+    broken = likelihood_of(estimate).not_estimable(piece)
     if broken is not None and broken.any():
         values[broken] = np.nan
         warn(
@@ -63,7 +96,7 @@ def checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str], 
             AliasingWarning,
         )
     if estimate.separation is not None:
-        _warn_of_limits(linear_predictor(estimate, piece)[0] if mean else values, values)
+        _warn_of_limits(likelihood_of(estimate).predictor(piece)[0] if mean else values, values)
     return values
 
 
@@ -96,16 +129,24 @@ def _observation_weights(piece: Piece, weights: Any) -> Array:
     return given
 
 
-def interval_table(fit: FittedModel, piece: Piece, eta: Floats, target: str, level: float, weights: Any) -> Table:
+def interval_table(
+    fit: FittedModel, X: Any, offset: Any, exposure: Any, weights: Any, *, target: str, level: float, unseen: str
+) -> Table:
     """`target` is "link", "mean" or "observation"."""
-    estimate, robust = fit._estimate, fit._robust
+    check_labels(fit, X, offset=offset, exposure=exposure, weights=weights)
+    piece, eta = _predicted_rows(fit, X, offset, exposure, unseen, mean=False)
+    estimate = fit._estimate
+    robust = fit._robust
+    if isinstance(weights, str):
+        table = training_table(fit._rows("weights").prepared, "weights") if X is None else require_table(X, "X")
+        weights = table.read(weights)
     if target == "observation":
-        se, weights = intervals.predictor_se(estimate, robust, piece, eta), _observation_weights(piece, weights)
-        columns = intervals.observation_interval(estimate, piece, eta, se, level, weights)
+        weights = _observation_weights(piece, weights)
+        columns = intervals.observation_interval(estimate, robust, piece, eta, level, weights)
     else:
         columns = intervals.confidence_interval(estimate, robust, piece, eta, level, mean=target == "mean")
     if target == "link" and fit._has_exposure:
         columns |= {name: with_log_of_zero(columns[name]) for name in ("estimate", "lower", "upper")}
     subject = {"link": "the linear predictor", "mean": "the mean", "observation": "a new observation"}[target]
-    classes = fit.classes[target == "link" :] if fit.classes and eta.ndim == 2 else ()
+    classes = fit._likelihood.headings(fit.classes, mean=target != "link")
     return Table(columns, f"{100 * level:.10g}% intervals for {subject}", classes, fit._wald_notes())

@@ -72,7 +72,7 @@ def _amount(value: float) -> str:
 def ratio_name(fit: FittedModel) -> str:
     """What exp(coefficient) is."""
     family, link = fit.family, fit.family.link.name
-    if family.response == "multinomial" or link == "logit":
+    if link == "logit":
         return "odds_ratio"
     if isinstance(family, Binomial):
         return {"log": "risk_ratio", "cloglog": "hazard_ratio"}.get(link, "exp_estimate")
@@ -112,7 +112,7 @@ def _shown(fit: FittedModel) -> list[int]:
     if len(shown) > MOST_COEFFICIENTS:
         for term in fit._schema.terms:
             if len(term.columns) > LONG_TERM:
-                shown.reshape(-1, len(fit.names))[:, term.columns[ENDS:-ENDS]] = False
+                shown[fit._estimate.positions_of(np.array(term.columns[ENDS:-ENDS]))] = False
     rows: list[int] = np.flatnonzero(shown).tolist()
     return rows if len(rows) <= MOST_COEFFICIENTS else rows[:30] + rows[-10:]
 
@@ -120,9 +120,8 @@ def _shown(fit: FittedModel) -> list[int]:
 def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if fit.formula:
         yield "Formula", " ".join(fit.formula.split())
-    if fit.classes is not None:
-        others = ", ".join(map(repr, fit.classes[1:]))
-        yield "Modelled", f"{'each of ' * (len(fit.classes) > 2)}{others} against {fit.classes[0]!r}"
+    if modelled := fit.family._modelled(fit.classes):
+        yield "Modelled", modelled
     elif fit.family.response == "binomial":
         yield "Modelled", "success (1) against failure (0)"
     dropped = f" ({fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} dropped for missing values)" if fit.n_dropped else ""
@@ -165,7 +164,7 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if method == "profile":
         notes.append(f"z and pvalue are from the {'penalised ' * fit._estimate.is_firth}likelihood ratio.")
-        notes += ratio_cautions(fit._estimate, fit._rows("A profile test").unchecked)
+        notes += ratio_cautions(fit._estimate, fit._rows("A profile test").dataset.source)
     elif "lower" in columns:
         notes += fit._wald_notes()
     if fit._estimate.penalised is not None and fit._estimate.penalised.shrunk is not None:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from .._data.basis import Basis
+from .._data.dataset import Dataset
 from .._data.passes import sums_at
 from .._data.piece import FINGERPRINT_MODULUS, Piece
-from .._data.source import InMemory, Source
+from .._data.source import Source
 from .._design.blocks import RowIndex, Rows
 from .._design.schema import Prepared
-from .._inference.prediction import estimable_predictor, linear_predictor
 from .._kernel import kernel
+from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
 from .._types import Floats
-from ..errors import InputError, RowsUnavailableError
+from ..errors import RowsUnavailableError
+
+SAME_ETA = 1e-5  # Columns that are computed again in single precision may differ by so much.
 
 
 def _design_fingerprint(piece: Piece) -> int:
@@ -25,7 +29,7 @@ def _design_fingerprint(piece: Piece) -> int:
 
 
 def _with_predictor(estimate: Estimate, task: Callable[[Piece, Floats], Floats], piece: Piece) -> tuple[Floats, int]:
-    eta, fingerprint = linear_predictor(estimate, piece, audit=True)
+    eta, fingerprint = likelihood_of(estimate).predictor(piece, audit=True)
     return task(piece, eta), fingerprint
 
 
@@ -38,16 +42,15 @@ class Training:
     """Every way to the rows checks that they are still the ones that were fitted."""
 
     estimate: Estimate
-    prepared: Prepared
-    unchecked: Source
+    dataset: Dataset
 
     @property
-    def lengths(self) -> list[int] | None:
-        """Of the chunks, if the rows came in any."""
-        return None
+    def prepared(self) -> Prepared:
+        return self.dataset.prepared
 
     def _compare(self, which: int, fingerprint: float) -> None:
-        if int(fingerprint) % FINGERPRINT_MODULUS != self.estimate.fingerprints[which]:
+        has_changed = int(fingerprint) % FINGERPRINT_MODULUS != self.estimate.fingerprints[which]
+        if has_changed and not self.dataset.checks_itself:
             raise RowsUnavailableError(
                 f"The {('columns', 'response, weights or offset')[which]} have changed since the fit, which refers to "
                 "your data without copying them. Fit again, or ask for this result before you change the data."
@@ -55,16 +58,25 @@ class Training:
 
     def source(self, *, design: bool = True) -> Source:
         """The rows, after a pass to check them. Without `design`, the columns are neither read nor checked."""
+        source = self.dataset.source
+        if self.dataset.checks_itself:
+            return source
         basis = self.estimate.basis
-        self._compare(1, self.unchecked.reduce(basis, Piece.survey, kernel.add_surveys)[kernel.RESPONSE_FINGERPRINT])
+        self._compare(1, source.reduce(basis, Piece.survey, kernel.add_surveys)[kernel.RESPONSE_FINGERPRINT])
         if design:
-            self._compare(0, self.unchecked.reduce(basis, _design_fingerprint))
-        return self.unchecked
+            self._compare(0, source.reduce(basis, _design_fingerprint))
+        return source
+
+    def without_terms(self) -> tuple[Estimate, Source]:
+        """The estimate and the rows, for sums that read no column."""
+        if (bare := self.dataset.without_terms) is None:
+            return self.estimate, self.source(design=False)
+        return replace(self.estimate, basis=Basis(None, self.estimate.layout)), bare
 
     def predictor(self, *, mean: bool = False) -> tuple[Piece, Floats]:
-        """The rows and their eta or mean, checked in the pass that computes it."""
+        """The rows, which are all in memory, and their eta or mean, checked in the pass that computes it."""
         piece = self.source(design=False).sample(self.estimate.basis)
-        values, fingerprint = estimable_predictor(self.estimate, piece, mean=mean, audit=True)
+        values, fingerprint = likelihood_of(self.estimate).estimable_predictor(piece, mean=mean, audit=True)
         self._compare(0, fingerprint)
         return piece, values
 
@@ -74,39 +86,34 @@ class Training:
         if piece.rows.weightless is None:
             return piece, values
         rows = piece.rows.with_weightless()
-        values = estimable_predictor(self.estimate, Piece(rows, self.estimate.basis, piece.threads), mean=mean)[0]
+        values = likelihood_of(self.estimate).estimable_predictor(Piece(rows, piece.basis, piece.threads), mean=mean)[0]
         rows.skip = np.isnan(values if values.ndim == 1 else values[:, 0])
         return Piece(rows, self.estimate.basis, piece.threads), values
 
     def reduce(self, task: Callable[[Piece, Floats], Floats]) -> Floats:
         """The sum of task(piece, eta) over the pieces, checked in the pass that computes eta."""
-        source, estimate = self.source(design=False), self.estimate
+        source = self.source(design=False)
+        estimate = self.estimate
         total, fingerprint = source.reduce(estimate.basis, partial(_with_predictor, estimate, task), _add_both)
         self._compare(0, fingerprint)
         return total
 
     def score(self) -> Floats:
         """In the working basis at dispersion 1, checked in the pass that computes it."""
-        source, estimate = self.source(design=False), self.estimate
+        source = self.source(design=False)
+        estimate = self.estimate
         sums = sums_at(source, estimate.family, estimate.basis, estimate.working, kernel.WITH_AUDIT)
         self._compare(0, sums[kernel.FINGERPRINT])
         return source.sample(estimate.basis).score_of(sums)
 
-    def check_inputs(self, encoded: Rows, live: RowIndex) -> None:
-        """Compare some rows with what their variables give now. No fingerprint covers the x of a computed log(x)."""
-        basis, coef = self.estimate.basis, self.estimate.working
-        if basis.direction is not None:
-            coef = coef + basis.from_plain(basis.direction)
-        coef, rows = coef.reshape(basis.predictors, -1), self.prepared.rows
-        pairs = [(Piece(encoded, basis).predict(coef), self.unchecked.sample(basis).predict(coef)[:, live])]
-        offset = rows.offsets._replace(exposure=None).total()
-        if self.prepared.schema.has_offset and encoded.offset is not None and offset is not None:
-            pairs.append((encoded.offset, offset[live]))
-        if not all(np.allclose(now, fitted, 1e-5, 1e-5) for now, fitted in pairs):
-            raise RowsUnavailableError("The data have changed since the fit, which does not copy them. Fit again.")
 
-    def whole(self, wanted: str) -> Training:
-        """These rows, if they are all in memory."""
-        if not isinstance(self.unchecked, InMemory):
-            raise InputError(f"{wanted} needs all rows at once, and these came in pieces. Fit data held in memory.")
-        return self
+def check_inputs(estimate: Estimate, prepared: Prepared, encoded: Rows, live: RowIndex) -> None:
+    """Compare some rows with what their variables give now. No fingerprint covers the x of a computed log(x)."""
+    basis = estimate.basis
+    coef = estimate.working if basis.direction is None else estimate.working + basis.from_plain(basis.direction)
+    pairs = [(Piece(encoded, basis).predictors(coef), Piece(prepared.rows, basis).predictors(coef)[:, live])]
+    offset = prepared.rows.offsets._replace(exposure=None).total()
+    if prepared.schema.has_offset and encoded.offset is not None and offset is not None:
+        pairs.append((encoded.offset, offset[live]))
+    if not all(np.allclose(now, fitted, SAME_ETA, SAME_ETA) for now, fitted in pairs):
+        raise RowsUnavailableError("The data have changed since the fit, which does not copy them. Fit again.")

@@ -17,6 +17,7 @@ from .._messages import check_indexes, choose
 from .._types import Floats
 from ..errors import InputError
 from ..links import LINKS, KernelLink, Link, get_link
+from .layout import ONE_PREDICTOR, Layout
 
 RESIDUALS = {
     "deviance": kernel.ROW_DEVIANCE_RESIDUAL,
@@ -72,7 +73,9 @@ class Family(ABC):
     mean_range: tuple[float, float]
     fixed_dispersion: bool
     default_link: ClassVar[str | Link] = "log"
-    response: ClassVar[str] = "number"  # how y is read: "number", "binomial" or "multinomial"
+    response: ClassVar[str] = "number"  # how y is read: "number", "binomial", "multinomial" or "ordinal"
+    has_classes: ClassVar[bool] = False  # whether a mean is the probabilities of several classes
+    has_baseline: ClassVar[bool] = False  # whether the predictors are differences from the first class's
     success: Any = None
     _link: Link | None = None
 
@@ -158,6 +161,20 @@ class Family(ABC):
                     f"The {self.name} family needs it in {allowed}."
                 )
         return mu, y, weights
+
+    def _layout(self, classes: int) -> Layout:
+        return ONE_PREDICTOR
+
+    def _with_offset(self, eta: Floats, offset: Any) -> Floats:
+        """The linear predictors with any offset in them."""
+        return eta if offset is None else np.asarray(eta + offset)
+
+    def _modelled(self, classes: Any) -> str | None:
+        """For a summary, what the mean is the probability of."""
+        return None if classes is None else f"{classes[1]!r} against {classes[0]!r}"
+
+    def _check_model(self, has_intercept: bool, offset: Any) -> None:  # noqa: B027
+        """Refuse a design that the likelihood cannot take."""
 
     # The rest is how the kernel sees the family.
 

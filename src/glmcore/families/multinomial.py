@@ -1,37 +1,26 @@
-"""A response with several classes. Means and responses have the classes on their last axis, the baseline first."""
+"""Unordered classes. The first is the baseline, whose predictor is 0."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from math import inf
 from typing import Any
 
 import numpy as np
 
 from .._kernel import kernel
-from .._kernel.elementwise import as_floats
-from .._messages import check_indexes, choose
 from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, Link, get_link
-from .base import RESIDUALS, Interval
-from .exponential_family import ExponentialFamily
+from .base import RESIDUALS
+from .categorical import Categorical, ClassRows, by_class, class_covariance
+from .layout import Layout
 
 
 def with_baseline(eta: Floats) -> Floats:
     """The predictors of all classes, from those after the baseline."""
     predictors = np.zeros((*eta.shape[:-1], eta.shape[-1] + 1), order="F")  # NumPy is slow along a short inner axis
     predictors[..., 1:] = eta
-    return predictors
-
-
-@np.errstate(all="ignore")
-def probabilities(predictors: Floats) -> Floats:
-    """The softmax of predictors below +inf, written over them."""
-    predictors -= predictors.max(axis=-1, keepdims=True)
-    np.exp(predictors, out=predictors)
-    predictors /= predictors.sum(axis=-1, keepdims=True)
     return predictors
 
 
@@ -46,39 +35,38 @@ def log_probabilities(predictors: Floats) -> Floats:
     return behind
 
 
-@np.errstate(all="ignore")
-def class_residuals(kind: str, y: Floats, log_mu: Floats, weights: Floats) -> Floats:
-    """See `Multinomial.residuals`. A class that is neither possible nor observed has residual 0."""
-    kind = choose("kind of multinomial residual", kind, RESIDUALS)
-    unknown = np.isnan(y + log_mu)
-    if kind == "deviance":
-        squares = np.where(((y == 0) | (weights[..., None] == 0)) & ~unknown, 0.0, -2 * y * log_mu).sum(axis=-1)
-        roots: Floats = np.sqrt(weights * squares + 0.0)  # adding 0 clears the sign of -0
-        return roots
-    mu = np.exp(log_mu)
-    if kind == "working":
-        ratios = np.where((y == 0) & ~unknown, 0.0, y / mu)
-        return ratios[..., 1:] - ratios[..., :1]
-    difference = -y * np.expm1(log_mu) - (1 - y) * mu
-    if kind == "response":
-        return difference
-    still = ((difference == 0) | (weights[..., None] == 0)) & ~unknown
-    return np.where(still, 0.0, difference * np.sqrt(weights[..., None] / mu))
+class MultinomialRows(ClassRows):
+    def __init__(self, family: Categorical, eta: Floats, moves: Floats | None, least: Floats | float) -> None:
+        predictors = with_baseline(eta.T)
+        if moves is not None:  # A class that falls behind along the direction is impossible.
+            moves = with_baseline(moves.T).T
+            predictors[((moves.max(axis=0) - moves > least) & ~np.isnan(eta[0])).T] = -np.inf
+        self.log_mu = log_probabilities(predictors).T
+
+    def gradient(self, shares: Floats) -> Floats:
+        return np.asarray(shares[1:] - np.exp(self.log_mu[1:]) * shares.sum(axis=0))
+
+    def information(self, y: Floats) -> Floats:
+        mu = np.exp(self.log_mu[1:])
+        return mu[:, None] * (np.eye(len(mu))[..., None] - mu)
 
 
-def _by_class(**array: Any) -> Floats:
-    return np.atleast_1d(as_floats(**array)[0])
+class ByClass(Layout):
+    """Users see a column of coefficients for each class after the baseline."""
 
+    def shaped(self, flat: Array) -> Array:
+        return flat.reshape(self.predictors, self.width(len(flat)), *flat.shape[1:]).swapaxes(0, 1)
 
-def _covariance(mu: Floats) -> Floats:
-    return mu[..., :, None] * (np.eye(mu.shape[-1]) - mu[..., None, :])
+    def labels(self, columns: tuple[str, ...], classes: Any) -> Sequence[str]:
+        return [f"{label}:{name}" for label in classes[1:] for name in columns]
 
 
 @dataclass(frozen=True, repr=False)
 class BaselineLogit(Link):
     """eta_k = log(mu_k / mu_0): from K probabilities to K - 1 linear predictors."""
 
-    mean_range, _joins_classes = (0.0, 1.0), True
+    mean_range = (0.0, 1.0)
+    _joins_classes = True
 
     @property
     def name(self) -> str:
@@ -89,26 +77,25 @@ class BaselineLogit(Link):
 
     def __call__(self, mu: Any) -> Floats:
         with np.errstate(all="ignore"):
-            logs = np.log(_by_class(mu=mu))
+            logs = np.log(by_class(mu=mu))
             return logs[..., 1:] - logs[..., :1]
 
     def inverse(self, eta: Any) -> Floats:
-        return np.exp(log_probabilities(with_baseline(_by_class(eta=eta))))
+        return np.exp(log_probabilities(with_baseline(by_class(eta=eta))))
 
     def inverse_derivative(self, eta: Any) -> Floats:
         """A K by K - 1 Jacobian for each row."""
-        return _covariance(self.inverse(eta))[..., 1:]
+        return class_covariance(self.inverse(eta))[..., 1:]
 
 
-class Multinomial(ExponentialFamily):
-    """Unordered classes, under the baseline-category logit.
+class Multinomial(Categorical):
+    """Unordered classes, under the baseline-category logit."""
 
-    In the methods, `y` is a matrix of proportions with the trials as weights, or each row's class number.
-    Every trial counts as a row of its own, so the deviance is -2 loglik, with no multinomial coefficient.
-    """
-
-    label, default_link, response = "multinomial", "logit", "multinomial"
-    support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, 1.0), True  # the kernel reads class numbers
+    label = "multinomial"
+    response = "multinomial"
+    has_baseline = True
+    _rows = MultinomialRows
+    _residual_kinds = tuple(RESIDUALS)
 
     def _read_link(self, link: str | Link) -> Link:
         if not isinstance(link, BaselineLogit) and (other := get_link(link)) != LINKS["logit"]:
@@ -121,10 +108,6 @@ class Multinomial(ExponentialFamily):
     def _kernel_family(self) -> tuple[int, float]:
         return kernel.MULTINOMIAL, kernel.WITH_BASELINE
 
-    @cached_property
-    def _model(self) -> kernel.Model:
-        return kernel.Model(*self._kernel_family(), kernel.LOGIT, 0.0, canonical=True)
-
     @property
     def canonical_link(self) -> Link:
         return BaselineLogit()
@@ -132,58 +115,25 @@ class Multinomial(ExponentialFamily):
     def _cumulant(self, theta: Floats) -> Floats:
         return -log_probabilities(with_baseline(np.atleast_1d(theta)))[..., 0]
 
-    def variance(self, mu: Any) -> Floats:
-        """A K by K covariance matrix for each row."""
-        return _covariance(_by_class(mu=mu))
+    def _layout(self, classes: int) -> Layout:
+        return ByClass(classes - 1)
 
-    def variance_derivative(self, mu: Any) -> Floats:
-        """Of each class's own variance."""
-        return 1 - 2 * _by_class(mu=mu)
+    def _intercepts(self, shares: Floats) -> Floats:
+        return self.link(shares)
 
-    def _read_rows(self, y: Any, mu: Any, weights: Any) -> tuple[Floats, Floats, Floats]:
-        check_indexes({"y": y, "mu": mu, "weights": weights})
-        mu, (y,) = _by_class(mu=mu), as_floats(y=y)
-        if y.ndim == 0 or y.shape[-1] != mu.shape[-1] or y.ndim < mu.ndim:
-            classes = np.arange(mu.shape[-1])
-            if not (np.isin(y, classes) | np.isnan(y)).all():
-                raise InputError(f"y must be class numbers from 0 to {classes[-1]}, or proportions in mu's shape.")
-            y = np.where(np.isnan(y[..., None]), np.nan, y[..., None] == classes)
-        mu, y = as_floats(mu=mu, y=y)
-        for name, shares in (("y", y), ("mu", mu)):
-            bad = np.flatnonzero((shares < 0).any(axis=-1) | (np.abs(shares.sum(axis=-1) - 1) > 1e-6))
-            if len(bad):
-                raise InputError(
-                    f"Row {bad[0]} of {name} is not a set of proportions that add up to 1. "
-                    "Divide counts by their totals, and give those as weights."
-                )
-        return mu, y, super()._read_rows(0.0, mu[..., 0], weights)[2]
+    def _contrasts(self, classes: int) -> Floats:
+        own = np.eye(classes)[:, 1:]
+        return own[:, None] - own
 
-    def residuals(self, y: Any, mu: Any, kind: str = "deviance", weights: Any = None) -> Floats:
-        """Response and Pearson residuals have a column a class, and working ones a column a linear predictor.
+    def _predictor_labels(self, classes: tuple[Any, ...]) -> tuple[Any, ...]:
+        return classes[1:]
 
-        A deviance residual is the unsigned root of its row's deviance.
-        """
-        mu, y, weights = self._read_rows(y, mu, weights)
-        with np.errstate(divide="ignore"):
-            return class_residuals(kind, y, np.log(mu), weights)
+    def _modelled(self, classes: tuple[Any, ...]) -> str:
+        return f"{'each of ' * (len(classes) > 2)}{', '.join(map(repr, classes[1:]))} against {classes[0]!r}"
 
-    def unit_deviance(self, y: Any, mu: Any) -> Floats:
-        return self.residuals(y, mu) ** 2
-
-    def deviance(self, y: Any, mu: Any, weights: Any = None) -> float:
-        return float(np.sum(self.residuals(y, mu, "deviance", weights) ** 2))
-
-    def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
-        return np.zeros(len(y))
-
-    def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
-        shares = mu / mu.sum(axis=-1, keepdims=True)
-        return rng.multinomial(self._whole_trials(precision), shares) / precision[..., None]
-
-
-def refuse_offset(offset: Any) -> None:
-    if offset is not None:
-        raise InputError(
-            "The multinomial family takes no offset, since one number a row does not say which class it favours. "
-            "Remove it, or use it as a column."
-        )
+    def _check_model(self, has_intercept: bool, offset: Any) -> None:
+        if offset is not None:
+            raise InputError(
+                "The multinomial family takes no offset, since one number a row does not say which class it favours. "
+                "Remove it, or use it as a column."
+            )

@@ -44,7 +44,7 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
         raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}.")
     reach = t_reach(reference_df(fit._estimate), level)  # The bars are the model's, even beside a robust covariance.
     classes = class_names(fit)
-    prepared = fit._rows("plot.calibration").whole("plot.calibration").prepared
+    prepared = fit._rows("plot.calibration").dataset.whole("plot.calibration")
     fitted, weights = fit.predict(), prepared.rows.total_weights()
     assert prepared.rows.y is not None
     kept = slice(None) if weights.all() else weights > 0

@@ -26,9 +26,9 @@ def label(text: object) -> str:
     return shortened(text, LONGEST_LABEL)
 
 
-def class_names(fit: Fit) -> list[str] | None:
-    """The classes of a multinomial fit."""
-    return [str(name) for name in fit.classes or ()] if fit.family.response == "multinomial" else None
+def class_names(fit: Fit, mean: bool = True) -> list[str] | None:
+    """Those of the columns of the mean or the linear predictor, if it has several."""
+    return list(map(str, fit._likelihood.headings(fit.classes, mean=mean))) or None
 
 
 def panels(ax: Any, count: int, size: tuple[float, float], across: int = 1) -> tuple[Any, list[Any]]:

@@ -24,7 +24,8 @@ def _chosen_columns(fit: Fit, terms: Any, intercept: bool) -> Indices:
     columns = [0] * (schema.intercept and (intercept or not chosen)) + [j for term in chosen for j in term.columns]
     if not columns:
         raise InputError("There are no coefficients to plot.")
-    return np.array(columns)
+    layout = fit._estimate.layout
+    return np.array(columns) if layout.copies > 1 else fit._estimate.positions_of(np.array(columns))
 
 
 def _draw(ax: Any, heights: Floats, values: Floats, ends: Floats, shade: str) -> Any:
@@ -88,6 +89,6 @@ def coefficients(
     ax.set_axisbelow(True)
     ratio = ratio_name(fit).replace("_", " ").capitalize().replace("Exp estimate", "exp(coefficient)")
     name_axes(ax, f"{ratio if exponentiate else 'Coefficient'}, with {100 * level:g}% interval", title=title)
-    if classes := class_names(fit):
+    if fit.family.has_baseline and (classes := class_names(fit)):
         add_legend(ax, handles, classes[1:], f"against {classes[0]}")
     return figure

@@ -110,7 +110,7 @@ def diagnostics(fit: Fit, *, ax: Any = None) -> Any:
     """
     require_fit(fit, "plot.diagnostics")
     if class_names(fit) is not None:
-        raise InputError("A multinomial row has no single residual to plot. Use plot.calibration.")
+        raise InputError("A row of classes has no single residual to plot. Use plot.calibration.")
     data = _residuals(fit)
     figure, (first, second, third, fourth) = panels(ax, 4, (4.4, 3.4), across=2)
     first.axhline(0, **GUIDE)

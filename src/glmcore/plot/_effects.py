@@ -15,11 +15,12 @@ from .._design.formulas.spelling import find_name
 from .._design.inputs import input_range, training_input, training_inputs, typical_inputs
 from .._design.schema import Variable
 from .._inference.intervals import confidence_interval
-from .._inference.prediction import estimable_predictor
-from .._inference.row_values import live_rows
 from .._inference.wald import check_level
+from .._likelihoods import likelihood_of
+from .._likelihoods.row_values import live_rows
 from .._messages import choose, listed, nearest
 from .._results.fit import Fit, require_fit
+from .._results.training import check_inputs
 from .._results.variables import indirect_uses
 from .._types import Floats
 from ..errors import InputError
@@ -93,7 +94,7 @@ def _shown(value: Any) -> str:
 def _bands(fit: Fit, piece: Piece, level: float, mean: bool) -> Floats:
     """The estimate, lower and upper limit: shape (rows, series, 3). NaN where there is nothing finite to draw."""
     estimate = fit._estimate
-    eta, centre = (estimable_predictor(estimate, piece, mean=each)[0] for each in (False, mean))
+    eta, centre = (likelihood_of(estimate).estimable_predictor(piece, mean=each)[0] for each in (False, mean))
     bands = np.full((*centre.shape, 3), np.nan)
     bands[..., 0] = centre
     if not (fit._withheld or fit.boundary):
@@ -109,9 +110,9 @@ class _Effects:
     def __init__(self, fit: Fit, at: Mapping[str, Any], varied: set[str], mean: bool, level: float) -> None:
         check_level(level)
         self.fit, self.mean, self.level = fit, mean, level
-        training = fit._rows("plot.effects").whole("plot.effects")
+        training = fit._rows("plot.effects")
+        self.prepared = training.dataset.whole("plot.effects")
         training.source()
-        self.prepared = training.prepared
         self.at = {
             _variable(fit, name, "at").name: np.ravel(np.array(values, object)).tolist() for name, values in at.items()
         }
@@ -124,7 +125,8 @@ class _Effects:
             self.held[name] = values[np.abs(values - self.held[name]).argmin()].item()
         self.held |= {name: values[0] for name, values in self.at.items() if values}
         if self.prepared.inputs is not None:
-            training.check_inputs(fit._schema.encode_inputs(training_inputs(self.prepared, self.live)), self.live)
+            encoded = fit._schema.encode_inputs(training_inputs(self.prepared, self.live))
+            check_inputs(fit._estimate, self.prepared, encoded, self.live)
         self.offset = hold_offset(self.prepared, self.live, fit.family.link, {*self.at, *varied})
 
     def observed(self, variable: Variable) -> Floats:
@@ -167,13 +169,14 @@ class _Effects:
                 grid = evenly(occurring, POINTS).tolist() or grid
                 variable = replace(variable, levels=tuple(grid) if len(grid) <= MOST_NAMED_LEVELS else None)
         assert grid is not None
-        along, classes = {variable.name: list(grid)}, class_names(self.fit)
+        along = {variable.name: list(grid)}
+        classes = class_names(self.fit, self.mean)
         if by is None:
-            names = [] if classes is None else classes[not self.mean :]
+            names = classes or []
             return _Panel(variable, grid, rug, list(self.predict(along).swapaxes(0, 1)), names, "")
         if classes is not None:
             raise InputError(
-                f"A multinomial fit already has a curve for each class. Hold {by.name!r} with at= instead."
+                f"This fit already has a curve for each class. Hold {by.name!r} with at= instead."
             )
         values = self.curves_at(by)
         curves = [self.predict(along | {by.name: [value] * len(grid)})[:, 0] for value in values]

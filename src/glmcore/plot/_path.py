@@ -16,7 +16,7 @@ MOST_LINES = 1000
 def _coefficients(ax: Any, fitted: Path) -> None:
     best = fitted.best
     coef = np.array([stage.coef for stage in fitted._course.stages])
-    is_slope = np.arange(coef.shape[1]) % len(fitted.names) >= best._schema.intercept
+    is_slope = best._estimate.layout.columns(best._estimate.width) >= best._schema.intercept
     shown = np.flatnonzero(is_slope & np.isfinite(coef).all(axis=0) & coef.any(axis=0))
     shown = shown[np.argsort(-np.abs(coef[:, shown]).max(axis=0), kind="stable")[:MOST_LINES]]
     named, others = np.split(shown, [len(COLOURS) - 1])

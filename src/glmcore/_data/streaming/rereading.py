@@ -49,9 +49,8 @@ class Rereading:
     plan: Plan
     inputs: Inputs
     check: Check
-    encode: Callable[[ColumnBatch], Rows]
 
-    def beside(self, columns: Mapping[str, Any]) -> Parts[Beside]:
+    def beside(self, columns: Mapping[str, Any], encode: Callable[[ColumnBatch], Rows]) -> Parts[Beside]:
         """Each column is a name in the table, a vector or one value, under a title that no argument of a fit has."""
         names = {title: column if isinstance(column, str) else None for title, column in columns.items()}
         named = [name for name in names.values() if name is not None]
@@ -64,7 +63,7 @@ class Rereading:
         own = self.plan.names(None)
         chunks = inputs.chunks(None if own is None else list(dict.fromkeys([*own, *named])))
         batches = chunks.map(partial(_read, self.plan, inputs.lead, names))
-        return self.check(batches).map(partial(_encode, self.encode))
+        return self.check(batches).map(partial(_encode, encode))
 
 
 def no_table(name: str) -> InputError:

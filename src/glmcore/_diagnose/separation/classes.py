@@ -1,7 +1,7 @@
-"""Separation of a multinomial response: classes that some rows can rule out, as coefficients go to infinity.
+"""Separation of a categorical response: classes that some rows can rule out, as coefficients go to infinity.
 
-A *cell* is a row with a class. A direction d separates if in every row the observed classes have the largest x . d_k,
-and some cell falls behind them. Each suspect cell gives the cone the vector (e_observed - e_k) (x) x.
+A *cell* is a row with a class other than its own. The family gives each cell a contrast of the row's predictors, whose
+growth rules that class out. A direction separates if it lowers no cell's contrast, and raises some.
 """
 
 from __future__ import annotations
@@ -17,29 +17,37 @@ from scipy import sparse
 
 from ..._data.basis import HALF_MOVE, Basis
 from ..._data.piece import Piece
-from ..._data.source import InMemory, Source
-from ..._design.blocks import Design, Rows, Sparse
+from ..._data.predictors import class_shares
+from ..._data.source import Source
+from ..._design.blocks import Rows
 from ..._linalg.symmetric import Symmetric
 from ..._types import Floats, Indices, Mask
 from ...families import Family
-from ...families.multinomial import log_probabilities
-from ..classes import class_predictors, class_shares, left_behind
-from ..rank import Relations, find_relations, plain_rows, unit_gram
+from ...families.categorical import Categorical
+from ..rank import Relations, find_relations, leaving_out, plain_rows, unit_gram
 from .cone import tidy
-from .rows import CLEARED, Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
+from .equations import solutions_of
+from .rows import CLEARED, FEW_MARKED, Limit, lowest_distinct, moves_triangle, solve_cone, stack_lowest
 
 
-def _mark(classes: int, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
-    """Mark the unobserved cells whose probability Newton's step takes much of, or all of them if there is no step."""
-    rows = piece.rows
-    suspect = (class_shares(rows, classes) == 0) & (rows.total_weights() > 0)[:, None]
+def _observed(piece: Piece, classes: int) -> Indices:
+    """One observed class of each row. Any others are tied to it."""
+    y = piece.rows.y
+    assert y is not None
+    return np.asarray(y.argmax(axis=1) if y.ndim == 2 else y.astype(np.intp).clip(0, classes - 1))
+
+
+def _mark(family: Categorical, plain: Floats, step: Floats | None, before: Floats | None, piece: Piece) -> Rows:
+    """Mark the cells whose probability Newton's step takes much of, or all of them if there is no step."""
+    classes = piece.basis.layout.predictors + 1
+    has_contrast = np.asarray(family._contrasts(classes).any(axis=2))[_observed(piece, classes)].T
+    suspect = has_contrast & (class_shares(piece.rows, classes) == 0) & (piece.rows.total_weights() > 0)
     if step is not None:
-        eta, change = class_predictors(piece, plain), class_predictors(piece, step)
-        if before is not None:
-            eta[left_behind(class_predictors(piece, before))] = -np.inf
-        mu = np.exp(log_probabilities(eta))
-        suspect &= ~((mu * change).sum(axis=1, keepdims=True) - change < CLEARED) | (mu == 0)
-    return replace(rows, marks=suspect)
+        eta = family._with_offset(piece.predictors(plain), piece.rows.offset)
+        moves = None if before is None else piece.predictors(before)
+        now, then = (family._rows(family, at, moves, HALF_MOVE).log_mu for at in (eta, eta + piece.predictors(step)))
+        suspect &= ~(now - then < CLEARED) | (np.exp(now) == 0)
+    return replace(piece.rows, marks=suspect.T)
 
 
 def _marks(piece: Piece) -> Mask:
@@ -47,89 +55,85 @@ def _marks(piece: Piece) -> Mask:
     return piece.rows.marks
 
 
-def _count_tied(piece: Piece) -> Floats:
-    """For each two classes, the rows in which neither is a suspect. The last entry counts the suspects."""
-    tied = (~_marks(piece) & (piece.rows.total_weights() > 0)[:, None]).astype(float)
-    return np.append(tied.T @ tied, np.count_nonzero(_marks(piece)))
+def _count_cells(piece: Piece) -> Floats:
+    """For each observed class and other class, the cells that are not suspects, and then those that are."""
+    marks = _marks(piece)
+    observed = (_observed(piece, marks.shape[1]) == np.arange(marks.shape[1])[:, None]) * 1.0
+    observed *= piece.rows.total_weights() > 0
+    return np.array([observed @ ~marks, observed @ marks])
 
 
-def _tied_rows(pair: tuple[int, int], piece: Piece) -> Rows:
-    rows, marks = piece.rows, _marks(piece)
-    return replace(rows, skip=marks[:, pair[0]] | marks[:, pair[1]] | (False if rows.skip is None else rows.skip))
+def _tied_rows(first: int, second: int, piece: Piece) -> Rows:
+    """The rows of either class in which the other is no suspect."""
+    marks = _marks(piece)
+    observed = _observed(piece, marks.shape[1])
+    is_tied = (observed == first) & ~marks[:, second] | (observed == second) & ~marks[:, first]
+    return leaving_out(piece.rows, ~is_tied)
 
 
 def _suspect_rows(piece: Piece) -> Rows:
     """Copied out if they are few, so that walks over them are short."""
     chosen = np.flatnonzero(_marks(piece).any(axis=1))
-    return piece.rows.take(chosen) if 20 * len(chosen) <= piece.data.n else piece.rows
+    return piece.rows.take(chosen) if len(chosen) <= FEW_MARKED * piece.data.n else piece.rows
 
 
-def _observed(piece: Piece) -> Indices:
-    """One observed class of each row. Any others are tied to it."""
-    y, classes = piece.rows.y, _marks(piece).shape[1]
-    assert y is not None
-    return np.asarray(y.argmax(axis=1) if y.ndim == 2 else y.astype(np.intp).clip(0, classes - 1))
+def _leads(contrasts: Floats, piece: Piece, direction: Floats) -> Floats:
+    """How far the direction raises the contrast of each suspect cell, and 0 for the others."""
+    moves = piece.predictors(direction).T
+    observed = _observed(piece, len(contrasts))
+    leads = np.zeros((len(moves), len(contrasts)))
+    for own, its_contrasts in enumerate(contrasts):
+        leads[observed == own] = moves[observed == own] @ its_contrasts.T
+    return np.where(_marks(piece), leads, 0.0)
 
 
-def _leads(piece: Piece, direction: Floats) -> Floats:
-    """How far the observed class is ahead in each suspect cell, and 0 in the others."""
-    moves = class_predictors(piece, direction)
-    return np.where(_marks(piece), np.take_along_axis(moves, _observed(piece)[:, None], axis=1) - moves, 0.0)
+def _over_coefficients(basis: Basis, rows: Any, contrasts: Floats) -> Any:
+    """Each CSR row of the columns, with its contrast of the predictors, as a linear function of the coefficients."""
+    by_predictor = sparse.hstack([sparse.diags_array(shares) @ rows for shares in contrasts.T], format="csr")
+    return sparse.csr_array(by_predictor @ basis.layout.matrix(rows.shape[1]))
 
 
-def _in_class(rows: Any, chosen: Indices, classes: int) -> Any:
-    """Each CSR row placed under its class's coefficients. The baseline has none."""
-    count, width = rows.shape
-    columns = rows.indices + width * np.repeat(chosen, np.diff(rows.indptr))
-    return sparse.csr_array((rows.data, columns, rows.indptr), shape=(count, classes * width))[:, width:]
+def _failed(contrasts: Floats, direction: Floats, probe: Floats, most: int, piece: Piece) -> Any:
+    margins, probes = (_leads(contrasts, piece, each).ravel() for each in (direction, probe))
+    chosen, other = np.divmod(lowest_distinct(margins, probes, most), len(contrasts))
+    own = contrasts[_observed(piece, len(contrasts))[chosen], other]
+    return _over_coefficients(piece.basis, plain_rows(piece, chosen), own)
 
 
-def _failed(direction: Floats, probe: Floats, most: int, piece: Piece) -> Any:
-    classes = _marks(piece).shape[1]
-    cells = lowest_distinct(_leads(piece, direction).ravel(), _leads(piece, probe).ravel(), most)
-    chosen, behind = np.divmod(cells, classes)
-    rows = plain_rows(piece, chosen)
-    return _in_class(rows, _observed(piece)[chosen], classes) - _in_class(rows, behind, classes)
-
-
-def _total(piece: Piece) -> Floats:
-    marks, observed, weights = _marks(piece), _observed(piece), piece.rows.total_weights()
-    counts = marks.sum(axis=1)
-    pulls = (weights * (counts * (observed == k) - marks[:, k]) for k in range(1, marks.shape[1]))
-    return np.concatenate([piece.score_of(piece.products(u=pull)) for pull in pulls])
-
-
-def _count_ruled_out(direction: Floats, piece: Piece) -> int:
-    return int(np.count_nonzero(_leads(piece, direction) > HALF_MOVE))
+def _count_ruled_out(family: Categorical, direction: Floats, piece: Piece) -> int:
+    moves = piece.predictors(direction)
+    in_order = family._intercepts(np.full(len(moves) + 1, 1 / (len(moves) + 1)))[:, None] + 0 * moves
+    is_ruled_out = family._rows(family, in_order, moves, HALF_MOVE).log_mu == -np.inf
+    return int(np.count_nonzero(is_ruled_out & (piece.rows.total_weights() > 0)))
 
 
 @dataclass(slots=True)
 class SuspectCells:
     source: Source
-    basis: Basis  # of one predictor
-
-    def total(self) -> Floats:
-        return self.source.reduce(self.basis, _total)
+    basis: Basis
+    contrasts: Floats
 
     def triangle(self, directions: Floats) -> Floats:
-        return moves_triangle(self.source, self.basis, _leads, directions)
+        return moves_triangle(self.source, self.basis, partial(_leads, self.contrasts), directions)
 
     def failed(self, direction: Floats, probe: Floats, most: int) -> Any:
-        combine = partial(stack_lowest, direction, most)
-        return self.source.reduce(self.basis, partial(_failed, direction, probe, most), combine)
+        task = partial(_failed, self.contrasts, direction, probe, most)
+        return self.source.reduce(self.basis, task, partial(stack_lowest, direction, most))
 
 
-def _ties(marked: Source, one: Basis, free: Mask, counts: Floats, sizes: Floats) -> Iterator[Any]:
-    """Equations on d. Where two classes are both clear of suspicion, d_j - d_k is a relation among those rows."""
-    classes, identity = len(counts), sparse.eye_array(len(free), format="csr")
-    group = np.arange(classes)  # classes that are known to have the same d
-    for pair in sorted(combinations(range(classes), 2), key=lambda pair: -counts[pair]):
-        if not counts[pair] or group[pair[0]] == group[pair[1]]:
+def _ties(marked: Source, basis: Basis, free: Mask, contrasts: Floats, counts: Floats, sizes: Floats) -> Iterator[Any]:
+    """Equations on the direction: its contrast of two classes is a relation among the rows that tie them."""
+    identity = sparse.eye_array(len(free), format="csr")
+    vanishing = np.empty((0, contrasts.shape[2]))  # contrasts that are known to be 0 in every column
+    for pair in sorted(combinations(range(len(counts)), 2), key=lambda pair: -counts[pair]):
+        contrast = contrasts[pair]
+        if not counts[pair] or np.linalg.matrix_rank(np.vstack([vanishing, contrast])) == len(vanishing):
             continue
-        relations = find_relations(marked.transform(one, partial(_tied_rows, pair)), one, free)
-        equations, bound = identity, free.copy()
+        relations = find_relations(marked.transform(basis, partial(_tied_rows, *pair)), basis, free)
+        equations = identity
+        bound = free.copy()
         if relations is None:
-            group[group == group[pair[1]]] = group[pair[0]]
+            vanishing = np.vstack([vanishing, contrast])
         else:  # a relation's other entries follow from its pivots
             vectors = tidy(relations.vectors, sizes)
             lead = vectors[:, relations.pivots].diagonal()
@@ -137,20 +141,16 @@ def _ties(marked: Source, one: Basis, free: Mask, counts: Floats, sizes: Floats)
             equations = identity - vectors.T @ sparse.diags_array(scale) @ identity[relations.pivots]
             bound[relations.pivots] = False
         equations = sparse.csr_array(sparse.diags_array(sizes) @ equations)[bound]
-        first, second = (_in_class(equations, np.full(equations.shape[0], k), classes) for k in pair)
-        yield first - second
+        yield _over_coefficients(basis, equations, np.tile(contrast, (equations.shape[0], 1)))
 
 
-def _undetermined(marked: Source, one: Basis, free: Mask, counts: Floats) -> Relations | None:
-    """The directions, over all predictors, that leave the cells other than the suspects as they are."""
-    gram, total = unit_gram(marked, one)
-    sizes, predictors = np.sqrt(gram.diagonal() / total), len(counts) - 1
-    width = predictors * len(free)
-    system = sparse.vstack([sparse.csr_array((1, width)), *_ties(marked, one, free, counts, sizes)], format="csr")
-    system.sum_duplicates()
-    rows = Rows(Design(system.shape[0], False, (Sparse(system, np.arange(width)),)))
-    relations = find_relations(InMemory(rows), Basis(np.zeros(width), eliminate=False), np.tile(free, predictors))
-    return relations and replace(relations, sizes=np.tile(sizes, predictors))
+def _undetermined(marked: Source, basis: Basis, free: Mask, contrasts: Floats, counts: Floats) -> Relations | None:
+    """The directions that leave the cells other than the suspects as they are."""
+    gram, total = unit_gram(marked, basis.of_columns())
+    sizes = np.sqrt(gram.diagonal() / total)
+    is_free = basis.layout.spread(free)
+    equations = [sparse.csr_array((0, len(is_free))), *_ties(marked, basis, free, contrasts, counts, sizes)]
+    return solutions_of(sparse.vstack(equations, format="csr"), is_free, basis.layout.spread(sizes))
 
 
 def find_class_separation(
@@ -162,16 +162,17 @@ def find_class_separation(
     free: Mask,
     known: tuple[Symmetric, float] | None,
 ) -> Limit | None:
-    """As `find_separation`, except that the limit's `rows` counts the cells that it rules out."""
-    bare, classes = replace(basis, direction=None), basis.predictors + 1
-    one = replace(bare, predictors=1)
-    marked = source.transform(one, partial(_mark, classes, plain, step, basis.direction))
-    counts = marked.reduce(one, _count_tied)
-    relations = _undetermined(marked, one, free, counts[:-1].reshape(classes, classes)) if counts[-1] else None
+    """As `find_separation`, except that the limit's `rows` counts the pairs of a row and a class that it rules out."""
+    assert isinstance(family, Categorical)
+    bare = replace(basis.plain(), direction=None)
+    contrasts = family._contrasts(basis.layout.predictors + 1)
+    marked = source.transform(bare, partial(_mark, family, plain, step, basis.direction))
+    tied, suspect = marked.reduce(bare, _count_cells)
+    relations = _undetermined(marked, bare, free, contrasts, tied + tied.T) if suspect.any() else None
     if relations is None:
         return None
-    suspects = marked.transform(one, _suspect_rows)
-    limit = solve_cone(SuspectCells(suspects, one), relations, bare, plain)
+    suspects = marked.transform(bare, _suspect_rows)
+    limit = solve_cone(SuspectCells(suspects, bare, contrasts), relations, bare, plain)
     if limit is not None:
-        limit.separation.rows = suspects.reduce(one, partial(_count_ruled_out, limit.direction))
+        limit.separation.rows = source.reduce(bare, partial(_count_ruled_out, family, limit.direction))
     return limit

@@ -32,7 +32,8 @@ STILL = 1e-11  # a move this small under a probe is rounding
 UNFELT = 1e-9  # a score this small beside the largest
 TRACE = 1e-2  # a term of the direction this small beside its largest may be only rounding
 UNMOVED = 1e-7  # and is, if all such terms together move no row further than this
-FEW_COLUMNS = 8
+FEW_COLUMNS = 8  # each costs a vector as long as the suspects
+FEW_MARKED = 0.05  # a share of the rows that is small enough to copy
 CLEARED = 0.4  # the share of a row's score that a step may take without suspicion. Any below 1 would prove it.
 CANCELLED = 1e-12  # a share of a diagonal entry that is left by the rounding of a subtraction alone
 SURVIVED = 1e-3  # a share that has kept enough digits through it
@@ -85,7 +86,7 @@ def _marked(piece: Piece) -> Rows:
     rows = piece.rows
     assert rows.marks is not None
     chosen = np.flatnonzero(rows.marks)
-    return rows.take(chosen) if 20 * len(chosen) <= rows.design.n else replace(rows, skip=rows.marks == 0)
+    return rows.take(chosen) if len(chosen) <= FEW_MARKED * piece.data.n else replace(rows, skip=rows.marks == 0)
 
 
 def lowest_distinct(margins: Floats, probes: Floats, most: int) -> Indices:
@@ -112,10 +113,10 @@ def _stack_triangles(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))
 
 
-def _triangle(basis: Basis, moves: Moves, directions: Floats, piece: Piece) -> Floats:
+def _triangle(moves: Moves, directions: Floats, piece: Piece) -> Floats:
     triangle = np.zeros((len(directions), len(directions)))
     for part in row_chunks(piece.data.n, len(directions) // 4):
-        chunk = Piece(piece.rows.take(part), basis, piece.threads)
+        chunk = piece.take(part)
         values = np.nan_to_num([moves(chunk, direction).reshape(chunk.data.n, -1) for direction in directions])
         if chunk.rows.freq_weights is not None:
             values *= np.sqrt(np.fmax(chunk.rows.freq_weights, 0.0))[:, None]
@@ -125,7 +126,7 @@ def _triangle(basis: Basis, moves: Moves, directions: Floats, piece: Piece) -> F
 
 def moves_triangle(source: Source, basis: Basis, moves: Moves, directions: Floats) -> Floats:
     """R of the QR factorisation whose columns are moves(piece, direction), over all rows."""
-    return source.reduce(basis, partial(_triangle, basis, moves, directions), _stack_triangles)
+    return source.reduce(basis, partial(_triangle, moves, directions), _stack_triangles)
 
 
 def _moves(piece: Piece, direction: Floats) -> Floats:
@@ -167,9 +168,11 @@ def solve_cone(constraints: Constraints, relations: Relations, basis: Basis, gue
     width = len(basis.centre)
     shifts = sparse.csr_array((basis.centre, (np.arange(width), np.zeros(width, int))), shape=(width, width))
     uncentre = sparse.eye_array(width, format="csr") - shifts
-    coefficients = product(cone.span, sparse.kron(sparse.eye_array(basis.predictors), uncentre, format="csr"))
+    to_caller = sparse.kron(sparse.eye_array(basis.layout.predictors), uncentre, format="csr")
+    spread = basis.layout.matrix(width)  # The mean over the predictors that share a coefficient undoes it.
+    coefficients = product(cone.span, sparse.csr_array(spread.T @ to_caller @ spread.multiply(1 / abs(spread).sum(0))))
     # Each vector of the span has a largest term of 1. The centres carry its slopes' error into an intercept.
-    is_intercept = (coefficients.indices % width == 0) & basis.centre.any()
+    is_intercept = (basis.layout.columns(width)[coefficients.indices] == 0) & basis.centre.any()
     coefficients.data[is_intercept & (np.abs(coefficients.data) < cone.tilt)] = 0
     coefficients.eliminate_zeros()
     return Limit(z @ cone.span, cone.relations, Separation(cone.signs(z, sparse.csr_array(coefficients.T)), 0))

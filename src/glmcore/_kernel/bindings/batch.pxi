@@ -57,7 +57,6 @@ cdef void covariances_of(Fitter* f, const Py_ssize_t* slot_of, Py_ssize_t width,
                          Py_ssize_t count, double* centred, double* out) noexcept nogil:
     """out = A C A', for linear functions A of the caller's coefficients."""
     cdef Py_ssize_t a, b, j, size = f.data.slots
-    mirror(f.data.shape, f.loop.inverse)
     fill(centred, 0, count * size)
     for a in range(count):
         for j in range(width):

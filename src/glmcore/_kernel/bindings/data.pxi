@@ -11,33 +11,57 @@ cdef class Data:
     cdef DataSpec spec
     cdef Memory memory
     cdef list kept
-    cdef Py_ssize_t* slot_of   # for each coefficient in the design's order
-    cdef readonly Py_ssize_t width
-    cdef readonly object slots, centre
+    cdef Py_ssize_t* slot_of      # for each coefficient
+    cdef Py_ssize_t* column_slot  # for each column of the design
+    cdef readonly Py_ssize_t width, count  # of the columns, and of the coefficients
+    cdef readonly object slots, column_slots, centre
     cdef readonly double score_cost, matrix_cost
 
-    def __init__(self, rows, Py_ssize_t predictors=1, bint eliminate=True, centre=None, derived=None,
-                 combinations=None, direction=None, bint with_theta=False):
+    def __init__(self, rows, Py_ssize_t predictors=1, Py_ssize_t intercepts=0, bint eliminate=True, centre=None,
+                 derived=None, combinations=None, direction=None, bint with_theta=False):
         cdef DataSpec* data = &self.spec
-        cdef Py_ssize_t j, k
         design = rows.design
         self.kept = []
-        data.n, data.intercept, data.predictors = design.n, design.intercept, predictors
+        data.n = design.n
+        data.intercept = design.intercept
+        data.predictors = predictors
         data.n_derived = 0 if derived is None else len(derived)
-        self.lay_out(design.blocks, eliminate and predictors == 1, with_theta)
+        data.n_ancillary = intercepts + with_theta
+        if intercepts and not data.intercept or data.n_ancillary and predictors > 1:
+            raise ValueError("Ancillary coefficients go with one predictor, and intercepts with a column of ones.")
+        self.lay_out(design.blocks, eliminate)
+        data.theta_slot = data.dense - 1 if with_theta else 0
         self.bind_vectors(rows)
         find_streams(data)
         plan_joint_factors(data)
         self.bind_centre(centre)
-        if direction is not None:
-            data.direction = self.spread_out(direction, predictors)
         if data.n_derived:
-            data.derived = self.spread_out(combinations, data.n_derived)
-            self.slots[derived] = data.intercept + data.n_read + np.arange(data.n_derived)
-        for k in range(1, predictors):
-            for j in range(self.width):
-                self.slot_of[k * self.width + j] = k * data.slots + self.slot_of[j]
+            data.derived = self.spread_out(combinations, self.column_slots, data.n_derived)
+        self.place_coefficients(intercepts, derived, direction)
         estimate_costs(data, &self.score_cost, &self.matrix_cost)
+
+    cdef int place_coefficients(self, Py_ssize_t intercepts, derived, direction) except -1:
+        """They run through the columns for each predictor. Ancillary `intercepts` follow, in place of the first."""
+        cdef DataSpec* data = &self.spec
+        cdef Py_ssize_t j, k
+        if direction is not None:  # It is over the columns as they are read, before any is derived.
+            data.direction = self.spread_out(direction, self.predictor_slots(intercepts), data.predictors)
+        if data.n_derived:
+            self.column_slots[derived] = data.intercept + data.n_read + np.arange(data.n_derived)
+        self.slots = self.predictor_slots(intercepts)
+        if data.predictors > 1:
+            self.slots = empty(self.width * data.predictors, INDEX)
+        self.count = len(self.slots)
+        self.slot_of = indices(self.slots, 0)
+        for k in range(data.predictors if data.predictors > 1 else 0):
+            for j in range(self.width):
+                self.slot_of[k * self.width + j] = coefficient_slot(data, k, self.column_slot[j])
+        return 0
+
+    cdef object predictor_slots(self, Py_ssize_t intercepts):
+        if not intercepts:
+            return self.column_slots
+        return np.r_[self.column_slots[1:], self.spec.first_ancillary + np.arange(intercepts)]
 
     cdef object keep(self, array, bint at_any_address=False):
         """What read_vector and lanes_load alone will read needs no alignment."""
@@ -45,7 +69,7 @@ cdef class Data:
         self.kept.append(array)
         return array
 
-    cdef int lay_out(self, blocks, bint eliminate, bint with_theta) except -1:
+    cdef int lay_out(self, blocks, bint eliminate) except -1:
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, at = data.intercept, read = 0, width
         cdef Arena arena = Arena(NULL, 0)
@@ -58,22 +82,23 @@ cdef class Data:
             else:
                 scattered.append((block.n_slots if block.is_factor else -1, self.width, block))
             self.width += width
-        data.slots = data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived + with_theta, 4))
-        data.theta_slot = data.dense - 1 if with_theta else 0
+        data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived + data.n_ancillary, 4))
+        data.slots = data.dense
+        data.first_ancillary = data.dense - data.n_ancillary
         for _ in range(2):
             carve_columns(&arena, data, len(scattered))
             data.joint = <Factor*>carve(&arena, len(scattered) * sizeof(Factor) // 8)
             if arena.memory == NULL:
                 self.memory = allocate(&arena)
         fill(data.centres, 0, data.n_read)
-        self.slots = zeros(self.width * data.predictors, INDEX)
-        self.slot_of = indices(self.slots, 0)
+        self.column_slots = zeros(self.width, INDEX)
+        self.column_slot = indices(self.column_slots, 0)
         for block in blocks:
             width = block.width
             if block.is_dense:
                 self.bind_dense(block, data.columns + read, width)
                 for j in range(width):
-                    self.slot_of[at + j] = data.intercept + read + j
+                    self.column_slot[at + j] = data.intercept + read + j
                 read += width
             at += width
         find_runs(data)
@@ -82,17 +107,20 @@ cdef class Data:
         # The matrix's rows are a multiple of 4 long: a register that straddles cache lines is slow to add to.
         for j, (_levels, at, block) in enumerate(scattered):
             if eliminate and j == len(scattered) - 1:
-                data.slots = data.shape.head = round_up(data.slots, 4)
-            self.slots[at:at + block.width] = block.columns + data.slots
+                data.slots = data.gram.head = round_up(data.slots, 4)
+            self.column_slots[at:at + block.width] = block.columns + data.slots
             if block.is_factor:
                 self.bind_factor(block)
             else:
                 self.bind_sparse(block.csr)
             data.slots += block.n_slots
         if not eliminate:
-            data.slots = round_up(data.slots, 4)
-            data.shape.head = data.slots * data.predictors
+            data.slots = data.gram.head = round_up(data.slots, 4)
+        data.gram.size = data.slots
+        data.gram.band = 1
         data.shape.size = data.slots * data.predictors
+        data.shape.head = data.gram.head * data.predictors
+        data.shape.band = data.predictors
         return 0
 
     cdef int bind_dense(self, block, DenseColumn* columns, Py_ssize_t width) except -1:
@@ -162,24 +190,24 @@ cdef class Data:
         if centre is None and data.intercept:
             choose_centres(data)
         for j in range(data.intercept, self.width):
-            column = self.slot_of[j] - data.intercept
+            column = self.column_slot[j] - data.intercept
             if column < data.n_read and centre is None:
                 values[j] = data.centres[column]
             elif column < data.n_read:
                 data.centres[column] = values[j]
         return 0
 
-    cdef double* spread_out(self, vectors, Py_ssize_t count) except NULL:
-        """Vectors over the design's columns as vectors over the slots."""
+    cdef double* spread_out(self, vectors, slots, Py_ssize_t count) except NULL:
+        """Some vectors, with their entries in these of one predictor's slots."""
         spread = zeros((count, self.spec.slots))
-        spread[:, self.slots[:self.width]] = np.reshape(vectors, (count, self.width))
+        spread[:, slots] = np.reshape(vectors, (count, len(slots)))
         return doubles(self.keep(spread), 0)
 
-    cdef Memory make_tile(self, Tile* tile):
+    cdef Memory make_tile(self, Tile* tile, bint with_matrix=False):
         cdef Arena arena = Arena(NULL, 0)
-        carve_tile(&arena, &self.spec, tile)
+        carve_tile(&arena, &self.spec, tile, with_matrix)
         cdef Memory memory = allocate(&arena)
-        carve_tile(&arena, &self.spec, tile)
+        carve_tile(&arena, &self.spec, tile, with_matrix)
         return memory
 
     @property
@@ -189,6 +217,10 @@ cdef class Data:
     @property
     def shape(self):
         return self.spec.shape.size, self.spec.shape.head
+
+    @property
+    def band(self):
+        return self.spec.shape.band
 
     @property
     def matrix_at(self):
@@ -209,7 +241,7 @@ cdef class Data:
     def sums(self, Model model not None, barrier, coef, int request, Py_ssize_t stride, Py_ssize_t start,
              Py_ssize_t stop):
         cdef Tile tile
-        cdef Memory _memory = self.make_tile(&tile)
+        cdef Memory _memory = self.make_tile(&tile, request & WITH_MATRIX)
         cdef ModelSpec spec = model.spec
         coef = readable(coef)
         cdef const double* b = doubles(coef, coef_size(self.spec.shape, request))
@@ -240,7 +272,7 @@ cdef class Data:
         cdef Vector us, vs
         view_vector(u, self.spec.n, &us)
         view_vector(v, self.spec.n, &vs)
-        sums = aligned(sums_size(self.spec.shape, SCORE if v is None else WITH_MATRIX))
+        sums = aligned(sums_size(self.spec.gram, SCORE if v is None else WITH_MATRIX))
         cdef double* out = doubles(sums, 0)
         with nogil:
             product_rows(&self.spec, &tile, &us, &vs, start, min(stop, self.spec.n), out)
@@ -250,7 +282,7 @@ cdef class Data:
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile)
         matrix = readable(matrix)
-        cdef double* entries = doubles(matrix, matrix_size(self.spec.shape))
+        cdef double* entries = doubles(matrix, matrix_size(self.spec.gram))
         cdef double* target = doubles(out, self.spec.n)
         with nogil:
             quadratic_form_rows(&self.spec, &tile, entries, start, min(stop, self.spec.n), target)

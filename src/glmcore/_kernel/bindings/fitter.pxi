@@ -115,7 +115,8 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
 cdef void uncentre(Fitter* f, bint with_errors) noexcept nogil:
     """Give the caller's coefficients and standard errors.
 
-    Only the intercept differs: it is a'coef with a = (1, -centre). Derived columns are left to Python.
+    Only the intercept differs: it is a'coef with a = (1, -centre). Python does this itself for derived
+    columns, and for ancillary intercepts.
     """
     cdef const Loop* loop = &f.loop
     cdef const double* centre = f.centre
@@ -126,7 +127,7 @@ cdef void uncentre(Fitter* f, bint with_errors) noexcept nogil:
         f.caller_coef[j] = loop.coef[j]
         variances[j] = loop.inverse[diagonal_index(f.data.shape, j)] if with_errors else NAN
     for k in range(f.data.predictors if f.data.intercept else 0):
-        first = k * f.data.slots
+        first = coefficient_slot(&f.data, k, 0)
         f.caller_coef[first] -= dot(centre, loop.coef + first, f.data.dense)
         for j in range(1, f.data.dense if with_errors else 0):
             row = loop.inverse + (first + j) * f.data.shape.head + first

@@ -37,7 +37,7 @@ cdef int report_in_python(void* context, int iteration, Py_ssize_t stride, doubl
 
 cdef int into_slots(Data data, values, double absent, double* out) except -1:
     """A vector over the coefficients, or None, as one over the slots."""
-    cdef Py_ssize_t j, count = data.width * data.spec.predictors
+    cdef Py_ssize_t j, count = data.count
     cdef const double* given = NULL if values is None else doubles(values, count)
     fill(out, absent, data.spec.shape.size)
     for j in range(count if given != NULL else 0):
@@ -46,7 +46,7 @@ cdef int into_slots(Data data, values, double absent, double* out) except -1:
 
 
 cdef int mask_into_slots(Data data, mask, uint8_t* out) except -1:
-    cdef Py_ssize_t j, count = data.width * data.spec.predictors
+    cdef Py_ssize_t j, count = data.count
     cdef const uint8_t* given = NULL if mask is None else <uint8_t*>contiguous(mask, BOOLEAN, count)
     memset(out, 0, data.spec.shape.size)
     for j in range(count):
@@ -56,7 +56,6 @@ cdef int mask_into_slots(Data data, mask, uint8_t* out) except -1:
 
 cdef object bind_penalty(Data data, penalty, Penalty* p):
     """Returns what must be kept alive."""
-    cdef Py_ssize_t size = p.shape.size
     into_slots(data, penalty.linear, 0, p.linear)
     into_slots(data, penalty.l1, 0, p.l1)
     into_slots(data, penalty.l2, 0, p.l2)
@@ -65,16 +64,13 @@ cdef object bind_penalty(Data data, penalty, Penalty* p):
     p.quadratic = NULL
     if penalty.quadratic is None:
         return None
-    if p.shape.head < size:
-        raise ValueError("A quadratic penalty needs a basis that eliminates no factor.")
-    full = zeros((size, size))
-    full[np.ix_(data.slots, data.slots)] = penalty.quadratic
-    p.quadratic = doubles(full, 0)
-    return full
+    values = penalty.quadratic.values
+    p.quadratic = doubles(values, matrix_size(p.shape))
+    return values
 
 
 cdef object from_slots(Data data, const double* values):
-    cdef Py_ssize_t j, count = data.width * data.spec.predictors
+    cdef Py_ssize_t j, count = data.count
     vector = empty(count)
     cdef double* out = doubles(vector, count)
     for j in range(count):
@@ -102,7 +98,7 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     cdef Fitter f
     cdef Loop* loop = &f.loop
     cdef Calls calls = Calls(&f, NULL, NULL, NULL)
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, k
     cdef int status
     survey = readable(survey)
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
@@ -123,8 +119,9 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     loop.fingerprint = 0
     into_slots(data, start, 0, loop.coef)
     mask_into_slots(data, is_free, f.is_free)
-    for j in range(data.width * f.data.predictors):
-        f.centre[data.slot_of[j]] = centres[j % data.width]
+    for k in range(f.data.predictors):
+        for j in range(data.width):
+            f.centre[coefficient_slot(&f.data, k, data.column_slot[j])] = centres[j]
     if f.is_firth:
         mask_into_slots(data, penalty.firth, f.jeffreys.counted)
     _kept = bind_penalty(data, penalty, &f.penalty) if f.is_penalised else None
@@ -141,7 +138,7 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
         loop.options.change_tol = BARRIER_CHANGE_TOL
     if not check_rank:
         loop.centre = NULL
-        if f.data.predictors > 1:
+        if data.count > data.width:
             loop.options.most_inflation = INFLATION_ACROSS_CLASSES
     with nogil:
         status = run_fitter(&f, surveyed)

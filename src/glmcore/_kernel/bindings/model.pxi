@@ -128,6 +128,10 @@ cdef class Model:
         return self.spec.canonical
 
     @property
+    def has_pole(self):
+        return self.spec.pole
+
+    @property
     def sharpness(self):
         return link_sharpness(&self.spec)
 

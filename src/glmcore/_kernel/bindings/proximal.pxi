@@ -9,8 +9,8 @@ cdef class Proximal:
     cdef double* matrix
     cdef uint8_t* is_free
 
-    def __cinit__(self, Py_ssize_t size, Py_ssize_t head, matrix):
-        cdef Shape shape = Shape(size, head)
+    def __cinit__(self, Py_ssize_t size, Py_ssize_t head, matrix, Py_ssize_t band=1):
+        cdef Shape shape = Shape(size, head, band)
         cdef Arena arena = Arena(NULL, 0)
         if not 0 <= head <= size:
             raise ValueError("The head must lie within the matrix.")

@@ -1,7 +1,7 @@
 # Solving with an information matrix, restricted to the free slots.
 #
-# With the factor's diagonal block D last, H = [[A, B'], [B, D]]. Keep E = D^(-1/2) B and the Cholesky factor
-# of the Schur complement A - E'E, so that the cost is linear in the number of levels.
+# With the tail's band D last, H = [[A, B'], [B, D]]. Keep the Cholesky factor T of D, E = T^-1 B, and the Cholesky
+# factor of the Schur complement A - E'E, so that the cost is linear in the number of levels.
 
 cdef enum:
     SMALL_MATRIX = 48  # up to this order LAPACK's overhead, and its lock, cost more than the arithmetic
@@ -20,7 +20,7 @@ cdef struct Cholesky:
     Py_ssize_t order      # how many of them lie in the head
     double* lower         # order x order, in rows of shape.head so that it can grow
     double* cross         # E
-    double* root          # D^(-1/2)
+    double* tail          # T over the free slots, as a band whose diagonal holds reciprocals
     double* work
     double least_pivot    # relative to its diagonal entry
 
@@ -30,7 +30,7 @@ cdef void carve_cholesky(Arena* arena, Shape shape, Cholesky* c) noexcept nogil:
     c.free = <Py_ssize_t*>carve(arena, shape.size)
     c.lower = carve(arena, shape.head * shape.head)
     c.cross = carve(arena, (shape.size - shape.head) * shape.head)
-    c.root = carve(arena, shape.size - shape.head)
+    c.tail = carve(arena, (shape.size - shape.head) * shape.band)
     c.work = carve(arena, shape.size)
 
 
@@ -92,93 +92,158 @@ cdef void invert_cholesky(double* a, Py_ssize_t ld, Py_ssize_t k) noexcept nogil
         copy(a + i * ld, row, i + 1)
 
 
+cdef inline double* tail_entry(const Cholesky* c, Py_ssize_t i, Py_ssize_t m) noexcept nogil:
+    """Of T, between two of the tail's free slots that are neighbours, the later first."""
+    return c.tail + i * c.shape.band + i - m
+
+
+cdef inline Py_ssize_t first_neighbour(const Cholesky* c, Py_ssize_t i) noexcept nogil:
+    """Among the tail's free slots, the first that lies in one band with the i-th."""
+    cdef const Py_ssize_t* slots = c.free + c.order
+    cdef Py_ssize_t m = i
+    while m > 0 and slots[i] - slots[m - 1] < c.shape.band:
+        m -= 1
+    return m
+
+
+cdef bint factorise_tail(Cholesky* c, const double* matrix, double ridge) noexcept nogil:
+    cdef const Py_ssize_t* slots = c.free + c.order
+    cdef Py_ssize_t i, j, m, first, k = c.order
+    cdef double* cross
+    cdef double diagonal, pivot, entry
+    for i in range(c.n_free - k):
+        cross = c.cross + i * k
+        for j in range(k):
+            cross[j] = matrix[slots[i] * c.shape.head + c.free[j]]
+        diagonal = matrix[diagonal_index(c.shape, slots[i])]
+        pivot = diagonal * (1 + ridge)
+        first = first_neighbour(c, i)
+        for m in range(first, i):
+            entry = matrix[entry_index(c.shape, slots[i], slots[m])]
+            for j in range(first, m):
+                entry -= tail_entry(c, i, j)[0] * tail_entry(c, m, j)[0]
+            entry *= tail_entry(c, m, m)[0]
+            tail_entry(c, i, m)[0] = entry
+            pivot -= entry * entry
+            add_multiple(cross, -entry, c.cross + m * k, k)
+        if not 0 <= LEAST_PIVOT * diagonal < pivot < INFINITY:
+            return False
+        c.least_pivot = min(c.least_pivot, pivot / diagonal)
+        tail_entry(c, i, i)[0] = 1 / sqrt(pivot)
+        scale_vector(cross, tail_entry(c, i, i)[0], k)
+    return True
+
+
 cdef bint factorise(Cholesky* c, const double* matrix, double ridge=0) noexcept nogil:
-    """False if the matrix is not positive definite beyond doubt, with that share added to the head's diagonal."""
+    """False if the matrix is not positive definite beyond doubt, with that share added to its diagonal."""
     cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
     cdef const double* row
-    cdef double diagonal
+    cdef double pivot
     for i in range(k):
         row = matrix + c.free[i] * head
         for j in range(i + 1):
             c.lower[i * head + j] = row[c.free[j]]
         c.lower[i * head + i] *= 1 + ridge
-    for i in range(levels):
-        row, diagonal = matrix + c.free[k + i] * head, matrix[diagonal_index(c.shape, c.free[k + i])]
-        if not 0 < diagonal < INFINITY:
-            return False
-        c.root[i] = 1 / sqrt(diagonal)
-        for j in range(k):
-            c.cross[i * k + j] = row[c.free[j]] * c.root[i]
+    c.least_pivot = 1
+    if not factorise_tail(c, matrix, ridge):
+        return False
     if levels and k:
         add_gram_of_columns(c.lower, <int>head, <int>k, -1, c.cross, <int>levels)
     if not (small_cholesky(c.lower, head, k) if k <= SMALL_MATRIX else lapack_cholesky(c.lower, <int>head, <int>k)):
         return False
-    c.least_pivot = 1
     for i in range(k):
-        diagonal = c.lower[i * head + i] ** 2 / matrix[c.free[i] * (head + 1)]
-        if not diagonal > LEAST_PIVOT:
+        pivot = c.lower[i * head + i] ** 2 / matrix[c.free[i] * (head + 1)]
+        if not pivot > LEAST_PIVOT:
             return False
-        c.least_pivot = min(c.least_pivot, diagonal)
+        c.least_pivot = min(c.least_pivot, pivot)
     return True
 
 
 cdef void solve(Cholesky* c, double* x) noexcept nogil:
     """x = H^-1 x on the free slots, and 0 on the others."""
-    cdef Py_ssize_t i, k = c.order, levels = c.n_free - c.order
+    cdef Py_ssize_t i, m, k = c.order, levels = c.n_free - c.order
     cdef double* z = c.work
+    cdef double* tail = z + k
     for i in range(c.n_free):
         z[i] = x[c.free[i]]
     for i in range(levels):
-        z[k + i] *= c.root[i]
-        add_multiple(z, -z[k + i], c.cross + i * k, k)
+        for m in range(first_neighbour(c, i), i):
+            tail[i] -= tail_entry(c, i, m)[0] * tail[m]
+        tail[i] *= tail_entry(c, i, i)[0]
+        add_multiple(z, -tail[i], c.cross + i * k, k)
     solve_cholesky(c.lower, c.shape.head, k, z)
-    for i in range(levels):
-        z[k + i] = (z[k + i] - dot(c.cross + i * k, z, k)) * c.root[i]
+    for i in range(levels - 1, -1, -1):
+        tail[i] = (tail[i] - dot(c.cross + i * k, z, k)) * tail_entry(c, i, i)[0]
+        for m in range(first_neighbour(c, i), i):
+            tail[m] -= tail_entry(c, i, m)[0] * tail[i]
     fill(x, 0, c.shape.size)
     for i in range(c.n_free):
         x[c.free[i]] = z[i]
 
 
+cdef void invert_tail(Cholesky* c, double* rows, double* inverse) noexcept nogil:
+    """Fill the inverse's band, and turn `rows` from E S^-1 into the inverse's entries between the tail and the head.
+
+    Each slot's entries follow from those of the later ones (Takahashi, Fagan and Chen 1973).
+    """
+    cdef const Py_ssize_t* slots = c.free + c.order
+    cdef Py_ssize_t i, j, m, end, k = c.order, levels = c.n_free - c.order
+    cdef double reciprocal, entry
+    for i in range(levels - 1, -1, -1):
+        reciprocal = tail_entry(c, i, i)[0]
+        end = i + 1
+        while end < levels and slots[end] - slots[i] < c.shape.band:
+            add_multiple(rows + i * k, tail_entry(c, end, i)[0], rows + end * k, k)
+            end += 1
+        scale_vector(rows + i * k, -reciprocal, k)
+        for j in range(end - 1, i - 1, -1):
+            entry = (reciprocal if j == i else 0.0) - dot(c.cross + i * k, rows + j * k, k)
+            for m in range(i + 1, end):
+                entry -= tail_entry(c, m, i)[0] * inverse[entry_index(c.shape, slots[max(m, j)], slots[min(m, j)])]
+            inverse[entry_index(c.shape, slots[j], slots[i])] = entry * reciprocal
+
+
 cdef void invert(Cholesky* c, double* inverse) noexcept nogil:
     """The entries of H^-1 that the matrix's own storage has room for. This uses up the factor."""
-    cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head, slot
-    cdef double* products = inverse + head * head
+    cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
+    cdef Py_ssize_t in_rows = c.shape.size * head
+    cdef double* rows = inverse + head * head  # only for now
     invert_cholesky(c.lower, head, k)
     if levels and k:
-        times_symmetric(products, c.cross, <int>levels, c.lower, <int>head, <int>k)
-    for i in range(levels):
-        c.work[i] = (1 + dot(products + i * k, c.cross + i * k, k)) * c.root[i] ** 2
-    copy(c.cross, products, levels * k)
-    fill(inverse, 0, matrix_size(c.shape))
+        times_symmetric(rows, c.cross, <int>levels, c.lower, <int>head, <int>k)
+    fill(inverse + in_rows, 0, matrix_size(c.shape) - in_rows)
+    invert_tail(c, rows, inverse)
+    copy(c.cross, rows, levels * k)
+    fill(inverse, 0, in_rows)
     for i in range(k):
         for j in range(i + 1):
             inverse[c.free[i] * head + c.free[j]] = c.lower[i * head + j]
     for i in range(levels):
-        slot = c.free[k + i]
-        inverse[diagonal_index(c.shape, slot)] = c.work[i]
         for j in range(k):
-            inverse[slot * head + c.free[j]] = -c.cross[i * k + j] * c.root[i]
+            inverse[c.free[k + i] * head + c.free[j]] = c.cross[i * k + j]
 
 
 cdef double log_determinant(const Cholesky* c) noexcept nogil:
     cdef Py_ssize_t i
     cdef double total = 0
-    for i in range(c.n_free):
-        total += log(c.lower[i * (c.shape.head + 1)]) if i < c.order else -log(c.root[i - c.order])
+    for i in range(c.order):
+        total += log(c.lower[i * (c.shape.head + 1)])
+    for i in range(c.n_free - c.order):
+        total -= log(tail_entry(c, i, i)[0])
     return 2 * total
 
 
 cdef void scale_factor(Cholesky* c, double scale) noexcept nogil:
     """Make it the factor of a matrix that many times larger."""
-    cdef Py_ssize_t i, j, levels = c.n_free - c.order
+    cdef Py_ssize_t i, m, levels = c.n_free - c.order
     cdef double root = sqrt(scale)
     for i in range(c.order):
-        for j in range(i + 1):
-            c.lower[i * c.shape.head + j] *= root
-    for i in range(levels * c.order):
-        c.cross[i] *= root
+        scale_vector(c.lower + i * c.shape.head, root, i + 1)
+    scale_vector(c.cross, root, levels * c.order)
     for i in range(levels):
-        c.root[i] /= root
+        tail_entry(c, i, i)[0] /= root
+        for m in range(first_neighbour(c, i), i):
+            tail_entry(c, i, m)[0] *= root
 
 
 cdef bint append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noexcept nogil:

@@ -122,10 +122,8 @@ cdef bint adopt_matrix(Loop* loop) noexcept nogil:
 
 cdef void scale_matrix(Loop* loop, double scale) noexcept nogil:
     """Make the adopted matrix that many times larger."""
-    cdef Py_ssize_t i
     if is_smooth(loop):
         scale_factor(&loop.curvature.factor, scale)
         return
-    for i in range(matrix_size(loop.objective.shape)):
-        matrix_of(loop)[i] *= scale
+    scale_vector(matrix_of(loop), scale, matrix_size(loop.objective.shape))
     loop.penalty.is_factored = False

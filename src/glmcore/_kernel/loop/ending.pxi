@@ -27,8 +27,7 @@ cdef void take_last_step(Loop* loop) noexcept nogil:
         add_multiple(score_of(loop), -1, loop.step.score, size_of(loop))
     if loop.penalty != NULL:
         # A smooth penalty stays in the matrix, whose inverse is then the posterior covariance.
-        add_penalty(loop.penalty, loop.coef, SCORE if is_smooth(loop) else WITH_MATRIX, -1, sums)
-        sums[PENALTY] = penalty_at(loop.penalty, loop.coef)
+        sums[PENALTY] = add_penalty(loop.penalty, loop.coef, SCORE if is_smooth(loop) else WITH_MATRIX, -1, sums)
     sums[DEVIANCE] = at_least(loss - sums[PENALTY], 0)
     sums[PEARSON] = at_least(sums[PEARSON] - loop.step.decrement, 0)
 

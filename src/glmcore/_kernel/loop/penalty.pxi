@@ -14,7 +14,7 @@ cdef struct Penalty:
     double* l2
     double* lower
     double* upper
-    const double* quadratic   # Q written out, or NULL; with it no factor is eliminated
+    const double* quadratic   # Q, stored as the information is, or NULL
     bint is_smooth            # no l1 and no bounds, so that an ordinary Newton step serves
     double share              # of the rows that the latest pass saw
     double noise, enough      # squared lengths: of a sweep that is only rounding, and of an error that may remain
@@ -28,15 +28,26 @@ cdef struct Penalty:
     double* change
     double* pull
     double* reached
+    double* gradient          # of the quadratic terms
 
 
 cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
-    p.shape, p.share, p.relative, p.is_factored, p.convexity = shape, 1, 0, False, KNOWN
+    p.shape = shape
+    p.share = 1
+    p.relative = 0
+    p.is_factored = False
+    p.convexity = KNOWN
     p.linear = carve(arena, shape.size)
-    p.l1, p.l2 = carve(arena, shape.size), carve(arena, shape.size)
-    p.lower, p.upper = carve(arena, shape.size), carve(arena, shape.size)
-    p.target, p.slack, p.change = carve(arena, shape.size), carve(arena, shape.size), carve(arena, shape.size)
-    p.pull, p.reached = carve(arena, shape.size), carve(arena, shape.size)
+    p.l1 = carve(arena, shape.size)
+    p.l2 = carve(arena, shape.size)
+    p.lower = carve(arena, shape.size)
+    p.upper = carve(arena, shape.size)
+    p.target = carve(arena, shape.size)
+    p.slack = carve(arena, shape.size)
+    p.change = carve(arena, shape.size)
+    p.pull = carve(arena, shape.size)
+    p.reached = carve(arena, shape.size)
+    p.gradient = carve(arena, shape.size)
     p.is_active = carve_mask(arena, shape.size)
     if not p.is_smooth:
         carve_cholesky(arena, shape, &p.factor)
@@ -46,32 +57,31 @@ cdef bint has_curvature(const Penalty* p) noexcept nogil:
     return p.quadratic != NULL or dot(p.l2, p.l2, p.shape.size) > 0
 
 
-cdef inline double pull_on(const Penalty* p, const double* coef, Py_ssize_t j) noexcept nogil:
-    """The derivative of the penalty's quadratic part."""
-    return p.l2[j] * coef[j] + (0.0 if p.quadratic == NULL else dot(p.quadratic + j * p.shape.size, coef, p.shape.size))
-
-
-cdef double penalty_at(const Penalty* p, const double* coef) noexcept nogil:
-    """Twice the penalty."""
+cdef void take_gradient(const Penalty* p, const double* coef) noexcept nogil:
     cdef Py_ssize_t j
-    cdef double total = 0
+    if p.quadratic == NULL:
+        fill(p.gradient, 0, p.shape.size)
+    else:
+        times_matrix(p.shape, p.quadratic, coef, p.gradient)
     for j in range(p.shape.size):
-        total += (pull_on(p, coef, j) + 2 * p.linear[j]) * coef[j] + 2 * p.l1[j] * fabs(coef[j])
-    return total
+        p.gradient[j] += p.l2[j] * coef[j]
 
 
-cdef void add_penalty(const Penalty* p, const double* coef, int request, double share, double* sums) noexcept nogil:
-    """Add a share of the penalty to the sums. Only its smooth part enters the score and the matrix."""
-    cdef Py_ssize_t j, size = p.shape.size
+cdef double add_penalty(const Penalty* p, const double* coef, int request, double share, double* sums) noexcept nogil:
+    """Add a share of the penalty's smooth part to the score and the matrix. Returns twice the whole penalty."""
     cdef double* matrix = sums + matrix_at(p.shape)
-    if request & WITH_DEVIANCE:
-        sums[PENALTY] = share * penalty_at(p, coef)
-    for j in range(size):
-        sums[HEADER + j] -= share * (pull_on(p, coef, j) + p.linear[j])
-        if request & WITH_MATRIX:
+    cdef double total = 0
+    cdef Py_ssize_t j
+    take_gradient(p, coef)
+    for j in range(p.shape.size):
+        total += (p.gradient[j] + 2 * p.linear[j]) * coef[j] + 2 * p.l1[j] * fabs(coef[j])
+        sums[HEADER + j] -= share * (p.gradient[j] + p.linear[j])
+    if request & WITH_MATRIX:
+        for j in range(p.shape.size):
             matrix[diagonal_index(p.shape, j)] += share * p.l2[j]
-            if p.quadratic != NULL:
-                add_multiple(matrix + j * size, share, p.quadratic + j * size, size)
+        if p.quadratic != NULL:
+            add_multiple(matrix, share, p.quadratic, matrix_size(p.shape))
+    return total
 
 
 cdef void keep_in_bounds(const Penalty* p, double* coef) noexcept nogil:

@@ -220,11 +220,12 @@ cdef bint read_spreads(Loop* loop) noexcept nogil:
 cdef int evaluate_sample(Loop* loop, int request, Py_ssize_t stride) except -1 nogil:
     """Take a pass over one tile in `stride`. Returns whether the coefficients are valid."""
     cdef Py_ssize_t i
-    cdef double total
+    cdef double total, penalty
     loop.objective.evaluate(loop.objective.context, loop.coef, request | loop.objective.always, stride, loop.sums)
     if loop.penalty != NULL:
         loop.penalty.share = 1.0 / stride
-        add_penalty(loop.penalty, loop.coef, request, loop.penalty.share, loop.sums)
+        penalty = add_penalty(loop.penalty, loop.coef, request, loop.penalty.share, loop.sums)
+        loop.sums[PENALTY] = loop.penalty.share * penalty if request & WITH_DEVIANCE else 0.0
     total = loop.sums[DEVIANCE] + loop.sums[PENALTY] + loop.sums[WEIGHT] + loop.sums[CLOSENESS]
     for i in range(free_count(loop)):
         total += score_of(loop)[loop.curvature.factor.free[i]]

@@ -49,6 +49,12 @@ cdef inline void copy(double* target, const double* source, Py_ssize_t n) noexce
     memcpy(target, source, n * sizeof(double))
 
 
+cdef inline void scale_vector(double* x, double a, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] *= a
+
+
 cdef inline void add_multiple(double* y, double a, const double* x, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):

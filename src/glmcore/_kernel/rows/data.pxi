@@ -3,9 +3,11 @@
 # The kernel numbers its columns by slot: first the dense ones (intercept, read, derived, then zeros up to a
 # multiple of 4), then the scattered ones (a sparse block's columns, then every level of each factor).
 # A slot that belongs to no column of the model, such as a baseline level, keeps a coefficient of 0.
+# An ancillary coefficient, such as log(theta) or a threshold, has one of the dense slots of zeros.
 
 cdef enum:
-    MOST_PARTS = 6
+    MOST_PARTS = 6        # of a joint factor
+    ORDINAL_VECTORS = 10  # that its row formulas keep in a tile
 
 
 cdef struct DenseColumn:
@@ -26,8 +28,10 @@ cdef struct Factor:
 
 cdef struct Shape:
     # A symmetric matrix over `size` slots is stored as `size` rows of `head` entries, lower triangle only.
-    # The last size - head slots are the levels of one factor. Their own block is diagonal, and follows the rows.
-    Py_ssize_t size, head
+    # The other slots are the tail: the levels of one factor, each with `band` slots in a row, one for each predictor.
+    # No two levels share a row of the data, so the tail's own block is a band. It follows the rows, as `band` entries
+    # for each slot, from the diagonal leftwards.
+    Py_ssize_t size, head, band
 
 
 cdef struct DataSpec:
@@ -48,11 +52,13 @@ cdef struct DataSpec:
     Py_ssize_t tile_entries    # the most sparse entries in a tile
     Vector y, weights, freq_weights, offset, skip
     Py_ssize_t y_columns, y_column_stride
-    Py_ssize_t predictors      # linear predictors a row; coefficients are laid out one predictor after another
-    const double* direction    # rows that it moves are at their limit, and are left out
-    Py_ssize_t theta_slot      # if not 0, a slot with no column whose coefficient is log(theta)
+    Py_ssize_t predictors      # that each have a coefficient for every column
+    const double* direction    # for one predictor after another. Rows that it moves are at their limit
+    Py_ssize_t first_ancillary, n_ancillary
+    Py_ssize_t theta_slot      # if not 0, the ancillary coefficient there is log(theta)
     Py_ssize_t known_slots     # an audit passes over so many dense ones, which a batch's last fit has seen
-    Shape shape
+    Shape gram                 # of X'VX
+    Shape shape                # of the information. With one predictor it is the same
     Streams streams
 
 
@@ -74,19 +80,38 @@ cdef struct Tile:
     const char* next_indices
     int32_t* level_slot        # for each factor, a tile of slots
     double* level_value        # and of their multipliers, if the factor has any
-    double* classes            # the multinomial's values for each class
-    double* theta_cross        # the information between each slot and log(theta)
+    double* classes            # a likelihood's own vectors
+    double* by_predictor       # with several, the coefficients and the sums of each, over the columns' slots
+    double* pairs              # and X'VX for each pair of them
+    double* cross              # the information between each ancillary coefficient and every slot
     double* joint              # the coefficients, the direction and the sums over the joint factors
     RowValues* r
     Lookahead next
 
 
 cdef inline Py_ssize_t matrix_size(Shape shape) noexcept nogil:
-    return shape.size * shape.head + shape.size - shape.head
+    return shape.size * shape.head + (shape.size - shape.head) * shape.band
+
+
+cdef inline Py_ssize_t entry_index(Shape shape, Py_ssize_t later, Py_ssize_t earlier) noexcept nogil:
+    if earlier < shape.head:
+        return later * shape.head + earlier
+    return shape.size * shape.head + (later - shape.head) * shape.band + later - earlier
 
 
 cdef inline Py_ssize_t diagonal_index(Shape shape, Py_ssize_t j) noexcept nogil:
-    return j * shape.head + j if j < shape.head else shape.size * shape.head + j - shape.head
+    return entry_index(shape, j, j)
+
+
+cdef inline Py_ssize_t coefficient_slot(const DataSpec* data, Py_ssize_t predictor, Py_ssize_t slot) noexcept nogil:
+    """Where a predictor has its coefficient of a column's slot: the heads come in turn, and then the levels."""
+    if slot < data.gram.head:
+        return predictor * data.gram.head + slot
+    return slot * data.predictors + predictor
+
+
+cdef inline Py_ssize_t pair_count(Py_ssize_t predictors) noexcept nogil:
+    return predictors * (predictors + 1) // 2
 
 
 cdef inline bint is_scattered(const DataSpec* data) noexcept nogil:
@@ -109,7 +134,9 @@ cdef bint any_is_skipped(const DataSpec* data, Py_ssize_t start, Py_ssize_t rows
     return seen != 0
 
 
-cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile) noexcept nogil:
+cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile, bint with_matrix=True) noexcept nogil:
+    cdef bint has_several = data.predictors > 1
+    cdef Py_ssize_t pairs = pair_count(data.predictors) if has_several and with_matrix else 0
     cdef Py_ssize_t span = min(round_up(data.n, GROUP), TILE) + 8
     tile.r = <RowValues*>carve(arena, sizeof(RowValues) // sizeof(double))
     tile.dense = carve(arena, data.dense * span)
@@ -120,6 +147,8 @@ cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile) noexcept no
     tile.entry_copy, tile.entry_product = carve(arena, data.tile_entries), carve(arena, data.tile_entries + GROUP)
     tile.level_slot = <int32_t*>carve(arena, data.n_factors * SPAN // 2)
     tile.level_value = carve(arena, data.n_factors * SPAN)
-    tile.theta_cross = carve(arena, max(data.slots, data.joint_shape.size) if data.theta_slot else 0)
+    tile.cross = carve(arena, data.n_ancillary * max(data.slots, data.joint_shape.size))
+    tile.by_predictor = carve(arena, 2 * (data.predictors + 1) * data.slots if has_several else 0)
+    tile.pairs = carve(arena, pairs * matrix_size(data.gram))
     tile.joint = carve(arena, (data.joint_shape.size + 8) * (data.joint_shape.head + 12) if data.n_joint else 0)
-    tile.classes = carve(arena, 3 * (data.predictors + 1) * SPAN)
+    tile.classes = carve(arena, max(3 * (data.predictors + 1), ORDINAL_VECTORS) * SPAN)

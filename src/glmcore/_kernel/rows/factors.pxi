@@ -121,7 +121,7 @@ cdef void factor_score(const DataSpec* data, const Tile* tile, const double* u, 
 cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, const double* v,
                       double* out) noexcept nogil:
     """Add the levels' rows of X' diag(v) X, except for the diagonal entries that finish_factor_gram copies."""
-    cdef Py_ssize_t i, f, k, dense = data.dense, head = data.shape.head, factors = data.n_factors
+    cdef Py_ssize_t i, f, k, dense = data.dense, head = data.gram.head, factors = data.n_factors
     cdef const int32_t* slot
     cdef const double* weighted
     cdef double scale
@@ -142,7 +142,7 @@ cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, c
             out[slot[i] * head + tile.entry_slot[k]] += weighted[i] * tile.entry_value[k]
         if data.factors[f].by.kind != ABSENT or not data.intercept:
             for i in range(tile.rows):
-                out[diagonal_index(data.shape, slot[i])] += weighted[i] * level_value(data, tile, f, i)
+                out[diagonal_index(data.gram, slot[i])] += weighted[i] * level_value(data, tile, f, i)
 
 
 cdef void finish_factor_gram(const DataSpec* data, double* out) noexcept nogil:
@@ -151,7 +151,7 @@ cdef void finish_factor_gram(const DataSpec* data, double* out) noexcept nogil:
     for f in range(data.n_factors if data.intercept else 0):
         if data.factors[f].by.kind == ABSENT:
             for slot in range(data.factors[f].first_slot, data.factors[f].first_slot + data.factors[f].levels):
-                out[diagonal_index(data.shape, slot)] = out[slot * data.shape.head]
+                out[diagonal_index(data.gram, slot)] = out[slot * data.gram.head]
 
 
 cdef void factor_quadratic_form(const DataSpec* data, const Tile* tile, const double* by_rows, const double* matrix,
@@ -163,14 +163,14 @@ cdef void factor_quadratic_form(const DataSpec* data, const Tile* tile, const do
     for f in range(data.n_factors):
         for i in range(tile.rows):
             slot, value = level_slots(tile, f)[i], level_value(data, tile, f, i)
-            row = matrix + slot * data.shape.head
+            row = matrix + slot * data.gram.head
             cross = dot(row, by_rows + i * data.dense, data.dense)
             for k in range(f):
                 cross += row[level_slots(tile, k)[i]] * level_value(data, tile, k, i)
             if data.sparse_width:
                 for k in range(tile.first_entry[i], tile.first_entry[i + 1]):
                     cross += row[tile.entry_slot[k]] * tile.entry_value[k]
-            out[i] += value * (2 * cross + value * matrix[diagonal_index(data.shape, slot)])
+            out[i] += value * (2 * cross + value * matrix[diagonal_index(data.gram, slot)])
 
 
 cdef uint64_t factor_fingerprint(const DataSpec* data, const Tile* tile) noexcept nogil:

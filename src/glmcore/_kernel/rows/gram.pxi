@@ -50,7 +50,7 @@ cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, const double*
 cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double* out, const double* u,
                       double* score) noexcept nogil:
     """Four weighted columns at a time stay in the first cache while the others stream past."""
-    cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived, ld = data.shape.head
+    cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived, ld = data.gram.head
     cdef Py_ssize_t stretch = GROUP * (1 + columns // 16)  # rows between fetches, to spread them over all blocks
     if tile.next.later:
         tile.next.pace, tile.next.later = tile.next.later, 0
@@ -84,7 +84,7 @@ cdef void dense_gram(const DataSpec* data, Tile* tile, const double* v, double* 
         if sign > 0 or tile_sum(root, tile.padded) != 0:
             for j in range(data.dense // 4):
                 scale_columns(tile, 4 * j, root, tile.spare + 4 * j * tile.span, u, score if sign > 0 else NULL)
-            add_gram_of_rows(out, <int>data.shape.head, sign, tile.spare, <int>tile.span, <int>columns,
+            add_gram_of_rows(out, <int>data.gram.head, sign, tile.spare, <int>tile.span, <int>columns,
                              <int>tile.padded)
 
 

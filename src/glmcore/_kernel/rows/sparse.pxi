@@ -82,7 +82,7 @@ cdef inline void add_entries(const DataSpec* data, const int32_t* slot, const do
     cdef Py_ssize_t a, j, column
     cdef double x
     for a in range(count):
-        cells[a], scale[a] = out + slot[first + a] * data.shape.head, v * value[first + a]
+        cells[a], scale[a] = out + slot[first + a] * data.gram.head, v * value[first + a]
         add_dense_row(cells[a], scale[a], dense_row, data.dense)
     for j in range(first):
         column, x = slot[j], value[j]
@@ -123,7 +123,7 @@ cdef void sparse_quadratic_form(const DataSpec* data, const Tile* tile, const do
     cdef Py_ssize_t i, j, k
     cdef double cross
     for k in range(entries_in(tile)):
-        i, row = tile.entry_row[k], matrix + tile.entry_slot[k] * data.shape.head
+        i, row = tile.entry_row[k], matrix + tile.entry_slot[k] * data.gram.head
         cross = dot(row, by_rows + i * data.dense, data.dense)
         for j in range(tile.first_entry[i], k):
             cross += row[tile.entry_slot[j]] * tile.entry_value[j]

@@ -62,7 +62,7 @@ cdef void tile_gram(const DataSpec* data, Tile* tile, const double* v, double* o
 cdef void tile_quadratic_form(const DataSpec* data, Tile* tile, double* matrix, double* out) noexcept nogil:
     """out = each row's x'Cx."""
     cdef const double* by_rows
-    dense_quadratic_form(data, tile, matrix, data.shape.head, out)
+    dense_quadratic_form(data, tile, matrix, data.gram.head, out)
     if is_scattered(data):
         by_rows = dense_by_rows(data, tile)
         if data.sparse_width:

@@ -26,7 +26,7 @@ cdef Py_ssize_t group_factors(DataSpec* data, Py_ssize_t most_cells) noexcept no
     for g in range(data.n_joint):
         data.joint[g].first_slot = slots = round_up(slots, 4)
         slots += data.joint[g].levels
-    data.joint_shape = Shape(slots, data.joint[data.n_joint - 1].first_slot)
+    data.joint_shape = Shape(slots, data.joint[data.n_joint - 1].first_slot, 1)
     return matrix_size(data.joint_shape)
 
 
@@ -96,7 +96,7 @@ cdef void gather_cells(const DataSpec* data, Py_ssize_t groups, const double* va
 
 
 cdef inline void add_entry(Shape shape, Py_ssize_t a, Py_ssize_t b, double value, double* matrix) noexcept nogil:
-    matrix[diagonal_index(shape, a) if a == b else max(a, b) * shape.head + min(a, b)] += value
+    matrix[entry_index(shape, max(a, b), min(a, b))] += value
 
 
 cdef void gather_group(const DataSpec* data, Py_ssize_t g, const double* cells, double* row, double* gathered,
@@ -134,7 +134,11 @@ cdef int run_joint_pass(const DataSpec* data, const ModelSpec* model, Tile* tile
     cdef double* first = tile.joint
     cdef double* second = first + room
     cdef double* cells = second + room
-    joint.factors, joint.n_factors, joint.slots, joint.shape = data.joint, data.n_joint, shape.size, shape
+    joint.factors = data.joint
+    joint.n_factors = data.n_joint
+    joint.slots = shape.size
+    joint.gram = shape
+    joint.shape = shape
     spread_over_cells(data, coef, first)
     if data.direction != NULL:
         spread_over_cells(data, data.direction, second)

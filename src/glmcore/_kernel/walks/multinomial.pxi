@@ -49,7 +49,7 @@ cdef void class_means(const DataSpec* data, Tile* tile, const double* coef, Py_s
         for k in range(classes):
             eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
             for i in range(n):
-                eta[i] = eta[i] if mu[i] > -0.5 else -INFINITY
+                eta[i] = eta[i] if mu[i] > -HALF_MOVE else -INFINITY
                 r.eta[i] = at_least(eta[i], r.eta[i])
         for k in range(classes):
             add_multiple(class_eta(data, tile, k), -1, r.eta, n)
@@ -85,25 +85,27 @@ cdef void load_classes(const DataSpec* data, Tile* tile, Py_ssize_t classes) noe
             y[i] = (r.y[i] if data.y_columns > 1 else (1.0 if r.y[i] == code else 0.0)) if r.prior[i] > 0 else 0.0
 
 
-cdef void add_multinomial_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef,
-                               int request, double* sums) noexcept nogil:
+cdef void add_multinomial_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, int request,
+                               const Sums* sums) noexcept nogil:
     cdef RowValues* r = tile.r
     cdef Py_ssize_t first = model.family_parameter == WITH_BASELINE
     cdef Py_ssize_t i, k, other, n = tile.padded, classes = data.predictors + first
-    cdef double* matrix = sums + matrix_at(data.shape)
     cdef const double* mu
     cdef const double* y
-    cdef const double* second
-    class_means(data, tile, coef, first)
+    cdef const double* log_mu
+    cdef const double* other_mu
+    class_means(data, tile, sums.coef, first)
     load_classes(data, tile, classes)
     for k in range(classes):
-        mu, y, second = class_mu(data, tile, k), class_y(data, tile, k), class_eta(data, tile, k)
+        mu = class_mu(data, tile, k)
+        y = class_y(data, tile, k)
+        log_mu = class_eta(data, tile, k)
         if request & WITH_DEVIANCE:  # the deviance is -2 loglik, as if each count were a row
             for i in range(n):
-                r.deviance[i] = -2 * y[i] * second[i] if y[i] > 0 else 0.0
+                r.deviance[i] = -2 * y[i] * log_mu[i] if y[i] > 0 else 0.0
                 r.scratch[i] = (y[i] - mu[i]) ** 2 / mu[i] if y[i] != mu[i] else 0.0
-            sums[DEVIANCE] += dot(r.prior, r.deviance, n)
-            sums[PEARSON] += dot(r.prior, r.scratch, n) / (classes - 1)
+            sums.header[DEVIANCE] += dot(r.prior, r.deviance, n)
+            sums.header[PEARSON] += dot(r.prior, r.scratch, n) / (classes - 1)
         if k < first:
             continue
         fill(r.complement, 0, n)  # 1 - mu, without cancellation
@@ -113,26 +115,13 @@ cdef void add_multinomial_tile(const DataSpec* data, const ModelSpec* model, Til
         for i in range(n):
             r.score[i] = r.prior[i] * (y[i] * r.complement[i] - (1 - y[i]) * mu[i])
             r.expected[i] = r.prior[i] * mu[i] * r.complement[i]
-        sums[WEIGHT] += tile_sum(r.expected, n)
-        tile_score(data, tile, r.score, sums + HEADER + (k - first) * data.slots)
-        if request & WITH_MATRIX:
-            for other in range(k, first - 1, -1):
-                if other < k:
-                    second = class_mu(data, tile, other)
-                    for i in range(n):
-                        r.expected[i] = -r.prior[i] * mu[i] * second[i]
-                tile_gram(data, tile, r.expected, matrix + ((k - first) * data.shape.head + other - first) * data.slots,
-                          NULL, NULL)
-
-
-cdef void finish_class_blocks(const DataSpec* data, double* matrix) noexcept nogil:
-    """The blocks between two classes are symmetric, and only their lower triangles were summed."""
-    cdef Py_ssize_t k, other, i, j, ld = data.shape.head
-    cdef double* block
-    for k in range(data.predictors):
-        for other in range(k + 1):
-            block = matrix + (k * ld + other) * data.slots
-            finish_factor_gram(data, block)
-            for i in range(data.slots if other < k else 0):
-                for j in range(i):
-                    block[j * ld + i] = block[i * ld + j]
+        sums.header[WEIGHT] += tile_sum(r.expected, n)
+        tile_score(data, tile, r.score, sums.score + (k - first) * data.slots)
+        if not request & WITH_MATRIX:
+            continue
+        tile_gram(data, tile, r.expected, pair_matrix(data, sums, k - first, k - first), NULL, NULL)
+        for other in range(first, k):
+            other_mu = class_mu(data, tile, other)
+            for i in range(n):
+                r.expected[i] = -r.prior[i] * mu[i] * other_mu[i]
+            tile_gram(data, tile, r.expected, pair_matrix(data, sums, k - first, other - first), NULL, NULL)

@@ -1,5 +1,9 @@
 # The pass: from coefficients and a range of rows to sums. Each tile is read once.
 
+cdef enum:
+    FEWEST_TO_HIDE_FETCH = 12  # dense columns, above which the matrix's products take as long as fetching the next tile
+
+
 cdef bint mend_dead_rows(const DataSpec* data, Tile* tile) noexcept nogil:
     """Give rows of weight 0 a live row's eta and y, so that they add exact zeros. False if no row is live."""
     cdef RowValues* r = tile.r
@@ -67,15 +71,31 @@ cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile,
     return 0
 
 
-cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                  double* sums) except -1 nogil:
+cdef void choose_information(const ModelSpec* model, RowValues* r, Py_ssize_t n, int request,
+                             double* sums) noexcept nogil:
+    """Leave in `expected` the weights of the matrix that was asked for."""
+    cdef Py_ssize_t i
+    if has_edge(model):
+        for i in range(n):
+            r.scratch[i] = 1 / gap_to_edge(model, r.eta[i]) ** 2
+        sums[CROWDING] += dot(r.expected, r.scratch, n)
+    if request & FLOORED:
+        for i in range(n):
+            r.expected[i] = at_least(r.prior[i] * r.observed[i], r.expected[i])
+    elif request & WITH_OBSERVED:
+        for i in range(n):
+            r.expected[i] = r.prior[i] * r.observed[i]
+
+
+cdef int add_glm_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
+                      double* sums) except -1 nogil:
     cdef RowValues* r = tile.r
     cdef Py_ssize_t i, n = tile.padded
     if data.direction != NULL:
         tile_predictor(data, tile, data.direction, r.eta)
         tile.may_have_dead = True
         for i in range(n):
-            r.prior[i] = r.prior[i] if fabs(r.eta[i]) < 0.5 else 0.0
+            r.prior[i] = r.prior[i] if fabs(r.eta[i]) < HALF_MOVE else 0.0
     tile_predictor(data, tile, coef, r.eta)
     add_offset(data, tile, r.eta)
     read_vector(&data.y, tile.start, tile.rows, 0, r.y)
@@ -93,21 +113,32 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, cons
     if request != SCORE or has_theta or model.barrier > 0 or not common_pair_terms(model, r, n):
         add_row_terms(data, model, tile, coef, request, sums)
     sums[WEIGHT] += tile_sum(r.expected, n)
-    if not request & WITH_MATRIX:
-        tile_score(data, tile, r.score, sums + HEADER)
-    else:
-        if has_edge(model):
-            for i in range(n):
-                r.scratch[i] = 1 / gap_to_edge(model, r.eta[i]) ** 2
-            sums[CROWDING] += dot(r.expected, r.scratch, n)
-        if request & FLOORED:
-            for i in range(n):
-                r.expected[i] = at_least(r.prior[i] * r.observed[i], r.expected[i])
-        elif request & WITH_OBSERVED:
-            for i in range(n):
-                r.expected[i] = r.prior[i] * r.observed[i]
+    if request & WITH_MATRIX:
+        choose_information(model, r, n, request, sums)
         tile_gram(data, tile, r.expected, sums + matrix_at(data.shape), r.score, sums + HEADER)
+    else:
+        tile_score(data, tile, r.score, sums + HEADER)
     return 0
+
+
+cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, int request,
+                  const Sums* sums) except -1 nogil:
+    """Add the tile's loss, scores and information, by the likelihood's own row formulas."""
+    if model.family == MULTINOMIAL:
+        add_multinomial_tile(data, model, tile, request, sums)
+    else:
+        add_glm_tile(data, model, tile, sums.coef, request, sums.header)
+    return 0
+
+
+cdef uint64_t count_and_audit(const DataSpec* data, Tile* tile, int request, const Sums* sums) noexcept nogil:
+    """Count the live rows and, if asked, add the columns' moments and return their fingerprint."""
+    cdef double* live = tile.r.scratch
+    cdef Py_ssize_t i
+    for i in range(tile.padded if tile.may_have_dead or request & WITH_AUDIT else 0):
+        live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0
+    sums.header[COUNT] += tile_sum(live, tile.padded) if tile.may_have_dead else tile.rows
+    return audit_tile(data, tile, live, sums.squares, sums.fourths) if request & WITH_AUDIT else 0
 
 
 cdef inline Py_ssize_t next_sampled(Py_ssize_t row, Py_ssize_t stride) noexcept nogil:
@@ -124,44 +155,28 @@ cdef inline Py_ssize_t next_sampled(Py_ssize_t row, Py_ssize_t stride) noexcept 
 
 
 cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
-                   Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, double* sums) except -1 nogil:
+                   Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, double* out) except -1 nogil:
     """Sum over the sampled tiles of rows start to stop. `start` is a multiple of TILE."""
-    cdef Py_ssize_t i, k, size = data.shape.size
-    cdef double* moments = sums + moments_at(data.shape)
-    cdef double* live = tile.r.scratch
     cdef uint64_t print_ = 0
     cdef ModelSpec current = model[0]
     if data.theta_slot:
         current.family = POISSON if request & POISSON_LIMIT else NEGATIVE_BINOMIAL
-        request &= ~POISSON_LIMIT
         current.family_parameter = exp(coef[data.theta_slot])
-        fill(tile.theta_cross, 0, data.slots)
-    fill(sums, 0, sums_size(data.shape, request))
+        request &= ~POISSON_LIMIT
+    cdef Sums sums = open_sums(data, tile, coef, request, out)
     begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS), request & WITH_MATRIX)
     start = next_sampled(start, stride)
-    while start < stop and (sums[CLOSENESS] < INFINITY or request & WITH_AUDIT):
+    while start < stop and (out[CLOSENESS] < INFINITY or request & WITH_AUDIT):
         load_tile(data, tile, start, stop)
         tile.may_have_dead = load_weights(data, start, tile.rows, tile.r)
         start = next_sampled(start + tile.rows, stride)
         expect_tile(data, tile, start)
-        if request & WITH_MATRIX and 12 < data.dense <= NARROW:  # the matrix's products will hide it best
-            tile.next.later, tile.next.pace = tile.next.pace, 0
+        if request & WITH_MATRIX and FEWEST_TO_HIDE_FETCH < data.dense <= NARROW:
+            tile.next.later = tile.next.pace
+            tile.next.pace = 0
         if request != SCORE:
-            for i in range(tile.padded if tile.may_have_dead or request & WITH_AUDIT else 0):
-                live[i] = 1.0 if tile.r.prior[i] > 0 else 0.0
-            sums[COUNT] += tile_sum(live, tile.padded) if tile.may_have_dead else tile.rows
-        if request & WITH_AUDIT:
-            print_ += audit_tile(data, tile, live, moments, moments + size)
-        if model.family == MULTINOMIAL:
-            add_multinomial_tile(data, model, tile, coef, request, sums)
-        else:
-            add_tile(data, &current, tile, coef, request, sums)
-    sums[FINGERPRINT] = add_fingerprints(0, print_)
-    for k in range(1, data.predictors):
-        copy(moments + k * data.slots, moments, data.slots)
-        copy(moments + size + k * data.slots, moments + size, data.slots)
-    if request & WITH_MATRIX:
-        finish_class_blocks(data, sums + matrix_at(data.shape))
-        if data.theta_slot:
-            place_theta_cross(data, tile, sums + matrix_at(data.shape))
+            print_ += count_and_audit(data, tile, request, &sums)
+        add_tile(data, &current, tile, request, &sums)
+    out[FINGERPRINT] = add_fingerprints(0, print_)
+    close_sums(data, tile, &sums, request)
     return 0

@@ -40,7 +40,7 @@ cdef void read_multipliers(const DataSpec* data, Tile* tile, const Vector* v, do
 cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const Vector* v, Py_ssize_t start,
                        Py_ssize_t stop, double* sums) noexcept nogil:
     """X'u as the score and X' diag(v) X as the matrix of `sums`. Either vector may be absent."""
-    fill(sums, 0, sums_size(data.shape, SCORE if v.kind == ABSENT else WITH_MATRIX))
+    fill(sums, 0, sums_size(data.gram, SCORE if v.kind == ABSENT else WITH_MATRIX))
     begin_tiles(data, tile, v.kind != ABSENT, v.kind != ABSENT)
     while start < stop:
         load_tile(data, tile, start, stop)
@@ -51,10 +51,10 @@ cdef void product_rows(const DataSpec* data, Tile* tile, const Vector* u, const 
         if v.kind != ABSENT:
             read_multipliers(data, tile, v, tile.r.expected)
             if dot(tile.r.expected, tile.r.expected, tile.padded) != 0 or tile_sum(tile.r.expected, tile.padded) != 0:
-                tile_gram(data, tile, tile.r.expected, sums + matrix_at(data.shape), NULL, NULL)
+                tile_gram(data, tile, tile.r.expected, sums + matrix_at(data.gram), NULL, NULL)
         start += tile.rows
     if v.kind != ABSENT:
-        finish_factor_gram(data, sums + matrix_at(data.shape))
+        finish_factor_gram(data, sums + matrix_at(data.gram))
 
 
 cdef void quadratic_form_rows(const DataSpec* data, Tile* tile, double* matrix, Py_ssize_t start, Py_ssize_t stop,

@@ -32,6 +32,7 @@ cpdef enum:  # the header
     HEADER
 
 
+cdef double HALF_MOVE = 0.5        # a separating direction moves each row by 0 or by at least 1
 cdef double SUSPICIOUS_GAP = 1e-7  # beside the size of eta
 
 

@@ -87,8 +87,6 @@ cdef double starting_intercept(const ModelSpec* model, const double* survey) exc
     """The link of the mean response, moved inside the valid means, less the offset."""
     cdef double mean = survey[TOTAL_Y] / survey[TOTAL_WEIGHT], size = max(fabs(survey[Y_LOW]), fabs(survey[Y_HIGH]))
     cdef double margin = 0.1 * min(size if size > 0 else 1.0, model.mu_high - model.mu_low), eta, low, high
-    if model.family == MULTINOMIAL:
-        return 0
     if mean <= model.mu_low or (model.pole and fabs(mean) < 1e-3 * margin):
         mean = (0.0 if model.pole else model.mu_low) + margin
     elif mean >= model.mu_high:

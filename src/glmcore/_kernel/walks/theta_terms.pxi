@@ -143,7 +143,7 @@ cdef void add_theta_terms(const DataSpec* data, Tile* tile, double theta, int re
     if request & WITH_EXPECTED:  # squared scores stand in for their expectation; the coefficients are orthogonal
         for i in range(n):
             r.scratch[i] *= r.scratch[i] * precision_of(r, i)
-        tile.theta_cross[data.theta_slot] += dot(r.prior, r.scratch, n)
+        tile.cross[data.theta_slot] += dot(r.prior, r.scratch, n)
     for i in range(n):
         y = r.y[i]
         excess = theta * r.residual[i] / (r.mu[i] + theta)
@@ -154,11 +154,5 @@ cdef void add_theta_terms(const DataSpec* data, Tile* tile, double theta, int re
     if request & WITH_OBSERVED:
         for i in range(n):
             r.fall[i] = -r.prior[i] * r.score[i] * r.mu[i] / (r.mu[i] + theta)
-        tile_score(data, tile, r.fall, tile.theta_cross)
-        tile.theta_cross[data.theta_slot] += information - score
-
-
-cdef void place_theta_cross(const DataSpec* data, const Tile* tile, double* matrix) noexcept nogil:
-    cdef Py_ssize_t j, slot = data.theta_slot
-    for j in range(data.slots):
-        matrix[max(j, slot) * data.shape.head + min(j, slot)] = tile.theta_cross[j]
+        tile_score(data, tile, r.fall, tile.cross)
+        tile.cross[data.theta_slot] += information - score

@@ -50,12 +50,13 @@ def _relations(descent: Descent, held: Mask) -> tuple[Narrow, Relations] | None:
 
 def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations) -> bool:
     """Along each relation, take the last coefficient to 0 that the bounds allow to get there. False if none can."""
-    basis, vectors = descent.basis, narrow.spread(relations.vectors.toarray())
-    sizes, aliased = narrow.spread(relations.sizes), ~descent.unaliased
-    plain, lower, upper = (
-        each.reshape(basis.predictors, -1)
-        for each in (basis.to_plain(descent.working), descent.terms.lower, descent.terms.upper)
-    )
+    basis = descent.basis
+    layout = basis.layout
+    vectors = narrow.of_columns(relations.vectors.toarray())
+    sizes = narrow.of_columns(relations.sizes)
+    aliased = ~descent.unaliased
+    plain = layout.by_predictor(basis.to_plain(descent.working))
+    lower, upper = np.sort(layout.by_predictor(np.array([descent.terms.lower, descent.terms.upper])), axis=0)
     first = int(narrow.piece.rows.design.intercept)
     for vector in vectors:
         terms = np.abs(vector) * np.where(sizes > 0, sizes, 1.0)
@@ -66,13 +67,14 @@ def _alias_within_bounds(descent: Descent, narrow: Narrow, relations: Relations)
                 break
         else:
             return False
-        plain, aliased[j] = moved, True
+        plain = moved
+        aliased[j] = True
         vectors -= np.outer(vectors[:, j], vector / vector[j])
-    probe = narrow.spread(relations.probe_of_new_rows())
+    probe = narrow.of_columns(relations.probe_of_new_rows())
     probe += 0 if descent.aliasing is None else np.pi * descent.aliasing.probe  # so that the two cannot cancel
-    descent.aliasing = Aliasing(np.tile(aliased, basis.predictors), probe)
+    descent.aliasing = Aliasing(layout.spread(aliased), probe)
     descent.free = ~descent.aliasing.columns & (True if descent.free is None else descent.free)
-    descent.working = np.where(descent.free, basis.from_plain(plain.ravel()), 0.0)
+    descent.working = np.where(descent.free, basis.from_plain(layout.flat(plain)), 0.0)
     return True
 
 
@@ -97,7 +99,7 @@ def solve_bounded(problem: Problem, penalty: Penalty | None, bounds: Bounds) -> 
         loose = descent.by_column(descent.terms.is_bounded & ~descent.terms.is_shrunk)
         descent.may_diverge = bool(loose.any())
         if descent.terms.quadratic is not None and not descent.terms.is_bounded[descent.terms.is_shrunk].any():
-            drop_shared_aliases(descent)
+            drop_shared_aliases(descent, descent.terms)
         try:
             run = minimise(descent)
             while (found := _relations(descent, _is_held(descent, run))) and _alias_within_bounds(descent, *found):

@@ -29,7 +29,7 @@ class MatrixFree:
         self.problem, self.basis, self.piece = problem, basis, problem.source.sample(basis)
         squares = weighted_moments(problem.source, basis, problem.survey)[1]
         squares[[] if basis.derived is None else basis.derived] = 1.0
-        self.squares = np.tile(np.where(squares > 0, squares, 1.0), basis.predictors)
+        self.squares = basis.layout.spread(np.where(squares > 0, squares, 1.0))
 
     def _sums(self, working: Floats, request: int) -> Floats:
         return sums_at(self.problem.source, self.problem.family, self.basis, working, request)

@@ -14,10 +14,12 @@ import numpy as np
 from ..._data.passes import take_pass
 from ..._diagnose.findings import Aliasing, Separation
 from ..._kernel import kernel
-from ..._types import Array, Floats, Mask
+from ..._types import Floats, Mask
 from ...errors import ConvergenceError, InputError
 from ...families import Multinomial, get_family
-from ...penalties import ElasticNet, Penalty, Quadratic
+from ...families.layout import Layout
+from ...families.multinomial import ByClass
+from ...penalties import ElasticNet, Penalty
 from ..control import DEFAULT
 from ..estimate import Estimate
 from ..plain import check_memory, solve_plain
@@ -33,6 +35,7 @@ from .terms import Bounds, terms_of
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_WITHOUT_MATRIX = 1500  # columns
 SMALL_MATRIX, LARGEST_MATRIX = 600**2, 5000**2
+MEAN_ROUNDING = 1e-12  # relative
 FIRST_BARRIER = 1e-2  # beside a typical row's deviance
 BARRIERS = np.geomspace(1, 1e-8, 9)  # beside the first. The last leaves a bias that is below the tolerance.
 WEAK_BARRIER = 2e-4  # beside the first: after this stage, a failure to converge is put down to rounding
@@ -41,6 +44,12 @@ STAGE_PATIENCE = 30  # iterations, for a stage that starts from an extrapolation
 NEXT_STAGE = 0.9  # of the way to no barrier, as the next stage is
 NEARLY_THERE = 0.999  # of that way, which stops short of invalid means
 CLOSING = 1.1  # A last stage that comes no more times closer to the edge shows a minimum inside.
+
+
+def _may_be_constant(problem: Problem) -> bool:
+    """Whether even the intercept may diverge. The survey's range includes rows of no weight, and hides a lost class."""
+    low, high, total = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y]]
+    return problem.family.has_classes or not low < total / problem.total_weight < high - MEAN_ROUNDING * abs(high)
 
 
 class Descent(Search):
@@ -57,32 +66,27 @@ class Descent(Search):
 
     def __init__(self, problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> None:
         """Stand at the start. Unlike `begin_search`, this allows any number of columns."""
-        has_classes = problem.family.response == "multinomial"
         has_intercept = problem.source.sample(problem.basis).rows.design.intercept
         basis = problem.basis
-        if isinstance(penalty, Quadratic) and (penalty.P.ndim == 2 or has_classes):
-            basis = replace(basis, eliminate=False)
         if has_intercept and bounds is not None and np.isfinite([bounds.lower[0], bounds.upper[0]]).any():
             basis = replace(basis, centre=np.zeros(len(bounds.lower)))  # or the working intercept is not the caller's
-        start = problem.start_in(basis)
-        usual_start = start if problem.control.start is None else problem.with_control(start=None).start_in(basis)
-        self.is_symmetric = has_classes and isinstance(penalty, ElasticNet)
+        starts = np.array([problem.start_in(basis), problem.with_control(start=None).start_in(basis)])
+        self.is_symmetric = problem.family.has_baseline and isinstance(penalty, ElasticNet)
         if self.is_symmetric:
-            start, usual_start = np.pad([start, usual_start], ((0, 0), (len(start) // basis.predictors, 0)))
-            basis = replace(basis, predictors=basis.predictors + 1)
+            starts = np.pad(starts, ((0, 0), (basis.layout.width(starts.shape[1]), 0)))
+            basis = replace(basis, layout=Layout(basis.layout.predictors + 1))
             problem = replace(problem, family=WithoutBaseline(), basis=basis)
         self.terms = terms = terms_of(problem, basis, penalty, bounds)
-        super().__init__(problem, basis, np.zeros(len(terms.l1)))
+        if terms.couples_levels(problem.source.sample(basis)):
+            basis = replace(basis, eliminate=False)
+        working, self.inside = starts.clip(terms.lower, terms.upper)
+        super().__init__(problem, basis, working)
         self.unpenalised = ~self.by_column(terms.is_shrunk | terms.is_bounded)
         if self.is_symmetric:
             self._hold_baseline()
         self.essential = self.by_column((terms.l1 == 0) | (terms.lower > 0) | (terms.upper < 0))
         self.is_screened = problem.source.sample(basis).data.shape[1] > WIDEST_UNSCREENED and not self.essential.all()
-        self.inside = usual_start.clip(terms.lower, terms.upper)
-        self.working = start.clip(terms.lower, terms.upper)
-        low, high, total, weight = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y, kernel.TOTAL_WEIGHT]]
-        is_constant = not low < total / weight < high - 1e-12 * abs(high)  # The range includes rows of no weight.
-        if self.unpenalised[int(has_intercept) :].any() or is_constant or basis.predictors > 1:
+        if self.unpenalised[int(has_intercept) :].any() or _may_be_constant(problem):
             self.settle(keep_start=problem.control.start is not None)
 
     def _hold_baseline(self) -> None:
@@ -92,16 +96,16 @@ class Descent(Search):
         self.free[:width] = terms.is_shrunk[:width] & ~terms.is_bounded[:width]
         terms.lower[:width], terms.upper[:width] = -np.inf, np.inf
 
-    def reported(self, values: Array) -> Array:
+    def reported(self, mask: Mask) -> Mask:
         """A row for each predictor that the caller knows of."""
-        return values.reshape(self.basis.predictors, -1)[int(self.is_symmetric) :]
+        return self.basis.layout.in_predictors(mask)[int(self.is_symmetric) :]
 
     @property
     def estimated(self) -> Mask:
         return self.width_mask(True) if self.free is None else np.asarray(self.reported(self.free).all(axis=0))
 
     def by_column(self, mask: Mask) -> Mask:
-        return np.asarray(mask.reshape(self.basis.predictors, -1).any(axis=0))
+        return self.basis.layout.in_any(mask)
 
     def settle(self, keep_start: bool = False) -> None:
         """Fit the unpenalised columns alone, for their faults, their basis and a start."""
@@ -113,13 +117,13 @@ class Descent(Search):
         control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
         alone = replace(problem, source=narrow.source, control=control, basis=narrow.basis)
         if self.is_symmetric:
-            with_baseline = replace(narrow.basis, predictors=narrow.basis.predictors - 1)
+            with_baseline = replace(narrow.basis, layout=ByClass(narrow.basis.layout.predictors - 1))
             alone = replace(alone, family=Multinomial(), basis=with_baseline)
         try:
             found = solve_plain(alone)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
             problem.explain()
-            if self.basis.predictors > 1:
+            if problem.family.has_classes:
                 raise
             found = solve_plain(replace(alone, family=get_family("gaussian")))
             found.boundary = True
@@ -136,7 +140,7 @@ class Descent(Search):
         if found.free is not None:
             self.free = ~narrow.spread(~found.free) & (True if self.free is None else self.free)
         if found.aliasing is not None:
-            self.aliasing = Aliasing(narrow.spread(found.aliasing.columns), narrow.spread(found.aliasing.probe))
+            self.aliasing = Aliasing(narrow.spread(found.aliasing.columns), narrow.of_columns(found.aliasing.probe))
         if found.separation is not None:
             self.separation = Separation(narrow.spread(found.separation.signs), found.separation.rows)
 
@@ -162,12 +166,12 @@ class Descent(Search):
     def run(self, subsample: bool = False, *, stop_at_boundary: bool = False, is_close: bool = False) -> Run:
         narrow = self.narrow
         working, control = self.working[narrow.positions], self.problem.control
-        if working[1:].any():  # so that a subsample gives only its matrix
+        if self.by_column(self.working != 0)[1:].any():  # so that a subsample gives only its matrix
             control = replace(control, start=working)
         if control.tol > DEFAULT.tol and self.matrix_free is None:
             control = replace(control, tol=DEFAULT.tol)  # or it turns to Fisher scoring long before it may stop
         problem = replace(self.problem, source=narrow.source, control=control)
-        shrinkage = self.terms.on(narrow.positions)
+        shrinkage = self.terms.on(narrow.positions, narrow.piece)
         free = None if self.free is None else self.free[narrow.positions]
         if self.matrix_free is not None:
             run = self.matrix_free.run(control, shrinkage, working, free, self.iterations)

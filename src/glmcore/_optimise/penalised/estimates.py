@@ -5,13 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..._data.piece import Piece
-from ..._data.source import InMemory
 from ..._design.blocks import dense_matrix, row_chunks
 from ..._kernel import kernel
-from ..._linalg.schur import Elimination
 from ..._linalg.symmetric import Symmetric
 from ..._types import Floats, Indices, Mask
 from ...families import Family
@@ -76,38 +73,25 @@ def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
         return float(np.count_nonzero(active))
     if descent.matrix_free is not None:
         source, basis = descent.problem.source, descent.basis
-        is_plain = basis.predictors == 1 and basis.direction is None and source.n**2 <= LARGEST_MATRIX
-        if not (isinstance(source, InMemory) and is_plain):
+        is_plain = not descent.problem.family.has_classes and basis.direction is None
+        if not (source.is_at_hand and is_plain and source.n**2 <= LARGEST_MATRIX):
             return np.nan
         return _hat_trace(source.sample(basis), descent.problem.family, working, active, terms.l2)
     solved = (active if descent.free is None else active & descent.free)[narrow.positions]
-    lost = _shrunk_away(narrow.piece.matrix_of(sums), solved, terms.on(narrow.positions))
+    lost = _shrunk_away(narrow.piece.matrix_of(sums), solved, terms.on(narrow.positions, narrow.piece))
     return float(np.count_nonzero(active) - lost)
 
 
-def _shrunk_away(matrix: Symmetric, active: Mask, shrinkage: Shrinkage) -> float:
-    """tr((H + Q)^-1 Q) over the active coefficients, by way of the Schur complement of the eliminated factor."""
+def _shrunk_away(information: Symmetric, active: Mask, shrinkage: Shrinkage) -> float:
+    """tr((H + Q)^-1 Q) over the active coefficients."""
     assert shrinkage.l2 is not None
-    l2 = shrinkage.l2
-    parts = Elimination(matrix, active, l2)
-    tail_shares = l2[parts.tail] / parts.tail_root**2
-    lost = float(tail_shares.sum())
-    if not len(parts.head):
-        return lost
-    coupling = None  # what Q has beside its diagonal, once the tail is taken out
-    if shrinkage.quadratic is not None:  # and then there is no tail
-        coupling = shrinkage.quadratic[np.ix_(parts.head, parts.head)]
-        parts.complement += coupling
-    elif len(parts.tail):
-        coupling = parts.cross.T @ (parts.cross * tail_shares[:, None])
-    diagonal = parts.complement.diagonal().copy()
+    everything = np.arange(len(active))
+    total = information.like(information.values + (0 if shrinkage.quadratic is None else shrinkage.quadratic.values))
+    total.values[total.places(everything, everything)] += shrinkage.l2
+    is_free = np.isin(np.arange(total.size), total.slots[active])
     for jitter in JITTERS:
-        np.fill_diagonal(parts.complement, diagonal * (1 + jitter))
-        root, failed = lapack.dpotrf(parts.complement.T, lower=True)
-        if not failed:
-            half = lapack.dtrtri(root, lower=True, overwrite_c=True)[0]  # half' half is the inverse
-            lost += np.einsum("ij,ij->j", half, half) @ l2[parts.head]
-            return float(lost if coupling is None else lost + np.vdot(half @ coupling, half))
+        if (inverse := kernel.inverse_of(total, is_free, jitter)) is not None:
+            return shrinkage.trace_with(total.like(inverse))
     return np.nan
 
 

@@ -57,8 +57,12 @@ class Narrow:
     """A source with only the chosen columns. They include all that the basis combines or moves along."""
 
     def __init__(self, source: Source, basis: Basis, chosen: Mask) -> None:
-        self.chosen, self.positions = chosen, np.flatnonzero(np.tile(chosen, basis.predictors))
-        self.source, self.basis = source, basis
+        is_kept = basis.layout.spread(chosen)
+        self.chosen = chosen
+        self.positions = np.flatnonzero(is_kept)
+        self.count = len(is_kept)
+        self.source = source
+        self.basis = basis
         if not chosen.all():
             assert basis.centre is not None
             columns = np.flatnonzero(chosen)
@@ -76,10 +80,15 @@ class Narrow:
         return self.source.sample(self.basis)
 
     def spread(self, values: Array) -> Array:
-        """Values along the last axis, for one predictor or for all, with zeros at the other columns."""
-        is_one = values.shape[-1] < len(self.positions)
-        wide = np.zeros((*values.shape[:-1], len(self.chosen) * (1 if is_one else self.basis.predictors)), values.dtype)
-        wide[..., self.chosen if is_one else self.positions] = values
+        """Values for the coefficients, with zeros for those of the other columns."""
+        wide = np.zeros(self.count, values.dtype)
+        wide[self.positions] = values
+        return wide
+
+    def of_columns(self, values: Array) -> Array:
+        """The same for the columns, along the last axis."""
+        wide = np.zeros((*values.shape[:-1], len(self.chosen)), values.dtype)
+        wide[..., self.chosen] = values
         return wide
 
     def widen(self, own: Basis, whole: Basis) -> Basis:
@@ -87,6 +96,6 @@ class Narrow:
         return replace(
             whole,
             derived=None if own.derived is None else np.flatnonzero(self.chosen)[own.derived],
-            combinations=None if own.combinations is None else self.spread(own.combinations),
+            combinations=None if own.combinations is None else self.of_columns(own.combinations),
             direction=None if own.direction is None else self.spread(own.direction),
         )

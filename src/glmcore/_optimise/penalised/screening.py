@@ -7,13 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.piece import Piece
-from ..._data.source import InMemory
 from ..._design.blocks import Block, Numeric, Sparse, row_chunks
 from ..._host.pool import share
 from ..._host.threads import serial_blas
 from ..._kernel import kernel
 from ..._types import Floats, Mask
+from ...families.layout import Layout
 from ..run import Run
 from .descent import Descent
 from .terms import Terms
@@ -32,11 +31,11 @@ ADDED_PRESSURE = 0.95  # and one with more may join it
 Trail = list[tuple[float, Floats]]  # strengths that decrease, each with a vector
 
 
-def pressure_on(terms: Terms, score: Floats, predictors: int) -> Floats:
+def pressure_on(terms: Terms, score: Floats, layout: Layout) -> Floats:
     """For each column, how its score compares with the l1 term. Above 1, it cannot stay at 0."""
     ratios = terms.pull(score)
     np.fmax(np.divide(ratios, terms.l1, out=ratios), 0.0, out=ratios)
-    return ratios if predictors == 1 else ratios.reshape(*score.shape[:-1], predictors, -1).max(axis=-2)
+    return ratios if layout.is_plain else np.abs(layout.by_predictor(ratios)).max(axis=-2)
 
 
 def with_strongest(chosen: Mask, pressure: Floats, least: float, most: int) -> Mask:
@@ -49,7 +48,7 @@ def with_strongest(chosen: Mask, pressure: Floats, least: float, most: int) -> M
     return more
 
 
-def plan_batch(unit: Terms, alphas: Floats, kept: Mask, known: Trail) -> tuple[Mask, Floats]:
+def plan_batch(unit: Terms, layout: Layout, alphas: Floats, kept: Mask, known: Trail) -> tuple[Mask, Floats]:
     """A working set with room to grow, and the first of the strengths that it should last for.
 
     The trend of the `known` scores ranks the columns. The strong rule (Tibshirani et al. 2012) assumes the steepest
@@ -61,7 +60,7 @@ def plan_batch(unit: Terms, alphas: Floats, kept: Mask, known: Trail) -> tuple[M
 
     def pressure(alpha: float) -> Floats:
         foretold = latest / last + slope * np.log(alpha / last) if first > last else latest / alpha
-        return np.where(kept, 0, pressure_on(unit, foretold, len(latest) // len(kept)))
+        return np.where(kept, 0, pressure_on(unit, foretold, layout))
 
     count = bisect_right(alphas, FORETOLD * room, 1, key=lambda alpha: int((pressure(alpha) > 1).sum()))
     at_end = pressure(alphas[count - 1])
@@ -76,9 +75,12 @@ def minimise(descent: Descent) -> Run:
         run = descent.descend()
         descent.fingerprint = run.fingerprint
         return run
-    terms, predictors, chosen, steps, tries = descent.terms, descent.basis.predictors, descent.needed, 0, 0
+    terms = descent.terms
+    layout = descent.basis.layout
+    chosen = descent.needed
+    steps = tries = 0
     is_warm = descent.problem.control.start is not None and (chosen & ~descent.essential).any()  # and may need no more
-    pressure = np.zeros(len(chosen)) if is_warm else pressure_on(terms, descent.score(), predictors)
+    pressure = np.zeros(len(chosen)) if is_warm else pressure_on(terms, descent.score(), layout)
     # Straight to a weak l1 term, more columns than rows would become active, and descent among them crawls.
     is_gradual = descent.problem.source.n < len(chosen) and not terms.l2.any()
     excess = float(pressure[~chosen].max(initial=1.0)) if is_gradual else 1.0
@@ -93,7 +95,7 @@ def minimise(descent: Descent) -> Run:
             run = descent.descend()
         finally:
             descent.terms = terms
-        steps, pressure = steps + descent.iterations, pressure_on(terms, descent.score(), predictors)
+        steps, pressure = steps + descent.iterations, pressure_on(terms, descent.score(), layout)
         if excess == 1 and not (pressure[~chosen] > 1 + SLACK).any():
             descent.iterations = steps
             return run
@@ -105,10 +107,13 @@ def scores_at(descent: Descent, workings: Floats) -> Floats:
     In memory, one product with X serves them all.
     """
     source, basis, narrow = descent.problem.source, descent.basis, descent.narrow
-    if isinstance(source, InMemory) and basis.predictors == 1 and basis.direction is None and not descent.barrier:
-        scores, model, design = np.zeros(workings.shape), descent.problem.family._model, source.rows.design
+    family = descent.problem.family
+    if source.is_at_hand and not family.has_classes and basis.direction is None and not descent.barrier:
+        scores = np.zeros(workings.shape)
+        model = family._model
+        design = source.sample(basis).rows.design
         for part in row_chunks(source.n, len(workings) // 4):
-            piece = Piece(narrow.piece.rows.take(part), narrow.basis, source.threads)
+            piece = narrow.piece.take(part)
             shares, weights = piece.predict(workings[:, narrow.positions], offset=True), piece.rows.total_weights()
             for eta in shares:
                 eta[:] = np.where(weights > 0, weights * piece.row_values(model, kernel.ROW_SCORE, eta), 0.0)

@@ -2,117 +2,155 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..._diagnose.conditioning import orthogonalise
-from ..._diagnose.findings import Aliasing
 from ..._diagnose.rank import find_relations, in_echelon_form
 from ..._kernel import kernel
-from ..._types import Floats
 from ...errors import ConvergenceError
 from ..estimate import Estimate, Penalised
 from ..plain import check_memory, estimate_of
-from ..run import Run, Shrinkage, run_loop
-from ..search import MOST_REBASES
+from ..run import Run, Shrinkage
+from ..search import MOST_REBASES, Search
 from .descent import Descent
+from .terms import Terms, stored
 
-PATIENCE = 40  # iterations. Only the directions that the penalty leaves free can diverge, and seldom do
 NULL = 1e-12  # an eigenvalue of the penalty, once that is scaled to a unit diagonal
 UNPENALISED = 1e-9  # a relation's penalty, beside the largest, that is rounding and so must not be scaled up
 NULL_ROOT = 1e-7  # a singular value of the penalty's root along the scaled relations
 
 
-def _root(descent: Descent) -> Floats:
-    """R with R'R equal to the penalty, and nothing left of rounding in the directions that it leaves free."""
-    terms = descent.terms
-    full = np.diag(terms.l2) if terms.quadratic is None else terms.quadratic
-    shrunk = np.flatnonzero(full.diagonal())
-    scale = np.sqrt(full.diagonal()[shrunk])
-    values, vectors = np.linalg.eigh(full[np.ix_(shrunk, shrunk)] / np.outer(scale, scale))
-    root = np.zeros((np.count_nonzero(values > NULL), len(full)))
-    root[:, shrunk] = (vectors[:, values > NULL] * np.sqrt(values[values > NULL])).T * scale
-    return root
+def _root(matrix: Any) -> Any:
+    """A sparse R with R'R equal to the matrix, and nothing left of rounding in the directions that it leaves free."""
+    from scipy import sparse
+
+    diagonal = matrix.diagonal()
+    picks = sparse.diags_array(np.sqrt(diagonal), format="csr")
+    is_coupled = (matrix != 0).sum(axis=1) > 1
+    scale = np.sqrt(diagonal[is_coupled])
+    values, vectors = np.linalg.eigh(matrix[is_coupled][:, is_coupled].toarray() / np.outer(scale, scale))
+    mixes = sparse.csr_array((vectors[:, values > NULL] * np.sqrt(values[values > NULL])).T)
+    return sparse.vstack([picks[~is_coupled & (diagonal > 0)], mixes @ picks[is_coupled]], format="csr")
 
 
-def drop_shared_aliases(descent: Descent) -> None:
-    """Hold a coefficient at 0 for each direction that neither the columns nor the penalty feel."""
+def _root_of_columns(terms: Terms, search: Search) -> Any:
+    """The root of the penalty on one predictor. Those on the others are its multiples."""
+    from scipy.sparse import diags_array
+
+    matrix: Any = diags_array(terms.l2, format="csr") if terms.quadratic is None else terms.quadratic
+    own = search.basis.layout.positions(len(search.unaliased))[0][0]
+    return _root(matrix[own][:, own])
+
+
+def drop_shared_aliases(search: Search, terms: Terms) -> bool:
+    """Hold a coefficient at 0 for each direction that neither the columns nor the penalty feel, if there are any."""
     from scipy.sparse import csr_array
 
-    source, basis = descent.problem.source, descent.basis
-    relations = find_relations(source, descent.one_predictor, descent.width_mask(True))
-    if relations is None or descent.separation is not None:
-        return
-    vectors, root = relations.vectors.toarray(), _root(descent)[:, : len(relations.sizes)]
-    sizes = np.linalg.norm(np.abs(root) @ np.abs(vectors.T), axis=0)
+    relations = find_relations(search.problem.source, search.basis, search.width_mask(True))
+    if relations is None or search.separation is not None:
+        return False
+    root = _root_of_columns(terms, search)
+    vectors = relations.vectors
+    sizes = np.sqrt((abs(root) @ abs(vectors.T)).power(2).sum(axis=0))
     sizes[sizes < UNPENALISED * sizes.max()] = sizes.max() or 1.0
-    _, values, mixes = np.linalg.svd(root @ vectors.T / sizes)
+    felt = csr_array(root @ vectors.T)
+    _, values, mixes = np.linalg.svd(np.linalg.qr(felt[np.diff(felt.indptr) > 0].toarray() / sizes, mode="r"))
     mixes = mixes[np.count_nonzero(values > NULL_ROOT) :] / sizes
     if len(mixes):
-        shared = in_echelon_form(csr_array(mixes @ vectors), relations.sizes, np.abs(mixes) @ relations.tolerances)
-        columns = np.isin(np.arange(len(relations.sizes)), shared.pivots)
-        descent.aliasing = Aliasing(np.tile(columns, basis.predictors), shared.probe_of_new_rows())
-        descent.hold_at_zero(shared, basis.predictors)
+        search.alias(in_echelon_form(csr_array(mixes @ vectors), relations.sizes, np.abs(mixes) @ relations.tolerances))
+    return bool(len(mixes))
 
 
-def _run(descent: Descent, shrinkage: Shrinkage, subsample: bool = False) -> Run:
-    run = run_loop(
-        descent.problem,
-        descent.basis,
-        descent.working,
-        free=descent.free,
-        shrinkage=shrinkage,
-        done=descent.iterations,
-        subsample=subsample,
-        patience=PATIENCE,
-    )
-    descent.working = run.working
-    descent.iterations += run.iterations
-    return run
+class _Unsuited(Exception):
+    """The start or the minimum is beyond the edge of the valid means, which is the descent's own work."""
+
+
+class SmoothSearch(Search):
+    """It goes on from a descent, which has settled the faults of the unpenalised columns."""
+
+    limit_is_settled = True
+    checks_centring = False
+    least_patience = 40  # Only the directions that the penalty leaves free can diverge, and seldom do.
+    starts = ()
+
+    def __init__(self, descent: Descent) -> None:
+        super().__init__(descent.problem, descent.basis, descent.working)
+        self.take_columns_from(descent)
+        self.separation = descent.separation
+        self.iterations = descent.iterations
+        self.terms = descent.terms
+        self.rank_is_settled = self.terms.quadratic is None
+
+    @cached_property
+    def _root(self) -> Any:
+        return _root_of_columns(self.terms, self)
+
+    @property
+    def shrinkage(self) -> Shrinkage:
+        """A derived column's penalty is worked out through the root, where rounding cannot make it negative."""
+        terms = self.terms
+        piece = self.problem.source.sample(self.basis)
+        if not self.rebases or self.basis.derived is None or self.basis.combinations is None:
+            return Shrinkage(l2=terms.l2, quadratic=None if terms.quadratic is None else stored(terms.quadratic, piece))
+        from scipy.sparse import csr_array, diags_array, eye_array
+
+        derived = eye_array(len(self.working), format="csr")[self.basis.derived]
+        others = diags_array(1.0 - derived.sum(axis=0))
+        changed = self._root @ others + csr_array(self._root @ self.basis.combinations.T) @ derived
+        return Shrinkage(quadratic=stored(changed.T @ changed, piece))
+
+    def mend_start(self, run: Run) -> bool:
+        raise _Unsuited
+
+    def drop_aliases(self, run: Run | None) -> bool:
+        if self.rank_is_settled or run is None or run.status != kernel.SINGULAR:
+            return False
+        self.rank_is_settled = True
+        return drop_shared_aliases(self, self.terms)
+
+    def is_held_by_edge(self, run: Run) -> bool:
+        return self.has_edge and run.is_stuck
+
+    def mend_progress(self, run: Run) -> bool:
+        self.rebases += 1
+        if self.rebases > MOST_REBASES or not self.basis.layout.is_plain:
+            return False
+        matrix = self.problem.source.sample(self.basis).matrix_of(run.sums)
+        return self.change_basis(orthogonalise(self.basis, matrix, self.estimated))
+
+    def fail(self, run: Run) -> NoReturn:
+        if self.has_edge:
+            raise _Unsuited
+        raise ConvergenceError(
+            "The penalised fit did not converge. The directions that P leaves free, such as a spline's straight line, "
+            "may separate the data: add a small amount to the diagonal of P. The error's `coef` is the last iterate.",
+            self.basis.to_caller(self.working),
+            self.iterations,
+        )
 
 
 def solve_smooth(descent: Descent) -> Estimate | None:
-    """None if the start or the minimum is beyond the edge of the valid means, which is the descent's own work."""
-    source, terms, root = descent.problem.source, descent.terms, None
-    check_memory(*source.sample(descent.basis).data.shape)
-    shrinkage = Shrinkage(l2=terms.l2, quadratic=terms.quadratic)
-    run = _run(descent, shrinkage, descent.problem.control.subsample)
-    if run.status == kernel.SINGULAR and terms.quadratic is not None:
-        drop_shared_aliases(descent)
-        run = _run(descent, shrinkage)
-    simple = descent.basis
-    for _ in range(MOST_REBASES):
-        is_poor = run.status == kernel.SINGULAR or (run.is_stuck and not descent.has_edge)
-        if not is_poor or descent.basis.predictors > 1:
-            break
-        matrix = source.sample(descent.basis).matrix_of(run.sums)
-        if (basis := orthogonalise(descent.basis, matrix, descent.estimated)) is None:
-            break
-        check_memory(matrix.size, matrix.size)
-        descent.change_basis(replace(basis, eliminate=False))
-        root = _root(descent) if root is None else root
-        changed = basis.row_from_caller(root)
-        run = _run(descent, shrinkage := Shrinkage(quadratic=changed.T @ changed))
-    if run.is_inside or (run.status == kernel.CONVERGED and not descent.has_edge):
-        return _with_covariance(descent, run, shrinkage)
-    if descent.has_edge or run.status in (kernel.INVALID_START, kernel.NOT_FINITE):
-        descent.change_basis(simple)
-        return None
-    raise ConvergenceError(
-        "The penalised fit did not converge. The directions that P leaves free, such as a spline's straight line, may "
-        "separate the data: add a small amount to the diagonal of P. The error's `coef` is the last iterate.",
-        descent.basis.to_caller(descent.working),
-        descent.iterations,
-    )
+    """None if an edge of the valid means is in the way. The descent then stands where this has got to."""
+    check_memory(*descent.problem.source.sample(descent.basis).data.shape)
+    search = SmoothSearch(descent)
+    with suppress(_Unsuited):
+        run = search.converge(search.run(descent.problem.control.subsample))
+        if run.is_inside or (run.has_converged and not search.has_edge):
+            return _with_covariance(search, run)
+    descent.free = search.free
+    descent.aliasing = search.aliasing
+    descent.working = descent.basis.from_plain(search.basis.to_plain(search.working))
+    return None
 
 
-def _with_covariance(descent: Descent, run: Run, shrinkage: Shrinkage) -> Estimate:
-    estimate = estimate_of(descent, run, False)
-    estimate.fixed = descent.terms.is_fixed if descent.terms.is_fixed.any() else None
-    if shrinkage.quadratic is not None:
-        lost = float((estimate.inverse.dense() * shrinkage.quadratic).sum())
-    else:
-        lost = float(estimate.inverse.diagonal() @ descent.terms.l2)
-    estimate.penalised = Penalised("quadratic", estimate.rank - lost, shrunk=descent.terms.is_shrunk)
+def _with_covariance(search: SmoothSearch, run: Run) -> Estimate:
+    terms = search.terms
+    estimate = estimate_of(search, run, False)
+    estimate.fixed = terms.is_fixed if terms.is_fixed.any() else None
+    df = estimate.rank - search.shrinkage.trace_with(estimate.inverse)
+    estimate.penalised = Penalised("quadratic", df, shrunk=terms.is_shrunk)
     return estimate

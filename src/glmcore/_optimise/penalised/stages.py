@@ -132,12 +132,12 @@ class Stages:
         most = MOST_SCREENED * len(missed) if may_take_all else np.inf
         while done < len(alphas) and np.count_nonzero(descent.needed) < most:
             ahead = alphas[done : done + (1 if descent.has_edge else LONGEST_BATCH)]
-            chosen, batch = plan_batch(self.unit, ahead, descent.needed | missed, known)
+            chosen, batch = plan_batch(self.unit, descent.basis.layout, ahead, descent.needed | missed, known)
             self._choose(chosen)
             found = [self._solve(alpha) for alpha in batch.tolist()]
             workings = np.array([working for _, working in self.trail[-len(batch) :]])
             scores = scores_at(descent, workings)
-            pressures = pressure_on(self.unit, scores, descent.basis.predictors)
+            pressures = pressure_on(self.unit, scores, descent.basis.layout)
             pressures /= batch[:, None]
             pressures[:, chosen] = 0
             passed = int(np.argmax(np.r_[(pressures > 1 + SLACK).any(axis=1), True]))

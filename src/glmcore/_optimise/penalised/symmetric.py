@@ -13,6 +13,8 @@ import numpy as np
 from ..._kernel import kernel
 from ..._types import Array
 from ...families import Multinomial
+from ...families.layout import Layout
+from ...families.multinomial import ByClass
 from ..estimate import Estimate
 
 
@@ -23,16 +25,17 @@ class WithoutBaseline(Multinomial):
         return kernel.MULTINOMIAL, kernel.NO_BASELINE
 
 
-def _resized(estimate: Estimate, family: Multinomial, predictors: int) -> Estimate:
+def _resized(estimate: Estimate, family: Multinomial, layout: Layout) -> Estimate:
     """The estimate with a first predictor added that is held at 0, or with its first taken away."""
-    width = len(estimate.working) // estimate.basis.predictors
+    width = estimate.width
+    predictors = layout.predictors
 
     def resized(values: Array) -> Array:
         return np.pad(values, (width, 0))[-predictors * width :]
 
     basis, aliasing, separation = estimate.basis, estimate.aliasing, estimate.separation
     direction = None if basis.direction is None else resized(basis.direction)
-    basis = replace(basis, predictors=predictors, direction=direction)
+    basis = replace(basis, layout=layout, direction=direction)
     working, free = resized(estimate.working), resized(estimate.is_free)
     return replace(
         estimate,
@@ -49,11 +52,11 @@ def _resized(estimate: Estimate, family: Multinomial, predictors: int) -> Estima
 
 def with_every_class(estimate: Estimate) -> Estimate:
     """The same probabilities, from a predictor for every class."""
-    return _resized(estimate, WithoutBaseline(), estimate.basis.predictors + 1)
+    return _resized(estimate, WithoutBaseline(), Layout(estimate.layout.predictors + 1))
 
 
 def against_baseline(estimate: Estimate) -> Estimate:
     """The same probabilities, from each class's difference from the first."""
-    by_class = estimate.working.reshape(estimate.basis.predictors, -1)
+    by_class = estimate.layout.by_predictor(estimate.working)
     differences = replace(estimate, working=(by_class - by_class[0]).ravel())
-    return _resized(differences, Multinomial(), estimate.basis.predictors - 1)
+    return _resized(differences, Multinomial(), ByClass(estimate.layout.predictors - 1))

@@ -75,7 +75,7 @@ class Tangent:
 
     def _adopt_matrix(self) -> None:
         sums, data = self.sums, self.piece.data
-        self.model = kernel.Proximal(*data.shape, sums[data.matrix_at :])
+        self.model = kernel.Proximal(*data.shape, sums[data.matrix_at :], data.band)
         self.expected = sums if self.with_matrix & kernel.WITH_EXPECTED else None
         self.summed_at, self.weight = self.coef, sums[kernel.WEIGHT]
         self.crowding = float(np.sqrt(sums[kernel.CROWDING] / self.weight))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._data.basis import Basis
-from ..._kernel import kernel
+from ..._data.piece import Piece
+from ..._linalg.symmetric import Symmetric
 from ..._types import Floats, Indices, Mask
 from ...errors import InputError
 from ...penalties import ElasticNet, Penalty, Quadratic
@@ -28,9 +29,10 @@ class Bounds(NamedTuple):
 
     def broken(self, estimate: Estimate) -> Mask:
         """The columns whose coefficients, or the way that they diverge, the bounds do not allow."""
-        coef = np.where(estimate.aliased, 0.0, estimate.coef).reshape(-1, len(self.lower))
-        is_allowed = ((coef >= self.lower) | (self.lower == -np.inf)) & ((coef <= self.upper) | (self.upper == np.inf))
-        return np.asarray(~is_allowed.all(axis=0))
+        coef = np.where(estimate.aliased, 0.0, estimate.coef)
+        lower, upper = map(estimate.layout.spread, self)
+        is_allowed = ((coef >= lower) | (lower == -np.inf)) & ((coef <= upper) | (upper == np.inf))
+        return estimate.layout.in_any(~is_allowed)
 
     @property
     def fixes_any(self) -> bool:
@@ -48,7 +50,7 @@ class Terms:
     l2: Floats
     lower: Floats
     upper: Floats
-    quadratic: Floats | None = None
+    quadratic: Any = None  # a sparse matrix, if there is one
 
     @property
     def is_shrunk(self) -> Mask:
@@ -73,46 +75,72 @@ class Terms:
         return pull
 
     def twice_penalty(self, coef: Floats) -> float:
-        quadratic = 0.0 if self.quadratic is None else coef @ self.quadratic @ coef
+        quadratic = 0.0 if self.quadratic is None else coef @ (self.quadratic @ coef)
         return float(2 * self.l1 @ np.abs(coef) + self.l2 @ coef**2 + quadratic)
 
     def times(self, strength: float) -> Terms:
         return Terms(strength * self.l1, strength * self.l2, self.lower, self.upper, self.quadratic)
 
-    def on(self, at: Indices) -> Shrinkage:
-        quadratic = None if self.quadratic is None else self.quadratic[np.ix_(at, at)]
+    def on(self, at: Indices, piece: Piece) -> Shrinkage:
+        """For a piece that has only these coefficients."""
+        quadratic = None if self.quadratic is None else stored(self.quadratic[at][:, at], piece)
         return Shrinkage(self.l1[at], self.l2[at], self.lower[at], self.upper[at], quadratic)
+
+    def couples_levels(self, piece: Piece) -> bool:
+        """Whether the matrix ties levels of the eliminated factor to each other, so that it cannot be eliminated."""
+        if self.quadratic is None:
+            return False
+        storage = Symmetric(np.empty(0), *piece.data.shape, piece.data.slots, band=piece.data.band)
+        return not storage.holds(*self.quadratic.nonzero()).all()
+
+
+def stored(matrix: Any, piece: Piece) -> Symmetric:
+    """A sparse symmetric matrix, as the kernel stores the piece's information."""
+    result = piece.zero_matrix()
+    entries = matrix.tocoo()
+    result.add_entries(entries.row, entries.col, entries.data)
+    return result
 
 
 def terms_of(problem: Problem, basis: Basis, penalty: Penalty | None, bounds: Bounds | None) -> Terms:
     l1, l2, quadratic = _strengths(problem, basis, penalty)
     bounds = bounds or Bounds(np.full(len(l1), -np.inf), np.full(len(l1), np.inf))
-    across = np.eye(basis.predictors)
-    if isinstance(penalty, Quadratic) and problem.family.response == "multinomial":
-        # Each class, the baseline too, is penalised for its difference from the mean of all.
-        across -= 1 / (basis.predictors + 1)
-        quadratic, l2 = np.diag(l2) if quadratic is None else quadratic, 0 * l2
-    terms = Terms(*(np.tile(vector, basis.predictors) for vector in (l1, l2, *bounds)))
-    terms.quadratic = None if quadratic is None else np.asarray(np.kron(across, quadratic), float)
+    terms = Terms(*map(basis.layout.spread, (l1, l2, *bounds)))
+    if isinstance(penalty, Quadratic) and (quadratic is not None or problem.family.has_baseline):
+        from scipy import sparse
+
+        # Each class, a baseline too, is penalised for its difference from the mean of all.
+        layout = basis.layout
+        across = np.eye(layout.predictors) - problem.family.has_baseline / (layout.predictors + 1)
+        each = sparse.kron(across, sparse.diags_array(l2) if quadratic is None else quadratic, format="csr")
+        spread = layout.matrix(len(l1))
+        terms.quadratic = sparse.csr_array(spread.T @ each @ spread * (layout.copies / layout.predictors))
+        terms.l2 = 0 * terms.l2
     return terms
 
 
-def _strengths(problem: Problem, basis: Basis, penalty: Penalty | None) -> tuple[Floats, Floats, Floats | None]:
-    """For one predictor: the l1 and l2 terms of each column, and any matrix."""
-    design, weight = problem.source.sample(basis).rows.design, float(problem.survey[kernel.TOTAL_WEIGHT])
-    first, nothing = int(design.intercept), np.zeros(design.width)
-
-    def scaled(values: Floats, by: float) -> Floats:
-        if not float(values.max(initial=0)) * by < LARGEST_STRENGTH:
-            raise InputError("The penalty, times the sum of the weights, is too large to compute with. Reduce it.")
-        return np.pad(values * by, (first, 0))
-
+def _strengths(problem: Problem, basis: Basis, penalty: Penalty | None) -> tuple[Floats, Floats, Any]:
+    """The l1 and l2 terms of each column, and any sparse matrix."""
+    design = problem.source.sample(basis).rows.design
+    first = int(design.intercept)
+    nothing = np.zeros(design.width)
+    if isinstance(penalty, Quadratic) and penalty.P.ndim == 1:
+        return nothing, np.pad(_scaled(penalty.P, problem.total_weight), (first, 0)), None
     if isinstance(penalty, Quadratic):
-        matrix = scaled(penalty.P, weight)
-        return (nothing, matrix, None) if matrix.ndim == 1 else (nothing, nothing, matrix)
+        from scipy.sparse import coo_array
+
+        given = coo_array(penalty.P)
+        entries = _scaled(given.data, problem.total_weight), (given.row + first, given.col + first)
+        return nothing, nothing, coo_array(entries, shape=(design.width,) * 2)
     if not isinstance(penalty, ElasticNet):
         return nothing, nothing, None
     factors = np.ones(design.width - first) if penalty.factors is None else penalty.factors
-    each = scaled(factors, weight * penalty.alpha)
+    each = np.pad(_scaled(factors, problem.total_weight * penalty.alpha), (first, 0))
     scale = standard_deviations(problem.source, basis, problem.survey) if penalty.standardize else 1.0
     return each * penalty.l1_ratio * scale, each * (1 - penalty.l1_ratio) * scale**2, None
+
+
+def _scaled(values: Floats, by: float) -> Floats:
+    if not float(values.max(initial=0)) * by < LARGEST_STRENGTH:
+        raise InputError("The penalty, times the sum of the weights, is too large to compute with. Reduce it.")
+    return values * by

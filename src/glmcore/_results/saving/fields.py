@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,7 @@ def _no_inverse(reader: Reader) -> Inverse:
 
 
 # The axes: "columns" of the design, and "coefficients", which are the columns once for each linear predictor.
-_BASIS = record(
-    Basis,
+_BASIS = group(
     centre=array(np.float64, "columns", finite=True),
     predictors=plain(int, least=1),
     eliminate=FLAG,
@@ -42,6 +42,23 @@ _BASIS = record(
     direction=optional(array(np.float64, "coefficients", finite=True)),
     with_theta=unsaved(lambda reader: False),  # it is set only while theta is sought
 )
+
+
+def _write_basis(basis: Basis) -> Any:
+    values = {each.name: getattr(basis, each.name) for each in fields(basis)}
+    values["predictors"] = values.pop("layout").predictors
+    return _BASIS.write(values)
+
+
+def _read_basis(state: Any, path: str, reader: Reader) -> Basis:
+    values = _BASIS.read(state, path, reader)
+    predictors = values.pop("predictors")
+    layout = reader.found["estimate.family"]._layout(predictors + 1)
+    if layout.predictors != predictors or predictors > max(reader.sizes["coefficients"], 1):
+        raise ValueError("its family does not suit its coefficients")
+    return check_basis(Basis(layout=layout, **values), reader)
+
+
 _ALIASING = record(Aliasing, columns=array(np.bool_, "coefficients"), probe=array(np.float64, "columns"))
 _INVERSE = Codec(
     lambda inverse: INVERSE.write(inverse) if inverse.size else None,
@@ -59,7 +76,7 @@ _ESTIMATE = record(
     Estimate,
     family=Codec(family_state, lambda state, path, reader: family_from_state(state, reader.functions)),
     working=array(np.float64, "coefficients", finite=True),
-    basis=Codec(_BASIS.write, lambda state, path, reader: check_basis(_BASIS.read(state, path, reader), reader)),
+    basis=Codec(_write_basis, _read_basis),
     free=optional(array(np.bool_, "coefficients")),
     finite=array(np.float64, "coefficients"),
     unit_se=array(np.float64, "coefficients"),
@@ -131,9 +148,9 @@ def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Ma
     attributes = _FIT.read(state, "", Reader(arrays, functions))
     if lacking := [name for name in _REQUIRED if name not in attributes]:
         raise KeyError(lacking[0])
-    estimate, classes = attributes["estimate"], attributes["classes"]
-    predictors, is_multinomial = estimate.basis.predictors, estimate.family.response == "multinomial"
-    outcomes = 2 if classes is None and not is_multinomial else len(classes)
-    if outcomes != predictors + 1 or (predictors > 1 and not is_multinomial):
+    estimate = attributes["estimate"]
+    classes = attributes["classes"]
+    outcomes = 2 if classes is None and not estimate.family.has_classes else len(classes)
+    if outcomes != estimate.layout.predictors + 1:
         raise ValueError("its family and classes do not suit its coefficients")
     return {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}

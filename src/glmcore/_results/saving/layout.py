@@ -34,8 +34,10 @@ def _empty_design(schema: Schema) -> Design:
 
 def check_basis(basis: Basis, reader: Reader) -> Basis:
     """The kernel trusts these sizes and positions."""
-    width, derived = reader.sizes["columns"], basis.derived
-    if basis.centre is None or basis.predictors * width != reader.sizes["coefficients"]:
+    width = reader.sizes["columns"]
+    count = reader.sizes["coefficients"]
+    derived = basis.derived
+    if basis.centre is None or len(basis.layout.columns(min(width, count + 1))) != count:
         raise ValueError("its basis does not suit its columns")
     if (derived is None) != (basis.combinations is None):
         raise ValueError("its basis has only half of a change of columns")
@@ -48,7 +50,7 @@ def check_basis(basis: Basis, reader: Reader) -> Basis:
     return basis
 
 
-# The entries between all columns and those outside an eliminated factor, which is the tail; and the tail's diagonal.
+# The entries between all coefficients and those outside the tail, an eliminated factor; and each level's block.
 _ENTRIES = {
     "in_tail": array(np.bool_, "coefficients"),
     "block": array(np.float64, "coefficients", "head"),
@@ -67,17 +69,23 @@ def _write_matrix(matrix: Symmetric) -> Any:
     tail, everything = matrix.in_tail, np.arange(len(matrix.slots))
     block = matrix.block(everything, everything[~tail])
     assert type(matrix) in (Symmetric, Inverse), "A clustered meat must be folded first."
-    return _MATRIX.write({"in_tail": tail, "block": block, "diagonal": matrix.diagonal()[tail]})
+    return _MATRIX.write({"in_tail": tail, "block": block, "diagonal": matrix.level_blocks().ravel()})
 
 
 def _read_matrix(state: Any, path: str, reader: Reader) -> Symmetric:
     entries = _MATRIX.read(state, path, reader)
-    tail, block = entries["in_tail"], entries["block"]
-    data = Piece(Rows(_empty_design(reader.found["schema"])), reader.found["estimate.basis"]).data
-    (size, head), slots = data.shape, data.slots
-    if (tail != (slots >= head)).any() or (block.shape[1], len(entries["diagonal"])) != ((~tail).sum(), tail.sum()):
+    tail = entries["in_tail"]
+    block = entries["block"]
+    basis = reader.found["estimate.basis"]
+    rows = Rows(_empty_design(reader.found["schema"]))
+    if basis.layout.copies > 1 and not tail.any() and np.ptp(Piece(rows, basis).data.shape):
+        basis.eliminate = False  # Format 1 eliminates no factor beside several predictors, whatever it says.
+    data = Piece(rows, basis).data
+    size, head = data.shape
+    sizes = (~tail).sum(), tail.sum() * data.band
+    if (tail != (data.slots >= head)).any() or (block.shape[1], len(entries["diagonal"])) != sizes:
         raise ValueError(f"{path} does not suit the model's columns")
-    matrix = Symmetric.zeros(size, head, slots).with_entries(block, entries["diagonal"])
+    matrix = Symmetric.zeros(size, head, data.slots, data.band).with_entries(block, entries["diagonal"])
     if (clusters := entries.get("clusters")) is None:
         return matrix
     from scipy.sparse import csr_array
@@ -87,7 +95,7 @@ def _read_matrix(state: Any, path: str, reader: Reader) -> Symmetric:
     shape = len(clusters["scales"]), int(tail.sum())
     totals = csr_array((clusters["data"], clusters["indices"], clusters["indptr"]), shape=shape)
     totals.check_format(full_check=True)
-    return ClusteredMeat(matrix.values, size, head, slots, totals, clusters["scales"])
+    return ClusteredMeat(matrix.values, size, head, data.slots, totals, clusters["scales"], band=data.band)
 
 
 MATRIX = Codec(_write_matrix, _read_matrix)
@@ -100,7 +108,7 @@ def _read_inverse(state: Any, path: str, reader: Reader) -> Inverse:
     is_covariance = np.isfinite(matrix.values).all() and (matrix.diagonal() >= 0).all()
     if not (is_covariance or reader.found.get("estimate.boundary")):  # where it is never used
         raise ValueError(f"{path} is not a covariance")
-    return Inverse(matrix.values, matrix.size, matrix.head, matrix.slots, pair["of"])
+    return Symmetric.with_inverse(pair["of"], matrix.values)
 
 
 INVERSE = Codec(lambda inverse: _PAIR.write({"matrix": inverse, "of": inverse.of}), _read_inverse)

@@ -1,9 +1,11 @@
-"""The `cluster` argument of `Fit.robust`."""
+"""Which cluster each row belongs to, from the `cluster` argument of `Fit.robust`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Sized
-from typing import Any, TypeGuard
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence, Sized
+from itertools import combinations
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -13,22 +15,59 @@ from .._design.columns.text_checks import check_spelling
 from .._design.columns.values import Column, Factor, as_factor, missing_rows, take
 from .._design.columns.vectors import check_length, read_column
 from .._design.schema import Prepared
-from .._inference.clusters import renumbered
-from .._inference.row_values import live_rows
 from .._messages import at_row, check_indexes
-from .._types import Indices
+from .._types import Indices, Mask
 from ..errors import InputError
+from .basis import Basis
+from .piece import Piece
+from .source import Source
 from .training_table import training_table
 
+T = TypeVar("T")
+SPARSE_CODES = 4  # times the rows: beyond that, sorting them costs less than counting them
 MOST_WAYS = 4  # k ways cost 2^k - 1 walks
+
+
+def renumbered(codes: Indices) -> Indices:
+    """Codes from 0 with none unused."""
+    if codes.max() >= SPARSE_CODES * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    is_used = np.bincount(codes) > 0
+    return codes if is_used.all() else (is_used.cumsum() - 1)[codes]
+
+
+def groupings(ways: int) -> list[tuple[int, ...]]:
+    """Each subset of the ways of clustering, the single ones first. Rows share its cluster if they share them all."""
+    return [chosen for size in range(ways) for chosen in combinations(range(ways), size + 1)]
+
+
+class Membership(NamedTuple):
+    """The clusters of one piece's rows of positive weight, under one grouping."""
+
+    codes: Indices  # of each row, from 0 with none unused
+    numbers: Indices  # for each code, its cluster's among those of all pieces
+    is_whole: Mask  # and whether all of that cluster's rows are in this piece
+
+
+class Clusters(ABC):
+    counts: list[int]  # for each grouping
+
+    @abstractmethod
+    def reduce(self, basis: Basis, task: Callable[[Piece, list[Membership]], T], combine: Callable[[T, T], T]) -> T:
+        """As `Source.reduce`. The task also gets a piece's membership under each grouping."""
+
+
+def _is_several(cluster: Sequence[Any], n: int) -> bool:
+    """Whether a list holds ways of clustering, and not one id for each row."""
+    if all(isinstance(way, str) for way in cluster):
+        return n != len(cluster) <= MOST_WAYS + 1
+    return any(isinstance(way, Sized) and not isinstance(way, str) and len(way) == n for way in cluster[:MOST_WAYS])
 
 
 def _ways(cluster: Any, n: int) -> list[Any]:
     """A column name or a vector of ids for each way of clustering."""
     if isinstance(cluster, list | tuple) and cluster:
-        are_names = len(cluster) != n and all(isinstance(way, str) for way in cluster)
-        has_vector = any(isinstance(w, Sized) and not isinstance(w, str) and len(w) == n for w in cluster[:MOST_WAYS])
-        return list(cluster) if (are_names and len(cluster) <= MOST_WAYS + 1) or has_vector else [cluster]
+        return list(cluster) if _is_several(cluster, n) else [cluster]
     if isinstance(cluster, np.ndarray):
         return list(cluster.T) if cluster.ndim == 2 else [cluster]
     if isinstance(cluster, dict):
@@ -95,9 +134,21 @@ def read_ids(way: Any, title: str, prepared: Prepared, live: Indices) -> Indices
     return codes
 
 
-def read_clusters(cluster: Any, prepared: Prepared) -> tuple[list[Indices], str]:
-    """For each way, the clusters of the rows of positive weight, numbered from 0; and a description."""
-    ways, live = read_ways(cluster, prepared.rows.design.n), live_rows(prepared.rows)
-    check_indexes({title: way for way, title in ways}, prepared.index)
-    numbered = [read_ids(way, title, prepared, live) for way, title in ways]
-    return numbered, describe_clusters(ways, [codes.max() + 1 for codes in numbered])
+class ClustersInMemory(Clusters):
+    def __init__(self, prepared: Prepared, source: Source, ways: Sequence[tuple[Any, str]]) -> None:
+        check_indexes({title: way for way, title in ways}, prepared.index)
+        live = np.flatnonzero(prepared.rows.total_weights() > 0)
+        single = [read_ids(way, title, prepared, live) for way, title in ways]
+        self.source = source
+        self.counts = []
+        self.memberships = []
+        for first, *others in groupings(len(ways)):
+            codes = single[first]
+            for other in others:
+                codes = renumbered(codes * self.counts[other] + single[other])
+            count = int(codes.max()) + 1
+            self.counts.append(count)
+            self.memberships.append(Membership(codes, np.arange(count), np.ones(count, bool)))
+
+    def reduce(self, basis: Basis, task: Callable[[Piece, list[Membership]], T], combine: Callable[[T, T], T]) -> T:
+        return task(self.source.sample(basis), self.memberships)

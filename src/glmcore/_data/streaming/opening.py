@@ -1,49 +1,44 @@
-"""From chunks to a Fit: one pass to learn the columns, and then the same solver as in memory."""
+"""From chunks to a dataset, by one pass that learns the columns."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import or_
 from typing import Any
 
 import numpy as np
 
-from .._data.chunks import Chunked, Parts, Stream
-from .._data.reading.chunk import describe, located
-from .._data.reading.inputs import Inputs
-from .._data.reading.readers import callers_chunks
-from .._data.source import InMemory, Source
-from .._data.streaming.batch import ColumnBatch, Key, with_fingerprints
-from .._data.streaming.first_pass import Findings, Note, look, unchanged
-from .._data.streaming.joining import recut
-from .._data.streaming.moments import Ledger
-from .._data.streaming.plans import ArgumentPlan, FormulaPlan, Plan
-from .._data.streaming.population import AllRows
-from .._data.streaming.rereading import Check, Rereading
-from .._data.streaming.reservoir import ROW_BITS
-from .._design.blocks import Design, Rows
-from .._design.checks import check_design, explain_bad_values, refuse_bad_vectors
-from .._design.columns.vectors import check_not_empty
-from .._design.counts import has_fractions, takes_counts, warn_of_fractions
-from .._design.expressions.trees import calls_own, has_to_learn, lookups
-from .._design.formulas.prepare import bind_formula, check_is_text
-from .._design.missing import Gaps, nothing_left, warn_of_dropped
-from .._design.per_row import PER_ROW
-from .._design.response import warn_of_lost_order
-from .._design.schema import Coverage, Labels, Prepared
-from .._design.terms.parts import FactorPart, PartRequest
-from .._design.terms.table_schema import TableSchema
-from .._kernel import kernel
-from .._messages import naming_rows
-from .._results.chunked_fit import fit_of
-from .._results.chunked_training import ChunkedTraining
-from .._results.fit import Fit
-from .._types import Indices
-from ..errors import InputError, RowsUnavailableError
-from ..families import Family
-from .conclude import Request, estimate_and_warn
+from ..._design.blocks import Design, Rows
+from ..._design.checks import explain_bad_values
+from ..._design.columns.vectors import check_not_empty
+from ..._design.expressions.trees import calls_own, has_to_learn, lookups
+from ..._design.formulas.prepare import bind_formula, check_is_text
+from ..._design.missing import Gaps, nothing_left, warn_of_dropped
+from ..._design.per_row import PER_ROW
+from ..._design.response import warn_of_lost_order
+from ..._design.schema import Coverage, Prepared
+from ..._design.terms.parts import FactorPart, PartRequest
+from ..._design.terms.table_schema import TableSchema
+from ..._kernel import kernel
+from ..._messages import naming_rows
+from ..._types import Indices
+from ...errors import InputError
+from ..chunks import Chunked, Parts, Stream
+from ..dataset import Wanted
+from ..reading.chunk import describe
+from ..reading.inputs import Inputs
+from ..reading.readers import callers_chunks
+from ..source import InMemory, Source
+from .batch import ColumnBatch, Key, with_fingerprints
+from .dataset import ChunkedDataset
+from .first_pass import Findings, Note, look, unchanged
+from .joining import recut
+from .moments import Ledger
+from .plans import ArgumentPlan, FormulaPlan, Plan
+from .population import AllRows
+from .rereading import Check, Rereading
+from .reservoir import ROW_BITS
 
 # The sample's bytes. A large one saves passes, but has to travel from Dask's partitions. With few, passes are cheap.
 LARGE_SAMPLE, SAMPLE_A_PARTITION = 96 * 2**20, 2**17
@@ -51,45 +46,43 @@ LARGE_SAMPLE, SAMPLE_A_PARTITION = 96 * 2**20, 2**17
 Reader = Callable[[Collection[Key] | None], Parts[ColumnBatch]]  # every batch, with those columns or with all
 
 
-def _argument_plan(request: Request, intercept: bool, missing: str) -> Plan:
-    Gaps(missing)
+def _argument_plan(wanted: Wanted, intercept: bool) -> Plan:
+    Gaps(wanted.missing)
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
-    return ArgumentPlan(request.family, missing, bool(intercept))
+    return ArgumentPlan(wanted.family, wanted.missing, bool(intercept))
 
 
 def _reader(plan: Plan, inputs: Inputs) -> Reader:
     return lambda keys: inputs.chunks(plan.names(keys)).map(partial(plan.read, keys=keys)).map(with_fingerprints)
 
 
-def fit_arguments(request: Request, inputs: Inputs, intercept: bool, missing: str) -> Fit:
-    plan = _argument_plan(request, intercept, missing)
-    warn_of_lost_order(getattr(inputs.arguments["y"], "dtype", None), "y", request.family)
-    return _fit(request, plan, _reader(plan, inputs), inputs)
+def stream_arrays(wanted: Wanted, inputs: Inputs, intercept: bool) -> ChunkedDataset:
+    plan = _argument_plan(wanted, intercept)
+    warn_of_lost_order(getattr(inputs.arguments["y"], "dtype", None), "y", wanted.family)
+    return _open(wanted, plan, _reader(plan, inputs), inputs)
 
 
-def fit_callers_chunks(request: Request, chunks: Callable[[], Iterable[Any]], intercept: bool, missing: str) -> Fit:
-    plan = _argument_plan(request, intercept, missing)
-    batches: Stream[ColumnBatch] = Stream(
-        lambda: recut(map(plan.read, callers_chunks(chunks))), request.control.threads
-    )
-    return _fit(request, plan, lambda _: batches.map(with_fingerprints), None)
+def stream_callers_chunks(wanted: Wanted, chunks: Callable[[], Iterable[Any]], intercept: bool) -> ChunkedDataset:
+    plan = _argument_plan(wanted, intercept)
+    batches: Stream[ColumnBatch] = Stream(lambda: recut(map(plan.read, callers_chunks(chunks))), wanted.threads)
+    return _open(wanted, plan, lambda _: batches.map(with_fingerprints), None)
 
 
-def fit_formula(request: Request, formula: str, inputs: Inputs, missing: str, context: Mapping[str, Any]) -> Fit:
-    Gaps(missing)
+def stream_formula(wanted: Wanted, formula: str, inputs: Inputs, context: Mapping[str, Any]) -> ChunkedDataset:
+    Gaps(wanted.missing)
     check_is_text(formula)
     arguments = {name: value for name, value in inputs.arguments.items() if name in PER_ROW}
-    bound, given = bind_formula(formula, inputs.header(), request.family, arguments, context)
+    bound, given = bind_formula(formula, inputs.header(), wanted.family, arguments, context)
     if "subset" in bound.written and has_to_learn(bound.written["subset"].node):
         raise InputError(f"{bound.labels.subset} needs all rows at once, and these come in pieces. Give it a number.")
-    plan = FormulaPlan(request.family, missing, bound, tuple(given))
+    plan = FormulaPlan(wanted.family, wanted.missing, bound, tuple(given))
     inputs.require(plan.names(None))
     if (column := bound.response_column) is not None and hasattr(type(inputs.data), "collect_schema"):
-        warn_of_lost_order(inputs.data.collect_schema()[column], column, request.family)
+        warn_of_lost_order(inputs.data.collect_schema()[column], column, wanted.family)
     vectors = {name: value for name, value in given.items() if name not in bound.written}
     inputs = replace(inputs, arguments={"data": inputs.data, **vectors})
-    return _fit(request, plan, _reader(plan, inputs), inputs)
+    return _open(wanted, plan, _reader(plan, inputs), inputs)
 
 
 def _first_pass(plan: Plan, expressions: Sequence[PartRequest], batches: Parts[ColumnBatch]) -> Findings:
@@ -159,20 +152,6 @@ def _late_expressions(plan: Plan, prepared: Prepared) -> list[PartRequest]:
     ]
 
 
-def _refuse_bad_rows(names: Sequence[str], labels: Labels, family: Family, note: Note, rows: Rows) -> int:
-    with located(note.places):
-        refuse_bad_vectors(rows, labels, family)
-        check_design(rows.design, names, rows.skip)
-    return 0
-
-
-def _fit(request: Request, plan: Plan, read: Reader, inputs: Inputs | None) -> Fit:
-    try:
-        return _fit_unchanging(request, plan, read, inputs)
-    except RowsUnavailableError as error:  # Until there is a fit, rows that change are bad input.
-        raise InputError(str(error)) from None
-
-
 def _begin(plan: Plan, batches: Parts[ColumnBatch]) -> tuple[Parts[ColumnBatch], Findings, Check]:
     """Take the first pass. Returns the batches for later passes, what it found, and the check for other readings."""
     if batches.repeats_exactly:
@@ -190,34 +169,29 @@ def _begin(plan: Plan, batches: Parts[ColumnBatch]) -> tuple[Parts[ColumnBatch],
     return batches, found, ledger.watch
 
 
-def _fit_unchanging(request: Request, unlearned: Plan, read: Reader, inputs: Inputs | None) -> Fit:
+def _open(wanted: Wanted, unlearned: Plan, read: Reader, inputs: Inputs | None) -> ChunkedDataset:
     batches, found, check = _begin(unlearned, read(None))
     scaled = replace(unlearned, sampling_mean=found.sampling_mean)
-    plan, prepared = _learn(scaled, found, batches, read, request.coverage)
+    plan, prepared = _learn(scaled, found, batches, read, wanted.coverage)
     if late := _late_expressions(unlearned, prepared):
         found = _first_pass(unlearned, [*unlearned.expressions, *late], batches)
-        plan, prepared = _learn(scaled, found, batches, read, request.coverage)
-    survey, notes = found.survey_for(prepared.classes), found.notes
+        plan, prepared = _learn(scaled, found, batches, read, wanted.coverage)
+    survey = found.survey_for(prepared.classes)
     if survey is not None and not survey[kernel.TOTAL_WEIGHT]:
-        explain_bad_values(prepared, request.family)
+        explain_bad_values(prepared, wanted.family)
     if found.n_dropped:
         prepared.n_dropped = found.n_dropped
         warn_of_dropped(prepared.n_dropped, found.n, found.gap_names)
 
     encode = _encoder(plan, prepared)
     parts = batches.map(encode).kept(found.nbytes)
-    without_terms = _without_terms(plan, prepared, read, found) if _reads_narrowly(parts) else None
-    source = Chunked(parts, found.n, InMemory(prepared.rows, request.control.threads), survey)
-    fractional = found.has_fractions
-    del batches, found  # On a cluster, this frees whatever the encoded rows do not share.
-
-    def explain() -> None:
-        sum(parts.paired(partial(_refuse_bad_rows, prepared.schema.names, plan.labels, plan.family), notes))
-
-    estimate = estimate_and_warn(request, prepared, source, explain)
-    if survey is None and takes_counts(request.family):  # The first pass could not work the response out.
-        fractional = parts.map(partial(has_fractions, family=request.family)).fold(or_)
-    if fractional:
-        warn_of_fractions(request.family)
-    rereading = None if inputs is None else Rereading(plan, inputs, check, encode)
-    return fit_of(ChunkedTraining(estimate, prepared, source, notes, rereading, without_terms))
+    return ChunkedDataset(
+        prepared,
+        Chunked(parts, found.n, InMemory(prepared.rows, wanted.threads), survey),
+        notes=found.notes,
+        batches=lambda: check(read(None)),
+        encode=encode,
+        rereading=None if inputs is None else Rereading(plan, inputs, check),
+        bare=_without_terms(plan, prepared, read, found) if _reads_narrowly(parts) else None,
+        is_fractional=None if survey is None else found.has_fractions,
+    )

@@ -1,0 +1,111 @@
+"""The kernel's products, which know only the columns, for rows that have several linear predictors.
+
+Predictor k of a row is x . b_k, where the layout takes b_k from the coefficients. Rows are on the last axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import combinations, combinations_with_replacement
+
+import numpy as np
+
+from .._design.blocks import Rows
+from .._linalg.symmetric import Symmetric
+from .._types import Floats
+from .piece import Piece
+
+
+def class_shares(rows: Rows, classes: int) -> Floats:
+    """Each class's proportion of each row."""
+    assert rows.y is not None
+    return np.asarray(rows.y.T if rows.y.ndim == 2 else np.arange(classes)[:, None] == rows.y, float, order="C")
+
+
+def class_weights(classes: int, piece: Piece) -> Floats:
+    """Each class's total weight."""
+    assert piece.rows.y is not None
+    weights = piece.rows.total_weights()
+    live = slice(None) if weights.all() else weights > 0
+    y = piece.rows.y[live]
+    totals = weights[live] @ y if y.ndim == 2 else np.bincount(y.astype(np.intp), weights[live], classes)
+    return np.asarray(totals, float)
+
+
+def total_scores(piece: Piece, scores: Floats) -> Floats:
+    """The gradient in the coefficients, from each row's in its predictors. Any axes before those are kept."""
+    columns = piece.of_columns()
+    totals = np.zeros((*scores.shape[:-1], columns.data.width))
+    for index in np.ndindex(scores.shape[:-1]):
+        if scores[index].any():
+            totals[index] = columns.score_of(columns.products(u=scores[index]))
+    return piece.basis.layout.total(totals)
+
+
+def total_matrix(piece: Piece, between: Callable[[int, int], Floats]) -> Symmetric:
+    """The matrix over the coefficients, from each row's entry between two predictors."""
+    layout = piece.basis.layout
+    if layout.is_plain:
+        return piece.matrix_of(piece.products(v=between(0, 0)))
+    columns = piece.of_columns()
+    positions, signs = layout.positions(columns.data.width)
+    i, j = columns.zero_matrix().pattern()
+    places = columns.zero_matrix().places(i, j)
+    total = piece.zero_matrix()
+    for k, m in combinations_with_replacement(range(layout.predictors), 2):
+        if (weights := between(k, m)).any():
+            entries = columns.matrix_of(columns.products(v=weights)).values[places]
+            for a, b in {(k, m), (m, k)}:
+                total.add_entries(positions[a, i], positions[b, j], entries * signs[a, i] * signs[b, j])
+    return total
+
+
+class PredictorCovariance:
+    """The covariance of each row's predictors, from the stored entries of the coefficients' covariance.
+
+    The kernel gives only variances, and raises a negative one to 0. That is right for rounding, but where the
+    covariance `is_difference` of several, such a row gets NaN.
+    """
+
+    def __init__(self, piece: Piece, covariance: Symmetric, is_difference: bool = False) -> None:
+        self.is_difference = is_difference
+        self.count = piece.basis.layout.predictors
+        self.own = [covariance]
+        self.differences: dict[tuple[int, int], Symmetric] = {}
+        if piece.basis.layout.is_plain:
+            return
+        template = piece.of_columns().zero_matrix()
+        positions, signs = piece.basis.layout.positions(piece.data.width)
+        i, j = template.pattern()
+        places = template.places(i, j)
+
+        def between(k: int, m: int) -> Floats:
+            entries = covariance.values[covariance.places(positions[k, i], positions[m, j])]
+            return np.asarray(entries * signs[k, i] * signs[m, j])
+
+        def stored(entries: Floats) -> Symmetric:
+            matrix = template.like()
+            matrix.values[places] = entries
+            return matrix
+
+        own = [between(k, k) for k in range(self.count)]
+        self.own = list(map(stored, own))
+        for k, m in combinations(range(self.count), 2):
+            self.differences[k, m] = stored(own[k] + own[m] - between(k, m) - between(m, k))
+
+    def _variances(self, columns: Piece, matrix: Symmetric) -> Floats:
+        variances = columns.quadratic_form(matrix)
+        if self.is_difference:
+            variances[variances == 0] = np.nan
+        return variances
+
+    def __call__(self, piece: Piece) -> Floats:
+        columns = piece.of_columns()
+        if self.count == 1:
+            return self._variances(columns, self.own[0])[None, None]
+        result = np.empty((self.count, self.count, piece.data.n))
+        for k, matrix in enumerate(self.own):
+            result[k, k] = self._variances(columns, matrix)
+        for (k, m), matrix in self.differences.items():
+            result[k, m] = result[m, k] = (result[k, k] + result[m, m] - self._variances(columns, matrix)) / 2
+        return result

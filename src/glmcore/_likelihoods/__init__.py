@@ -1,0 +1,13 @@
+"""What a fitted likelihood gives for each row. Inference is sums of these, and never asks which likelihood it has."""
+
+from .._optimise.estimate import Estimate
+from .base import Likelihood
+from .classes import ClassLikelihood
+from .one_mean import MeanLikelihood
+
+
+def likelihood_of(estimate: Estimate) -> Likelihood:
+    return (ClassLikelihood if estimate.family.has_classes else MeanLikelihood)(estimate)
+
+
+__all__ = ["Likelihood", "likelihood_of"]
