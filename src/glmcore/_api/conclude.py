@@ -78,7 +78,7 @@ def conclude(request: Request, dataset: Dataset, *, quiet: bool = False) -> Fit:
             "coefficients. They count repeated rows: for shares of a population, give sampling_weights or weights."
         )
     if not quiet:
-        warn_of_outcomes(estimate, prepared.schema)
+        warn_of_outcomes(estimate, prepared.schema, prepared.classes)
     return Fit(Training(estimate, dataset))
 
 

@@ -66,7 +66,7 @@ def step(
     search = _Search(pool, price, least, most, direction)
     chosen = search.run(current | least, trace)
     if chosen is not pool:
-        warn_of_outcomes(chosen._estimate, chosen._schema)
+        warn_of_outcomes(chosen._estimate, chosen._schema, chosen.classes)
     return chosen
 
 

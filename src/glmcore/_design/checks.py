@@ -123,7 +123,7 @@ def _has_weight(rows: Rows) -> bool:
 def refuse_bad_vectors(rows: Rows, labels: Labels, family: Family) -> None:
     """Raise at the first bad value of the response, the weights or the offset. Counts and labels come checked."""
     skip = rows.skip
-    if rows.y is not None and rows.trials is None and family.response != "multinomial":
+    if rows.y is not None and rows.trials is None and not family.has_classes:
         refuse_non_finite(rows.y, labels.y, skip)
         if (row := _find(rows.y, lambda part: ~family.support.contains(part), skip)) is not None:
             raise InputError(f"{labels.y} is {rows.y[row]} {at_row(row)}. {_support_remedy(rows.y, family, skip)}")

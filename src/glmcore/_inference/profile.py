@@ -23,7 +23,7 @@ from .._kernel import kernel
 from .._linalg.unit_rows import unit_rows
 from .._optimise.control import Control
 from .._optimise.estimate import Estimate
-from .._optimise.problem import pose
+from .._optimise.problem import Problem, pose
 from .._optimise.run import Shrinkage, run_loop
 from .._types import Floats, Indices
 from ..errors import ConvergenceError, InputError
@@ -129,18 +129,27 @@ class _Profile:
         start keeps that within reach, and costs less than the accuracy of a limit.
         """
         estimate = self.estimate
-        start = self.plain.to_caller(self._towards_limit(value)) if guess is None else guess
         basis = self._basis_that_holds(self.plain if guess is None else estimate.basis)
-        working = basis.from_caller(start)
         free = (estimate.is_counted if guess is None else estimate.is_free) & (self.unit == 0)
-        problem = pose(self.source, estimate.family, Control(tol=DEVIANCE_TOL, start=working), estimate.layout)
+        problem = pose(self.source, estimate.family, Control(tol=DEVIANCE_TOL), estimate.layout)
         squares = unit_gram(self.source, basis.of_columns())[0].diagonal() if guess is None else None
-        ridge = 0 * working if squares is None else FAINT_RIDGE * estimate.layout.spread(squares)
-        shrinkage = Shrinkage(l2=ridge, linear=-ridge * working)
-        run = run_loop(problem, basis, working, free=free, shrinkage=shrinkage, patience=problem.control.max_iter)
-        if not run.has_begun:
-            raise InputError("No valid means are left.")
-        return float(run.sums[kernel.DEVIANCE]) if run.has_converged else nan
+        ridge = 0 * self.unit if squares is None else FAINT_RIDGE * estimate.layout.spread(squares)
+        near = self.plain.to_caller(self._towards_limit(value)) if guess is None else guess
+        for start in (near, self._null_start(problem, value)):
+            working = basis.from_caller(start)
+            shrinkage = Shrinkage(l2=ridge, linear=-ridge * working)
+            close = problem.with_control(start=working)
+            run = run_loop(close, basis, working, free=free, shrinkage=shrinkage, patience=close.control.max_iter)
+            if run.has_begun:
+                return float(run.sums[kernel.DEVIANCE]) if run.has_converged else nan
+        raise InputError("No valid means are left.")
+
+    def _null_start(self, problem: Problem, value: float) -> Floats:
+        """The usual start, with all of the column's coefficients moved together, which keeps thresholds in order."""
+        estimate = self.estimate
+        start = np.where(estimate.is_fixed, estimate.finite, self.plain.to_caller(problem.start_in(self.plain)))
+        together = estimate.layout.spread(estimate.layout.in_any(self.unit != 0)) & ~estimate.is_fixed
+        return np.asarray(start + (value - start[self.j]) * together)
 
     def _basis_that_holds(self, basis: Basis) -> Basis:
         """One in which the coefficient is a working one: no other column may be centred on it, or derived from it."""

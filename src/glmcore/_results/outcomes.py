@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
+from typing import Any
 
 import numpy as np
 
@@ -41,12 +42,12 @@ def _baselines(estimate: Estimate, schema: Schema) -> Iterator[str]:
                 )
 
 
-def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLMWarning]]]:
+def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple[str, type[GLMWarning]]]:
     """A sentence or two for each, with its kind of warning."""
-    names = schema.names
+    names = estimate.layout.names(schema.names, classes)
 
     def named(mask: Mask) -> str:
-        return listed(names[j] for j in np.flatnonzero(estimate.layout.in_any(mask)).tolist())
+        return listed(compress(names, map(np.any, estimate.layout.shaped(mask))))
 
     if estimate.aliasing is not None:
         yield f"Aliased with earlier columns, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
@@ -79,7 +80,7 @@ def outcomes(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, type[GLM
         )
 
 
-def warn_of_outcomes(estimate: Estimate, schema: Schema) -> None:
+def warn_of_outcomes(estimate: Estimate, schema: Schema, classes: Any) -> None:
     if estimate.peaks > 1 or not estimate.is_regular:
-        for message, category in outcomes(estimate, schema):
+        for message, category in outcomes(estimate, schema, classes):
             warn(message, category)

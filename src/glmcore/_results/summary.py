@@ -173,7 +173,7 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
         notes.append(f"Fixed by bounds, and so not estimated: {listed(np.array(fit._labels)[fit._estimate.fixed])}.")
     if len(shown) < len(fit._labels):
         notes.append("summary().to_pandas() holds every coefficient.")
-    notes += [message for message, _ in outcomes(fit._estimate, fit._schema)]
+    notes += [message for message, _ in outcomes(fit._estimate, fit._schema, fit.classes)]
     notes += [fit._withheld] if fit._withheld else []
     known = obtainable(fit, fit._KEPT)
     notes += left_out(fit._KEPT, known)
