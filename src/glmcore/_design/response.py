@@ -21,12 +21,13 @@ from .schema import Labels
 
 def wants_labels(family: Family) -> bool:
     """Whether a vector of numbers would stand for classes."""
-    return family.response == "multinomial" or family.success is not None
+    return family.has_classes or family.success is not None
 
 
 def warn_of_lost_order(dtype: object, name: str, family: Family) -> None:
     """For a response of that type. Polars reads pandas' categoricals from a file as its own, which have no order."""
-    if type(dtype).__name__ == "Categorical" and family.response != "number" and family.success is None:
+    takes_sorted = family.response in ("binomial", "multinomial")  # An ordinal response is refused without an order.
+    if type(dtype).__name__ == "Categorical" and takes_sorted and family.success is None:
         is_binomial = family.response == "binomial"
         role = "the last is the success" if is_binomial else "the first is the baseline class"
         warn(
@@ -80,7 +81,7 @@ def set_response(
                 raise InputError(f"{labels.y} is counts, so success={success!r} names nothing. Put successes first.")
             _set_counts(rows, y, labels, multinomial)
             return tuple(headings if len(headings) == y.shape[1] else range(y.shape[1])) if multinomial else None
-        if not multinomial and success is None:
+        if not wants_labels(family):
             rows.y = y
             return None
         refuse_non_finite(y, labels.y, rows.skip)
@@ -88,8 +89,8 @@ def set_response(
     if classes is None:
         if not factor.declared:
             check_spelling(factor.used_levels(rows.skip), factor, labels.y)
-        if multinomial:
-            classes = _multinomial_classes(factor, labels.y, rows.skip)
+        if family.has_classes:
+            classes = _several_classes(factor, labels.y, rows.skip, family)
         else:
             classes = _binomial_classes(factor, labels.y, rows.skip, success)
     rows.y = factor.recode(positions(classes))
@@ -112,11 +113,17 @@ def _set_counts(rows: Rows, counts: Array, labels: Labels, multinomial: bool) ->
     rows.trials = trials
 
 
-def _multinomial_classes(factor: Factor, name: str, skip: Mask | None) -> tuple[Any, ...]:
+def _several_classes(factor: Factor, name: str, skip: Mask | None, family: Family) -> tuple[Any, ...]:
     classes = factor.used_levels(skip)
     if len(classes) < 2:
-        raise InputError(f"{name} has only the class {listed(classes)}. A multinomial response needs two or more.")
-    if any(isinstance(label, float) and not label.is_integer() for label in classes):
+        raise InputError(f"{name} has only the class {listed(classes)}. The {family.name} family needs two or more.")
+    if family.response == "ordinal":
+        if not factor.declared and any(isinstance(label, str) for label in classes):
+            raise InputError(
+                f"{name} is text ({listed(classes, 4)}), which has no order. For the ordinal family give numbers, a "
+                "pandas Categorical or a Polars Enum, or in a formula C(y, levels=[...]) from the lowest class up."
+            )
+    elif any(isinstance(label, float) and not label.is_integer() for label in classes):
         raise InputError(
             f"{name} holds fractions ({listed(classes, 4)}), but the multinomial family needs classes. "
             "Give text, whole numbers or a column of counts a class, or choose another family."

@@ -5,6 +5,7 @@ from .continuous import Exponential, Gamma, Gaussian, InverseGaussian, Tweedie
 from .discrete import Binomial, NegativeBinomial, Poisson, QuasiBinomial, QuasiPoisson
 from .multinomial import Multinomial
 from .names import get_family
+from .ordinal import Ordinal
 
 __all__ = [
     "Binomial",
@@ -16,6 +17,7 @@ __all__ = [
     "InverseGaussian",
     "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "QuasiBinomial",
     "QuasiPoisson",

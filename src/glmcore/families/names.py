@@ -12,6 +12,7 @@ from .continuous import Exponential, Gamma, Gaussian, InverseGaussian, Tweedie
 from .discrete import Binomial, NegativeBinomial, Poisson, QuasiBinomial, QuasiPoisson
 from .exponential_family import ExponentialFamily
 from .multinomial import Multinomial
+from .ordinal import Ordinal
 
 FAMILIES: dict[str, type[ExponentialFamily]] = {
     family.label: family
@@ -27,6 +28,7 @@ FAMILIES: dict[str, type[ExponentialFamily]] = {
         QuasiPoisson,
         QuasiBinomial,
         Multinomial,
+        Ordinal,
     )
 }
 # Class names count too, so the gaps between words are ignored.

@@ -24,6 +24,7 @@ cpdef enum:  # families
     NEGATIVE_BINOMIAL
     TWEEDIE
     MULTINOMIAL
+    ORDINAL
     USER_FAMILY
 
 

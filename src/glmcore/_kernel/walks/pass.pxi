@@ -126,6 +126,8 @@ cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, int 
     """Add the tile's loss, scores and information, by the likelihood's own row formulas."""
     if model.family == MULTINOMIAL:
         add_multinomial_tile(data, model, tile, request, sums)
+    elif model.family == ORDINAL:
+        add_ordinal_tile(data, model, tile, request, sums)
     else:
         add_glm_tile(data, model, tile, sums.coef, request, sums.header)
     return 0
