@@ -18,8 +18,8 @@ CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
 ROUNDING = 1e-15  # the same beside the column's distance from 0, which sets how finely its values are stored
 MOST_PROJECTIONS = 3  # Each gains about eight digits.
-LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
-NUDGE = 1e-4  # relative, of eta, for a derivative by differences
+LONGEST_SERIES = 1.0  # in eta: beyond this, the second-order term is no longer a small correction
+LONGEST_STEP = 2.0  # in eta: a rare column's first step overshoots, so it is cut to this
 
 
 class Projection(NamedTuple):
@@ -132,54 +132,46 @@ class NullStarts:
     """Coefficients near the maximum of the model with each further column.
 
     A step d of Fisher scoring moves eta by d r. Under a canonical link the maximum is a power series in d, whose next
-    terms are regressions of W' r^2 and W'' r^3, with W' = dW / d eta. After them one exact pass ends nearly every fit.
+    term is -d^2 / 2 times the regression of W' r^2 / W, with W' = dW / d eta. After it one exact pass ends most fits.
     Single precision is enough for a start.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
         self.null = null = NullFit(fit)
-        piece, model = null.piece, fit.family._model
+        piece = null.piece
+        model = fit.family._model
         self.are_close = model.canonical
-        self.has_series = model.canonical and fit.family.link.name != "identity"
-        self.plain, self.weighted = (_Scaled(piece, by, np.float32) for by in (np.ones(len(null.eta)), null.weights))
-        self.scores, self.weights = null.scores.astype(np.float32), null.weights.astype(np.float32)
-        if self.has_series:
+        self.is_curved = fit.family.link.name != "identity"
+        self.plain = _Scaled(piece, np.ones(len(null.eta)), np.float32)
+        self.weighted = _Scaled(piece, null.weights, np.float32)
+        self.scores = null.scores.astype(np.float32)
+        self.weights = null.weights.astype(np.float32)
+        if self.are_close and self.is_curved:
             prior = null.weights / piece.row_values(model, kernel.ROW_SLOPE, null.eta)
-            below, rates, above = (
-                prior * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta * scale)
-                for scale in (1 - NUDGE, 1, 1 + NUDGE)
-            )
-            bends = np.nan_to_num((above - below) / (2 * NUDGE * null.eta))
-            self.curved = _Scaled(piece, rates, np.float32)
-            self.rates, self.bends = rates.astype(np.float32), bends.astype(np.float32)
-
-    def _series(self, r: Array, powers: Array, information: Floats, d: Floats) -> tuple[Floats, Floats]:
-        """The terms in d^2 and d^3, for the fit's columns and for r. The regression of W'' r^3 is on r alone.
-
-        `powers` comes as r^2, and is overwritten.
-        """
-        shares, explained = self.null.regress(self.curved.cross(powers))
-        third = self.rates @ np.multiply(powers, r, out=powers) / information
-        fourth = self.bends @ np.multiply(powers, r, out=powers)
-        factor = (d * third - 1) * d * d / 2
-        return factor[:, None] * shares, factor * third + d**3 * (explained / 2 - fourth / 6) / information
+            weight_slopes = prior * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta)
+            self.sloped = _Scaled(piece, weight_slopes, np.float32)
+            self.weight_slopes = weight_slopes.astype(np.float32)
 
     @np.errstate(all="ignore")
     def __call__(self, columns: Array) -> Floats:
+        estimate = self.null.estimate
         # One allocation: the C library would give two back to the system, to be faulted in again for each chunk.
-        r, squares = np.empty((2, columns.shape[1], len(self.weights)), np.float32).transpose(0, 2, 1)
-        estimate, r[:] = self.null.estimate, columns[self.null.live]
+        r, powers = np.empty((2, columns.shape[1], len(self.weights)), np.float32).transpose(0, 2, 1)
+        r[:] = columns[self.null.live]
         shares = self.null.regress(self.weighted.cross(r))[0]
-        r -= self.plain.times(estimate.basis.to_plain(shares), squares)
-        information = (self.weights @ np.square(r, out=squares)).astype(float)
-        step, span = self.scores @ r / information, columns.max(axis=0).astype(float) - columns.min(axis=0)
+        r -= self.plain.times(estimate.basis.to_plain(shares), out=powers)
+        squares = np.square(r, out=powers)
+        information = (self.weights @ squares).astype(float)
+        step = self.scores @ r / information
+        span = columns.max(axis=0).astype(float) - columns.min(axis=0)
         others = np.zeros(shares.shape)
-        if self.has_series:
-            short = np.where(np.abs(step) * span < LONGEST_SERIES, step, 0.0)
-            others, own = self._series(r, squares, information, short)
-            step = step + own
-        if estimate.family.link.name != "identity":  # a rare column's step would overshoot
+        if self.are_close and self.is_curved:
+            factor = np.where(np.abs(step) * span < LONGEST_SERIES, -step * step / 2, 0.0)
+            others = factor[:, None] * self.null.regress(self.sloped.cross(squares))[0]
+            cubes = np.multiply(squares, r, out=powers)
+            step += factor * (self.weight_slopes @ cubes) / information
+        if self.is_curved:
             step = np.clip(step, -LONGEST_STEP / span, LONGEST_STEP / span)
         step = np.nan_to_num(step, posinf=0, neginf=0)
         working = estimate.working + np.nan_to_num(others - step[:, None] * shares, posinf=0, neginf=0)
