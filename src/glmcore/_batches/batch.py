@@ -76,7 +76,7 @@ class Batch(ABC):
     shares_design = False
     passes = 6  # of a typical fit
     is_free: Mask | None = None  # The kernel holds the other coefficients at their starts.
-    ancestor: Estimate | None = None  # a fit without the last column, whose aliasing and separation all inherit
+    null_estimate: Estimate | None = None  # without the last column; all fits inherit its aliasing and separation
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:
         request.check_labels(schema)
@@ -104,6 +104,11 @@ class Batch(ABC):
     def has_weights(self) -> bool:
         return self.prepared.rows.weights is not None
 
+    @property
+    def has_own_thetas(self) -> bool:
+        """Whether each fit was given a theta of its own."""
+        return np.ndim(getattr(self.request.family, "theta", 0)) > 0
+
     def has_fractions(self) -> bool:
         """Whether some fit has a count that is not whole."""
         return has_fractions(self.prepared.rows, self.request.family)
@@ -113,7 +118,7 @@ class Batch(ABC):
 
     def family_of(self, k: int) -> Family:
         family = self.request.family
-        if self.thetas is None or not np.ndim(getattr(family, "theta", 0)):
+        if self.thetas is None or not self.has_own_thetas:
             return family
         return NegativeBinomial(float(self.thetas[k]), family.link)
 

@@ -8,7 +8,9 @@ from .._design.blocks import Rows, dense_matrix
 from .._types import Array, Floats
 from ..families import Family, NegativeBinomial, Poisson
 
-MOST_ROWS, MOST_COLUMNS = 8000, 64  # with more rows, the kernel's own subsamples give a better start
+MOST_ROWS = 8000  # With more, the kernel's own subsamples give a better start.
+MOST_COLUMNS = 64  # The operator is dense, so this bounds its memory.
+LEAST_EIGENVALUE = 1e-10  # of the correlations, beside the largest: a direction with less is aliased and takes no step
 LONGEST_STEP = 8.0  # in eta: beyond this, the intercept alone is the safer start
 
 
@@ -31,10 +33,12 @@ class CountStarts:
         weights = prior if rows.offset is None else prior * np.exp(rows.offset, dtype=float)
         self.total = weights.sum()
         self.centre = weights @ matrix / self.total
-        self.spread = (centred := matrix - self.centre).T * weights @ centred / self.total
-        sizes = np.outer(*[np.sqrt(self.spread.diagonal())] * 2)
-        correlation = np.nan_to_num(self.spread / sizes, posinf=0, neginf=0)
-        solved = centred @ (np.linalg.pinv(correlation, 1e-10, hermitian=True) / sizes)
+        centred = matrix - self.centre
+        self.covariance = centred.T * weights @ centred / self.total
+        deviations = np.sqrt(self.covariance.diagonal())
+        sizes = np.outer(deviations, deviations)
+        correlation = np.nan_to_num(self.covariance / sizes, posinf=0, neginf=0)
+        solved = centred @ (np.linalg.pinv(correlation, LEAST_EIGENVALUE, hermitian=True) / sizes)
         self.operator = np.column_stack([prior, prior[:, None] * solved])
         self.farthest = (solved * centred).sum(axis=1).max()  # a squared Mahalanobis distance
 
@@ -42,7 +46,7 @@ class CountStarts:
     def __call__(self, Y: Array) -> Floats:
         sums = Y.T.astype(float, copy=False) @ self.operator
         slopes = sums[:, 1:] / sums[:, :1]
-        variance = (slopes @ self.spread * slopes).sum(axis=1)
+        variance = (slopes @ self.covariance * slopes).sum(axis=1)
         is_short = variance * self.farthest < LONGEST_STEP**2
         slopes, variance = np.where(is_short[:, None], slopes, 0.0), np.where(is_short, variance, 0.0)
         intercepts = np.log(sums[:, 0] / self.total) - variance / 2 - slopes @ self.centre

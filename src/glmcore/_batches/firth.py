@@ -29,10 +29,8 @@ def _stacks(chunk: FitChunk, fits: Indices) -> Iterator[tuple[Indices, Indices]]
         step = max(VALUES_IN_A_STACK // (size * design.width), 1)
         for first in range(0, len(alike), step):
             stack = alike[first : first + step]
-            yield (
-                stack,
-                np.arange(size) + (np.zeros((1, 1), int) if chunk.bounds is None else chunk.bounds[stack, None]),
-            )
+            first_rows = np.zeros((1, 1), int) if chunk.bounds is None else chunk.bounds[stack, None]
+            yield stack, first_rows + np.arange(size)
 
 
 def _values(chunk: FitChunk, name: str, stack: Indices, rows: Indices, default: float) -> Floats:

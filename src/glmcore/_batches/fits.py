@@ -33,6 +33,8 @@ Runner = Callable[[Work, Any, Progress], Results]
 # A profile's shape is known from the estimate to 0. It is carried no further than this many times that far.
 FARTHEST_PROFILE = 2.0
 LEAST_ROOT = 0.01  # Below this, the ratio of Wald's root to the likelihood ratio's is noise.
+SLACK = 100  # tolerances by which a refit may differ before the data are taken to have changed
+ROUNDING = 1e-7  # the same as a share of the largest coefficient, for exact fits
 _SHOWN = ("coef", "se", "aliased", "separated", "deviance", "dispersion", "nobs", "df_resid", "theta", "theta_se")
 
 
@@ -162,9 +164,9 @@ class Fits:
     @np.errstate(all="ignore")
     def _check_unchanged(self, which: slice, again: Results, tol: float) -> None:
         """Two routes to one maximum agree to about `tol` standard errors, or to rounding where those vanish."""
-        before, slack = self._results, 100 * tol
+        before, slack = self._results, SLACK * tol
         sizes = np.abs(np.nan_to_num(again.coef, posinf=0, neginf=0)).max(axis=1, keepdims=True, initial=0)
-        allowed = slack * np.where(np.isnan(again.se), sizes, again.se) + 1e-7 * sizes
+        allowed = slack * np.where(np.isnan(again.se), sizes, again.se) + ROUNDING * sizes
         moved = np.abs(again.coef - before.coef[which]) > allowed
         differs = np.abs(again.deviance - before.deviance[which]) > slack * (np.abs(again.deviance) + 1)
         if self._runner is None:

@@ -41,6 +41,8 @@ from .scans import Candidates, Scan
 from .score_tests import null_for_scores, score_tests
 from .status import warn_once
 
+CANONICAL_PASSES, OTHER_PASSES = 2, 3  # of a typical fit in a scan from the null fit's start, which size its chunks
+
 
 def _request(family: str | Family, link: str | Link | None, options: Options, penalty: Any, bounds: Any) -> Request:
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
@@ -216,16 +218,17 @@ def fit_groups(
 def _start_from_null(scan: Scan) -> None:
     """Without a null fit, each column is fitted from the usual start."""
     family = kernel_family(scan.request)
-    if family is None or np.ndim(getattr(scan.request.family, "theta", 0)):
+    if family is None or scan.has_own_thetas:
         return
     with suppress(ConvergenceError, InputError):
         null = fit_in_memory(scan.request, scan.prepared, quiet=True)
-        scan.ancestor = null._estimate
+        scan.null_estimate = null._estimate
         # The start must be that of `fit` where there may be several peaks, as under Firth's penalty, or a flat top.
         model = family._model
         is_unique = model.canonical or (has_one_peak(family) and np.isinf(model.etas).all())
         if is_unique and scan.request.penalty is None and scan.starts is None and not null.boundary:
-            scan.null_starts, scan.passes = NullStarts(null), 2 if model.canonical else 3
+            scan.null_starts = NullStarts(null)
+            scan.passes = CANONICAL_PASSES if model.canonical else OTHER_PASSES
 
 
 def scan(
@@ -273,7 +276,7 @@ def scan(
     if test != "score":
         _start_from_null(batch)
         return _finish(batch, request, partial(run_with_tests, always=test == "lrt"))
-    if penalty is not None or bounds is not None or np.ndim(getattr(request.family, "theta", 0)):
+    if penalty is not None or bounds is not None or batch.has_own_thetas:
         raise InputError("A score test needs one null fit, without a penalty or bounds. Use test='wald'.")
     batch.null = null_for_scores(batch)
     return _finish(batch, request, score_tests)

@@ -17,9 +17,9 @@ from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Mask
 from .batch import FitChunk
 
-CLEAR_RANK = 1e-5  # the least singular value of scaled columns, beside the largest
+CLEAR_RANK = 1e-5  # the least singular value of scaled columns, beside the largest, that leaves no doubt of the rank
 INSIDE, OUTSIDE = 1e-13, 1e-5  # distances from a convex hull that leave no doubt
-MOST_CELLS = 1_000_000
+MOST_CELLS = 1_000_000  # of a design that is written out whole; a larger one goes to the solver
 
 
 @dataclass(slots=True, eq=False)
@@ -37,8 +37,13 @@ class Diagnosis:
     known: Mask | None  # which of the wanted functions of the coefficients are determined
     uses: int = 0
 
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(~self.aliased))
+
     def with_free_column(self) -> Diagnosis:
-        aliased, signs = np.r_[self.aliased, False], np.r_[self.signs, 0.0]
+        aliased = np.r_[self.aliased, False]
+        signs = np.r_[self.signs, 0.0]
         return replace(self, free=np.r_[self.free, True], aliased=aliased, signs=signs)
 
     def remainder(self, chunk: FitChunk) -> FitChunk:
@@ -68,7 +73,9 @@ def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Di
     if free is None or estimate.is_regular or estimate.boundary or basis.derived is not None:
         return None
     exact = live & moved_rows(estimate, rows)
-    if not (free[0] or not rows.design.intercept if free.any() else (exact == live).all()):
+    if free.any() and rows.design.intercept and not free[0]:
+        return None
+    if not free.any() and (exact != live).any():
         return None
     assert rows.y is not None
     signs = np.zeros(len(free)) if estimate.separation is None else estimate.separation.signs
@@ -81,10 +88,13 @@ def observations(chunk: FitChunk) -> tuple[Floats, Mask]:
     """How many each row stands for in each fit, and which fits have usable values in all of their rows."""
     counts, bad = np.ones((chunk.rows.design.n, 1)), np.zeros((1, 1), bool)
     for name in ("y", "offset", "column", "weights", "freq_weights"):
-        if (values := chunk.each.get(name) if name == "column" else chunk.vectors(name)) is not None:
-            bad = bad | ~np.isfinite(values)
-            if name.endswith("weights"):
-                counts, bad = counts * (values > 0 if name == "weights" else values), bad | (values < 0)
+        values = chunk.each.get(name) if name == "column" else chunk.vectors(name)
+        if values is None:
+            continue
+        bad = bad | ~np.isfinite(values)
+        if name.endswith("weights"):
+            counts = counts * (values > 0 if name == "weights" else values)
+            bad = bad | (values < 0)
     if (skip := chunk.vectors("skip")) is not None:
         counts, bad = np.where(skip, 0.0, counts), bad & ~skip
     count = len(chunk.which)
@@ -103,31 +113,38 @@ def constant_response(rows: Rows, limits: tuple[float, float]) -> tuple[Floats, 
     the origin is in the convex hull of the rows (Gordan's theorem).
     """
     assert rows.y is not None
-    design, y = rows.design, rows.y if rows.skip is None else rows.y[~rows.skip]
-    is_constant = len(y) > 0 and y[0] in limits and (y == y[0]).all()
-    if not (design.intercept and is_constant and design.n * design.width <= MOST_CELLS):
+    design = rows.design
+    kept = slice(None) if rows.skip is None else ~rows.skip
+    y = rows.y[kept]
+    is_at_limit = len(y) > 0 and y[0] in limits and (y == y[0]).all()
+    if not is_at_limit or not design.intercept or design.n * design.width > MOST_CELLS:
         return None
     counts, usable = observations(FitChunk(np.zeros(1, np.intp), rows))
     matrix = dense_matrix(design)
-    if not (usable[0] and np.isfinite(matrix if rows.skip is None else matrix[~rows.skip]).all()):
+    if not (usable[0] and np.isfinite(matrix[kept]).all()):
         return None
-    matrix = matrix[counts[:, 0] > 0]
-    if len(matrix) < design.width or not (sizes := np.abs(matrix).max(axis=0)).all():
-        return None
-    spectrum = np.linalg.eigvalsh((matrix := matrix / sizes).T @ matrix)
-    if spectrum[0] < CLEAR_RANK**2 * spectrum[-1] or INSIDE < (distance := _distance_to_hull(matrix)) < OUTSIDE:
+    is_inside = _is_origin_in_hull(matrix[counts[:, 0] > 0])
+    if is_inside is None:
         return None
     signs = np.full(design.width, np.nan)
-    if distance <= INSIDE:
+    if is_inside:
         signs[0] = -1 if y[0] == limits[0] else 1
     return signs, float(counts.sum())
 
 
-def _distance_to_hull(matrix: Floats) -> float:
-    """Nearly: how far from (1, 0, ..., 0) the nearest non-negative combination of the rows is."""
+def _is_origin_in_hull(matrix: Floats) -> bool | None:
+    """Whether (1, 0, ..., 0) is a non-negative combination of the rows. None if that or the rank is in doubt."""
     from scipy.optimize import nnls
 
+    n, width = matrix.shape
+    if n < width or not matrix.any(axis=0).all():
+        return None
+    scaled = matrix / np.abs(matrix).max(axis=0)
+    spectrum = np.linalg.eigvalsh(scaled.T @ scaled)
+    if spectrum[0] < CLEAR_RANK**2 * spectrum[-1]:
+        return None
     try:
-        return float(nnls(matrix.T, np.eye(1, matrix.shape[1])[0])[1])
+        distance = float(nnls(scaled.T, np.eye(1, width)[0])[1])
     except (RuntimeError, np.linalg.LinAlgError):
-        return OUTSIDE / 2
+        return None
+    return None if INSIDE < distance < OUTSIDE else distance <= INSIDE

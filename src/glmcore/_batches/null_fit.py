@@ -26,7 +26,7 @@ class Projection(NamedTuple):
     """For each new column g, with r its residual on the fit's columns under the working weights W."""
 
     columns: Floats  # g at the rows that take part, or what an earlier projection left of it
-    shares: Floats  # the working coefficients of columns - r
+    coef: Floats  # the working coefficients of columns - r
     score: Floats  # of r, at dispersion 1
     information: Floats  # r'Wr, or 0 if g depends on the fit's columns
 
@@ -36,10 +36,13 @@ class _Scaled:
 
     def __init__(self, piece: Piece, scale: Floats, dtype: type[np.floating[Any]]) -> None:
         design, by = piece.rows.design, scale[:, None]
-        dense, at = [by[:, : design.intercept]], int(design.intercept)
+        dense = [by[:, : design.intercept]]
+        at = int(design.intercept)
         self.is_dense, self.scattered = np.ones(design.width, bool), []
         for block in design.blocks:
-            own, matrix, at = slice(at, at + block.width), block.matrix(), at + block.width
+            own = slice(at, at + block.width)
+            at = own.stop
+            matrix = block.matrix()
             if isinstance(matrix, np.ndarray):
                 dense.append((matrix - piece.data.centre[own]) * by)
             else:
@@ -99,17 +102,17 @@ class NullFit:
     def regress(self, cross: Floats) -> tuple[Floats, Floats]:
         """From X'Wg for centred X: the working coefficients, and the sum of squares that they explain."""
         cross = replace(self.estimate.basis, centre=None).row_from_caller(cross)
-        shares = self.estimate.inverse.times(cross)
-        return shares, (shares * cross).sum(axis=1)
+        coef = self.estimate.inverse.times(cross)
+        return coef, (coef * cross).sum(axis=1)
 
     def _once(self, columns: Floats) -> tuple[Projection, Floats]:
         """And each column's own g'Wg."""
-        shares, explained = self.regress(self.weighted.cross(columns))
+        coef, explained = self.regress(self.weighted.cross(columns))
         total = np.einsum("ij,ij,i->j", columns, columns, self.weights)
-        return Projection(columns, shares, self.efficient_scores @ columns, total - explained), total
+        return Projection(columns, coef, self.efficient_scores @ columns, total - explained), total
 
     def residuals(self, found: Projection, which: Indices) -> Floats:
-        return found.columns[:, which] - self.piece.predict(found.shares[which]).T
+        return found.columns[:, which] - self.piece.predict(found.coef[which]).T
 
     @np.errstate(all="ignore")
     def project(self, columns: Array) -> Projection:
@@ -118,10 +121,11 @@ class NullFit:
         found, total = self._once(np.subtract(columns, origins, order="F"))
         least = DEPENDENT**2 * total + ROUNDING**2 * self.weights.sum() * np.square(origins).sum(axis=0)
         for _ in range(MOST_PROJECTIONS - 1):
-            if len(again := np.flatnonzero(found.information < CANCELLED * total)):
+            again = np.flatnonzero(found.information < CANCELLED * total)
+            if len(again):
                 better, total[again] = self._once(self.residuals(found, again))
                 found.columns[:, again] = better.columns
-                found.shares[again] = better.shares
+                found.coef[again] = better.coef
                 found.score[again] = better.score
                 found.information[again] = better.information
         found.information[found.information <= least] = 0
@@ -159,13 +163,13 @@ class NullStarts:
         # One allocation: the C library would give two back to the system, to be faulted in again for each chunk.
         r, powers = np.empty((2, columns.shape[1], len(self.weights)), np.float32).transpose(0, 2, 1)
         r[:] = columns[self.null.live]
-        shares = self.null.regress(self.weighted.cross(r))[0]
-        r -= self.plain.times(estimate.basis.to_plain(shares), out=powers)
+        coef = self.null.regress(self.weighted.cross(r))[0]
+        r -= self.plain.times(estimate.basis.to_plain(coef), out=powers)
         squares = np.square(r, out=powers)
         information = (self.weights @ squares).astype(float)
         step = self.scores @ r / information
         span = columns.max(axis=0).astype(float) - columns.min(axis=0)
-        others = np.zeros(shares.shape)
+        others = np.zeros(coef.shape)
         if self.are_close and self.is_curved:
             factor = np.where(np.abs(step) * span < LONGEST_SERIES, -step * step / 2, 0.0)
             others = factor[:, None] * self.null.regress(self.sloped.cross(squares))[0]
@@ -174,5 +178,5 @@ class NullStarts:
         if self.is_curved:
             step = np.clip(step, -LONGEST_STEP / span, LONGEST_STEP / span)
         step = np.nan_to_num(step, posinf=0, neginf=0)
-        working = estimate.working + np.nan_to_num(others - step[:, None] * shares, posinf=0, neginf=0)
+        working = estimate.working + np.nan_to_num(others - step[:, None] * coef, posinf=0, neginf=0)
         return np.column_stack([estimate.basis.to_caller(working), step])

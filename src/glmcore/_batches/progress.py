@@ -26,7 +26,8 @@ class Progress:
 
     def add(self, count: int) -> None:
         with self.lock:
-            done = self.done = self.done + count
+            self.done += count
+            done = self.done
         if self.show is not None and get_ident() == self.caller and done > self.shown:
             self.shown = done
             self.show(FitsDone(done, self.total))

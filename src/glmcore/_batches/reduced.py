@@ -71,8 +71,8 @@ class Held(Batch):
         super().__init__(whole.request, whole.prepared, which, whole.schema)
         self.whole = whole
         self.is_free = ~np.isin(np.arange(len(whole.names)), held)
-        if whole.ancestor is not None and list(held) == [len(whole.names) - 1]:
-            self.starts = np.tile(np.r_[whole.ancestor.finite, 0.0], (len(which), 1))
+        if whole.null_estimate is not None and list(held) == [len(whole.names) - 1]:
+            self.starts = np.tile(np.r_[whole.null_estimate.finite, 0.0], (len(which), 1))
         self.holds_intercept = whole.schema.intercept and 0 in held
 
     def row_counts(self) -> Indices:
@@ -99,10 +99,10 @@ def _without(batch: Batch, results: Results, which: Indices, dropped: Sequence[i
     deviance, df_resid = np.empty((2, len(which)))
     own = np.ones(len(which), bool)
     is_last = list(dropped) == [len(batch.names) - 1]
-    if is_last and batch.ancestor is not None and not open_parameter(batch.request.family):
+    if is_last and batch.null_estimate is not None and not open_parameter(batch.request.family):
         own = results.dropped[which] > 0
-        deviance[:] = batch.ancestor.deviance
-        df_resid[:] = batch.ancestor.df_resid
+        deviance[:] = batch.null_estimate.deviance
+        df_resid[:] = batch.null_estimate.df_resid
     if own.any():
         smaller = run_batch(Reduced(batch, results, which[own], dropped), Progress(len(which)))
         deviance[own] = smaller.deviance

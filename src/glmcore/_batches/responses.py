@@ -20,7 +20,7 @@ from .batch import Batch, FitChunk
 from .columns import take_columns
 from .count_starts import CountStarts
 
-FEWEST_FOR_STARTS = 32
+FEWEST_FOR_STARTS = 32  # Fewer responses do not repay the making of their shared operator.
 
 
 class Responses(Batch):
@@ -33,7 +33,7 @@ class Responses(Batch):
     ) -> None:
         super().__init__(request, prepared, labels, prepared.schema)
         self.matrices, self.drop = matrices, drop
-        is_plain = request.penalty is request.bounds is self.starts is None and len(matrices) == 1
+        is_plain = request.penalty is None and request.bounds is None and self.starts is None and len(matrices) == 1
         suit = is_plain and len(labels) >= FEWEST_FOR_STARTS and CountStarts.suit(request.family, prepared.rows)
         self.count_starts = CountStarts(prepared.rows) if suit else None
 
@@ -46,7 +46,8 @@ class Responses(Batch):
         if idle is not None:
             for name, values in each.items():
                 is_valid = self.request.family.support.contains(values) if name == "y" else np.isfinite(values)
-                if (bad := idle & ~is_valid).any():
+                bad = idle & ~is_valid
+                if bad.any():
                     each[name] = np.asfortranarray(np.where(bad, 1, values))
         return each
 
@@ -76,8 +77,9 @@ class Responses(Batch):
         if "offset" in each and rows.offset is not None:  # which is then the exposure's
             each["offset"] = np.asfortranarray(each["offset"] + rows.offset[:, None])
         chunk = FitChunk(which, rows, self._tidied(each))
-        if self.drop and (gaps := [np.isnan(part) for part in each.values() if part.dtype.kind == "f"]):
-            chunk.drop(reduce(np.logical_or, gaps))
+        floats = [values for values in each.values() if values.dtype.kind == "f"]
+        if self.drop and floats:
+            chunk.drop(reduce(np.logical_or, map(np.isnan, floats)))
         if self.count_starts is not None and "skip" not in each:
             chunk.starts = self.count_starts(each["y"])
         return chunk
@@ -95,5 +97,6 @@ class Responses(Batch):
         """The responses in that span, whose columns are these."""
         other = copy(self)
         other.labels, other.matrices = self.labels[span], matrices
-        other.starts, other.thetas = (None if each is None else each[span] for each in (self.starts, self.thetas))
+        other.starts = None if self.starts is None else self.starts[span]
+        other.thetas = None if self.thetas is None else self.thetas[span]
         return other

@@ -23,6 +23,14 @@ def _live_observations(fit: Fit) -> float:
     return float(shared_observations(rows)[~moved_rows(fit._estimate, rows)].sum())
 
 
+def _status_of(fit: Fit) -> Status:
+    if fit.boundary:
+        return Status.BOUNDARY
+    if fit._estimate.separation is not None:
+        return Status.SEPARATED
+    return Status.OK if fit._estimate.aliasing is None else Status.ALIASED
+
+
 class Results:
     """A row for each fit. With `functions`, linear in the coefficients, their values and covariances are kept too.
 
@@ -30,23 +38,32 @@ class Results:
     """
 
     def __init__(self, count: int, width: int, functions: Floats | None = None) -> None:
-        self.functions, self.errors = functions, dict[int, str]()
+        self.functions = functions
+        self.errors: dict[int, str] = {}
         self.withheld: str | None = None  # why some fit's penalty or bounds left it no covariance
         self.has_fractions = False  # whether some fit has a count that is not whole
-        self.has_few_counts = np.zeros(count, bool)  # whole ones, with few degrees of freedom for their dispersion
+
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
+        self.has_few_counts = np.zeros(count, bool)  # whole ones, with few degrees of freedom for their dispersion
+        self.deviance = np.full(count, np.nan)
+        self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
+        self.pearson = np.full(count, np.nan)
+        self.dispersion = np.full(count, np.nan)
+        self.power = np.full(count, np.nan)
+        self.theta, self.theta_se = np.full((2, count), np.nan)
+        self.nobs, self.df_resid = np.full((2, count), np.nan)
+        self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
+        self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
+
         self.coef, self.unit_se = np.full((2, count, width), np.nan)
         self.roots = np.full((count, width), np.nan)  # the signed root of a chi-square that takes the place of Wald's
-        self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
-        self.term_deviance, self.term_df = np.empty((2, count, 0))  # what each fit loses without each of some terms
         self.aliased, self.separated, self.untested = np.zeros((3, count, width), bool)
-        self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
-        self.theta, self.theta_se, self.power, self.pearson = np.full((4, count), np.nan)
-        self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
-        self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
+        self.term_deviance, self.term_df = np.empty((2, count, 0))  # what each fit loses without each of some terms
+
         size = 0 if functions is None else len(functions)
-        self.values, self.covariances = np.full((count, size), np.nan), np.full((count, size, size), np.nan)
+        self.values = np.full((count, size), np.nan)
+        self.covariances = np.full((count, size, size), np.nan)
         self.known = np.zeros((count, size), bool)  # whether the data determine each function
 
     @classmethod
@@ -113,8 +130,7 @@ class Results:
         self.deviance[k], self.dispersion[k] = fit.deviance, fit.dispersion
         self.nobs[k], self.df_resid[k] = fit.nobs, fit.df_resid
         self.theta[k], self.theta_se[k] = getattr(fit.family, "theta", np.nan), fit.theta_se
-        outcomes = (True, estimate.aliasing is not None, estimate.separation is not None, fit.boundary)
-        self.status[k] = max(code for code, holds in zip(Status, outcomes, strict=False) if holds)
+        self.status[k] = _status_of(fit)
         self.withheld = self.withheld or fit._withheld
         self.untested[k] = estimate.is_untested
         if self.functions is not None and not (fit.boundary or fit._withheld):

@@ -13,6 +13,7 @@ from .._diagnose.shape import has_one_peak, limits_of
 from .._host.pool import share
 from .._host.threads import serial_blas
 from .._kernel import kernel
+from .._optimise.parameters import open_parameter
 from .._types import Array, Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
 from ..families import Family, NegativeBinomial, Tweedie
@@ -24,11 +25,19 @@ from .results import PENDING, Results
 
 Work = Callable[[Any, Progress], Results]  # what is done with a batch, or with each part of one that is spread out
 
-SHORTEST_CHUNK, LONGEST_CHUNK = 5e5, 5e7  # nanoseconds
-LONGEST_FIT = 3e8  # beyond this, one fit's rows are shared among the threads instead
-PRODUCT_COST = 0.5  # nanoseconds for each row and pair of columns, in NumPy
-VALUES_IN_A_REVIEW = 2**16
-MOST_DIAGNOSES = 64
+# Costs are in nanoseconds.
+CHUNKS = 32  # enough to keep the threads evenly loaded
+SHORTEST_CHUNK = 5e5  # Python's share of a shorter one would show.
+LONGEST_CHUNK = 5e7  # A longer one would delay progress and Ctrl-C.
+LONGEST_FIT = 3e8  # Beyond this, one fit's rows are shared among the threads instead.
+COEFFICIENT_COST = 100  # of each coefficient in a step, whatever the rows
+CHOLESKY_COST = 1 / 30  # for each coefficient and entry of the dense matrix
+PRODUCT_COST = 0.5  # for each row and pair of columns, in NumPy
+OUTER_STEPS = 3  # A search for theta, or Firth's penalty, costs about as much as this many plain fits.
+
+VALUES_IN_A_REVIEW = 2**16  # Each new diagnosis is compared with all of them, so they must be few.
+LEAST_VALUES = 256  # that a fit counts for, which limits a review of tiny fits too
+MOST_DIAGNOSES = 64  # that are kept, since each is tried in every later review
 
 
 def kernel_family(request: Request) -> Family | None:
@@ -53,7 +62,8 @@ def in_threads(
     task: Callable[[Indices], None], chunks: list[Indices], results: Results, threads: int | None, progress: Progress
 ) -> None:
     def counted(position: int) -> None:
-        task(which := chunks[position])
+        which = chunks[position]
+        task(which)
         progress.add(len(which) - len(results.pending(which)))
 
     if chunks:
@@ -67,8 +77,8 @@ class _Run:
 
     def __init__(self, batch: Batch, results: Results, progress: Progress) -> None:
         self.batch, self.results, self.progress = batch, results, progress
-        self.family, given = kernel_family(batch.request), batch.request.family
-        self.with_theta = isinstance(given, NegativeBinomial) and given.theta is None
+        self.family = kernel_family(batch.request)
+        self.with_theta = open_parameter(batch.request.family) == "theta"
         self.is_firth = isinstance(batch.request.penalty, Firth)
         self.limits = (np.nan, np.nan) if self.family is None or self.is_firth else limits_of(self.family)
         self.suits_kernel = np.zeros(len(batch.labels), bool)
@@ -80,15 +90,16 @@ class _Run:
             return []
         data = kernel.Data(batch.prepared.rows, eliminate=self.results.functions is None)
         size, head = data.shape
-        passes = batch.passes * (3 if self.with_theta or self.is_firth else 1)
-        costs = passes * (counts * data.matrix_cost + size * (100 + head * head / 30))  # the rows, and the solve
+        passes = batch.passes * (OUTER_STEPS if self.with_theta or self.is_firth else 1)
+        solve_cost = size * (COEFFICIENT_COST + head * head * CHOLESKY_COST)
+        costs = passes * (counts * data.matrix_cost + solve_cost)
         if self.is_firth:  # the look for far rows, which writes out every column
             costs = costs + counts * size * size * PRODUCT_COST
         self.suits_kernel = costs < LONGEST_FIT
         has_rivals = batch.starts is None and not self.is_firth and not has_one_peak(self.family)
         self.suits_kernel &= not has_rivals  # `fit` climbs from other starts too
         which = np.flatnonzero(self.suits_kernel)
-        return split(which, costs[which], float(np.clip(costs[which].sum() / 32, SHORTEST_CHUNK, LONGEST_CHUNK)))
+        return split(which, costs[which], float(np.clip(costs[which].sum() / CHUNKS, SHORTEST_CHUNK, LONGEST_CHUNK)))
 
     def call_kernel(self, chunk: FitChunk, free: Indices, covariances: Floats) -> tuple[Floats, Floats, Floats]:
         """The chunk's rows have only the `free` columns."""
@@ -116,39 +127,52 @@ class _Run:
             covariances=None if functions is None else covariances,
         )
 
-    def in_kernel(self, chunk: FitChunk, diagnosis: Diagnosis | None = None) -> None:
-        """Fit the chunk, or what the diagnosis leaves of it, and keep the fits that converge."""
-        results, width = self.results, len(self.batch.names)
-        free = np.arange(width) if diagnosis is None else np.flatnonzero(diagnosis.free)
-        covariances = np.empty((len(chunk.which), *results.covariances.shape[1:]))
-        reduced = chunk if diagnosis is None else diagnosis.remainder(chunk)
-        found, unit_se, scalars = self.call_kernel(reduced, free, covariances)
-        rank, live = width, scalars[:, kernel.FIT_OBSERVATIONS].copy()
-        if diagnosis is not None:
-            rank -= int(diagnosis.aliased.sum())
-            scalars[:, kernel.FIT_OBSERVATIONS] = observations(chunk)[0].sum(axis=0)
+    def are_settled(self, chunk: FitChunk, coef: Floats, scalars: Floats, rank: int) -> Mask:
+        """Which of the kernel's fits need nothing from the solver."""
+        settled: Mask = scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED
         # Frequency weights that add up to less than the rank are left for the solver to refuse.
-        done = (scalars[:, kernel.FIT_STATUS] == kernel.CONVERGED) & (scalars[:, kernel.FIT_OBSERVATIONS] >= rank)
+        settled &= scalars[:, kernel.FIT_OBSERVATIONS] >= rank
         if self.is_firth and self.batch.is_free is None:  # A refit for a test does not look for other peaks.
             from .firth import have_far_rows  # which loads the penalised solver
 
-            done &= ~have_far_rows(reduced, self.batch.request.family, found, done)
-        which, (coef, se) = chunk.which[done], np.zeros((2, np.count_nonzero(done), width))
-        coef[:, free], se[:, free] = found[done], unit_se[done]
-        results.set_live(which, live[done], len(free))
-        results.set_from_kernel(which, self.batch.request.family, rank, coef, se, scalars[done])
+            settled &= ~have_far_rows(chunk, self.batch.request.family, coef, settled)
+        return settled
+
+    def in_kernel(self, chunk: FitChunk, diagnosis: Diagnosis | None = None) -> None:
+        """Fit the chunk, or what the diagnosis leaves of it, and keep the fits that this settles."""
+        results = self.results
+        width = len(self.batch.names)
+        free = np.arange(width) if diagnosis is None else np.flatnonzero(diagnosis.free)
+        rank = width if diagnosis is None else diagnosis.rank
+        remainder = chunk if diagnosis is None else diagnosis.remainder(chunk)
+
+        covariances = np.empty((len(chunk.which), *results.covariances.shape[1:]))
+        free_coef, free_se, scalars = self.call_kernel(remainder, free, covariances)
+        live_nobs = scalars[:, kernel.FIT_OBSERVATIONS].copy()
+        if diagnosis is not None:  # The rows that the limit fits exactly are observations too.
+            scalars[:, kernel.FIT_OBSERVATIONS] = observations(chunk)[0].sum(axis=0)
+
+        settled = self.are_settled(remainder, free_coef, scalars, rank)
+        which = chunk.which[settled]
+        coef, unit_se = np.zeros((2, len(which), width))
+        coef[:, free] = free_coef[settled]
+        unit_se[:, free] = free_se[settled]
+        results.set_live(which, live_nobs[settled], len(free))
+        results.set_from_kernel(which, self.batch.request.family, rank, coef, unit_se, scalars[settled])
         if results.functions is not None:
             known = None if diagnosis is None else diagnosis.known
-            results.set_functions(which, coef @ results.functions.T, covariances[done], known)
+            results.set_functions(which, coef @ results.functions.T, covariances[settled], known)
         if diagnosis is not None:
             results.set_outcome(which, diagnosis.aliased, diagnosis.signs)
-        if chunk.starts is not None and (invalid := scalars[:, kernel.FIT_STATUS] == kernel.INVALID_START).any():
+
+        invalid = scalars[:, kernel.FIT_STATUS] == kernel.INVALID_START
+        if chunk.starts is not None and invalid.any():  # Our own guess gives way to the usual start.
             self.in_kernel(replace(chunk.part(invalid), starts=None), diagnosis)
 
     def first_try(self, which: Indices) -> None:
         chunk = self.batch.chunk(which)
         self.results.dropped[which] = chunk.dropped()
-        if self.diagnoses:  # the ancestor's, without which every fit would fail
+        if self.diagnoses:  # the null fit's, without which every fit would fail
             self.reuse(chunk, self.diagnoses)
         else:
             self.in_kernel(chunk)
@@ -176,7 +200,7 @@ class _Run:
             else:
                 self.set_exact(chunk.which[chosen], counts.sum(axis=0)[chosen], diagnosis.aliased, diagnosis.signs)
 
-    def alone(self, k: int) -> Diagnosis | None:
+    def in_solver(self, k: int) -> Diagnosis | None:
         """One fit by the solver, and what others may learn from it."""
         batch, results = self.batch, self.results
         try:
@@ -184,8 +208,10 @@ class _Run:
             results.dropped[k] = (prepared.n_dropped - batch.prepared.n_dropped) * batch.shares_rows
             # Where the design is shared, one diagnosis by the solver serves every such response at once.
             is_single = not batch.shares_design or results.dropped[k]
-            if is_single and (limit := constant_response(prepared.rows, self.limits)) is not None:
-                self.set_exact(np.array([k]), np.array([limit[1]]), np.zeros(len(batch.names), bool), limit[0])
+            limit = constant_response(prepared.rows, self.limits) if is_single else None
+            if limit is not None:
+                signs, nobs = limit
+                self.set_exact(np.array([k]), np.array([nobs]), np.zeros(len(signs), bool), signs)
                 return None
             fit = batch.solve(k, prepared)
         except (ConvergenceError, InputError) as error:
@@ -205,8 +231,10 @@ class _Run:
                 chunk = chunk or self.batch.chunk(which)
                 results.dropped[chunk.which] = chunk.dropped()
                 self.reuse(chunk, fresh)
-            if len(which := results.pending(which)):
-                learned, which = self.alone(int(which[0])), which[1:]
+            which = results.pending(which)
+            if len(which):
+                learned = self.in_solver(int(which[0]))
+                which = which[1:]
                 fresh = [] if learned is None else [learned]
                 self.diagnoses += fresh
             self.progress.add(left - len(which))
@@ -230,12 +258,12 @@ def run_in_kernel(batch: Batch) -> Results:
 def run_batch(batch: Batch, progress: Progress, functions: Floats | None = None) -> Results:
     results = Results(len(batch.labels), len(batch.names), functions)
     run = _Run(batch, results, progress)
-    if batch.ancestor is not None and run.family is not None:
-        inherited = diagnosis_of(batch.ancestor, batch.prepared.rows, functions)
+    if batch.null_estimate is not None and run.family is not None:
+        inherited = diagnosis_of(batch.null_estimate, batch.prepared.rows, functions)
         run.diagnoses = [] if inherited is None else [inherited.with_free_column()]
     in_threads(run.first_try, run.kernel_chunks(), results, batch.request.control.threads, progress)
     left = results.pending(np.arange(len(batch.labels)))
-    for which in split(left, batch.row_counts()[left] + 256, VALUES_IN_A_REVIEW):
+    for which in split(left, batch.row_counts()[left] + LEAST_VALUES, VALUES_IN_A_REVIEW):
         run.review(which)
     if batch.thetas is not None:
         results.theta[:] = np.where(np.isnan(results.deviance), np.nan, batch.thetas)

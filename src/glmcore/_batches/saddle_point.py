@@ -25,7 +25,7 @@ BELOW_ONE = 1 - 1e-15  # stands for a probability that has rounded to 1
 LONGEST_STEP = 4.0  # in any row's canonical parameter, as a multiple of 1 + the tilt so far
 
 
-def is_skewed(family: Family) -> bool:
+def has_skewed_tails(family: Family) -> bool:
     """Whether the family is one with known tails that are not the normal's."""
     is_known = isinstance(family, Binomial | NegativeBinomial | PowerVariance) and family._model.is_built_in
     return is_known and variance_power(family) != 0
@@ -63,11 +63,15 @@ def _upper_tail(family: Family, mu: Floats, weights: Floats, slopes: Floats, sco
         means, variances = _tilted(family, mu, tilt * slopes)
         gap = score - pulls @ (means - mu)
         variance = float(squares @ variances)
-        if is_found := gap * gap < ACCURACY**2 * variance < inf:
+        is_found = gap * gap < ACCURACY**2 * variance < inf
+        if is_found:
             break
         if tilt * gap > UNDERFLOW:
             return 0.0
-        low, high = (tilt, high) if gap > 0 else (low, tilt)
+        if gap > 0:
+            low = tilt
+        else:
+            high = tilt
         tilt = min(tilt + gap / variance, tilt + LONGEST_STEP * (unit + tilt))
         if not low < tilt < high:
             tilt = (low + high) / 2 if high < inf else 2 * low

@@ -20,6 +20,8 @@ from .columns import take_columns
 from .limits import shared_observations
 from .null_fit import NullFit, NullStarts
 
+LEAST_SEEN = 1e-9  # of the observations: a smaller share is what rounding leaves of a column that is all gaps
+
 
 @dataclass(slots=True, eq=False)
 class Candidates:
@@ -42,27 +44,36 @@ class Candidates:
             found &= ~ignored
         return found if found is not None and found.any() else None
 
-    def _first_gap(self, left_out: Mask | None) -> tuple[int, int] | None:
-        """The row and the column of a gap that is not in a row which is left out."""
+    def _first_sparse_gap(self, left_out: Mask | None) -> tuple[int, int] | None:
         matrix = self.matrix
-        if not isinstance(matrix, np.ndarray):
-            if self.code == 0:
-                raise InputError("missing_code=0 marks every absent entry of a sparse G. Set missing= too.")
-            gaps = self.gaps(matrix.data, None if left_out is None else left_out[matrix.indices])
-            entry = 0 if gaps is None else gaps.argmax()
-            return None if gaps is None else (matrix.indices[entry], matrix.indptr.searchsorted(entry, "right") - 1)
-        lines = matrix.T if matrix.flags.f_contiguous else matrix
+        if self.code == 0:
+            raise InputError("missing_code=0 marks every absent entry of a sparse G. Set missing= too.")
+        gaps = self.gaps(matrix.data, None if left_out is None else left_out[matrix.indices])
+        if gaps is None:
+            return None
+        entry = gaps.argmax()
+        return matrix.indices[entry], matrix.indptr.searchsorted(entry, "right") - 1
+
+    def _first_dense_gap(self, left_out: Mask | None) -> tuple[int, int] | None:
+        """The matrix is read in the order in which it is stored."""
+        by_column = self.matrix.flags.f_contiguous
+        lines = self.matrix.T if by_column else self.matrix
         for part in row_chunks(*lines.shape):
-            ignored = left_out if left_out is None or lines is not matrix else left_out[part, None]
-            if (gaps := self.gaps(lines[part], ignored)) is not None:
+            gaps = self.gaps(lines[part], left_out if left_out is None or by_column else left_out[part, None])
+            if gaps is not None:
                 line, place = divmod(int(gaps.argmax()), lines.shape[1])
-                return (part.start + line, place) if lines is matrix else (place, part.start + line)
+                return (place, part.start + line) if by_column else (part.start + line, place)
         return None
 
     def refuse_gaps(self, labels: Array, left_out: Mask | None) -> None:
-        if self.policy == "raise" and (gap := self._first_gap(left_out)) is not None:
+        """Raise for a gap in a row that is not left out, unless the policy allows gaps."""
+        if self.policy != "raise":
+            return
+        first_gap = self._first_dense_gap if isinstance(self.matrix, np.ndarray) else self._first_sparse_gap
+        if (gap := first_gap(left_out)) is not None:
+            row, column = gap
             raise InputError(
-                f"Column {str(labels[gap[1]])!r} of G is missing {at_row(gap[0])}. Leave such rows out of its "
+                f"Column {str(labels[column])!r} of G is missing {at_row(row)}. Leave such rows out of its "
                 'fit with missing="drop", or fill in its mean with missing="mean".'
             )
 
@@ -99,7 +110,8 @@ class Scan(Batch):
         seen = self.counts.sum() - self.counts @ filled
         np.copyto(filled, values)
         np.copyto(filled, 0.0, where=gaps)
-        np.copyto(filled, self.counts @ filled / np.where(seen > 1e-9 * self.counts.sum(), seen, np.nan), where=gaps)
+        means = self.counts @ filled / np.where(seen > LEAST_SEEN * self.counts.sum(), seen, np.nan)
+        np.copyto(filled, means, where=gaps)
         return filled
 
     def read(self, which: Indices) -> tuple[Array, Mask | None]:

@@ -13,11 +13,11 @@ from .null_fit import NullFit, Projection
 from .progress import Progress
 from .results import Results
 from .running import in_threads, split
-from .saddle_point import is_skewed, two_sided_pvalue
+from .saddle_point import has_skewed_tails, two_sided_pvalue
 from .scans import Scan
 from .status import Status
 
-VALUES_IN_A_CHUNK = 2**19
+VALUES_IN_A_CHUNK = 2**19  # enough for efficient matrix products, in a few megabytes a thread
 NORMAL_UP_TO = 2.0  # in |z|: the normal serves in the middle, and a saddle point costs several passes
 
 
@@ -39,7 +39,7 @@ def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> No
     found, fit = null.project(columns), null.fit
     information = np.where(found.information > 0, found.information, np.nan)
     results.roots[which, -1] = found.score / np.sqrt(information)
-    if is_skewed(fit.family):
+    if has_skewed_tails(fit.family):
         for j in np.flatnonzero(found.score**2 > NORMAL_UP_TO**2 * information * fit.dispersion).tolist():
             results.saddle_point[which[j]] = _saddle_point(null, found, j)
     results.dispersion[which], results.nobs[which], results.df_resid[which] = fit.dispersion, fit.nobs, fit.df_resid
@@ -55,12 +55,11 @@ def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> No
 
 def _test_complete(scan: Scan, results: Results, which: Indices) -> None:
     assert scan.null is not None
-    columns, gaps = scan.read(which)
-    if gaps is not None:
-        skip = scan.prepared.rows.skip
-        results.dropped[which] = np.count_nonzero(gaps if skip is None else gaps & ~skip[:, None], axis=0)
-        which, columns = which[results.dropped[which] == 0], columns[:, results.dropped[which] == 0]
-    _test(scan.null, results, which, columns)
+    chunk = scan.chunk(which)
+    results.dropped[which] = chunk.dropped()
+    if "skip" in chunk.each:
+        chunk = chunk.part(results.dropped[which] == 0)
+    _test(scan.null, results, chunk.which, chunk.each["column"])
 
 
 def score_alone(scan: Scan, k: int, results: Results, row: int) -> None:
