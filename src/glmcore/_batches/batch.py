@@ -81,8 +81,12 @@ class Batch(ABC):
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:
         request.check_labels(schema)
         read_constraints(request.family, request.penalty, request.bounds, schema)
-        self.prepared, self.labels, self.schema, self.names = prepared, labels, schema, schema.names
-        start, theta = request.control.start, getattr(request.family, "theta", None)
+        self.prepared = prepared
+        self.labels = labels
+        self.schema = schema
+        self.names = schema.names
+        start = request.control.start
+        theta = getattr(request.family, "theta", None)
         self.request = replace(request, control=replace(request.control, start=None, progress=False))
         self.starts = None if start is None else _read_starts(start, len(labels), len(self.names))
         self.thetas: Floats | None = None

@@ -69,7 +69,8 @@ def as_labels(items: list[Any]) -> Array:
 
 def take_columns(matrix: Any, which: Indices) -> Array:
     """Some columns, in increasing order, each contiguous and in the matrix's own dtype. They may be a view."""
-    first, last = int(which[0]), int(which[-1])
+    first = int(which[0])
+    last = int(which[-1])
     part = matrix[:, first : last + 1] if last - first < len(which) else matrix[:, which]
     if hasattr(part, "toarray"):
         return np.asarray(part.toarray(order="F"))

@@ -23,13 +23,15 @@ class CountStarts:
 
     @staticmethod
     def suit(family: Family, rows: Rows) -> bool:
-        design, is_count = rows.design, isinstance(family, Poisson | NegativeBinomial) and family.link.name == "log"
+        design = rows.design
+        is_count = isinstance(family, Poisson | NegativeBinomial) and family.link.name == "log"
         is_small = design.n <= MOST_ROWS and 1 < design.width <= MOST_COLUMNS
         return is_count and is_small and design.intercept and rows.skip is None
 
     @np.errstate(all="ignore")
     def __init__(self, rows: Rows) -> None:
-        prior, matrix = rows.total_weights(), dense_matrix(rows.design)[:, 1:]
+        prior = rows.total_weights()
+        matrix = dense_matrix(rows.design)[:, 1:]
         weights = prior if rows.offset is None else prior * np.exp(rows.offset, dtype=float)
         self.total = weights.sum()
         self.centre = weights @ matrix / self.total
@@ -48,7 +50,8 @@ class CountStarts:
         slopes = sums[:, 1:] / sums[:, :1]
         variance = (slopes @ self.covariance * slopes).sum(axis=1)
         is_short = variance * self.farthest < LONGEST_STEP**2
-        slopes, variance = np.where(is_short[:, None], slopes, 0.0), np.where(is_short, variance, 0.0)
+        slopes = np.where(is_short[:, None], slopes, 0.0)
+        variance = np.where(is_short, variance, 0.0)
         intercepts = np.log(sums[:, 0] / self.total) - variance / 2 - slopes @ self.centre
         starts = np.column_stack([intercepts, slopes])
         return np.where(np.isfinite(starts), starts, 0.0)

@@ -129,7 +129,8 @@ class Fits:
         To first order, log(Wald's root / the ratio's root) grows in step with the ratio's root. The limit towards 0
         follows that, so it passes 0 as the p-value passes 1 - level. The other limit only ever moves outwards.
         """
-        coef, unit_se = self.coef[:, chosen], self._results.unit_se[:, chosen]
+        coef = self.coef[:, chosen]
+        unit_se = self._results.unit_se[:, chosen]
         roots = np.abs(self._results.roots[:, chosen])
         critical = self._reference.critical_roots(level)
         stretch = (np.abs(coef) / unit_se / roots) ** np.minimum(critical / roots, FARTHEST_PROFILE)
@@ -164,7 +165,8 @@ class Fits:
     @np.errstate(all="ignore")
     def _check_unchanged(self, which: slice, again: Results, tol: float) -> None:
         """Two routes to one maximum agree to about `tol` standard errors, or to rounding where those vanish."""
-        before, slack = self._results, SLACK * tol
+        before = self._results
+        slack = SLACK * tol
         sizes = np.abs(np.nan_to_num(again.coef, posinf=0, neginf=0)).max(axis=1, keepdims=True, initial=0)
         allowed = slack * np.where(np.isnan(again.se), sizes, again.se) + ROUNDING * sizes
         moved = np.abs(again.coef - before.coef[which]) > allowed
@@ -195,7 +197,8 @@ class Fits:
         if k in self._results.errors:
             kind = InputError if self._results.status[k] == Status.BAD_INPUT else ConvergenceError
             raise kind(self._results.errors[k])
-        batch, again = self._rows("A whole Fit"), Results(1, len(self.names))
+        batch = self._rows("A whole Fit")
+        again = Results(1, len(self.names))
         fit = batch.solve(k, batch.one(k))
         if self._runner is None and isinstance(batch, Scan):
             score_alone(batch, k, again, 0)
@@ -209,7 +212,8 @@ class Fits:
 
     def _again(self, work: Work, wanted: str) -> Results:
         """The results of work that begins by making these fits again."""
-        runner, batch = self._whole_fits(wanted), self._rows(wanted)
+        runner = self._whole_fits(wanted)
+        batch = self._rows(wanted)
         again = runner(work, batch, Progress(len(self)))
         self._check_unchanged(slice(None), again, batch.request.control.tol)
         return again
@@ -225,7 +229,8 @@ class Fits:
     @lazy
     def cov(self) -> Floats:
         """Of shape (fits, coefficients, coefficients). The first use costs as much as the fits did."""
-        cov, unknown = self._linear(np.eye(len(self.names)), "cov").covariances, np.isnan(self.se)
+        cov = self._linear(np.eye(len(self.names)), "cov").covariances
+        unknown = np.isnan(self.se)
         cov *= self.dispersion[:, None, None]
         cov[unknown[:, None] | unknown[..., None]] = np.nan
         return cov

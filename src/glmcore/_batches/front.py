@@ -173,7 +173,8 @@ def _read_groups(groups: Any, prepared: Prepared, drop: bool) -> Factor:
             raise InputError(f"groups has shape {column.shape}. Give one label a row.")
         column = column.reshape(-1)
     check_length(column, "groups", prepared.rows.design.n)
-    factor, rows = as_factor(column), prepared.rows
+    factor = as_factor(column)
+    rows = prepared.rows
     gaps = Gaps("drop" if drop else "raise", rows.left_out)
     gaps.look(factor, "groups")
     gaps.check_some_left()
@@ -265,7 +266,8 @@ def scan(
     vectors = _per_row(weights, freq_weights, sampling_weights, offset, exposure, subset)
     _check_labels(X, y=y, G=G, **vectors)
     matrix, labels = _read_each(G, "G")
-    candidates, shared = Candidates(matrix, policy, missing_code), "drop" if policy == "drop" else "raise"
+    candidates = Candidates(matrix, policy, missing_code)
+    shared = "drop" if policy == "drop" else "raise"
     prepared = prepare(X, y, request.family, intercept=intercept, missing=shared, coverage=request.coverage, **vectors)
     _check_rows(matrix, "G", prepared.rows.design.n)
     explain_bad_values(prepared, request.family)

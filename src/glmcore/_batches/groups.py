@@ -24,7 +24,8 @@ class Groups(Batch):
     shares_rows = False
 
     def __init__(self, request: Request, prepared: Prepared, groups: Factor) -> None:
-        codes, n = groups.codes, len(groups)
+        codes = groups.codes
+        n = len(groups)
         self.order: Indices | None = None
         if groups.missing is not None or (codes[1:] < codes[:-1]).any():
             # Sorting code and row as one key keeps the rows' order, and is far quicker than a stable argsort.
@@ -58,7 +59,8 @@ class Groups(Batch):
         return FitChunk(which, self.prepared.rows.take(rows), bounds=bounds)
 
     def one(self, k: int) -> Prepared:
-        chosen, whole = self._rows_of(np.array([k]))[0], self.prepared
+        chosen = self._rows_of(np.array([k]))[0]
+        whole = self.prepared
         rows = whole.rows.take(chosen)
         if rows.n_dropped == rows.design.n:
             raise InputError("No row of this group is complete. Fill in its values, or leave it out.")

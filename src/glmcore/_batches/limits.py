@@ -62,14 +62,17 @@ class Diagnosis:
 
 def moved_rows(estimate: Estimate, rows: Rows) -> Mask:
     """The rows that the separating direction, if there is one, takes to a limit."""
-    if (basis := estimate.basis).direction is None:
+    basis = estimate.basis
+    if basis.direction is None:
         return np.zeros(rows.design.n, bool)
     return np.abs(Piece(rows, basis.plain()).predict(basis.direction)) > HALF_MOVE
 
 
 def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Diagnosis | None:
     """None if there is nothing to pass on, or if the free columns would span something else before centring."""
-    free, basis, live = estimate.free, estimate.basis, rows.total_weights() > 0
+    free = estimate.free
+    basis = estimate.basis
+    live = rows.total_weights() > 0
     if free is None or estimate.is_regular or estimate.boundary or basis.derived is not None:
         return None
     exact = live & moved_rows(estimate, rows)
@@ -86,7 +89,8 @@ def diagnosis_of(estimate: Estimate, rows: Rows, functions: Floats | None) -> Di
 @np.errstate(all="ignore")
 def observations(chunk: FitChunk) -> tuple[Floats, Mask]:
     """How many each row stands for in each fit, and which fits have usable values in all of their rows."""
-    counts, bad = np.ones((chunk.rows.design.n, 1)), np.zeros((1, 1), bool)
+    counts = np.ones((chunk.rows.design.n, 1))
+    bad = np.zeros((1, 1), bool)
     for name in ("y", "offset", "column", "weights", "freq_weights"):
         values = chunk.each.get(name) if name == "column" else chunk.vectors(name)
         if values is None:
@@ -96,7 +100,8 @@ def observations(chunk: FitChunk) -> tuple[Floats, Mask]:
             counts = counts * (values > 0 if name == "weights" else values)
             bad = bad | (values < 0)
     if (skip := chunk.vectors("skip")) is not None:
-        counts, bad = np.where(skip, 0.0, counts), bad & ~skip
+        counts = np.where(skip, 0.0, counts)
+        bad = bad & ~skip
     count = len(chunk.which)
     return np.broadcast_to(counts, (len(counts), count)), np.broadcast_to(~bad.any(axis=0), count)
 

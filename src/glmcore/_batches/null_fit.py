@@ -35,10 +35,12 @@ class _Scaled:
     """The centred design with each row scaled, written out for BLAS. Factors and sparse columns stay sparse."""
 
     def __init__(self, piece: Piece, scale: Floats, dtype: type[np.floating[Any]]) -> None:
-        design, by = piece.rows.design, scale[:, None]
+        design = piece.rows.design
+        by = scale[:, None]
         dense = [by[:, : design.intercept]]
         at = int(design.intercept)
-        self.is_dense, self.scattered = np.ones(design.width, bool), []
+        self.is_dense = np.ones(design.width, bool)
+        self.scattered = []
         for block in design.blocks:
             own = slice(at, at + block.width)
             at = own.stop
@@ -72,13 +74,17 @@ class NullFit:
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
-        self.fit, self.estimate, model = fit, fit._estimate, fit.family._model
+        self.fit = fit
+        self.estimate = fit._estimate
+        model = fit.family._model
         piece = fit._rows("scan").unchecked.sample(self.estimate.basis)
-        eta, prior = linear_predictor(self.estimate, piece)[0], piece.rows.total_weights()
+        eta = linear_predictor(self.estimate, piece)[0]
+        prior = piece.rows.total_weights()
         weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, prior)
         live = (weights > 0) & (prior > 0) & np.isfinite(eta)
         self.live = slice(None) if live.all() else np.flatnonzero(live)
-        self.eta, self.weights = eta[self.live], weights[self.live]
+        self.eta = eta[self.live]
+        self.weights = weights[self.live]
         self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live]
         self.piece = Piece(piece.rows.take(self.live), self.estimate.basis, 1)
 
@@ -95,7 +101,8 @@ class NullFit:
     @cached_property
     def for_tilting(self) -> tuple[Floats, Floats, Floats]:
         """Each row's mean, its weight over the dispersion, and the slope of its canonical parameter in eta."""
-        model, prior = self.fit.family._model, self.piece.rows.total_weights()
+        model = self.fit.family._model
+        prior = self.piece.rows.total_weights()
         slopes = self.weights / prior / self.piece.row_values(model, kernel.ROW_SLOPE, self.eta)
         return self.fit.family.link.inverse(self.eta), prior / self.fit.dispersion, slopes
 

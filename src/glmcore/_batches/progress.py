@@ -21,8 +21,12 @@ class Progress:
     """Any thread may count, but only the caller's own reports."""
 
     def __init__(self, total: int, show: Callable[[FitsDone], object] | None = None) -> None:
-        self.total, self.show, self.done, self.shown = total, show, 0, 0
-        self.caller, self.lock = get_ident(), Lock()
+        self.total = total
+        self.show = show
+        self.done = 0
+        self.shown = 0
+        self.caller = get_ident()
+        self.lock = Lock()
 
     def add(self, count: int) -> None:
         with self.lock:

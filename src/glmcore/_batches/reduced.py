@@ -114,7 +114,8 @@ def _held_by_solver(batch: Batch, k: int, held: Sequence[Sequence[int]]) -> list
     from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
 
     fit = batch.solve(k, batch.one(k))
-    estimate, source = fit._estimate, fit._rows("A penalised likelihood ratio").unchecked
+    estimate = fit._estimate
+    source = fit._rows("A penalised likelihood ratio").unchecked
     functions = (estimable_part(estimate, unit_rows(len(batch.names), np.array(columns))) for columns in held)
     return [(firth_chi_square(estimate, source, rows), len(rows)) for rows in functions]
 

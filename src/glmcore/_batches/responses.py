@@ -32,7 +32,8 @@ class Responses(Batch):
         self, request: Request, prepared: Prepared, labels: Array, matrices: dict[str, Any], drop: bool
     ) -> None:
         super().__init__(request, prepared, labels, prepared.schema)
-        self.matrices, self.drop = matrices, drop
+        self.matrices = matrices
+        self.drop = drop
         is_plain = request.penalty is None and request.bounds is None and self.starts is None and len(matrices) == 1
         suit = is_plain and len(labels) >= FEWEST_FOR_STARTS and CountStarts.suit(request.family, prepared.rows)
         self.count_starts = CountStarts(prepared.rows) if suit else None
@@ -96,7 +97,8 @@ class Responses(Batch):
     def part(self, span: slice, matrices: dict[str, Any]) -> Responses:
         """The responses in that span, whose columns are these."""
         other = copy(self)
-        other.labels, other.matrices = self.labels[span], matrices
+        other.labels = self.labels[span]
+        other.matrices = matrices
         other.starts = None if self.starts is None else self.starts[span]
         other.thetas = None if self.thetas is None else self.thetas[span]
         return other

@@ -68,7 +68,8 @@ class Results:
 
     @classmethod
     def joined(cls, parts: Sequence[Results]) -> Results:
-        whole, first = cls(0, 0, parts[0].functions), 0
+        whole = cls(0, 0, parts[0].functions)
+        first = 0
         for name in vars(whole).keys() - {"functions", "errors", "withheld", "has_fractions"}:
             setattr(whole, name, np.concatenate([getattr(part, name) for part in parts]))
         for part in parts:
@@ -87,7 +88,9 @@ class Results:
 
     def set_sizes(self, which: Indices, family: Family, nobs: Floats, rank: int, pearson: Floats | float) -> None:
         df = nobs - rank
-        self.nobs[which], self.df_resid[which], self.pearson[which] = nobs, df, pearson
+        self.nobs[which] = nobs
+        self.df_resid[which] = df
+        self.pearson[which] = pearson
         self.dispersion[which] = 1.0 if family.fixed_dispersion else pearson / np.where(df > 0, df, np.nan)
 
     def set_live(self, which: Indices | int, nobs: Floats | float, n_free: float) -> None:
@@ -97,7 +100,8 @@ class Results:
     def set_outcome(self, which: Indices | int, aliased: Mask, signs: Floats) -> None:
         """After the finite coefficients. `signs` are as in Separation."""
         separated = signs != 0
-        self.aliased[which], self.separated[which] = aliased, separated
+        self.aliased[which] = aliased
+        self.separated[which] = separated
         self.coef[which] = np.where(aliased, np.nan, np.where(separated, signs, self.coef[which]))
         self.coef[which] *= np.where(separated, np.inf, 1.0)
         self.unit_se[which] = np.where(aliased | separated, np.nan, self.unit_se[which])
@@ -107,18 +111,24 @@ class Results:
         self, which: Indices, family: Family, rank: int, coef: Floats, unit_se: Floats, scalars: Floats
     ) -> None:
         self.set_sizes(which, family, scalars[:, kernel.FIT_OBSERVATIONS], rank, scalars[:, kernel.FIT_PEARSON])
-        self.coef[which], self.unit_se[which] = coef, unit_se
-        self.deviance[which], self.status[which] = scalars[:, kernel.FIT_DEVIANCE], Status.OK
+        self.coef[which] = coef
+        self.unit_se[which] = unit_se
+        self.deviance[which] = scalars[:, kernel.FIT_DEVIANCE]
+        self.status[which] = Status.OK
         self.penalty[which] = scalars[:, kernel.FIT_PENALTY]
-        self.theta[which], self.theta_se[which] = scalars[:, kernel.FIT_THETA], scalars[:, kernel.FIT_THETA_SE]
+        self.theta[which] = scalars[:, kernel.FIT_THETA]
+        self.theta_se[which] = scalars[:, kernel.FIT_THETA_SE]
 
     def set_functions(self, which: Indices | int, values: Floats, covariances: Floats, known: Mask | None) -> None:
-        self.values[which], self.covariances[which] = values, covariances
+        self.values[which] = values
+        self.covariances[which] = covariances
         self.known[which] = True if known is None else known
 
     def set_from_fit(self, k: int, fit: Fit) -> None:
         estimate = fit._estimate
-        self.coef[k], self.aliased[k], self.separated[k] = fit.coef, fit.aliased, fit.separated
+        self.coef[k] = fit.coef
+        self.aliased[k] = fit.aliased
+        self.separated[k] = fit.separated
         if not fit._withheld:
             self.unit_se[k] = np.where(estimate.without_error, np.nan, estimate.unit_se)
         self.pearson[k] = estimate.pearson
@@ -127,9 +137,12 @@ class Results:
             self.set_live(k, fit.nobs, fit.edf)
         else:
             self.set_live(k, _live_observations(fit), int(estimate.is_free.sum()))
-        self.deviance[k], self.dispersion[k] = fit.deviance, fit.dispersion
-        self.nobs[k], self.df_resid[k] = fit.nobs, fit.df_resid
-        self.theta[k], self.theta_se[k] = getattr(fit.family, "theta", np.nan), fit.theta_se
+        self.deviance[k] = fit.deviance
+        self.dispersion[k] = fit.dispersion
+        self.nobs[k] = fit.nobs
+        self.df_resid[k] = fit.df_resid
+        self.theta[k] = getattr(fit.family, "theta", np.nan)
+        self.theta_se[k] = fit.theta_se
         self.status[k] = _status_of(fit)
         self.withheld = self.withheld or fit._withheld
         self.untested[k] = estimate.is_untested

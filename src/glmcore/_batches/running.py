@@ -76,7 +76,9 @@ class _Run:
     """`first_try` runs in several threads, which write to different rows of the results. `review` runs in one."""
 
     def __init__(self, batch: Batch, results: Results, progress: Progress) -> None:
-        self.batch, self.results, self.progress = batch, results, progress
+        self.batch = batch
+        self.results = results
+        self.progress = progress
         self.family = kernel_family(batch.request)
         self.with_theta = open_parameter(batch.request.family) == "theta"
         self.is_firth = isinstance(batch.request.penalty, Firth)
@@ -85,7 +87,8 @@ class _Run:
         self.diagnoses: list[Diagnosis] = []
 
     def kernel_chunks(self) -> list[Indices]:
-        batch, counts = self.batch, self.batch.row_counts()
+        batch = self.batch
+        counts = self.batch.row_counts()
         if self.family is None:
             return []
         data = kernel.Data(batch.prepared.rows, eliminate=self.results.functions is None)
@@ -104,7 +107,9 @@ class _Run:
     def call_kernel(self, chunk: FitChunk, free: Indices, covariances: Floats) -> tuple[Floats, Floats, Floats]:
         """The chunk's rows have only the `free` columns."""
         assert self.family is not None
-        batch, control, functions = self.batch, self.batch.request.control, self.results.functions
+        batch = self.batch
+        control = self.batch.request.control
+        functions = self.results.functions
         starts = chunk.starts if batch.starts is None else batch.starts[chunk.which]
         return kernel.fit_batch(
             kernel.Data(chunk.rows, eliminate=functions is None, with_theta=self.with_theta),
@@ -182,7 +187,8 @@ class _Run:
         results = self.results
         results.set_sizes(which, self.batch.request.family, nobs, len(signs) - int(aliased.sum()), 0.0)
         results.set_live(which, 0.0, 0)
-        results.deviance[which], results.theta[which] = 0.0, np.inf if self.with_theta else np.nan
+        results.deviance[which] = 0.0
+        results.theta[which] = np.inf if self.with_theta else np.nan
         results.set_outcome(which, aliased, signs)
 
     def reuse(self, chunk: FitChunk, diagnoses: list[Diagnosis]) -> None:
@@ -202,7 +208,8 @@ class _Run:
 
     def in_solver(self, k: int) -> Diagnosis | None:
         """One fit by the solver, and what others may learn from it."""
-        batch, results = self.batch, self.results
+        batch = self.batch
+        results = self.results
         try:
             prepared = batch.one(k)
             results.dropped[k] = (prepared.n_dropped - batch.prepared.n_dropped) * batch.shares_rows
@@ -224,7 +231,9 @@ class _Run:
 
     def review(self, which: Indices) -> None:
         """Settle fits that the kernel left, learning from each for the rest."""
-        results, chunk, left = self.results, None, len(which)
+        results = self.results
+        chunk = None
+        left = len(which)
         fresh = sorted(self.diagnoses, key=lambda each: -each.exact.sum()) if self.batch.shares_design else []
         while len(which):
             if fresh:

@@ -58,7 +58,8 @@ def _upper_tail(family: Family, mu: Floats, weights: Floats, slopes: Floats, sco
     power = variance_power(family)
     unit = 1 / np.abs(slopes if power is None else slopes * mu ** (power - 1)).max()
     tilt = unit * log1p(score / variance / unit)
-    low, high = 0.0, inf
+    low = 0.0
+    high = inf
     for _ in range(MOST_STEPS):
         means, variances = _tilted(family, mu, tilt * slopes)
         gap = score - pulls @ (means - mu)

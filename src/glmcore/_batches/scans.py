@@ -116,7 +116,8 @@ class Scan(Batch):
 
     def read(self, which: Indices) -> tuple[Array, Mask | None]:
         """The columns with their gaps filled, and the gaps if their rows are to be dropped."""
-        values, policy = take_columns(self.candidates.matrix, which), self.candidates.policy
+        values = take_columns(self.candidates.matrix, which)
+        policy = self.candidates.policy
         left_out = self.prepared.rows.left_out
         if left_out is not None:  # Such rows may hold anything.
             values = values.copy(order="F")
@@ -135,7 +136,8 @@ class Scan(Batch):
         if gaps is not None:
             chunk.drop(gaps)
         if self.null_starts is not None:
-            chunk.starts, chunk.is_close = self.null_starts(values), self.null_starts.are_close and gaps is None
+            chunk.starts = self.null_starts(values)
+            chunk.is_close = self.null_starts.are_close and gaps is None
         return chunk
 
     def without(self, gaps: Mask | None) -> Prepared:
@@ -151,7 +153,8 @@ class Scan(Batch):
 
     def one(self, k: int) -> Prepared:
         column, gaps = self.read(np.array([k]))
-        shared, design = self.without(None if gaps is None else gaps[:, 0]), self._with_column(column).design
+        shared = self.without(None if gaps is None else gaps[:, 0])
+        design = self._with_column(column).design
         inputs = None if shared.inputs is None else {**shared.inputs, self.names[-1]: column[:, 0]}
         rows = replace(shared.rows, design=_as_one_matrix(design) if inputs is None else design)
         rows.weightless = None  # Their values of G were not read.

@@ -29,22 +29,29 @@ def null_for_scores(scan: Scan, gaps: Array | None = None) -> NullFit:
 
 def _saddle_point(null: NullFit, found: Projection, j: int) -> float:
     mu, weights, slopes = null.for_tilting
-    residual, dispersion = null.residuals(found, np.array([j]))[:, 0], null.fit.dispersion
-    score, variance = found.score[j] / dispersion, found.information[j] / dispersion
+    residual = null.residuals(found, np.array([j]))[:, 0]
+    dispersion = null.fit.dispersion
+    score = found.score[j] / dispersion
+    variance = found.information[j] / dispersion
     return two_sided_pvalue(null.fit.family, mu, weights, residual * slopes, score, variance)
 
 
 @np.errstate(all="ignore")
 def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> None:
-    found, fit = null.project(columns), null.fit
+    found = null.project(columns)
+    fit = null.fit
     information = np.where(found.information > 0, found.information, np.nan)
     results.roots[which, -1] = found.score / np.sqrt(information)
     if has_skewed_tails(fit.family):
         for j in np.flatnonzero(found.score**2 > NORMAL_UP_TO**2 * information * fit.dispersion).tolist():
             results.saddle_point[which[j]] = _saddle_point(null, found, j)
-    results.dispersion[which], results.nobs[which], results.df_resid[which] = fit.dispersion, fit.nobs, fit.df_resid
-    results.theta[which], results.theta_se[which] = getattr(fit.family, "theta", np.nan), fit.theta_se
-    results.aliased[which, :-1], results.separated[which, :-1] = fit.aliased, fit.separated
+    results.dispersion[which] = fit.dispersion
+    results.nobs[which] = fit.nobs
+    results.df_resid[which] = fit.df_resid
+    results.theta[which] = getattr(fit.family, "theta", np.nan)
+    results.theta_se[which] = fit.theta_se
+    results.aliased[which, :-1] = fit.aliased
+    results.separated[which, :-1] = fit.separated
     results.aliased[which, -1] = np.isnan(information)
     aliased = np.where(results.aliased[which].any(axis=1), Status.ALIASED, Status.OK)
     results.status[which] = Status.SEPARATED if fit.separated.any() else aliased
@@ -73,7 +80,8 @@ def score_alone(scan: Scan, k: int, results: Results, row: int) -> None:
 
 def score_tests(scan: Scan, progress: Progress) -> Results:
     """A column that drops rows of its own is tested against the null fit of the rows that are left."""
-    results, everything = Results(len(scan.labels), len(scan.names)), np.arange(len(scan.labels))
+    results = Results(len(scan.labels), len(scan.names))
+    everything = np.arange(len(scan.labels))
     chunks = split(everything, scan.row_counts(), VALUES_IN_A_CHUNK)
     in_threads(partial(_test_complete, scan, results), chunks, results, scan.request.control.threads, progress)
     for k in results.pending(everything).tolist():

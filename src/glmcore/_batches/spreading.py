@@ -22,7 +22,8 @@ def _fit_block(shared: Responses, span: slice, work: Work, blocks: dict[str, Any
 
 
 def run_on_dask(work: Work, batch: Responses, progress: Progress) -> Results:
-    delayed, Y = import_extra("dask", "dask").delayed, batch.matrices["y"]
+    delayed = import_extra("dask", "dask").delayed
+    Y = batch.matrices["y"]
     if Y.numblocks[0] > 1:
         Y = Y.rechunk({0: -1, 1: "auto" if Y.numblocks[1] == 1 else Y.chunks[1]})
     spans = [slice(*ends) for ends in pairwise(accumulate(Y.chunks[1], initial=0))]
@@ -32,9 +33,11 @@ def run_on_dask(work: Work, batch: Responses, progress: Progress) -> Results:
             return matrix.rechunk(Y.chunks).to_delayed().ravel()
         return [delayed(matrix[:, span], traverse=False) for span in spans]
 
-    shared, control = batch.part(slice(None), {}), batch.request.control
+    shared = batch.part(slice(None), {})
+    control = batch.request.control
     shared.request = replace(batch.request, control=replace(control, threads=1))
-    once, cut = delayed(shared, traverse=False), {name: blocks(matrix) for name, matrix in batch.matrices.items()}
+    once = delayed(shared, traverse=False)
+    cut = {name: blocks(matrix) for name, matrix in batch.matrices.items()}
     tasks = [
         delayed(_fit_block, pure=False)(once, span, work, {name: parts[k] for name, parts in cut.items()})
         for k, span in enumerate(spans)
