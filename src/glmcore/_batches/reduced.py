@@ -13,10 +13,10 @@ from .._design.blocks import Numeric
 from .._design.schema import Prepared
 from .._inference.hypotheses import estimable_part
 from .._inference.positions import unit_rows
-from .._optimise.parameters import open_parameter
+from .._optimise.parameters import open_parameter, with_parameter
 from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
-from ..families import Family, NegativeBinomial, Tweedie
+from ..families import Family, NegativeBinomial
 from ..penalties import Firth
 from .batch import Batch, FitChunk
 from .progress import Progress
@@ -47,9 +47,7 @@ class Reduced(Batch):
 
     def family_of(self, k: int) -> Family:
         family = super().family_of(k)
-        if isinstance(family, Tweedie) and family.power is None:
-            return family._with_power(float(self.powers[k]))
-        return family
+        return with_parameter(family, float(self.powers[k])) if open_parameter(family) == "power" else family
 
     def chunk(self, which: Indices) -> FitChunk:
         chunk = self.whole.chunk(self.labels[which])

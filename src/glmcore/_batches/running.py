@@ -16,7 +16,7 @@ from .._kernel import kernel
 from .._optimise.parameters import open_parameter
 from .._types import Array, Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
-from ..families import Family, NegativeBinomial, Tweedie
+from ..families import Family, NegativeBinomial
 from ..penalties import Firth
 from .batch import Batch, FitChunk
 from .limits import Diagnosis, constant_response, diagnosis_of, observations
@@ -45,7 +45,7 @@ def kernel_family(request: Request) -> Family | None:
     family = request.family
     if not isinstance(request.penalty, Firth | None) or request.bounds is not None:
         return None
-    if isinstance(family, Tweedie) and family.power is None:
+    if open_parameter(family) == "power":
         return None
     if isinstance(family, NegativeBinomial) and not isinstance(family.theta, float):
         family = NegativeBinomial(1.0, family.link)
