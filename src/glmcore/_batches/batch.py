@@ -76,13 +76,17 @@ class Batch(ABC):
     shares_design = False
     passes = 6  # of a typical fit
     is_free: Mask | None = None  # The kernel holds the other coefficients at their starts.
-    ancestor: Estimate | None = None  # a fit without the last column, whose aliasing and separation all inherit
+    null_estimate: Estimate | None = None  # without the last column; all fits inherit its aliasing and separation
 
     def __init__(self, request: Request, prepared: Prepared, labels: Array, schema: Schema) -> None:
         request.check_labels(schema, schema.names)
         read_constraints(request.family, request.penalty, request.bounds, schema)
-        self.prepared, self.labels, self.schema, self.names = prepared, labels, schema, schema.names
-        start, theta = request.control.start, getattr(request.family, "theta", None)
+        self.prepared = prepared
+        self.labels = labels
+        self.schema = schema
+        self.names = schema.names
+        start = request.control.start
+        theta = getattr(request.family, "theta", None)
         self.request = replace(request, control=replace(request.control, start=None, progress=False))
         self.starts = None if start is None else _read_starts(start, len(labels), len(self.names))
         self.thetas: Floats | None = None
@@ -104,6 +108,11 @@ class Batch(ABC):
     def has_weights(self) -> bool:
         return self.prepared.rows.weights is not None
 
+    @property
+    def has_own_thetas(self) -> bool:
+        """Whether each fit was given a theta of its own."""
+        return np.ndim(getattr(self.request.family, "theta", 0)) > 0
+
     def has_fractions(self) -> bool:
         """Whether some fit has a count that is not whole."""
         return has_fractions(self.prepared.rows, self.request.family)
@@ -113,7 +122,7 @@ class Batch(ABC):
 
     def family_of(self, k: int) -> Family:
         family = self.request.family
-        if self.thetas is None or not np.ndim(getattr(family, "theta", 0)):
+        if self.thetas is None or not self.has_own_thetas:
             return family
         return NegativeBinomial(float(self.thetas[k]), family.link)
 

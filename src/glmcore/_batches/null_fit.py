@@ -18,15 +18,15 @@ CANCELLED = 1e-5  # a column that keeps less of its sum of squares than this has
 DEPENDENT = 1e-11  # the residual's length beside the column's, as in the solver's test of rank
 ROUNDING = 1e-15  # the same beside the column's distance from 0, which sets how finely its values are stored
 MOST_PROJECTIONS = 3  # Each gains about eight digits.
-LONGEST_SERIES, LONGEST_STEP = 1.0, 2.0  # in eta
-NUDGE = 1e-4  # relative, of eta, for a derivative by differences
+LONGEST_SERIES = 1.0  # in eta: beyond this, the second-order term is no longer a small correction
+LONGEST_STEP = 2.0  # in eta: a rare column's first step overshoots, so it is cut to this
 
 
 class Projection(NamedTuple):
     """For each new column g, with r its residual on the fit's columns under the working weights W."""
 
     columns: Floats  # g at the rows that take part, or what an earlier projection left of it
-    shares: Floats  # the working coefficients of columns - r
+    coef: Floats  # the working coefficients of columns - r
     score: Floats  # of r, at dispersion 1
     information: Floats  # r'Wr, or 0 if g depends on the fit's columns
 
@@ -35,11 +35,16 @@ class _Scaled:
     """The centred design with each row scaled, written out for BLAS. Factors and sparse columns stay sparse."""
 
     def __init__(self, piece: Piece, scale: Floats, dtype: type[np.floating[Any]]) -> None:
-        design, by = piece.rows.design, scale[:, None]
-        dense, at = [by[:, : design.intercept]], int(design.intercept)
-        self.is_dense, self.scattered = np.ones(design.width, bool), []
+        design = piece.rows.design
+        by = scale[:, None]
+        dense = [by[:, : design.intercept]]
+        at = int(design.intercept)
+        self.is_dense = np.ones(design.width, bool)
+        self.scattered = []
         for block in design.blocks:
-            own, matrix, at = slice(at, at + block.width), block.matrix(), at + block.width
+            own = slice(at, at + block.width)
+            at = own.stop
+            matrix = block.matrix()
             if isinstance(matrix, np.ndarray):
                 dense.append((matrix - piece.data.centre[own]) * by)
             else:
@@ -69,13 +74,17 @@ class NullFit:
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
-        self.fit, self.estimate, model = fit, fit._estimate, fit.family._model
+        self.fit = fit
+        self.estimate = fit._estimate
+        model = fit.family._model
         piece = fit._rows("scan").dataset.source.sample(self.estimate.basis)
-        eta, prior = likelihood_of(self.estimate).predictor(piece)[0], piece.rows.total_weights()
+        eta = likelihood_of(self.estimate).predictor(piece)[0]
+        prior = piece.rows.total_weights()
         weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, prior)
         live = (weights > 0) & (prior > 0) & np.isfinite(eta)
         self.live = slice(None) if live.all() else np.flatnonzero(live)
-        self.eta, self.weights = eta[self.live], weights[self.live]
+        self.eta = eta[self.live]
+        self.weights = weights[self.live]
         self.scores = piece.row_values(model, kernel.ROW_SCORE, eta, prior)[self.live]
         self.piece = Piece(piece.rows.take(self.live), self.estimate.basis, 1)
 
@@ -92,24 +101,25 @@ class NullFit:
     @cached_property
     def for_tilting(self) -> tuple[Floats, Floats, Floats]:
         """Each row's mean, its weight over the dispersion, and the slope of its canonical parameter in eta."""
-        model, prior = self.fit.family._model, self.piece.rows.total_weights()
+        model = self.fit.family._model
+        prior = self.piece.rows.total_weights()
         slopes = self.weights / prior / self.piece.row_values(model, kernel.ROW_SLOPE, self.eta)
         return self.fit.family.link.inverse(self.eta), prior / self.fit.dispersion, slopes
 
     def regress(self, cross: Floats) -> tuple[Floats, Floats]:
         """From X'Wg for centred X: the working coefficients, and the sum of squares that they explain."""
         cross = replace(self.estimate.basis, centre=None).row_from_caller(cross)
-        shares = self.estimate.inverse.times(cross)
-        return shares, (shares * cross).sum(axis=1)
+        coef = self.estimate.inverse.times(cross)
+        return coef, (coef * cross).sum(axis=1)
 
     def _once(self, columns: Floats) -> tuple[Projection, Floats]:
         """And each column's own g'Wg."""
-        shares, explained = self.regress(self.weighted.cross(columns))
+        coef, explained = self.regress(self.weighted.cross(columns))
         total = np.einsum("ij,ij,i->j", columns, columns, self.weights)
-        return Projection(columns, shares, self.efficient_scores @ columns, total - explained), total
+        return Projection(columns, coef, self.efficient_scores @ columns, total - explained), total
 
     def residuals(self, found: Projection, which: Indices) -> Floats:
-        return found.columns[:, which] - self.piece.predict(found.shares[which]).T
+        return found.columns[:, which] - self.piece.predict(found.coef[which]).T
 
     @np.errstate(all="ignore")
     def project(self, columns: Array) -> Projection:
@@ -118,10 +128,11 @@ class NullFit:
         found, total = self._once(np.subtract(columns, origins, order="F"))
         least = DEPENDENT**2 * total + ROUNDING**2 * self.weights.sum() * np.square(origins).sum(axis=0)
         for _ in range(MOST_PROJECTIONS - 1):
-            if len(again := np.flatnonzero(found.information < CANCELLED * total)):
+            again = np.flatnonzero(found.information < CANCELLED * total)
+            if len(again):
                 better, total[again] = self._once(self.residuals(found, again))
                 found.columns[:, again] = better.columns
-                found.shares[again] = better.shares
+                found.coef[again] = better.coef
                 found.score[again] = better.score
                 found.information[again] = better.information
         found.information[found.information <= least] = 0
@@ -132,55 +143,47 @@ class NullStarts:
     """Coefficients near the maximum of the model with each further column.
 
     A step d of Fisher scoring moves eta by d r. Under a canonical link the maximum is a power series in d, whose next
-    terms are regressions of W' r^2 and W'' r^3, with W' = dW / d eta. After them one exact pass ends nearly every fit.
+    term is -d^2 / 2 times the regression of W' r^2 / W, with W' = dW / d eta. After it one exact pass ends most fits.
     Single precision is enough for a start.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit) -> None:
         self.null = null = NullFit(fit)
-        piece, model = null.piece, fit.family._model
+        piece = null.piece
+        model = fit.family._model
         self.are_close = model.canonical
-        self.has_series = model.canonical and fit.family.link.name != "identity"
-        self.plain, self.weighted = (_Scaled(piece, by, np.float32) for by in (np.ones(len(null.eta)), null.weights))
-        self.scores, self.weights = null.scores.astype(np.float32), null.weights.astype(np.float32)
-        if self.has_series:
+        self.is_curved = fit.family.link.name != "identity"
+        self.plain = _Scaled(piece, np.ones(len(null.eta)), np.float32)
+        self.weighted = _Scaled(piece, null.weights, np.float32)
+        self.scores = null.scores.astype(np.float32)
+        self.weights = null.weights.astype(np.float32)
+        if self.are_close and self.is_curved:
             prior = null.weights / piece.row_values(model, kernel.ROW_SLOPE, null.eta)
-            below, rates, above = (
-                prior * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta * scale)
-                for scale in (1 - NUDGE, 1, 1 + NUDGE)
-            )
-            bends = np.nan_to_num((above - below) / (2 * NUDGE * null.eta))
-            self.curved = _Scaled(piece, rates, np.float32)
-            self.rates, self.bends = rates.astype(np.float32), bends.astype(np.float32)
-
-    def _series(self, r: Array, powers: Array, information: Floats, d: Floats) -> tuple[Floats, Floats]:
-        """The terms in d^2 and d^3, for the fit's columns and for r. The regression of W'' r^3 is on r alone.
-
-        `powers` comes as r^2, and is overwritten.
-        """
-        shares, explained = self.null.regress(self.curved.cross(powers))
-        third = self.rates @ np.multiply(powers, r, out=powers) / information
-        fourth = self.bends @ np.multiply(powers, r, out=powers)
-        factor = (d * third - 1) * d * d / 2
-        return factor[:, None] * shares, factor * third + d**3 * (explained / 2 - fourth / 6) / information
+            weight_slopes = prior * piece.row_values(model, kernel.ROW_SECOND_DERIVATIVE, null.eta)
+            self.sloped = _Scaled(piece, weight_slopes, np.float32)
+            self.weight_slopes = weight_slopes.astype(np.float32)
 
     @np.errstate(all="ignore")
     def __call__(self, columns: Array) -> Floats:
+        estimate = self.null.estimate
         # One allocation: the C library would give two back to the system, to be faulted in again for each chunk.
-        r, squares = np.empty((2, columns.shape[1], len(self.weights)), np.float32).transpose(0, 2, 1)
-        estimate, r[:] = self.null.estimate, columns[self.null.live]
-        shares = self.null.regress(self.weighted.cross(r))[0]
-        r -= self.plain.times(estimate.basis.to_plain(shares), squares)
-        information = (self.weights @ np.square(r, out=squares)).astype(float)
-        step, span = self.scores @ r / information, columns.max(axis=0).astype(float) - columns.min(axis=0)
-        others = np.zeros(shares.shape)
-        if self.has_series:
-            short = np.where(np.abs(step) * span < LONGEST_SERIES, step, 0.0)
-            others, own = self._series(r, squares, information, short)
-            step = step + own
-        if estimate.family.link.name != "identity":  # a rare column's step would overshoot
+        r, powers = np.empty((2, columns.shape[1], len(self.weights)), np.float32).transpose(0, 2, 1)
+        r[:] = columns[self.null.live]
+        coef = self.null.regress(self.weighted.cross(r))[0]
+        r -= self.plain.times(estimate.basis.to_plain(coef), out=powers)
+        squares = np.square(r, out=powers)
+        information = (self.weights @ squares).astype(float)
+        step = self.scores @ r / information
+        span = columns.max(axis=0).astype(float) - columns.min(axis=0)
+        others = np.zeros(coef.shape)
+        if self.are_close and self.is_curved:
+            factor = np.where(np.abs(step) * span < LONGEST_SERIES, -step * step / 2, 0.0)
+            others = factor[:, None] * self.null.regress(self.sloped.cross(squares))[0]
+            cubes = np.multiply(squares, r, out=powers)
+            step += factor * (self.weight_slopes @ cubes) / information
+        if self.is_curved:
             step = np.clip(step, -LONGEST_STEP / span, LONGEST_STEP / span)
         step = np.nan_to_num(step, posinf=0, neginf=0)
-        working = estimate.working + np.nan_to_num(others - step[:, None] * shares, posinf=0, neginf=0)
+        working = estimate.working + np.nan_to_num(others - step[:, None] * coef, posinf=0, neginf=0)
         return np.column_stack([estimate.basis.to_caller(working), step])

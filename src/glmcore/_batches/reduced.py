@@ -13,10 +13,10 @@ from .._design.blocks import Numeric
 from .._design.schema import Prepared
 from .._inference.hypotheses import estimable_part
 from .._linalg.unit_rows import unit_rows
-from .._optimise.parameters import open_parameter
+from .._optimise.parameters import open_parameter, with_parameter
 from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
-from ..families import Family, NegativeBinomial, Tweedie
+from ..families import Family, NegativeBinomial
 from ..penalties import Firth
 from .batch import Batch, FitChunk
 from .progress import Progress
@@ -47,9 +47,7 @@ class Reduced(Batch):
 
     def family_of(self, k: int) -> Family:
         family = super().family_of(k)
-        if isinstance(family, Tweedie) and family.power is None:
-            return family._with_power(float(self.powers[k]))
-        return family
+        return with_parameter(family, float(self.powers[k])) if open_parameter(family) == "power" else family
 
     def chunk(self, which: Indices) -> FitChunk:
         chunk = self.whole.chunk(self.labels[which])
@@ -71,8 +69,8 @@ class Held(Batch):
         super().__init__(whole.request, whole.prepared, which, whole.schema)
         self.whole = whole
         self.is_free = ~np.isin(np.arange(len(whole.names)), held)
-        if whole.ancestor is not None and list(held) == [len(whole.names) - 1]:
-            self.starts = np.tile(np.r_[whole.ancestor.finite, 0.0], (len(which), 1))
+        if whole.null_estimate is not None and list(held) == [len(whole.names) - 1]:
+            self.starts = np.tile(np.r_[whole.null_estimate.finite, 0.0], (len(which), 1))
         self.holds_intercept = whole.schema.intercept and 0 in held
 
     def row_counts(self) -> Indices:
@@ -99,10 +97,10 @@ def _without(batch: Batch, results: Results, which: Indices, dropped: Sequence[i
     deviance, df_resid = np.empty((2, len(which)))
     own = np.ones(len(which), bool)
     is_last = list(dropped) == [len(batch.names) - 1]
-    if is_last and batch.ancestor is not None and not open_parameter(batch.request.family):
+    if is_last and batch.null_estimate is not None and not open_parameter(batch.request.family):
         own = results.dropped[which] > 0
-        deviance[:] = batch.ancestor.deviance
-        df_resid[:] = batch.ancestor.df_resid
+        deviance[:] = batch.null_estimate.deviance
+        df_resid[:] = batch.null_estimate.df_resid
     if own.any():
         smaller = run_batch(Reduced(batch, results, which[own], dropped), Progress(len(which)))
         deviance[own] = smaller.deviance
@@ -114,7 +112,8 @@ def _held_by_solver(batch: Batch, k: int, held: Sequence[Sequence[int]]) -> list
     from .._inference.held_firth import firth_chi_square  # which loads the penalised solver
 
     fit = batch.solve(k, batch.one(k))
-    estimate, source = fit._estimate, fit._rows("A penalised likelihood ratio").dataset.source
+    estimate = fit._estimate
+    source = fit._rows("A penalised likelihood ratio").dataset.source
     functions = (estimable_part(estimate, unit_rows(len(batch.names), np.array(columns))) for columns in held)
     return [(firth_chi_square(estimate, source, rows), len(rows)) for rows in functions]
 

@@ -23,6 +23,14 @@ def _live_observations(fit: Fit) -> float:
     return float(shared_observations(rows)[~moved_rows(fit._estimate, rows)].sum())
 
 
+def _status_of(fit: Fit) -> Status:
+    if fit.boundary:
+        return Status.BOUNDARY
+    if fit._estimate.separation is not None:
+        return Status.SEPARATED
+    return Status.OK if fit._estimate.aliasing is None else Status.ALIASED
+
+
 class Results:
     """A row for each fit. With `functions`, linear in the coefficients, their values and covariances are kept too.
 
@@ -30,28 +38,38 @@ class Results:
     """
 
     def __init__(self, count: int, width: int, functions: Floats | None = None) -> None:
-        self.functions, self.errors = functions, dict[int, str]()
+        self.functions = functions
+        self.errors: dict[int, str] = {}
         self.withheld: str | None = None  # why some fit's penalty or bounds left it no covariance
         self.has_fractions = False  # whether some fit has a count that is not whole
-        self.has_few_counts = np.zeros(count, bool)  # whole ones, with few degrees of freedom for their dispersion
+
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
+        self.has_few_counts = np.zeros(count, bool)  # whole ones, with few degrees of freedom for their dispersion
+        self.deviance = np.full(count, np.nan)
+        self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
+        self.pearson = np.full(count, np.nan)
+        self.dispersion = np.full(count, np.nan)
+        self.power = np.full(count, np.nan)
+        self.theta, self.theta_se = np.full((2, count), np.nan)
+        self.nobs, self.df_resid = np.full((2, count), np.nan)
+        self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
+        self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
+
         self.coef, self.unit_se = np.full((2, count, width), np.nan)
         self.roots = np.full((count, width), np.nan)  # the signed root of a chi-square that takes the place of Wald's
-        self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
-        self.term_deviance, self.term_df = np.empty((2, count, 0))  # what each fit loses without each of some terms
         self.aliased, self.separated, self.untested = np.zeros((3, count, width), bool)
-        self.deviance, self.dispersion, self.nobs, self.df_resid = np.full((4, count), np.nan)
-        self.theta, self.theta_se, self.power, self.pearson = np.full((4, count), np.nan)
-        self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
-        self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
+        self.term_deviance, self.term_df = np.empty((2, count, 0))  # what each fit loses without each of some terms
+
         size = 0 if functions is None else len(functions)
-        self.values, self.covariances = np.full((count, size), np.nan), np.full((count, size, size), np.nan)
+        self.values = np.full((count, size), np.nan)
+        self.covariances = np.full((count, size, size), np.nan)
         self.known = np.zeros((count, size), bool)  # whether the data determine each function
 
     @classmethod
     def joined(cls, parts: Sequence[Results]) -> Results:
-        whole, first = cls(0, 0, parts[0].functions), 0
+        whole = cls(0, 0, parts[0].functions)
+        first = 0
         for name in vars(whole).keys() - {"functions", "errors", "withheld", "has_fractions"}:
             setattr(whole, name, np.concatenate([getattr(part, name) for part in parts]))
         for part in parts:
@@ -70,7 +88,9 @@ class Results:
 
     def set_sizes(self, which: Indices, family: Family, nobs: Floats, rank: int, pearson: Floats | float) -> None:
         df = nobs - rank
-        self.nobs[which], self.df_resid[which], self.pearson[which] = nobs, df, pearson
+        self.nobs[which] = nobs
+        self.df_resid[which] = df
+        self.pearson[which] = pearson
         self.dispersion[which] = 1.0 if family.fixed_dispersion else pearson / np.where(df > 0, df, np.nan)
 
     def set_live(self, which: Indices | int, nobs: Floats | float, n_free: float) -> None:
@@ -80,7 +100,8 @@ class Results:
     def set_outcome(self, which: Indices | int, aliased: Mask, signs: Floats) -> None:
         """After the finite coefficients. `signs` are as in Separation."""
         separated = signs != 0
-        self.aliased[which], self.separated[which] = aliased, separated
+        self.aliased[which] = aliased
+        self.separated[which] = separated
         self.coef[which] = np.where(aliased, np.nan, np.where(separated, signs, self.coef[which]))
         self.coef[which] *= np.where(separated, np.inf, 1.0)
         self.unit_se[which] = np.where(aliased | separated, np.nan, self.unit_se[which])
@@ -90,18 +111,24 @@ class Results:
         self, which: Indices, family: Family, rank: int, coef: Floats, unit_se: Floats, scalars: Floats
     ) -> None:
         self.set_sizes(which, family, scalars[:, kernel.FIT_OBSERVATIONS], rank, scalars[:, kernel.FIT_PEARSON])
-        self.coef[which], self.unit_se[which] = coef, unit_se
-        self.deviance[which], self.status[which] = scalars[:, kernel.FIT_DEVIANCE], Status.OK
+        self.coef[which] = coef
+        self.unit_se[which] = unit_se
+        self.deviance[which] = scalars[:, kernel.FIT_DEVIANCE]
+        self.status[which] = Status.OK
         self.penalty[which] = scalars[:, kernel.FIT_PENALTY]
-        self.theta[which], self.theta_se[which] = scalars[:, kernel.FIT_THETA], scalars[:, kernel.FIT_THETA_SE]
+        self.theta[which] = scalars[:, kernel.FIT_THETA]
+        self.theta_se[which] = scalars[:, kernel.FIT_THETA_SE]
 
     def set_functions(self, which: Indices | int, values: Floats, covariances: Floats, known: Mask | None) -> None:
-        self.values[which], self.covariances[which] = values, covariances
+        self.values[which] = values
+        self.covariances[which] = covariances
         self.known[which] = True if known is None else known
 
     def set_from_fit(self, k: int, fit: Fit) -> None:
         estimate = fit._estimate
-        self.coef[k], self.aliased[k], self.separated[k] = fit.coef, fit.aliased, fit.separated
+        self.coef[k] = fit.coef
+        self.aliased[k] = fit.aliased
+        self.separated[k] = fit.separated
         if not fit._withheld:
             self.unit_se[k] = np.where(estimate.without_error, np.nan, estimate.unit_se)
         self.pearson[k] = estimate.pearson
@@ -110,11 +137,13 @@ class Results:
             self.set_live(k, fit.nobs, fit.edf)
         else:
             self.set_live(k, _live_observations(fit), int(estimate.is_free.sum()))
-        self.deviance[k], self.dispersion[k] = fit.deviance, fit.dispersion
-        self.nobs[k], self.df_resid[k] = fit.nobs, fit.df_resid
-        self.theta[k], self.theta_se[k] = getattr(fit.family, "theta", np.nan), fit.theta_se
-        outcomes = (True, estimate.aliasing is not None, estimate.separation is not None, fit.boundary)
-        self.status[k] = max(code for code, holds in zip(Status, outcomes, strict=False) if holds)
+        self.deviance[k] = fit.deviance
+        self.dispersion[k] = fit.dispersion
+        self.nobs[k] = fit.nobs
+        self.df_resid[k] = fit.df_resid
+        self.theta[k] = getattr(fit.family, "theta", np.nan)
+        self.theta_se[k] = fit.theta_se
+        self.status[k] = _status_of(fit)
         self.withheld = self.withheld or fit._withheld
         self.untested[k] = estimate.is_untested
         if self.functions is not None and not (fit.boundary or fit._withheld):

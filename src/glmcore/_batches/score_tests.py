@@ -13,11 +13,11 @@ from .null_fit import NullFit, Projection
 from .progress import Progress
 from .results import Results
 from .running import in_threads, split
-from .saddle_point import is_skewed, two_sided_pvalue
+from .saddle_point import has_skewed_tails, two_sided_pvalue
 from .scans import Scan
 from .status import Status
 
-VALUES_IN_A_CHUNK = 2**19
+VALUES_IN_A_CHUNK = 2**19  # enough for efficient matrix products, in a few megabytes a thread
 NORMAL_UP_TO = 2.0  # in |z|: the normal serves in the middle, and a saddle point costs several passes
 
 
@@ -29,22 +29,29 @@ def null_for_scores(scan: Scan, gaps: Array | None = None) -> NullFit:
 
 def _saddle_point(null: NullFit, found: Projection, j: int) -> float:
     mu, weights, slopes = null.for_tilting
-    residual, dispersion = null.residuals(found, np.array([j]))[:, 0], null.fit.dispersion
-    score, variance = found.score[j] / dispersion, found.information[j] / dispersion
+    residual = null.residuals(found, np.array([j]))[:, 0]
+    dispersion = null.fit.dispersion
+    score = found.score[j] / dispersion
+    variance = found.information[j] / dispersion
     return two_sided_pvalue(null.fit.family, mu, weights, residual * slopes, score, variance)
 
 
 @np.errstate(all="ignore")
 def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> None:
-    found, fit = null.project(columns), null.fit
+    found = null.project(columns)
+    fit = null.fit
     information = np.where(found.information > 0, found.information, np.nan)
     results.roots[which, -1] = found.score / np.sqrt(information)
-    if is_skewed(fit.family):
+    if has_skewed_tails(fit.family):
         for j in np.flatnonzero(found.score**2 > NORMAL_UP_TO**2 * information * fit.dispersion).tolist():
             results.saddle_point[which[j]] = _saddle_point(null, found, j)
-    results.dispersion[which], results.nobs[which], results.df_resid[which] = fit.dispersion, fit.nobs, fit.df_resid
-    results.theta[which], results.theta_se[which] = getattr(fit.family, "theta", np.nan), fit.theta_se
-    results.aliased[which, :-1], results.separated[which, :-1] = fit.aliased, fit.separated
+    results.dispersion[which] = fit.dispersion
+    results.nobs[which] = fit.nobs
+    results.df_resid[which] = fit.df_resid
+    results.theta[which] = getattr(fit.family, "theta", np.nan)
+    results.theta_se[which] = fit.theta_se
+    results.aliased[which, :-1] = fit.aliased
+    results.separated[which, :-1] = fit.separated
     results.aliased[which, -1] = np.isnan(information)
     aliased = np.where(results.aliased[which].any(axis=1), Status.ALIASED, Status.OK)
     results.status[which] = Status.SEPARATED if fit.separated.any() else aliased
@@ -55,12 +62,11 @@ def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> No
 
 def _test_complete(scan: Scan, results: Results, which: Indices) -> None:
     assert scan.null is not None
-    columns, gaps = scan.read(which)
-    if gaps is not None:
-        skip = scan.prepared.rows.skip
-        results.dropped[which] = np.count_nonzero(gaps if skip is None else gaps & ~skip[:, None], axis=0)
-        which, columns = which[results.dropped[which] == 0], columns[:, results.dropped[which] == 0]
-    _test(scan.null, results, which, columns)
+    chunk = scan.chunk(which)
+    results.dropped[which] = chunk.dropped()
+    if "skip" in chunk.each:
+        chunk = chunk.part(results.dropped[which] == 0)
+    _test(scan.null, results, chunk.which, chunk.each["column"])
 
 
 def score_alone(scan: Scan, k: int, results: Results, row: int) -> None:
@@ -74,7 +80,8 @@ def score_alone(scan: Scan, k: int, results: Results, row: int) -> None:
 
 def score_tests(scan: Scan, progress: Progress) -> Results:
     """A column that drops rows of its own is tested against the null fit of the rows that are left."""
-    results, everything = Results(len(scan.labels), len(scan.names)), np.arange(len(scan.labels))
+    results = Results(len(scan.labels), len(scan.names))
+    everything = np.arange(len(scan.labels))
     chunks = split(everything, scan.row_counts(), VALUES_IN_A_CHUNK)
     in_threads(partial(_test_complete, scan, results), chunks, results, scan.request.control.threads, progress)
     for k in results.pending(everything).tolist():
