@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from ..._design.columns.from_arrow import widened
+from ..._design.columns.from_arrow import is_text, widened
 from ...errors import InputError
 
 Batches = Iterator[Any]
@@ -96,10 +96,6 @@ def _batches(fragment: Any, types: dict[str, Any], step: int) -> Batches:
         for batch in fragment.to_batches(pa.schema(types), batch_size=step):
             yield batch.slice(min(done, len(batch)))
             done = max(done - len(batch), 0)
-
-
-def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _repeated(key: Any, kind: Any, count: int) -> Any:

@@ -50,8 +50,8 @@ def _as_text(coded: Any) -> Factor:
 
 
 def arrow_tables(dataset: Any, names: Sequence[str]) -> Tables:
-    from ..._design.columns.from_arrow import as_written
-    from .datasets import dataset_columns, is_text
+    from ..._design.columns.from_arrow import as_written, is_text
+    from .datasets import dataset_columns
 
     def restored(values: Any, field: Any) -> Any:
         if is_text(field.type) and not is_text(values.type):

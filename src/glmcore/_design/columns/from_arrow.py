@@ -29,6 +29,10 @@ def series_at(frame: Any, position: int) -> Any:
     return as_written(frame.column(position), schema.field(position), schema)
 
 
+def is_text(kind: Any) -> bool:
+    return kind.id in _TEXT
+
+
 def widened(kind: Any, ordered: bool = False) -> Any:
     """A dictionary type whose indices have room for the levels of every chunk. Other types stay as they are."""
     if not pa.types.is_dictionary(kind):
@@ -54,11 +58,11 @@ def read(array: Any, name: str, as_labels: bool) -> Column:
         array = array.chunk(0)
     kind = array.type
     if kind.id in _TEXT:
-        return (
-            from_text(array.to_pylist(), name) if len(array) <= _FEW_ROWS else _coded(array.dictionary_encode(), False)
-        )
+        if len(array) <= _FEW_ROWS:
+            return from_text(array.to_pylist(), name)
+        return _coded(array.dictionary_encode(), declared=False)
     if pa.types.is_dictionary(kind):
-        return _coded(array, True)
+        return _coded(array, declared=True)
     if _is_periods(kind):
         from . import from_periods
 

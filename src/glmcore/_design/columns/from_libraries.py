@@ -6,6 +6,7 @@ gaps in its own way, and a general reader costs more than a small fit. Narwhals 
 
 from __future__ import annotations
 
+from collections import Counter
 from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
@@ -64,8 +65,7 @@ def open_frame(data: Any, name: str) -> Frame | None:
 def _frame(native: Any, headings: list[Any], name: str, library: Library | None) -> Frame:
     keys = dict(zip(map(str, headings), headings, strict=True))
     if len(keys) < len(headings):
-        last = {str(heading): position for position, heading in enumerate(headings)}
-        repeated = {str(heading): None for position, heading in enumerate(headings) if last[str(heading)] != position}
+        repeated = [heading for heading, count in Counter(map(str, headings)).items() if count > 1]
         raise InputError(
             f"The columns of {name} must have different names, but repeat {listed(repeated)}. Rename them."
         )

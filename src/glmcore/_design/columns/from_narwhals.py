@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._types import Mask
 from ...errors import InputError
 from .from_numpy import from_array
 from .values import Column, with_gaps
-
-
-def null_rows(series: Any) -> Mask | None:
-    return series.is_null().to_numpy() if series.null_count() else None
 
 
 def read_rare(native: Any, name: str, as_labels: bool) -> Column:
@@ -25,6 +20,7 @@ def read_rare(native: Any, name: str, as_labels: bool) -> Column:
         series = series.cast(nw.Float64)
     elif dtype == nw.Datetime:
         series = series.dt.replace_time_zone(None)
-    elif (dtype.is_integer() or dtype.is_boolean()) and (missing := null_rows(series)) is not None:
-        return with_gaps(series.fill_null(False if dtype.is_boolean() else 0).to_numpy(), missing, as_labels)
+    elif (dtype.is_integer() or dtype.is_boolean()) and series.null_count():
+        filled = series.fill_null(False if dtype.is_boolean() else 0)
+        return with_gaps(filled.to_numpy(), series.is_null().to_numpy(), as_labels)
     return from_array(series.to_numpy(), name, as_labels)

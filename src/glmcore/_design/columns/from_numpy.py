@@ -28,26 +28,33 @@ def from_array(values: Any, name: str, as_labels: bool = False) -> Column:
     if type(values) is list and values and type(values[0]) is str:
         return from_text(values, name)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        missing = np.ma.getmaskarray(values)
-        if values.dtype.kind in "biuf":
-            return with_gaps(values.data, missing, as_labels)
-        if values.dtype.kind in "OUST":
-            values = np.where(missing, np.array(None), values.data)
-        elif values.dtype.kind == "M":
-            values = values.filled(np.datetime64("NaT"))
+        return _from_masked(values, name, as_labels)
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array. Give every row the same length.") from error
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        array = np.array(values, dtype=object)  # As text, any NaN has become "nan".
+    return array if is_readable(array) else _converted(array, name, as_labels)
+
+
+def _from_masked(values: Any, name: str, as_labels: bool) -> Column:
+    missing = np.ma.getmaskarray(values)
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return with_gaps(values.data, missing, as_labels)
+    if kind in "OUST":
+        return from_objects(np.where(missing, np.array(None), values.data), name, as_labels)
+    return from_array(values.filled(np.datetime64("NaT")) if kind == "M" else values.data, name, as_labels)
+
+
+def _converted(array: Array, name: str, as_labels: bool) -> Column:
+    """An array that the kernel cannot read as one that it can, or as a factor."""
     kind = array.dtype.kind
     if kind in "biuf":
-        if is_readable(array):
-            return array
+        native = array.dtype.newbyteorder("=")
         with np.errstate(over="ignore"):
-            native = array.dtype.newbyteorder("=")
             return array.astype(native if native in _READABLE else np.float64)
-    if kind in "US" and not isinstance(values, np.ndarray):
-        return from_objects(np.array(values, dtype=object), name, as_labels)  # `array` has "nan" for any NaN.
     if kind in "US" and array.ndim == 1 and len(array):
         return _from_fixed_width(array, name)
     if kind in "OUST":

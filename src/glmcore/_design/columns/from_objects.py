@@ -74,7 +74,8 @@ def _from_text_objects(vector: Array, name: str) -> Factor:
 
 def _only(fits: Callable[[type], bool], items: list[Any], name: str, width: int) -> list[Any]:
     """The items with None for each missing one, if the types of all others fit. A row has `width` of them."""
-    if not (unfit := {kind for kind in set(map(type, items)) if not fits(kind)}):
+    unfit = {kind for kind in set(map(type, items)) if not fits(kind)}
+    if not unfit:
         return items
     for i, item in enumerate(items):
         if type(item) in unfit and not _is_missing(item):
@@ -82,34 +83,49 @@ def _only(fits: Callable[[type], bool], items: list[Any], name: str, width: int)
     return [None if type(item) in unfit else item for item in items]
 
 
+def _check_single(value: Any, name: str) -> None:
+    """NumPy wraps whatever is not a sequence, such as a set or a generator, as a single value."""
+    if not (_is_number(type(value)) or isinstance(value, str)):
+        raise InputError(f"{name} must be an array or a list of values, not a {type(value).__name__}.")
+
+
 def from_objects(array: Array, name: str, as_labels: bool) -> Column:
     example = next((item for item in array.flat if not _is_missing(item)), 0.0)
-    if array.ndim == 0 and not (_is_number(type(example)) or isinstance(example, str)):
-        raise InputError(f"{name} must be an array or a list of values, not a {type(example).__name__}.")
+    if array.ndim == 0:
+        _check_single(example, name)
     is_vector = array.ndim > 0 and array.size == len(array)
     if is_vector and _is_text(type(example)):
         return _from_text_objects(array.ravel(), name)
     items = array.ravel().tolist()
-    if is_vector and as_labels and isinstance(example, date):
-        dates = _only(lambda kind: kind is type(example), items, name, 1)
-        naive = [item.replace(tzinfo=None) if hasattr(item, "tzinfo") else item for item in dates]
-        return from_dates(np.array(naive, dtype="datetime64[us]"))
-    if is_vector and as_labels and _is_period(example):
-        periods = _only(lambda kind: kind is type(example), items, name, 1)
-        return labelled(*_numbered(periods), None, declared=True, sort=True)
+    if is_vector and as_labels and (isinstance(example, date) or _is_period(example)):
+        return _from_times(items, type(example), name)
     items = _only(_is_number, items, name, prod(array.shape[1:]))
     try:
         numbers = np.array(items, dtype=np.float64).reshape(array.shape)
     except OverflowError as error:
         raise InputError(f"{name} holds a number too large for float64. Rescale it.") from error
+    return _kept_whole(items, numbers, as_labels) if isinstance(example, int | np.integer | np.bool_) else numbers
+
+
+def _from_times(items: list[Any], own_type: type, name: str) -> Factor:
+    """Dates or periods, all of one type, as a factor in the order of time."""
+    times = _only(lambda kind: kind is own_type, items, name, 1)
+    if not issubclass(own_type, date):
+        return labelled(*_numbered(times), None, declared=True, sort=True)
+    naive = [item.replace(tzinfo=None) if hasattr(item, "tzinfo") else item for item in times]
+    return from_dates(np.array(naive, dtype="datetime64[us]"))
+
+
+def _kept_whole(items: list[Any], numbers: Array, as_labels: bool) -> Column:
+    """The items in their own type if all are whole numbers or Booleans, which labels show. Otherwise the `numbers`."""
     missing = np.isnan(numbers)
-    if isinstance(example, int | np.integer | np.bool_):  # Whole numbers and Booleans keep their type as labels.
-        whole = np.array([0 if gap else item for item, gap in zip(items, missing.flat, strict=True)])
-        if whole.dtype.kind in "biu":
-            whole = whole.reshape(array.shape)
-            whole = whole.astype(bool) if set(map(type, items)) <= {bool, np.bool_, float, type(None)} else whole
-            return with_gaps(whole, missing, as_labels) if missing.any() else whole
-    return numbers
+    whole = np.array([0 if gap else item for item, gap in zip(items, missing.flat, strict=True)])
+    if whole.dtype.kind not in "biu":
+        return numbers
+    whole = whole.reshape(numbers.shape)
+    if set(map(type, items)) <= {bool, np.bool_, float, type(None)}:
+        whole = whole.astype(bool)
+    return with_gaps(whole, missing, as_labels) if missing.any() else whole
 
 
 def _wrong_item(name: str, item: Any, row: int, among_text: bool) -> InputError:

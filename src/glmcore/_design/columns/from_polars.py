@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .from_narwhals import null_rows, read_rare
+from .from_narwhals import read_rare
 from .from_numpy import from_array
 from .from_objects import from_text
 from .grouping import LONG, group
@@ -45,7 +45,8 @@ def read(series: pl.Series, name: str, as_labels: bool) -> Column:
         factor.declared = True
         return factor
     if kind is pl.Enum:
-        missing, physical = null_rows(series), series.to_physical()
+        missing = series.is_null().to_numpy() if series.null_count() else None
+        physical = series.to_physical()
         codes = (physical if missing is None else physical.fill_null(0)).to_numpy()
         return Factor(codes, tuple(dtype.categories.to_list()), missing, True)
     if kind.__name__ == "Extension" and dtype.ext_name() == "pandas.period":

@@ -11,8 +11,10 @@ import numpy as np
 from ..._types import Array, Indices
 
 LONG = 2048  # rows: a shorter column is factorised sooner without its keys
-_CHUNK = 1 << 14
-_GOLDEN = 0x9E3779B97F4A7C15
+_CHUNK = 1 << 14  # keys that are looked up together, so that the temporary arrays stay in the cache
+_SAMPLE_STEP = 61  # rows: a sparse sample keeps the table small, and a prime step avoids most cycles in the data
+_SLOTS_PER_KEY = 4  # A roomier table has fewer collisions, and a smaller one stays in the cache.
+_GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, the multiplier of Fibonacci hashing
 
 
 def code_type(n_levels: int) -> type[np.signedinteger]:
@@ -26,9 +28,10 @@ def group(keys: Array, attempt: int = 1) -> tuple[Array, Indices]:
     Keys claim slots of a table, at first from a sample. Rows whose key holds no slot try again under another hash.
     """
     n = len(keys)
-    claimants = np.arange(0, n, 61 if attempt == 1 else 1)
-    bits = (4 * len(claimants)).bit_length()
-    multiplier, shift = np.uint64(pow(_GOLDEN, attempt, 2**64)), np.uint64(64 - bits)
+    claimants = np.arange(0, n, _SAMPLE_STEP if attempt == 1 else 1)
+    bits = (_SLOTS_PER_KEY * len(claimants)).bit_length()
+    multiplier = np.uint64(pow(_GOLDEN, attempt, 2**64))
+    shift = np.uint64(64 - bits)
 
     def slots(some: Array) -> Indices:
         return (some * multiplier >> shift).view(np.int64)
@@ -37,15 +40,20 @@ def group(keys: Array, attempt: int = 1) -> tuple[Array, Indices]:
     holder[slots(keys[claimants])] = claimants
     held = np.flatnonzero(holder >= 0)
     rows = holder[held]
-    key_at, code_at = keys[holder], np.zeros(2**bits, code_type(len(rows)))
-    key_at[holder < 0], code_at[held] = keys[0], np.arange(len(rows))  # The first key's own slot is never empty.
+    key_at = keys[holder]
+    key_at[holder < 0] = keys[0]  # No row can match this, since the first key's own slot is never empty.
+    code_at = np.zeros(2**bits, code_type(len(rows)))
+    code_at[held] = np.arange(len(rows))
 
-    codes, missed = np.empty(n, code_at.dtype), np.empty(n, bool)
+    codes = np.empty(n, code_at.dtype)
+    missed = np.empty(n, bool)
     for start in range(0, n, _CHUNK):
         part = slice(start, start + _CHUNK)
         at = slots(keys[part])
-        codes[part], missed[part] = code_at.take(at, mode="clip"), key_at.take(at, mode="clip") != keys[part]
-    if not len(rest := np.flatnonzero(missed)):
+        codes[part] = code_at.take(at, mode="clip")
+        missed[part] = key_at.take(at, mode="clip") != keys[part]
+    rest = np.flatnonzero(missed)
+    if not len(rest):
         return codes, rows
     later_codes, later_rows = group(keys[rest], attempt + 1)
     codes = codes.astype(code_type(len(rows) + len(later_rows)), copy=False)

@@ -91,14 +91,19 @@ def open_table(data: Any, name: str) -> NamedColumns | None:
         return NamedColumns(frame)
     if hasattr(type(data), "to_frame") and isinstance(data.name, str) and data.name:
         return open_table(data.to_frame(), name)
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        data = {field: data[field] for field in data.dtype.names}
-    elif isinstance(data, list) and data and all(isinstance(record, Mapping) for record in data):
-        data = {key: [record.get(key) for record in data] for key in dict.fromkeys(chain.from_iterable(data))}
-    if not isinstance(data, Mapping) or hasattr(type(data), "tocsr"):  # A DOK matrix is a dict too.
+    if (columns := _as_mapping(data)) is None:
         return None
-    n = next((len(values) for values in data.values() if not _is_single(values)), 1)
-    return NamedColumns(Frame(data, {str(key): key for key in data}, n))
+    n = next((len(values) for values in columns.values() if not _is_single(values)), 1)
+    return NamedColumns(Frame(columns, {str(key): key for key in columns}, n))
+
+
+def _as_mapping(data: Any) -> Mapping[Any, Any] | None:
+    """The columns of a structured array, a list of records or a dict; None for anything else."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {field: data[field] for field in data.dtype.names}
+    if isinstance(data, list) and data and all(isinstance(record, Mapping) for record in data):
+        return {key: [record.get(key) for record in data] for key in dict.fromkeys(chain.from_iterable(data))}
+    return data if isinstance(data, Mapping) and not hasattr(type(data), "tocsr") else None  # A DOK matrix is a dict.
 
 
 def check_row_labels(X: Any, table: NamedColumns | None, others: Mapping[str, Any]) -> None:

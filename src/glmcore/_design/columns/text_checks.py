@@ -36,7 +36,7 @@ _MISSING_MARKS = frozenset(
     | {"#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
 _NEARLY_ALL = 0.9  # This share leaves room for a few stray labels, or repeated rows.
-_FEWEST_IDENTIFIERS = 10
+_FEWEST_IDENTIFIERS = 10  # A smaller table may well have one row for each group.
 _FEWEST_QUANTITIES = 20  # Fewer labels such as "10 mg" may well be the arms of a trial.
 
 
@@ -86,9 +86,11 @@ def stray_labels(levels: Sequence[Any], named: Collection[str]) -> dict[str, str
     alike = {_likeness(_visible(label)): label for label in named}
     strays: dict[str, str | None] = {}
     for label in (level for level in levels if isinstance(level, str) and level not in exact):
-        if (visible := _visible(label)) in _MISSING_MARKS:
+        visible = _visible(label)
+        likeness = _likeness(visible)
+        if visible in _MISSING_MARKS:
             strays[label] = None
-        elif (likeness := _likeness(visible)) in alike:
+        elif likeness in alike:
             strays[label] = alike[likeness]
     return strays
 

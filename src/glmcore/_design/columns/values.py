@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, pairwise
 from typing import Any, TypeAlias, TypeVar
@@ -13,6 +14,12 @@ from ..._types import Array, Mask
 from .grouping import LONG, code_type, group
 
 GLANCE = 64  # rows, which are enough to show that most columns hold more than 0 and 1
+_SPREAD_ROWS = 4093  # About so many rows from all over show most levels, even of sorted data.
+_SEARCHED_ROWS = 1 << 16  # at a time: a longer stretch has less overhead, and a shorter one lets the search end sooner
+_MOST_COMPARED = 32  # bytes a row, up to which a comparison with each code is cheaper than one scatter
+_ROWS_PER_VALUE = 8  # With fewer, a level for every integer in the range costs more than hashing the rows.
+_WIDEST_RANGE = 2**15  # Each integer in the range becomes a Python object, whether or not it occurs.
+_LARGEST_INTEGER = 2**30  # The codes are differences taken in int32.
 
 
 @dataclass(slots=True, eq=False)
@@ -43,19 +50,28 @@ class Factor:
 
     def used_levels(self, skip: Mask | None) -> tuple[Any, ...]:
         """The levels that occur outside `skip`, which must cover the missing rows."""
-        seen, n = np.zeros(len(self.levels), dtype=bool), len(self.codes)
-        # Rows from all over show most levels, even of sorted data. The rest is read only until none is left to find.
-        rows, start = slice(None, None, n // 4093 | 1), 0 if n >= 2 * 4093 else n
-        seen[self.codes[rows] if skip is None else self.codes[rows][~skip[rows]]] = True
-        while start < n and len(unseen := np.flatnonzero(~seen)):
-            rows = slice(start, start + max(1 << 16, len(seen)))
-            codes, kept = self.codes[rows], True if skip is None else ~skip[rows]
-            if len(unseen) * codes.itemsize <= 32:  # A comparison is far cheaper than a scatter.
-                seen[unseen] = [(hit := codes == code).any() and (hit & kept).any() for code in unseen.tolist()]
-            else:
-                seen[codes if skip is None else codes[kept]] = True
-            start = rows.stop
+        seen = np.zeros(len(self.levels), dtype=bool)
+        step = len(self.codes) // _SPREAD_ROWS | 1
+        seen[self.codes[::step] if skip is None else self.codes[::step][~skip[::step]]] = True
+        if step > 1:
+            _mark_rare_levels(seen, self.codes, skip)
         return tuple(compress(self.levels, seen.tolist()))
+
+
+def _mark_rare_levels(seen: Mask, codes: Array, skip: Mask | None) -> None:
+    """Read the codes outside `skip` only until no level is left to find."""
+    length = max(_SEARCHED_ROWS, len(seen))
+    for start in range(0, len(codes), length):
+        unseen = np.flatnonzero(~seen)
+        if not len(unseen):
+            return
+        part = codes[start : start + length]
+        kept = True if skip is None else ~skip[start : start + length]
+        if len(unseen) * part.itemsize > _MOST_COMPARED:
+            seen[part if skip is None else part[kept]] = True
+        else:
+            hits = (part == code for code in unseen.tolist())
+            seen[unseen] = [hit.any() and (hit & kept).any() for hit in hits]
 
 
 Column: TypeAlias = "Array | Factor"
@@ -84,19 +100,22 @@ def merged_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any,
         order: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(first + second, ()))
         for earlier, later in (*pairwise(first), *pairwise(second)):
             order.add(later, earlier)
-        try:
+        with suppress(CycleError):
             return tuple(order.static_order())
-        except CycleError:
-            pass
     return in_order({*first, *second})
+
+
+def are_text(levels: tuple[Any, ...]) -> bool:
+    """Whether labels are other than numbers. No labels at all count as text, whose levels a saved model may omit."""
+    return not levels or any(isinstance(level, str) for level in levels)
 
 
 def decoded(value: Any) -> Any:
     """A factor as an array of its labels, and anything else as it is."""
     if not isinstance(value, Factor):
         return value
-    has_text = not value.levels or any(isinstance(level, str) for level in value.levels)
-    return np.array(value.levels or ("",), dtype=object if has_text else None).take(value.codes, mode="clip")
+    kind = object if are_text(value.levels) else None
+    return np.array(value.levels or ("",), dtype=kind).take(value.codes, mode="clip")
 
 
 def take(column: SomeColumn, rows: Any) -> SomeColumn:
@@ -152,8 +171,8 @@ def labelled(codes: Array, labels: list[Any], missing: Mask | None, *, declared:
             gaps = np.array([label is None for label in labels]).take(codes, mode="clip")
             missing = either(missing, gaps if gaps.any() else None)
     distinct = [label for label in dict.fromkeys(labels) if label is not None]
-    factor, levels = Factor(codes, tuple(labels), missing, declared), tuple(sorted(distinct) if sort else distinct)
-    return factor.with_levels(levels)
+    levels = tuple(sorted(distinct) if sort else distinct)
+    return Factor(codes, tuple(labels), missing, declared).with_levels(levels)
 
 
 def with_gaps(values: Array, missing: Mask, as_labels: bool) -> Column:
@@ -173,7 +192,8 @@ def as_factor(column: Column) -> Factor:
         return Factor(column.astype(np.int8), (False, True), None, True)
     if len(column) < LONG:
         return _by_sorting(column)
-    if column.dtype.kind != "f" and (factor := short_range(column)) is not None:
+    factor = None if column.dtype.kind == "f" else short_range(column)
+    if factor is not None:
         return factor
     bits = column.astype(np.float64 if column.dtype.kind == "f" else np.int64, copy=False)
     codes, rows = group(bits.view(np.uint64))
@@ -183,7 +203,7 @@ def as_factor(column: Column) -> Factor:
 def short_range(whole: Array) -> Factor | None:
     """Integers as their own codes, if their range is short."""
     low, high = int(whole.min()), int(whole.max())
-    if high - low >= min(len(whole) // 8, 2**15) or max(-low, high) >= 2**30:
+    if high - low >= min(len(whole) // _ROWS_PER_VALUE, _WIDEST_RANGE) or max(-low, high) >= _LARGEST_INTEGER:
         return None
     codes = np.empty(len(whole), code_type(high - low + 1))
     np.subtract(whole, low, out=codes, dtype=np.int32, casting="unsafe")

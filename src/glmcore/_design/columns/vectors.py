@@ -9,7 +9,7 @@ import numpy as np
 from ..._sparse import check_sparse
 from ..._types import Array
 from ...errors import InputError
-from .from_libraries import from_series, open_frame
+from .from_libraries import Frame, from_series, open_frame
 from .from_numpy import from_array, is_readable
 from .text_checks import least_numeric
 from .values import Column, Factor
@@ -29,6 +29,11 @@ def read_column(values: Any, name: str, as_labels: bool = False) -> Column:
         return from_array(values.toarray(), name, as_labels)
     if (frame := open_frame(values, name)) is None:
         return from_series(values, name, as_labels)
+    return _from_frame(frame, name)
+
+
+def _from_frame(frame: Frame, name: str) -> Column:
+    """A frame's only column, or its columns of numbers as a matrix."""
     titles = [f"Column {heading!r} of {name}" for heading in frame.keys]
     if frame.library is None:
         series = [frame.native[key] for key in frame.keys.values()]

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ..arrays import check_width, read_matrix
 from ..blocks import Block, Contrasts, Design, Indicators, Offsets, Rows, total_offset
 from ..columns.tables import NamedColumns, open_table, require_table
-from ..columns.values import Column, Factor, either, missing_rows
+from ..columns.values import Column, Factor, are_text, either, missing_rows
 from ..columns.vectors import read_numbers
 from ..expressions.comparisons import check_compared_text, stray_rows
 from ..expressions.sample import Sample
@@ -56,7 +56,7 @@ class TableSchema(Schema):
         for name, levels in self.text_levels.items():
             if Lookup(name) in factors or Lookup(name, True) in factors:
                 kept[name] = levels
-            elif _are_text(levels):
+            elif are_text(levels):
                 kept[name] = ()
         return kept
 
@@ -198,18 +198,13 @@ class TableSchema(Schema):
             # A column with no values has no type worth the name.
             nothing = np.full(table.n, np.nan)
             return Factor(np.zeros(table.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
-        if not _are_text(column.levels if isinstance(column, Factor) else self.text_levels[lookup.name]):
+        if not are_text(column.levels if isinstance(column, Factor) else self.text_levels[lookup.name]):
             return column  # Categories that are numbers match those numbers.
         now, before = ("labels", "numbers") if is_text else ("numbers", "labels")
         raise InputError(
             f"Column {lookup.name!r} holds {now}, but it held {before} when the model was fitted. "
             "Convert it to the type it had."
         )
-
-
-def _are_text(levels: tuple[Any, ...]) -> bool:
-    """Whether labels are other than numbers. Only those of text are ever left out."""
-    return not levels or any(isinstance(level, str) for level in levels)
 
 
 def _reusable(part: Part) -> Node:
