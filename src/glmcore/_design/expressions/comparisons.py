@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -22,11 +23,10 @@ def in_precision_of(columns: Mapping[Lookup, Column], node: Node) -> Node:
     """
     if not isinstance(node, Call):
         return node
-    args = tuple(in_precision_of(columns, arg) for arg in node.args)
-    keywords = {key: in_precision_of(columns, value) for key, value in node.keywords.items()}
-    if node.function is None and "single" in keywords and any(_is_single(columns, side) for side in args):
-        keywords["single"] = Constant(True)
-    return Call(node.name, args, keywords, node.function)
+    call = node.with_each(partial(in_precision_of, columns))
+    if call.function is None and "single" in call.keywords and any(_is_single(columns, side) for side in call.args):
+        call.keywords["single"] = Constant(True)
+    return call
 
 
 def _is_single(columns: Mapping[Lookup, Column], side: Node) -> bool:
@@ -37,14 +37,25 @@ def _is_single(columns: Mapping[Lookup, Column], side: Node) -> bool:
 def compared_labels(nodes: Iterable[Node], columns: Mapping[Lookup, Column]) -> dict[str, tuple[str, ...]]:
     """Each column of plain text that `==`, `!=` or `in` tests, with all the labels that the expressions name for it."""
     named: dict[str, set[str]] = {}
-    parts = (part for node in nodes if isinstance(node, Call) for part in walk(node))
-    for call in (part for part in parts if isinstance(part, Call) and part.name in _MATCHES):
+    for call in _matches(nodes):
         for side in call.args:
-            if isinstance(side, Lookup) and isinstance(column := columns[side], Factor) and not column.declared:
-                constants = [np.array(other.value, object) for other in call.args if isinstance(other, Constant)]
-                labels = (str(label) for values in constants for label in values.flat if isinstance(label, str))
-                named.setdefault(side.name, set()).update(labels)
+            if isinstance(side, Lookup) and _is_plain_text(columns[side]):
+                named.setdefault(side.name, set()).update(_labels_in(call))
     return {name: tuple(sorted(labels)) for name, labels in named.items()}
+
+
+def _matches(nodes: Iterable[Node]) -> list[Call]:
+    parts = (part for node in nodes if isinstance(node, Call) for part in walk(node))
+    return [part for part in parts if isinstance(part, Call) and part.name in _MATCHES]
+
+
+def _is_plain_text(column: Column) -> bool:
+    return isinstance(column, Factor) and not column.declared
+
+
+def _labels_in(call: Call) -> Iterator[str]:
+    constants = [np.array(side.value, object) for side in call.args if isinstance(side, Constant)]
+    return (str(label) for values in constants for label in values.flat if isinstance(label, str))
 
 
 def check_compared_text(
@@ -52,7 +63,8 @@ def check_compared_text(
 ) -> None:
     """Refuse text in these columns that would be unequal to their `named` labels only by accident."""
     for name, labels in named.items():
-        if isinstance(column := columns.get(Lookup(name)), Factor):
+        column = columns.get(Lookup(name))
+        if isinstance(column, Factor):
             check_compared(column.used_levels(either(skip, column.missing)), column, f"Column {name!r}", labels)
 
 
@@ -60,6 +72,9 @@ def stray_rows(named: Mapping[str, tuple[str, ...]], columns: Mapping[Lookup, Co
     """The rows that `check_compared_text` would refuse."""
     rows = None
     for name, labels in named.items():
-        if isinstance(column := columns.get(Lookup(name)), Factor) and (strays := stray_labels(column.levels, labels)):
+        column = columns.get(Lookup(name))
+        if not isinstance(column, Factor):
+            continue
+        if strays := stray_labels(column.levels, labels):
             rows = either(rows, column.recode(positions(tuple(strays))) >= 0)
     return rows

@@ -18,6 +18,8 @@ from ..columns.values import Factor
 from .summaries import SUMMARIES
 from .transforms import APPLIERS
 
+_LABEL_DIGITS = range(7, 18)  # Seven show a break as it was typed, and 17 tell any two float64 apart.
+
 
 def _is_text(value: Any) -> bool:
     return np.asarray(value).dtype.kind in "OUS"
@@ -117,7 +119,8 @@ def _cut(
     x: Any, breaks: Any, labels: Any = None, right: bool = True, include_lowest: bool = False, *, single: bool = False
 ) -> Factor:
     """R's bands. A value outside them is an error, where R would drop its row without a word."""
-    values, edges = as_floats(x), as_floats(breaks)
+    values = as_floats(x)
+    edges = as_floats(breaks)
     if values.ndim != 1 or edges.ndim != 1 or len(edges) < 2 or not np.all(edges[:-1] < edges[1:]):
         raise ValueError("cut takes a column and a list of increasing breaks, as in cut(age, [0, 25, 60, inf]).")
     n_bands = len(edges) - 1
@@ -138,11 +141,15 @@ def _cut(
 
 
 def _band_labels(edges: Any, right: bool, include_lowest: bool) -> list[str]:
-    """Such as (25, 60], with seven digits or as many as tell the breaks apart."""
-    words = next(w for digits in range(7, 18) if len(set(w := [f"{edge:.{digits}g}" for edge in edges])) == len(w))
+    """Such as (25, 60], with as many digits as tell the breaks apart."""
+    for digits in _LABEL_DIGITS:
+        words = [f"{edge:.{digits}g}" for edge in edges]
+        if len(set(words)) == len(words):
+            break
     labels = [f"({low}, {high}]" if right else f"[{low}, {high})" for low, high in pairwise(words)]
     if include_lowest:
-        labels[0 if right else -1] = f"[{labels[0 if right else -1][1:-1]}]"
+        outer = 0 if right else -1
+        labels[outer] = f"[{labels[outer][1:-1]}]"
     return labels
 
 

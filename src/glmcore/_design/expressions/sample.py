@@ -24,6 +24,10 @@ from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, h
 
 _FEWEST_PROBED = 2  # rows, since some functions take a single one for a scalar
 _NEAR_ZERO = 1e-3  # of a column's typical size: a smaller value is allowed the rounding of one this large
+_ROWS_PER_LEVEL = 8  # With fewer, working an expression out for each level saves less than spreading it costs.
+# Vectorised code may round a row differently in another place, and a sum that cancels magnifies that.
+_SINGLE_ROUNDING = 1e-4
+_DOUBLE_ROUNDING = 1e-9
 _COSTLY = frozenset({*LEARNERS, "learned.spline", "learned.orthogonal", "learned.powers", "cut"})
 
 
@@ -71,7 +75,8 @@ class Sample:
     def in_precision(self, node: Node) -> Node:
         """The expression with its comparisons in the precision of these columns."""
         for lookup in lookups(node):
-            if not isinstance(column := self.columns[lookup], Factor) and column.dtype.type is np.float32:
+            column = self.columns[lookup]
+            if not isinstance(column, Factor) and column.dtype.type is np.float32:
                 return in_precision_of(self.columns, node)
         return node
 
@@ -115,24 +120,29 @@ class Sample:
     def _as_few_values(self, node: Node) -> Factor | None:
         """The expression's only column as a factor, if it pays to work the expression out once for each level."""
         parts = list(walk(node))
-        if len(leaves := set(lookups(node))) != 1 or any(map(self._is_foreign, parts)):
+        leaves = set(lookups(node))
+        if len(leaves) != 1 or any(map(self._is_foreign, parts)):
             return None
         if self._population is not None and has_to_learn(node):
             return None
-        if not isinstance(column := self.columns[leaves.pop()], Factor):
-            is_costly = any(isinstance(part, Call) and part.name in _COSTLY for part in parts)
-            return short_range(column) if is_costly and column.ndim == 1 and column.dtype.kind in "iu" else None
-        return column if 8 * len(column.levels) <= self.n_kept else None
+        column = self.columns[leaves.pop()]
+        if isinstance(column, Factor):
+            return column if _ROWS_PER_LEVEL * len(column.levels) <= self.n_kept else None
+        is_costly = any(isinstance(part, Call) and part.name in _COSTLY for part in parts)
+        return short_range(column) if is_costly and column.ndim == 1 and column.dtype.kind in "iu" else None
 
     def _distinct(self, node: Node) -> tuple[Sample, Array] | None:
         """A sample with a row for each value of the expression's column, and each of these rows' place in it."""
-        if self.n_kept < LONG or (factor := self._as_few_values(node)) is None:
+        factor = None if self.n_kept < LONG else self._as_few_values(node)
+        if factor is None:
             return None
         levels = factor.used_levels(self.skip)
         constants = (part.value for part in walk(node) if isinstance(part, Constant))
         if any(length_hint(value) == len(levels) for value in constants if not isinstance(value, str)):
             return None  # It would pass for a column.
-        lookup, places, counts = lookups(node)[0], factor.recode(positions(levels)), None
+        lookup = lookups(node)[0]
+        places = factor.recode(positions(levels))
+        counts = None
         if has_to_learn(node):
             weights = None if self._counts is None else self._in_use(self._counts)
             counts = np.bincount(self._in_use(places).astype(np.intp), weights, len(levels))
@@ -205,12 +215,11 @@ class Sample:
             again = decoded(Sample(leaves, len(before), None).value(node, "a probe"))
         except InputError:
             return False
-        if again.shape != before.shape or "O" in (before.dtype.kind, again.dtype.kind):
-            return np.array_equal(again, before)
         if np.array_equal(again, before):
             return True
-        # Vectorised code may round a row differently in another place, and a sum that cancels magnifies that.
-        tolerance = 1e-4 if before.dtype == np.float32 else 1e-9
+        if again.shape != before.shape or "O" in (before.dtype.kind, again.dtype.kind):
+            return False
+        tolerance = _SINGLE_ROUNDING if before.dtype == np.float32 else _DOUBLE_ROUNDING
         typical = np.abs(self._in_use(decoded(column)), dtype=np.float64).mean()
         return np.allclose(again, before, rtol=tolerance, atol=_NEAR_ZERO * tolerance * typical)
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..._types import Floats
 
 TIED = 1e-9  # relatively: sums of fractional counts that differ by less are equal but for rounding
+_FIRST_VALUES = 1000  # These mostly show enough different values, which saves sorting them all.
 
 
 def quantile_ranks(counts: Floats | int, shares: Any) -> tuple[Any, Any]:
@@ -33,7 +34,8 @@ class Observed:
     """
 
     def __init__(self, values: Floats, counts: Floats | None = None) -> None:
-        self.values, self.counts = values, counts
+        self.values = values
+        self.counts = counts
         self.size = len(values) if counts is None else float(counts.sum())
 
     def total(self, terms: Callable[[Floats], Any]) -> Any:
@@ -47,8 +49,10 @@ class Observed:
 
     def distinct(self, enough: int | None = None) -> Floats:
         """The different values in order, or at least `enough` of them."""
-        if enough is not None and len(some := np.unique(self.values[:1000])) >= enough:
-            return some
+        if enough is not None:
+            some = np.unique(self.values[:_FIRST_VALUES])
+            if len(some) >= enough:
+                return some
         return np.unique(self.values)
 
     def quantiles(self, shares: Any, lower: float, upper: float) -> Any:
@@ -59,7 +63,8 @@ class Observed:
         else:
             within = np.flatnonzero((lower <= self.values) & (self.values <= upper) & (self.counts > 0))
             order = within[self.values[within].argsort()]
-            values, counts = self.values[order], self.counts[order]
+            values = self.values[order]
+            counts = self.counts[order]
         if not len(values):
             raise ValueError(f"no value lies between the bounds {lower:g} and {upper:g}.")
         ranks, fraction = quantile_ranks(len(values) if self.counts is None else counts, shares)

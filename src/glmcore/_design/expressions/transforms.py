@@ -17,6 +17,8 @@ from .summaries import Observed
 
 # Of a spline's range. A value at its end may come back just beyond it, as a float32 or a sum in another order does.
 RANGE_ROUNDING = 1e-6
+HIGHEST_DEGREE = 25  # Polynomials of a higher degree are inaccurate.
+_MOST_DF = 1000  # A spline has a dense column for each, so more is likely to be a mistake that exhausts the memory.
 
 
 class Learned(NamedTuple):
@@ -28,7 +30,7 @@ class Learned(NamedTuple):
     spans_intercept: bool = False
 
 
-def _count(name: str, value: Any, least: int, most: int = 1000) -> int:
+def _count(name: str, value: Any, least: int, most: int = _MOST_DF) -> int:
     if value != int(value) or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
     return int(value)
@@ -69,10 +71,12 @@ def _last_moments(centres: Floats, norms: Floats, x: Floats) -> Any:
 
 def orthogonal_recurrence(x: Observed, degree: int) -> tuple[Floats, Floats]:
     """Each polynomial's norm and centre come from one sum, taken while its norm is still 1."""
-    centres, norms = np.empty(degree + 1), np.ones(degree + 1)
+    centres = np.empty(degree + 1)
+    norms = np.ones(degree + 1)
     for k in range(degree + 1):
         square, moment = x.total(partial(_last_moments, centres[:k], norms))
-        centres[k], norms[k] = moment / square, np.sqrt(square)
+        centres[k] = moment / square
+        norms[k] = np.sqrt(square)
     return centres[:degree], norms
 
 
@@ -81,7 +85,7 @@ def orthogonal_columns(x: Floats, centres: Floats, norms: Floats) -> Floats:
 
 
 def poly(x: Observed, degree: int = 1, raw: bool = False) -> Learned:
-    degree = _count("degree", degree, 1, 25)
+    degree = _count("degree", degree, 1, HIGHEST_DEGREE)
     if raw:
         return Learned("powers", (np.arange(1.0, degree + 1),), 0)
     if (distinct := len(x.distinct(degree + 1))) <= degree:
@@ -158,7 +162,7 @@ def bs(
     extrapolation: str = "raise",
 ) -> Learned:
     """B-splines, as in R."""
-    degree = _count("degree", degree, 0, 25)
+    degree = _count("degree", degree, 0, HIGHEST_DEGREE)
     fewest = degree + bool(include_intercept)
     n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
     padded = np.pad(_knots(x, n_inner, knots, lower_bound, upper_bound), degree, mode="edge")
@@ -208,7 +212,8 @@ def _cardinal(cyclic: bool) -> Callable[..., Learned]:
         points = _knots(Observed(x.distinct()) if n_inner else x, n_inner, knots, lower_bound, upper_bound)
         values = np.eye(len(points) - cyclic)[np.arange(len(points)) % (len(points) - cyclic)]
         spline = make_interp_spline(points, values, bc_type="periodic" if cyclic else "natural")
-        outside, coefficients = "periodic" if cyclic else "linear", spline.c
+        outside = "periodic" if cyclic else "linear"
+        coefficients = spline.c
         if centred:
             totals = x.total(lambda values: _spline(values, spline.t, spline.c, 3, outside))
             coefficients = coefficients @ _orthogonal_to(totals[None, :])

@@ -48,6 +48,11 @@ class Call:
         """Whether it is one of glmcore's functions that look at the rows as a whole."""
         return self.function is None and (self.name in LEARNERS or self.name in SUMMARIES)
 
+    def with_each(self, change: Callable[[Node], Node]) -> Call:
+        """The same call with each of its arguments changed."""
+        args = tuple(map(change, self.args))
+        return Call(self.name, args, {key: change(node) for key, node in self.keywords.items()}, self.function)
+
     def apply(self, args: list[Any], keywords: dict[str, Any]) -> Any:
         if self.learns:  # A summary of constants.
             return SUMMARIES[self.name](Observed(as_floats(args[0]).ravel()), *args[1:], **keywords)
@@ -117,16 +122,22 @@ def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: P
         return Lesson(node, evaluate(node, read))
     args = [learn(arg, read, n, counts, population) for arg in node.args]
     keywords = {key: learn(value, read, n, counts, population) for key, value in node.keywords.items()}
-    values, options = [arg.value for arg in args], {key: lesson.value for key, lesson in keywords.items()}
+    values = [arg.value for arg in args]
+    options = {key: lesson.value for key, lesson in keywords.items()}
     call = Call(node.name, tuple(arg.node for arg in args), {k: v.node for k, v in keywords.items()}, node.function)
     if call.learns and (lookups(call) or call.name in LEARNERS):
         return _learn_from_column(call, values, options, counts, population)
-    value = call.apply(values, options)
-    if call.function is not None and n not in np.shape(value) and lookups(call):  # The caller's own summary.
+    return _learn_from_value(call, call.apply(values, options), n, population)
+
+
+def _learn_from_value(call: Call, value: Any, n: int, population: Population | None) -> Lesson:
+    """A call stays if it gives a value for each of the n rows. Otherwise it becomes a constant."""
+    is_callers_summary = call.function is not None and n not in np.shape(value)
+    if lookups(call):
+        if not is_callers_summary:
+            return Lesson(call, value)
         if population is not None:
             raise TypeError(f"{call.name} needs all rows at once. On data read in pieces use {', '.join(SUMMARIES)}.")
-    elif lookups(call):
-        return Lesson(call, value)
     return Lesson(Constant(value, f"{call.name}(...)"), value)
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._messages import at_row
-from ..._types import Array, Floats, Mask
+from ..._types import Array, Mask
 from ...errors import InputError
 from ..columns.values import Column, decoded, either, first
 from ..expressions.functions import as_floats
@@ -41,10 +40,6 @@ def _limits(call: Call) -> tuple[float, float, str] | None:
     return low, np.nextafter(high, low), where
 
 
-def _clipped(low: float, high: float, values: Any) -> Floats:
-    return np.asarray(as_floats(values).clip(low, high))
-
-
 class Unseen:
     """Puts the baseline or the nearest end in place of each such value of a sample, and notes where it did."""
 
@@ -73,12 +68,11 @@ class Unseen:
     def _within_range(self, node: Node, name: str) -> Node:
         if not isinstance(node, Call):
             return node
-        args = tuple(self._within_range(arg, name) for arg in node.args)
-        call = replace(node, args=args, keywords={k: self._within_range(v, name) for k, v in node.keywords.items()})
+        call = node.with_each(lambda child: self._within_range(child, name))
         if (limits := _limits(call)) is None:
             return call
         low, high, where = limits
-        values = as_floats(decoded(self._sample.value(args[0], name)))
+        values = as_floats(decoded(self._sample.value(call.args[0], name)))
         rounded = values.astype(np.result_type(low), copy=False)
         beyond = (rounded < low) | (rounded > high)
         if self._sample.skip is not None:
@@ -88,7 +82,8 @@ class Unseen:
         row = first(beyond)
         count = int(np.count_nonzero(beyond))
         self._note(beyond, f"In {name}, {values[row]:g} lies {where}, {at_row(row)}; {counted_rows(count)} in all.")
-        return replace(call, args=(Call("clip", args[:1], {}, partial(_clipped, low, high)), *args[1:]))
+        clipped = Call("clip", (call.args[0], Constant(low), Constant(high)), {})
+        return replace(call, args=(clipped, *call.args[1:]))
 
     def codes(self, part: FactorPart, column: Column) -> Array:
         """Each row's code among the part's levels."""
