@@ -51,10 +51,7 @@ class Inputs:
         return NamedColumns(Frame({}, {name: name for name in names}, -1))
 
     def require(self, names: Sequence[str]) -> None:
-        header = self.header()
-        for name in names:
-            if name not in header:
-                raise header.unknown(name)
+        self.header().require(names)
 
     def lengths(self) -> tuple[int, ...] | None:
         """Of a Dask array's partitions, if it knows them."""

@@ -46,6 +46,11 @@ class NamedColumns:
             hint = " The file seems to have been read with the wrong separator."
         return InputError(f"The data have no column {name!r}.{hint} Their columns are {listed(self._keys)}.")
 
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self:
+                raise self.unknown(name)
+
     def check_indexes(self, names: Iterable[str], others: Mapping[str, Any]) -> None:
         """Refuse pandas objects, among these columns and other arguments, whose rows are labelled differently."""
         if self._library is None and isinstance(self.native, Mapping):

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 from ...errors import InputError
+from ..columns.values import positions
 from .text import Expression, closing, column, parse, split_formula, unreadable
 
 MOST_PRODUCTS = 250_000  # This allows `.^2` with 500 columns, and takes under a second to reach.
@@ -43,8 +44,9 @@ def _tokens(text: str) -> Iterator[str]:
     end = 0
     while token := _TOKEN.search(text, end):
         end = closing(text, token.start()) if token[0] == "{" else token.end()
-        while _is_operand(token[0]) and (suffix := _SUFFIX.match(text, end)):
-            end = closing(text, end) if suffix[0] in "([" else suffix.end()
+        if _is_operand(token[0]):
+            while suffix := _SUFFIX.match(text, end):
+                end = closing(text, end) if suffix[0] in "([" else suffix.end()
         yield text[token.start() : end]
 
 
@@ -59,11 +61,8 @@ def _sum_of(products: Iterable[Factors]) -> Sum:
     return terms
 
 
-def _joined(first: Sum, *others: Sum) -> Sum:
-    terms = dict(first)
-    for other in others:
-        terms |= {key: product for key, product in other.items() if key not in terms}
-    return terms
+def _joined(*sums: Sum) -> Sum:
+    return _sum_of(product for terms in sums for product in terms.values())
 
 
 class _TermParser:
@@ -169,7 +168,8 @@ class _TermParser:
         return terms
 
     def _exponent(self) -> int:
-        if (token := self.tokens.pop()) == "(" and self.tokens[-2:-1] == [")"]:
+        token = self.tokens.pop()
+        if token == "(" and self.tokens[-2:-1] == [")"]:
             token = self.tokens.pop()
             self.tokens.pop()
         if not re.fullmatch("[1-9][0-9]{0,8}", token):
@@ -210,10 +210,15 @@ def expand_terms(formula: str, dot: tuple[str, ...]) -> Expansion:
         raise unreadable(formula, error) from error
     used = {number: parser.factors[number] for product in products for number in product}
     offsets = {number: factor for number, factor in used.items() if factor.calls("offset")}
+    products = _without_offsets(products, offsets, formula)
+    position = positions(tuple(dict.fromkeys(chain.from_iterable(products))))
+    factors = tuple(used[number] for number in position)
+    terms = tuple(tuple(position[number] for number in product) for product in products)
+    removed = tuple(each.name for number, each in enumerate(parser.factors) if number not in used and _is_name(each))
+    return Expansion(parser.intercept, factors, terms, tuple(offsets.values()), removed)
+
+
+def _without_offsets(products: list[Factors], offsets: Container[int], formula: str) -> list[Factors]:
     if any(number in offsets for product in products if len(product) > 1 for number in product):
         raise InputError(f"An offset in {formula!r} is part of an interaction. Add it by itself: ... + offset(...).")
-    position = {number: i for i, number in enumerate(number for number in used if number not in offsets)}
-    terms = tuple(tuple(position[number] for number in product) for product in products if product[0] not in offsets)
-    removed = tuple(each.name for number, each in enumerate(parser.factors) if number not in used and _is_name(each))
-    factors = tuple(used[number] for number in position)
-    return Expansion(parser.intercept, factors, terms, tuple(offsets.values()), removed)
+    return [product for product in products if product[0] not in offsets]

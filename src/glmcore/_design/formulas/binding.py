@@ -7,6 +7,7 @@ import builtins
 from collections.abc import Collection, Iterable, Mapping, Sized
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -45,7 +46,8 @@ _OPERATORS: dict[type, str] = {
     **dict.fromkeys((ast.BitOr, ast.Or), "logical_or"),
     **dict.fromkeys((ast.Invert, ast.Not), "logical_not"),
 }
-_FACTOR_MAKERS = frozenset({"C", "factor", "as.factor", "relevel"})
+# The functions that make a factor, each with the name of its second argument.
+_FACTOR_MAKERS = {"C": "contrasts", "factor": "levels", "as.factor": "levels", "relevel": "ref"}
 _OWN = frozenset({*FUNCTIONS, *SUMMARIES, *LEARNERS})
 _OF_ONE_COLUMN = frozenset({*LEARNERS, "cut", "np.isin", "np.digitize"})  # The other arguments are options.
 _VALUES: dict[str, Any] = {"np": np, "pi": np.pi, "inf": np.inf, "Inf": np.inf, "TRUE": True, "FALSE": False}
@@ -64,16 +66,22 @@ def _dotted(syntax: ast.expr) -> str | None:
 
 def _folded(call: Call) -> Node:
     """The call, or its value if it involves no column."""
-    args, keywords = call.args, call.keywords
-    if call.name == "np.isin" and len(args) == 2 and isinstance(members := args[1], Constant):
-        args = (args[0], Constant(_as_list(members.value), members.text))
-    if lookups(call) or (call.function is None and call.name in LEARNERS):
-        keywords = {key: _copied(node) for key, node in keywords.items()}
-        if call.function is None and call.name in COMPARISONS:
-            keywords["single"] = Constant(False)
-        return Call(call.name, tuple(map(_copied, args)), keywords, call.function)
-    value = call.apply([_value(arg) for arg in args], {key: _value(node) for key, node in keywords.items()})
-    if isinstance(value, np.floating) and value.is_integer() and all(type(_value(arg)) is int for arg in args):
+    if call.name == "np.isin" and len(call.args) == 2 and isinstance(call.args[1], Constant):
+        members = call.args[1]
+        call = replace(call, args=(call.args[0], Constant(_as_list(members.value), members.text)))
+    is_own = call.function is None
+    if not (lookups(call) or (is_own and call.name in LEARNERS)):
+        return _worked_out(call)
+    call = call.with_each(_copied)
+    if is_own and call.name in COMPARISONS:
+        call.keywords["single"] = Constant(False)
+    return call
+
+
+def _worked_out(call: Call) -> Constant:
+    args = [_value(arg) for arg in call.args]
+    value = call.apply(args, {key: _value(node) for key, node in call.keywords.items()})
+    if isinstance(value, np.floating) and value.is_integer() and all(type(arg) is int for arg in args):
         value = int(value)  # So that -1 or 2 + 1 can serve as a count or a label.
     return Constant(value, f"{call.name}(...)")
 
@@ -105,6 +113,24 @@ def _operate(operator: ast.AST, *operands: Node) -> Node:
     return _folded(Call(f"np.{_OPERATORS[type(operator)]}", operands, {}))
 
 
+def _factor_options(syntax: ast.Call) -> dict[str, ast.expr]:
+    """The arguments of C() or its like that follow the column, by name."""
+    maker = str(_dotted(syntax.func))
+    given = dict(zip([_FACTOR_MAKERS[maker]], syntax.args[1:], strict=len(syntax.args) > 2))
+    given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
+    if unknown := given.keys() - {"contrasts", "levels", "base", "ref"}:
+        raise TypeError(f"{maker} takes contrasts, levels or base, not {min(unknown)}.")
+    return given
+
+
+def _with_baseline(coding: Coding, base: Any) -> Coding:
+    if base is None:
+        return coding
+    if coding.kind != "treatment":
+        raise TypeError("only treatment contrasts have a baseline.")
+    return treatment(base)
+
+
 class Binder:
     """Looks names up in the data, then in the caller's namespace, then among glmcore's own."""
 
@@ -128,31 +154,29 @@ class Binder:
         return request
 
     def _request(self, name: str, syntax: ast.expr) -> PartRequest:
-        if not (isinstance(syntax, ast.Call) and (maker := _dotted(syntax.func)) in _FACTOR_MAKERS and syntax.args):
-            return PartRequest(name, self._bind(syntax))
+        if isinstance(syntax, ast.Call) and _dotted(syntax.func) in _FACTOR_MAKERS and syntax.args:
+            return self._factor_request(name, syntax)
+        return PartRequest(name, self._bind(syntax))
+
+    def _factor_request(self, name: str, syntax: ast.Call) -> PartRequest:
+        """What C() or its like asks for. Options that it lacks come from any other such call inside it."""
         inner = self._request(name, syntax.args[0])
         if isinstance(inner.node, Constant):
             raise self.table.unknown(_dotted(syntax.args[0]) or name)
-        second = {"C": "contrasts", "relevel": "ref"}.get(str(maker), "levels")
-        given = dict(zip([second], syntax.args[1:], strict=len(syntax.args) > 2))
-        given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
-        if unknown := given.keys() - {"contrasts", "levels", "base", "ref"}:
-            raise TypeError(f"{maker} takes contrasts, levels or base, not {min(unknown)}.")
+        given = _factor_options(syntax)
         coding = self._coding(given.pop("contrasts")) if "contrasts" in given else inner.coding or Coding()
         options = {key: _value(self._bind(value, is_option=True)) for key, value in given.items()}
-        if (base := options.get("base", options.get("ref"))) is not None:
-            if coding.kind != "treatment":
-                raise TypeError("only treatment contrasts have a baseline.")
-            coding = treatment(base)
+        coding = _with_baseline(coding, options.get("base", options.get("ref")))
         levels = inner.levels if options.get("levels") is None else np.array(options["levels"], object).tolist()
         node = Lookup(inner.node.name, True) if isinstance(inner.node, Lookup) else inner.node
         as_spelt = inner.as_spelt or levels is not None or (len(syntax.args) == 1 and not syntax.keywords)
         return PartRequest(name, node, coding, None if levels is None else tuple(levels), as_spelt)
 
     def _coding(self, syntax: ast.expr) -> Coding:
-        if (name := _dotted(syntax)) in CONTRASTS:
-            return CONTRASTS[name]()  # type: ignore[no-any-return]
-        if isinstance(syntax, ast.Call) and (name := _dotted(syntax.func)) in CONTRASTS:
+        name = _dotted(syntax.func if isinstance(syntax, ast.Call) else syntax)
+        if name in CONTRASTS:
+            if not isinstance(syntax, ast.Call):
+                return CONTRASTS[name]()  # type: ignore[no-any-return]
             return _value(self._applied(Call(name, (), {}, CONTRASTS[name]), syntax, 0))  # type: ignore[no-any-return]
         if name is not None and name.startswith("contr."):
             raise TypeError(f"there are no such contrasts.{nearest(name, CONTRASTS)}")
@@ -217,9 +241,9 @@ class Binder:
         return Constant(value, name)
 
     def _call(self, syntax: ast.Call, is_option: bool) -> Node:
-        name, func = _dotted(syntax.func), syntax.func
-        owners = () if name is None else (name.partition(".")[0], name.rpartition(".")[0])
-        if isinstance(func, ast.Attribute) and (name is None or any(owner in self.table for owner in owners)):
+        func = syntax.func
+        name = _dotted(func)
+        if isinstance(func, ast.Attribute) and self._is_method(name):
             if func.attr not in METHODS:
                 raise TypeError(f"the method {func.attr} is not available in a formula. Put it in a function.")
             return self._applied(Call(METHODS[func.attr], (self._bind(func.value),), {}), syntax, 0)
@@ -227,16 +251,26 @@ class Binder:
             raise TypeError(f"{name or 'this call'} must be a whole term or a factor of one, with a column inside.")
         if name == "Q":
             return Lookup(str(_value(self._bind(syntax.args[0]))))
+        call = self._function(name)
+        if is_option:
+            return self._applied(call, syntax, 0)
+        return self._applied(call, syntax, 1 if call.function is None and call.name in _OF_ONE_COLUMN else None)
+
+    def _is_method(self, name: str | None) -> bool:
+        """Whether an attribute belongs to a column, or to an expression, which has no dotted name."""
+        return name is None or name.partition(".")[0] in self.table or name.rpartition(".")[0] in self.table
+
+    def _function(self, name: str) -> Call:
+        """A call, with no arguments yet, of NumPy's function of this name, or glmcore's, or the caller's."""
         function = self._outside(name)
         short = name.rpartition(".")[2]
         if function is getattr(np, short, None) and f"np.{short}" in FUNCTIONS:
-            name, function = f"np.{short}", None
-        elif name in _OWN and not _overrides(name, function):
-            function = None
-        elif not callable(function):
+            return Call(f"np.{short}", (), {})
+        if name in _OWN and not _overrides(name, function):
+            return Call(name, (), {})
+        if not callable(function):
             raise InputError(f"There is no function {name!r}.{nearest(name, _OWN)} Define it before the call.")
-        n_columns = 0 if is_option else 1 if function is None and name in _OF_ONE_COLUMN else None
-        return self._applied(Call(name, (), {}, function), syntax, n_columns)
+        return Call(name, (), {}, function)
 
     def _applied(self, call: Call, syntax: ast.Call, n_columns: int | None) -> Node:
         """The call with its arguments. Those after the first `n_columns` are options."""

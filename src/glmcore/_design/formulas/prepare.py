@@ -45,9 +45,7 @@ class BoundFormula:
     terms: tuple[tuple[int, ...], ...]
     headings: list[str]
     labels: Labels
-    written: dict[
-        str, PartRequest
-    ]  # the per-row arguments that were given as text: a column, or the subset's expression
+    written: dict[str, PartRequest]  # the per-row arguments that were given as text
 
     @property
     def requests(self) -> list[PartRequest]:
@@ -104,15 +102,13 @@ def bind_formula(
     formula: str, table: NamedColumns, family: Family, vectors: Mapping[str, Any], context: Mapping[str, Any]
 ) -> tuple[BoundFormula, dict[str, Any]]:
     """The formula, and the per-row arguments that are still to be read: an offset's column joins the formula."""
-    binder, sides = Binder(table, context), split_formula(formula)
+    binder = Binder(table, context)
+    sides = split_formula(formula)
     response = binder.request(sides.response)
-    on_the_left = {lookup.name for lookup in lookups(response.node)}
-    model = expand_terms(formula, tuple(n for n in table.names if n not in on_the_left) if has_dot(formula) else ())
+    model = expand_terms(formula, _other_columns(table, response) if has_dot(formula) else ())
     factors = [binder.request(expression) for expression in model.factors]
     offsets = [binder.request(expression) for expression in model.offsets]
-    for name in model.removed:
-        if name not in table:  # Or a misspelling in `. - id` would leave the column in the model.
-            raise table.unknown(name)
+    table.require(model.removed)  # Or a misspelling in `. - id` would leave the column in the model.
     if any(factor.name == response.name for factor in factors):
         raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
     if isinstance(response.node, Lookup) and wants_labels(family):
@@ -123,14 +119,29 @@ def bind_formula(
     if "offset" in written:
         offsets.append(written.pop("offset"))
         del given["offset"]
-    shares = [offset.name for offset in offsets] + ["offset"] * ("offset" in given)
-    labels.offset = " + ".join(shares + [labels.exposure] * ("exposure" in given))
+    labels.offset = _offset_label(offsets, given, labels)
     headings = _headings(sides.response)
     if len(headings) > 1 and not has_to_learn(response.node):
         written["trials"] = response
         given["trials"] = response.name
     bound = BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels, written)
     return bound, given
+
+
+def _other_columns(table: NamedColumns, response: PartRequest) -> tuple[str, ...]:
+    """What `.` stands for: the columns that the response does not read."""
+    on_the_left = {lookup.name for lookup in lookups(response.node)}
+    return tuple(name for name in table.names if name not in on_the_left)
+
+
+def _offset_label(offsets: list[PartRequest], given: Mapping[str, Any], labels: Labels) -> str:
+    """What a message calls the sum of all the offsets."""
+    names = [offset.name for offset in offsets]
+    if "offset" in given:
+        names.append("offset")
+    if "exposure" in given:
+        names.append(labels.exposure)
+    return " + ".join(names)
 
 
 def _written(argument: str, text: str, binder: Binder) -> PartRequest:
@@ -173,7 +184,8 @@ def prepare_formula(
     check_weights(vectors.get("freq_weights"), bound.labels.freq_weights, gaps.skip)
     sample = Sample(columns, table.n, gaps.skip, vectors.get("freq_weights"))
     prepared = bound.learn(sample, normalised(vectors, bound.labels, gaps.skip, table.n), family, coverage)
-    if prepared.classes is not None and (name := bound.response_column) is not None:
+    name = None if prepared.classes is None else bound.response_column
+    if name is not None:
         warn_of_lost_order(getattr(table.series(name), "dtype", None), name, family)
     prepared.n_dropped = gaps.report()
     prepared.data = data

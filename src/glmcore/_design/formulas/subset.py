@@ -40,7 +40,8 @@ def chosen_rows(request: PartRequest, table: NamedColumns) -> Column:
     if isinstance(request.node, Lookup):
         return table.read(request.node.name, True)
     sample = _Unchosen(request, table)
-    columns, gaps = sample.columns, sample.skip
+    columns = sample.columns
+    gaps = sample.skip
     if not sample.n_kept:
         return Factor(np.zeros(table.n, np.int8), (), gaps)
     check_compared_text(compared_labels([request.node], columns), columns, gaps)

@@ -97,6 +97,10 @@ def column(name: str) -> Expression:
     return Expression(name, ast.Name(_disguise(name)))
 
 
+def _as_quoted_in(formula: str, name: str) -> str:
+    return f"`{name}`" if f"`{name}`" in formula else name
+
+
 def parse(typed: str, formula: str, *, tidy: bool = True) -> Expression:
     """Python code, perhaps in braces, named with the backticks and carets that the formula used.
 
@@ -113,7 +117,7 @@ def parse(typed: str, formula: str, *, tidy: bool = True) -> Expression:
     if _depth(syntax) > DEEPEST:
         raise too_deep
     code = ast.unparse(syntax) if tidy else code
-    name = _DISGUISED.sub(lambda m: quoted if (quoted := f"`{reveal(m[0])}`") in formula else reveal(m[0]), code)
+    name = _DISGUISED.sub(lambda word: _as_quoted_in(formula, reveal(word[0])), code)
     with_carets = name.replace("**", "^")
     return Expression(with_carets if "^" in formula and _squeezed(with_carets) in _squeezed(formula) else name, syntax)
 
