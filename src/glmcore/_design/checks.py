@@ -20,6 +20,7 @@ from .schema import Labels, Prepared
 _MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
 _INFINITE_REMEDY = "Infinity, often from the log of zero or a division by zero, is never usable: correct or remove it."
 Test = Callable[[Array], Mask]
+Cells = Iterator[tuple[Array, Array, Array]]
 
 
 def _find(values: Array, is_bad: Test, skip: Mask | None) -> int | None:
@@ -67,28 +68,39 @@ def check_exposure(exposure: Array | None, name: str, skip: Mask | None, *, allo
         refuse_where(exposure, lambda part: part < 0, name, skip, "An exposure cannot be negative, and is not a log.")
 
 
-def flagged_cells(design: Design, is_bad: Test) -> Iterator[tuple[Array, Array, Array]]:
+def flagged_cells(design: Design, is_bad: Test) -> Cells:
     """The rows, columns and values of the design's floating-point entries that fail a test, a chunk at a time."""
     start = int(design.intercept)
     for block in design.blocks:
         if isinstance(block, Sparse):
-            position = np.full(block.csr.shape[1], -1)
-            position[block.columns] = np.arange(block.width)
-            for part in row_chunks(block.csr.nnz):
-                entries = part.start + np.flatnonzero(is_bad(block.csr.data[part]))
-                entries = entries[position[block.csr.indices[entries]] >= 0]
-                rows = block.csr.indptr.searchsorted(entries, side="right") - 1
-                yield rows, start + position[block.csr.indices[entries]], block.csr.data[entries]
+            cells = _flagged_sparse(block, is_bad)
+        elif isinstance(block, Numeric):
+            cells = _flagged_dense(block.values, block.columns, is_bad)
         else:
-            values = block.values if isinstance(block, Numeric) else None if block.by is None else block.by[:, None]
-            columns = block.columns if isinstance(block, Numeric) else None
-            if values is not None and values.dtype.kind == "f":
-                for part in row_chunks(*values.shape):
-                    chunk = values[part] if columns is None else values[part][:, columns]
-                    if (bad := is_bad(chunk)).any():
-                        rows, found = bad.nonzero()
-                        yield part.start + rows, start + found, chunk[rows, found]
+            cells = iter(()) if block.by is None else _flagged_dense(block.by[:, None], None, is_bad)
+        for rows, columns, values in cells:
+            yield rows, start + columns, values
         start += block.width
+
+
+def _flagged_sparse(block: Sparse, is_bad: Test) -> Cells:
+    csr = block.csr
+    position = np.full(csr.shape[1], -1)
+    position[block.columns] = np.arange(block.width)
+    for part in row_chunks(csr.nnz):
+        entries = part.start + np.flatnonzero(is_bad(csr.data[part]))
+        entries = entries[position[csr.indices[entries]] >= 0]
+        yield csr.indptr.searchsorted(entries, side="right") - 1, position[csr.indices[entries]], csr.data[entries]
+
+
+def _flagged_dense(values: Array, columns: Array | None, is_bad: Test) -> Cells:
+    if values.dtype.kind != "f":
+        return
+    for part in row_chunks(*values.shape):
+        chunk = values[part] if columns is None else values[part][:, columns]
+        if (bad := is_bad(chunk)).any():
+            rows, found = bad.nonzero()
+            yield part.start + rows, found, chunk[rows, found]
 
 
 def check_design(design: Design, names: Sequence[str], skip: Mask | None, *, allow_nan: bool = False) -> None:
@@ -134,7 +146,8 @@ def refuse_bad_vectors(rows: Rows, labels: Labels, family: Family) -> None:
 
 def explain_bad_values(prepared: Prepared, family: Family) -> None:
     """Raise the InputError for the first value that the kernel cannot use, if there is one."""
-    rows, labels = prepared.rows, prepared.labels
+    rows = prepared.rows
+    labels = prepared.labels
     refuse_bad_vectors(rows, labels, family)
     check_design(rows.design, prepared.schema.names, rows.skip)
     if not _has_weight(rows):

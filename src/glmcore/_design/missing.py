@@ -15,6 +15,7 @@ from .columns.values import Column, Factor, either, first, missing_rows
 from .per_row import SELECTING, Vectors, left_out
 
 _POLICIES = ("raise", "drop")
+_MOST_NAMED = 12  # columns in a message, which more would make hard to read
 
 
 class Gaps:
@@ -37,20 +38,26 @@ class Gaps:
 
     def look(self, column: Column, name: str, *, always: bool = False) -> None:
         """Note a column's gaps. `always` is for numbers that the kernel will not see as they are."""
-        if (self.drop or always or isinstance(column, Factor)) and (missing := missing_rows(column)) is not None:
-            if self.left_out is not None and not (missing := missing & ~self.left_out).any():
+        if not (self.drop or always or isinstance(column, Factor)):
+            return
+        if (missing := missing_rows(column)) is None:
+            return
+        if self.left_out is not None:
+            missing = missing & ~self.left_out
+            if not missing.any():
                 return
-            if not self.drop:
-                raise non_finite_error(name, np.nan, first(missing))
-            self.skip = either(self.skip, missing)
-            self.names.append(name)
+        if not self.drop:
+            raise non_finite_error(name, np.nan, first(missing))
+        self.skip = either(self.skip, missing)
+        self.names.append(name)
 
     def look_at_vector(self, argument: str, vector: Array, name: str) -> None:
         """Note the gaps of a per-row argument. The kernel never sees a subset."""
         self.look(vector, name, always=argument == "subset")
 
     def look_at_design(self, design: Design, names: Sequence[str]) -> None:
-        missing, columns = np.zeros(design.n, dtype=bool), np.zeros(len(names), dtype=bool)
+        missing = np.zeros(design.n, dtype=bool)
+        columns = np.zeros(len(names), dtype=bool)
         for rows, found, _ in flagged_cells(design, np.isnan):
             counted = slice(None) if self.left_out is None else ~self.left_out[rows]
             missing[rows[counted]] = columns[found[counted]] = True
@@ -74,7 +81,8 @@ class Gaps:
 
 def _where(names: Sequence[str]) -> str:
     names = list(dict.fromkeys(names))
-    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
+    rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + rest
 
 
 def nothing_left(names: Sequence[str], arguments: Collection[str] = ()) -> InputError:

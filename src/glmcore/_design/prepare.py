@@ -43,8 +43,13 @@ def prepare(
     if missing == "raise" and type(intercept) is bool and _are_ready(X, y, given, family):
         rows = Rows(matrix_design(X, intercept), y, **given)
         return Prepared(rows, ArraySchema(X.shape[1], intercept), _LABELS)
+    return _converted(X, y, given, family, intercept, Gaps(missing), coverage)
 
-    gaps = Gaps(missing)
+
+def _converted(
+    X: Any, y: Any, given: Mapping[str, Any], family: Family, intercept: bool, gaps: Gaps, coverage: Coverage | None
+) -> Prepared:
+    """`prepare` for arguments that need converting, or that may have rows to leave out."""
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
     table = open_table(X, "X")

@@ -12,9 +12,10 @@ from ..._messages import nearest
 from ..._types import Floats, Indices
 from ...errors import InputError
 from ..expressions.summaries import Observed
-from ..expressions.transforms import orthogonal_columns, orthogonal_recurrence
+from ..expressions.transforms import HIGHEST_DEGREE, orthogonal_columns, orthogonal_recurrence
 
-_MOST_ENTRIES = 2**26
+_MOST_ENTRIES = 2**26  # A dense table of so many contrasts takes 512 MiB.
+_MOST_OFFERED = 12  # levels in a message, which more would make hard to read
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Coding:
             raise InputError(
                 f"The baseline {base!r} of {name} is not a level of the rows in use."
                 f"{nearest(base, [level for level in levels if isinstance(level, str)])} "
-                f"Choose from {', '.join(map(repr, levels[:12]))}{', ...' * (len(levels) > 12)}."
+                f"Choose from {', '.join(map(repr, levels[:_MOST_OFFERED]))}{', ...' * (len(levels) > _MOST_OFFERED)}."
             )
         return levels.index(base)
 
@@ -63,14 +64,16 @@ def _sum(levels: tuple[Any, ...]) -> tuple[list[str], Floats]:
 
 def _helmert(levels: tuple[Any, ...], reverse: bool, scale: bool) -> tuple[list[str], Floats]:
     """Each level against the mean of those before it, or of those after it."""
-    row, column = np.arange(len(levels))[:, None], np.arange(1.0, len(levels))
+    row = np.arange(len(levels))[:, None]
+    column = np.arange(1.0, len(levels))
     table = np.where(row == column, column, -1.0 * (row < column)) / (column + 1 if scale else 1)
     return [f"H.{level}" for level in (levels[1:] if reverse else levels[:-1])], table if reverse else np.flip(table)
 
 
 def _diff(levels: tuple[Any, ...], backward: bool) -> tuple[list[str], Floats]:
     """Each level against the one before it, or the one after it."""
-    row, column = np.arange(len(levels))[:, None], np.arange(1.0, len(levels))
+    row = np.arange(len(levels))[:, None]
+    column = np.arange(1.0, len(levels))
     table = column / len(levels) - (row < column)
     return [f"D.{level}" for level in (levels[1:] if backward else levels[:-1])], table if backward else -table
 
@@ -79,7 +82,7 @@ def _poly(levels: tuple[Any, ...], scores: list[float] | None) -> tuple[list[str
     points = np.array(range(len(levels)) if scores is None else scores, dtype=float)
     if len(set(points)) != len(levels):
         raise ValueError("give each level a score of its own.")
-    if len(levels) > 25:
+    if len(levels) > HIGHEST_DEGREE:
         raise ValueError("polynomials of so high a degree are inaccurate. Use poly() of a score instead.")
     labels = [{1: ".L", 2: ".Q", 3: ".C"}.get(degree, f"^{degree}") for degree in range(1, len(levels))]
     return labels, orthogonal_columns(points, *orthogonal_recurrence(Observed(points), len(levels) - 1))
@@ -109,7 +112,8 @@ def treatment(base: Any = None, *, reference: Any = None) -> Coding:
 def custom(contrasts: Any, names: Any = None) -> Coding:
     """A matrix with a row for each level, or a dict of named columns."""
     if isinstance(contrasts, dict):
-        contrasts, names = np.transpose(list(contrasts.values())), list(contrasts)
+        names = list(contrasts)
+        contrasts = np.transpose(list(contrasts.values()))
     table = np.array(contrasts, dtype=float)
     table = table.reshape(len(table), -1)
     labels = range(1, table.shape[1] + 1) if names is None else names

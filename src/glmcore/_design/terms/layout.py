@@ -18,8 +18,8 @@ from .codings import check_table_size
 from .parts import FactorPart, NumberPart, Part
 from .scopes import Scope
 
-_MOST_CELLS = 2**22
-_MOST_BLOCKS = 64
+_MOST_CELLS = 2**22  # Every combination of levels takes memory, whether or not it occurs.
+_MOST_BLOCKS = 64  # of one product: up to here formulaic's order is kept, though the kernel pays for each pair
 _ITSELF = 1  # A vector's column 1 is the vector. A Boolean with both its levels has the complement as column 0.
 
 
@@ -56,7 +56,9 @@ class Numbers:
     """The columns of a numeric part by itself, which are read where they are."""
 
     def __init__(self, position: int, part: NumberPart, reduced: bool) -> None:
-        self._position, self._part, self._reduced = position, part, reduced
+        self._position = position
+        self._part = part
+        self._reduced = reduced
         self.width = 1 if part.labels is None else len(part.labels) - reduced
 
     def names(self) -> list[str]:
@@ -89,7 +91,8 @@ class Product:
     def _cell_columns(self, name: str) -> Array:
         """The cells that have an indicator or, if any factor has other contrasts, a table with a row for each cell."""
         if all(slot.columns.ndim == 1 for slot in self._factors):
-            cells, stride = np.zeros(1, dtype=np.intp), 1
+            cells = np.zeros(1, dtype=np.intp)
+            stride = 1
             for slot in self._factors:
                 cells = slot.columns if stride == 1 else (stride * slot.columns[:, None] + cells).ravel()
                 stride *= slot.n_levels or 1
@@ -103,10 +106,7 @@ class Product:
         if all(slot.width == 1 for slot in self._numbers):
             return [(cells, tuple(int(slot.columns[0]) for slot in self._numbers))]
         index = np.unravel_index(np.arange(self.width), [slot.width for slot in self._slots], order="F")
-        cell, number = np.zeros((2, self.width), dtype=np.intp)
-        for slot, own in zip(reversed(self._slots), reversed(index), strict=True):
-            total = number if slot.n_levels is None else cell
-            total[:] = total * slot.width + own
+        cell, number = self._cells_and_numbers(index)
         order = np.arange(self.width)
         if self._factors and np.count_nonzero(np.diff(number)) >= _MOST_BLOCKS:
             # bs(x):f would need a block for each column. For many levels it is laid out as f:bs(x) instead.
@@ -115,12 +115,23 @@ class Product:
         picks = [(slot, own) for slot, own in zip(self._slots, index, strict=True) if slot.n_levels is None]
         runs = []
         for start, stop in pairwise(edges):
-            columns = cells[..., cell[order[start:stop]]]
-            if self._factors and columns.shape == (1,):
-                # The kernel pays for each pair of indicator blocks, but packs single contrasts with its dense columns.
-                columns = (np.arange(self._n_cells)[:, None] == columns).astype(np.float64)
+            columns = self._dense_if_single(cells[..., cell[order[start:stop]]])
             runs.append((columns, tuple(int(slot.columns[own[order[start]]]) for slot, own in picks)))
         return runs
+
+    def _cells_and_numbers(self, index: Sequence[Indices]) -> tuple[Indices, Indices]:
+        """Each column's position among the products of the factors alone, and among those of the numbers alone."""
+        cell, number = np.zeros((2, self.width), dtype=np.intp)
+        for slot, own in zip(reversed(self._slots), reversed(index), strict=True):
+            total = number if slot.n_levels is None else cell
+            total[:] = total * slot.width + own
+        return cell, number
+
+    def _dense_if_single(self, cells: Array) -> Array:
+        """The kernel pays for each pair of indicator blocks, but packs single contrasts with its dense columns."""
+        if self._factors and cells.shape == (1,):
+            return (np.arange(self._n_cells)[:, None] == cells).astype(np.float64)  # type: ignore[no-any-return]
+        return cells
 
     def names(self) -> list[str]:
         names = [":".join(reversed(words)) for words in product(*(slot.names() for slot in reversed(self._slots)))]

@@ -25,6 +25,8 @@ from .coverage import under_penalty
 from .parts import FactorPart, NumberPart, Part, PartRequest, learn_part
 from .table_schema import TableSchema
 
+_STRIDE_COST = 8  # A value read with a stride brings in a cache line, which holds so many values of a sweep.
+
 
 def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in_formula: bool) -> dict[Lookup, Column]:
     """Read each column once, and note its gaps, which a formula's terms could hide."""
@@ -54,8 +56,10 @@ def _complete_matrices(columns: Iterable[Column], n: int) -> set[int]:
     """The ids of the row-major matrices behind these columns that have no gap. One sweep beats a stride for each."""
     strided = (c for c in columns if not isinstance(c, Factor) and c.strides[0] > c.itemsize)
     bases = [c.base for c in strided if isinstance(c.base, np.ndarray) and c.base.dtype == c.dtype]
-    uses, by_id = Counter(map(id, bases)), {id(base): base for base in bases}
-    return {key for key, base in by_id.items() if 8 * n * uses[key] >= base.size and missing_rows(base) is None}
+    uses = Counter(map(id, bases))
+    by_id = {id(base): base for base in bases}
+    worth_a_sweep = (key for key, base in by_id.items() if _STRIDE_COST * n * uses[key] >= base.size)
+    return {key for key in worth_a_sweep if missing_rows(by_id[key]) is None}
 
 
 class Taught(NamedTuple):
@@ -71,23 +75,32 @@ class Taught(NamedTuple):
 
 
 def learn_requests(factors: Sequence[PartRequest], offsets: Sequence[PartRequest], sample: Sample) -> Taught:
-    if any(request.name == "Intercept" for request in factors):
-        raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
-    if not all(request.name.strip() for request in factors):
-        raise InputError("A column has no name, as the row numbers in a file often have none. Drop or rename it.")
+    _check_names([request.name for request in factors])
     learned = [learn_part(request, sample) for request in factors]
     parts = tuple(part for part, _, _ in learned)
+    values = [own for _, own, _ in learned]
+    declared = [levels for _, _, levels in learned]
     used = sorted(columns_used([*factors, *offsets]), key=lambda lookup: not lookup.as_labels)
     inputs = {lookup.name: sample.columns[lookup] for lookup in used}
+    texts = _text_levels(inputs, parts, sample.skip)
+    return Taught(parts, values, *learn_offsets(offsets, sample), inputs, texts, declared)
+
+
+def _check_names(names: Sequence[str]) -> None:
+    if "Intercept" in names:
+        raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
+    if not all(map(str.strip, names)):
+        raise InputError("A column has no name, as the row numbers in a file often have none. Drop or rename it.")
+
+
+def _text_levels(inputs: dict[str, Column], parts: Sequence[Part], skip: Mask | None) -> dict[str, tuple[object, ...]]:
+    """The labels in use in each column that is not numbers. A column that is a part has had them found already."""
     known = {p.node.name: p.levels for p in parts if isinstance(p, FactorPart) and isinstance(p.node, Lookup)}
-    texts = {
-        name: known.get(name) or column.used_levels(sample.skip)
+    return {
+        name: known.get(name) or column.used_levels(skip)
         for name, column in inputs.items()
         if isinstance(column, Factor)
     }
-    values = [own for _, own, _ in learned]
-    declared = [levels for _, _, levels in learned]
-    return Taught(parts, values, *learn_offsets(offsets, sample), inputs, texts, declared)
 
 
 def columns_used(requests: Iterable[PartRequest]) -> list[Lookup]:
@@ -95,7 +108,8 @@ def columns_used(requests: Iterable[PartRequest]) -> list[Lookup]:
 
 
 def learn_offsets(requests: Sequence[PartRequest], sample: Sample) -> tuple[tuple[NumberPart, ...], list[Array]]:
-    parts, vectors = [], []
+    parts = []
+    vectors = []
     for request in requests:
         node, column, _ = sample.learn(request.node, request.name)
         column = read_numbers(column, request.name, "An offset is one number a row.")

@@ -47,15 +47,17 @@ def unspanned(
     return tuple(result)
 
 
+def _margins(piece: Scope, turns: dict[Scope, int]) -> list[tuple[int, int, Scope]]:
+    """The earlier pieces that are this one less some contrasts: each one's turn, the place of those, and itself."""
+    lacking = ((i, piece[:i] + piece[i + 1 :]) for i, (_, reduced) in enumerate(piece) if reduced)
+    return [(turns[margin], i, margin) for i, margin in lacking if margin in turns]
+
+
 def _merged(pieces: list[Scope]) -> list[Scope]:
     """Join A and A x (contrasts of f) into A x (all levels of f), for as long as that is possible."""
     merged: dict[Scope, int] = {}  # Each has its turn, since a piece joins the earliest that it can.
     for turn, piece in enumerate(sorted(pieces, key=len)):
-        while margins := [
-            (merged[margin], i, margin)
-            for i, (_, reduced) in enumerate(piece)
-            if reduced and (margin := piece[:i] + piece[i + 1 :]) in merged
-        ]:
+        while margins := _margins(piece, merged):
             _, i, margin = min(margins)
             del merged[margin]
             piece = (*piece[:i], (piece[i][0], False), *piece[i + 1 :])

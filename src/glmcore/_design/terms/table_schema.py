@@ -87,7 +87,8 @@ class TableSchema(Schema):
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        terms, start = [], int(self.intercept)
+        terms = []
+        start = int(self.intercept)
         for positions, layout in zip(self.products, self._layout, strict=True):
             factors = [self.parts[position].name for position in positions]
             if width := sum(product.width for product in layout):
@@ -156,10 +157,12 @@ class TableSchema(Schema):
 
     def encode_sample(self, sample: Sample, *, unseen: str = "raise") -> Rows:
         """`encode` for columns that have been read."""
-        skip, values = sample.skip, []
+        skip = sample.skip
+        values = []
         found = Unseen(sample)
         for part in self.parts + self.offsets:
-            column = found.value(node := _reusable(part), part.name)
+            node = _reusable(part)
+            column = found.value(node, part.name)
             if isinstance(part, FactorPart):
                 skip = skip if isinstance(node, Lookup) else either(skip, missing_rows(column))
                 values.append(found.codes(part, column))
@@ -191,10 +194,12 @@ class TableSchema(Schema):
 
     def _read(self, table: NamedColumns, lookup: Lookup) -> Column:
         column = table.read(*lookup)
-        is_text, was_text = isinstance(column, Factor), lookup.name in self.text_levels
+        is_text = isinstance(column, Factor)
+        was_text = lookup.name in self.text_levels
         if lookup.as_labels or is_text == was_text:
             return column
-        if not table.n or ((gaps := missing_rows(column)) is not None and gaps.all()):
+        gaps = missing_rows(column)
+        if not table.n or (gaps is not None and gaps.all()):
             # A column with no values has no type worth the name.
             nothing = np.full(table.n, np.nan)
             return Factor(np.zeros(table.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
