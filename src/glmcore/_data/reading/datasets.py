@@ -17,6 +17,7 @@ from ..._design.columns.from_arrow import is_text, widened
 from ...errors import InputError
 
 Batches = Iterator[Any]
+_BUFFER = 2**20  # bytes of a Parquet column that are read at once, so that a large row group is never held whole
 
 # What a Parquet format can say about reading, under the names that ParquetFile takes. Older PyArrow lacks some.
 _PARQUET_OPTIONS = (
@@ -36,7 +37,8 @@ def _bundles(row_groups: Sequence[Any], step: int) -> Iterator[list[int]]:
     for group in row_groups:
         if ids and rows + group.num_rows > step:
             yield ids
-            ids, rows = [], 0
+            ids = []
+            rows = 0
         ids.append(group.id)
         rows += group.num_rows
     if ids:
@@ -52,7 +54,7 @@ def _parquet(fragment: Any, types: dict[str, Any], step: int) -> Batches:
     groups = (fragment.format.read_options, fragment.format.default_fragment_scan_options)
     options = {name: getattr(group, name) for group in groups for name in _PARQUET_OPTIONS if hasattr(group, name)}
     with fragment.open() as file:
-        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=2**20, **options)
+        reader = pq.ParquetFile(file, read_dictionary=text, pre_buffer=False, buffer_size=_BUFFER, **options)
         for ids in _bundles(fragment.row_groups, step):
             if len(ids) == 1:
                 yield from reader.iter_batches(step, ids, list(types))
@@ -73,7 +75,8 @@ def _csv(fragment: Any, types: dict[str, Any], step: int) -> Batches:
 
     options = fragment.format.default_fragment_scan_options
     convert = copy(options.convert_options)
-    convert.column_types, convert.include_columns = types, list(types)
+    convert.column_types = types
+    convert.include_columns = list(types)
     with fragment.filesystem.open_input_stream(fragment.path) as file:
         yield from open_csv(file, options.read_options, fragment.format.parse_options, convert)
 
@@ -106,7 +109,8 @@ def _repeated(key: Any, kind: Any, count: int) -> Any:
 
 def _file_columns(fragment: Any, schema: Any, names: Sequence[str], step: int) -> Iterator[dict[str, Any]]:
     """In the dataset's types, but for text. A column that the file lacks comes from its folder's name, or is null."""
-    stored, keys = fragment.physical_schema, ds.get_partition_keys(fragment.partition_expression)
+    stored = fragment.physical_schema
+    keys = ds.get_partition_keys(fragment.partition_expression)
     types = {name: widened(schema.field(name).type) for name in names}
     present = {name: kind for name, kind in types.items() if name in stored.names}
     for batch in _batches(fragment, present or {stored.names[0]: stored.types[0]}, step):

@@ -80,7 +80,14 @@ class Inputs:
             if names is not None:
                 data = data[[key for key in data.columns if str(key) in names]]
             return dask_chunks({self.lead: data, **others}, self.threads, self.persist)
-        wanted = (self.names() or ()) if names is None else names
+        chunks = self._stream((self.names() or ()) if names is None else names, others)
+        if vector := next((name for name, value in others.items() if has_rows(value)), None):
+            self.require_order(chunks, vector, "Make it a column of the query and give its name (in a fit, to glm)")
+        return chunks
+
+    def _stream(self, wanted: Sequence[str], others: Mapping[str, Any]) -> Stream[Chunk]:
+        """The chunks of a memory map, a PyArrow dataset or a Polars query, which this process reads in turn."""
+        data = self.data
         blank = data[:0] if isinstance(data, np.ndarray) else dict.fromkeys(wanted, np.empty(0))
         read: Callable[[Any, Sequence[str]], Tables]
         is_plain = True
@@ -93,12 +100,9 @@ class Inputs:
 
             read = polars_tables
             is_plain = not any(rearranging_steps(data))
-        chunks: Stream[Chunk] = Stream(
+        return Stream(
             lambda: with_arguments(read(data, wanted), self.lead, others, blank),
             self.threads,
             self.persist,
             repeats_exactly=is_plain,
         )
-        if vector := next((name for name, value in others.items() if has_rows(value)), None):
-            self.require_order(chunks, vector, "Make it a column of the query and give its name (in a fit, to glm)")
-        return chunks

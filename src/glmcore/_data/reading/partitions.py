@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 from math import isnan
 from typing import Any
 
@@ -89,26 +89,34 @@ def _chunk(names: Sequence[str], constants: Mapping[str, Any], position: int, bl
     return Chunk({**constants, **dict(zip(names, blocks, strict=True))}, Place(f"partition {position}"))
 
 
+def _count_shared_shuffles(cut: Mapping[str, Any], own: Mapping[str, list[Any]]) -> int:
+    """The number of shuffles behind the first argument. Every other must have as many."""
+    lead, *others = cut
+    shuffles = count_shuffles(own[lead][0])
+    for name in others:
+        if shuffles != (count_shuffles(own[name][0]) if name in own else 0):
+            raise _shuffled_apart([lead, name])
+    return shuffles
+
+
+def _by_partition(cut: Mapping[str, Any], blocks: Mapping[str, list[Any]]) -> tuple[list[str], list[Any]]:
+    """The arguments' names, and for each partition a delayed tuple of their blocks in that order."""
+    delayed = import_extra("dask", "dask").delayed
+    frames = [name for name in cut if _is_frame(cut[name])]
+    if len(frames) < 2:
+        return list(blocks), list(starmap(delayed(_gathered, pure=False), zip(*blocks.values(), strict=True)))
+    others = [name for name in cut if name not in frames]
+    columns = [_as_one_query([cut[name] for name in frames]), *(blocks[name] for name in others)]
+    return frames + others, list(starmap(delayed(_extended, pure=False), zip(*columns, strict=True)))
+
+
 def dask_chunks(arguments: Mapping[str, Any], threads: int | None, persist: bool | None) -> Partitions[Chunk]:
     """A Chunk for each partition of the first argument."""
     cut = {name: value for name, value in arguments.items() if has_rows(value)}
     own = {name: _blocks(value) for name, value in cut.items() if is_dask(value)}
-    lead = next(iter(cut))
     # The arguments come out of the same shuffles if each has as many as all have together.
-    shuffles = count_shuffles(own[lead][0])
-    for name in cut:
-        if shuffles != (count_shuffles(own[name][0]) if name in own else 0):
-            raise _shuffled_apart([lead, name])
-    blocks = _cut_to_match(cut, own)
-    frames = [name for name in cut if _is_frame(cut[name])]
-    if len(frames) > 1:
-        names = [*frames, *(name for name in cut if name not in frames)]
-        columns = [_as_one_query([cut[name] for name in frames]), *(blocks[name] for name in names[len(frames) :])]
-    else:
-        names = list(cut)
-        columns = list(blocks.values())
-    gather = import_extra("dask", "dask").delayed(_extended if len(frames) > 1 else _gathered, pure=False)
-    gathered = [gather(*partition) for partition in zip(*columns, strict=True)]
+    shuffles = _count_shared_shuffles(cut, own)
+    names, gathered = _by_partition(cut, _cut_to_match(cut, own))
     if count_shuffles(gathered[0]) > shuffles:
         raise _shuffled_apart(list(cut))
     constants = {name: value for name, value in arguments.items() if name not in cut}

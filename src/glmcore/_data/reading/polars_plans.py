@@ -39,7 +39,8 @@ def _step(plan: Any) -> Rearrangement | None:
     """The step at which the visitor stands, or None for a scan or a step that leaves rows in their order."""
     if not plan.get_inputs():
         return None
-    match type(node := _node(plan)).__name__:
+    node = _node(plan)
+    match type(node).__name__:
         case "Join":
             how, *_, order = node.options
             # The order of one side leaves open that of a row's several matches on the other.
@@ -54,9 +55,8 @@ def _step(plan: Any) -> Rearrangement | None:
         case "Union":
             return None if getattr(node, "maintain_order", True) else Rearrangement("a union", False)
         case "MapFunction":
-            return (
-                None if node.function[0] in _PLAIN_FUNCTIONS else Rearrangement(f"the step {node.function[0]}", False)
-            )
+            function = node.function[0]
+            return None if function in _PLAIN_FUNCTIONS else Rearrangement(f"the step {function}", False)
         case kind:
             return None if kind in _PLAIN_STEPS else Rearrangement("a step such as map_batches", False)
 
@@ -83,18 +83,25 @@ def _is_copy(plan: Any, expression: Any) -> bool:
     return type(viewed).__name__ == "Column" and bool(viewed.name == expression.output_name)
 
 
+def _rewind_plain_steps(plan: Any) -> set[str]:
+    """Move the visitor back over the steps that keep the rows as they are. Return the columns that those compute."""
+    computed: set[str] = set()
+    while _step(plan) is None and len(plan.get_inputs()) == 1:
+        node = _node(plan)
+        if type(node).__name__ == "MapFunction" and node.function[0] != "row_index":
+            break
+        if type(node).__name__ in _COLUMN_STEPS:
+            computed |= {each.output_name for each in plan.get_exprs() if not _is_copy(plan, each)}
+        plan.set_node(plan.get_inputs()[0])
+    return computed
+
+
 def _final_sort_keys(query: pl.LazyFrame) -> list[str]:
     """The columns by which the last rearranging step sorts, if they reach the result unchanged. Otherwise none."""
     plan = query._ldf.visit()
-    intact = set(query.collect_schema())
-    while _step(plan) is None and len(inputs := plan.get_inputs()) == 1:
-        node = _node(plan)
-        if type(node).__name__ == "MapFunction" and node.function[0] != "row_index":
-            return []
-        if type(node).__name__ in _COLUMN_STEPS:
-            intact -= {each.output_name for each in plan.get_exprs() if not _is_copy(plan, each)}
-        plan.set_node(inputs[0])
-    keys = node.by_column if type(node := _node(plan)).__name__ == "Sort" else []
+    intact = set(query.collect_schema()) - _rewind_plain_steps(plan)
+    node = _node(plan)
+    keys = node.by_column if type(node).__name__ == "Sort" else []
     are_intact = all(key.output_name in intact and _is_copy(plan, key) for key in keys)
     return [key.output_name for key in keys] if are_intact else []
 
@@ -102,7 +109,8 @@ def _final_sort_keys(query: pl.LazyFrame) -> list[str]:
 def unordered_step(query: pl.LazyFrame) -> str | None:
     """The step that leaves the order of the rows open, if any does. A final sort costs a read, to look for ties."""
     step = next((step.name for step in rearranging_steps(query) if not step.keeps_order), None)
-    if step is None or not (keys := _final_sort_keys(query)):
+    keys = [] if step is None else _final_sort_keys(query)
+    if not keys:
         return step
     has_ties = query.select(pl.struct(pl.selectors.by_name(keys)).is_duplicated().any()).collect().item()
     return "a sort with ties" if has_ties else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from ..._design.columns.values import Factor
@@ -15,11 +16,13 @@ from .chunk import Chunk, Place, has_rows, rows_of
 
 ARGUMENTS = ("X", "y", *PER_ROW)
 Tables = Iterator[tuple[Any, int, Place]]  # each with its number of rows
+# Rows in a chunk, by the most columns that it may have. More rows hide the cost of a chunk, and take more memory.
+# There are few sizes, since fits can be compared only if they are cut alike.
+_CHUNK_ROWS = {32: 2**17, 512: 2**14, inf: 2**11}
 
 
 def chunk_rows(width: int) -> int:
-    """Enough rows to hide the cost of a chunk. There are few sizes, since fits can be compared only if cut alike."""
-    return 2**17 if width <= 32 else 2**14 if width <= 512 else 2**11
+    return next(rows for widest, rows in _CHUNK_ROWS.items() if width <= widest)
 
 
 def array_tables(array: Any, names: object) -> Tables:
@@ -32,7 +35,8 @@ def array_tables(array: Any, names: object) -> Tables:
 def polars_tables(frame: Any, names: Sequence[str]) -> Tables:
     import polars as pl
 
-    schema, first = frame.collect_schema(), 0
+    schema = frame.collect_schema()
+    first = 0
     text = [name for name in names if schema[name] == pl.String]
     # The query turns text into codes several times faster than can be done afterwards.
     query = frame.select(pl.selectors.by_name(names)).cast(dict.fromkeys(text, pl.Categorical))
@@ -72,7 +76,8 @@ def with_arguments(tables: Tables, lead: str, others: Mapping[str, Any], blank: 
 
     If there are no rows, `blank` is the one table.
     """
-    vectors, start = {name: values for name, values in others.items() if has_rows(values)}, 0
+    vectors = {name: values for name, values in others.items() if has_rows(values)}
+    start = 0
     for table, n, place in tables:
         own = {name: rows_of(values, start, start + n) for name, values in vectors.items()}
         start += n
@@ -89,9 +94,8 @@ def callers_chunks(chunks: Callable[[], Iterable[Any]]) -> Iterator[Chunk]:
     if not isinstance(items, Iterable):
         raise InputError(f"chunks() must return an iterator of (X, y) or of dicts, not a {type(items).__name__}.")
     for position, item in enumerate(items):
-        arguments = (
-            dict(zip(ARGUMENTS, item, strict=False)) if isinstance(item, tuple | list) and len(item) == 2 else item
-        )
+        is_pair = isinstance(item, tuple | list) and len(item) == 2
+        arguments = {"X": item[0], "y": item[1]} if is_pair else item
         if not isinstance(arguments, Mapping) or not {"X", "y"} <= arguments.keys() <= set(ARGUMENTS):
             found = f"has the keys {listed(item)}" if isinstance(item, Mapping) else f"is a {type(item).__name__}"
             raise InputError(

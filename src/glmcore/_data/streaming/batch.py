@@ -61,7 +61,8 @@ class ColumnBatch:
 
     def take(self, rows: Any) -> ColumnBatch:
         """Some rows. They keep their places only if they are a slice of a batch with one place."""
-        n, places = len(range(self.n)[rows] if isinstance(rows, slice) else rows), self.places
+        n = len(range(self.n)[rows] if isinstance(rows, slice) else rows)
+        places = self.places
         if isinstance(rows, slice):
             places = (places[0]._replace(first=places[0].first + rows.start),)
         columns = {key: take(column, rows) for key, column in self.columns.items()}

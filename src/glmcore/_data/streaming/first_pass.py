@@ -20,7 +20,7 @@ from ..._design.per_row import count_rows
 from ..._design.response import set_response
 from ..._design.terms.parts import PartRequest, labels_of
 from ..._kernel import kernel
-from ..._types import Array, Floats
+from ..._types import Array, Floats, Mask
 from ..basis import Basis
 from ..chunks import changed
 from ..piece import FINGERPRINT_MODULUS, Piece
@@ -43,10 +43,8 @@ class Note(NamedTuple):
 def unchanged(note: Note, batch: ColumnBatch, *, whole: bool = True) -> ColumnBatch:
     """The batch, if it is the one that was noted. Unless it is to be `whole`, it may lack some columns."""
     assert batch.fingerprints is not None
-    where, before = (
-        f"from row {batch.places[0].first} of {batch.places[0].name}",
-        dict(zip(note.keys, note.fingerprints, strict=True)),
-    )
+    where = f"from row {batch.places[0].first} of {batch.places[0].name}"
+    before = dict(zip(note.keys, note.fingerprints, strict=True))
     if batch.n != note.n or (whole and batch.columns.keys() != before.keys()):
         raise changed(f"the number of rows or columns differs {where} on")
     for key, now in zip(batch.columns, batch.fingerprints, strict=True):
@@ -87,7 +85,8 @@ class Findings:
     def absorb(self, later: Findings) -> Findings:
         self.notes += later.notes
         self.gaps = join_gaps(self.gaps, later.gaps)
-        self.nbytes, self.n_kept = self.nbytes + later.nbytes, self.n_kept + later.n_kept
+        self.nbytes += later.nbytes
+        self.n_kept += later.n_kept
         self.n_dropped += later.n_dropped
         self.has_fractions |= later.has_fractions
         self.repeats += later.repeats
@@ -101,21 +100,22 @@ class Findings:
 
     def survey_for(self, classes: tuple[Any, ...] | None) -> Floats | None:
         """The survey of the response as it is encoded."""
-        if self.survey is not None and self.label_weights and classes is not None:
+        if self.survey is None:
+            return None
+        if self.label_weights and classes is not None:
             codes = [positions(classes)[label] for label in self.label_weights]
             self.survey[[kernel.Y_LOW, kernel.Y_HIGH]] = min(codes), max(codes)
             self.survey[kernel.TOTAL_Y] = np.dot(codes, list(self.label_weights.values()))
-        if self.survey is not None:  # It was taken before the sampling weights were scaled.
-            self.survey[[kernel.TOTAL_WEIGHT, kernel.TOTAL_Y, kernel.TOTAL_OFFSET]] /= self.sampling_mean
+        # It was taken before the sampling weights were scaled.
+        self.survey[[kernel.TOTAL_WEIGHT, kernel.TOTAL_Y, kernel.TOTAL_OFFSET]] /= self.sampling_mean
         return self.survey
 
 
 def _check_columns(batch: ColumnBatch, thorough: bool) -> None:
     for key, column in batch.columns.items():
         if key == "X" and thorough:
-            check_design(
-                Design(batch.n, False, (block_of(column),)), ArraySchema(column.shape[1], False).names, batch.skip
-            )
+            names = ArraySchema(column.shape[1], False).names
+            check_design(Design(batch.n, False, (block_of(column),)), names, batch.skip)
         elif isinstance(key, Lookup) and not isinstance(column, Factor):
             refuse_non_finite(column, title(key), batch.skip)
 
@@ -136,17 +136,23 @@ def _factors(expressions: Sequence[PartRequest], batch: ColumnBatch) -> dict[tup
     return factors
 
 
+def _label_weights(y: Factor, weights: Floats, skip: Mask | None) -> dict[Any, float]:
+    """The total weight of each label in use."""
+    kept = slice(None) if skip is None else ~skip
+    totals = np.bincount(y.codes[kept].astype(np.intp), weights[kept], len(y.levels))
+    by_level = dict(zip(y.levels, totals.tolist(), strict=True))
+    return {level: by_level[level] for level in y.used_levels(skip)}
+
+
 def _survey(plan: Plan, batch: ColumnBatch, found: Findings) -> Factor | None:
     """Fill in the survey, and give the response if it is labels."""
     if (given := plan.response(batch)) is None:
         return None
-    y, rows = given[0], plan.weighted(batch, given[1])
+    y, offsets = given
+    rows = plan.weighted(batch, offsets)
     if isinstance(y, Factor):
         rows.y = np.broadcast_to(0.0, batch.n)
-        kept = slice(None) if batch.skip is None else ~batch.skip
-        totals = np.bincount(y.codes[kept].astype(np.intp), rows.total_weights()[kept], len(y.levels))
-        weights = dict(zip(y.levels, totals.tolist(), strict=True))
-        found.label_weights.update({level: weights[level] for level in y.used_levels(batch.skip)})
+        found.label_weights.update(_label_weights(y, rows.total_weights(), batch.skip))
     else:
         set_response(rows, y, plan.family, plan.labels)
     survey = found.survey = Piece(rows, Basis(), 1).survey()

@@ -16,6 +16,9 @@ from ...errors import InputError
 from ..reading import readers
 from .batch import ColumnBatch, Key, title
 
+# A sparse matrix counts for few columns. The number is fixed, so that the cuts do not depend on what a batch holds.
+_SPARSE_WIDTH = 16
+
 
 def _kind(column: Any) -> str:
     if isinstance(column, Factor):
@@ -82,10 +85,12 @@ def join(batches: Sequence[ColumnBatch]) -> ColumnBatch:
     model = next((batch for batch in batches if batch.n_kept), batches[0])
     filled = [_filled(batch, model) for batch in batches]
     columns = {key: _join_columns([own[key] for own in filled]) for key in model.columns}
-    n, places, gaps = 0, [], dict[Key, list[str]]()
+    n = 0
+    places = []
     for batch in batches:
         places += [place._replace(start=place.start + n) for place in batch.places]
-        n, gaps = n + batch.n, join_gaps(gaps, batch.gaps)
+        n += batch.n
+    gaps = reduce(join_gaps, (batch.gaps for batch in batches), dict[Key, list[str]]())
     skip = _join_masks([batch.skip for batch in batches], [batch.n for batch in batches])
     return ColumnBatch(columns, n, tuple(places), skip, gaps, model.headings)
 
@@ -105,8 +110,10 @@ def recut(batches: Iterable[ColumnBatch]) -> Iterator[ColumnBatch]:
         start = 0
         while start < batch.n:
             length = length or readers.chunk_rows(_width(batch))
-            part = batch.take(slice(start, start + (room or length)))
-            start, room = start + part.n, (room or length) - part.n
+            room = room or length
+            part = batch.take(slice(start, start + room))
+            start += part.n
+            room -= part.n
             held.append(join([part]) if room else part)
             if not room:
                 yield join(held)
@@ -116,6 +123,5 @@ def recut(batches: Iterable[ColumnBatch]) -> Iterator[ColumnBatch]:
 
 
 def _width(batch: ColumnBatch) -> int:
-    """A sparse matrix counts for little, whatever this batch of it holds."""
     columns = batch.columns.values()
-    return sum(1 if isinstance(c, Factor) else 16 if hasattr(c, "nnz") else c[:1].size for c in columns)
+    return sum(1 if isinstance(c, Factor) else _SPARSE_WIDTH if hasattr(c, "nnz") else c[:1].size for c in columns)

@@ -111,5 +111,6 @@ class Ledger:
     def _compare(self, moments: Moments) -> None:
         if self.first is None:
             self.first = moments
-        elif (difference := self.first.difference(moments)) is not None:
+            return
+        if (difference := self.first.difference(moments)) is not None:
             raise changed(difference)

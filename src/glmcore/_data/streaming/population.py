@@ -24,8 +24,8 @@ from .batch import ColumnBatch, Key
 from .first_pass import Findings
 
 T = TypeVar("T")
-MOST_EDGES = 2**14
-MOST_DISTINCT = 2**22
+MOST_EDGES = 2**14  # of a histogram: more make each batch's counts longer, and leave fewer values to fetch
+MOST_DISTINCT = 2**22  # values, which are all held at once and sorted again for each batch
 
 
 def _ask(node: Node, weighted: bool, question: Callable[[Observed], T], batch: ColumnBatch) -> T:
@@ -34,7 +34,8 @@ def _ask(node: Node, weighted: bool, question: Callable[[Observed], T], batch: C
     with located(batch.places), np.errstate(all="ignore"):
         values = as_floats(batch.table().value(node, "the argument"))
         refuse_non_finite(values, "The argument of a transform", batch.skip)
-        kept, counts = slice(None) if batch.skip is None else ~batch.skip, batch.columns.get("freq_weights")
+        kept = slice(None) if batch.skip is None else ~batch.skip
+        counts = batch.columns.get("freq_weights")
         return question(Observed(values[kept], as_floats(counts[kept]) if weighted and counts is not None else None))
 
 
@@ -68,7 +69,8 @@ def _between(bounds: Floats, x: Observed) -> Observed:
 
 
 def _union(first: Floats, second: Floats) -> Floats:
-    if len(both := np.union1d(first, second)) > MOST_DISTINCT:
+    both = np.union1d(first, second)
+    if len(both) > MOST_DISTINCT:
         raise ValueError(
             f"it has over {MOST_DISTINCT:,} distinct values to place knots among. Give knots, or use ns()."
         )
@@ -84,7 +86,8 @@ class Everywhere(Observed):
 
     def __init__(self, sample: Observed, size: float, fold: Callable[[Callable[[Observed], Any], Any], Any]) -> None:
         super().__init__(sample.values, sample.counts)
-        self.size, self._fold = size, fold
+        self.size = size
+        self._fold = fold
 
     def total(self, terms: Callable[[Floats], Any]) -> Any:
         return self._fold(partial(Observed.total, terms=terms), add)
@@ -94,8 +97,10 @@ class Everywhere(Observed):
         return self._fold(lambda x: x.range, _widest)  # type: ignore[no-any-return]
 
     def distinct(self, enough: int | None = None) -> Floats:
-        if enough is not None and len(found := super().distinct(enough)) >= enough:
-            return found
+        if enough is not None:
+            found = super().distinct(enough)
+            if len(found) >= enough:
+                return found
         return self._fold(Observed.distinct, _union)  # type: ignore[no-any-return]
 
     def quantiles(self, shares: Any, lower: float, upper: float) -> Any:

@@ -17,10 +17,16 @@ from ...errors import InputError
 from .batch import ColumnBatch
 from .joining import check_alike, join
 
-MOST_ROWS = 2**21
-MOST_LEVELS = 1_000_000
+MOST_ROWS = 2**21  # A larger sample would cost more to fit than its better start saves.
+FEWEST_ROWS = 256  # Even very wide rows need a sample to learn from.
+MOST_LEVELS = 1_000_000  # Each label is held as a Python object, with a row of its own in the sample.
 MOST_LOOSE = 32  # parts before they are joined, since each has its own copy of the levels
 ROW_BITS = 36  # a row's number is its batch's position, shifted by these, plus its own
+OVERFILL = 1.5  # times its size, before the sample is thinned: more takes memory, and less copies it more often
+EARLY_ROWS = 4096  # Most factors show every level within these.
+SPARE_DEVIATIONS = 6  # So many more gaps than expected are drawn, so that they all but surely reach the last row.
+BELOW_RATE = 1 - 1e-6  # This keeps a float32 ticket from rounding up to the rate.
+NO_TICKET = 2  # It is above any rate, for a row that is held only as the first with some label.
 
 
 class Drawn(NamedTuple):
@@ -54,12 +60,14 @@ class Reservoir:
         check_alike(self.drawn[0].batch, later.drawn[0].batch)
         self.drawn += later.drawn
         self.firsts = {name: later.firsts.get(name, {}) | rows for name, rows in (later.firsts | self.firsts).items()}
-        self.rate, self.seen = min(self.rate, later.rate), self.seen + later.seen
+        self.rate = min(self.rate, later.rate)
+        self.seen += later.seen
         self._check_levels()
         self.loose += len(later.drawn)
         if self.loose >= MOST_LOOSE:
-            self.drawn[-self.loose :], self.loose = [_joined(self.drawn[-self.loose :])], 0
-        if sum(part.batch.n for part in self.drawn) > 1.5 * self.size + 2 * sum(map(len, self.firsts.values())):
+            self.drawn[-self.loose :] = [_joined(self.drawn[-self.loose :])]
+            self.loose = 0
+        if sum(part.batch.n for part in self.drawn) > OVERFILL * self.size + 2 * sum(map(len, self.firsts.values())):
             self._thin()
         return self
 
@@ -85,13 +93,15 @@ class Reservoir:
     def whole(self) -> Drawn:
         """The sample, in one part."""
         self._thin()
-        self.drawn, self.loose = [_joined(self.drawn)], 0
+        self.drawn = [_joined(self.drawn)]
+        self.loose = 0
         return self.drawn[0]
 
 
 def first_rows(factor: Factor, kept: Indices | None) -> dict[Any, int]:
-    codes, first = factor.codes if kept is None else factor.codes[kept], np.full(len(factor.levels), -1)
-    for length in (4096, len(codes)):  # Most factors show every level early.
+    codes = factor.codes if kept is None else factor.codes[kept]
+    first = np.full(len(factor.levels), -1)
+    for length in (EARLY_ROWS, len(codes)):
         if first.min() < 0:
             head = codes[:length]
             first[head[::-1]] = np.arange(len(head))[::-1]
@@ -99,19 +109,33 @@ def first_rows(factor: Factor, kept: Indices | None) -> dict[Any, int]:
     return {level: row for level, row in zip(factor.levels, rows, strict=True) if row >= 0}
 
 
+def _lucky_rows(n: int, rate: float, random: np.random.Generator) -> Indices:
+    """Each of n rows with the chance `rate`, in order. The gaps between them are geometric."""
+    expected = n * rate
+    gaps = random.geometric(rate, int(expected + SPARE_DEVIATIONS * expected**0.5 + SPARE_DEVIATIONS))
+    rows: Indices = np.cumsum(gaps) - 1
+    return rows[rows < n]
+
+
 def draw(
     batch: ColumnBatch, position: int, factors: Mapping[tuple[str, Hashable], Factor], room: int, count: int
 ) -> Reservoir:
     """From a batch with a complete row, one of at least `count`, for a sample of about `room` bytes."""
-    size = max(min(MOST_ROWS, room * batch.n // max(batch.nbytes, 1)), 256)
-    kept, n = None if batch.skip is None else np.flatnonzero(~batch.skip), batch.n_kept
-    rate, random = min(1.0, size / (batch.n * count)), np.random.default_rng(position)
+    size = max(min(MOST_ROWS, room * batch.n // max(batch.nbytes, 1)), FEWEST_ROWS)
+    rate = min(1.0, size / (batch.n * count))
+    random = np.random.default_rng(position)
+    kept = None if batch.skip is None else np.flatnonzero(~batch.skip)
+    lucky = _lucky_rows(batch.n_kept, rate, random)
+    lucky = lucky if kept is None else kept[lucky]
+    tickets = random.random(len(lucky), np.float32) * rate * BELOW_RATE
+
     firsts = {name: first_rows(factor, kept) for name, factor in factors.items()}
     needed = np.array([0 if kept is None else kept[0], *(row for rows in firsts.values() for row in rows.values())])
-    lucky = np.cumsum(random.geometric(rate, int(n * rate + 6 * (n * rate) ** 0.5 + 6))) - 1  # by the gaps between them
-    lucky = lucky[lucky < n] if kept is None else kept[lucky[lucky < n]]
     unlucky = np.unique(needed[lucky.searchsorted(needed) == lucky.searchsorted(needed, "right")])
-    tickets, at = random.random(len(lucky), np.float32) * rate * (1 - 1e-6), lucky.searchsorted(unlucky)
-    rows, tickets, base = np.insert(lucky, at, unlucky), np.insert(tickets, at, 2), position << ROW_BITS
+    at = lucky.searchsorted(unlucky)
+    rows = np.insert(lucky, at, unlucky)
+
+    base = position << ROW_BITS
+    drawn = Drawn(batch.take(rows), np.insert(tickets, at, NO_TICKET), base + rows)
     numbered = {name: {label: base + row for label, row in own.items()} for name, own in firsts.items()}
-    return Reservoir([Drawn(batch.take(rows), tickets, base + rows)], numbered, rate, size, n)
+    return Reservoir([drawn], numbered, rate, size, batch.n_kept)
