@@ -14,7 +14,7 @@ from ...errors import InputError
 from ..arrays import check_width, read_matrix
 from ..blocks import Block, Contrasts, Design, Indicators, Offsets, Rows, total_offset
 from ..columns.tables import NamedColumns, open_table, require_table
-from ..columns.values import Column, Factor, either, missing_rows
+from ..columns.values import Column, Factor, are_text, either, missing_rows
 from ..columns.vectors import read_numbers
 from ..expressions.comparisons import check_compared_text, stray_rows
 from ..expressions.sample import Sample
@@ -56,7 +56,7 @@ class TableSchema(Schema):
         for name, levels in self.text_levels.items():
             if Lookup(name) in factors or Lookup(name, True) in factors:
                 kept[name] = levels
-            elif _are_text(levels):
+            elif are_text(levels):
                 kept[name] = ()
         return kept
 
@@ -87,7 +87,8 @@ class TableSchema(Schema):
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        terms, start = [], int(self.intercept)
+        terms = []
+        start = int(self.intercept)
         for positions, layout in zip(self.products, self._layout, strict=True):
             factors = [self.parts[position].name for position in positions]
             if width := sum(product.width for product in layout):
@@ -156,10 +157,12 @@ class TableSchema(Schema):
 
     def encode_sample(self, sample: Sample, *, unseen: str = "raise") -> Rows:
         """`encode` for columns that have been read."""
-        skip, values = sample.skip, []
+        skip = sample.skip
+        values = []
         found = Unseen(sample)
         for part in self.parts + self.offsets:
-            column = found.value(node := _reusable(part), part.name)
+            node = _reusable(part)
+            column = found.value(node, part.name)
             if isinstance(part, FactorPart):
                 skip = skip if isinstance(node, Lookup) else either(skip, missing_rows(column))
                 values.append(found.codes(part, column))
@@ -191,25 +194,22 @@ class TableSchema(Schema):
 
     def _read(self, table: NamedColumns, lookup: Lookup) -> Column:
         column = table.read(*lookup)
-        is_text, was_text = isinstance(column, Factor), lookup.name in self.text_levels
+        is_text = isinstance(column, Factor)
+        was_text = lookup.name in self.text_levels
         if lookup.as_labels or is_text == was_text:
             return column
-        if not table.n or ((gaps := missing_rows(column)) is not None and gaps.all()):
+        gaps = missing_rows(column)
+        if not table.n or (gaps is not None and gaps.all()):
             # A column with no values has no type worth the name.
             nothing = np.full(table.n, np.nan)
             return Factor(np.zeros(table.n, np.int8), (), missing_rows(nothing)) if was_text else nothing
-        if not _are_text(column.levels if isinstance(column, Factor) else self.text_levels[lookup.name]):
+        if not are_text(column.levels if isinstance(column, Factor) else self.text_levels[lookup.name]):
             return column  # Categories that are numbers match those numbers.
         now, before = ("labels", "numbers") if is_text else ("numbers", "labels")
         raise InputError(
             f"Column {lookup.name!r} holds {now}, but it held {before} when the model was fitted. "
             "Convert it to the type it had."
         )
-
-
-def _are_text(levels: tuple[Any, ...]) -> bool:
-    """Whether labels are other than numbers. Only those of text are ever left out."""
-    return not levels or any(isinstance(level, str) for level in levels)
 
 
 def _reusable(part: Part) -> Node:
