@@ -185,28 +185,8 @@ class Crew:
     def serve(self) -> None: ...
     def dismiss(self) -> None: ...
 
-class Proximal:
-    def __init__(self, size: int, head: int, matrix: Floats, band: int = 1) -> None: ...
-    def step(
-        self,
-        coef: Floats,
-        score: Floats,
-        start: Floats,
-        l1: Floats,
-        l2: Floats,
-        lower: Floats,
-        upper: Floats,
-        relative: float,
-        enough: float,
-    ) -> tuple[Floats, Floats]:
-        """The minimum of the quadratic model at `coef` plus the penalty, and the model's unpenalised score there.
-
-        The search begins at `start`. It ends when the error's squared length is below `enough`, or that share of
-        the move's. A slot with equal bounds is not free.
-        """
-
-    def update(self, moved: Floats, change: Floats) -> None:
-        """The BFGS update for a move and the fall in the unpenalised score. The factor must then be made again."""
+class LoopState:
+    """What a path keeps from one stage to the next. Each stage overwrites the sums of the one before."""
 
 def by_rows(csc: Any) -> tuple[Floats, Array, Array]:
     """The data, indices and indptr of the CSR form of a valid, canonical CSC array."""
@@ -238,8 +218,13 @@ def maximise(
     check_rank: bool = False,
     evaluate: Callable[[Floats, int, int], Floats] | Crew | None = None,
     report: Callable[[int, int, float, float], None] | None = None,
+    solve: Callable[[Floats, Floats], Any] | None = None,
+    path: LoopState | None = None,
 ) -> dict[str, Any]:
-    """Run the loop over the data's own rows, or over the `rows` that `evaluate` sums. Gives the fields of a Run."""
+    """Run the loop over the data's own rows, or over the `rows` that `evaluate` sums. Gives the fields of a Run.
+
+    `solve` takes the place of the linear system. If the `path` last converged on these data, `start` is only a guess.
+    """
 
 def fit_batch(
     data: Data,

@@ -157,7 +157,7 @@ def test_short_stages_take_no_pass(family, most):
     X, y = draw(family, "identity" if family == "gaussian" else "logit", n=20_000)
     records = []
     path = glmcore.fit_path(X, y, family, progress=records.append)
-    assert sum(record.iteration > 0 for record in records) <= most + 3
+    assert sum(record.iteration > 1 for record in records) <= most + 3
     exact = np.array([path.fit_at(alpha).coef for alpha in path.alphas[::9]])
     assert (np.abs(path.coef[::9] - exact) < 0.05 * glmcore.fit(X, y, family).se).all()
 

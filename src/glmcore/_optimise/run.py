@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import nan
+from typing import NamedTuple
 
 from .._data.basis import Basis
 from .._data.passes import NO_BARRIER, Barrier, take_pass
@@ -39,6 +41,37 @@ class Shrinkage:
             places = inverse.places(*inverse.pattern())
             lost += float(inverse.values[places] @ self.quadratic.values[places])
         return lost
+
+
+class Step(NamedTuple):
+    direction: Floats
+    decrement: float  # twice the fall in the loss that its model foretells
+    weight_change: float  # how much it would change that model
+    error: float  # relative, as a solution of the model
+
+
+class LinearSystem(ABC):
+    """One that Python holds, in place of the kernel's own. It takes the loop's passes, and keeps what it needs."""
+
+    def __init__(self, problem: Problem, basis: Basis, request: int) -> None:
+        self.problem = problem
+        self.basis = basis
+        self.piece = problem.source.sample(basis)
+        self.request = request
+
+    @abstractmethod
+    def step(self, working: Floats, score: Floats) -> Step:
+        """From the latest pass, whose `score` includes the smooth terms of any penalty."""
+
+    def evaluate(self, slot_coef: Floats, request: int, stride: int) -> Floats:
+        request = self.request | request & kernel.WITH_AUDIT
+        self.sums = take_pass(self.problem.source, self.problem.family, self.basis, slot_coef, request, stride)
+        return self.sums
+
+    def solve(self, slot_coef: Floats, slot_score: Floats) -> Step:
+        slots = self.piece.data.slots
+        step = self.step(slot_coef[slots], slot_score[slots])
+        return step._replace(direction=self.piece.in_slots(step.direction))
 
 
 @dataclass(slots=True, eq=False)
@@ -95,11 +128,14 @@ def run_loop(
     patience: int = 0,
     stop_at_boundary: bool = False,
     check_rank: bool = False,
+    system: LinearSystem | None = None,
+    path: kernel.LoopState | None = None,
 ) -> Run:
     """Iterate from `working`, after `done` iterations of earlier runs.
 
     With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
     then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
+    With a `system` they have no matrix at all. A `path` lets this run resume the last one that was given it.
     """
     source = problem.source
     control = problem.control
@@ -118,16 +154,20 @@ def run_loop(
             is_free=free,
             penalty=shrinkage,
             barrier=barrier,
-            subsample=subsample and not source.rereads,
+            subsample=subsample and not source.rereads and system is None,
             start_is_close=control.start is not None,
             patience=patience,
             stop_at_boundary=stop_at_boundary,
             check_rank=check_rank,
             evaluate=evaluate,
             report=partial(_report, control.progress, done) if callable(control.progress) else None,
+            solve=None if system is None else system.solve,
+            path=path,
         )
         return Run(**outcome)
 
+    if system is not None:
+        return maximise(system.evaluate)
     if source.is_at_hand and piece.is_brief:
         return maximise(None)
     if source.is_at_hand and piece.suits_crew and model.is_built_in:

@@ -61,6 +61,7 @@ class Search:
     checks_centring = True  # whether a column that centring leaves only rounding of is a fault
     limit_is_settled = False
     may_stop_at_edge = True
+    may_mix_columns = True  # which an l1 term or a bound does not allow
     rescaled: Basis | None = None
     peaks = 1
 
@@ -81,6 +82,10 @@ class Search:
     @property
     def shrinkage(self) -> Shrinkage | None:
         return None
+
+    def confined(self, guess: Floats) -> Floats:
+        """An extrapolation from here, held back where it passes a point at which the loss is not smooth."""
+        return guess
 
     @property
     def full_barrier(self) -> Barrier:
@@ -295,7 +300,8 @@ class Search:
     def restart(self) -> bool:
         """Take the next start that there is."""
         while self.starts and not self.problem.family.has_classes:
-            target, self.starts = self.starts[0], self.starts[1:]
+            target = self.starts[0]
+            self.starts = self.starts[1:]
             if self.start_at(target):
                 return True
         return False
@@ -343,7 +349,8 @@ class Search:
         return bool(np.isfinite(self.deviance_sums()[: kernel.CLOSENESS + 1]).all())
 
     def fail(self, run: Run) -> NoReturn:
-        family, limit = self.problem.family, self.problem.control.max_iter
+        family = self.problem.family
+        limit = self.problem.control.max_iter
         if run.status == kernel.NOT_FINITE:
             raise InputError("Some column's values span too many orders of magnitude to square. Rescale or remove it.")
         if run.status == kernel.INVALID_START and not self.iterations:

@@ -8,6 +8,10 @@ cdef double MOST_INFLATION = 1e7        # of a variance by the other columns, wh
 # dispersion. These are the weight changes that keep it within the tolerance, with a tenth to spare.
 cdef double CHANGE_A_TOL = 1.8
 cdef double CHANGE_A_TOL_WITH_DISPERSION = 0.9
+# A last step is taken without a pass, and its decrement is subtracted from the loss. That must leave three digits.
+# Under a penalty the step must be negligible, since the model does not foretell Pearson's statistic.
+cdef double MOST_SUBTRACTED = 0.999
+cdef double MOST_SUBTRACTED_WITH_PENALTY = 1e-12
 
 
 cdef struct Fitter:
@@ -85,7 +89,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         evaluate=evaluate_here,
         report=NULL,
         context=f,
-        shape=f.data.shape,
+        shape=Shape(f.data.shape.size, f.data.shape.head, f.data.shape.band),
         always=0,
         canonical=model.canonical and not has_theta,
         has_observed=model.has_observed,
@@ -95,6 +99,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         observations=observations,
         rows_to_sample=rows if subsample else 0,
         known_slots=f.data.known_slots,
+        pass_cost=rows * score_cost,
         matrix_price=matrix_cost / score_cost if subsample and not is_brief else 1,
     )
     if is_brief:
@@ -108,7 +113,9 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         stop_at_boundary=False,
         start_is_close=False,
         most_inflation=MOST_INFLATION,
+        most_subtracted=max(MOST_SUBTRACTED_WITH_PENALTY, tol * tol) if f.is_penalised else MOST_SUBTRACTED,
     )
+    f.loop.system = &CHOLESKY if is_smooth(&f.loop) else &PROXIMAL
     f.loop.centre = f.centre
 
 

@@ -1,14 +1,9 @@
 # The loop's factorisation, for matrices that Python holds.
 
-cdef Shape shape_of(matrix) except *:
+def inverse_of(matrix, is_free, double ridge):
     cdef Shape shape = Shape(matrix.size, matrix.head, matrix.band)
     if not (0 <= shape.head <= shape.size and shape.band > 0):
         raise ValueError("The head must lie within the matrix.")
-    return shape
-
-
-def inverse_of(matrix, is_free, double ridge):
-    cdef Shape shape = shape_of(matrix)
     cdef const double* values = doubles(matrix.values, matrix_size(shape))
     cdef Cholesky factor
     cdef Arena arena = Arena(NULL, 0)

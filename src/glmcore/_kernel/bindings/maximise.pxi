@@ -2,6 +2,7 @@
 
 cdef double BARRIER_CHANGE_TOL = 0.1       # a stage on the way to a boundary needs only the coefficients
 cdef double INFLATION_ACROSS_CLASSES = 1e10  # which no change of columns mends
+cdef double STAGE_CHANGE_TOL = 0.4         # a stage of a path needs its matrix only for the degrees of freedom
 
 
 cdef struct Calls:
@@ -9,13 +10,15 @@ cdef struct Calls:
     Board* board
     void* evaluate  # Python functions
     void* report
+    void* solve
 
 
 cdef int evaluate_in_python(Calls* calls, const double* coef, int request, Py_ssize_t stride,
                             double* sums) except -1 with gil:
     cdef Shape shape = calls.fitter.data.shape
+    cdef Py_ssize_t count = sums_size(shape, request if calls.solve == NULL else SCORE)
     result = readable((<object>calls.evaluate)(as_array(<double*>coef, coef_size(shape, request)), request, stride))
-    copy(sums, doubles(result, sums_size(shape, request)), sums_size(shape, request))
+    copy(sums, doubles(result, count), count)
     return 0
 
 
@@ -33,6 +36,32 @@ cdef int report_in_python(void* context, int iteration, Py_ssize_t stride, doubl
                           double step) except -1 with gil:
     (<object>(<Calls*>context).report)(iteration, stride, deviance, step)
     return 0
+
+
+cdef int solve_in_python(Loop* loop) except -1 with gil:
+    cdef Calls* calls = <Calls*>loop.objective.context
+    step = (<object>calls.solve)(as_array(loop.coef, size_of(loop)), as_array(loop.step.score, size_of(loop)))
+    direction = readable(step.direction)
+    copy(loop.step.direction, doubles(direction, size_of(loop)), size_of(loop))
+    loop.step.decrement = step.decrement
+    loop.step.weight_change = step.weight_change
+    loop.curvature.error = step.error
+    if loop.penalty != NULL:
+        loop.step.l1_rise = l1_rise_of(loop.penalty, loop.coef, loop.step.direction)
+    return 0
+
+
+cdef bint leave_matrix(Loop* loop) noexcept nogil:
+    loop.curvature.factor.least_pivot = 1
+    return True
+
+
+cdef void learn_nothing(Loop* loop) noexcept nogil:
+    pass
+
+
+# The caller keeps the matrix, and every pass renews it. So the loop stores none, and never asks for one to be scaled.
+cdef LinearSystem CALLERS = LinearSystem(leave_matrix, solve_in_python, learn_nothing, NULL)
 
 
 cdef int into_slots(Data data, values, double absent, double* out) except -1:
@@ -78,82 +107,127 @@ cdef object from_slots(Data data, const double* values):
     return vector
 
 
-cdef void bind_calls(Calls* calls, evaluate, report):
-    cdef Objective* objective = &calls.fitter.loop.objective
-    objective.evaluate = evaluate_somehow
-    objective.context = calls
+cdef void bind_calls(Calls* calls, evaluate, report, solve):
+    cdef Loop* loop = &calls.fitter.loop
+    loop.objective.evaluate = evaluate_somehow
+    loop.objective.context = calls
     if report is not None:
         calls.report = <void*>report
-        objective.report = report_in_python
+        loop.objective.report = report_in_python
     if type(evaluate) is Crew:
         calls.board = &(<Crew>evaluate).board
         calls.board.model = &calls.fitter.model
     elif evaluate is not None:
         calls.evaluate = <void*>evaluate
+    if solve is not None:
+        calls.solve = <void*>solve
+        loop.system = &CALLERS
+        loop.objective.canonical = True
+        loop.options.goal = INFORMATION
+
+
+@cython.final
+cdef class LoopState:
+    """A fitter with its memory. A path keeps one, so that each stage can resume the one before."""
+
+    cdef Fitter fitter
+    cdef Data data
+    cdef Memory memory
+    cdef object sums, inverse
+    cdef bint has_converged
+
+    cdef int allocate(self, Data data, penalty, bint with_tile, bint with_matrix) except -1:
+        cdef Fitter* f = &self.fitter
+        cdef const double* centres = doubles(data.centre, data.width)
+        cdef Py_ssize_t j, k
+        self.data = data
+        f.data = data.spec
+        if not with_matrix:
+            f.data.shape = Shape(f.data.shape.size, 0, 1)
+        f.is_firth = penalty is not None and penalty.firth is not None
+        f.is_penalised = penalty is not None and not f.is_firth
+        f.penalty.is_smooth = f.is_penalised and penalty.l1 is None and penalty.lower is None and penalty.upper is None
+        f.theta.theta = NAN
+        f.theta.theta_se = NAN
+        self.memory = allocate_fitter(f, with_tile, False)
+        self.sums = aligned(sums_size(f.data.shape, WITH_MATRIX))
+        self.inverse = empty(matrix_size(f.data.shape))
+        f.loop.sums = doubles(self.sums, 0)
+        f.loop.inverse = doubles(self.inverse, 0)
+        f.loop.fingerprint = 0
+        for k in range(f.data.predictors):
+            for j in range(data.width):
+                f.centre[coefficient_slot(&f.data, k, data.column_slot[j])] = centres[j]
+        return 0
+
+    cdef dict outcome(self, int status):
+        cdef Fitter* f = &self.fitter
+        self.has_converged = status == CONVERGED
+        return {
+            "status": status,
+            "iterations": f.loop.iterations,
+            "working": from_slots(self.data, f.loop.coef),
+            "sums": self.sums,
+            "fingerprint": f.loop.fingerprint,
+            "is_near_boundary": is_near_boundary(f.loop.sums),
+            "step": None if self.has_converged else from_slots(self.data, f.loop.step.direction),
+            "inverse": self.inverse,
+            "coef": from_slots(self.data, f.caller_coef) if self.has_converged else None,
+            "unit_se": from_slots(self.data, f.caller_se) if self.has_converged else None,
+            "theta": f.theta.theta,
+            "theta_se": f.theta.theta_se,
+        }
+
+
+cdef void choose_goal(Fitter* f) noexcept nogil:
+    """Lower the goal of a run that gives no covariance. Only a ridge's degrees of freedom then read the matrix."""
+    cdef Options* options = &f.loop.options
+    if not is_smooth(&f.loop):
+        options.goal = INFORMATION if has_curvature(&f.penalty) else LOCATION if f.penalty.is_on_path else COEFFICIENTS
+        if f.penalty.is_on_path:
+            options.change_tol = STAGE_CHANGE_TOL
+            options.most_subtracted = MOST_SUBTRACTED
+    if f.model.barrier > 0:
+        options.goal = min(options.goal, INFORMATION)
+        options.change_tol = BARRIER_CHANGE_TOL
 
 
 def maximise(Data data not None, Model model not None, start, survey, *, double rows, double tol, int max_iter,
              is_free=None, penalty=None, barrier=(0, 0), bint subsample=False, bint start_is_close=False,
-             int patience=0, bint stop_at_boundary=False, bint check_rank=False, evaluate=None, report=None):
-    cdef Fitter f
+             int patience=0, bint stop_at_boundary=False, bint check_rank=False, evaluate=None, report=None,
+             solve=None, LoopState path=None):
+    cdef LoopState state = LoopState() if path is None else path
+    cdef Fitter* f = &state.fitter
     cdef Loop* loop = &f.loop
-    cdef Calls calls = Calls(&f, NULL, NULL, NULL)
-    cdef Py_ssize_t j, k
+    cdef Calls calls = Calls(f, NULL, NULL, NULL, NULL)
+    cdef bint resumes = state.has_converged and state.data is data and not is_smooth(loop)
     cdef int status
     survey = readable(survey)
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
-    cdef const double* centres = doubles(data.centre, data.width)
-    f.data = data.spec
+    if not resumes:
+        state.allocate(data, penalty, evaluate is None, solve is None)
+    state.has_converged = False
     f.model = model.spec
     f.model.barrier, f.model.barrier_reach = barrier
-    f.is_firth = penalty is not None and penalty.firth is not None
-    f.is_penalised = penalty is not None and not f.is_firth
-    f.penalty.is_smooth = f.is_penalised and penalty.l1 is None and penalty.lower is None and penalty.upper is None
-    f.theta.theta = NAN
-    f.theta.theta_se = NAN
-    cdef Memory _memory = allocate_fitter(&f, evaluate is None, False)
-    sums = aligned(sums_size(f.data.shape, WITH_MATRIX))
-    inverse = empty(matrix_size(f.data.shape))
-    loop.sums = doubles(sums, 0)
-    loop.inverse = doubles(inverse, 0)
-    loop.fingerprint = 0
+    f.penalty.is_on_path = path is not None
     into_slots(data, start, 0, loop.coef)
     mask_into_slots(data, is_free, f.is_free)
-    for k in range(f.data.predictors):
-        for j in range(data.width):
-            f.centre[coefficient_slot(&f.data, k, data.column_slot[j])] = centres[j]
     if f.is_firth:
         mask_into_slots(data, penalty.firth, f.jeffreys.counted)
     _kept = bind_penalty(data, penalty, &f.penalty) if f.is_penalised else None
 
-    prepare_loop(&f, rows, surveyed[OBSERVATIONS], subsample, tol, max_iter)
-    bind_calls(&calls, evaluate, report)
+    prepare_loop(f, rows, surveyed[OBSERVATIONS], subsample, tol, max_iter)
+    choose_goal(f)
+    bind_calls(&calls, evaluate, report, solve)
     loop.options.patience = patience
     loop.options.stop_at_boundary = stop_at_boundary
     loop.options.start_is_close = start_is_close
-    if not is_smooth(loop):  # there is no covariance, and only a ridge's degrees of freedom read the matrix
-        loop.options.goal = INFORMATION if has_curvature(&f.penalty) else COEFFICIENTS
-    if f.model.barrier > 0:
-        loop.options.goal = min(loop.options.goal, INFORMATION)
-        loop.options.change_tol = BARRIER_CHANGE_TOL
     if not check_rank:
         loop.centre = NULL
         if data.count > data.width:
             loop.options.most_inflation = INFLATION_ACROSS_CLASSES
     with nogil:
-        status = run_fitter(&f, surveyed)
-
-    return {
-        "status": status,
-        "iterations": loop.iterations,
-        "working": from_slots(data, loop.coef),
-        "sums": sums,
-        "fingerprint": loop.fingerprint,
-        "is_near_boundary": is_near_boundary(loop.sums),
-        "step": None if status == CONVERGED else from_slots(data, loop.step.direction),
-        "inverse": inverse,
-        "coef": from_slots(data, f.caller_coef) if status == CONVERGED else None,
-        "unit_se": from_slots(data, f.caller_se) if status == CONVERGED else None,
-        "theta": f.theta.theta,
-        "theta_se": f.theta.theta_se,
-    }
+        status = resume(loop) if resumes else run_fitter(f, surveyed)
+        if resumes:
+            uncentre(f, False)
+    return state.outcome(status)

@@ -25,18 +25,32 @@ cdef inline double working_residual(const ModelSpec* model, RowValues* r, Py_ssi
     return -1 / r.rise[i] if y == 0 and r.mu[i] == 0 else r.residual[i] / r.slope[i]
 
 
-cdef const double* row_quantity(const ModelSpec* model, RowValues* r, Py_ssize_t n, int what) except NULL nogil:
-    """One quantity at unit weight, from eta and y. For ROW_ETA, r.eta holds means."""
+cdef const double* stored_quantity(const RowValues* r, int what) noexcept nogil:
+    """Where the link and the family leave it, or NULL if they do not."""
+    if what == ROW_MEAN:
+        return r.mu
+    if what == ROW_SLOPE:
+        return r.slope
+    if what == ROW_COMPLEMENT:
+        return r.complement
+    if what == ROW_VARIANCE:
+        return r.variance
+    if what == ROW_RESPONSE_RESIDUAL:
+        return r.residual
+    if what == ROW_SCORE:
+        return r.score
+    if what == ROW_EXPECTED:
+        return r.expected
+    if what == ROW_OBSERVED:
+        return r.observed
+    if what == ROW_DEVIANCE:
+        return r.deviance
+    return NULL
+
+
+cdef void derive_quantity(const ModelSpec* model, RowValues* r, Py_ssize_t n, int what) noexcept nogil:
+    """Work it out from those, into r.scratch."""
     cdef Py_ssize_t i
-    if what == ROW_ETA:
-        for i in range(n):
-            r.scratch[i] = link_eta(model, r.eta[i])
-        return r.scratch
-    link_means(model, r, n)
-    if what >= ROW_VARIANCE:
-        family_terms(model, r, n)
-    if what == ROW_DEVIANCE or what == ROW_DEVIANCE_RESIDUAL:
-        family_deviances(model, r, n)
     if what == ROW_SECOND_DERIVATIVE:
         for i in range(n):
             r.scratch[i] = r.bend[i] * r.slope[i]
@@ -50,24 +64,24 @@ cdef const double* row_quantity(const ModelSpec* model, RowValues* r, Py_ssize_t
     elif what == ROW_DEVIANCE_RESIDUAL:
         for i in range(n):
             r.scratch[i] = copysign(sqrt(r.deviance[i]), r.residual[i])
-    elif what == ROW_MEAN:
-        return r.mu
-    elif what == ROW_SLOPE:
-        return r.slope
-    elif what == ROW_COMPLEMENT:
-        return r.complement
-    elif what == ROW_VARIANCE:
-        return r.variance
-    elif what == ROW_RESPONSE_RESIDUAL:
-        return r.residual
-    elif what == ROW_SCORE:
-        return r.score
-    elif what == ROW_EXPECTED:
-        return r.expected
-    elif what == ROW_OBSERVED:
-        return r.observed
-    else:
-        return r.deviance
+
+
+cdef const double* row_quantity(const ModelSpec* model, RowValues* r, Py_ssize_t n, int what) except NULL nogil:
+    """One quantity at unit weight, from eta and y. For ROW_ETA, r.eta holds means."""
+    cdef const double* stored = stored_quantity(r, what)
+    cdef Py_ssize_t i
+    if what == ROW_ETA:
+        for i in range(n):
+            r.scratch[i] = link_eta(model, r.eta[i])
+        return r.scratch
+    link_means(model, r, n)
+    if what >= ROW_VARIANCE:
+        family_terms(model, r, n)
+    if what == ROW_DEVIANCE or what == ROW_DEVIANCE_RESIDUAL:
+        family_deviances(model, r, n)
+    if stored != NULL:
+        return stored
+    derive_quantity(model, r, n, what)
     return r.scratch
 
 

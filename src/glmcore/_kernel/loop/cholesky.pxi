@@ -258,7 +258,8 @@ cdef bint append_slot(Cholesky* c, const double* mirrored, Py_ssize_t slot) noex
     solve_lower(c.lower, head, k, row)
     cdef double pivot = entries[slot] - dot(row, row, k)
     row[k] = sqrt(max(pivot, TINY_PIVOT * entries[slot]))
-    c.free[k], c.order, c.n_free = slot, k + 1, k + 1
+    c.free[k] = slot
+    c.order = c.n_free = k + 1
     return pivot > NEGATIVE_PIVOT * entries[slot]
 
 
@@ -271,11 +272,15 @@ cdef void remove_slot(Cholesky* c, Py_ssize_t place, double* cosines) noexcept n
     cdef double left, entry
     c.order = c.n_free = c.order - 1
     for i in range(place, c.order):
-        row, below, c.free[i] = c.lower + i * head, c.lower + (i + 1) * head, c.free[i + 1]
+        row = c.lower + i * head
+        below = row + head
+        c.free[i] = c.free[i + 1]
         copy(row, below, place)
         left = below[place]
         for j in range(place, i):
             entry = below[j + 1]
-            row[j], left = cosines[j] * entry + sines[j] * left, cosines[j] * left - sines[j] * entry
+            row[j] = cosines[j] * entry + sines[j] * left
+            left = cosines[j] * left - sines[j] * entry
         row[i] = sqrt(below[i + 1] ** 2 + left * left)
-        cosines[i], sines[i] = below[i + 1] / row[i], left / row[i]
+        cosines[i] = below[i + 1] / row[i]
+        sines[i] = left / row[i]

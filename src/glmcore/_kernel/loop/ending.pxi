@@ -20,16 +20,17 @@ cdef bint inverse_is_trusted(const Loop* loop) noexcept nogil:
 cdef void take_last_step(Loop* loop) noexcept nogil:
     """Move the sums to its end by the quadratic model, without a pass."""
     cdef double* sums = loop.sums
+    cdef double before = sums[DEVIANCE]
     cdef double loss = loss_of(loop) - loop.step.decrement
     take_step(loop)
-    if not is_smooth(loop):  # the score that the proximal step's own model has there
-        add_multiple(score_of(loop), 1, loop.penalty.slack, size_of(loop))
+    if loop.step.end_score != NULL:
+        add_multiple(score_of(loop), 1, loop.step.end_score, size_of(loop))
         add_multiple(score_of(loop), -1, loop.step.score, size_of(loop))
     if loop.penalty != NULL:
         # A smooth penalty stays in the matrix, whose inverse is then the posterior covariance.
         sums[PENALTY] = add_penalty(loop.penalty, loop.coef, SCORE if is_smooth(loop) else WITH_MATRIX, -1, sums)
     sums[DEVIANCE] = at_least(loss - sums[PENALTY], 0)
-    sums[PEARSON] = at_least(sums[PEARSON] - loop.step.decrement, 0)
+    sums[PEARSON] = at_least(sums[PEARSON] - (before - sums[DEVIANCE]), 0)
 
 
 cdef int finish(Loop* loop) noexcept nogil:

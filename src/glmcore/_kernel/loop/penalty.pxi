@@ -16,6 +16,8 @@ cdef struct Penalty:
     double* upper
     const double* quadratic   # Q, stored as the information is, or NULL
     bint is_smooth            # no l1 and no bounds, so that an ordinary Newton step serves
+    bint is_on_path           # so that a factor of the active set will serve later stages too
+    const double* guess       # at the end of the next step, or NULL
     double share              # of the rows that the latest pass saw
     double noise, enough      # squared lengths: of a sweep that is only rounding, and of an error that may remain
     double relative           # the same error, beside the squared step
@@ -35,6 +37,8 @@ cdef void carve_penalty(Arena* arena, Shape shape, Penalty* p) noexcept nogil:
     p.shape = shape
     p.share = 1
     p.relative = 0
+    p.is_on_path = False
+    p.guess = NULL
     p.is_factored = False
     p.convexity = KNOWN
     p.linear = carve(arena, shape.size)
@@ -67,9 +71,16 @@ cdef void take_gradient(const Penalty* p, const double* coef) noexcept nogil:
         p.gradient[j] += p.l2[j] * coef[j]
 
 
+cdef void add_curvature(const Penalty* p, double share, double* matrix) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(p.shape.size):
+        matrix[diagonal_index(p.shape, j)] += share * p.l2[j]
+    if p.quadratic != NULL:
+        add_multiple(matrix, share, p.quadratic, matrix_size(p.shape))
+
+
 cdef double add_penalty(const Penalty* p, const double* coef, int request, double share, double* sums) noexcept nogil:
     """Add a share of the penalty's smooth part to the score and the matrix. Returns twice the whole penalty."""
-    cdef double* matrix = sums + matrix_at(p.shape)
     cdef double total = 0
     cdef Py_ssize_t j
     take_gradient(p, coef)
@@ -77,10 +88,7 @@ cdef double add_penalty(const Penalty* p, const double* coef, int request, doubl
         total += (p.gradient[j] + 2 * p.linear[j]) * coef[j] + 2 * p.l1[j] * fabs(coef[j])
         sums[HEADER + j] -= share * (p.gradient[j] + p.linear[j])
     if request & WITH_MATRIX:
-        for j in range(p.shape.size):
-            matrix[diagonal_index(p.shape, j)] += share * p.l2[j]
-        if p.quadratic != NULL:
-            add_multiple(matrix, share, p.quadratic, matrix_size(p.shape))
+        add_curvature(p, share, sums + matrix_at(p.shape))
     return total
 
 

@@ -135,12 +135,9 @@ cdef Py_ssize_t count_nonzero(const Penalty* p) noexcept nogil:
     return count
 
 
-cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint eager) noexcept nogil:
-    """Coordinate descent finds the active set. Where it crawls, a factorisation that costs as much finishes the job.
-
-    `eager` asks for that at once, since later steps will use it too.
-    """
-    cdef Py_ssize_t count, active, wait, due = 0 if eager or p.is_factored else FIRST_SWEEPS
+cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free) noexcept nogil:
+    """Coordinate descent finds the active set. Where it crawls, a factorisation that costs as much finishes the job."""
+    cdef Py_ssize_t count, active, wait, due = 0 if p.is_on_path or p.is_factored else FIRST_SWEEPS
     cdef double total = 0, moved = 0, last
     cdef bint solved
     for count in range(MOST_SWEEPS):
@@ -152,7 +149,7 @@ cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint
         if count < due:
             continue
         active = count_nonzero(p)
-        if eager or p.is_factored or count >= active // ACTIVE_A_SWEEP:
+        if p.is_on_path or p.is_factored or count >= active // ACTIVE_A_SWEEP:
             solved = solve_active(p, matrix, is_free)
             if not solved and p.convexity != KNOWN:
                 p.convexity = REFUTED
@@ -162,21 +159,35 @@ cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free, bint
             moved = 0  # the series starts again
 
 
+cdef inline double rise_in_size(double coef, double step) noexcept nogil:
+    """|coef + step| - |coef|, without cancellation."""
+    return step * copysign(1, coef) if (coef + step) * coef > 0 else fabs(coef + step) - fabs(coef)
+
+
+cdef double l1_rise_of(const Penalty* p, const double* coef, const double* step) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double rise = 0
+    for j in range(p.shape.size):
+        rise += p.share * p.l1[j] * rise_in_size(coef[j], step[j])
+    return rise
+
+
 cdef double proximal_step(Penalty* p, const double* matrix, const uint8_t* is_free, const double* coef,
-                          const double* score, double* step, double* l1_rise) noexcept nogil:
+                          const double* score, double* step) noexcept nogil:
     """Returns twice the fall in the model's loss."""
     cdef Py_ssize_t j, size = p.shape.size
-    cdef double rise, fall = 0
+    cdef double fall = 0
     copy(p.target, coef, size)
     copy(p.slack, score, size)
-    descend(p, matrix, is_free, False)
-    l1_rise[0] = 0
+    for j in range(size if p.guess != NULL else 0):
+        if is_free[j]:
+            set_target(p, matrix, j, p.guess[j])
+    p.guess = NULL
+    descend(p, matrix, is_free)
     for j in range(size):
         step[j] = p.target[j] - coef[j]
-        rise = step[j] * copysign(1, coef[j]) if p.target[j] * coef[j] > 0 else fabs(p.target[j]) - fabs(coef[j])
-        l1_rise[0] += p.share * p.l1[j] * rise
         if step[j] != 0:
-            fall += (score[j] + p.slack[j]) * step[j] - 2 * p.share * p.l1[j] * rise
+            fall += (score[j] + p.slack[j]) * step[j] - 2 * p.share * p.l1[j] * rise_in_size(coef[j], step[j])
     return fall
 
 

@@ -45,9 +45,10 @@ cdef bint old_matrix_is_cheaper(const Loop* loop) noexcept nogil:
 
 
 cdef inline bint may_spare_matrix(const Loop* loop) noexcept nogil:
-    """The last two iterations that are allowed go to Newton's method."""
+    """The last two iterations go to Newton's method. On a path, a matrix that has wasted half its price is renewed."""
     cdef bint has_time = loop.iterations + 2 < loop.options.max_iter
-    return loop.curvature.may_be_kept and loop.objective.matrix_price > WORTH_SPARING and has_time
+    cdef bint is_dear = loop.objective.matrix_price > WORTH_SPARING + 2 * loop.curvature.passes_wasted
+    return loop.curvature.may_be_kept and is_dear and has_time
 
 
 cdef int next_pass(const Loop* loop) noexcept nogil:

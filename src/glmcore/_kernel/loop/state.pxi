@@ -41,6 +41,7 @@ cdef struct Objective:
     double observations
     double rows_to_sample
     Py_ssize_t known_slots  # whose spreads stand from the last fit
+    double pass_cost        # in nanoseconds, without the matrix
     double matrix_price     # of a pass with the matrix, in passes without it
 
 
@@ -53,6 +54,17 @@ cdef struct Options:
     bint stop_at_boundary
     bint start_is_close     # a subsample then gives only a matrix, since its own maximum would be a worse start
     double most_inflation   # the largest variance inflation that the inverse is trusted with
+    double most_subtracted  # the share of the loss that the last step, which has no pass, may be foretold to take off
+
+
+cdef struct Loop
+
+
+cdef struct LinearSystem:   # how the matrix and the score give a step; systems.pxi has the kernel's own
+    bint (*adopt)(Loop* loop) noexcept nogil                # take up the matrix in the sums, unless it will not do
+    int (*solve)(Loop* loop) except -1 nogil                # set the step's direction, decrement and weight change
+    void (*learn)(Loop* loop) noexcept nogil                # correct the matrix by the step just taken
+    void (*scale)(Loop* loop, double scale) noexcept nogil  # make the matrix that many times larger
 
 
 cdef struct Curvature:      # the matrix that steps are solved with
@@ -62,6 +74,8 @@ cdef struct Curvature:      # the matrix that steps are solved with
     double error            # and now, with the corrections below. At 1 it gives only a direction
     bint may_be_kept        # passes without a new matrix have not yet failed
     int passes_kept
+    int passes_wasted       # by earlier stages of a path, beyond the one that each would take with a new matrix
+    double weight           # the total working weight that the matrix stands for
     double* history         # each remembered step, and the fall in the score along it
     double scales[REMEMBERED_STEPS]
     int remembered
@@ -71,6 +85,7 @@ cdef struct Step:
     double* start           # the coefficients that it is taken from
     double* score           # there
     double* direction
+    const double* end_score  # as the model foretells it, or NULL where it foretells 0
     double decrement
     double weight_change
     double l1_rise          # what it adds to the penalty's l1 term
@@ -98,6 +113,7 @@ cdef struct Origin:         # the start, and what subsamples have shown of it
 cdef struct Loop:
     Objective objective
     Options options
+    const LinearSystem* system
     Penalty* penalty        # or NULL
     const uint8_t* is_free
     const double* centre    # each column's, or NULL once rank is settled
@@ -117,6 +133,7 @@ cdef struct Loop:
     Step step
     Trend trend
     Origin origin
+    double* unpenalised     # the latest pass's header and score, from which a path's next stage sets out
     double* scratch
 
 
@@ -135,6 +152,7 @@ cdef void carve_loop(Arena* arena, Shape shape, Loop* loop) noexcept nogil:
     loop.origin.coef = carve(arena, shape.size)
     loop.origin.fallback = carve(arena, shape.size)
     loop.spread = carve(arena, shape.size)
+    loop.unpenalised = carve(arena, moments_at(shape))
     loop.scratch = carve(arena, shape.size)
 
 
@@ -182,25 +200,45 @@ cdef inline int final_pass() noexcept nogil:
     return WITH_DEVIANCE | WITH_EXPECTED
 
 
+cdef void forget_steps(Loop* loop) noexcept nogil:
+    loop.iterations = 0
+    loop.curvature.passes_kept = 0
+    loop.curvature.may_be_kept = True
+    loop.step.end_score = NULL
+    loop.step.l1_rise = 0
+    loop.step.was_taken = False
+    loop.step.met_boundary = False
+    loop.trend = Trend(weight_change=INFINITY, earlier_change=INFINITY, is_rounding=False, was_rounding=False,
+                       long_steps=0, boundaries_met=0)
+
+
 cdef void begin(Loop* loop) noexcept nogil:
     choose_free(&loop.curvature.factor, loop.is_free)
     if not is_smooth(loop):
         keep_in_bounds(loop.penalty, loop.coef)
     copy(loop.origin.coef, loop.coef, size_of(loop))
     loop.origin.has_sample = False
-    loop.iterations = 0
     loop.is_audited = False
     loop.columns_are_usable = True
     loop.dispersion = 1
     loop.information_age = INFINITY
     loop.curvature.error = 1
     loop.curvature.remembered = 0
-    loop.curvature.passes_kept = 0
-    loop.curvature.may_be_kept = True
-    loop.step.was_taken = False
-    loop.step.met_boundary = False
-    loop.trend = Trend(weight_change=INFINITY, earlier_change=INFINITY, is_rounding=False, was_rounding=False,
-                       long_steps=0, boundaries_met=0)
+    loop.curvature.passes_wasted = 0
+    forget_steps(loop)
+
+
+cdef void return_to_last_pass(Loop* loop) noexcept nogil:
+    """Stand where the last run took its last pass, under the present penalty. Its matrix counts as an old one."""
+    loop.penalty.guess = loop.origin.coef
+    copy(loop.origin.coef, loop.coef, size_of(loop))
+    copy(loop.coef, loop.step.start, size_of(loop))
+    copy(loop.sums, loop.unpenalised, moments_at(loop.objective.shape))
+    loop.sums[PENALTY] = add_penalty(loop.penalty, loop.coef, WITH_MATRIX, 1, loop.sums)
+    loop.penalty.is_factored &= not has_curvature(loop.penalty)
+    loop.request = WITH_DEVIANCE
+    loop.curvature.passes_wasted += max(min(loop.iterations - 2, loop.curvature.passes_kept), 0)
+    forget_steps(loop)
 
 
 cdef bint read_spreads(Loop* loop) noexcept nogil:
@@ -223,6 +261,7 @@ cdef int evaluate_sample(Loop* loop, int request, Py_ssize_t stride) except -1 n
     cdef double total, penalty
     loop.objective.evaluate(loop.objective.context, loop.coef, request | loop.objective.always, stride, loop.sums)
     if loop.penalty != NULL:
+        copy(loop.unpenalised, loop.sums, moments_at(loop.objective.shape))
         loop.penalty.share = 1.0 / stride
         penalty = add_penalty(loop.penalty, loop.coef, request, loop.penalty.share, loop.sums)
         loop.sums[PENALTY] = loop.penalty.share * penalty if request & WITH_DEVIANCE else 0.0
@@ -246,6 +285,7 @@ cdef int evaluate(Loop* loop, int request) except -1 nogil:
         loop.information_age = 0 if request & WITH_EXPECTED else INFINITY
         loop.curvature.is_from_sums = False
         loop.curvature.passes_kept = 0
+        loop.curvature.passes_wasted = 0
     return loop.is_valid and loop.columns_are_usable
 
 
@@ -268,6 +308,10 @@ cdef double largest_term(const Loop* loop, const double* coef) noexcept nogil:
 cdef inline double sharpness(const Loop* loop) noexcept nogil:
     """The largest |d log(weight) / d eta|. Beside a boundary, a weight may go as the inverse square of the gap."""
     return loop.objective.sharpness + 2 * loop.sums[CLOSENESS]
+
+
+cdef inline double typical_sharpness(const Loop* loop) noexcept nogil:
+    return loop.objective.sharpness + sqrt(loop.sums[CROWDING] / loop.sums[WEIGHT])
 
 
 cdef inline double typical_move(const Loop* loop) noexcept nogil:

@@ -19,22 +19,21 @@ cdef int sum_first_matrix(Loop* loop) except -1 nogil:
 
 cdef int take_first_pass(Loop* loop) except -1 nogil:
     """For the score alone, if a subsample's matrix can stand for that of all rows. Returns whether it is valid."""
-    cdef double sample_weight = loop.sums[WEIGHT]
     cdef bint has_matrix = loop.origin.has_sample and loop.curvature.error < 1 and loop.objective.has_observed
     if has_matrix and not loop.objective.quadratic and evaluate(loop, SCORE) and not is_too_heavy(loop):
-        scale_matrix(loop, loop.sums[WEIGHT] / sample_weight)
+        scale_matrix(loop)
         return True
     return sum_first_matrix(loop)
 
 
-cdef bint quasi_newton_step(Loop* loop) noexcept nogil:
+cdef int quasi_newton_step(Loop* loop) except -1 nogil:
     """Propose a step with the old matrix, and return whether it can be trusted."""
     cdef Curvature* curvature = &loop.curvature
     cdef bint follows_step = loop.step.was_taken
     cdef double last_decrement = loop.step.decrement
     cdef double rate = 0
     if follows_step:
-        remember_step(loop)
+        loop.system.learn(loop)
     propose_step(loop)
     curvature.passes_kept += 1
     if follows_step:
@@ -64,7 +63,7 @@ cdef inline int safer_pass(const Loop* loop) noexcept nogil:
 cdef int newton_step(Loop* loop) except -1 nogil:
     """Propose a step after a pass with a matrix. False if even the expected information is singular."""
     if loop.step.was_taken:
-        remember_step(loop)
+        loop.system.learn(loop)
     if should_adopt(loop):
         while not adopt_matrix(loop):
             if loop.request & WITH_EXPECTED or not evaluate(loop, safer_pass(loop)):
@@ -77,7 +76,8 @@ cdef int newton_step(Loop* loop) except -1 nogil:
 cdef double dispersion_after_step(const Loop* loop) noexcept nogil:
     """The dispersion that standard errors will have, erring low."""
     cdef double left = min(loss_of(loop), loop.sums[PEARSON]) - loop.step.decrement
-    return at_least(left, 0) / max(loop.objective.observations - free_count(loop), 1.0)
+    cdef double fitted = free_count(loop) if is_smooth(loop) else 0  # a lasso may have more columns than rows
+    return at_least(left, 0) / max(loop.objective.observations - fitted, 1.0)
 
 
 cdef int solve_for_step(Loop* loop) except -1 nogil:

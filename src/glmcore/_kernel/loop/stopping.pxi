@@ -13,10 +13,6 @@ cdef double DOUBTFUL_ERROR = 1e-3     # of an old matrix, above which its last s
 cdef double LONG_STEP = 0.1           # a weight change
 cdef double SLOW_SHRINKING = 0.6      # the share of the last that a long step is
 cdef double FELT_BY_FEW = 0.02        # a typical weight change, beside the largest
-# A last step is taken without a pass, and its decrement is subtracted from the loss. That must leave three digits.
-# Under a penalty it must be negligible, since it does not say how the deviance and the penalty share it.
-cdef double MOST_SUBTRACTED = 0.999
-cdef double MOST_SUBTRACTED_WITH_PENALTY = 1e-12
 
 
 cdef void follow_trend(Loop* loop) noexcept nogil:
@@ -56,8 +52,7 @@ cdef inline bint has_stalled_in_rounding(const Loop* loop) noexcept nogil:
 
 
 cdef inline bint keeps_digits_of_loss(const Loop* loop) noexcept nogil:
-    cdef double share = MOST_SUBTRACTED if loop.penalty == NULL else MOST_SUBTRACTED_WITH_PENALTY
-    return loop.step.decrement <= share * size_of_loss(loop)
+    return loop.step.decrement <= loop.options.most_subtracted * size_of_loss(loop)
 
 
 cdef double compare_with_new_matrix(Loop* loop) noexcept nogil:

@@ -29,10 +29,6 @@ cdef double sample_dispersion(const Loop* loop) noexcept nogil:
     return dispersion if loop.objective.free_dispersion else min(dispersion, 1.0)
 
 
-cdef inline double typical_sharpness(const Loop* loop) noexcept nogil:
-    return loop.objective.sharpness + sqrt(loop.sums[CROWDING] / loop.sums[WEIGHT])
-
-
 cdef inline bint is_held_at_zero(const Loop* loop, Py_ssize_t j) noexcept nogil:
     if is_smooth(loop) or loop.coef[j] != 0:
         return False

@@ -3,7 +3,10 @@
 cdef inline void set_terms(RowValues* r, Py_ssize_t i, double variance, double score, double expected,
                            double variance_rate) noexcept nogil:
     """`variance_rate` is d log V / d eta."""
-    r.residual[i], r.variance[i], r.score[i], r.expected[i] = r.y[i] - r.mu[i], variance, score, expected
+    r.residual[i] = r.y[i] - r.mu[i]
+    r.variance[i] = variance
+    r.score[i] = score
+    r.expected[i] = expected
     r.observed[i] = expected - score * (r.bend[i] - variance_rate)
 
 
@@ -23,7 +26,8 @@ cdef inline void binomial_terms(RowValues* r, Py_ssize_t n) noexcept nogil:
     cdef double y, up, down
     for i in range(n):
         y = r.y[i]
-        up, down = y * r.rise[i], (1 - y) * r.fall[i]
+        up = y * r.rise[i]
+        down = (1 - y) * r.fall[i]
         r.residual[i] = y * r.complement[i] - (1 - y) * r.mu[i]
         r.variance[i] = r.mu[i] * r.complement[i]
         r.score[i] = up - down
@@ -49,9 +53,9 @@ cdef void family_functions(const ModelSpec* model, RowValues* r, Py_ssize_t n) n
         exp_each(r.share, r.log_mu, 2 - model.family_parameter, n)
 
 
-cdef inline void family_algebra(int family, double k, RowValues* r, Py_ssize_t n) noexcept nogil:
+cdef inline void family_algebra(int family, double parameter, RowValues* r, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double mu, share
+    cdef double mu, share, alpha, variance
     if family == GAUSSIAN:
         for i in range(n):
             set_terms(r, i, 1, (r.y[i] - r.mu[i]) * r.slope[i], r.slope[i] * r.slope[i], 0)
@@ -65,18 +69,21 @@ cdef inline void family_algebra(int family, double k, RowValues* r, Py_ssize_t n
             set_positive_terms(r, i, r.mu[i] * r.mu[i], relative_error(r, i), 1, 2)
     elif family == INVERSE_GAUSSIAN:
         for i in range(n):
-            mu, share = r.mu[i], 1 / r.mu[i]
+            mu = r.mu[i]
+            share = 1 / mu
             set_positive_terms(r, i, mu * mu * mu, (r.y[i] - mu) * share * share, share, 3)
     elif family == NEGATIVE_BINOMIAL:
-        k = 1 / k
+        alpha = 1 / parameter
         for i in range(n):
             mu = r.mu[i]
-            share = 1 / (1 + mu * k)
-            set_positive_terms(r, i, mu * (1 + mu * k), (r.y[i] - mu) * share, mu * share, 2 - share)
+            share = 1 / (1 + mu * alpha)
+            set_positive_terms(r, i, mu * (1 + mu * alpha), (r.y[i] - mu) * share, mu * share, 2 - share)
     else:
         for i in range(n):
-            mu, share = r.mu[i], r.share[i]
-            set_positive_terms(r, i, mu / share * mu if mu != 0 else 0.0, relative_error(r, i) * share, share, k)
+            mu = r.mu[i]
+            share = r.share[i]
+            variance = mu / share * mu if mu != 0 else 0.0
+            set_positive_terms(r, i, variance, relative_error(r, i) * share, share, parameter)
 
 
 cdef int family_terms(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 nogil:

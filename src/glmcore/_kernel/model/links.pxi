@@ -1,11 +1,23 @@
 # The links: from eta to the mean and its derivatives. No mean is ever clamped.
-# Each has two stages: the elementary functions that it needs, and then algebra.
+# Each has two stages. link_functions takes exp, log and their like over a whole tile, into `first` and `second`.
+# link_algebra then needs only arithmetic, so that the compiler can fuse it with the family's (see pairs.pxi).
 
 from libc.math cimport pow, tan
 
+cdef const double INVERSE_SQRT_2PI = 0.3989422804014327
+cdef const double LARGEST_SQUARABLE = 1e150
+cdef const double HUGE_VALUE = 1e300       # stands for infinity where that would meet 0, and its reciprocal for 0
+cdef const double SWAMPING_ODDS = 1e16     # to which 1 adds nothing
+cdef const double NEGLIGIBLE_HAZARD = -40  # its logarithm: 1 - exp(-hazard) is then the hazard to the last digit
+cdef const int PROBIT_STEPS = 8            # from a start that suits the far tail, they reach the last digit anywhere
+
 
 cdef inline void set_mean(RowValues* r, Py_ssize_t i, double mu, double rise, double bend) noexcept nogil:
-    r.mu[i], r.slope[i], r.rise[i], r.bend[i] = mu, mu * rise, rise, bend
+    """The rise is mu' / mu, and the bend is mu'' / mu'."""
+    r.mu[i] = mu
+    r.slope[i] = mu * rise
+    r.rise[i] = rise
+    r.bend[i] = bend
 
 
 cdef inline void set_tails(RowValues* r, Py_ssize_t i, bint upper, double tail, double tail_rate, double body,
@@ -16,91 +28,145 @@ cdef inline void set_tails(RowValues* r, Py_ssize_t i, bint upper, double tail, 
     r.fall[i] = tail_rate if upper else body_rate
 
 
-cdef void link_functions(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
-    """Fill first and second, as the comments say."""
+cdef inline void identity_mean(RowValues* r, Py_ssize_t i) noexcept nogil:
+    set_mean(r, i, r.eta[i], 1 / r.eta[i], 0)
+    r.slope[i] = 1
+
+
+cdef inline void logit_mean(RowValues* r, Py_ssize_t i) noexcept nogil:
+    """mu = 1 / (1 + exp(-eta)). The first stage gives those odds against."""
+    cdef double mu = 1 / (1 + r.first[i])
+    cdef double complement = r.first[i] * mu if r.first[i] < SWAMPING_ODDS else 1 - mu
+    set_tails(r, i, True, complement, mu, mu, complement, complement - mu)
+
+
+cdef inline void probit_mean(RowValues* r, Py_ssize_t i) noexcept nogil:
+    """The smaller tail is the density times Mills' ratio. The first stage gives exp(-eta^2 / 2) and that ratio."""
+    cdef double density = r.first[i] * INVERSE_SQRT_2PI
+    cdef double tail = density * r.second[i]
+    set_tails(r, i, r.eta[i] > 0, tail, 1 / r.second[i], 1 - tail, density / (1 - tail), -r.eta[i])
+
+
+cdef inline void cloglog_mean(RowValues* r, Py_ssize_t i, double sign) noexcept nogil:
+    """1 - mu = exp(-exp(eta)), or with sign -1 its mirror image. The first stage gives that, and that less 1."""
+    cdef double hazard = at_most(r.hazard[i], HUGE_VALUE)
+    cdef double body_rate = hazard * r.first[i] / -r.second[i] if hazard > 0 else 1.0
+    set_tails(r, i, sign > 0, r.first[i], hazard, -r.second[i], body_rate, sign * (1 - hazard))
+
+
+cdef inline void cauchit_mean(RowValues* r, Py_ssize_t i) noexcept nogil:
+    """The first stage gives the smaller tail, arccot |eta| / pi."""
+    cdef double tail = r.first[i]
+    cdef double density = 1 / (PI * (1 + r.eta[i] * r.eta[i]))
+    set_tails(r, i, r.eta[i] > 0, tail, density / at_least(tail, 1 / HUGE_VALUE), 1 - tail, density / (1 - tail),
+              -2 * PI * r.eta[i] * density)
+
+
+cdef inline void inverse_mean(RowValues* r, Py_ssize_t i, double sign) noexcept nogil:
+    cdef double reciprocal = 1 / r.eta[i]
+    set_mean(r, i, sign * reciprocal, -reciprocal, -2 * reciprocal)
+
+
+cdef inline void power_mean(RowValues* r, Py_ssize_t i, double exponent) noexcept nogil:
+    """mu = eta^exponent, which the first stage gives."""
+    cdef double reciprocal = 1 / r.eta[i]
+    set_mean(r, i, r.first[i], exponent * reciprocal, (exponent - 1) * reciprocal)
+    r.slope[i] = 0.0 if (r.eta[i] == 0) & (exponent > 1) else r.slope[i]
+
+
+cdef inline void negative_binomial_mean(RowValues* r, Py_ssize_t i, double theta) noexcept nogil:
+    """mu = theta / (exp(-eta) - 1). The first stage gives that divisor as `second`."""
+    cdef double ratio = 1 / r.second[i]
+    set_mean(r, i, theta * ratio, 1 + ratio, 1 + 2 * ratio)
+
+
+cdef void take_powers(double power, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """first = eta^(1 / power), without a logarithm for the usual powers."""
     cdef Py_ssize_t i
-    cdef int link = model.link
-    cdef double power = model.link_parameter
-    if link == LOG and model.family == BINOMIAL:  # mu, and mu - 1
-        expm1_each(r.first, r.second, r.eta, 1, n)
-    elif link == LOG or link == LOGIT:  # mu, or the odds against
-        exp_each(r.first, r.eta, 1 if link == LOG else -1, n)
-    elif link == PROBIT:  # the density's kernel, and Mills' ratio
-        for i in range(n):
-            r.scratch[i], r.second[i] = r.eta[i] * r.eta[i], mills_ratio(at_most(fabs(r.eta[i]), 1e150))
-        exp_each(r.first, r.scratch, -0.5, n)
-    elif link == CLOGLOG or link == LOGLOG:  # the survival exp(-hazard), and that less 1
-        exp_each(r.hazard, r.eta, 1 if link == CLOGLOG else -1, n)
-        expm1_each(r.first, r.second, r.hazard, -1, n)
-    elif link == CAUCHIT:  # the smaller tail
-        for i in range(n):
-            r.first[i] = arccot(fabs(r.eta[i])) * (1 / PI)
-    elif link == NEGATIVE_BINOMIAL_LINK:  # theta / mu is second
-        expm1_each(r.first, r.second, r.eta, -1, n)
-    elif link == POWER and power == -2:  # mu
+    if power == -2:
         for i in range(n):
             r.first[i] = 1 / sqrt(r.eta[i])
-    elif link == POWER and (power == 0.5 or power == 1 / 3.0):
+    elif power == 0.5 or power == 1 / 3.0:
         for i in range(n):
             r.first[i] = r.eta[i] * r.eta[i] * (1.0 if power == 0.5 else (r.eta[i] if r.eta[i] >= 0 else NAN))
-    elif link == POWER:
+    else:
         log_each(r.second, r.eta, n)
         exp_each(r.first, r.second, 1 / power, n)
 
 
-cdef inline bint gives_complement(int link) noexcept nogil:
-    return LOGIT <= link <= CAUCHIT or link == USER_LINK
-
-
-cdef inline void link_algebra(int link, double k, bint is_binomial, RowValues* r, Py_ssize_t n) noexcept nogil:
+cdef void link_functions(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """The first stage."""
     cdef Py_ssize_t i
-    cdef double value, tail, density
+    cdef int link = model.link
+    if link == LOG and model.family == BINOMIAL:  # mu, and mu - 1
+        expm1_each(r.first, r.second, r.eta, 1, n)
+    elif link == LOG:
+        exp_each(r.first, r.eta, 1, n)
+    elif link == LOGIT:
+        exp_each(r.first, r.eta, -1, n)
+    elif link == PROBIT:
+        for i in range(n):
+            r.scratch[i] = r.eta[i] * r.eta[i]
+            r.second[i] = mills_ratio(at_most(fabs(r.eta[i]), LARGEST_SQUARABLE))
+        exp_each(r.first, r.scratch, -0.5, n)
+    elif link == CLOGLOG or link == LOGLOG:
+        exp_each(r.hazard, r.eta, 1 if link == CLOGLOG else -1, n)
+        expm1_each(r.first, r.second, r.hazard, -1, n)
+    elif link == CAUCHIT:
+        for i in range(n):
+            r.first[i] = arccot(fabs(r.eta[i])) * (1 / PI)
+    elif link == POWER:
+        take_powers(model.link_parameter, r, n)
+    elif link == NEGATIVE_BINOMIAL_LINK:
+        expm1_each(r.first, r.second, r.eta, -1, n)
+
+
+cdef inline void probability_algebra(int link, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """These links give 1 - mu as well, without cancellation."""
+    cdef Py_ssize_t i
+    if link == LOGIT:
+        for i in range(n):
+            logit_mean(r, i)
+    elif link == PROBIT:
+        for i in range(n):
+            probit_mean(r, i)
+    elif link == CLOGLOG or link == LOGLOG:
+        for i in range(n):
+            cloglog_mean(r, i, 1 if link == CLOGLOG else -1)
+    elif link == CAUCHIT:
+        for i in range(n):
+            cauchit_mean(r, i)
+
+
+cdef inline void number_algebra(int link, double parameter, RowValues* r, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
     if link == IDENTITY:
         for i in range(n):
-            r.mu[i], r.slope[i], r.rise[i], r.bend[i] = r.eta[i], 1, 1 / r.eta[i], 0
+            identity_mean(r, i)
     elif link == LOG:
         for i in range(n):
             set_mean(r, i, r.first[i], 1, 1)
-    elif link == LOGIT:
-        for i in range(n):
-            value = 1 / (1 + r.first[i])
-            tail = r.first[i] * value if r.first[i] < 1e16 else 1 - value
-            set_tails(r, i, True, tail, value, value, tail, tail - value)
-    elif link == PROBIT:
-        for i in range(n):
-            density = r.first[i] * 0.3989422804014327
-            tail = density * r.second[i]
-            set_tails(r, i, r.eta[i] > 0, tail, 1 / r.second[i], 1 - tail, density / (1 - tail), -r.eta[i])
-    elif link == CLOGLOG or link == LOGLOG:  # cloglog has 1 - mu = exp(-exp(eta)), and loglog is its mirror image
-        k = 1 if link == CLOGLOG else -1
-        for i in range(n):
-            value = at_most(r.hazard[i], 1e300)
-            set_tails(r, i, k > 0, r.first[i], value, -r.second[i],
-                      value * r.first[i] / -r.second[i] if value > 0 else 1.0, k * (1 - value))
-    elif link == CAUCHIT:
-        for i in range(n):
-            tail, density = r.first[i], 1 / (PI * (1 + r.eta[i] * r.eta[i]))
-            set_tails(r, i, r.eta[i] > 0, tail, density / at_least(tail, 1e-300), 1 - tail, density / (1 - tail),
-                      -2 * PI * r.eta[i] * density)
     elif link == INVERSE or link == NEGATIVE_INVERSE:
-        k = 1 if link == INVERSE else -1
         for i in range(n):
-            value = 1 / r.eta[i]
-            set_mean(r, i, k * value, -value, -2 * value)
-    elif link == POWER:  # eta = mu^power
-        k = 1 / k
+            inverse_mean(r, i, 1 if link == INVERSE else -1)
+    elif link == POWER:
         for i in range(n):
-            value = 1 / r.eta[i]
-            set_mean(r, i, r.first[i], k * value, (k - 1) * value)
-            r.slope[i] = 0.0 if (r.eta[i] == 0) & (k > 1) else r.slope[i]
-    else:  # eta = log(mu / (mu + theta))
+            power_mean(r, i, 1 / parameter)
+    elif link == NEGATIVE_BINOMIAL_LINK:
         for i in range(n):
-            value = 1 / r.second[i]
-            set_mean(r, i, k * value, 1 + value, 1 + 2 * value)
-    if is_binomial and not gives_complement(link):
-        for i in range(n):
-            r.complement[i] = -r.second[i] if link == LOG else 1 - r.mu[i]
-            r.fall[i] = r.slope[i] / r.complement[i]
+            negative_binomial_mean(r, i, parameter)
+
+
+cdef inline void link_algebra(int link, double parameter, bint is_binomial, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """The second stage."""
+    cdef Py_ssize_t i
+    if link in (LOGIT, PROBIT, CLOGLOG, LOGLOG, CAUCHIT):
+        probability_algebra(link, r, n)
+        return
+    number_algebra(link, parameter, r, n)
+    for i in range(n if is_binomial else 0):
+        r.complement[i] = -r.second[i] if link == LOG else 1 - r.mu[i]
+        r.fall[i] = r.slope[i] / r.complement[i]
 
 
 cdef int user_link_means(const ModelSpec* model, RowValues* r, Py_ssize_t n) except -1 with gil:
@@ -133,20 +199,9 @@ cdef inline void set_logs(RowValues* r, Py_ssize_t i, double log_tail) noexcept 
     r.log_complement[i] = log_tail if upper else r.first[i]
 
 
-cdef void link_logs(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
-    """After link_means, fill log_mu, and for the binomial log_complement. They survive the underflow of mu."""
+cdef void probability_logs(int link, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """The larger of mu and 1 - mu has its logarithm from log1p, and the smaller in whatever way survives underflow."""
     cdef Py_ssize_t i
-    cdef int link = model.link
-    if link == LOG:
-        copy(r.log_mu, r.eta, n)
-        if model.family == BINOMIAL:
-            for i in range(n):
-                r.scratch[i] = -r.mu[i]
-            log_near_one_each(r.log_complement, r.complement, r.scratch, n)
-        return
-    if model.family != BINOMIAL and link != LOGIT:
-        log_each(r.log_mu, r.mu, n)
-        return
     for i in range(n):
         r.scratch[i] = -min(r.mu[i], r.complement[i])
     log1p_each(r.first, r.scratch, n)
@@ -161,20 +216,42 @@ cdef void link_logs(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept
         set_logs(r, i, -0.5 * r.eta[i] * r.eta[i] - LOG_SQRT_2PI - r.second[i] if link == PROBIT else r.second[i])
     if link == CLOGLOG:
         for i in range(n):
-            r.log_mu[i], r.log_complement[i] = r.eta[i] if r.eta[i] < -40 else r.log_mu[i], -r.fall[i]
+            r.log_mu[i] = r.eta[i] if r.eta[i] < NEGLIGIBLE_HAZARD else r.log_mu[i]
+            r.log_complement[i] = -r.fall[i]
     elif link == LOGLOG:
         for i in range(n):
-            r.log_mu[i], r.log_complement[i] = -r.rise[i], -r.eta[i] if r.eta[i] > 40 else r.log_complement[i]
+            r.log_mu[i] = -r.rise[i]
+            r.log_complement[i] = -r.eta[i] if -r.eta[i] < NEGLIGIBLE_HAZARD else r.log_complement[i]
+
+
+cdef void link_logs(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
+    """After link_means, fill log_mu, and for the binomial log_complement. They survive the underflow of mu."""
+    cdef Py_ssize_t i
+    if model.link == LOG:
+        copy(r.log_mu, r.eta, n)
+        if model.family == BINOMIAL:
+            for i in range(n):
+                r.scratch[i] = -r.mu[i]
+            log_near_one_each(r.log_complement, r.complement, r.scratch, n)
+    elif model.family == BINOMIAL or model.link == LOGIT:
+        probability_logs(model.link, r, n)
+    else:
+        log_each(r.log_mu, r.mu, n)
 
 
 cdef double probit(double mu) noexcept nogil:
     """Newton's method on the logarithm of the tail, which is concave."""
     cdef double target = log(min(mu, 1 - mu)), x = sqrt(-2 * target), ratio
     if isfinite(x):
-        for _ in range(8):
+        for _ in range(PROBIT_STEPS):
             ratio = mills_ratio(x)
             x = at_least(x + (log(ratio) - 0.5 * x * x - LOG_SQRT_2PI - target) * ratio, 0)
     return 0.0 if mu == 0.5 else copysign(x, mu - 0.5)
+
+
+cdef double cauchit(double mu) noexcept nogil:
+    """tan(pi (mu - 1/2)), by the reciprocal in the outer quarters, where that difference would lose the tail."""
+    return tan(PI * (mu - 0.5)) if 4 * fabs(mu - 0.5) < 1 else copysign(1 / tan(PI * min(mu, 1 - mu)), mu - 0.5)
 
 
 cdef double user_link_eta(const ModelSpec* model, double mu) except? -1 with gil:
@@ -198,9 +275,7 @@ cdef double link_eta(const ModelSpec* model, double mu) except? -1 nogil:
     if link == LOGLOG:
         return -log(-log(mu))
     if link == CAUCHIT:
-        if not 0 <= mu <= 1:
-            return NAN
-        return tan(PI * (mu - 0.5)) if fabs(mu - 0.5) < 0.25 else copysign(1 / tan(PI * min(mu, 1 - mu)), mu - 0.5)
+        return cauchit(mu) if 0 <= mu <= 1 else NAN
     if link == INVERSE or link == NEGATIVE_INVERSE:
         return (1 if link == INVERSE else -1) / mu
     if link == POWER:
@@ -213,6 +288,6 @@ cdef double link_eta(const ModelSpec* model, double mu) except? -1 nogil:
 cdef inline double link_sharpness(const ModelSpec* model) noexcept nogil:
     """About how fast log(weight) changes with eta, far from any edge. Power links have no scale of their own."""
     cdef int link = model.link
-    if link == PROBIT or link == CLOGLOG or link == LOGLOG:
+    if link in (PROBIT, CLOGLOG, LOGLOG):
         return 2
-    return 0 if link == IDENTITY or INVERSE <= link <= POWER else 1
+    return 0 if link in (IDENTITY, INVERSE, NEGATIVE_INVERSE, POWER) else 1

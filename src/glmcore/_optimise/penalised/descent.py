@@ -21,6 +21,7 @@ from ...families.layout import Layout
 from ...families.multinomial import ByClass
 from ...penalties import ElasticNet, Penalty
 from ..control import DEFAULT
+from ..edge import follow_path
 from ..estimate import Estimate
 from ..plain import check_memory, solve_plain
 from ..problem import Problem
@@ -34,16 +35,12 @@ from .terms import Bounds, terms_of
 
 WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_WITHOUT_MATRIX = 1500  # columns
-SMALL_MATRIX, LARGEST_MATRIX = 600**2, 5000**2
+SMALL_MATRIX = 600**2  # entries, up to which a look at the matrix never outweighs a sparse pass
+LARGEST_MATRIX = 5000**2  # entries; beyond it, a factorisation takes longer than conjugate gradients
 MEAN_ROUNDING = 1e-12  # relative
-FIRST_BARRIER = 1e-2  # beside a typical row's deviance
-BARRIERS = np.geomspace(1, 1e-8, 9)  # beside the first. The last leaves a bias that is below the tolerance.
-WEAK_BARRIER = 2e-4  # beside the first: after this stage, a failure to converge is put down to rounding
-TWO_STAGES = 20  # a barrier is over so many times weaker after two stages, and not after one
-STAGE_PATIENCE = 30  # iterations, for a stage that starts from an extrapolation
-NEXT_STAGE = 0.9  # of the way to no barrier, as the next stage is
-NEARLY_THERE = 0.999  # of that way, which stops short of invalid means
-CLOSING = 1.1  # A last stage that comes no more times closer to the edge shows a minimum inside.
+BOUNDED_PATIENCE = 40  # iterations. A column that only bounds hold may diverge, and a false alarm lifts them.
+STEP_INSIDE = 0.1  # of the way from a point near an edge to one far from all
+NEARLY_THERE = 0.999  # of the way to no barrier, which stops short of invalid means
 
 
 def _may_be_constant(problem: Problem) -> bool:
@@ -55,13 +52,21 @@ def _may_be_constant(problem: Problem) -> bool:
 class Descent(Search):
     """The search's own fields are over all columns, and its runs are over those of `narrow`."""
 
+    # `settle` finds the faults of the data, once and among the few columns that can have any.
+    rank_is_settled = True
+    limit_is_settled = True
+    may_mix_columns = False
+    starts = ()
+
     narrow: Narrow
     matrix_free: MatrixFree | None = None
+    path: kernel.LoopState | None = None
     may_take_matrix = True  # if conjugate gradients fail
     fingerprint: float | None = None
     dual_point: Floats  # the minimum under the last barrier, whose score holds the edge's multipliers
     inside: Floats  # plain coefficients that are far from any edge, if they are valid
     is_settled = False
+    may_seek_start = True
     may_diverge = False  # whether a column is held by nothing but bounds
 
     def __init__(self, problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> None:
@@ -76,7 +81,8 @@ class Descent(Search):
             starts = np.pad(starts, ((0, 0), (basis.layout.width(starts.shape[1]), 0)))
             basis = replace(basis, layout=Layout(basis.layout.predictors + 1))
             problem = replace(problem, family=WithoutBaseline(), basis=basis)
-        self.terms = terms = terms_of(problem, basis, penalty, bounds)
+        terms = terms_of(problem, basis, penalty, bounds)
+        self.terms = terms
         if terms.couples_levels(problem.source.sample(basis)):
             basis = replace(basis, eliminate=False)
         working, self.inside = starts.clip(terms.lower, terms.upper)
@@ -91,10 +97,12 @@ class Descent(Search):
 
     def _hold_baseline(self) -> None:
         """Its coefficient stays 0 where no penalty would fix it, and where bounds are on the differences from it."""
-        terms, width = self.terms, len(self.unpenalised)
+        terms = self.terms
+        width = len(self.unpenalised)
         self.free = np.ones(len(self.working), bool)
         self.free[:width] = terms.is_shrunk[:width] & ~terms.is_bounded[:width]
-        terms.lower[:width], terms.upper[:width] = -np.inf, np.inf
+        terms.lower[:width] = -np.inf
+        terms.upper[:width] = np.inf
 
     def reported(self, mask: Mask) -> Mask:
         """A row for each predictor that the caller knows of."""
@@ -109,11 +117,13 @@ class Descent(Search):
 
     def settle(self, keep_start: bool = False) -> None:
         """Fit the unpenalised columns alone, for their faults, their basis and a start."""
-        problem, self.is_settled = self.problem, True
+        problem = self.problem
+        self.is_settled = True
         if not self.unpenalised.any():
             return
         narrow = Narrow(problem.source, self.basis, self.unpenalised)
-        tol, max_iter = min(problem.control.tol, DEFAULT.tol), max(problem.control.max_iter, DEFAULT.max_iter)
+        tol = min(problem.control.tol, DEFAULT.tol)
+        max_iter = max(problem.control.max_iter, DEFAULT.max_iter)
         control = replace(problem.control, start=None, progress=False, tol=tol, max_iter=max_iter)
         alone = replace(problem, source=narrow.source, control=control, basis=narrow.basis)
         if self.is_symmetric:
@@ -150,8 +160,11 @@ class Descent(Search):
 
     def choose(self, chosen: Mask) -> None:
         """Work on these columns, which include all with a coefficient."""
-        self.narrow, self.matrix_free = Narrow(self.problem.source, self.basis, chosen), None
-        data, n, terms = self.narrow.piece.data, self.problem.source.n, self.terms
+        self.narrow = Narrow(self.problem.source, self.basis, chosen)
+        self.matrix_free = None
+        data = self.narrow.piece.data
+        n = self.problem.source.n
+        terms = self.terms
         size, head = data.shape
         is_wide = head > max(2 * n, FEWEST_WITHOUT_MATRIX) and terms.l2.any()
         self.may_take_matrix = not (is_wide or size * head > LARGEST_MATRIX)
@@ -165,49 +178,75 @@ class Descent(Search):
 
     def run(self, subsample: bool = False, *, stop_at_boundary: bool = False, is_close: bool = False) -> Run:
         narrow = self.narrow
-        working, control = self.working[narrow.positions], self.problem.control
-        if self.by_column(self.working != 0)[1:].any():  # so that a subsample gives only its matrix
+        working = self.working[narrow.positions]
+        control = self.problem.control
+        if self.path is not None or self.by_column(self.working != 0)[1:].any():  # A subsample gives only its matrix.
             control = replace(control, start=working)
-        if control.tol > DEFAULT.tol and self.matrix_free is None:
-            control = replace(control, tol=DEFAULT.tol)  # or it turns to Fisher scoring long before it may stop
-        problem = replace(self.problem, source=narrow.source, control=control)
+        if self.path is None and self.matrix_free is None:  # A loose one would turn to Fisher scoring far too soon.
+            control = replace(control, tol=min(control.tol, DEFAULT.tol))
         shrinkage = self.terms.on(narrow.positions, narrow.piece)
-        free = None if self.free is None else self.free[narrow.positions]
         if self.matrix_free is not None:
-            run = self.matrix_free.run(control, shrinkage, working, free, self.iterations)
-        else:
-            run = run_loop(
-                problem,
-                narrow.basis,
-                working,
-                free=free,
-                shrinkage=shrinkage,
-                done=self.iterations,
-                subsample=subsample,
-                patience=self.patience,
-                barrier=self.full_barrier,
-            )
-        self.working, self.iterations = narrow.spread(run.working + 0.0), self.iterations + run.iterations
+            self.matrix_free.terms = shrinkage
+        run = run_loop(
+            replace(self.problem, source=narrow.source, control=control),
+            narrow.basis,
+            working,
+            free=None if self.free is None else self.free[narrow.positions],
+            shrinkage=shrinkage,
+            done=self.iterations,
+            subsample=subsample,
+            patience=self.patience if self.matrix_free is None else control.max_iter,
+            stop_at_boundary=stop_at_boundary,
+            barrier=self.full_barrier,
+            system=self.matrix_free,
+            path=self.path,
+        )
+        self.working = narrow.spread(run.working + 0.0)
+        self.iterations += run.iterations
+        if not run.has_converged and run.has_begun and self.matrix_free is not None and self.may_take_matrix:
+            self.matrix_free = None
+            self.iterations = 0
+            return self.run()
+        return run
+
+    def resume(self, path: kernel.LoopState, guess: Floats) -> Run | None:
+        """The minimum from the path's last pass, if a run that needs no remedy reaches it. Otherwise nothing moves."""
+        stage = self.fork(self.problem)
+        stage.path = path
+        stage.iterations = 0
+        stage.working = guess
+        run = stage.run(self.problem.control.subsample, stop_at_boundary=True)
+        if not run.is_inside:
+            return None
+        self.working = stage.working
+        self.iterations = stage.iterations
         return run
 
     def descend(self) -> Run:
-        """The minimum over the working set."""
+        """The minimum over the working set. The barrier is left above 0 if that lies on an edge."""
         self.barrier = 0.0
-        self.patience = 0 if self.has_edge else 40 if self.may_diverge else self.problem.control.max_iter
-        run = self.run(self.problem.control.subsample)
-        if run.status == kernel.INVALID_START and self._find_valid_start():
-            run = self.run()
-        if run.status != kernel.CONVERGED and self.matrix_free is not None and self.may_take_matrix:
-            self.matrix_free, self.iterations = None, 0
-            run = self.run()
-        has_begun = run.status not in (kernel.INVALID_START, kernel.NOT_FINITE)
-        if not run.is_inside and has_begun and self.matrix_free is None and self.has_edge:
-            run = self._follow_barrier()
-        elif run.is_stuck and not self.may_diverge:  # A fresh matrix may give a step that descends.
-            run = self.run()
-        if run.status != kernel.CONVERGED:
-            self.fail(run)
-        return run
+        self.rebases = 0
+        self.may_seek_start = True
+        self.patience = 0 if self.has_edge else BOUNDED_PATIENCE if self.may_diverge else self.problem.control.max_iter
+        run = self.converge(self.run(self.problem.control.subsample))
+        if run.is_inside or self.matrix_free is not None or not self.has_edge:
+            return run
+        return self._follow_barrier()
+
+    def is_held_by_edge(self, run: Run) -> bool:
+        return self.has_edge and self.matrix_free is None
+
+    def mend_start(self, run: Run) -> bool:
+        is_first = self.may_seek_start
+        self.may_seek_start = False
+        return is_first and run.status == kernel.INVALID_START and self._find_valid_start()
+
+    def mend_progress(self, run: Run) -> bool:
+        """No column may be replaced. But a stage may need more patience, and a fresh matrix may give a better step."""
+        if self.barrier:
+            return run.is_stuck and self.persist(run)
+        self.rebases += 1
+        return run.is_stuck and self.rebases == 1 and not self.may_diverge
 
     def _find_valid_start(self) -> bool:
         problem = self.problem
@@ -225,53 +264,33 @@ class Descent(Search):
         return True
 
     def _step_inside(self) -> bool:
-        """Go a tenth of the way inside, if that widens the gap."""
+        """Go some way inside, if that widens the gap."""
         inside = self.basis.from_plain(self.inside) * (True if self.free is None else self.free)
-        nearer = (0.9 * self.working + 0.1 * inside).clip(self.terms.lower, self.terms.upper)
+        nearer = (self.working + STEP_INSIDE * (inside - self.working)).clip(self.terms.lower, self.terms.upper)
         if helps := bool(self.deviance_sums(nearer)[kernel.CLOSENESS] < self.deviance_sums()[kernel.CLOSENESS]):
             self.working = nearer
             self.choose(self.narrow.chosen | self.needed)
         return helps
 
     def _follow_barrier(self) -> Run:
-        """Approach the edge of the valid means from inside. The barrier is left above 0 if the minimum is on it.
-
-        `edge.follow_barrier` cannot serve: it pins rows by mixing columns, which an l1 term or a bound does not allow.
-        """
-        self._step_inside()  # There its steps would be too short to tell from convergence.
-        first = FIRST_BARRIER * (self.deviance_sums()[kernel.DEVIANCE] / self.problem.source.n or 1.0)
-        steps, self.patience = self.iterations, self.problem.control.max_iter
-        reached: list[tuple[Run, Floats, float]] = []
-        for barrier in (first * BARRIERS).tolist():
-            self.barrier = barrier
-            if (run := self.run()).status == kernel.CONVERGED:
-                reached.append((run, self.working, barrier))
-            elif reached and reached[-1][2] < WEAK_BARRIER * first:
-                break
-            elif len(reached) < 2 or reached[-1][2] > TWO_STAGES * barrier:  # One may wander among equal minima.
-                return run
-            if len(reached) > 1 and run.status == kernel.CONVERGED:
-                self._extrapolate(*reached[-2][1:], NEXT_STAGE)
-                self.patience = STAGE_PATIENCE
-        (before, earlier, stronger), (run, self.working, self.barrier) = reached[-2:]
-        self.iterations = steps
-        if run.sums[kernel.CLOSENESS] < CLOSING * before.sums[kernel.CLOSENESS]:
-            self.barrier = 0.0
-            return self.run()
-        self.dual_point = self.working
-        self._extrapolate(earlier, stronger, NEARLY_THERE)
+        self._step_inside()  # On the edge its steps would be too short to tell from convergence.
+        stage, touching = follow_path(self)
+        if not touching:
+            self.working = stage.search.working
+            self.patience = self.problem.control.max_iter
+            run = self.run()
+            return run if run.has_converged else self.fail(run)
+        self.barrier = stage.search.barrier
+        self.dual_point = stage.search.working
+        self.working = stage.ahead(NEARLY_THERE)
         losses = [kernel.DEVIANCE, kernel.PEARSON]
-        run.sums[losses] = self.deviance_sums()[losses]
-        return run
+        stage.run.sums[losses] = self.deviance_sums()[losses]
+        return stage.run
 
-    def _extrapolate(self, earlier: Floats, stronger: float, fall: float) -> None:
-        """To where the barrier has fallen by that share, from the minimum under a stronger one. The way is straight."""
-        share = fall * self.barrier / (stronger - self.barrier)
-        guess = (self.working + share * (self.working - earlier)).clip(self.terms.lower, self.terms.upper)
+    def confined(self, guess: Floats) -> Floats:
+        guess = guess.clip(self.terms.lower, self.terms.upper)
         guess[(guess * self.working <= 0) & (self.terms.l1 > 0)] = 0
-        guess = np.where(self.terms.at_bound(self.working), self.working, guess)
-        if self.deviance_sums(guess)[kernel.CLOSENESS] < np.inf:
-            self.working = guess
+        return np.where(self.terms.at_bound(self.working), self.working, guess)
 
     def fail(self, run: Run) -> NoReturn:
         if run.status in (kernel.NOT_FINITE, kernel.INVALID_START):
@@ -285,7 +304,8 @@ class Descent(Search):
 
     def score(self, working: Floats | None = None) -> Floats:
         """Over all columns, without the penalty. The first such pass also checks them and takes their fingerprint."""
-        problem, request = self.problem, kernel.WITH_AUDIT if self.fingerprint is None else kernel.SCORE
+        problem = self.problem
+        request = kernel.WITH_AUDIT if self.fingerprint is None else kernel.SCORE
         piece = problem.source.sample(self.basis)
         coef = piece.in_slots(self.dual_point if self.barrier else self.working if working is None else working)
         sums = take_pass(problem.source, problem.family, self.basis, coef, request, barrier=self.full_barrier)

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._types import Floats, Mask
+from ..._kernel import kernel
+from ..._types import Floats
 from ...errors import InputError
 from ...penalties import ElasticNet
 from ..estimate import Estimate
@@ -17,7 +18,6 @@ from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
 from .screening import FEWEST_ADDED, SLACK, Trail, minimise, plan_batch, pressure_on, scores_at, with_strongest
 from .solve import solve_in_turns
-from .tangent import Tangent
 from .terms import Bounds
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
@@ -34,7 +34,7 @@ class Stages:
     def __init__(self, problem: Problem, penalty: ElasticNet, bounds: Bounds | None, *, with_df: bool = True) -> None:
         self.problem, self.penalty, self.bounds, self.with_df = problem, penalty, bounds, with_df
         self.trail: Trail = []  # of the latest coefficients
-        self.tangent: Tangent | None = None
+        self.loop = kernel.LoopState()
         self.family = first_guess(problem.family)
         self._begin()
         if open_parameter(problem.family):
@@ -66,10 +66,6 @@ class Stages:
             raise InputError("No column is penalised, so there is no path. Add some, or give a positive factor.")
         return float((self.unit.pull(self.score)[l1 > 0] / l1[l1 > 0]).max()) * (1 + 1e-6) or 1.0
 
-    def _choose(self, chosen: Mask) -> None:
-        self.descent.choose(chosen)
-        self.tangent = None
-
     def _guess(self, alpha: float) -> Floats:
         """For the working set: along the line through the two stages before, but not through 0."""
         known, at = [each for each in self.trail if each[0] > alpha], self.descent.narrow.positions
@@ -81,20 +77,22 @@ class Stages:
 
     def _solve(self, alpha: float) -> Estimate:
         """Over the working set."""
-        descent, sums = self.descent, None
+        descent = self.descent
         descent.terms = self.unit.times(alpha)
+        guess = descent.narrow.spread(self._guess(alpha))
+        run = None
         if self.score is None:
-            sums, self.score = minimise(descent).sums, descent.score()
+            run = minimise(descent)
+            self.score = descent.score()
         elif descent.matrix_free is not None:
-            descent.working = descent.working if descent.has_edge else descent.narrow.spread(self._guess(alpha))
+            descent.working = descent.working if descent.has_edge else guess
         elif not descent.barrier:
-            self.tangent = self.tangent or Tangent(descent, self.unit, self.with_df)
-            sums = self.tangent.follow(alpha, self._guess(alpha))
-        if sums is None:
-            self.tangent, descent.iterations = None, 0
-            sums = descent.descend().sums
+            run = descent.resume(self.loop, guess)
+        if run is None:
+            descent.iterations = 0
+            run = descent.descend()
         self.trail = [*(each for each in self.trail if each[0] > alpha), (alpha, descent.working)][-2 - LONGEST_BATCH :]
-        return without_covariance(descent, sums, self.penalty, None if self.with_df else np.nan)
+        return without_covariance(descent, run.sums, self.penalty, None if self.with_df else np.nan)
 
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
@@ -107,7 +105,7 @@ class Stages:
                 done += 1
                 yield estimate
         if done < len(alphas):
-            self._choose(self.descent.width_mask(True))
+            self.descent.choose(self.descent.width_mask(True))
             yield from map(self._solve, alphas[done:].tolist())
 
     def _follow_in_turns(self, alphas: Floats) -> Iterator[Estimate]:
@@ -133,7 +131,7 @@ class Stages:
         while done < len(alphas) and np.count_nonzero(descent.needed) < most:
             ahead = alphas[done : done + (1 if descent.has_edge else LONGEST_BATCH)]
             chosen, batch = plan_batch(self.unit, descent.basis.layout, ahead, descent.needed | missed, known)
-            self._choose(chosen)
+            descent.choose(chosen)
             found = [self._solve(alpha) for alpha in batch.tolist()]
             workings = np.array([working for _, working in self.trail[-len(batch) :]])
             scores = scores_at(descent, workings)
