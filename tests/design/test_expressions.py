@@ -160,3 +160,38 @@ def test_bands_and_weighted_summaries_are_the_same_in_pieces():
     whole, lazy = (glmcore.glm(formula, d, freq_weights="times") for d in (data, pl.from_pandas(data).lazy()))
     assert whole.names == lazy.names
     assert_allclose(whole.coef, lazy.coef, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("term", "cause"),
+    [
+        ("C(g, contr.sum, 1)", "C takes a column and its contrasts"),
+        ("relevel(g, 'a', ref='b')", "relevel is given its ref twice"),
+        ("Q()", "Q takes exactly one argument"),
+        ("Q('x', 'age')", "Q takes exactly one argument"),
+        ("offset(x, age)", "offset takes exactly one argument"),
+        ("offset(x, scale=2)", "offset takes exactly one argument"),
+        ("I(x - mean())", "mean takes one column"),
+        ("I(x - x.mean(1))", "fit mean(x): too many"),
+        ("I(x - quantile([1, 2]))", "fit quantile(x, q): missing"),
+        ("center(x, 1)", "fit center(x): too many"),
+        ("poly(x, order=2)", "fit poly(x, degree, raw): got an unexpected keyword argument 'order'"),
+        ("cut(x)", "fit cut(x, breaks, labels, right, include_lowest): missing"),
+        ("ifelse(x > 1, 2)", "fit ifelse(condition, x, y): missing"),
+        ("sqrt(x, age)", "fit sqrt(x): too many"),
+        ("np.add(x, age, out=x)", "fit np.add(a, b): got an unexpected"),
+        ("cbind()", "fit cbind(x, more): missing"),
+        ("C(g, Sum(1))", "fit Sum(): too many"),
+        ("C(g, contr.custom)", "fit contr.custom(contrasts, names): missing"),
+        ("np.select([x > 1, x > 2], [1])", "one choice for each condition"),
+    ],
+)
+def test_wrong_arguments_are_named_as_the_formula_has_them(term, cause):
+    with pytest.raises(glmcore.InputError) as caught:
+        glmcore.glm(f"y ~ {term}", table(30))
+    assert cause in str(caught.value)
+
+
+def test_a_table_with_only_a_stored_index_lacks_the_column():
+    with pytest.raises(glmcore.InputError, match="no column 'y'"):
+        glmcore.glm("y ~ x", pl.DataFrame({"__index_level_0__": [1, 2, 3]}))

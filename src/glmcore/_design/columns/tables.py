@@ -42,7 +42,7 @@ class NamedColumns:
     def unknown(self, name: str) -> InputError:
         alike = [key for key in self._keys if key.strip().casefold() == name.casefold()]
         hint = f" Did you mean {alike[0]!r}?" if alike else nearest(name, self._keys)
-        if len(self._keys) == 1 and any(mark in self.names[0] for mark in ",;\t|"):
+        if len(self._keys) == 1 and any(mark in key for key in self._keys for mark in ",;\t|"):
             hint = " The file seems to have been read with the wrong separator."
         return InputError(f"The data have no column {name!r}.{hint} Their columns are {listed(self._keys)}.")
 

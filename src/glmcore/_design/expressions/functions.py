@@ -6,7 +6,8 @@ This table is the whole reach of a saved formula, so each entry only computes a 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import reduce, wraps
+from inspect import signature
 from itertools import pairwise
 from operator import or_
 from typing import Any
@@ -21,6 +22,20 @@ from .transforms import APPLIERS
 _LABEL_DIGITS = range(7, 18)  # Seven show a break as it was typed, and 17 tell any two float64 apart.
 
 
+def call_as(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """The function's value. If the arguments do not fit it, the error gives it the name that it has in a formula."""
+    try:
+        return function(*args, **keywords)
+    except TypeError:
+        expected = signature(function)
+        try:
+            expected.bind(*args, **keywords)
+        except TypeError as mismatch:
+            names = ", ".join(each.name for each in expected.parameters.values() if each.kind != each.KEYWORD_ONLY)
+            raise TypeError(f"the arguments do not fit {name}({names}): {mismatch}.") from None
+        raise
+
+
 def _is_text(value: Any) -> bool:
     return np.asarray(value).dtype.kind in "OUS"
 
@@ -33,12 +48,10 @@ def as_floats(value: Any) -> Any:
 
 
 def _elementwise(ufunc: Any) -> Callable[..., Any]:
-    def apply(*operands: Any) -> Any:
-        if len(operands) != ufunc.nin:  # NumPy would write into a further one.
-            raise TypeError(f"{ufunc.__name__} takes {ufunc.nin} argument(s), not {len(operands)}.")
-        return ufunc(*map(as_floats, operands))
-
-    return apply
+    """The ufunc of its operands alone, since NumPy would write into a further argument."""
+    if ufunc.nin == 1:
+        return lambda x, /: ufunc(as_floats(x))
+    return lambda a, b, /: ufunc(as_floats(a), as_floats(b))
 
 
 def _check_comparable(a: Any, b: Any) -> None:
@@ -68,6 +81,7 @@ def _with_nan(result: Any, undefined: Any) -> Any:
 def _keeping_nan(test: Callable[..., Any], n_tested: int = 2) -> Callable[..., Any]:
     """A test of NaN is NaN, as in R, so that log(-1) > 0 is reported and does not pass for false."""
 
+    @wraps(test)
     def apply(*operands: Any, **options: Any) -> Any:
         return _with_nan(test(*operands, **options), reduce(or_, map(_undefined, operands[:n_tested]), False))
 
@@ -99,6 +113,8 @@ def _connective(name: str) -> Callable[..., Any]:
 
 
 def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
+    if len(conditions) != len(choices):
+        raise ValueError("np.select takes one choice for each condition.")
     for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
         default = _NUMPY["where"](condition, choice, default)
     return default
@@ -190,8 +206,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "astype": _as_type,
     "cut": _cut,
     "[]": lambda *items: list(items),
-    "c": lambda *values: np.hstack(values).tolist(),
-    "cbind": lambda *columns: np.column_stack(np.broadcast_arrays(*map(as_floats, columns))),
+    "c": lambda x, /, *more: np.hstack((x, *more)).tolist(),
+    "cbind": lambda x, /, *more: np.column_stack(np.broadcast_arrays(*map(as_floats, (x, *more)))),
 }
 
 # These take the keyword `single`.

@@ -94,7 +94,7 @@ def _quantile(x: Observed, q: Any) -> Any:
 
 # They become constants when a model is fitted, so a saved formula never holds one.
 SUMMARIES: dict[str, Callable[..., Any]] = {
-    "mean": Observed.mean,
+    "mean": lambda x: x.mean(),
     "median": lambda x: _quantile(x, 0.5),
     "quantile": _quantile,
     "sum": lambda x: x.total(np.positive),

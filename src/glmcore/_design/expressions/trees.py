@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from ..._types import Array, Floats
 from ..columns.values import decoded
-from .functions import FUNCTIONS, as_floats
+from .functions import FUNCTIONS, as_floats, call_as
 from .summaries import SUMMARIES, Observed
 from .transforms import LEARNERS, Learned
 
@@ -55,8 +56,10 @@ class Call:
 
     def apply(self, args: list[Any], keywords: dict[str, Any]) -> Any:
         if self.learns:  # A summary of constants.
-            return SUMMARIES[self.name](Observed(as_floats(args[0]).ravel()), *args[1:], **keywords)
-        function = FUNCTIONS[self.name] if self.function is None else self.function
+            if not args:
+                raise TypeError(f"{self.name} takes one column, and then its options.")
+            return call_as(self.name, SUMMARIES[self.name], Observed(as_floats(args[0]).ravel()), *args[1:], **keywords)
+        function = partial(call_as, self.name, FUNCTIONS[self.name]) if self.function is None else self.function
         return function(*map(decoded, args), **{key: decoded(value) for key, value in keywords.items()})
 
 
@@ -150,10 +153,10 @@ def _learn_from_column(
         raise TypeError(f"{call.name} takes one column, and then its options.")
     observed = Observed(x, counts) if population is None else population.observe(call.args[0], Observed(x, counts))
     if call.name in SUMMARIES:
-        summary = SUMMARIES[call.name](observed, *values[1:], **options)
+        summary = call_as(call.name, SUMMARIES[call.name], observed, *values[1:], **options)
         return Lesson(Constant(summary, f"{call.name}(...)"), summary)
     if not np.isfinite(x).all():
         raise ValueError(f"the argument of {call.name} is {x[~np.isfinite(x)][0]} in some rows.")
-    transform = LEARNERS[call.name](observed, *values[1:], **options)
+    transform = call_as(call.name, LEARNERS[call.name], observed, *values[1:], **options)
     learned = Call(f"learned.{transform.function}", (call.args[0], *map(Constant, transform.constants)), {})
     return Lesson(learned, learned.apply([x, *transform.constants], {}), transform)

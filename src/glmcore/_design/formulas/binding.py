@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sized
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from ..._messages import nearest
 from ...errors import InputError
 from ..columns.tables import NamedColumns
-from ..expressions.functions import COMPARISONS, FUNCTIONS, METHODS
+from ..expressions.functions import COMPARISONS, FUNCTIONS, METHODS, call_as
 from ..expressions.sample import evaluating
 from ..expressions.summaries import SUMMARIES
 from ..expressions.transforms import LEARNERS
@@ -116,11 +116,22 @@ def _operate(operator: ast.AST, *operands: Node) -> Node:
 def _factor_options(syntax: ast.Call) -> dict[str, ast.expr]:
     """The arguments of C() or its like that follow the column, by name."""
     maker = str(_dotted(syntax.func))
-    given = dict(zip([_FACTOR_MAKERS[maker]], syntax.args[1:], strict=len(syntax.args) > 2))
+    second = _FACTOR_MAKERS[maker]
+    if len(syntax.args) > 2:
+        raise TypeError(f"{maker} takes a column and its {second}. Name any other argument, as in levels=[...].")
+    given = {second: syntax.args[1]} if len(syntax.args) == 2 else {}
+    if any(keyword.arg in given for keyword in syntax.keywords):
+        raise TypeError(f"{maker} is given its {second} twice.")
     given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
     if unknown := given.keys() - {"contrasts", "levels", "base", "ref"}:
         raise TypeError(f"{maker} takes contrasts, levels or base, not {min(unknown)}.")
     return given
+
+
+def _only_argument(syntax: ast.Call) -> ast.expr:
+    if len(syntax.args) != 1 or syntax.keywords:
+        raise TypeError(f"{_dotted(syntax.func)} takes exactly one argument, which gives the column.")
+    return syntax.args[0]
 
 
 def _with_baseline(coding: Coding, base: Any) -> Coding:
@@ -144,8 +155,8 @@ class Binder:
             return PartRequest(expression.name, Lookup(expression.name))
         with evaluating(expression.name):
             syntax = expression.syntax
-            if isinstance(syntax, ast.Call) and _dotted(syntax.func) == "offset" and len(syntax.args) == 1:
-                syntax = syntax.args[0]
+            if isinstance(syntax, ast.Call) and _dotted(syntax.func) == "offset":
+                syntax = _only_argument(syntax)
             request = self._request(expression.name, syntax)
         if not lookups(request.node):
             if (name := _dotted(syntax)) is not None:
@@ -175,9 +186,9 @@ class Binder:
     def _coding(self, syntax: ast.expr) -> Coding:
         name = _dotted(syntax.func if isinstance(syntax, ast.Call) else syntax)
         if name in CONTRASTS:
-            if not isinstance(syntax, ast.Call):
-                return CONTRASTS[name]()  # type: ignore[no-any-return]
-            return _value(self._applied(Call(name, (), {}, CONTRASTS[name]), syntax, 0))  # type: ignore[no-any-return]
+            call = Call(name, (), {}, partial(call_as, name, CONTRASTS[name]))
+            coding: Coding = _value(self._applied(call, syntax, 0) if isinstance(syntax, ast.Call) else _folded(call))
+            return coding
         if name is not None and name.startswith("contr."):
             raise TypeError(f"there are no such contrasts.{nearest(name, CONTRASTS)}")
         return custom(_value(self._bind(syntax, is_option=True)))
@@ -250,7 +261,7 @@ class Binder:
         if name is None or name in _FACTOR_MAKERS or name == "offset":
             raise TypeError(f"{name or 'this call'} must be a whole term or a factor of one, with a column inside.")
         if name == "Q":
-            return Lookup(str(_value(self._bind(syntax.args[0]))))
+            return Lookup(str(_value(self._bind(_only_argument(syntax)))))
         call = self._function(name)
         if is_option:
             return self._applied(call, syntax, 0)
