@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._design.blocks import Rows
 from .._inference.wald import reference_df, t_reach
 from .._results.fit import Fit, require_fit
 from .._types import Array, Floats
@@ -16,6 +17,7 @@ from ._thinning import evenly
 
 MOST_BINS = 1000
 CELLS = 4096  # bins are unions of cells that each hold about as many rows
+TIED = 1e-12  # Predictions that differ by a smaller share are equal but for rounding.
 
 
 def _binned(mu: Floats, y: Array, weights: Floats, variance: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
@@ -24,13 +26,31 @@ def _binned(mu: Floats, y: Array, weights: Floats, variance: Floats, bins: int) 
     Rows with the same prediction share a bin, so their order cannot matter.
     """
     edges = np.unique(evenly(np.sort(mu), CELLS))
-    edges = edges[np.r_[np.diff(edges) > 1e-12 * np.abs(edges[1:]), True]]  # ties, but for rounding
+    edges = edges[np.r_[np.diff(edges) > TIED * np.abs(edges[1:]), True]]
     cells = edges.searchsorted(mu)
     sums = [np.bincount(cells, weights * values) for values in (1.0, mu, y, variance)]
     shares = (sums[0].cumsum() - sums[0] / 2) / sums[0].sum()
     groups = np.arange(len(edges)) if len(edges) <= bins else (shares * bins).astype(np.intp)
     total, predicted, observed, spread = (np.bincount(groups, each)[np.unique(groups)] for each in sums)
     return predicted / total, observed / total, spread / total**2
+
+
+@np.errstate(all="ignore")
+def _series(fit: Fit, rows: Rows, exposure: Array | None, bins: int) -> list[tuple[Floats, Floats, Floats]]:
+    """The bins of the mean, or of each class's probability."""
+    assert rows.y is not None
+    weights = rows.total_weights()
+    kept = slice(None) if weights.all() else weights > 0
+    fitted = fit.predict()[kept]
+    y = rows.y[kept]
+    weights = weights[kept]
+    if fitted.ndim == 1:
+        unit = 1.0 if exposure is None else exposure[kept].astype(float)
+        variance = fit.dispersion * fit.family.variance(fitted)
+        return [_binned(fitted / unit, y / unit, weights * unit, variance / unit, bins)]
+    return [
+        _binned(mu, y == k if y.ndim == 1 else y[:, k], weights, mu * (1 - mu), bins) for k, mu in enumerate(fitted.T)
+    ]
 
 
 def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None) -> Any:
@@ -44,24 +64,12 @@ def calibration(fit: Fit, *, bins: int = 10, level: float = 0.95, ax: Any = None
         raise InputError(f"bins must be a whole number from 1 to {MOST_BINS:,}, not {bins!r}.")
     reach = t_reach(reference_df(fit._estimate), level)  # The bars are the model's, even beside a robust covariance.
     classes = class_names(fit)
-    prepared = fit._rows("plot.calibration").dataset.whole("plot.calibration")
-    fitted, weights = fit.predict(), prepared.rows.total_weights()
-    assert prepared.rows.y is not None
-    kept = slice(None) if weights.all() else weights > 0
-    fitted, y, weights = fitted[kept], prepared.rows.y[kept], weights[kept]
-    exposure = prepared.rows.offsets.exposure if fit.family.response == "number" else None
-    with np.errstate(all="ignore"):
-        if classes is None:
-            unit = 1.0 if exposure is None else exposure[kept].astype(float)
-            variance = fit.dispersion * fit.family.variance(fitted)
-            series = [_binned(fitted / unit, y / unit, weights * unit, variance / unit, bins)]
-        else:
-            series = [
-                _binned(mu, y == k if y.ndim == 1 else y[:, k], weights, mu * (1 - mu), bins)
-                for k, mu in enumerate(fitted.T)
-            ]
+    rows = fit._rows("plot.calibration").dataset.whole("plot.calibration").rows
+    exposure = rows.offsets.exposure if fit.family.response == "number" else None
+    series = _series(fit, rows, exposure, bins)
     figure, (ax,) = panels(ax, 1, (4.8, 4.6))
-    handles, (low, high) = [], (0, 1) if classes else fit.family.mean_range
+    low, high = (0, 1) if classes else fit.family.mean_range
+    handles = []
     for k, (predicted, observed, variance) in enumerate(series):
         lower, upper = (np.clip(observed + side * reach * np.sqrt(variance), low, high) for side in (-1, 1))
         ax.vlines(predicted, lower, upper, color=colour(k), linewidth=1.2, alpha=0.7)

@@ -16,6 +16,9 @@ from ._thinning import largest
 
 MOST_SHOWN = 50
 LARGEST_EXPONENT = 200.0  # beyond it a ratio is drawn as infinite
+MARGIN = 0.08  # of the range at each end, which keeps finite limits apart from the arrows
+WIDEST_PLAIN_RATIO = 1e4  # between the ends of a log axis. A wider one has room only for powers of ten.
+WIDEST_EVEN_RATIO = 6  # A narrower log axis has too few ticks at 1, 2 and 5, so they are evenly spaced.
 
 
 def _chosen_columns(fit: Fit, terms: Any, intercept: bool) -> Indices:
@@ -38,6 +41,26 @@ def _draw(ax: Any, heights: Floats, values: Floats, ends: Floats, shade: str) ->
     return ax.plot(np.where(centre == values[:, 0], centre, np.nan), heights, "o", color=shade, markersize=5)[0]
 
 
+def _strongest(fit: Fit, columns: Indices) -> tuple[Indices, str]:
+    """As many of the columns as can be shown, and a title that says so if that is not all."""
+    if len(columns) <= MOST_SHOWN:
+        return columns, ""
+    sizes = np.nan_to_num(np.abs(fit.coef if fit._withheld else fit.statistic))
+    strength = sizes.reshape(len(fit.names), -1).max(axis=1)
+    unit = "" if fit._withheld else ", in standard errors"
+    title = f"The {MOST_SHOWN} of {len(columns):,} furthest from 0{unit}"
+    return np.sort(columns[largest(strength[columns], MOST_SHOWN)]), title
+
+
+def _use_log_axis(ax: Any, low: float, high: float) -> None:
+    ticker = import_extra("matplotlib.ticker", "plot")
+    ax.set_xscale("log")
+    if high < WIDEST_PLAIN_RATIO * low:
+        is_narrow = high < WIDEST_EVEN_RATIO * low
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if is_narrow else ticker.LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set(major_formatter="{x:g}", minor_locator=ticker.NullLocator())
+
+
 def coefficients(
     fit: Fit,
     terms: Any = None,
@@ -54,30 +77,23 @@ def coefficients(
     are shown. An arrow marks one that diverges. A fit that withholds its intervals gets points alone.
     """
     require_fit(fit, "plot.coefficients")
-    columns, width, title = _chosen_columns(fit, terms, intercept), len(fit.names), ""
+    chosen = _chosen_columns(fit, terms, intercept)
     limits = np.full((*fit.coef.shape, 2), np.nan) if fit._withheld else fit.conf_int(level, method)
-    values = np.concatenate([fit.coef[..., None], limits], axis=-1).reshape(width, -1, 3)
-    if len(columns) > MOST_SHOWN:
-        strength = np.nan_to_num(np.abs(fit.coef if fit._withheld else fit.statistic)).reshape(width, -1).max(axis=1)
-        title = f"The {MOST_SHOWN} of {len(columns):,} furthest from 0"
-        title += "" if fit._withheld else ", in standard errors"
-        columns = np.sort(columns[largest(strength[columns], MOST_SHOWN)])
-    values, series = values[columns], values.shape[1]
+    columns, title = _strongest(fit, chosen)
+    values = np.concatenate([fit.coef[..., None], limits], axis=-1).reshape(len(fit.names), -1, 3)[columns]
+    series = values.shape[1]
     if exponentiate:
         values = np.where(np.abs(values) > LARGEST_EXPONENT, np.copysign(np.inf, values), values)
     finite = np.r_[0.0, values[np.isfinite(values)]]
-    ends = np.array([finite.min(), finite.max()]) + np.array([-0.08, 0.08]) * (np.ptp(finite) or 1.0)
+    ends = np.array([finite.min(), finite.max()]) + np.array([-MARGIN, MARGIN]) * (np.ptp(finite) or 1.0)
     figure, (ax,) = panels(ax, 1, (6.4, 1.1 + len(columns) * (0.16 + 0.1 * min(series, 6))))
     if exponentiate:
-        values, ends, ticker = np.exp(values), np.exp(ends), import_extra("matplotlib.ticker", "plot")
-        ax.set_xscale("log")
-        if ends[1] < 1e4 * ends[0]:
-            narrow = ends[1] < 6 * ends[0]
-            ax.xaxis.set_major_locator(ticker.MaxNLocator(6) if narrow else ticker.LogLocator(subs=(1, 2, 5)))
-            ax.xaxis.set(major_formatter="{x:g}", minor_locator=ticker.NullLocator())
+        values = np.exp(values)
+        ends = np.exp(ends)
+        _use_log_axis(ax, *ends)
     ax.axvline(float(exponentiate), **GUIDE)
-    rows, shifts = np.arange(len(columns)), (np.arange(series) - (series - 1) / 2) * 0.6 / series
-    handles = [_draw(ax, rows + shifts[k], values[:, k], ends, colour(k)) for k in range(series)]
+    shifts = (np.arange(series) - (series - 1) / 2) * 0.6 / series
+    handles = [_draw(ax, np.arange(len(columns)) + shifts[k], values[:, k], ends, colour(k)) for k in range(series)]
     for row in np.flatnonzero(np.isnan(values[..., 0]).all(axis=1)).tolist():
         reason = "aliased" if fit.aliased[columns[row]].any() else "not determined"
         ax.annotate(

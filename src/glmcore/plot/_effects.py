@@ -24,17 +24,7 @@ from .._results.training import check_inputs
 from .._results.variables import indirect_uses
 from .._types import Floats
 from ..errors import InputError
-from ._canvas import (
-    AS_TEXT,
-    COLOURS,
-    add_legend,
-    class_names,
-    colour,
-    label,
-    name_axes,
-    name_ticks,
-    panels,
-)
+from ._canvas import AS_TEXT, COLOURS, add_legend, class_names, colour, label, name_axes, name_ticks, panels
 from ._offsets import hold_offset
 from ._thinning import evenly
 
@@ -44,6 +34,9 @@ MOST_NAMED_LEVELS = 30
 MOST_SLANTED_NAMES = 14  # more would overlap in a small panel, so they stand upright
 MOST_TICKS = 500  # in the rug
 MOST_HELD_SHOWN = 8
+CAPTION_LETTERS_AN_INCH = 14  # in the caption's small type
+MOST_LEVEL_LETTERS = 36  # that fit side by side under a small panel
+CURVE_QUANTILES = (0.1, 0.5, 0.9)  # a low, a usual and a high value, none of them an outlier
 BAND_ROOM = 1.5  # how far the view reaches beyond the curves for their bands, in heights of the curves or a usual band
 
 
@@ -56,6 +49,11 @@ class _Panel:
     names: list[str]
     legend_title: str
 
+    @property
+    def is_ranked(self) -> bool:
+        """Whether its levels are too many to name, and so are put in the order of their predictions."""
+        return min(len(self.variable.levels or ()), len(self.grid)) > MOST_NAMED_LEVELS
+
 
 def _variable(fit: Fit, name: Any, argument: str) -> Variable:
     known = {variable.name: variable for variable in fit._schema.variables}
@@ -66,25 +64,32 @@ def _variable(fit: Fit, name: Any, argument: str) -> Variable:
     return known[name]
 
 
+def _variables_read(fit: Fit, name: Any) -> list[Variable]:
+    """The variable of this name, or else those of this term. Numbers come first, since the first goes on the axis."""
+    variables = fit._schema.variables
+    found = find_name(name, [*(v.name for v in variables), *fit.terms])
+    read = [v for v in variables if v.name == found] or [v for v in variables if found in v.terms]
+    return sorted(read or [_variable(fit, name, "term")], key=lambda v: v.levels is not None)
+
+
+def _request(fit: Fit, name: Any, by: Variable | None) -> tuple[Variable, Variable | None]:
+    """The variable along a panel's axis, and the one that gives it several curves."""
+    read = [v for v in _variables_read(fit, name) if v != by]
+    if len(read) == 1:
+        return read[0], by
+    if len(read) == 2 and by is None:
+        return read[0], read[1]
+    raise InputError(f"A panel shows one variable, or one by another, and {name!r} does not fit. Use at= to hold more.")
+
+
 def _requests(fit: Fit, term: Any, by: str | None) -> list[tuple[Variable, Variable | None]]:
-    """For each panel, the variable along its axis and the one that gives it several curves."""
-    variables, second = fit._schema.variables, None if by is None else _variable(fit, by, "by")
-    names = [v.name for v in variables if v.terms and v.name != by] if term is None else term
-    names = list(names) if isinstance(names, list | tuple) else [names]
+    second = None if by is None else _variable(fit, by, "by")
+    if term is None:
+        term = [v.name for v in fit._schema.variables if v.terms and v.name != by]
+    names = term if isinstance(term, list | tuple) else [term]
     if not 1 <= len(names) <= MOST_PANELS:
         raise InputError(f"There are {len(names):,} effects to plot. Name from 1 to {MOST_PANELS} variables or terms.")
-    requests: list[tuple[Variable, Variable | None]] = []
-    for name in names:
-        found = find_name(name, [*(v.name for v in variables), *fit.terms])
-        read = [v for v in variables if v.name == found] or [v for v in variables if found in v.terms]
-        read = [v for v in read or [_variable(fit, name, "term")] if v != second]
-        read.sort(key=lambda v: v.levels is not None)  # a number goes along the axis
-        if not 1 <= len(read) <= 2 - (second is not None):
-            raise InputError(
-                f"A panel shows one variable, or one by another, and {name!r} does not fit. Use at= to hold more."
-            )
-        requests.append((read[0], read[1] if len(read) > 1 else second))
-    return requests
+    return [_request(fit, name, second) for name in names]
 
 
 def _shown(value: Any) -> str:
@@ -109,7 +114,9 @@ def _bands(fit: Fit, piece: Piece, level: float, mean: bool) -> Floats:
 class _Effects:
     def __init__(self, fit: Fit, at: Mapping[str, Any], varied: set[str], mean: bool, level: float) -> None:
         check_level(level)
-        self.fit, self.mean, self.level = fit, mean, level
+        self.fit = fit
+        self.mean = mean
+        self.level = level
         training = fit._rows("plot.effects")
         self.prepared = training.dataset.whole("plot.effects")
         training.source()
@@ -140,7 +147,7 @@ class _Effects:
         values = self.at.get(by.name) or by.levels
         if not values:
             ordered = self.observed(by)
-            values = np.unique(ordered[(len(ordered) * np.array([0.1, 0.5, 0.9])).astype(np.intp)]).tolist()
+            values = np.unique(ordered[(len(ordered) * np.array(CURVE_QUANTILES)).astype(np.intp)]).tolist()
         if len(values) > len(COLOURS):
             raise InputError(
                 f"{by.name!r} would give {len(values):,} curves. Choose up to {len(COLOURS)} values with at=."
@@ -154,30 +161,32 @@ class _Effects:
             rows.offset = np.full(rows.design.n, self.offset.value) + (0.0 if rows.offset is None else rows.offset)
         return _bands(fit, Piece(rows, fit._estimate.basis), self.level, self.mean)
 
+    def axis(self, variable: Variable) -> tuple[Variable, Sequence[Any], Floats]:
+        """The variable as it is drawn, its grid and its rug. A number that takes few values is drawn as levels."""
+        given = self.at.get(variable.name)
+        if variable.levels is not None:
+            return variable, given or variable.levels, np.empty(0)
+        ordered = self.observed(variable)
+        try:
+            ends = np.array(given or input_range(self.prepared, variable.name), dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"at must give numbers for {variable.name!r}, not {listed(given or ())}.") from error
+        grid = np.linspace(ends.min(), ends.max(), POINTS).tolist()
+        is_binary = not given and ((ordered == ends[0]) | (ordered == ends[1])).all()
+        if is_binary or variable.name in self.cut:
+            occurring = np.unique(ordered[(ordered >= ends.min()) & (ordered <= ends.max())])
+            grid = evenly(occurring, POINTS).tolist() or grid
+            variable = replace(variable, levels=tuple(grid) if len(grid) <= MOST_NAMED_LEVELS else None)
+        return variable, grid, evenly(ordered, MOST_TICKS)
+
     def panel(self, variable: Variable, by: Variable | None) -> _Panel:
-        grid, rug = self.at.get(variable.name) or variable.levels, np.empty(0)
-        if variable.levels is None:
-            ordered = self.observed(variable)
-            try:
-                ends = np.array(grid or input_range(self.prepared, variable.name), dtype=float)
-            except (TypeError, ValueError) as error:
-                raise InputError(f"at must give numbers for {variable.name!r}, not {listed(grid or ())}.") from error
-            is_binary = not grid and ((ordered == ends[0]) | (ordered == ends[1])).all()
-            grid, rug = np.linspace(ends.min(), ends.max(), POINTS).tolist(), evenly(ordered, MOST_TICKS)
-            if is_binary or variable.name in self.cut:  # only the values that occur
-                occurring = np.unique(ordered[(ordered >= ends.min()) & (ordered <= ends.max())])
-                grid = evenly(occurring, POINTS).tolist() or grid
-                variable = replace(variable, levels=tuple(grid) if len(grid) <= MOST_NAMED_LEVELS else None)
-        assert grid is not None
+        variable, grid, rug = self.axis(variable)
         along = {variable.name: list(grid)}
         classes = class_names(self.fit, self.mean)
         if by is None:
-            names = classes or []
-            return _Panel(variable, grid, rug, list(self.predict(along).swapaxes(0, 1)), names, "")
+            return _Panel(variable, grid, rug, list(self.predict(along).swapaxes(0, 1)), classes or [], "")
         if classes is not None:
-            raise InputError(
-                f"This fit already has a curve for each class. Hold {by.name!r} with at= instead."
-            )
+            raise InputError(f"This fit already has a curve for each class. Hold {by.name!r} with at= instead.")
         values = self.curves_at(by)
         curves = [self.predict(along | {by.name: [value] * len(grid)})[:, 0] for value in values]
         return _Panel(variable, grid, rug, curves, [_shown(value) for value in values], by.name)
@@ -214,7 +223,7 @@ def _draw_levels(ax: Any, panel: _Panel) -> list[Any]:
     ax.set_xlim(-0.6, count - 0.4)
     if not many:
         names = [_shown(level) for level in panel.grid]
-        crowded = count * (max(map(len, names)) + 1) > 36
+        crowded = count * (max(map(len, names)) + 1) > MOST_LEVEL_LETTERS
         slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         turned = {"rotation": 90, "size": "x-small"} if count > MOST_SLANTED_NAMES else slanted
         name_ticks(ax.xaxis, names, **(turned if crowded else {}))
@@ -245,6 +254,22 @@ def _response_name(effects: _Effects) -> str:
     return f"Probability of {label(fit.classes[-1])}" if is_named and fit.classes else "Probability"
 
 
+def _draw_panels(model: _Effects, computed: list[_Panel], ax: Any) -> Any:
+    """The figure. The caller's axes may show more than these panels, so each is named and keeps its view."""
+    count = len(computed)
+    across = 2 if count == 4 else min(count, 3)
+    figure, axes = panels(ax, count, (5.6, 4.0) if count == 1 else (3.4, 3.1), across)
+    for i, (each, panel) in enumerate(zip(axes, computed, strict=True)):
+        handles = (_draw_number if panel.variable.levels is None else _draw_levels)(each, panel)
+        name = label(panel.variable.name) + ", levels ranked by prediction" * panel.is_ranked
+        name_axes(each, name, _response_name(model) if ax is not None or i % across == 0 else "")
+        if panel.names and (i == 0 or panel.legend_title != computed[i - 1].legend_title):
+            add_legend(each, handles, panel.names, panel.legend_title)
+        if ax is None:
+            _limit_view(each, panel)
+    return figure
+
+
 def effects(
     fit: Fit,
     term: str | Sequence[str] | None = None,
@@ -268,20 +293,14 @@ def effects(
     varied = [{v.name for v in request if v is not None} for request in requests]
     mean = choose("scale", scale, ("response", "link")) == "response"
     model = _Effects(fit, at or {}, set.union(*varied), mean, level)
-    for name in {name for name, values in model.at.items() if len(values) != 1} - set.intersection(*varied):
-        raise InputError(f"at must give one value for {name!r}, which is held. To compare several, use by={name!r}.")
-    computed = [model.panel(*request) for request in requests]
-    across = len(computed) if len(computed) < 4 else 2 if len(computed) == 4 else 3
-    figure, axes = panels(ax, len(computed), (5.6, 4.0) if len(computed) == 1 else (3.4, 3.1), across)
-    for i, (each, panel) in enumerate(zip(axes, computed, strict=True)):
-        handles = (_draw_number if panel.variable.levels is None else _draw_levels)(each, panel)
-        ranked = len(panel.variable.levels or ()) > MOST_NAMED_LEVELS and len(panel.grid) > MOST_NAMED_LEVELS
-        name = label(panel.variable.name) + ", levels ranked by prediction" * ranked
-        name_axes(each, name, _response_name(model) if ax is not None or i % across == 0 else "")
-        if panel.names and (i == 0 or panel.legend_title != computed[i - 1].legend_title):
-            add_legend(each, handles, panel.names, panel.legend_title)
-        if ax is None:  # The caller's axes may show more than this.
-            _limit_view(each, panel)
-    if ax is None and (caption := model.caption(set.intersection(*varied))):
-        figure.supxlabel(fill(caption, int(14 * figure.get_figwidth())), size=8, color="0.35", **AS_TEXT)
+    always_varied = set.intersection(*varied)
+    for name, values in model.at.items():
+        if len(values) != 1 and name not in always_varied:
+            raise InputError(
+                f"at must give one value for {name!r}, which is held. To compare several, use by={name!r}."
+            )
+    figure = _draw_panels(model, [model.panel(*request) for request in requests], ax)
+    if ax is None and (caption := model.caption(always_varied)):
+        letters = int(CAPTION_LETTERS_AN_INCH * figure.get_figwidth())
+        figure.supxlabel(fill(caption, letters), size=8, color="0.35", **AS_TEXT)
     return figure
