@@ -22,7 +22,7 @@ NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 OPERAND_ENDS = re.compile(r"[^\S\n]*($|[-+*/)=,;\n])")
 WORD = re.compile(r"(\[[^\]]*\]|[^-+*/=,;\s])+")
 BLANKS = re.compile(r"[^\S\n]*")
-DEEPEST = 50  # parentheses
+DEEPEST = 50  # Parentheses nested much deeper would exhaust Python's stack.
 
 
 @dataclass(slots=True, eq=False)
@@ -38,12 +38,7 @@ def read_equations(hypotheses: Any, names: Sequence[str], value: Any = None) -> 
     """From text, a list of texts, or a vector or matrix of weights whose right side is `value`."""
     texts = [hypotheses] if isinstance(hypotheses, str) else hypotheses
     if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
-        if value is not None:
-            raise InputError("value goes with a matrix. In text, write the value after '='.")
-        parser = _Parser(names)
-        parsed = [equation for text in texts for equation in parser.equations(respelt(text, names))]
-        forms = np.array([form for _, form in parsed]).reshape(-1, len(names) + 1)
-        equations = Equations([label for label, _ in parsed], forms[:, :-1], 0.0 - forms[:, -1])
+        equations = _from_texts(texts, names, value)
     else:
         equations = _from_matrix(hypotheses, names, value)
     if not equations.labels:
@@ -54,6 +49,15 @@ def read_equations(hypotheses: Any, names: Sequence[str], value: Any = None) -> 
         if not row.any():
             raise InputError(f"The hypothesis {label!r} involves no coefficient. Correct or remove it.")
     return equations
+
+
+def _from_texts(texts: Sequence[str], names: Sequence[str], value: Any) -> Equations:
+    if value is not None:
+        raise InputError("value goes with a matrix. In text, write the value after '='.")
+    parser = _Parser(names)
+    parsed = [equation for text in texts for equation in parser.equations(respelt(text, names))]
+    forms = np.array([form for _, form in parsed]).reshape(-1, len(names) + 1)
+    return Equations([label for label, _ in parsed], forms[:, :-1], 0.0 - forms[:, -1])
 
 
 def _from_matrix(weights: Any, names: Sequence[str], value: Any) -> Equations:
@@ -88,11 +92,13 @@ class _Parser:
         self.position = {name: j for j, name in enumerate(names)}
         self.lengths = sorted({len(name) for name in names})
         self.size = len(names) + 1
-        self.text, self.at = "", 0
+        self.text = ""
+        self.at = 0
 
     def equations(self, text: str) -> Iterator[tuple[str, Floats]]:
         """Each equation's label, and the form that it sets to zero. `a = b = c` is two, and a bare `a` is `a = 0`."""
-        self.text, self.at = text, 0
+        self.text = text
+        self.at = 0
         while self.at < len(text):
             if self.take(",", ";", "\n") or self.at == len(text):
                 continue
@@ -152,6 +158,10 @@ class _Parser:
         if self.take("("):
             form = self.sum(depth + 1)
             return form if self.take(")") else self.fail("expected a closing parenthesis")
+        self.refuse_operand()
+
+    def refuse_operand(self) -> NoReturn:
+        """Say why what comes next is no operand."""
         if number := NUMBER.match(self.text, self.at):
             self.at = number.end()
             self.fail("expected an operator after the number, as in 2*a")
@@ -164,22 +174,26 @@ class _Parser:
             self.fail("expected +, -, *, /, = or a comma")
         self.fail(f"no coefficient is called {name!r}.{nearest(name, self.position)} They are {listed(self.position)}")
 
-    def name_or_number(self) -> Floats | None:
-        """Names may hold any character, so they are recognised by lookup and not by their shape."""
-        text, at = self.text, self.at
-        readings = []  # where each ends, and its entry in the form
+    def readings(self) -> Iterator[tuple[int, int, float]]:
+        """Each name or number that may begin here: where it ends, and its entry and weight in the form.
+
+        Names may hold any character, so they are recognised by lookup and not by their shape.
+        """
         for length in self.lengths:
-            if at + length <= len(text) and (name := text[at : at + length]) in self.position:
-                readings.append((at + length, self.position[name], 1.0))
-            is_quoted = text[at : at + 1] == text[at + length + 1 : at + length + 2] == "`"
-            if is_quoted and (name := text[at + 1 : at + length + 1]) in self.position:
-                readings.append((at + length + 2, self.position[name], 1.0))
-        if number := NUMBER.match(text, at):
-            readings.append((number.end(), -1, float(number.group())))
-        readings = [reading for reading in readings if OPERAND_ENDS.match(text, reading[0])]
+            for quote in ("", "`"):
+                start = self.at + len(quote)
+                name = self.text[start : start + length]
+                is_whole = len(name) == length and self.text.startswith(quote + name + quote, self.at)
+                if is_whole and name in self.position:
+                    yield start + length + len(quote), self.position[name], 1.0
+        if number := NUMBER.match(self.text, self.at):
+            yield number.end(), -1, float(number.group())
+
+    def name_or_number(self) -> Floats | None:
+        readings = [reading for reading in self.readings() if OPERAND_ENDS.match(self.text, reading[0])]
         if len(readings) > 1:
             self.fail(
-                f"it could be read as any of {listed(text[at:end] for end, *_ in readings)}. "
+                f"it could be read as any of {listed(self.text[self.at : end] for end, *_ in readings)}. "
                 "Put a name between backticks, or write a number with a decimal point"
             )
         if not readings:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from math import inf, log
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,9 +114,19 @@ def _is_outdone(fit: Fit, others: Sequence[tuple[int, float]]) -> bool:
     return is_one_family and any(rank <= fit.rank and deviance <= fit.deviance for rank, deviance in others)
 
 
+class _Move(NamedTuple):
+    label: str
+    terms: frozenset[str]
+    fit: Fit
+
+
 class _Search:
     def __init__(self, pool: Fit, price: float, least: frozenset[str], most: frozenset[str], direction: str) -> None:
-        self.pool, self.price, self.least, self.most, self.direction = pool, price, least, most, direction
+        self.pool = pool
+        self.price = price
+        self.least = least
+        self.most = most
+        self.direction = direction
         self.family = _as_requested(pool)
         pool._rows("step").source()  # which checks the rows once
 
@@ -145,30 +155,37 @@ class _Search:
             for term in addable([term for term in terms if term.name in self.most - current]):
                 yield f"+ {term.name}", current | {term.name}
 
+    def best_move(self, fit: Fit, terms: frozenset[str], visited: set[frozenset[str]]) -> _Move | None:
+        """The move to a new model that lowers the criterion most, if any lowers it."""
+        best = None
+        bar = self.criterion(fit) - LEAST_GAIN
+        judged = [(fit.rank, fit.deviance)]
+        for label, others in self.moves(terms):
+            if others in visited:
+                continue
+            try:
+                candidate = self.fit(others, fit)
+            except InputError:  # Those terms give no valid means.
+                continue
+            # A term that is wholly aliased goes first, the last such one before the others, and never comes in.
+            is_aliased = candidate.rank == fit.rank
+            if is_aliased and others < terms:
+                best = _Move(label, others, candidate)
+                bar = -inf
+            elif not (is_aliased or _is_outdone(candidate, judged)):
+                judged.append((candidate.rank, candidate.deviance))
+                if (value := self.criterion(candidate)) < bar:
+                    best = _Move(label, others, candidate)
+                    bar = value
+        return best
+
     def run(self, terms: frozenset[str], trace: bool) -> Fit:
-        fit = self.fit(terms, self.pool)
-        move, value, visited = "start", self.criterion(fit), {terms}
+        move = _Move("start", terms, self.fit(terms, self.pool))
+        visited = set()
         while True:
+            visited.add(move.terms)
             if trace:
-                print(f"{value:12.2f}  {move}")
-            best, bar, judged = None, value - LEAST_GAIN, [(fit.rank, fit.deviance)]
-            for move, others in self.moves(terms):
-                if others in visited:
-                    continue
-                try:
-                    candidate = self.fit(others, fit)
-                except InputError:  # those terms give no valid means
-                    continue
-                # A term that is wholly aliased goes first, the last such one before the others, and never comes in.
-                idle = candidate.rank == fit.rank
-                if idle and others < terms:
-                    best, bar = (move, others, candidate), -inf
-                elif not (idle or _is_outdone(candidate, judged)):
-                    judged.append((candidate.rank, candidate.deviance))
-                    if (its := self.criterion(candidate)) < bar:
-                        best, bar = (move, others, candidate), its
-            if best is None:
-                return fit
-            move, terms, fit = best
-            value = self.criterion(fit)
-            visited.add(terms)
+                print(f"{self.criterion(move.fit):12.2f}  {move.label}")
+            if (best := self.best_move(move.fit, move.terms, visited)) is None:
+                return move.fit
+            move = best

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -58,28 +58,30 @@ def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
     return test
 
 
-def _reduced(big: ComparedModel, columns: Indices, test: str) -> ComparedModel | None:
-    """The model with only these columns, or None if they cannot give valid means."""
-    try:
-        return ComparedModel(
-            *refit(big.estimate, big.source, columns, DEFAULT.tol if test == "score" else DEVIANCE_TOL)
-        )
-    except InputError:
-        return None
-
-
 def _change(embedding: Embedding, test: str) -> Change:
-    small, big = embedding.small.estimate, embedding.big.estimate
+    small = embedding.small.estimate
+    big = embedding.big.estimate
     df = big.rank - small.rank
     deviance = max(small.deviance - big.deviance, 0.0) if df else 0.0
-    score = test == "score" and df
-    return Change(
-        df, deviance, score_statistic(small, big, embedding.big.source, embedding.embed) if score else deviance
-    )
+    if test == "score" and df:
+        return Change(df, deviance, score_statistic(small, big, embedding.big.source, embedding.embed))
+    return Change(df, deviance, deviance)
 
 
-def _untestable(fit: Fit, term: Term) -> Change:
-    return Change(int((~fit._estimate.aliased[_positions(fit, term)]).sum()), np.nan, np.nan)
+def _without(
+    fit: Fit, term: Term, big: ComparedModel | None, kept: Indices, test: str
+) -> tuple[ComparedModel | None, Change]:
+    """The model with only the `kept` columns and any fixed ones, if it has valid means, and what the term adds."""
+    if big is not None:
+        columns = with_fixed(big.estimate, kept)
+        tol = DEFAULT.tol if test == "score" else DEVIANCE_TOL
+        try:
+            small = ComparedModel(*refit(big.estimate, big.source, columns, tol))
+        except InputError:
+            pass
+        else:
+            return small, _change(Embedding(small, big, columns), test)
+    return None, Change(int((~fit._estimate.aliased[_positions(fit, term)]).sum()), np.nan, np.nan)
 
 
 def _table(title: str, names: Iterable[str], changes: Sequence[Change], test: str, fit: Fit, **more: Any) -> Table:
@@ -151,23 +153,27 @@ def _sequential_wald(title: str, fit: Fit) -> Table:
     return table
 
 
+def _sequential_firth(title: str, fit: Fit) -> Table:
+    """A term adds what it costs to hold it at 0 beside those after it."""
+    big = model_of(fit, "anova")
+    held = (unit_rows(big.width, np.arange(term.columns[0], big.width)) for term in fit._schema.terms)
+    totals = np.array([*(_firth_test(big, rows) for rows in held), (0, 0)])
+    return _firth_table(title, fit.terms, totals[:-1] - totals[1:], fit)
+
+
 def _sequential(fit: Fit, test: str) -> Table:
-    title, terms = "Terms added in order", fit._schema.terms
+    title = "Terms added in order"
     if test == "wald":
         return _sequential_wald(title, fit)
-    big, changes, left = model_of(fit, "anova"), [], []
-    if fit._estimate.is_firth:  # A term adds what it costs to hold it at 0 beside those after it.
-        held = (unit_rows(big.width, np.arange(term.columns[0], big.width)) for term in terms)
-        totals = np.array([*(_firth_test(big, rows) for rows in held), (0, 0)])
-        return _firth_table(title, fit.terms, totals[:-1] - totals[1:], fit)
-    # From the last term back, so that each fit starts from the one before.
-    is_valid = True
-    for term in reversed(terms):
-        columns = with_fixed(big.estimate, np.arange(term.columns[0]))
-        small = _reduced(big, columns, test) if is_valid else None
-        changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
-        left.append(big.estimate.deviance if is_valid else np.nan)
-        big, is_valid = small or big, small is not None
+    if fit._estimate.is_firth:
+        return _sequential_firth(title, fit)
+    model: ComparedModel | None = model_of(fit, "anova")
+    changes = []
+    left = []
+    for term in reversed(fit._schema.terms):  # Going backwards lets each fit start from the one before.
+        left.append(np.nan if model is None else model.estimate.deviance)
+        model, change = _without(fit, term, model, np.arange(term.columns[0]), test)
+        changes.append(change)
     df_resid = fit.df_resid + np.cumsum([0, *(change.df for change in changes)])[:-1]
     return _table(title, fit.terms, changes[::-1], test, fit, df_resid=df_resid[::-1], resid_deviance=left[::-1])
 
@@ -179,35 +185,42 @@ def _added(big: Fit, embedding: Embedding) -> str:
     return " + ".join(["Intercept"] * (big._schema.intercept and 0 not in shared) + names)
 
 
+def _nested_wald(fits: Sequence[Fit], embeddings: Sequence[Embedding]) -> Iterator[tuple[float, int]]:
+    """Each fit's test of what it adds, at the largest fit's dispersion unless it is robust."""
+    kinds = {fit._robust and fit._robust.label for fit in fits[1:]}
+    if len(kinds) > 1 or (fits[0]._robust and not fits[-1]._robust):
+        raise InputError("Wald tests use the larger fit's covariance. Call robust() on every fit in the same way.")
+    for (small, big), embedding in zip(pairwise(fits), embeddings, strict=True):
+        chi_square = _wald_test(big, embedding.constraints(), "anova", embedding.fixed_part())[0]
+        with np.errstate(all="ignore"):
+            rescale = 1.0 if big._robust else np.float64(big.dispersion) / fits[-1].dispersion
+        yield chi_square * rescale, big.rank - small.rank
+
+
+def _nested_changes(fits: Sequence[Fit], embeddings: Sequence[Embedding], test: str) -> list[Change]:
+    """Deviances at different thetas or powers are on different scales, so then likelihoods are compared."""
+    changes = [_change(embedding, test) for embedding in embeddings]
+    if not fits[-1]._estimate.family_parameters:
+        return changes
+    if test == "score":
+        return [change._replace(deviance=np.nan) for change in changes]
+    gains = 2 * np.diff([fit.loglik for fit in fits]) * fits[-1].dispersion
+    return [Change(change.df, gain, gain) for change, gain in zip(changes, gains, strict=True)]
+
+
 def _nested(fits: Sequence[Fit], test: str) -> Table:
-    title, largest = "Nested fits", fits[-1]
+    title = "Nested fits"
+    largest = fits[-1]
     for small, big in pairwise(fits):
         check_comparable(small, big)
     models = [model_of(fit, "anova") for fit in fits]
     embeddings = [find_embedding(*pair) for pair in pairwise(models)]
-    steps = list(zip(fits, fits[1:], embeddings, strict=False))
-    names = [_added(big, embedding) for _, big, embedding in steps]
+    names = list(map(_added, fits[1:], embeddings))
     if test == "wald":
-        if len({fit._robust and fit._robust.label for fit in fits[1:]}) > 1 or (
-            fits[0]._robust and not largest._robust
-        ):
-            raise InputError("Wald tests use the larger fit's covariance. Call robust() on every fit in the same way.")
-        results = []
-        for small, big, embedding in steps:
-            chi_square = _wald_test(big, embedding.constraints(), "anova", embedding.fixed_part())[0]
-            with np.errstate(all="ignore"):
-                rescale = 1.0 if big._robust else np.float64(big.dispersion) / largest.dispersion
-                results.append((chi_square * rescale, big.rank - small.rank))
-        return _wald_table(title, names, results, largest)
+        return _wald_table(title, names, list(_nested_wald(fits, embeddings)), largest)
     if largest._estimate.is_firth:
         return _firth_table(title, names, [_firth_test(each.big, each.constraints()) for each in embeddings], largest)
-    changes = [_change(embedding, test) for embedding in embeddings]
-    if largest._estimate.family_parameters and test != "score":
-        # Deviances at different thetas or powers are on different scales. Likelihoods are not.
-        gains = 2 * np.diff([fit.loglik for fit in fits]) * largest.dispersion
-        changes = [Change(change.df, gain, gain) for change, gain in zip(changes, gains, strict=True)]
-    elif largest._estimate.family_parameters:
-        changes = [change._replace(deviance=np.nan) for change in changes]
+    changes = _nested_changes(fits, embeddings, test)
     more = {"df_resid": [fit.df_resid for fit in fits[1:]], "resid_deviance": [fit.deviance for fit in fits[1:]]}
     return _table(title, names, changes, test, largest, **more)
 
@@ -225,28 +238,35 @@ def drop1(fit: Fit | Fits, terms: Any = None, *, test: str | None = None) -> Tab
         notes = cautions_of_each(fit, test, int(tests["df"].max(initial=1)))
         return Table(tests, f"{title}: {TESTS[test]} tests", notes=notes)
     test = _choose_test(test, (fit,), "drop1")
-    schema, estimate = fit._schema, fit._estimate
-    chosen = droppable(schema.terms) if terms is None else read_terms(terms, "terms", schema.terms)
+    chosen = droppable(fit._schema.terms) if terms is None else read_terms(terms, "terms", fit._schema.terms)
     names = [term.name for term in chosen]
-    rows = (unit_rows(len(estimate.finite), _positions(fit, term)) for term in chosen)
+    rows = (unit_rows(len(fit._estimate.finite), _positions(fit, term)) for term in chosen)
     if test == "wald":
         return _wald_table(title, names, [_wald_test(fit, each, "drop1") for each in rows], fit)
-    big, changes, logliks = model_of(fit, "drop1"), [], []
-    if estimate.is_firth:
+    big = model_of(fit, "drop1")
+    if fit._estimate.is_firth:
         return _firth_table(title, names, [_firth_test(big, each) for each in rows], fit)
-    for term in chosen:
-        columns = with_fixed(estimate, np.setdiff1d(np.arange(estimate.width), np.array(term.columns)))
-        small = _reduced(big, columns, test)
-        changes.append(_untestable(fit, term) if small is None else _change(Embedding(small, big, columns), test))
+    changes, more = _refit_without_each(fit, big, chosen, test)
+    return _table(title, names, changes, test, fit, **more)
+
+
+def _refit_without_each(
+    fit: Fit, big: ComparedModel, terms: Sequence[Term], test: str
+) -> tuple[list[Change], dict[str, Floats]]:
+    """What each term adds, and the columns that describe the model without it."""
+    changes = []
+    logliks = []
+    for term in terms:
+        small, change = _without(fit, term, big, np.setdiff1d(np.arange(fit._estimate.width), term.columns), test)
+        changes.append(change)
         if small is None or fit.family.fixed_dispersion:
-            logliks.append(fit.loglik - changes[-1].deviance / 2)
+            logliks.append(fit.loglik - change.deviance / 2)
         else:
             logliks.append(loglik(small.estimate, small.source))
     df, deviance, _ = np.array(changes, dtype=float).reshape(-1, 3).T
-    aic = 2 * (estimate.n_parameters - df) - 2 * np.array(logliks)
+    aic = 2 * (fit._estimate.n_parameters - df) - 2 * np.array(logliks)
     if test == "lrt" and isinstance(fit.family, Gaussian):
         with np.errstate(all="ignore"):
             exact = fit.dispersion * gaussian_chi_square(deviance, fit.deviance, fit.nobs)
         changes = [change._replace(evidence=ratio) for change, ratio in zip(changes, exact, strict=True)]
-    more = {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
-    return _table(title, names, changes, test, fit, **more)
+    return changes, {"df_resid": fit.df_resid + df, "resid_deviance": fit.deviance + deviance, "aic": aic}
