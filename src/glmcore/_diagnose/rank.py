@@ -20,7 +20,7 @@ from .._design.blocks import Rows
 from .._kernel import kernel
 from .._linalg.symmetric import Symmetric
 from .._types import Floats, Indices, Mask
-from .conditioning import WELL_CONDITIONED, gram_schmidt
+from .conditioning import WELL_CONDITIONED, Residuals, gram_schmidt
 
 RANK_TOLERANCE = 1e-11  # a residual this small beside its centred column is dependence,
 ROUNDING_TOLERANCE = 1e-14  # and so is one this small beside the uncentred terms that cancel in it
@@ -31,6 +31,7 @@ LARGE_TRACE = 1e-4  # a term up to this size may still be rounding, from columns
 LEAST_PIVOT = 1e-10  # of a relation's last term, beside its largest
 MANY_ROWS = 10_000  # from so many, picking out a relation's few columns saves more than it costs
 TINY = 1e-300  # stands for 0 in a divisor
+ZERO_TOLERANCE = 1e-100  # stands for 0 in a column of zeros, and its reciprocal can still be squared
 
 
 @dataclass(slots=True, eq=False)
@@ -141,33 +142,55 @@ def find_relations(
     return replace(in_echelon_form(found.vectors, found.sizes, found.tolerances), variation=found.variation)
 
 
+def _plain_scales(basis: Basis, width: int) -> Floats:
+    """The scale of each working column, in plain units."""
+    scale = np.ones(width)
+    if basis.derived is not None and basis.combinations is not None:
+        scale[basis.derived] = np.abs(basis.combinations[np.arange(len(basis.derived)), basis.derived])
+    return scale
+
+
+def _judged_residuals(
+    matrix: Symmetric, total: float, basis: Basis, free: Mask, scale: Floats, least: Floats, whole: Floats
+) -> tuple[Residuals, Floats, Floats, Mask]:
+    """The columns' residuals, their plain coefficients, their tolerances, and which are certainly within those.
+
+    How much rounding a residual may hold is known only once its terms are. So a column that was taken for independent
+    and proves not to be is marked as dependent, and the elimination is repeated.
+    """
+    floors = (least * scale) ** 2 * total
+    while True:
+        residuals = gram_schmidt(matrix, free, floors)
+        plain = basis.to_plain(residuals.combinations) / scale[residuals.columns, None]
+        tolerances = np.maximum(least[residuals.columns], ROUNDING_TOLERANCE * (np.abs(plain) @ whole))
+        certain = residuals.square <= (tolerances * scale[residuals.columns]) ** 2 * total
+        mistaken = certain & (residuals.quality > 0)
+        if not mistaken.any():
+            return residuals, plain, tolerances, certain
+        floors[residuals.columns[mistaken.argmax()]] = np.inf
+
+
 def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric, float] | None) -> Relations | None:
     """Its pivots are the later columns in the order of elimination, which begins with the largest factor."""
     centre = basis.centre
     assert centre is not None
-    scale = np.ones(len(free))  # of each working column, in plain units
-    if basis.derived is not None and basis.combinations is not None:
-        scale[basis.derived] = np.abs(basis.combinations[np.arange(len(basis.derived)), basis.derived])
-    relations, has_intercept = None, source.sample(basis).rows.design.intercept
+    scale = _plain_scales(basis, len(free))
+    has_intercept = source.sample(basis).rows.design.intercept
+    relations = None
     for round_ in range(ROUNDS):
         weighted = known is not None and round_ == 0
         matrix, total = known if known is not None and weighted else unit_gram(source, basis)
-        total, diagonal = max(total, 1e-300), matrix.diagonal()
-        if round_ <= (known is not None):  # no column has been replaced yet
+        total = max(total, TINY)
+        diagonal = matrix.diagonal()
+        if round_ <= (known is not None):  # No column has been replaced yet.
             sizes = np.sqrt(np.where(free, diagonal, 0) / total) / scale
             whole = np.hypot(sizes, centre)
             spreads = _spreads(matrix, total, scale, has_intercept)
             least = np.maximum(RANK_TOLERANCE * spreads, ROUNDING_TOLERANCE * whole)
         empty = free & ~(diagonal > 0)
-        floors = (least * scale) ** 2 * total
-        while True:  # how much rounding a residual may hold is known only once its terms are
-            residuals = gram_schmidt(matrix, free & ~empty, floors)
-            plain = basis.to_plain(residuals.combinations) / scale[residuals.columns, None]
-            tolerances = np.maximum(least[residuals.columns], ROUNDING_TOLERANCE * (np.abs(plain) @ whole))
-            certain = residuals.square <= (tolerances * scale[residuals.columns]) ** 2 * total
-            if not (mistaken := certain & (residuals.quality > 0)).any():
-                break
-            floors[residuals.columns[mistaken.argmax()]] = np.inf
+        residuals, plain, tolerances, certain = _judged_residuals(
+            matrix, total, basis, free & ~empty, scale, least, whole
+        )
         doubtful = certain | (residuals.quality == 0)
         if not (doubtful.any() or empty.any()):
             return None
@@ -175,7 +198,7 @@ def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric
         empties = np.flatnonzero(empty)
         pivots = np.r_[empties, residuals.columns[doubtful]]
         limits = np.r_[least[empties], tolerances[doubtful]]
-        limits[limits == 0] = 1e-100  # a column of zeros
+        limits[limits == 0] = ZERO_TOLERANCE
         variation = np.divide(spreads, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
         relations = Relations(pivots, _stack(basis, empties, scale, plain[doubtful]), limits, sizes, variation)
         if (not weighted and certain[doubtful].all()) or _holds(source, basis, relations):

@@ -51,12 +51,11 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     scale = 1.0 if dispersion is None else float(dispersion)
     bias, grouped, least = training.reduce(partial(fit._likelihood.sparseness, scale))
     statistics = np.array([fit.deviance - least, estimate.pearson * estimate.layout.predictors]) / scale
-    pvalues, caution = chdtrc(fit.df_resid, statistics), ""
+    pvalues = chdtrc(fit.df_resid, statistics)
+    caution = ""
     if not grouped:
-        pvalues[:], caution = (
-            np.nan,
-            "With one trial a row, neither statistic is chi-square. Group the rows into counts.",
-        )
+        pvalues[:] = np.nan
+        caution = "With one trial a row, neither statistic is chi-square. Group the rows into counts."
     elif bias > TOLERABLE_BIAS * np.sqrt(2 * fit.df_resid):
         caution = "The responses are too sparse or skewed to trust the chi-square. Look at quantile residuals."
     if caution:

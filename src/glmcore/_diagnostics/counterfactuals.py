@@ -50,7 +50,7 @@ def _stencil(values: Floats, step: Floats, extent: Extent) -> tuple[Floats, Floa
     return np.select(ends, [1.0, -1.0], -1.0), np.select(ends, [2.0, -2.0], 1.0)
 
 
-def live_rows(rows: Rows) -> RowIndex:
+def exposed_rows(rows: Rows) -> RowIndex:
     """Those that take part: they have a weight, and any exposure."""
     weights = per_unit_exposure(rows).total_weights()
     return slice(None) if weights.all() else np.flatnonzero(weights)
@@ -63,7 +63,7 @@ class Counterfactuals:
         self.estimate = estimate
         self.likelihood = likelihood_of(estimate)
         self.threads = threads
-        self.variation = Variation(prepared, live_rows(prepared.rows))
+        self.variation = Variation(prepared, exposed_rows(prepared.rows))
         self.weights = per_unit_exposure(prepared.rows).total_weights()[self.variation.live]
         count = estimate.layout.predictors + estimate.family.has_classes
         self.undefined = Effect(np.full(count, np.nan), np.full((count, len(estimate.working)), np.nan))

@@ -12,7 +12,7 @@ import numpy as np
 from .._design.blocks import Rows
 from .._design.columns.values import Column, Factor
 from .._design.inputs import bit_extents, training_input
-from .._design.schema import Prepared, Term, Variable
+from .._design.schema import Prepared, Schema, Term, Variable
 from .._design.variation import Seen, Variation
 from .._host.threads import serial_blas
 from .._inference.cautions import effect_cautions
@@ -25,7 +25,7 @@ from .._results.variables import baseline, indirect_uses
 from .._table import Table
 from .._types import Floats, Indices
 from ..errors import GLMWarning, InputError, warn
-from .counterfactuals import Counterfactuals, Effect, live_rows
+from .counterfactuals import Counterfactuals, Effect, exposed_rows
 
 MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when it is named
 
@@ -41,16 +41,16 @@ def _chosen(fit: Fit, names: Any) -> list[Variable]:
     return [known[name] for name in names]
 
 
-def _own_column(variable: Variable, terms: dict[str, Term]) -> int | None:
-    """The column of the design that is this variable itself, if no other reads it."""
-    if variable.levels is None and variable.terms == (variable.name,) and len(terms[variable.name].columns) == 1:
-        return terms[variable.name].columns[0]
-    return None
+def _own_columns(schema: Schema, variables: list[Variable], terms: dict[str, Term]) -> dict[str, int]:
+    """The column of the design of each variable that is one itself, and that nothing else reads."""
+    read = indirect_uses(schema)[0]
+    alone = [v.name for v in variables if v.levels is None and v.terms == (v.name,) and v.name not in read]
+    return {name: terms[name].columns[0] for name in alone if len(terms[name].columns) == 1}
 
 
 def _look(own: list[str], others: list[str], prepared: Prepared, threads: int | None) -> dict[str, Seen]:
     """What these rows show of some numbers, of which those that have their `own` column need little."""
-    variation = Variation(prepared, live_rows(prepared.rows))
+    variation = Variation(prepared, exposed_rows(prepared.rows))
     if isinstance(variation.live, np.ndarray) and not len(variation.live):
         return {}
     seen = {name: Seen(extent, {}) for name, extent in bit_extents(prepared, own, variation.live).items()}
@@ -132,9 +132,7 @@ class _Margins:
         self.training.source()
         self.terms = {term.name: term for term in fit._schema.terms}
         self.variables = {variable.name: variable for variable in variables}
-        read = indirect_uses(fit._schema)[0]
-        columns = {variable.name: _own_column(variable, self.terms) for variable in variables}
-        self.own = {name: j for name, j in columns.items() if j is not None and name not in read}
+        self.own = _own_columns(fit._schema, variables, self.terms)
         others = [variable.name for variable in variables if variable.levels is None and variable.name not in self.own]
         self.seen = self.training.dataset.reduce(partial(_look, list(self.own), others), _seen_together)
         levels = {variable.name: found for variable in variables if (found := self._levels(variable)) is not None}
@@ -222,20 +220,36 @@ class _Margins:
         found: dict[str, list[tuple[str, Floats, Floats]]] = {}
         for name, (first, *others) in self.levels.items():
             found[name] = [(f"{label} - {first}", *self._with_errors(name, *next(averages)[:2])) for label in others]
-        slopes = {}
+        for name, (values, se) in self._slopes(averages, columns, coef):
+            unknown = 0.0 if self._can_move(name, sums.information) else np.nan
+            found[name] = [("slope", values + unknown, se + unknown)]
+        return [(name, *row) for name in self.variables for row in found.get(name, ())]
+
+    def _slopes(
+        self, averages: Iterator[Effect], columns: Indices, coef: Floats
+    ) -> Iterator[tuple[str, tuple[Floats, Floats]]]:
+        """Each number's slope and its errors, from the averages that follow the differences."""
+        estimate = self.fit._estimate
         for name, (values, gradients, moved) in zip(self.curved, averages, strict=False):
             is_staircase = not moved and estimate.working.any()  # as floor(x) is, which has an effect and no slope
-            slopes[name] = self._with_errors(name, values + (np.nan if is_staircase else 0), gradients)
+            yield name, self._with_errors(name, values + (np.nan if is_staircase else 0), gradients)
         for values, gradients, _ in averages:
             if estimate.family.has_classes:
                 each = self._slopes_of_classes(coef, values, gradients)
             else:
                 each = self._slopes_of_one_mean(columns, values[0, 0], gradients[0, 0])
-            slopes |= zip(self.straight, each, strict=True)
-        for name, (values, se) in slopes.items():
-            unknown = 0.0 if self._can_move(name, sums.information) else np.nan
-            found[name] = [("slope", values + unknown, se + unknown)]
-        return [(name, *row) for name in self.variables for row in found.get(name, ())]
+            yield from zip(self.straight, each, strict=True)
+
+    def assumed(self) -> list[str]:
+        """The variables whose coefficients are all fixed, so that the data cannot test their effects."""
+        is_fixed = self.fit._estimate.fixed
+        return [] if is_fixed is None else [name for name in self.variables if is_fixed[self.positions(name)].all()]
+
+
+def _title(fit: Fit, level: float, large: list[str]) -> str:
+    left_out = f"\nLeft out unless named, for having over {MOST_LEVELS} levels: {listed(large)}" if large else ""
+    subject = "rate" if fit._has_exposure else "mean"
+    return f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
@@ -251,17 +265,14 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     with serial_blas, np.errstate(all="ignore"):
         margins = _Margins(fit, chosen, MOST_LEVELS if variables is None else np.inf)
         found = margins.effects()
-    large = margins.large
     classes = fit._likelihood.headings(fit.classes, mean=True)
     names, changes = (np.array([row[k] for row in found], object).repeat(len(classes or [0])) for k in (0, 1))
     values, se = (np.array([row[k] for row in found], float).ravel() for k in (2, 3))
-    columns = {"variable": names, "change": changes} | (
-        {"class": np.array(classes * len(found), object)} if classes else {}
-    )
+    columns = {"variable": names, "change": changes}
+    if classes:
+        columns["class"] = np.array(classes * len(found), object)
     columns |= wald_columns(values, se, reach, partial(t_pvalues, fit.reference_df))
-    is_fixed = fit._estimate.fixed  # The data cannot test an effect whose coefficients are all fixed.
-    fixed = [] if is_fixed is None else [name for name in margins.variables if is_fixed[margins.positions(name)].all()]
-    is_assumed = np.isin(names, fixed)
+    is_assumed = np.isin(names, margins.assumed())
     columns["statistic"][is_assumed] = columns["pvalue"][is_assumed] = np.nan
     if np.isnan(se).any():
         warn(
@@ -270,10 +281,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
             "in that variable.",
             GLMWarning,
         )
-    left_out = f"\nLeft out unless named, for having over {MOST_LEVELS} levels: {listed(large)}" if large else ""
-    subject = "rate" if fit._has_exposure else "mean"
-    title = f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
     notes = fit._wald_notes() + effect_cautions(fit._estimate, margins.training.dataset.source)
     if fit._blind.any():
         notes.append("The other effects' errors leave out the uncertainty in those coefficients.")
-    return Table(columns, title, notes=notes)
+    return Table(columns, _title(fit, level, margins.large), notes=notes)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, isfinite, isnan, nan
 
@@ -218,6 +218,43 @@ class _FirthProfile(_Profile):
         return float(np.sqrt(self.held.chi_square(np.array([value]))))
 
 
+@dataclass(slots=True)
+class _Parabola:
+    """Distance as a function of the root, through the latest three points, by divided differences."""
+
+    height: float  # the latest root
+    earlier: float  # the one before it
+    gradient: float | None  # of distance between those two
+    distance: float = 0.0  # that gave `height`
+
+    def is_level(self, distance: float, height: float) -> bool:
+        """Whether a long step has left the root as it was, as when some means tend to 0."""
+        return height > 0 and distance >= GROWTH * self.distance > 0 and abs(height - self.height) < LEVEL
+
+    def extend(self, distance: float, height: float, cutoff: float) -> tuple[float, bool]:
+        """Take in a point. Return the distance at the cutoff, or NaN, and whether that is accurate enough."""
+        if not isfinite(height) or height == self.height:
+            return nan, False
+        secant = (distance - self.distance) / (height - self.height)
+        curve = 0.0
+        if self.gradient is not None and height != self.earlier:
+            curve = (secant - self.gradient) / (height - self.earlier)
+        bend = curve * (cutoff - height) * (cutoff - self.height)
+        is_near = abs(height - cutoff) < (ACCURACY if self.gradient is None else PARABOLIC)
+        self.distance = distance
+        self.earlier = self.height
+        self.height = height
+        self.gradient = secant
+        return distance + secant * (cutoff - height) + bend, is_near and abs(bend) < ACCURACY
+
+
+def _within(proposal: float, low: float, high: float) -> float:
+    """The proposal if it is inside the bracket, or else the middle. An open bracket grows by a limited factor."""
+    if high == inf:
+        return min(proposal, GROWTH * low) if proposal > low else GROWTH * low
+    return proposal if low < proposal < high else (low + high) / 2
+
+
 def _crossing(
     root: Callable[[float], float], cutoff: float, first: float, guess: float, slope: float | None = None
 ) -> float:
@@ -228,39 +265,23 @@ def _crossing(
     low = 0.0
     high = inf
     failures = 0
-    last = 0.0  # the latest distance that gave a root, which is `height`
-    height = first
     distance = guess
-    earlier = first  # the height at the other end of `gradient`
-    gradient = None if slope is None else 1 / slope  # of distance against height
+    parabola = _Parabola(first, first, None if slope is None else 1 / slope)
     for _ in range(MOST_REFITS):
-        now = root(distance)
-        proposal = nan
-        if isnan(now):  # which says nothing about the side, so try nearby
+        height = root(distance)
+        if isnan(height):  # A failed refit says nothing about the side, so the next is nearby.
             distance -= (distance - low) / 2 if failures else (distance - low) * FIRST_RETREAT
             failures += 1
             if failures == MOST_FAILURES:
                 break
             continue
-        low, high = (distance, high) if now < cutoff else (low, distance)
-        is_level = now > 0 and distance >= GROWTH * last > 0 and abs(now - height) < LEVEL
-        if high == inf and (low > FARTHEST or is_level):
-            return inf  # it has levelled off, as when some means tend to 0
-        if isfinite(now) and now != height:
-            secant = (distance - last) / (now - height)
-            curve = 0.0 if gradient is None or now == earlier else (secant - gradient) / (now - earlier)
-            bend = curve * (cutoff - now) * (cutoff - height)
-            proposal = distance + secant * (cutoff - now) + bend
-            if abs(now - cutoff) < (ACCURACY if gradient is None else PARABOLIC) and abs(bend) < ACCURACY:
-                return proposal
-            last = distance
-            earlier = height
-            height = now
-            gradient = secant
+        low, high = (distance, high) if height < cutoff else (low, distance)
+        if high == inf and (low > FARTHEST or parabola.is_level(distance, height)):
+            return inf
+        proposal, is_accurate = parabola.extend(distance, height, cutoff)
+        if is_accurate:
+            return proposal
         if high - low < CLOSED * max(low, 1):
             return low
-        if high == inf:
-            distance = min(proposal, GROWTH * low) if proposal > low else GROWTH * low
-        else:
-            distance = proposal if low < proposal < high else (low + high) / 2
+        distance = _within(proposal, low, high)
     return nan

@@ -37,6 +37,10 @@ from .validation import cross_validate
 
 PATH_TOL = 0.05  # standard errors
 MOST_ALPHAS = 10_000
+DEFAULT_ALPHAS = 100  # as in glmnet, whose least ratios follow
+MIN_RATIO = 1e-4
+WIDE_MIN_RATIO = 1e-2  # With more columns than rows, weaker penalties come close to interpolating.
+GROUPED_FOLDS = 5  # when groups are given without cv, as in scikit-learn's GroupKFold
 
 
 @contextmanager
@@ -100,7 +104,7 @@ class _Plan(Tuning):
     def _grid(self, stages: Stages) -> Floats:
         if isinstance(self.alphas, np.ndarray):
             return self.alphas
-        end = self.min_ratio or (1e-2 if _is_wide(stages) else 1e-4)
+        end = self.min_ratio or (WIDE_MIN_RATIO if _is_wide(stages) else MIN_RATIO)
         return stages.highest_alpha() * np.geomspace(1, end, self.alphas)
 
     def _further(self, course: Course, stages: Stages) -> Floats:
@@ -159,6 +163,23 @@ def _read_alphas(alphas: Any) -> Floats | int:
     return grid
 
 
+def _check_keywords(keywords: dict[str, Any], fit_with: Callable[..., Fit]) -> None:
+    for name in keywords.keys() & {"penalty", "start", "alpha"}:
+        raise InputError(f"A path takes no {name}. Give l1_ratio, alphas, factors and standardize as keywords.")
+    known = [*signature(_path).parameters, *signature(fit_with).parameters, *Options.__annotations__]
+    for name in keywords.keys() - set(known):
+        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, known)}")
+
+
+def _read_rule(rule: str | None, has_folds: bool, has_sampling_weights: bool) -> str:
+    rule = choose("rule", rule or ("min" if has_folds else "bic"), RULES)
+    if not has_folds and rule in ("min", "1se"):
+        raise InputError(f"The rule {rule!r} needs cross-validation. Give cv=5, or choose 'aic' or 'bic'.")
+    if has_sampling_weights and rule in ("aic", "bic"):
+        raise InputError(f"With sampling_weights there is no likelihood, and so no {rule.upper()}. Give cv=5.")
+    return rule
+
+
 def _path(
     fit_with: Callable[..., Fit],
     l1_ratio: float,
@@ -175,20 +196,13 @@ def _path(
     tol: float = PATH_TOL,
     **keywords: Any,
 ) -> Path:
-    for name in keywords.keys() & {"penalty", "start", "alpha"}:
-        raise InputError(f"A path takes no {name}. Give l1_ratio, alphas, factors and standardize as keywords.")
-    known = [*signature(_path).parameters, *signature(fit_with).parameters, *Options.__annotations__]
-    for name in keywords.keys() - set(known):
-        raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, known)}")
-    rng, grid = read_rng(rng), _read_alphas(100 if alphas is None else alphas)
+    _check_keywords(keywords, fit_with)
+    rng = read_rng(rng)
+    grid = _read_alphas(DEFAULT_ALPHAS if alphas is None else alphas)
     if min_ratio is not None and not (isinstance(grid, int) and isinstance(min_ratio, Real) and 0 < min_ratio < 1):
         raise InputError(f"min_ratio must lie between 0 and 1, and needs an automatic grid. It is {min_ratio!r}.")
-    cv = 5 if cv is None and groups is not None else cv
-    rule = choose("rule", rule or ("bic" if cv is None else "min"), RULES)
-    if cv is None and rule in ("min", "1se"):
-        raise InputError(f"The rule {rule!r} needs cross-validation. Give cv=5, or choose 'aic' or 'bic'.")
-    if keywords.get("sampling_weights") is not None and rule in ("aic", "bic"):
-        raise InputError(f"With sampling_weights there is no likelihood, and so no {rule.upper()}. Give cv=5.")
+    cv = GROUPED_FOLDS if cv is None and groups is not None else cv
+    rule = _read_rule(rule, cv is not None, keywords.get("sampling_weights") is not None)
     penalty = ElasticNet(1.0, l1_ratio, factors=factors, standardize=standardize, all_levels=all_levels)
     plan = _Plan(penalty, grid, min_ratio, cv, groups, rng, rule)
     best = fit_with(penalty=plan, tol=tol, **keywords)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -37,11 +36,12 @@ def _dealt(count: int, rows: Rows, live: Mask, groups: Indices | None, by_class:
 
 
 def _mask(positions: Any, n: int) -> Mask:
-    positions, mask = np.asarray(positions), np.zeros(n, bool)
+    positions = np.asarray(positions)
     if positions.dtype == bool and positions.shape == (n,):
         return np.asarray(positions)
     if positions.ndim != 1 or positions.dtype.kind not in "iu" or ((positions < 0) | (positions >= n)).any():
         raise InputError(f"Each split of cv must be a pair of arrays of row positions, from 0 to {n - 1:,}.")
+    mask = np.zeros(n, bool)
     mask[positions] = True
     if np.count_nonzero(mask) < len(positions):
         raise InputError("A split of cv lists a row twice. Give each at most once.")
@@ -54,34 +54,45 @@ def _is_splits(cv: Any) -> bool:
     return hasattr(cv, "__next__")
 
 
-def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Family) -> list[Fold]:
-    """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
-    from .._data.cluster_ids import read_ids
+def _splits_of(splitter: Any, rows: Rows, live: Mask, groups: Indices | None) -> Any:
+    """A row without weight may hold anything, so the splitter sees a live row's response and group in its place."""
+    assert rows.y is not None
+    y = np.where(live, rows.y.T, rows.y[live.argmax(), ..., None]).T
+    return splitter.split(np.zeros((len(live), 1)), y, None if groups is None else _spread(groups, live).clip(0))
 
-    check_indexes({"cv": cv, "groups": groups}, prepared.index)
-    rows, n = prepared.rows, prepared.rows.design.n
-    live = rows.total_weights() > 0
-    codes = None if groups is None else read_ids(groups, "groups", prepared, np.flatnonzero(live))
-    is_splitter = hasattr(cv, "get_n_splits")
-    if isinstance(cv, bool | float) or (codes is not None and not (is_splitter or isinstance(cv, Integral))):
-        raise InputError("cv must be a number of folds or a splitter; or, without groups, a label for each row.")
-    labels = np.full(n, -1)
-    if is_splitter or _is_splits(cv):
-        splits: Iterable[Any] = cv
-        if is_splitter:
-            assert rows.y is not None
-            labels[live] = 0 if codes is None else codes
-            y = np.where(live, rows.y.T, rows.y[live.argmax(), ..., None]).T
-            splits = cv.split(np.zeros((n, 1)), y, None if codes is None else labels.clip(0))
-        folds = [Fold(_mask(train, n) & live, _mask(test, n) & live) for train, test in splits]
-    else:
-        if isinstance(cv, Integral):
-            labels[live] = _dealt(int(cv), rows, live, codes, family.response != "number", rng)
-        else:
-            labels[live] = read_ids(cv, "cv", prepared, np.flatnonzero(live))
-        folds = [Fold(live & (labels != k), labels == k) for k in range(labels.max() + 1)]
+
+def _spread(labels: Indices, live: Mask) -> Indices:
+    """The labels of the live rows, with -1 for the others."""
+    spread = np.full(len(live), -1)
+    spread[live] = labels
+    return spread
+
+
+def _check_folds(folds: list[Fold]) -> list[Fold]:
     if not folds or not all(fold.training.any() and fold.held_out.any() for fold in folds):
         raise InputError("cv must give folds that each have some rows of positive weight to fit, and some to hold out.")
     if any((fold.training & fold.held_out).any() for fold in folds):
         raise InputError("A split of cv holds out rows that it also fits. Give training and test rows that are apart.")
     return folds
+
+
+def read_folds(cv: Any, groups: Any, rng: Any, prepared: Prepared, family: Family) -> list[Fold]:
+    """`cv` is a number of folds, a fold's label for each row or a column of those, a splitter, or its splits."""
+    from .._data.cluster_ids import read_ids
+
+    check_indexes({"cv": cv, "groups": groups}, prepared.index)
+    rows = prepared.rows
+    live = rows.total_weights() > 0
+    codes = None if groups is None else read_ids(groups, "groups", prepared, np.flatnonzero(live))
+    is_splitter = hasattr(cv, "get_n_splits")
+    if isinstance(cv, bool | float) or (codes is not None and not (is_splitter or isinstance(cv, Integral))):
+        raise InputError("cv must be a number of folds or a splitter; or, without groups, a label for each row.")
+    if is_splitter or _is_splits(cv):
+        splits = _splits_of(cv, rows, live, codes) if is_splitter else cv
+        n = len(live)
+        return _check_folds([Fold(_mask(train, n) & live, _mask(test, n) & live) for train, test in splits])
+    if isinstance(cv, Integral):
+        labels = _spread(_dealt(int(cv), rows, live, codes, family.response != "number", rng), live)
+    else:
+        labels = _spread(read_ids(cv, "cv", prepared, np.flatnonzero(live)), live)
+    return _check_folds([Fold(live & (labels != k), labels == k) for k in range(labels.max() + 1)])
