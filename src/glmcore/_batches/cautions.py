@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._inference.cautions import FEW_EVENTS, ROWS_PER_DF, is_liberal, is_skewed
-from ..families import Binomial, Family, Poisson
+from .._inference.cautions import FEW_EVENTS, ROWS_PER_DF, firth_cure, is_liberal, is_skewed
+from ..families import Binomial, Family
 from .batch import Batch
 from .reference import FEW_DF, is_estimated
 from .results import Results
 
 SIGNIFICANT = 1.96  # A smaller root rejects nothing, as for most rare variants that no case carries.
-
-
-def _cure(family: Family) -> str:
-    return " Firth's penalty mends that." * (type(family) in (Binomial, Poisson))
 
 
 def separation_cautions(family: Family, results: Results) -> list[str]:
@@ -27,7 +23,7 @@ def separation_cautions(family: Family, results: Results) -> list[str]:
         return []
     return [
         f"A separated coefficient is significant in {count:,} of the fits. Its likelihood ratio can reject too often "
-        f"where a small group is often all zeros by chance.{_cure(family)}"
+        f"where a small group is often all zeros by chance.{firth_cure(family)}"
     ]
 
 
@@ -39,7 +35,7 @@ def event_cautions(batch: Batch, results: Results, df: int) -> list[str]:
     count = np.count_nonzero(results.nobs / 2 < FEW_EVENTS * df**0.5 * len(batch.names))
     if not count:
         return []
-    return [f"With so few rows in {count:,} of the fits, their tests can reject too often.{_cure(family)}"]
+    return [f"With so few rows in {count:,} of the fits, their tests can reject too often.{firth_cure(family)}"]
 
 
 def skew_cautions(family: Family, results: Results, df: int = 1) -> list[str]:

@@ -124,6 +124,14 @@ class Results:
         self.covariances[which] = covariances
         self.known[which] = True if known is None else known
 
+    def set_scale(self, which: Indices | int, fit: Fit) -> None:
+        """Take from the fit what the reference distribution of a test rests on."""
+        self.dispersion[which] = fit.dispersion
+        self.nobs[which] = fit.nobs
+        self.df_resid[which] = fit.df_resid
+        self.theta[which] = getattr(fit.family, "theta", np.nan)
+        self.theta_se[which] = fit.theta_se
+
     def set_from_fit(self, k: int, fit: Fit) -> None:
         estimate = fit._estimate
         self.coef[k] = fit.coef
@@ -138,11 +146,7 @@ class Results:
         else:
             self.set_live(k, _live_observations(fit), int(estimate.is_free.sum()))
         self.deviance[k] = fit.deviance
-        self.dispersion[k] = fit.dispersion
-        self.nobs[k] = fit.nobs
-        self.df_resid[k] = fit.df_resid
-        self.theta[k] = getattr(fit.family, "theta", np.nan)
-        self.theta_se[k] = fit.theta_se
+        self.set_scale(k, fit)
         self.status[k] = _status_of(fit)
         self.withheld = self.withheld or fit._withheld
         self.untested[k] = estimate.is_untested

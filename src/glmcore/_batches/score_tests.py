@@ -45,11 +45,7 @@ def _test(null: NullFit, results: Results, which: Indices, columns: Array) -> No
     if has_skewed_tails(fit.family):
         for j in np.flatnonzero(found.score**2 > NORMAL_UP_TO**2 * information * fit.dispersion).tolist():
             results.saddle_point[which[j]] = _saddle_point(null, found, j)
-    results.dispersion[which] = fit.dispersion
-    results.nobs[which] = fit.nobs
-    results.df_resid[which] = fit.df_resid
-    results.theta[which] = getattr(fit.family, "theta", np.nan)
-    results.theta_se[which] = fit.theta_se
+    results.set_scale(which, fit)
     results.aliased[which, :-1] = fit.aliased
     results.separated[which, :-1] = fit.separated
     results.aliased[which, -1] = np.isnan(information)

@@ -44,7 +44,7 @@ def _cluster_cautions(clusters: int, df: int) -> list[str]:
     return notes
 
 
-def _theta_cautions(estimate: Estimate, df: int = 1) -> list[str]:
+def _theta_cautions(estimate: Estimate, df: int) -> list[str]:
     """Like the Gaussian's by maximum likelihood, the variance that theta gives is too small by df_resid / nobs."""
     if not (estimate.family_parameters and isinstance(estimate.family, NegativeBinomial)):
         return []
@@ -72,7 +72,7 @@ def _rows_per_df(estimate: Estimate, robust: Robust | None) -> int | None:
     return ROWS_PER_DF if family.fixed_dispersion else None
 
 
-def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> list[str]:
+def wald_cautions(estimate: Estimate, robust: Robust | None, df: int) -> list[str]:
     if robust is not None and robust.clusters is not None:
         return _cluster_cautions(robust.clusters, df)
     rows_per_df = _rows_per_df(estimate, robust)
@@ -81,7 +81,7 @@ def wald_cautions(estimate: Estimate, robust: Robust | None, df: int = 1) -> lis
     return _theta_cautions(estimate, df) if robust is None else []
 
 
-def _dispersion_cautions(estimate: Estimate, df: int = 1) -> list[str]:
+def _dispersion_cautions(estimate: Estimate, df: int) -> list[str]:
     """For a statistic that is referred to the chi-square or the normal, whatever the dispersion."""
     variance_df = estimate.df_resid / (1 if isinstance(estimate.family, Gaussian) else ROWS_PER_DF)
     if estimate.family.fixed_dispersion or not is_liberal(df, variance_df):
@@ -114,5 +114,9 @@ def _event_cautions(estimate: Estimate, source: Source, needed: float) -> list[s
     columns = estimate.rank / estimate.layout.predictors
     if events is None or not events < needed * columns * estimate.dispersion:
         return []
-    cure = " Firth's penalty mends that." * (type(estimate.family) in (Binomial, Poisson))
+    cure = firth_cure(estimate.family)
     return [f"With so few events for each coefficient, these tests can reject too often.{cure}"]
+
+
+def firth_cure(family: Family) -> str:
+    return " Firth's penalty mends that." * (type(family) in (Binomial, Poisson))
