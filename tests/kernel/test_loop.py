@@ -11,6 +11,7 @@ from glmcore._data.basis import Basis
 from glmcore._data.piece import Piece
 from glmcore._design.blocks import Design, Numeric, Rows
 from glmcore._kernel import kernel
+from glmcore._optimise.run import Shrinkage, Step
 
 
 class Pass(NamedTuple):
@@ -135,3 +136,48 @@ def test_each_other_fault_has_its_reason():
     assert run(X * [1, 1e100], y, glmcore.Binomial())[0]["status"] == kernel.NOT_FINITE
     assert run(X, y, glmcore.Binomial("log"), [1, 0, 0])[0]["status"] == kernel.INVALID_START
     assert run(X, y, glmcore.Binomial(), max_iter=1)[0]["status"] == kernel.EXHAUSTED
+
+
+def lasso(strength, size):
+    return Shrinkage(l1=strength * (np.arange(size) > 0), l2=np.zeros(size))
+
+
+def test_a_resumed_run_reaches_the_new_minimum_from_the_old_matrix_and_a_short_one_takes_no_pass():
+    X, y = logistic(100_000, 20)
+    piece = Piece(Rows(Design(len(y), True, (Numeric(X),)), 1.0 * y), Basis(np.zeros(21)), 1)
+    model = glmcore.Binomial()._model
+    requests = []
+
+    def evaluate(coef, request, stride):
+        requests.append(request)
+        return piece.sums(model, coef, request, stride)
+
+    options = {"rows": len(y), "tol": 0.05, "max_iter": 50, "evaluate": evaluate, "subsample": True}
+    options["path"] = kernel.LoopState()
+    working = np.zeros(21)
+    asked = []
+    for strength in (400.0, 300.0, 299.9):
+        requests.clear()
+        working = kernel.maximise(piece.data, model, working, piece.survey(), penalty=lasso(strength, 21), **options)
+        working = working["working"]
+        asked.append(list(requests))
+        exact = run(X, y, glmcore.Binomial(), penalty=lasso(strength, 21))[0]["working"]
+        assert np.abs(working - exact).max() < 0.05 * 2 / len(y) ** 0.5  # No standard error is less than 2 / sqrt(n).
+    assert not any(request & kernel.WITH_MATRIX for request in asked[1])
+    assert asked[2] == []
+
+
+def test_the_callers_linear_system_gives_the_steps_and_the_loop_shortens_them():
+    X, y = logistic(500, 3)
+    design = np.c_[np.ones(len(y)), X]
+    lengths = iter([30.0])
+
+    def solve(coef, score):
+        mu = expit(design @ coef)
+        step = np.linalg.solve((design.T * mu * (1 - mu)) @ design, score) * next(lengths, 1.0)
+        return Step(step, score @ step, np.abs(design @ step).max(), 0.0)
+
+    outcome, passes = run(X, y, glmcore.Binomial(), solve=solve)
+    assert outcome["status"] == kernel.CONVERGED
+    assert passes[1].sums[kernel.DEVIANCE] > passes[0].sums[kernel.DEVIANCE]
+    assert errors_from_maximum(X, y, outcome) < 1e-6

@@ -82,3 +82,25 @@ def test_refusals():
         glmcore.influence(at_boundary())
     with pytest.raises(glmcore.InputError, match="not a ndarray"):
         glmcore.influence(np.ones(3))
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_two_classes_have_the_binomials_influence(family):
+    data = counts().assign(y=lambda d: d["y"] > 3)
+    binomial = glmcore.glm("y ~ x + g", data, "binomial")
+    found, want = map(glmcore.influence, (glmcore.glm("y ~ x + g", data, family), binomial))
+    for name in MEASURES:
+        close(getattr(found, name), np.abs(getattr(want, name)), 1e-5)
+    one_step = want.dfbeta[:, 1] * binomial.residuals("pearson") / binomial.residuals("deviance")  # R's has the latter.
+    close(found.dfbeta.reshape(400, -1)[:, int(family == "multinomial")], one_step, 1e-5, 1e-8)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_classes_have_leverages_that_add_up_to_the_rank_and_dfbeta_near_a_refits(family):
+    data = counts().assign(y=lambda d: np.digitize(d["y"], [2, 5]))
+    fit = glmcore.glm("y ~ x + z", data, family)
+    found = glmcore.influence(fit)
+    close(found.leverage.sum(), fit.coef.size, 1e-5)
+    for row in (0, int(found.cooks_distance.argmax())):
+        change = fit.coef - glmcore.glm("y ~ x + z", data.drop(row), family).coef
+        assert np.abs(found.dfbeta[row] - change).max() < 0.03 * np.abs(change).max()

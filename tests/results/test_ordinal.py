@@ -4,6 +4,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
 from results_tools import close, counts, dataset, quietly
 from scipy.special import expit
@@ -171,3 +173,26 @@ def test_a_cross_validated_path_ends_at_the_single_fit():
 def test_refusals_name_the_cause(formula, options, message):
     with pytest.raises(glmcore.InputError, match=message):
         quietly(glmcore.glm, formula, graded(), "ordinal", **options)
+
+
+def held_as(kind, data, path):
+    """A table whose column y is categorical. The last word of the kind says whether its type ranks the labels."""
+    is_ordered = kind.endswith(" ordered")
+    data = data.assign(y=pd.Categorical(np.array(list("abcd"))[data["y"]], ordered=is_ordered))[["y", "x"]]
+    data.to_parquet(path)
+    in_polars = pl.from_pandas(data).cast({"y": pl.Enum(list("abcd")) if is_ordered else pl.Categorical})
+    tables = {"pandas": data, "dask": dd.from_pandas(data, 2), "polars": in_polars, "lazy": in_polars.lazy()}
+    return (tables | {"arrow": pq.read_table(path), "dataset": ds.dataset(path)})[kind.split()[0]]
+
+
+@pytest.mark.parametrize("library", ["pandas", "dask", "polars", "lazy", "arrow", "dataset"])
+def test_alphabetical_categories_count_as_an_order_only_if_their_type_says_so(library, tmp_path):
+    data = graded()
+    path = tmp_path / "rows.parquet"
+    want = glmcore.glm("y ~ x", data, "ordinal").coef
+    close(glmcore.glm("y ~ x", held_as(f"{library} ordered", data, path), "ordinal").coef, want, 1e-5)
+    unordered = held_as(f"{library} unordered", data, path)
+    close(glmcore.glm("C(y, levels=['a', 'b', 'c', 'd']) ~ x", unordered, "ordinal").coef, want, 1e-5)
+    for formula in ("y ~ x", "C(y) ~ x"):
+        with pytest.raises(glmcore.InputError, match="has no order"):
+            glmcore.glm(formula, unordered, "ordinal")

@@ -137,6 +137,8 @@ KINDS = {
     "multinomial": from_formula("grade ~ x + group", "multinomial"),
     "multinomial_limit": from_formula("group ~ x + I(2 * x) + I(none_in_a > 0)", "multinomial"),
     "multinomial_robust": from_formula("grade ~ x", "multinomial", lambda fit, d: fit.robust(cluster=d["firm"])),
+    "multinomial_large_factor": from_formula("grade ~ x + C(firm)", "multinomial"),
+    "ordinal": from_formula("C(grade, levels=['high', 'low', 'mid']) ~ x + group", "ordinal", link="probit"),
     "stepped_formula": from_formula("amount ~ x + z + group", "gamma", lambda fit, d: glmcore.step(fit), link="log"),
     "stepped_array": stepped_array,
     "lasso": from_formula("count ~ x + z + C(firm)", "poisson", penalty=glmcore.ElasticNet(0.05)),

@@ -28,6 +28,12 @@ def test_a_cauchit_fit_gives_up_a_far_row_if_that_is_better_and_says_there_are_t
     assert fit.deviance <= on_grid
 
 
+def test_a_batch_names_the_fits_that_have_several_peaks():
+    x, y = far_outlier(0, 300)
+    with pytest.warns(glmcore.PeaksWarning, match="Of 1 fits: 1 with several local maxima"):
+        glmcore.fit_many(x[:, None], y[:, None], "binomial", link="cauchit")
+
+
 def test_a_start_chooses_the_peak_without_a_warning():
     x, y = far_outlier(0, 300)
     slopes = [glmcore.fit(x[:, None], y, "binomial", link="cauchit", start=[0, b]).coef[1] for b in (-0.01, 1)]

@@ -10,7 +10,7 @@ from .._results.fit import Fit
 from ..errors import InputError
 from ..families import Family, get_family
 from ..links import Link
-from .conclude import Request, fit_callers_data
+from .conclude import Request, conclude, fit_callers_data
 
 
 def fit_chunks(
@@ -39,4 +39,4 @@ def fit_chunks(
             "fit_chunks(read), not fit_chunks(read())."
         )
     read = chunks if callable(chunks) else chunks.__iter__
-    return fit_callers_data(request, lambda: stream_callers_chunks(request.of_data(missing), read, intercept))
+    return fit_callers_data(request, lambda: stream_callers_chunks(request.of_data(missing), read, intercept), conclude)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._data.dataset import Dataset, Wanted
 from .._design.counts import warn_of_fractions
@@ -20,8 +20,13 @@ from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from ..errors import InputError, RowsUnavailableError
 from ..families import Family
-from ..penalties import Quadratic
-from .sampled import solve_sampled
+from ..penalties import Penalty, Quadratic
+from .sampled import as_sampled, mark_sampled
+
+if TYPE_CHECKING:
+    from .._optimise.penalised import Bounds
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
@@ -52,26 +57,32 @@ class Request:
             check_order("P", self.penalty._labels, schema.names[schema.intercept :])
 
 
-def _solve(request: Request, dataset: Dataset, problem: Problem) -> Estimate:
-    if request.penalty is None and request.bounds is None:
-        return solve(problem)
-    from .constraints import solve_constrained
-
-    return solve_constrained(problem, dataset, request.penalty, request.bounds)
-
-
-def conclude(request: Request, dataset: Dataset, *, quiet: bool = False) -> Fit:
+def pose_request(request: Request, dataset: Dataset) -> Problem:
     family = request.family
     prepared = dataset.prepared
     family._check_model(prepared.schema.intercept, prepared.rows.offset)
     layout = family._layout(len(prepared.classes or ()))
     if request.control.start is not None or request.penalty is not None:  # Names take time to make.
         request.check_labels(prepared.schema, layout.names(prepared.schema.names, prepared.classes))
-    problem = pose(dataset.source, family, request.control, layout, partial(dataset.explain, family))
-    if prepared.rows.sampling_weights is None:
-        estimate = _solve(request, dataset, problem)
-    else:
-        estimate = solve_sampled(problem, partial(_solve, request, dataset))
+    return pose(dataset.source, family, request.control, layout, partial(dataset.explain, family))
+
+
+def constraints_of(request: Request, prepared: Prepared) -> tuple[Penalty | None, Bounds | None]:
+    """The penalty and the bounds, as the optimiser takes them."""
+    if request.penalty is None and request.bounds is None:
+        return None, None
+    from .constraints import read_constraints
+
+    penalty, bounds = read_constraints(request.family, request.penalty, request.bounds, prepared.schema)
+    prepared.is_bounded = bounds is not None
+    return penalty, bounds
+
+
+def fit_of(estimate: Estimate, problem: Problem, dataset: Dataset, *, quiet: bool = False) -> Fit:
+    """From the estimate of the problem `as_sampled`."""
+    prepared = dataset.prepared
+    if prepared.rows.sampling_weights is not None:
+        mark_sampled(estimate, problem)
     if prepared.rows.freq_weights is not None and estimate.df_resid < 0:
         raise InputError(
             f"{prepared.labels.freq_weights} add up to {estimate.nobs:.6g} observations, which is fewer than the "
@@ -82,15 +93,21 @@ def conclude(request: Request, dataset: Dataset, *, quiet: bool = False) -> Fit:
     return Fit(Training(estimate, dataset))
 
 
+def conclude(request: Request, dataset: Dataset, *, quiet: bool = False) -> Fit:
+    problem = pose_request(request, dataset)
+    estimate = solve(as_sampled(problem, dataset.prepared.rows), *constraints_of(request, dataset.prepared))
+    return fit_of(estimate, problem, dataset, quiet=quiet)
+
+
 def fit_in_memory(request: Request, prepared: Prepared, *, quiet: bool = False) -> Fit:
     return conclude(request, Dataset.of(prepared, request.control.threads), quiet=quiet)
 
 
-def fit_callers_data(request: Request, open_data: Callable[[], Dataset]) -> Fit:
-    """The fit that `fit` and `glm` return, with the warning for counts that are not whole."""
+def fit_callers_data(request: Request, open_data: Callable[[], Dataset], fit: Callable[[Request, Dataset], T]) -> T:
+    """What a public function returns, with the warning for counts that are not whole."""
     try:
         dataset = open_data()
-        result = conclude(request, dataset)
+        result = fit(request, dataset)
         if dataset.has_fractions(request.family):
             warn_of_fractions(request.family)
     except RowsUnavailableError as error:  # Until there is a fit, rows that change are bad input.

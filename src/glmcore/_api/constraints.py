@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,27 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._data.dataset import Dataset
 from .._design.schema import Coverage, Schema
 from .._messages import nearest
-from .._optimise.estimate import Estimate
 from .._optimise.penalised import Bounds, check_firth
-from .._optimise.problem import Problem
-from .._optimise.solve import solve
 from .._types import Floats
 from ..errors import InputError
 from ..families import Family
 from ..penalties import ElasticNet, Firth, Penalty, Quadratic, frozen_numbers, is_named
-
-
-class Tuning(Penalty, ABC):
-    """Stands in for a penalty whose strength is chosen once the rows are ready."""
-
-    penalty: ElasticNet  # at a strength of 1
-
-    @abstractmethod
-    def tune(self, dataset: Dataset, problem: Problem, bounds: Bounds | None) -> Estimate:
-        """The estimate at the chosen strength."""
 
 
 def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterator[tuple[list[int], Any]]:
@@ -70,8 +55,6 @@ def _strengths(penalty: ElasticNet | Quadratic, schema: Schema) -> Floats:
 
 def coverage_of(penalty: Any) -> Coverage | None:
     """Return what a design has to know of the penalty, or None if it shrinks no column."""
-    if isinstance(penalty, Tuning):
-        penalty = penalty.penalty
     if not isinstance(penalty, ElasticNet | Quadratic):
         return None
     written = penalty.factors if isinstance(penalty, ElasticNet) else penalty.P
@@ -166,10 +149,3 @@ def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) 
         if bounds is not None:
             raise InputError("Firth's penalty cannot be combined with bounds. Leave out one of them.")
     return penalty, bounds
-
-
-def solve_constrained(problem: Problem, dataset: Dataset, penalty: Any, bounds: Any) -> Estimate:
-    prepared = dataset.prepared
-    penalty, bounds = read_constraints(problem.family, penalty, bounds, prepared.schema)
-    prepared.is_bounded = bounds is not None
-    return penalty.tune(dataset, problem, bounds) if isinstance(penalty, Tuning) else solve(problem, penalty, bounds)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,20 +20,22 @@ def _as_repeats(piece: Piece) -> Rows:
     return piece.rows.as_repeats()
 
 
-def solve_sampled(problem: Problem, solve: Callable[[Problem], Estimate]) -> Estimate:
-    """The maximum of the weighted sum of the rows' log-likelihoods.
+def as_sampled(problem: Problem, rows: Rows) -> Problem:
+    """The problem whose maximum is that of the rows' log-likelihoods, summed with any sampling weights.
 
     Precisions give it for the coefficients, and are what a sandwich needs. They would also narrow each row's
     distribution, so theta or a power is estimated with the weights as frequencies.
     """
-    if open_parameter(problem.family):
-        estimate = solve(problem.on(problem.source.transform(problem.basis, _as_repeats)))
-        estimate.nobs = problem.observations
-        estimate.fingerprints = estimate.fingerprints[0], int(problem.survey[kernel.RESPONSE_FINGERPRINT])
-        estimate.theta_se = np.nan
-    else:
-        estimate = solve(problem)
+    if rows.sampling_weights is None or not open_parameter(problem.family):
+        return problem
+    return problem.on(problem.source.transform(problem.basis, _as_repeats))
+
+
+def mark_sampled(estimate: Estimate, problem: Problem) -> None:
+    """Make the estimate `as_sampled` one of the problem itself, without the errors that rest on a likelihood."""
+    estimate.is_sampled = True
+    estimate.nobs = problem.observations if estimate.family_parameters else estimate.nobs
+    estimate.fingerprints = estimate.fingerprints[0], int(problem.survey[kernel.RESPONSE_FINGERPRINT])
+    estimate.theta_se = np.nan
     if estimate.penalised is not None:
         estimate.penalised = replace(estimate.penalised, withheld=estimate.penalised.withheld or PENALISED)
-    estimate.is_sampled = True
-    return estimate

@@ -12,7 +12,13 @@ from .._results.fit import Fit
 from ..errors import callers_frame
 from ..families import Family, get_family
 from ..links import Link
-from .conclude import Request, fit_callers_data
+from .conclude import Request, conclude, fit_callers_data
+
+
+def callers_names() -> ChainMap[str, Any]:
+    """What a formula may refer to beside the data."""
+    caller = callers_frame()[0]
+    return ChainMap(caller.f_locals, caller.f_globals)
 
 
 def fit(
@@ -44,7 +50,8 @@ def fit(
     """
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
-    return fit_callers_data(request, lambda: open_arrays(request.of_data(missing), X, y, intercept, per_row, persist))
+    wanted = request.of_data(missing)
+    return fit_callers_data(request, lambda: open_arrays(wanted, X, y, intercept, per_row, persist), conclude)
 
 
 def glm(
@@ -71,8 +78,7 @@ def glm(
     "age >= 18". A Polars lazy frame, a PyArrow dataset or a Dask frame is read in pieces.
     """
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    caller = callers_frame()[0]
-    context = ChainMap(caller.f_locals, caller.f_globals)
+    context = callers_names()
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     wanted = request.of_data(missing)
-    return fit_callers_data(request, lambda: open_formula(wanted, formula, data, context, per_row, persist))
+    return fit_callers_data(request, lambda: open_formula(wanted, formula, data, context, per_row, persist), conclude)

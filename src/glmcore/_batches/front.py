@@ -80,7 +80,7 @@ def _finish(batch: Batch, request: Request, work: Work = run_with_tests, runner:
         results = runner(partial(_noting_fractions, work), batch, progress)
     if results.has_fractions:
         warn_of_fractions(request.family)
-    warn_once(results.status, batch.labels, results.errors, results.dropped)
+    warn_once(results.status, batch.labels, results.errors, results.dropped, results.has_peaks)
     return Fits(batch, results, None if work is score_tests else runner)
 
 

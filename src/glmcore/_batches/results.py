@@ -45,6 +45,7 @@ class Results:
 
         self.status = np.full(count, PENDING, np.int8)
         self.dropped = np.zeros(count, np.intp)
+        self.has_peaks = np.zeros(count, bool)  # several, of which the highest that was found is given
         self.has_few_counts = np.zeros(count, bool)  # whole ones, with few degrees of freedom for their dispersion
         self.deviance = np.full(count, np.nan)
         self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
@@ -148,6 +149,7 @@ class Results:
         self.deviance[k] = fit.deviance
         self.set_scale(k, fit)
         self.status[k] = _status_of(fit)
+        self.has_peaks[k] = estimate.peaks > 1
         self.withheld = self.withheld or fit._withheld
         self.untested[k] = estimate.is_untested
         if self.functions is not None and not (fit.boundary or fit._withheld):

@@ -9,7 +9,15 @@ import numpy as np
 
 from .._messages import listed
 from .._types import Array
-from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, MissingDataWarning, SeparationWarning, warn
+from ..errors import (
+    AliasingWarning,
+    BoundaryWarning,
+    GLMWarning,
+    MissingDataWarning,
+    PeaksWarning,
+    SeparationWarning,
+    warn,
+)
 
 
 class Status(IntEnum):
@@ -32,9 +40,10 @@ _WORDING: dict[Status, tuple[str, type[GLMWarning]]] = {
 }
 
 
-def warn_once(status: Array, labels: Array, errors: Mapping[int, str], dropped: Array) -> None:
+def warn_once(status: Array, labels: Array, errors: Mapping[int, str], dropped: Array, has_peaks: Array) -> None:
     """`dropped` counts the rows that each fit lost to its own gaps. One kind of outcome keeps its own category."""
     kinds = [(status == code, *wording) for code, wording in _WORDING.items()]
+    kinds.append((has_peaks, "with several local maxima, of which the highest found is given", PeaksWarning))
     kinds.append((dropped > 0, "with rows dropped for missing values", MissingDataWarning))
     found = [(np.flatnonzero(mask), words, category) for mask, words, category in kinds if mask.any()]
     if not found:

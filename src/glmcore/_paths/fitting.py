@@ -5,29 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from inspect import signature
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._api.constraints import Tuning, read_constraints
-from .._api.single import fit, glm
-from .._data.dataset import Dataset
+from .._api.conclude import Request, constraints_of, fit_callers_data, fit_of, pose_request
+from .._api.sampled import as_sampled
+from .._api.single import callers_names
+from .._data.dataset import Dataset, Wanted
+from .._data.opening import open_arrays, open_formula
 from .._data.source import InMemory
+from .._design.per_row import PER_ROW, gather
 from .._host.threads import serial_blas
 from .._kernel import kernel
 from .._messages import choose, nearest
-from .._optimise.control import Options, open_bar
+from .._optimise.control import Options, open_bar, read_options
 from .._optimise.estimate import Estimate
 from .._optimise.penalised import Bounds
 from .._optimise.penalised.stages import Stages
 from .._optimise.problem import Problem
-from .._results.fit import Fit
 from .._types import Floats
 from ..errors import InputError
-from ..families import Family
+from ..families import Family, get_family
 from ..families.base import read_rng
 from ..penalties import ElasticNet, read_strengths
 from .ending import further_alphas, has_passed_minimum, is_still_falling, negligible_alpha
@@ -69,11 +70,15 @@ class _Tracer:
     """Fits stretches of one path, on all rows and on each fold."""
 
     def __init__(self, course: Course, problem: Problem, folds: list[Fold], count: Callable[[], object]) -> None:
-        self.course, self.problem, self.folds, self.count = course, problem, folds, count
+        self.course = course
+        self.problem = problem
+        self.folds = folds
+        self.count = count
         self.judge: Family | None = None
 
     def extend(self, stages: Stages, alphas: Floats) -> None:
-        course, problem = self.course, self.problem
+        course = self.course
+        problem = self.problem
         course.alphas = np.r_[course.alphas, alphas]
         course.stages = [*course.stages, *_follow(stages, alphas, self.count)]
         if not self.folds:
@@ -90,10 +95,9 @@ class _Tracer:
 
 
 @dataclass(eq=False)
-class _Plan(Tuning):
-    """It goes in as the penalty, so that a path reads data just as a single fit does."""
+class _Plan:
+    """The strengths to fit, and how to choose among them."""
 
-    penalty: ElasticNet
     alphas: Floats | int
     min_ratio: float | None
     cv: Any
@@ -125,10 +129,8 @@ class _Plan(Tuning):
         prepared = dataset.whole("cv", "Use rule='bic', or data in memory.")
         return read_folds(self.cv, self.groups, self.rng, prepared, problem.family)
 
-    def tune(self, dataset: Dataset, problem: Problem, bounds: Bounds | None) -> Estimate:
-        penalty = read_constraints(problem.family, self.penalty, None, dataset.prepared.schema)[0]
+    def _trace(self, dataset: Dataset, problem: Problem, penalty: ElasticNet, bounds: Bounds | None) -> Course:
         control = problem.control
-        assert isinstance(penalty, ElasticNet)
         problem = replace(problem, control=replace(control, progress=callable(control.progress) and control.progress))
         with serial_blas, np.errstate(all="ignore"):
             stages = Stages(problem, penalty, bounds)
@@ -141,14 +143,24 @@ class _Plan(Tuning):
                 while len(alphas):
                     tracer.extend(stages, alphas)
                     alphas = self._further(course, stages)
-        if self.rule in ("aic", "bic"):
-            if np.isnan(values := course.criterion(self.rule, problem.source)).any():
-                raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")
-            chosen = int(values.argmin())
-        else:
-            chosen = course.by_validation(self.rule)
-        self.course, self.alpha = course, float(course.alphas[chosen])
-        return course.exact(self.alpha, problem)
+        return course
+
+    def _chosen(self, course: Course, problem: Problem) -> int:
+        if self.rule not in ("aic", "bic"):
+            return course.by_validation(self.rule)
+        values = course.criterion(self.rule, problem.source)
+        if np.isnan(values).any():
+            raise InputError("With so many active columns, the degrees of freedom are unknown. Give cv=5.")
+        return int(values.argmin())
+
+    def fit(self, request: Request, dataset: Dataset) -> Path:
+        posed = pose_request(request, dataset)
+        problem = as_sampled(posed, dataset.prepared.rows)
+        penalty, bounds = constraints_of(request, dataset.prepared)
+        assert isinstance(penalty, ElasticNet)
+        course = self._trace(dataset, problem, penalty, bounds)
+        alpha = float(course.alphas[self._chosen(course, problem)])
+        return Path(course, self.rule, alpha, fit_of(course.exact(alpha, problem), posed, dataset))
 
 
 def _read_alphas(alphas: Any) -> Floats | int:
@@ -163,10 +175,10 @@ def _read_alphas(alphas: Any) -> Floats | int:
     return grid
 
 
-def _check_keywords(keywords: dict[str, Any], fit_with: Callable[..., Fit]) -> None:
+def _check_keywords(keywords: dict[str, Any]) -> None:
     for name in keywords.keys() & {"penalty", "start", "alpha"}:
         raise InputError(f"A path takes no {name}. Give l1_ratio, alphas, factors and standardize as keywords.")
-    known = [*signature(_path).parameters, *signature(fit_with).parameters, *Options.__annotations__]
+    known = [*signature(_path).parameters, *PER_ROW, *Options.__annotations__]
     for name in keywords.keys() - set(known):
         raise TypeError(f"Unexpected keyword {name!r}.{nearest(name, known)}")
 
@@ -181,11 +193,16 @@ def _read_rule(rule: str | None, has_folds: bool, has_sampling_weights: bool) ->
 
 
 def _path(
-    fit_with: Callable[..., Fit],
+    open_data: Callable[[Wanted, dict[str, Any], bool | None], Dataset],
+    family: str | Family,
     l1_ratio: float,
     alphas: Any,
     cv: Any,
     *,
+    missing: str,
+    link: Any = None,
+    bounds: Any = None,
+    persist: bool | None = None,
     min_ratio: float | None = None,
     groups: Any = None,
     rng: Any = 0,
@@ -196,7 +213,7 @@ def _path(
     tol: float = PATH_TOL,
     **keywords: Any,
 ) -> Path:
-    _check_keywords(keywords, fit_with)
+    _check_keywords(keywords)
     rng = read_rng(rng)
     grid = _read_alphas(DEFAULT_ALPHAS if alphas is None else alphas)
     if min_ratio is not None and not (isinstance(grid, int) and isinstance(min_ratio, Real) and 0 < min_ratio < 1):
@@ -204,9 +221,10 @@ def _path(
     cv = GROUPED_FOLDS if cv is None and groups is not None else cv
     rule = _read_rule(rule, cv is not None, keywords.get("sampling_weights") is not None)
     penalty = ElasticNet(1.0, l1_ratio, factors=factors, standardize=standardize, all_levels=all_levels)
-    plan = _Plan(penalty, grid, min_ratio, cv, groups, rng, rule)
-    best = fit_with(penalty=plan, tol=tol, **keywords)
-    return Path(plan.course, rule, plan.alpha, best)
+    per_row = gather(*(keywords.pop(name, None) for name in PER_ROW))
+    request = Request(get_family(family, link), read_options(cast(Options, keywords | {"tol": tol})), penalty, bounds)
+    plan = _Plan(grid, min_ratio, cv, groups, rng, rule)
+    return fit_callers_data(request, lambda: open_data(request.of_data(missing), per_row, persist), plan.fit)
 
 
 def fit_path(
@@ -217,6 +235,8 @@ def fit_path(
     l1_ratio: float = 1.0,
     alphas: Any = None,
     cv: Any = None,
+    intercept: bool = True,
+    missing: str = "raise",
     **keywords: Any,
 ) -> Path:
     """Fit an elastic net at each of `alphas`: a vector of strengths, or how many to choose, by default 100.
@@ -229,7 +249,11 @@ def fit_path(
     It also takes ElasticNet's `factors`, `standardize` and `all_levels`, and the keywords of `fit`. Here `tol` is
     0.05 standard errors by default, while `best` and `fit_at` are as exact as any single fit.
     """
-    return _path(partial(fit, X, y, family), l1_ratio, alphas, cv, **keywords)
+
+    def open_data(wanted: Wanted, per_row: dict[str, Any], persist: bool | None) -> Dataset:
+        return open_arrays(wanted, X, y, intercept, per_row, persist)
+
+    return _path(open_data, family, l1_ratio, alphas, cv, missing=missing, **keywords)
 
 
 def glm_path(
@@ -240,7 +264,12 @@ def glm_path(
     l1_ratio: float = 1.0,
     alphas: Any = None,
     cv: Any = None,
+    missing: str = "drop",
     **keywords: Any,
 ) -> Path:
     """`fit_path` for a formula, with the keywords of `glm`. `cv` and `groups` may name columns of the data."""
-    return _path(partial(glm, formula, data, family), l1_ratio, alphas, cv, **keywords)
+
+    def open_data(wanted: Wanted, per_row: dict[str, Any], persist: bool | None) -> Dataset:
+        return open_formula(wanted, formula, data, callers_names(), per_row, persist)
+
+    return _path(open_data, family, l1_ratio, alphas, cv, missing=missing, **keywords)

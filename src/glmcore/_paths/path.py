@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from .._api.sampled import solve_sampled
+from .._api.sampled import as_sampled, mark_sampled
 from .._data.source import Source
 from .._inference.likelihood import loglik, reads_design
 from .._optimise.control import DEFAULT, Control
@@ -165,13 +164,15 @@ class Path:
 
     def fit_at(self, alpha: float) -> Fit:
         """The Fit at any strength, on the grid or not."""
-        course, training = self._course, self.best._rows("fit_at")
+        course = self._course
+        training = self.best._rows("fit_at")
         alpha = replace(course.penalty, alpha=alpha).alpha
         if not alpha:
             raise InputError("alpha must be positive. For no penalty, use fit or glm.")
         problem = pose(training.source(), course.family, course.control, training.estimate.layout)
-        exact = partial(course.exact, alpha)
-        estimate = solve_sampled(problem, exact) if training.estimate.is_sampled else exact(problem)
+        estimate = course.exact(alpha, as_sampled(problem, training.dataset.prepared.rows))
+        if training.estimate.is_sampled:
+            mark_sampled(estimate, problem)
         return type(self.best)(replace(training, estimate=estimate))
 
     def table(self) -> Table:

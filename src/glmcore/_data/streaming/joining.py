@@ -53,7 +53,8 @@ def _join_columns(columns: Sequence[Any]) -> Any:
         [column.recode(position) for column in columns], dtype=code_type(len(levels)), casting="unsafe"
     )
     missing = _join_masks([missing_rows(column) for column in columns], list(map(len, columns)))
-    return Factor(codes, levels, missing, all(column.declared for column in columns))
+    declared = all(column.declared for column in columns)
+    return Factor(codes, levels, missing, declared, all(column.is_ordered for column in columns))
 
 
 def _join_masks(masks: Sequence[Mask | None], lengths: Sequence[int]) -> Mask | None:

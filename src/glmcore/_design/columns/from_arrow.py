@@ -40,12 +40,17 @@ def widened(kind: Any, ordered: bool = False) -> Any:
     return pa.dictionary(pa.int32(), kind.value_type, ordered or kind.ordered)
 
 
+def _is_alphabetical(array: Any) -> bool:
+    dictionaries = (chunk.dictionary for chunk in getattr(array, "chunks", [array]))
+    return all(is_text(each.type) and each.equals(each.sort()) for each in dictionaries)
+
+
 def as_written(array: Any, field: Any, schema: Any) -> Any:
     """A table's column, with what only pandas' metadata say: that its dictionary is in order, or that it is periods."""
     if pa.types.is_dictionary(field.type):
         columns = (schema.pandas_metadata or {}).get("columns", ())
         if any(each.get("field_name") == field.name and each["pandas_type"] == "categorical" for each in columns):
-            return array.cast(widened(field.type, ordered=True))
+            return array.cast(widened(field.type, ordered=not _is_alphabetical(array)))
     elif field.metadata and field.metadata.get(b"ARROW:extension:name") == b"pandas.period":
         from .from_periods import periods
 
@@ -99,6 +104,7 @@ def _coded(array: Any, declared: bool) -> Column:
     missing = indices.is_null().to_numpy(zero_copy_only=False) if indices.null_count else None
     codes = (indices if missing is None else indices.fill_null(0)).to_numpy()
     factor = labelled(codes, _labels(whole.dictionary), missing, declared=declared, sort=not array.type.ordered)
+    factor.is_ordered = array.type.ordered
     if not (is_chunked and array.type.ordered):
         return factor
     # Arrow puts a level that only a later chunk has at the end, wherever that chunk declares it.

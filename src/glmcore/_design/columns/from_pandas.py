@@ -44,7 +44,9 @@ def read(series: Any, name: str, as_labels: bool) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         codes = values.codes
         missing = codes < 0 if len(codes) and codes.min() < 0 else None
-        return labelled(codes, _items(dtype.categories), missing, declared=True, sort=False)
+        factor = labelled(codes, _items(dtype.categories), missing, declared=True, sort=False)
+        factor.is_ordered = bool(dtype.ordered)
+        return factor
     if _is_arrow(dtype):
         from . import from_arrow
 

@@ -48,7 +48,7 @@ def read(series: pl.Series, name: str, as_labels: bool) -> Column:
         missing = series.is_null().to_numpy() if series.null_count() else None
         physical = series.to_physical()
         codes = (physical if missing is None else physical.fill_null(0)).to_numpy()
-        return Factor(codes, tuple(dtype.categories.to_list()), missing, True)
+        return Factor(codes, tuple(dtype.categories.to_list()), missing, declared=True, is_ordered=True)
     if kind.__name__ == "Extension" and dtype.ext_name() == "pandas.period":
         from . import from_periods
 

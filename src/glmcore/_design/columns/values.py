@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, pairwise
 from typing import Any, TypeAlias, TypeVar
 
@@ -27,12 +27,14 @@ class Factor:
     """Row i has the label levels[codes[i]], unless it is marked in `missing`. Some levels may be unused.
 
     `declared` says that the caller made it categorical, so that it is not merely text or numbers.
+    `is_ordered` says that its type also ranks the levels.
     """
 
     codes: Array
     levels: tuple[Any, ...]
     missing: Mask | None = None
     declared: bool = False
+    is_ordered: bool = False
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -46,7 +48,7 @@ class Factor:
 
     def with_levels(self, levels: tuple[Any, ...]) -> Factor:
         codes = self.codes if levels == self.levels else self.recode(positions(levels))
-        return Factor(codes, levels, self.missing, self.declared)
+        return Factor(codes, levels, self.missing, self.declared, self.is_ordered)
 
     def used_levels(self, skip: Mask | None) -> tuple[Any, ...]:
         """The levels that occur outside `skip`, which must cover the missing rows."""
@@ -126,7 +128,7 @@ def take(column: SomeColumn, rows: Any) -> SomeColumn:
     missing = missing if missing is not None and missing.any() else None
     is_positions = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
     codes = column.codes.take(rows) if is_positions else column.codes[rows]  # Twice as fast for narrow integers.
-    return Factor(codes, column.levels, missing, column.declared)  # type: ignore[return-value]
+    return replace(column, codes=codes, missing=missing)
 
 
 def first(mask: Mask) -> int:

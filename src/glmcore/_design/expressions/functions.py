@@ -153,7 +153,7 @@ def _cut(
             f"{values[outside][0]:g} lies in none of the bands. Add the break -inf or inf, or close the outer band "
             "with include_lowest=True."
         )
-    return Factor(codes.astype(code_type(n_bands)), tuple(levels), None, True)
+    return Factor(codes.astype(code_type(n_bands)), tuple(levels), declared=True, is_ordered=True)
 
 
 def _band_labels(edges: Any, right: bool, include_lowest: bool) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import copy
+from dataclasses import replace
 from operator import length_hint
 from typing import Any
 
@@ -108,7 +109,7 @@ class Sample:
         if not isinstance(column, Factor):
             return self._padded(column)
         missing = None if column.missing is None else self._padded(column.missing)
-        return Factor(self._padded(column.codes), column.levels, missing, column.declared)
+        return replace(column, codes=self._padded(column.codes), missing=missing)
 
     def _padded(self, values: Array) -> Array:
         if self._kept is None:

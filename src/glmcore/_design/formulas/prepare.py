@@ -204,7 +204,8 @@ def _response_column(request: PartRequest, sample: Sample) -> tuple[Node, Column
     coded = factor.with_levels((base, *others))
     # A row of no weight may have a label that no other has.
     strays = None if sample.skip is None else sample.skip & (factor.codes < 0)
-    return node, replace(coded, missing=either(coded.missing, strays), declared=True)
+    is_ordered = coded.is_ordered or request.levels is not None
+    return node, replace(coded, missing=either(coded.missing, strays), declared=True, is_ordered=is_ordered)
 
 
 def _headings(response: Expression) -> list[str]:
