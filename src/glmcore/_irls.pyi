@@ -180,7 +180,7 @@ class Data:
     def products(self, u: Array | None, v: Array | None, start: int, stop: int) -> Floats: ...
     def quadratic_form(self, matrix: Floats, out: Floats, start: int, stop: int) -> None: ...
 
-class Crew:
+class SpinPool:
     def __init__(self, data: Data) -> None: ...
     def serve(self) -> None: ...
     def dismiss(self) -> None: ...
@@ -216,7 +216,7 @@ def maximise(
     patience: int = 0,
     stop_at_boundary: bool = False,
     check_rank: bool = False,
-    evaluate: Callable[[Floats, int, int], Floats] | Crew | None = None,
+    evaluate: Callable[[Floats, int, int], Floats] | SpinPool | None = None,
     report: Callable[[int, int, float, float], None] | None = None,
     solve: Callable[[Floats, Floats], Any] | None = None,
     path: LoopState | None = None,

@@ -27,7 +27,8 @@ def printable(text: object) -> str:
 
 def shortened(value: object, longest: int = LONGEST_LABEL) -> str:
     """A long label loses its middle: levels of one factor differ at the end."""
-    text, half = printable(value), longest // 2
+    text = printable(value)
+    half = longest // 2
     return text if len(text) <= longest else f"{text[: half - 3]}...{text[-half:]}"
 
 
@@ -65,7 +66,8 @@ class Table(dict[str, Array]):
         self, columns: Mapping[str, Any], title: str = "", classes: Sequence[Any] = (), notes: Sequence[str] = ()
     ) -> None:
         super().__init__({name: np.asarray(values) for name, values in columns.items()})
-        self.title, self.classes = title, tuple(classes)
+        self.title = title
+        self.classes = tuple(classes)
         self.notes = list(notes)
         lengths = {values.shape[:1] for values in self.values()}
         if len(lengths) > 1 or () in lengths:
@@ -116,7 +118,8 @@ class Table(dict[str, Array]):
 
     def _grid(self) -> tuple[list[list[str]], list[bool], str]:
         """The cells by row, headings first; which columns are numbers; and a line about the rows left out."""
-        shown, vectors = np.array(self._shown_rows(), dtype=np.intp), self._vectors()
+        shown = np.array(self._shown_rows(), dtype=np.intp)
+        vectors = self._vectors()
         columns = [[shortened(name), *_cells(name, values[shown])] for name, values in vectors.items()]
         rows = [list(row) for row in zip(*columns, strict=True)]
         for gap in np.flatnonzero(np.diff(np.r_[-1, shown, self.n_rows]) > 1)[::-1].tolist():
@@ -146,7 +149,8 @@ class Table(dict[str, Array]):
 
         title = escape(self.title).replace("\n", "<br>")
         caption = f"<caption style={_align('left')}>{title}</caption>" if title else ""
-        head, body = "".join(line("th", row) for row in rows[:1]), "\n".join(line("td", row) for row in rows[1:])
+        head = "".join(line("th", row) for row in rows[:1])
+        body = "\n".join(line("td", row) for row in rows[1:])
         table = f"<table {NO_MATHS}>{caption}\n<thead>{head}</thead>\n<tbody>\n{body}\n</tbody></table>"
         return [table + (f"\n<p>{footer}</p>" if footer else "")]
 

@@ -55,7 +55,7 @@ def _read_family(family: str | Family, link: str | Link | None) -> Family:
 
 
 def _check_response(prepared: Prepared, family: Family, piece: Piece) -> None:
-    """One quick walk clears ordinary values."""
+    """One quick pass clears ordinary values."""
     survey = piece.survey()
     ends = survey[[kernel.Y_LOW, kernel.Y_HIGH]]
     if survey[kernel.SPOILT] or not (survey[kernel.TOTAL_WEIGHT] > 0 and family.support.contains(ends).all()):
@@ -78,7 +78,8 @@ def one_pass(
     family = _read_family(family, link)
     prepared = prepare(X, y, family, weights=weights, offset=offset, intercept=intercept)
     check_order("coef", labels_in(coef), prepared.schema.names)
-    coef, width = read_numbers(coef, "coef"), prepared.rows.design.width
+    coef = read_numbers(coef, "coef")
+    width = prepared.rows.design.width
     if coef.shape != (width,):
         raise InputError(f"coef has shape {coef.shape}, but the model has {width} coefficients, any intercept first.")
     refuse_non_finite(coef, "coef", None)
@@ -86,7 +87,8 @@ def one_pass(
     _check_response(prepared, family, piece)
     request = kernel.WITH_DEVIANCE | (kernel.WITH_EXPECTED if information else 0)
     sums = piece.sums(family._model, piece.in_slots(coef), request)
-    score, matrix = piece.score_of(sums), piece.matrix_of(sums).dense() if information else None
+    score = piece.score_of(sums)
+    matrix = piece.matrix_of(sums).dense() if information else None
     totals = (sums[[kernel.DEVIANCE, kernel.CLOSENESS]], score, 0.0 if matrix is None else matrix)
     if not all(np.isfinite(total).all() for total in totals):
         explain_bad_values(prepared, family)
@@ -99,7 +101,8 @@ def rows(
 ) -> RowTerms:
     """Each row's mean, working weight and score at `eta`, which includes any offset."""
     family = _read_family(family, link)
-    prepared, model = prepare(None, y, family, weights=weights, intercept=False), family._model
+    prepared = prepare(None, y, family, weights=weights, intercept=False)
+    model = family._model
     check_indexes({"eta": eta}, prepared.index)
     eta = read_numbers(eta, "eta")
     if eta.ndim != 1:
@@ -121,7 +124,8 @@ def _describe(
     """What a C workspace is made from: rows of the right shape, which each call points at its own arrays."""
     if name is None or columns < 0:
         raise InputError("A workspace needs the name of a family, and 0 or more columns.")
-    family, with_theta = _read_family(name, None), False
+    family = _read_family(name, None)
+    with_theta = False
     if isinstance(family, NegativeBinomial):
         with_theta = parameter == 0
         family = NegativeBinomial(1.0 if with_theta else parameter)

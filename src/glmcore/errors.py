@@ -60,9 +60,11 @@ class FractionalCountWarning(GLMWarning):
 
 def callers_frame() -> tuple[FrameType, int]:
     """The first frame of the call stack that lies outside this package, and its level for a warning."""
-    level, frame = 1, sys._getframe(1)
+    level = 1
+    frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     return frame, level
 
 

@@ -219,8 +219,14 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         max_iter: int = DEFAULT.max_iter,
         threads: int | None = None,
     ) -> None:
-        self.family, self.link, self.alpha, self.l1_ratio = family, link, alpha, l1_ratio
-        self.fit_intercept, self.tol, self.max_iter, self.threads = fit_intercept, tol, max_iter, threads
+        self.family = family
+        self.link = link
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.threads = threads
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -256,7 +262,8 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         family = get_family(self.family, self.link)
         if family.has_classes:
             raise InputError("GLMRegressor predicts one number a row. For classes use GLMClassifier.")
-        X, y = self._read_x(X, reset=True), self._read_y(y)
+        X = self._read_x(X, reset=True)
+        y = self._read_y(y)
         weights = _own_weights(sample_weight, len(y))
         per_row = {"offset": offset, "exposure": exposure, "sampling_weights": sampling_weights}
         self.intercept_, self.coef_ = self._fit(X, y, family, weights, **per_row)
@@ -288,8 +295,10 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
 
         It is -inf if the model predicts a mean that the family cannot have.
         """
-        mu, family = self.predict(X, offset, exposure), self.fit_.family
-        y, weights = read_vector(self._as_fitted(self._read_y(y)), "y", len(mu)), _own_weights(sample_weight, len(mu))
+        mu = self.predict(X, offset, exposure)
+        family = self.fit_.family
+        y = read_vector(self._as_fitted(self._read_y(y)), "y", len(mu))
+        weights = _own_weights(sample_weight, len(mu))
         low, high = family.mean_range
         counted = np.ones(len(mu), bool) if weights is None else weights > 0
         if ((mu < low) | (mu > high) | np.isinf(mu))[counted].any():
@@ -324,8 +333,13 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         max_iter: int = DEFAULT.max_iter,
         threads: int | None = None,
     ) -> None:
-        self.link, self.alpha, self.l1_ratio = link, alpha, l1_ratio
-        self.fit_intercept, self.tol, self.max_iter, self.threads = fit_intercept, tol, max_iter, threads
+        self.link = link
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.threads = threads
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -335,7 +349,8 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, sampling_weights: Any = None) -> Self:
         """The weights are as in `GLMRegressor`. `offset`, for two classes only, is added to the linear predictor."""
-        X, y = self._read_x(X, reset=True), self._read_y(y)
+        X = self._read_x(X, reset=True)
+        y = self._read_y(y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         weights = _own_weights(sample_weight, len(y))
@@ -352,10 +367,13 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         family = get_family("binomial" if len(classes) == 2 else "multinomial", self.link)
         intercept, coef = self._fit(X, codes, family, weights, offset=offset, sampling_weights=sampling)
         if len(classes) == 2:
-            self.intercept_, self.coef_ = np.array([intercept]), coef[None, :]
+            self.intercept_ = np.array([intercept])
+            self.coef_ = coef[None, :]
         else:
-            self.intercept_, self.coef_ = with_baseline(intercept), with_baseline(coef).T
-        self.classes_, self.fit_ = classes, self.fit_._with(classes=tuple(classes.tolist()))
+            self.intercept_ = with_baseline(intercept)
+            self.coef_ = with_baseline(coef).T
+        self.classes_ = classes
+        self.fit_ = self.fit_._with(classes=tuple(classes.tolist()))
         return self
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:

@@ -30,7 +30,7 @@ def passes(monkeypatch):
         return sums(piece, model, coef, request, stride, barrier)
 
     monkeypatch.setattr(Piece, "sums", counted)
-    monkeypatch.setattr(Piece, "suits_crew", False)
+    monkeypatch.setattr(Piece, "suits_spin_pool", False)
     return counts
 
 

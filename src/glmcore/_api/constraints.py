@@ -106,7 +106,8 @@ def _side(given: Any, absent: float, count: int, intercept: bool = False) -> Flo
         raise InputError("To give bounds by name, use a dict from each name to a pair (lower, upper).")
     if isinstance(given, tuple | list):
         given = [absent if value is None else value for value in given]
-    values, side = frozen_numbers(absent if given is None else given, "bounds"), np.full(count, absent)
+    values = frozen_numbers(absent if given is None else given, "bounds")
+    side = np.full(count, absent)
     if values.shape not in ((), (count,), (count - intercept,)):
         raise InputError(
             f"A bound has shape {values.shape}, but is for {count:,} coefficients{' with the intercept' * intercept}."
@@ -124,7 +125,8 @@ def read_bounds(bounds: Any, schema: Schema) -> Bounds | None:
         lower, upper = np.full(count, -np.inf), np.full(count, np.inf)
         for columns, pair in _by_name(bounds, schema, "bounds"):
             low, high = _pair(pair)
-            lower[columns], upper[columns] = _side(low, -np.inf, len(columns)), _side(high, np.inf, len(columns))
+            lower[columns] = _side(low, -np.inf, len(columns))
+            upper[columns] = _side(high, np.inf, len(columns))
     else:
         low, high = _pair(bounds)
         if count - schema.intercept == 2 and all(isinstance(side, tuple) and len(side) == 2 for side in (low, high)):
@@ -143,7 +145,8 @@ def read_bounds(bounds: Any, schema: Schema) -> Bounds | None:
 
 def read_constraints(family: Family, penalty: Any, bounds: Any, schema: Schema) -> tuple[Penalty | None, Bounds | None]:
     """Both as the solver takes them. This refuses any pairing that cannot be fitted, without a pass over the rows."""
-    penalty, bounds = read_penalty(penalty, schema), read_bounds(bounds, schema)
+    penalty = read_penalty(penalty, schema)
+    bounds = read_bounds(bounds, schema)
     if isinstance(penalty, Firth):
         check_firth(family)
         if bounds is not None:

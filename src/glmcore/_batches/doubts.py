@@ -27,7 +27,8 @@ from .skewness import column_shapes
 MOST_SKEWNESS = 0.1
 # A column without skew counts for a share of its standard deviation. Under a canonical link the information only
 # bends. Under another it is also noisy, by the root of the number of columns. Both shares keep the level near 6%.
-BEND_SHARE, NOISE_SHARE = 0.2, 0.3
+BEND_SHARE = 0.2
+NOISE_SHARE = 0.3
 MANY_COLUMNS = 12  # Refitting for each of more than this costs too many times the fit.
 WORTH_A_REFIT = 2.0  # A smaller |z| rejects nothing, whether it is right or not.
 FEW_BINOMIAL_DF = 100  # With fewer, a binomial likelihood ratio can reject far more often than Wald's test.

@@ -59,11 +59,13 @@ def _refuse_undetermined(fit: Fit, equations: Equations) -> None:
 
 @np.errstate(all="ignore")
 def _contrast_each(fits: Fits, equations: Equations, level: float, exponentiate: bool) -> ContrastTable:
-    reach, scale = fits._reference.critical_roots(level), np.fmin.reduce(fits.se, initial=np.inf)
+    reach = fits._reference.critical_roots(level)
+    scale = np.fmin.reduce(fits.se, initial=np.inf)
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1.0)
     rank = len(independent_equations(equations.matrix, equations.values, scale)[1])
     found = fits._linear(equations.matrix, "contrast")
-    centre, covariances = np.where(found.known, found.values, np.nan), found.covariances
+    centre = np.where(found.known, found.values, np.nan)
+    covariances = found.covariances
     unit_se = np.where(found.known, np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2))), np.nan)
     se = unit_se * np.sqrt(fits.dispersion[:, None])
     roots = (centre - equations.values) / np.where(unit_se > 0, unit_se, np.nan)  # Bounds may fix it.
@@ -91,9 +93,11 @@ def contrast(
         return _contrast_each(fit, read_equations(hypotheses, fit.names, value), level, exponentiate)
     require_fit(fit, "contrast")
     fit._allow_inference("contrast")
-    estimate, equations = fit._estimate, read_equations(hypotheses, fit._labels, value)
+    estimate = fit._estimate
+    equations = read_equations(hypotheses, fit._labels, value)
     _refuse_undetermined(fit, equations)
-    working, reach = estimate.basis.row_from_caller(equations.matrix), t_reach(fit.reference_df, level)
+    working = estimate.basis.row_from_caller(equations.matrix)
+    reach = t_reach(fit.reference_df, level)
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))

@@ -24,7 +24,8 @@ from .terms import droppable, read_terms
 def wald_chi_squares(gaps: Floats, covariances: Floats, rank: int) -> Floats:
     """For each fit, over the `rank` leading axes of the correlation matrix: the others repeat a hypothesis."""
     se = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-    known, chi_squares = np.isfinite(gaps / se).all(axis=1), np.full(len(gaps), np.nan)
+    known = np.isfinite(gaps / se).all(axis=1)
+    chi_squares = np.full(len(gaps), np.nan)
     spectrum, axes = np.linalg.eigh((covariances / se[:, None] / se[..., None])[known])
     along = np.einsum("kij,ki->kj", axes[..., -rank:], (gaps / se)[known])
     chi_squares[known] = (along**2 / spectrum[:, -rank:]).sum(axis=1)
@@ -59,7 +60,8 @@ def _deviance_tests(fits: Fits, terms: list[Term], test: str) -> dict[str, Float
             "maximise. Use test='wald', or fits without them."
         )
     found = fits._again(partial(run_with_terms, dropped=[term.columns for term in terms]), "drop1")
-    rises, df = found.term_deviance, found.term_df
+    rises = found.term_deviance
+    df = found.term_df
     if test == "lrt" and isinstance(fits.family, Gaussian):
         exact = gaussian_chi_square(rises, fits.deviance[:, None], fits.nobs[:, None])
         statistic, pvalue = significance(exact, df, None)

@@ -26,7 +26,8 @@ def _agree_in_any_order(first: Fit, second: Fit) -> bool:
 
 def check_comparable(first: Fit, second: Fit) -> None:
     """Refuse fits of different data or of different families."""
-    one, other = first._estimate, second._estimate
+    one = first._estimate
+    other = second._estimate
     trainings = [fit._rows("A comparison of fits") for fit in (first, second)]
     if one.nobs != other.nobs:
         raise InputError(

@@ -50,11 +50,14 @@ class Embedding:
     """The small model's columns in terms of the big one's. Column j is the big model's `matches[j]`, or -1 if none."""
 
     def __init__(self, small: ComparedModel, big: ComparedModel, matches: Indices) -> None:
-        self.small, self.big, self.matches = small, big, matches
+        self.small = small
+        self.big = big
+        self.matches = matches
 
     def express(self, coef: Floats) -> Floats | None:
         """One predictor's coefficients for the big model that give the same linear predictor, if any do."""
-        result, matched = np.zeros(self.big.width), self.matches >= 0
+        result = np.zeros(self.big.width)
+        matched = self.matches >= 0
         np.add.at(result, self.matches[matched], coef[matched])
         if not coef[~matched].any():
             return result
@@ -83,7 +86,8 @@ class Embedding:
 
     def constraints(self) -> Floats:
         """Independent linear functions of the big model's coefficients that are constant throughout the small one."""
-        estimate, unmatched = self.big.estimate, np.flatnonzero(self.matches < 0)
+        estimate = self.big.estimate
+        unmatched = np.flatnonzero(self.matches < 0)
         extra = np.setdiff1d(np.arange(estimate.width), self.shared)
         rows = unit_rows(len(estimate.finite), estimate.positions_of(extra))
         unmatched = unmatched[self.small.estimate.layout.in_any(self.small.estimate.is_counted)[unmatched]]

@@ -56,7 +56,8 @@ def step(
     def named(given: Any, argument: str) -> frozenset[str]:
         return frozenset(term.name for term in read_terms(given, argument, pool._schema.terms))
 
-    least, most = named(lower, "lower"), named(pool if upper is None else upper, "upper")
+    least = named(lower, "lower")
+    most = named(pool if upper is None else upper, "upper")
     own = fit.terms if pool is fit else _terms_within(fit, pool)
     current = named(own, "fit") & most if start is None else named(start, "start")
     if start is None and direction == "forward" and current == most:

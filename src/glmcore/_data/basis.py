@@ -91,7 +91,8 @@ class Basis:
         plain = self.of_columns().to_plain(combinations)
         if self.derived is not None and self.combinations is not None:
             kept = ~np.isin(self.derived, columns)
-            columns, plain = np.r_[self.derived[kept], columns], np.vstack([self.combinations[kept], plain])
+            columns = np.r_[self.derived[kept], columns]
+            plain = np.vstack([self.combinations[kept], plain])
         order = np.argsort(columns)
         return replace(self, derived=columns[order], combinations=plain[order])
 

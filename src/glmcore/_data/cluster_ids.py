@@ -25,7 +25,7 @@ from .training_table import training_table
 
 T = TypeVar("T")
 SPARSE_CODES = 4  # times the rows: beyond that, sorting them costs less than counting them
-MOST_WAYS = 4  # k ways cost 2^k - 1 walks
+MOST_WAYS = 4  # k ways cost 2^k - 1 passes
 
 
 def renumbered(codes: Indices) -> Indices:

@@ -25,7 +25,8 @@ def _combined(combine: Callable[[U, U], U], first: U, *others: U) -> U:
 
 
 def _is_on_cluster() -> bool:
-    distributed, scheduler = sys.modules.get("distributed"), import_extra("dask.base", "dask").get_scheduler()
+    distributed = sys.modules.get("distributed")
+    scheduler = import_extra("dask.base", "dask").get_scheduler()
     return distributed is not None and isinstance(getattr(scheduler, "__self__", None), distributed.Client)
 
 

@@ -1,9 +1,10 @@
-"""Rows that are in memory, and the kernel's walks over them, shared among threads."""
+"""Rows that are in memory, and the kernel's passes over them, shared among threads."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from operator import add
 from typing import TypeVar
 
@@ -20,8 +21,11 @@ from .basis import Basis
 T = TypeVar("T")
 TILE = 256
 FINGERPRINT_MODULUS = 1 << 48
-SHORTEST_RANGE, LONGEST_RANGE = 8e4, 5e7  # nanoseconds: worth handing over, and soon open to Ctrl-C
-LONGEST_CREW_PASS, LARGEST_CREW = 4e6, 4
+SHORTEST_RANGE = 8e4  # nanoseconds that are worth handing to another thread
+LONGEST_RANGE = 5e7  # nanoseconds, after which Ctrl-C is noticed
+LONGEST_SPUN_PASS = 4e6  # nanoseconds; beside a longer one, waking a thread costs nothing
+LARGEST_SPUN_MATRIX = 20_000  # entries, since each range copies its sums under one lock
+LARGEST_SPIN_POOL = 4  # More threads would only contend for that lock.
 LARGEST_SERIAL_BLAS = 40  # BLAS runs products with no more columns than this in one thread anyway
 
 
@@ -72,23 +76,23 @@ class Piece:
         return data.n * data.matrix_cost < 2 * SHORTEST_RANGE and data.shape[0] <= LARGEST_SERIAL_BLAS
 
     @property
-    def suits_crew(self) -> bool:
+    def suits_spin_pool(self) -> bool:
         """Whether passes are too short to be worth waking a thread for, and their sums small."""
         size, head = self.data.shape
-        return self.data.n * self.data.matrix_cost < LONGEST_CREW_PASS and size * head < 20_000
+        return self.data.n * self.data.matrix_cost < LONGEST_SPUN_PASS and size * head < LARGEST_SPUN_MATRIX
 
     @contextmanager
-    def crew(self) -> Iterator[kernel.Crew]:
-        crew = kernel.Crew(self.data)
+    def spin_pool(self) -> Iterator[kernel.SpinPool]:
+        spin_pool = kernel.SpinPool(self.data)
         with serial_blas as allowed:
             try:
-                for _ in range(min(self.threads or allowed, allowed, LARGEST_CREW) - 1):
-                    pool.submit(crew.serve)
-                yield crew
+                for _ in range(min(self.threads or allowed, allowed, LARGEST_SPIN_POOL) - 1):
+                    pool.submit(spin_pool.serve)
+                yield spin_pool
             finally:
-                crew.dismiss()
+                spin_pool.dismiss()
 
-    def walk(
+    def reduce_ranges(
         self,
         task: Callable[[int, int], T],
         combine: Callable[[T, T], T],
@@ -116,7 +120,7 @@ class Piece:
         return spread
 
     def survey(self) -> Floats:
-        return self.walk(self.data.survey, kernel.add_surveys, 1.5)
+        return self.reduce_ranges(self.data.survey, kernel.add_surveys, 1.5)
 
     def sums(
         self,
@@ -127,7 +131,7 @@ class Piece:
         barrier: tuple[float, float] = (0, 0),
     ) -> Floats:
         """The pass."""
-        return self.walk(
+        return self.reduce_ranges(
             lambda start, stop: self.data.sums(model, barrier, slot_coef, request, stride, start, stop),
             kernel.add_sums,
             *self._summing_costs(bool(request & (kernel.WITH_MATRIX | kernel.WITH_JEFFREYS))),
@@ -136,7 +140,7 @@ class Piece:
 
     def products(self, u: Array | None = None, v: Array | None = None) -> Floats:
         """Sums whose score is X'u and whose matrix is X' diag(v) X. For a basis of one predictor."""
-        return self.walk(
+        return self.reduce_ranges(
             lambda start, stop: self.data.products(u, v, start, stop),
             kernel.add_sums,
             *self._summing_costs(v is not None),
@@ -155,12 +159,13 @@ class Piece:
         self, coef: Floats, *, offset: bool = False, mean: kernel.Model | None = None, audit: bool = True
     ) -> tuple[Floats, int]:
         """`predict`, and the design's fingerprint."""
-        data, width = self.data, self.data.width
+        data = self.data
+        width = self.data.width
         count = coef.size // width if width else int(np.prod(coef.shape[:-1]))
         spread = np.zeros((count, data.shape[0] // data.band))
         spread[:, data.column_slots] = coef.reshape(count, width)
         out = np.empty((*coef.shape[:-1], data.n))
-        fingerprint = self.walk(
+        fingerprint = self.reduce_ranges(
             lambda start, stop: data.predict(mean, spread, offset, audit, out, start, stop),
             add,
             data.score_cost * max(count, 2) / 2,
@@ -178,7 +183,7 @@ class Piece:
     def quadratic_form(self, matrix: Symmetric) -> Floats:
         """Each row's x'Cx. For a basis of one predictor."""
         out = np.empty(self.data.n)
-        self.walk(lambda *ends: self.data.quadratic_form(matrix.values, out, *ends), _nothing, self.data.matrix_cost)
+        self.reduce_ranges(partial(self.data.quadratic_form, matrix.values, out), _nothing, self.data.matrix_cost)
         return out
 
     def row_values(
@@ -186,5 +191,5 @@ class Piece:
     ) -> Floats:
         """One of the kernel's ROW_ quantities for each row. `out` may be `eta` itself."""
         result = np.empty(len(eta)) if out is None else out
-        self.walk(lambda *ends: model.rows(what, eta, self.rows.y, weights, result, *ends), _nothing, 6.0)
+        self.reduce_ranges(lambda *ends: model.rows(what, eta, self.rows.y, weights, result, *ends), _nothing, 6.0)
         return result

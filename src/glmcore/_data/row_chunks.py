@@ -48,6 +48,7 @@ def lazily(parts: Parts[Any], row_shape: tuple[int, ...] | None, lengths: Sequen
     """A Dask array if the parts are Dask's, and otherwise RowChunks. Tables have no `row_shape`."""
     if not isinstance(parts, Partitions) or row_shape is None:
         return RowChunks(parts)
-    da, blocks = import_extra("dask.array", "dask"), parts.delayed()
+    da = import_extra("dask.array", "dask")
+    blocks = parts.delayed()
     shapes = [(n, *row_shape) for n in lengths or [np.nan] * len(blocks)]
     return da.concatenate([da.from_delayed(block, shape, float) for block, shape in zip(blocks, shapes, strict=True)])

@@ -172,7 +172,8 @@ class Design:
 
     def select(self, columns: Indices) -> Design:
         """The design with only these columns, given in increasing order. No data are copied."""
-        blocks, first = [], int(self.intercept)
+        blocks = []
+        first = int(self.intercept)
         for block in self.blocks:
             own = columns[(columns >= first) & (columns < first + block.width)] - first
             if len(own):

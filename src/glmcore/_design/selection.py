@@ -95,7 +95,8 @@ def _recoded(schema: TableSchema, prepared: Prepared) -> Design | None:
     nodes = [part.node for part in schema.parts if part.node is not None]
     if prepared.inputs is None or len(nodes) < len(schema.parts):
         return None
-    n, skip = prepared.rows.design.n, prepared.rows.skip
+    n = prepared.rows.design.n
+    skip = prepared.rows.skip
     sample = Sample({lookup: prepared.inputs[lookup.name] for node in nodes for lookup in lookups(node)}, n, skip)
     pairs = zip(schema.parts, nodes, strict=True)
     return schema.design([part.encode(sample.value(node, part.name), skip) for part, node in pairs], n)

@@ -38,17 +38,22 @@ class Residuals:
 def _eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
     """Each column's residual as a combination, its quality (0 if it is dependent), and a bound on its square."""
     count = len(schur)
-    terms, reciprocals, quality, squares = np.eye(count), np.zeros(count), np.zeros(count), np.zeros(count)
+    terms = np.eye(count)
+    reciprocals = np.zeros(count)
+    quality = np.zeros(count)
+    squares = np.zeros(count)
     for first in range(0, count, BLOCK):  # matrix products against the earlier blocks, and a loop within each
         block = slice(first, min(first + BLOCK, count))
         shares = schur[block, :first] @ terms[:first, :first].T
         terms[block, :first] = -(shares * reciprocals[:first]) @ terms[:first, :first]
         rest = schur[block, block] - (shares * reciprocals[:first]) @ shares.T
         for k, j in enumerate(range(first, block.stop)):
-            pivot, size = max(rest[k, k], 0.0), terms[j] @ terms[j]
+            pivot = max(rest[k, k], 0.0)
+            size = terms[j] @ terms[j]
             squares[j] = pivot + 1e-14 * size
             if pivot > RESOLVED * size and squares[j] > floors[j]:
-                quality[j], reciprocals[j] = pivot / size, 1 / pivot
+                quality[j] = pivot / size
+                reciprocals[j] = 1 / pivot
                 ratios = rest[k + 1 :, k, None] / pivot
                 terms[j + 1 : block.stop, : j + 1] -= ratios * terms[j, : j + 1]
                 rest[k + 1 :, k + 1 :] -= ratios * rest[k + 1 :, k]
@@ -77,7 +82,9 @@ def orthogonalise(basis: Basis, matrix: Symmetric, free: Mask) -> Basis | None:
 
 
 def _largest(columns: Indices, piece: Piece) -> Floats:
-    design, live, largest = piece.rows.design.select(columns), piece.rows.total_weights() > 0, np.zeros(len(columns))
+    design = piece.rows.design.select(columns)
+    live = piece.rows.total_weights() > 0
+    largest = np.zeros(len(columns))
     for part in row_chunks(design.n, sum(block.width if block.is_dense else 1 for block in design.blocks)):
         if live[part].any():
             top = abs(design.take(part).matrix()[live[part]]).max(axis=0)

@@ -98,8 +98,10 @@ def unit_gram(source: Source, basis: Basis) -> tuple[Symmetric, float]:
 def _square_and_count(coef: Floats, piece: Piece) -> Floats:
     used = np.flatnonzero(coef)
     if piece.data.n > MANY_ROWS and 4 * len(used) < len(coef) and not piece.data.centre[used].any():
-        piece, coef = Piece(piece.rows.select(used), Basis(np.zeros(len(used))), piece.threads), coef[used]
-    values, live = piece.predict(coef), piece.rows.total_weights() > 0
+        piece = Piece(piece.rows.select(used), Basis(np.zeros(len(used))), piece.threads)
+        coef = coef[used]
+    values = piece.predict(coef)
+    live = piece.rows.total_weights() > 0
     values[~live] = 0
     return np.array([values @ values, np.count_nonzero(live)])
 
@@ -262,7 +264,8 @@ def in_echelon_form(vectors: Any, sizes: Floats, tolerances: Floats) -> Relation
         k = int(np.where(waiting & (last == pivot), share, -1).argmax())
         limits[k] /= abs(rest[k, pivot])
         rest[k] /= rest[k, pivot]
-        waiting[k], entries = False, rest[:, pivot].copy()
+        waiting[k] = False
+        entries = rest[:, pivot].copy()
         entries[k], rest[np.arange(len(rest)) != k, pivot] = 0, 0
         # Most entries are only rounding, and following them up would cost a factor of the number of relations.
         leads = np.abs(rest[np.arange(len(rest)), last]) * weights[last]

@@ -41,7 +41,8 @@ def can_separate(family: Family, survey: Floats) -> bool:
 
 def check_reach(family: Family, survey: Floats) -> None:
     """Name the likely cause of a failure, if it is a response beyond the link's means."""
-    highest, mean = family._model.means[1], survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]
+    highest = family._model.means[1]
+    mean = survey[kernel.TOTAL_Y] / survey[kernel.TOTAL_WEIGHT]
     if mean > highest and family.support.high > highest:
         raise InputError(
             f"The link {family.link.name} gives means below {highest:g}, but the response averages {mean:g}. "
@@ -52,7 +53,8 @@ def check_reach(family: Family, survey: Floats) -> None:
 def middle_eta(family: Family, survey: Floats) -> float:
     """The linear predictor of the mean response, moved inside the valid means."""
     bare = survey.copy()
-    bare[kernel.OFFSET_LOW], bare[kernel.OFFSET_HIGH] = np.inf, -np.inf
+    bare[kernel.OFFSET_LOW] = np.inf
+    bare[kernel.OFFSET_HIGH] = -np.inf
     return family._model.starting_intercept(bare)
 
 
@@ -73,7 +75,9 @@ def is_repelled(model: kernel.Model, middle: float, edges: Floats, y: Floats) ->
 
 def can_peak_on_edge(family: Family, survey: Floats) -> bool:
     """False if every row is repelled from each edge. The score is linear in y, so two rows tell."""
-    model, middle, y = family._model, middle_eta(family, survey), survey[[kernel.Y_LOW, kernel.Y_HIGH]]
+    model = family._model
+    middle = middle_eta(family, survey)
+    y = survey[[kernel.Y_LOW, kernel.Y_HIGH]]
     return not all(is_repelled(model, middle, np.full(2, edge), y).all() for edge in filter(np.isfinite, model.etas))
 
 

@@ -39,7 +39,8 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     from scipy.special import chdtrc
 
     require_fit(fit, "goodness_of_fit")._allow_inference("Goodness of fit")
-    training, estimate = fit._rows("Goodness of fit"), fit._estimate
+    training = fit._rows("Goodness of fit")
+    estimate = fit._estimate
     _require_residuals(fit)
     if dispersion is None and not fit.family.fixed_dispersion:
         raise InputError(
@@ -74,7 +75,8 @@ def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
     A row adds m (r^2 - 1 - V' (y - mu) / V) + k h, for the Pearson residual r. For counts, m = k is the expected count
     and the variance is 2 m^2. For m trials, k = m - 1 and it is 2 m k. The leverage h restores what fitting took.
     """
-    model, given = estimate.family._model, piece.rows
+    model = estimate.family._model
+    given = piece.rows
     information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
     rows = np.flatnonzero(information > 0)
     leverage = MeanLikelihood(estimate).leverages(piece, eta, information)[rows]
@@ -83,7 +85,8 @@ def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
     mu, variance, residual = (piece.row_values(model, what, eta)[rows] for what in quantities)
     weights = weights_at(given.weights, rows)
     if given.trials is not None:  # weights beside counts repeat the row
-        repeats, weights = repeats * weights / given.trials[rows], given.trials[rows]
+        repeats = repeats * weights / given.trials[rows]
+        weights = given.trials[rows]
     binomial = isinstance(estimate.family, Binomial)
     m, k = (weights, np.maximum(weights - 1, 0)) if binomial else (weights * mu,) * 2
     excess = m * (residual * (weights * residual - estimate.family.variance_derivative(mu)) / variance - 1)
@@ -105,6 +108,7 @@ def overdispersion(fit: Fit) -> Table:
     score, variance = training.reduce(partial(_excess_score, training.estimate))
     if not variance > 0:
         raise InputError("Single trials, or counts that are all 0, cannot show overdispersion. Group the rows.")
-    z, dispersion = score / np.sqrt(variance), training.estimate.pearson / fit.df_resid
+    z = score / np.sqrt(variance)
+    dispersion = training.estimate.pearson / fit.df_resid
     columns = {"dispersion": [dispersion], "statistic": [z], "pvalue": [ndtr(-z)]}
     return Table(columns, "Score test of overdispersion (one-sided)")

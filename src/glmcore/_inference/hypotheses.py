@@ -42,7 +42,8 @@ def undetermined(estimate: Estimate, rows: Floats) -> Floats:
     """
     if estimate.free is None:
         return np.zeros(rows.shape)
-    basis, information = estimate.basis, estimate.inverse.of
+    basis = estimate.basis
+    information = estimate.inverse.of
     working = basis.row_from_caller(rows)
     spread = estimate.inverse.times(working)
     rest = working - information.times(spread)
@@ -80,7 +81,8 @@ def independent_equations(rows: Floats, values: Floats, scale: Floats) -> tuple[
     sizes = np.linalg.norm(rows * scale, axis=1)
     sizes[sizes == 0] = 1
     q, r, order = qr((rows * scale / sizes[:, None]).T, mode="economic", pivoting=True)
-    rank, values = int((np.abs(r.diagonal()) > DEPENDENT).sum()), (values / sizes)[order]
+    rank = int((np.abs(r.diagonal()) > DEPENDENT).sum())
+    values = (values / sizes)[order]
     reduced = solve_triangular(r[:rank, :rank], values[:rank], trans="T") if rank else values[:0]
     if np.abs(reduced @ r[:rank] - values).max() > 1e-7 * np.abs(values).max():
         raise InputError("The hypotheses contradict each other, so they cannot be tested together. Remove one.")
@@ -127,7 +129,8 @@ def _added_chi_square(estimate: Estimate, covariance_times: Times, before: Mask,
 
     The hypothesis is L H b = 0, where H is the information and L takes from the group its regression on those columns.
     """
-    information, free = estimate.inverse.of, estimate.is_free
+    information = estimate.inverse.of
+    free = estimate.is_free
     regress = block_solver(information, before & free)
 
     def functions(coef: Floats) -> Floats:  # L H coef
@@ -153,7 +156,8 @@ def sequential_wald(estimate: Estimate, covariance_times: Times, groups: Sequenc
     groups = [group[estimate.is_counted[group]] for group in groups]
     finite = list(takewhile(lambda group: not estimate.separated[group].any(), reversed(groups)))
     if _by_blocks(estimate):
-        before, statistics = np.ones(len(estimate.finite), bool), []
+        before = np.ones(len(estimate.finite), bool)
+        statistics = []
         for group in finite:
             before[group] = False
             statistics.append(_added_chi_square(estimate, covariance_times, before, group) if len(group) else 0.0)
@@ -167,7 +171,8 @@ def _type_i(estimate: Estimate, groups: Sequence[Indices]) -> list[Floats]:
     """For groups given from the last term back, each one's hypotheses in working columns."""
     from scipy.linalg import cholesky, qr, solve_triangular
 
-    count, free = len(estimate.finite), estimate.is_free
+    count = len(estimate.finite)
+    free = estimate.is_free
     positions = np.concatenate([np.empty(0, np.intp), *groups])
     rows = np.zeros((len(positions), count))
     if len(positions):

@@ -24,7 +24,8 @@ def separation_probe(estimate: Estimate) -> Floats:
     The limit determines a linear function a of the coefficients only if |a . probe| <= sqrt(a'Ca).
     """
     held = ~estimate.is_free & estimate.is_counted
-    information, sizes = estimate.inverse.of, estimate.inverse.of.diagonal()
+    information = estimate.inverse.of
+    sizes = estimate.inverse.of.diagonal()
     move = held * np.random.default_rng(0).uniform(1, 2, len(held)) / np.sqrt(np.where(sizes > 0, sizes, 1))
     pull = information.times(move)
     return (move - estimate.inverse.times(pull)) / (UNDETERMINED * sqrt(max(float(move @ pull), 1)))

@@ -40,7 +40,8 @@ def null_deviance(estimate: Estimate, source: Source) -> float:
 
 
 def _saturated(family: ExponentialFamily, dispersion: float, piece: Piece) -> float:
-    rows, y = piece.rows, piece.rows.y
+    rows = piece.rows
+    y = piece.rows.y
     assert y is not None
 
     def total(part: RowIndex) -> float:
@@ -54,9 +55,12 @@ def _saturated(family: ExponentialFamily, dispersion: float, piece: Piece) -> fl
 
 
 def _users_loglik(estimate: Estimate, dispersion: float, piece: Piece) -> float:
-    rows, live, mu = piece.rows, live_rows(piece.rows), likelihood_of(estimate).predictor(piece, mean=True)[0]
+    rows = piece.rows
+    live = live_rows(piece.rows)
+    mu = likelihood_of(estimate).predictor(piece, mean=True)[0]
     assert rows.y is not None
-    repeats, total = weights_at(rows.freq_weights, live), 0.0
+    repeats = weights_at(rows.freq_weights, live)
+    total = 0.0
     for count in np.unique(repeats):
         same = live[repeats == count]
         each = estimate.family.loglik(rows.y[same].astype(float), mu[same], weights_at(rows.weights, same), dispersion)

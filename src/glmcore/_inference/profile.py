@@ -47,7 +47,8 @@ def profile_intervals(estimate: Estimate, source: Source, level: float) -> Float
     """Lower and upper limits for each coefficient: NaN if it is aliased, and infinite on a side where it diverges."""
     from scipy.special import ndtri
 
-    cutoff, dispersion = -float(ndtri((1 - level) / 2)), estimate.dispersion
+    cutoff = -float(ndtri((1 - level) / 2))
+    dispersion = estimate.dispersion
     limits = np.full((len(estimate.finite), 2), nan)
     if not dispersion > 0:
         return limits if np.isnan(dispersion) else estimate.coef[:, None].repeat(2, axis=1)
@@ -86,7 +87,9 @@ class _Profile:
     """The least deviance when one coefficient is held at a value."""
 
     def __init__(self, estimate: Estimate, source: Source, j: int) -> None:
-        self.estimate, self.source, self.j = estimate, source, j
+        self.estimate = estimate
+        self.source = source
+        self.j = j
         self.plain = replace(estimate.basis.plain(), direction=None)
         self.unit = unit_rows(len(estimate.finite), np.array([j]))[0]
         self.others = np.flatnonzero(~estimate.aliased & (self.unit == 0))
@@ -112,7 +115,8 @@ class _Profile:
             guess[0] += value * self.plain.centre[self.j]
         source = self.source.transform(self.plain, partial(_with_offset, value * self.unit, self.others))
         start = None if guess is None or self.estimate.separation is not None else guess[self.others]
-        family, starts = self.estimate.family, [start]
+        family = self.estimate.family
+        starts = [start]
         if start is not None and not family._model.canonical and source.n <= FEW_ROWS:
             starts.append(None)
         bounds = fixed_bounds(self.estimate, self.others)
@@ -164,8 +168,10 @@ class _Profile:
 
     def _towards_limit(self, value: float) -> Floats:
         """Plain coefficients with the value: as far along the separating direction as it allows."""
-        estimate, row = self.estimate, self.plain.row_from_caller(self.unit)
-        plain, direction = estimate.basis.to_plain(estimate.working), estimate.basis.direction
+        estimate = self.estimate
+        row = self.plain.row_from_caller(self.unit)
+        plain = estimate.basis.to_plain(estimate.working)
+        direction = estimate.basis.direction
         assert direction is not None
         share = (value - row @ plain) / (row @ direction)
         plain = plain + (share if 0 < share < inf else 0.0) * direction
@@ -184,7 +190,8 @@ class _Profile:
         return float(np.sqrt(count / square * (eta[0] / eta[1] if eta[1] else 1.0))) / 10
 
     def two_sided(self, cutoff: float) -> list[float]:
-        centre, scale = float(self.estimate.finite[self.j]), self._scale()
+        centre = float(self.estimate.finite[self.j])
+        scale = self._scale()
         slope = None if self.trend is None else 1.0
         below = _crossing(lambda distance: self.root(centre - scale * distance), cutoff, 0.0, cutoff, slope)
         # To first order, skewness moves both limits the same way.

@@ -85,7 +85,7 @@ def partial_residuals(estimate: Estimate, piece: Piece, eta: Floats, terms: Sequ
     assert centre is not None
     residuals = np.full((len(terms), len(eta)), np.nan)
     separated = estimate.separated
-    narrow = {}  # the terms of one column, which one walk serves together
+    narrow = {}  # the terms of one column, which one pass serves together
     for i, term in enumerate(terms):
         columns = np.array(term.columns)
         if separated[columns].any():

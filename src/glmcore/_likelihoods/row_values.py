@@ -45,7 +45,7 @@ def informative_values(
 def in_ranges(piece: Piece, task: Callable[[RowIndex], float | None], cost: float, chosen: Array | None) -> float:
     """The sum of task(rows), over ranges of the rows where `chosen` is true, at `cost` nanoseconds a row.
 
-    This is for NumPy's arithmetic what the kernel's walks are for its own: threads share the ranges, and the
+    This is for NumPy's arithmetic what the kernel's passes are for its own: threads share the ranges, and the
     temporary arrays stay small.
     """
 
@@ -54,4 +54,4 @@ def in_ranges(piece: Piece, task: Callable[[RowIndex], float | None], cost: floa
         part = slice(start, stop)
         return task(part if chosen is None or chosen[part].all() else start + np.flatnonzero(chosen[part])) or 0.0
 
-    return float(piece.walk(run, add, cost))
+    return float(piece.reduce_ranges(run, add, cost))

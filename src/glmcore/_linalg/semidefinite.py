@@ -24,7 +24,9 @@ def semidefinite_solver(matrix: Floats) -> tuple[Times, int]:
         return np.zeros_like, 0
     size = np.sqrt(matrix.diagonal()[live])
     factor, order, rank, _ = dpstrf(matrix[np.ix_(live, live)] / size / size[:, None], tol=LEAST_PIVOT)
-    chosen, size, root = live[order[:rank] - 1], size[order[:rank] - 1], np.asfortranarray(factor[:rank, :rank])
+    chosen = live[order[:rank] - 1]
+    size = size[order[:rank] - 1]
+    root = np.asfortranarray(factor[:rank, :rank])
 
     def solve(vectors: Floats) -> Floats:
         solutions = np.zeros(vectors.shape)

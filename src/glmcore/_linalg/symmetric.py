@@ -77,7 +77,8 @@ class Symmetric:
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """The entries between any coefficients and some that are not in the tail."""
-        first, second = self.slots[rows][:, None], self.slots[columns][None, :]
+        first = self.slots[rows][:, None]
+        second = self.slots[columns][None, :]
         return self.rows[np.maximum(first, second), np.minimum(first, second)]
 
     @property

@@ -41,7 +41,7 @@ HEAVIER = 30.0  # and one that draws the fit to it
 LEFT_OUT = 1e-9  # not 0, so that those rows keep valid means
 ROUGH_STEPS = 12  # under those weights, which only have to leave the old peak
 SKETCH_ROWS = 1000  # a group of a few in a thousand is then still seen
-SKETCH_ROWS_A_COEFFICIENT = 15
+SKETCH_ROWS_A_COEFFICIENT = 15  # With fewer, its peaks would be those of its own noise.
 WORTH_SKETCHING = 4  # times the sketch's rows
 MOST_CANDIDATES = 3  # that all rows climb from
 SKETCH_TOL = 1e-2  # standard errors
@@ -157,7 +157,8 @@ def _suspects(marked: Source, basis: Basis, one_by_one: bool) -> list[tuple[floa
 
 
 def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
-    rows, marks = piece.rows, piece.rows.marks
+    rows = piece.rows
+    marks = piece.rows.marks
     assert marks is not None
     factors = np.where((marks >= low * (1 - SAME_MARK)) & (marks <= high * (1 + SAME_MARK)), factor, 1.0)
     return replace(rows, weights=factors if rows.weights is None else factors * rows.weights)
@@ -165,7 +166,8 @@ def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
 
 def _reweightings(search: Search, inverse: Inverse | None) -> Iterator[Source]:
     """The rows, with some that may hold the fit on its peak made much lighter or heavier."""
-    source, basis = search.problem.source, search.basis
+    source = search.problem.source
+    basis = search.basis
     bent = source.transform(basis, partial(_mark_bends, search.problem.family, search.working, inverse))
     suspects = _suspects(bent, basis, one_by_one=inverse is not None)  # climbs along an edge are dear
     for (low, high), factor in product(suspects, (LIGHTER, HEAVIER)):
@@ -250,7 +252,8 @@ class _Failure(NamedTuple):
 
 @np.errstate(all="ignore")
 def _climb_rivals(search: Search, first: Peak | None) -> tuple[list[Peak], list[_Failure]]:
-    peaks, failures = [], []
+    peaks = []
+    failures = []
     for rival in _rivals(search, first):
         try:
             peaks.append(climb(rival, rival.run(), local=True))

@@ -142,7 +142,7 @@ def run_loop(
     model = problem.family._model
     piece = source.sample(basis)
 
-    def maximise(evaluate: Callable[[Floats, int, int], Floats] | kernel.Crew | None) -> Run:
+    def maximise(evaluate: Callable[[Floats, int, int], Floats] | kernel.SpinPool | None) -> Run:
         outcome = kernel.maximise(
             piece.data,
             model,
@@ -170,9 +170,9 @@ def run_loop(
         return maximise(system.evaluate)
     if source.is_at_hand and piece.is_brief:
         return maximise(None)
-    if source.is_at_hand and piece.suits_crew and model.is_built_in:
-        with piece.crew() as crew:
-            return maximise(crew)
+    if source.is_at_hand and piece.suits_spin_pool and model.is_built_in:
+        with piece.spin_pool() as spin_pool:
+            return maximise(spin_pool)
     return maximise(partial(take_pass, source, problem.family, basis, barrier=barrier))
 
 

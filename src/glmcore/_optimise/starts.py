@@ -13,7 +13,7 @@ import numpy as np
 from .._data.basis import Basis
 from .._data.piece import Piece
 from .._design.blocks import Rows
-from .._diagnose.rank import plain_rows
+from .._diagnose.rank import TINY, plain_rows
 from .._diagnose.shape import middle_eta, middle_gap
 from .._kernel import kernel
 from .._types import Floats, Mask
@@ -22,6 +22,13 @@ from .problem import Problem
 
 MOST_PROGRAMMES = 200  # Each adds the rows that the last one left nearest to an edge, and a few are usual.
 LEAST_GAP = 1e-7  # beside the mean's: the programme's own tolerance, so that less proves no valid start
+PROGRAMME_ROWS = 200  # that join a programme from a piece at a time,
+ROWS_A_COLUMN = 4  # with so many more for each column, since as many rows as columns can bind
+TOWARDS_MEAN = 0.2  # of the way, for a response that is no valid mean
+EXTREME_WEIGHT = 1e150  # This and its reciprocal can still be squared.
+GLANCE_STRIDE = 64  # rows. A glance at so few gives a bound that spares sorting the rest.
+GLANCE_SHARE = 4  # The bound keeps a quarter of the wanted number in the glance, and so ample in all the rows.
+BOUND_SLACK = 1e-9  # relative, so that rounding does not drop the rows at that bound
 
 
 class Target(Enum):
@@ -40,14 +47,18 @@ def _constant_target(eta: float, piece: Piece) -> Rows:
 
 
 def _response_target(family: Family, middle: float, weighted: bool, piece: Piece) -> Rows:
-    rows, model, (low, high) = piece.rows, family._model, family._model.means
+    rows = piece.rows
+    model = family._model
+    low, high = model.means
     assert rows.y is not None
-    y, mean = rows.y.astype(float), float(np.ravel(family.link.inverse(np.array([middle])))[0])
-    y = np.where(y <= low, 0.8 * low + 0.2 * mean, np.where(y >= high, 0.8 * high + 0.2 * mean, y))
+    y = rows.y.astype(float)
+    mean = float(np.ravel(family.link.inverse(np.array([middle])))[0])
+    y = np.where((y <= low) | (y >= high), (1 - TOWARDS_MEAN) * y.clip(low, high) + TOWARDS_MEAN * mean, y)
     eta = np.asarray(family.link(y), dtype=float)
     eta = np.where(np.isfinite(eta), eta, middle)
     if weighted:
-        information = np.nan_to_num(piece.row_values(model, kernel.ROW_EXPECTED, eta), nan=1.0).clip(1e-150, 1e150)
+        information = np.nan_to_num(piece.row_values(model, kernel.ROW_EXPECTED, eta), nan=1.0)
+        information = information.clip(1 / EXTREME_WEIGHT, EXTREME_WEIGHT)
         rows = replace(rows, weights=information if rows.weights is None else information * rows.weights)
     return replace(rows, y=eta)
 
@@ -71,23 +82,26 @@ class Nearest(NamedTuple):
 
 def nearest_rows(piece: Piece, eta: Floats, etas: tuple[float, float], most: int, below: float = np.inf) -> Nearest:
     """Up to `most` live rows with distinct gaps below that, least first. `eta` is overwritten; NaN leaves a row out."""
-    (low, high), rows = etas, piece.rows
+    low, high = etas
+    rows = piece.rows
     assert rows.y is not None
     if not (rows.weights is None and rows.freq_weights is None):
         eta[~(rows.total_weights() > 0)] = np.nan
-    if len(few := eta[::64]) > most:  # these give a bound that spares sorting the rest
-        bound = np.partition(np.minimum(few - low, high - few), most // 4)[most // 4]
-        below = min(below, bound + 1e-9 * (abs(bound) + np.nanmax(np.abs(few), initial=1e-300)))
+    few = eta[::GLANCE_STRIDE]
+    if len(few) > most:
+        bound = np.partition(np.minimum(few - low, high - few), most // GLANCE_SHARE)[most // GLANCE_SHARE]
+        below = min(below, bound + BOUND_SLACK * (abs(bound) + np.nanmax(np.abs(few), initial=TINY)))
     chosen = np.flatnonzero((low > -np.inf and eta < low + below) | (high < np.inf and eta > high - below))
     gaps = np.minimum(eta[chosen] - low, high - eta[chosen])
     order = np.unique(gaps, return_index=True)[1][:most]
-    chosen, gaps = chosen[order], gaps[order]
+    chosen = chosen[order]
+    gaps = gaps[order]
     sides = np.where(eta[chosen] - low <= high - eta[chosen], 1.0, -1.0)
     return Nearest(plain_rows(piece, chosen) if len(chosen) else None, rows.y[chosen].astype(float), sides, gaps)
 
 
 def _nearest_at(plain: Floats, etas: tuple[float, float], piece: Piece) -> list[Nearest]:
-    near = nearest_rows(piece, piece.predict(plain, offset=True), etas, 200 + 4 * len(plain))
+    near = nearest_rows(piece, piece.predict(plain, offset=True), etas, PROGRAMME_ROWS + ROWS_A_COLUMN * len(plain))
     return [near] if len(near.gaps) else []
 
 
@@ -98,7 +112,10 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
 
     etas = problem.family._model.etas
     unit = middle_gap(problem.family, problem.survey)
-    plain, least, found, gaps = np.zeros(len(free)), np.inf, [], []
+    plain = np.zeros(len(free))
+    least = np.inf
+    found = []
+    gaps = []
     for _ in range(MOST_PROGRAMMES):
         nearest = problem.source.reduce(basis, partial(_nearest_at, plain, etas))
         if all(near.gaps[0] > least * unit / 2 for near in nearest):
@@ -118,5 +135,6 @@ def feasible_start(problem: Problem, basis: Basis, free: Mask) -> Floats | None:
         )
         if result.x is None or result.x[-1] < LEAST_GAP:
             return None
-        plain[free], least = result.x[:-1] * scale * unit, result.x[-1]
+        plain[free] = result.x[:-1] * scale * unit
+        least = result.x[-1]
     return None

@@ -27,7 +27,8 @@ def is_still_falling(losses: Floats) -> bool:
 
 def negligible_alpha(stages: Stages, dispersion: float) -> float:
     """The strength below which every column is all but unpenalised."""
-    descent, unit = stages.descent, stages.unit
+    descent = stages.descent
+    unit = stages.unit
     problem = descent.problem
     layout = descent.basis.layout
     spreads = layout.spread(standard_deviations(problem.source, descent.basis, problem.survey))

@@ -29,7 +29,10 @@ def cross_validate(
 
     `follow` fits a fold's path, with its own scales and theta. One family judges all, so that deviances compare.
     """
-    each, totals, weights, left_out = [], [], whole.rows.total_weights(), 0
+    each = []
+    totals = []
+    weights = whole.rows.total_weights()
+    left_out = 0
     for fold in folds:
         stages = follow(_training_rows(whole, fold))
         judged = fold.held_out & ~_beyond_judging(whole, fold.held_out, stages[0], judge)
@@ -49,7 +52,8 @@ def cross_validate(
             "Penalise every column, or use folds that each hold every class.",
             SeparationWarning,
         )
-    deviances, shares = np.array(each) / np.array(totals)[:, None], np.array(totals) / sum(totals)
+    deviances = np.array(each) / np.array(totals)[:, None]
+    shares = np.array(totals) / sum(totals)
     mean = shares @ deviances
     return mean, np.sqrt(shares @ (deviances - mean) ** 2 / np.float64(len(shares) - 1))
 
@@ -82,13 +86,15 @@ def _beyond_judging(whole: Piece, held_out: Mask, estimate: Estimate, family: Fa
 
 def _deviances(whole: Piece, judged: Mask, stages: Sequence[Estimate], family: Family) -> Floats:
     """Infinite for a stage that gives some row an invalid mean."""
-    basis, positions = stages[0].basis, np.flatnonzero(judged)
+    basis = stages[0].basis
+    positions = np.flatnonzero(judged)
     used = np.any([stage.working != 0 for stage in stages], axis=0)
     used |= False if basis.direction is None else basis.direction != 0
     used = basis.layout.in_any(used)
     used |= False if basis.combinations is None else basis.combinations.any(axis=0)
     used[0] = True
-    narrow, totals = Narrow(InMemory(whole.rows, whole.threads), basis, used), np.zeros(len(stages))
+    narrow = Narrow(InMemory(whole.rows, whole.threads), basis, used)
+    totals = np.zeros(len(stages))
     rows = narrow.piece.rows
     read = sum(block.values.shape[1] if hasattr(block, "values") else 1 for block in rows.design.blocks)
     for part in row_chunks(len(positions), read // 8):

@@ -15,7 +15,8 @@ class lazy(Generic[T]):
     """A member that is computed on first use. An array is made read-only, since every caller gets the same one."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
+        self.compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:

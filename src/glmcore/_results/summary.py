@@ -31,7 +31,10 @@ class Summary(Table):
         self, columns: Mapping[str, Any], heading: str, model: Facts, fit: Facts, notes: list[str], shown: Sequence[int]
     ) -> None:
         super().__init__(columns, notes=notes)
-        self.heading, self._model, self._fit, self._shown = heading, model, fit, shown
+        self.heading = heading
+        self._model = model
+        self._fit = fit
+        self._shown = shown
 
     def _shown_rows(self) -> Sequence[int]:
         return self._shown
@@ -71,7 +74,8 @@ def _amount(value: float) -> str:
 
 def ratio_name(fit: FittedModel) -> str:
     """What exp(coefficient) is."""
-    family, link = fit.family, fit.family.link.name
+    family = fit.family
+    link = fit.family.link.name
     if link == "logit":
         return "odds_ratio"
     if isinstance(family, Binomial):
@@ -141,7 +145,8 @@ def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
 
 
 def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[str, str]]:
-    family, estimated = fit.family, fit._estimate.family_parameters
+    family = fit.family
+    estimated = fit._estimate.family_parameters
     yield "Deviance", f"{_amount(fit.deviance)} on {_count(fit.df_resid)} degrees of freedom"
     if "null_deviance" in known:
         yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
@@ -159,7 +164,9 @@ def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[s
 
 
 def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
-    family, columns, shown = fit.family, _coefficients(fit, exponentiate, method), _shown(fit)
+    family = fit.family
+    columns = _coefficients(fit, exponentiate, method)
+    shown = _shown(fit)
     name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if method == "profile":

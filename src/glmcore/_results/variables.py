@@ -11,7 +11,9 @@ from .._design.terms.parts import FactorPart
 
 def indirect_uses(schema: Schema) -> tuple[set[str], set[str]]:
     """The variables that some expression or offset reads, and those among them that an expression cuts into levels."""
-    offsets, read, cut = getattr(schema, "offsets", ()), set(), set()
+    offsets = getattr(schema, "offsets", ())
+    read = set()
+    cut = set()
     for part in (*getattr(schema, "parts", ()), *offsets):
         if part.node is not None and (part in offsets or not isinstance(part.node, Lookup)):
             names = {lookup.name for lookup in lookups(part.node)}

@@ -21,7 +21,8 @@ def anscombe_scores(family: Family, y: Floats, mu: Floats) -> Floats:
         return _gap(family, y, mu) / family.variance(mu) ** (1 / 6)
     if power == 0:
         return y - mu
-    exponent, logs = 1 - power / 3, np.log(y / mu)
+    exponent = 1 - power / 3
+    logs = np.log(y / mu)
     return np.asarray(mu ** (1 - power / 2) * (np.expm1(exponent * logs) / exponent if exponent else logs))
 
 
@@ -49,7 +50,8 @@ def _gap(family: Family, y: Floats, mu: Floats) -> Floats:
     if isinstance(family, Binomial | NegativeBinomial):
         return by_table(integral, y) - integral(mu)
     # The tanh-sinh rule, which does not mind that V may vanish at y.
-    total, step = np.zeros(len(y)), 1 / 8
+    total = np.zeros(len(y))
+    step = 1 / 8
     for t in np.arange(-3, 3 + step, step):
         share, rest = special.expit(np.pi * np.sinh([t, -t]))
         heights = family.variance(share * y + rest * mu) ** (-1 / 3)

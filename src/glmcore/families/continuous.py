@@ -14,32 +14,42 @@ from .power_variance import PowerVariance
 class Gaussian(PowerVariance):
     """Normal errors. V = 1."""
 
-    label, power, default_link = "gaussian", 0.0, "identity"
-    support, mean_range = Interval(-inf, inf), (-inf, inf)
+    label = "gaussian"
+    power = 0.0
+    default_link = "identity"
+    support = Interval(-inf, inf)
+    mean_range = (-inf, inf)
 
 
 class Gamma(PowerVariance):
     """Positive amounts with a constant coefficient of variation. V = mu^2."""
 
-    label, power, default_link = "gamma", 2.0, "inverse"
+    label = "gamma"
+    power = 2.0
+    default_link = "inverse"
 
 
 class Exponential(Gamma):
     """The gamma family with dispersion 1."""
 
-    label, default_link, fixed_dispersion = "exponential", "negative_inverse", True
+    label = "exponential"
+    default_link = "negative_inverse"
+    fixed_dispersion = True
 
 
 class InverseGaussian(PowerVariance):
     """Positive amounts with a long right tail. V = mu^3."""
 
-    label, power, default_link = "inverse_gaussian", 3.0, "inverse_squared"
+    label = "inverse_gaussian"
+    power = 3.0
+    default_link = "inverse_squared"
 
 
 class Tweedie(PowerVariance):
     """V = mu^power. Between 1 and 2 the response is positive or exactly 0. With `power=None` a fit estimates it."""
 
-    label, parameters = "tweedie", ("power",)
+    label = "tweedie"
+    parameters = ("power",)
 
     def __init__(self, power: float | None = 1.5, link: str | Link | None = None) -> None:
         if power is not None and not (isinstance(power, Real) and (power == 0 or 1 <= float(power) < inf)):

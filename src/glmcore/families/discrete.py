@@ -25,8 +25,12 @@ class Binomial(ExponentialFamily):
     `success` chooses which of two labels is modelled; otherwise it is the second in level order.
     """
 
-    label, default_link, response = "binomial", "logit", "binomial"
-    support, mean_range, fixed_dispersion = Interval(0.0, 1.0), (0.0, 1.0), True
+    label = "binomial"
+    default_link = "logit"
+    response = "binomial"
+    support = Interval(0.0, 1.0)
+    mean_range = (0.0, 1.0)
+    fixed_dispersion = True
     parameters = ("success",)
 
     def __init__(self, link: str | Link | None = None, *, success: Any = None) -> None:
@@ -50,7 +54,8 @@ class Binomial(ExponentialFamily):
         saturated = np.zeros(len(y))
         if len(mixed := np.flatnonzero((y != 0) & (y != 1))):
             # As in R, weights beside two columns of counts multiply the log-density; alone they are the trials.
-            weights, y = np.broadcast_to(weights, y.shape)[mixed], y[mixed]
+            weights = np.broadcast_to(weights, y.shape)[mixed]
+            y = y[mixed]
             m = weights if trials is None else trials[mixed]
             peaks = log_poisson_peak(m * y) + log_poisson_peak(m * (1 - y)) - by_table(log_poisson_peak, m)
             saturated[mixed] = weights / m * peaks
@@ -63,20 +68,26 @@ class Binomial(ExponentialFamily):
 class QuasiBinomial(Binomial):
     """The binomial's mean and variance, with a dispersion to estimate and no likelihood."""
 
-    label, fixed_dispersion, has_likelihood = "quasibinomial", False, False
+    label = "quasibinomial"
+    fixed_dispersion = False
+    has_likelihood = False
 
 
 class Poisson(PowerVariance):
     """Counts, or rates with the exposure as weights. V = mu."""
 
-    label, power = "poisson", 1.0
-    support, fixed_dispersion = Interval(0.0, inf), True
+    label = "poisson"
+    power = 1.0
+    support = Interval(0.0, inf)
+    fixed_dispersion = True
 
 
 class QuasiPoisson(Poisson):
     """The Poisson's mean and variance, with a dispersion to estimate and no likelihood."""
 
-    label, fixed_dispersion, has_likelihood = "quasipoisson", False, False
+    label = "quasipoisson"
+    fixed_dispersion = False
+    has_likelihood = False
 
 
 class NegativeBinomial(ExponentialFamily):
@@ -86,7 +97,9 @@ class NegativeBinomial(ExponentialFamily):
     """
 
     label = "negative_binomial"
-    support, mean_range, fixed_dispersion = Interval(0.0, inf), (0.0, inf), True
+    support = Interval(0.0, inf)
+    mean_range = (0.0, inf)
+    fixed_dispersion = True
     parameters = ("theta",)
     theta: Any
     _labels: list[tuple[str, ...]]  # of a pandas series of thetas

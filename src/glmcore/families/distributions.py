@@ -62,15 +62,19 @@ def _compound_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> t
     that where the peak is wide, every few terms give the whole sum (the trapezoid rule).
     """
     shape, rate, peak = (2 - power) / (power - 1), *(precision * v ** (2 - power) / (2 - power) for v in (mu, y))
-    amount, is_upper = y * precision / ((power - 1) * mu ** (power - 1)), y > mu
-    stride, reach = np.maximum(np.floor(np.sqrt(peak / (1 + shape)) / 1.5), 1), 8 * np.sqrt(peak) + 10
-    first, tail = np.maximum(np.floor(peak - reach), 1), np.where(is_upper, 0.0, np.exp(-rate))
+    amount = y * precision / ((power - 1) * mu ** (power - 1))
+    is_upper = y > mu
+    stride = np.maximum(np.floor(np.sqrt(peak / (1 + shape)) / 1.5), 1)
+    reach = 8 * np.sqrt(peak) + 10
+    first = np.maximum(np.floor(peak - reach), 1)
+    tail = np.where(is_upper, 0.0, np.exp(-rate))
     for side, gamma_tail in ((is_upper, special.gammaincc), (~is_upper, special.gammainc)):
         rows = np.flatnonzero(side & (y > 0) & np.isfinite(peak))
         terms = ((peak + reach - first)[rows] / stride[rows]).astype(np.intp) + 1
         step = MOST_TERMS // terms.max(initial=1) + 1
         for some, counts in ((rows[i : i + step], terms[i : i + step]) for i in range(0, len(rows), step)):
-            starts, row = counts.cumsum() - counts, some.repeat(counts)
+            starts = counts.cumsum() - counts
+            row = some.repeat(counts)
             k = first[row] + stride[row] * (np.arange(len(row)) - starts.repeat(counts))
             chance = np.exp(log_poisson_peak(k) - special.kl_div(k, rate[row]))
             tail[some] += stride[some] * np.add.reduceat(chance * gamma_tail(k * shape, amount[row]), starts)
@@ -114,7 +118,8 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
         count = np.round(y * precision)
 
         def tail(rows: Any, upper: bool) -> Floats:
-            counts, scale = count[rows] - np.array([[0], [1]]), precision[rows]
+            counts = count[rows] - np.array([[0], [1]])
+            scale = precision[rows]
             if isinstance(family, Binomial):
                 at, before = _binomial_tail(counts, np.round(scale), mu[rows], upper)
             else:
@@ -132,11 +137,13 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
 
 def _least_count(reaches: Callable[[Floats, Indices], Any], high: Floats) -> Floats:
     """For each row, the least count up to `high` that `reaches(counts, rows)`, by bisection."""
-    rows, low = np.arange(len(high)), np.full(len(high), -1.0)
+    rows = np.arange(len(high))
+    low = np.full(len(high), -1.0)
     while True:
         middle = np.floor((low[rows] + high[rows]) / 2)
         is_open = (middle > low[rows]) & (middle < high[rows])
-        rows, middle = rows[is_open], middle[is_open]
+        rows = rows[is_open]
+        middle = middle[is_open]
         if not len(rows):
             return high
         reached = reaches(middle, rows)
@@ -150,16 +157,23 @@ def _continuous_quantile(power: float, mu: Floats, precision: Floats, z: float, 
     def miss(values: Floats, rows: Indices) -> Floats:
         return _normal_quantile(*_continuous_tails(power, values ** (1 / exponent), mu[rows], precision[rows])) - z
 
-    rows, old, new = np.arange(len(mu)), np.zeros(len(mu)), high**exponent
-    old_miss, new_miss = miss(old, rows), miss(new, rows)
+    rows = np.arange(len(mu))
+    old = np.zeros(len(mu))
+    new = high**exponent
+    old_miss = miss(old, rows)
+    new_miss = miss(new, rows)
     new[old_miss >= 0], rows = 0, np.flatnonzero(old_miss < 0)  # the mass at 0 may hold the quantile
     while len(rows):
-        a, b, fa, fb = old[rows], new[rows], old_miss[rows], new_miss[rows]
+        a = old[rows]
+        b = new[rows]
+        fa = old_miss[rows]
+        fb = new_miss[rows]
         guess = (a * fb - b * fa) / (fb - fa)
         new[rows] = guess = np.where((guess - a) * (guess - b) < 0, guess, (a + b) / 2)
         new_miss[rows] = found = miss(guess, rows)
         crossed = (found > 0) != (fb > 0)
-        old[rows], old_miss[rows] = np.where(crossed, b, a), np.where(crossed, fb, fa / 2)
+        old[rows] = np.where(crossed, b, a)
+        old_miss[rows] = np.where(crossed, fb, fa / 2)
         rows = rows[(np.abs(found) > 1e-9) & (np.abs(guess - old[rows]) > 1e-13 * guess + 1e-100)]
     return np.asarray(new ** (1 / exponent))
 
@@ -171,7 +185,8 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
     The mean's standard error widens the distribution. A count is mixed over a gamma mean and stays negative binomial;
     a gamma amount over the estimated mean is F; the other families lose the precision that matches the variance.
     """
-    power, variance = variance_power(family), family.variance(mu)
+    power = variance_power(family)
+    variance = family.variance(mu)
     spread = np.sqrt(variance / precision + se * se)
     if power == 0:
         return np.asarray(mu + special.ndtri(tail) * spread * (-1 if upper else 1))

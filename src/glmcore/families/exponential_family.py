@@ -31,8 +31,10 @@ def log_poisson_peak(k: Any) -> Floats:
     """log(k^k e^-k / k!), the Poisson density at its own mean, without the cancellation of that formula."""
     from scipy.special import gammaln
 
-    shape, k = np.shape(k), np.asarray(k, dtype=float).ravel()
-    peak, is_large = np.zeros(len(k)), k > 15
+    shape = np.shape(k)
+    k = np.asarray(k, dtype=float).ravel()
+    peak = np.zeros(len(k))
+    is_large = k > 15
     small = k[at := (~is_large & (k != 0)).nonzero()]  # positions index faster than masks do
     peak[at] = small * np.log(small) - small - gammaln(small + 1)
     s = 1 / k[at := is_large.nonzero()]

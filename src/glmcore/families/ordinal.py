@@ -61,7 +61,7 @@ def _threshold_names(classes: tuple[Any, ...]) -> tuple[str, ...]:
 
 
 class OrdinalRows(ClassRows):
-    """The identities are those of `_kernel/walks/ordinal.pxi`, for every class at once."""
+    """The identities are those of `_kernel/passes/ordinal.pxi`, for every class at once."""
 
     @np.errstate(all="ignore")
     def __init__(self, family: Categorical, eta: Floats, moves: Floats | None, least: Floats | float) -> None:

@@ -21,7 +21,9 @@ _CODES = {0.0: kernel.GAUSSIAN, 1.0: kernel.POISSON, 2.0: kernel.GAMMA, 3.0: ker
 class PowerVariance(ExponentialFamily):
     """V = mu^power, so that theta = mu^(1 - power) / (1 - power) and b = mu^(2 - power) / (2 - power)."""
 
-    support, mean_range, fixed_dispersion = Interval(0.0, inf, open_low=True), (0.0, inf), False
+    support = Interval(0.0, inf, open_low=True)
+    mean_range = (0.0, inf)
+    fixed_dispersion = False
     power: Any
 
     def _known_power(self) -> float:
@@ -54,7 +56,8 @@ class PowerVariance(ExponentialFamily):
         return power * as_floats(mu=mu)[0] ** max(power - 1, 0)
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
-        power, precision = self._known_power(), weights / dispersion
+        power = self._known_power()
+        precision = weights / dispersion
         if power == 1:
             return by_table(log_poisson_peak, precision * y)
         if power == 2:
@@ -62,7 +65,8 @@ class PowerVariance(ExponentialFamily):
         if power in (0, 3):
             return np.asarray(0.5 * (np.log(precision / (2 * np.pi)) - (3 * np.log(y) if power else np.zeros(len(y)))))
         saturated, positive = np.zeros(len(y)), np.flatnonzero(y)  # a zero is certain at a mean of zero
-        log_y, log_precision = np.log(y[positive]), np.broadcast_to(np.log(precision), y.shape)[positive]
+        log_y = np.log(y[positive])
+        log_precision = np.broadcast_to(np.log(precision), y.shape)[positive]
         saturated[positive] = self._log_unit_density((power - 2) * log_y - log_precision) - log_y
         return saturated
 

@@ -44,7 +44,8 @@ def _excess(x: Floats, power: float) -> Floats:
     """The same at many points. The ranges of interpolation are fixed, so a search over the dispersion reuses them."""
     if len(x) < DIRECT:
         return _exact_excess(x, power) if len(x) else x
-    values, cells = np.empty(len(x)), np.floor(x / (2 * REACH))
+    values = np.empty(len(x))
+    cells = np.floor(x / (2 * REACH))
     for cell in range(int(cells.min()), int(cells.max()) + 1):
         if len(inside := np.flatnonzero(cells == cell)):
             values[inside] = _interpolated(x[inside], power, (2 * cell + 1) * REACH, REACH)
@@ -68,7 +69,8 @@ def _interpolated(x: Floats, power: float, middle: float, half: float) -> Floats
         return _exact_excess(x[:1], power).repeat(len(x))
     if len(x) < DIRECT:
         return _exact_excess(x, power)
-    values, left = np.empty(len(x)), x < middle
+    values = np.empty(len(x))
+    left = x < middle
     for side, centre in ((left, middle - half / 2), (~left, middle + half / 2)):
         if side.any():
             values[side] = _interpolated(x[side], power, centre, half / 2)
@@ -77,14 +79,16 @@ def _interpolated(x: Floats, power: float, middle: float, half: float) -> Floats
 
 def _poisson_gamma_sum(log_xi: Floats, power: float) -> Floats:
     """Over the number j of gamma amounts: Poisson(j; rate) times their total's density at 1."""
-    shape, log_rate = (2 - power) / (power - 1), -log_xi[:, None] - log(2 - power)
+    shape = (2 - power) / (power - 1)
+    log_rate = -log_xi[:, None] - log(2 - power)
     rate = np.exp(log_rate)
     spread = np.sqrt(rate * (power - 1))
     # A wide peak is smooth, so every few terms give its sum to rounding.
     stride = np.maximum(np.floor(spread / 3), 1)
     reach = ceil((9 * spread / stride).max()) + 20
     j = np.round(rate) + stride * np.arange(-reach, reach + 1)
-    possible, j = j >= 1, np.maximum(j, 1)
+    possible = j >= 1
+    j = np.maximum(j, 1)
     v = (j - rate) / (j + rate)  # j log(j / rate) - j + rate has a series in v that does not cancel
     series = (j - rate) * v + 2 * j * v**3 * polynomial.polyval(v * v, 1 / np.arange(3, 27, 2))
     loss = np.where(np.abs(v) < 0.2, series, j * (np.log(j) - log_rate) - j + rate)
@@ -101,9 +105,11 @@ def _zolotarev(u: Floats, rest: Floats, power: float) -> tuple[Floats, Floats]:
     k = np.arange(1, 30)
     coef = zeta(2 * k) / k * (-np.expm1((2 * k + 1) * np.log1p(-a)) - a ** (2 * k + 1))
     z = (u / pi) ** 2
-    near, near_slope = z * polynomial.polyval(z, coef), z * polynomial.polyval(z, 2 * k * coef) * rest / pi
+    near = z * polynomial.polyval(z, coef)
+    near_slope = z * polynomial.polyval(z, 2 * k * coef) * rest / pi
     with np.errstate(all="ignore"):
-        small, large = np.sin(a * u), np.sin(rest + a * u)
+        small = np.sin(a * u)
+        large = np.sin(rest + a * u)
         far = np.log1p(small / np.tan(rest) - 2 * np.sin(a * u / 2) ** 2) - np.log1p(-a)
         far += a * np.log(small * (1 - a) / (large * a))
         slope = a * a / np.tan(a * u) + a * (2 - a) / np.tan(rest + a * u) + small / (np.sin(rest) * large)
@@ -115,7 +121,8 @@ def _stable_nodes(power: float, first: int, last: int) -> tuple[Floats, Floats]:
     """Even steps in s = log(B - 1), with B = C^(power - 1), and the logarithm of B du at each."""
     s = NODE_SPACING * np.arange(floor(first / NODE_SPACING), last / NODE_SPACING)
     log_b = np.logaddexp(0, s)
-    target, table = np.log(log_b / (power - 1)), np.arange(-120, 700, 0.5)
+    target = np.log(log_b / (power - 1))
+    table = np.arange(-120, 700, 0.5)
 
     def at(t: Floats) -> tuple[Floats, Floats]:
         return _zolotarev(pi * expit(t), pi * expit(-t), power)
@@ -143,7 +150,8 @@ def draw_tilted_stable(log_xi: Floats, power: float, rng: np.random.Generator) -
     With r = 1 / (power - 2), the response is C(u) w^-r, where (u, w) has density C exp(-m C (w + w^-r / r)).
     """
     m = np.exp(-log_xi) / ((power - 1) * (power - 2))
-    values, narrow = np.ones(len(m)), m * (power - 1 if power >= 3 else 1) > 1.5
+    values = np.ones(len(m))
+    narrow = m * (power - 1 if power >= 3 else 1) > 1.5
     for chosen, propose in ((narrow & (m < 1e32), _propose_near_mode), (~narrow, _propose_untilted)):
         waiting = np.flatnonzero(chosen)
         while len(waiting):
@@ -163,7 +171,8 @@ def _propose_untilted(m: Floats, power: float, rng: np.random.Generator) -> tupl
 
 def _propose_near_mode(m: Floats, power: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """u from a half-normal or uniform envelope, and w or w^-r from a gamma one, by e^x >= 1 + x."""
-    r, tilt = 1 / (power - 2), m * (power - 1)
+    r = 1 / (power - 2)
+    tilt = m * (power - 1)
     precision = (tilt - 1) * (power - 2) / (power - 1) ** 2  # from log C >= a (1 - a) u^2 / 2
     precision[precision < 0.2] = 0
     u = np.where(precision > 0, np.abs(rng.standard_normal(len(m))) / np.sqrt(precision), rng.uniform(0, pi, len(m)))
@@ -172,7 +181,8 @@ def _propose_near_mode(m: Floats, power: float, rng: np.random.Generator) -> tup
     else:
         shape = (m - 1) / r  # perhaps so small that the gamma variable itself would underflow
         log_w = (rng.standard_exponential(len(m)) / shape - np.log(rng.standard_gamma(shape + 1) * r / m)) / r
-    direct, inverse = m * (np.expm1(log_w) - log_w), m * (np.expm1(-r * log_w) / r + log_w)
+    direct = m * (np.expm1(log_w) - log_w)
+    inverse = m * (np.expm1(-r * log_w) / r + log_w)
     log_c = _zolotarev(u, pi - u, power)[0]
     cost = (tilt + direct + inverse) * np.expm1(log_c) - log_c - precision * u * u / 2 + (inverse if r <= 1 else direct)
     return np.exp(log_c - r * log_w), np.where(u < pi, cost, np.inf)

@@ -33,7 +33,8 @@ class _Residuals:
 
 
 def _residuals(fit: Fit) -> _Residuals:
-    measures, pearson = influence(fit), fit.residuals("pearson")
+    measures = influence(fit)
+    pearson = fit.residuals("pearson")
     with np.errstate(all="ignore"):
         standard = pearson / np.sqrt(fit.dispersion * (1 - measures.leverage))
         eta = fit.predict(scale="link")
@@ -63,12 +64,15 @@ def _name_rows(ax: Any, x: Floats, y: Floats, rows: Indices) -> None:
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     taken: list[tuple[float, float]] = []
     for row, at in zip(rows.tolist(), zip(x.tolist(), y.tolist(), strict=True), strict=True):
-        across, up = (at[0] - left) / (right - left), (at[1] - bottom) / (top - bottom)
-        height, side = up, -1 if across > 0.5 else 1
+        across = (at[0] - left) / (right - left)
+        up = (at[1] - bottom) / (top - bottom)
+        height = up
+        side = -1 if across > 0.5 else 1
         while any(abs(across - a) < 0.025 * (len(str(row)) + 1) and abs(height - h) < 0.045 for a, h in taken):
             height += -0.025 if up > 0.5 else 0.025
         taken.append((across, height))
-        shift, align = (4 * side, (height - up) * 200), "left" if side > 0 else "right"
+        shift = (4 * side, (height - up) * 200)
+        align = "left" if side > 0 else "right"
         ax.annotate(str(row), at, shift, textcoords="offset points", ha=align, va="center", size=8)
 
 

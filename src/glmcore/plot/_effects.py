@@ -104,7 +104,8 @@ def _bands(fit: Fit, piece: Piece, level: float, mean: bool) -> Floats:
     bands[..., 0] = centre
     if not (fit._withheld or fit.boundary):
         interval = confidence_interval(estimate, fit._robust, piece, eta, level, mean=mean)
-        bands[..., 1], bands[..., 2] = interval["lower"], interval["upper"]
+        bands[..., 1] = interval["lower"]
+        bands[..., 2] = interval["upper"]
     if eta.ndim == 1 and mean:
         low, high = estimate.family._model.etas
         bands[np.isinf(eta) | (eta < low) | (eta > high)] = np.nan
@@ -201,7 +202,8 @@ class _Effects:
 
 
 def _draw_number(ax: Any, panel: _Panel) -> list[Any]:
-    handles, x = [], np.array(panel.grid)
+    handles = []
+    x = np.array(panel.grid)
     for k, curve in enumerate(panel.curves):
         ax.fill_between(x, curve[:, 1], curve[:, 2], color=colour(k), alpha=0.18, linewidth=0)
         handles += ax.plot(x, curve[:, 0], color=colour(k), linewidth=1.8)
@@ -213,7 +215,9 @@ def _draw_number(ax: Any, panel: _Panel) -> list[Any]:
 
 def _draw_levels(ax: Any, panel: _Panel) -> list[Any]:
     """Levels too many to name are put in the order of their predictions."""
-    count, series, handles = len(panel.grid), len(panel.curves), []
+    count = len(panel.grid)
+    series = len(panel.curves)
+    handles = []
     many = count > MOST_NAMED_LEVELS
     order = np.argsort(panel.curves[0][:, 0], kind="stable") if many else np.arange(count)
     for k, curve in enumerate(panel.curves):
@@ -245,7 +249,8 @@ def _limit_view(ax: Any, panel: _Panel) -> None:
 
 
 def _response_name(effects: _Effects) -> str:
-    fit, response = effects.fit, effects.prepared.labels.y
+    fit = effects.fit
+    response = effects.prepared.labels.y
     if not effects.mean:
         return "Linear predictor"
     if fit.family.response == "number":

@@ -68,7 +68,8 @@ def normal_quantiles(values: Floats, repeats: Array | None) -> tuple[Floats, Flo
     n = len(values)
     ranks = np.arange(n)
     if n > MOST_POINTS:
-        reach, ends = -ndtri(0.5 / n), np.arange(300)
+        reach = -ndtri(0.5 / n)
+        ends = np.arange(300)
         ranks = np.unique(np.r_[ends, n - 1 - ends, (n * ndtr(np.linspace(-reach, reach, 1500))).astype(np.intp)])
     if repeats is None:
         shift = 0.375 if n <= 10 else 0.5  # as R's ppoints

@@ -81,7 +81,8 @@ def _ids(chunk: Beside, title: str, live: Indices) -> Column:
 def _keys(ids: Column, live: Indices) -> Array:
     """64 bits for each id, the same in every chunk whatever type it has there."""
     if isinstance(ids, Factor):
-        labels, codes = ids.levels, ids.codes[live]
+        labels = ids.levels
+        codes = ids.codes[live]
     elif ids.dtype.kind != "f":
         return ids[live].astype(np.int64)
     else:

@@ -41,7 +41,8 @@ from .rereading import Check, Rereading
 from .reservoir import ROW_BITS
 
 # The sample's bytes. A large one saves passes, but has to travel from Dask's partitions. With few, passes are cheap.
-LARGE_SAMPLE, SAMPLE_A_PARTITION = 96 * 2**20, 2**17
+LARGE_SAMPLE = 96 * 2**20
+SAMPLE_A_PARTITION = 2**17
 
 Reader = Callable[[Collection[Key] | None], Parts[ColumnBatch]]  # every batch, with those columns or with all
 

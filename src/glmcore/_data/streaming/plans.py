@@ -76,7 +76,8 @@ class Plan(ABC):
 
     def read(self, chunk: Chunk, keys: Collection[Key] | None = None) -> ColumnBatch:
         with located([chunk.place]):
-            batch, gaps = self._read(chunk, keys), Gaps(self.missing)
+            batch = self._read(chunk, keys)
+            gaps = Gaps(self.missing)
             gaps.leave_out(batch.vectors)
             for key, column in batch.columns.items():
                 known = len(gaps.names)
@@ -143,7 +144,8 @@ class ArgumentPlan(Plan):
 
     def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch:
         given = {name: value for name, value in chunk.arguments.items() if value is not None}
-        table, columns = open_table(given.get("X"), "X"), dict[Key, Any]()
+        table = open_table(given.get("X"), "X")
+        columns = dict[Key, Any]()
         check_indexes(given)
         y = read_response(given.get("y"), "y", self.family) if _length(given.get("y")) != 0 else np.empty(0)
         if table is None:
@@ -205,7 +207,8 @@ class FormulaPlan(Plan):
         return list(dict.fromkeys(key.name for key in (*wanted, *written) if isinstance(key, Lookup)))
 
     def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch:
-        table, columns = require_table(chunk.arguments["data"], "data"), dict[Key, Any]()
+        table = require_table(chunk.arguments["data"], "data")
+        columns = dict[Key, Any]()
         check_indexes(chunk.arguments)
         for key in self._keys(keys):
             if isinstance(key, Lookup):
@@ -237,7 +240,8 @@ class FormulaPlan(Plan):
         return self._y(batch), learn_offsets(offsets, batch.table())[1]
 
     def learn(self, sample: ColumnBatch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
-        table, response = sample.table(population), self.formula.response
+        table = sample.table(population)
+        response = self.formula.response
         node, y, _ = table.learn(response.node, response.name)
         formula = replace(self.formula, response=response._replace(node=node))
         prepared = formula.learn(table, self.vectors(sample), self.family, coverage)

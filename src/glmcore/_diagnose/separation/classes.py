@@ -72,7 +72,7 @@ def _tied_rows(first: int, second: int, piece: Piece) -> Rows:
 
 
 def _suspect_rows(piece: Piece) -> Rows:
-    """Copied out if they are few, so that walks over them are short."""
+    """Copied out if they are few, so that passes over them are short."""
     chosen = np.flatnonzero(_marks(piece).any(axis=1))
     return piece.rows.take(chosen) if len(chosen) <= FEW_MARKED * piece.data.n else piece.rows
 

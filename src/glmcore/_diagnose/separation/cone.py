@@ -44,7 +44,8 @@ def product(left: Any, right: Any) -> Any:
 
 def _tilt(relations: Relations) -> float:
     """The relative error that the relations' slopes may have: what they may leave, over the spread of their rows."""
-    sizes, spreads = relations.sizes[relations.pivots], (relations.sizes * relations.variation)[relations.pivots]
+    sizes = relations.sizes[relations.pivots]
+    spreads = (relations.sizes * relations.variation)[relations.pivots]
     varies = spreads > CONSTANT * sizes
     return float(np.clip((relations.tolerances[varies] / spreads[varies]).max(initial=0), RANK_TOLERANCE, LARGEST_TILT))
 
@@ -55,7 +56,8 @@ class Cone:
     programme: Squares | Sums
 
     def __init__(self, constraints: Constraints, relations: Relations, guess: Floats) -> None:
-        self.constraints, self.most = constraints, max(500, 10 * len(relations.pivots))
+        self.constraints = constraints
+        self.most = max(500, 10 * len(relations.pivots))
         # No row is taken for zero yet: a column that is empty in the other rows has no known size.
         everywhere = 1e100 * (generic_vector(len(relations.pivots)) @ tidy(relations.vectors, relations.sizes))
         self.rows = constraints.failed(guess * 1e-100, everywhere, self.most)
@@ -132,7 +134,8 @@ class Cone:
 
     def signs(self, z: Floats, coefficients: Any) -> Floats:
         """For each row g of `coefficients`: the sign of g . z if every separating z agrees, 0 if g is 0, else NaN."""
-        signs, counts = np.sign(coefficients @ z), np.diff(coefficients.indptr)
+        signs = np.sign(coefficients @ z)
+        counts = np.diff(coefficients.indptr)
         signs[(counts > 0) & (signs == 0)] = np.nan
         # A row with one entry fixes the sign of one coordinate, and those may be enough.
         single = self.reduced[np.diff(self.reduced.indptr) == 1]
@@ -146,7 +149,8 @@ class Cone:
 
     def _can_reverse(self, functions: Any, z: Floats) -> Any:
         """Which of these functions, all positive at z, are not so at some other separating direction."""
-        reverses, groups = np.zeros(functions.shape[0], bool), self.programme.groups(self.reduced, functions)
+        reverses = np.zeros(functions.shape[0], bool)
+        groups = self.programme.groups(self.reduced, functions)
         while groups:
             group = groups.pop()
             if not len(group := group[~reverses[group]]):
@@ -154,7 +158,8 @@ class Cone:
             try:
                 other = self.programme.opposing(self.reduced, functions[group], z)
             except TooLarge:  # the sign is left open
-                other, reverses[group[0]] = None, True
+                other = None
+                reverses[group[0]] = True
             if other is not None and self._grow(other):
                 groups.append(group)
                 continue
@@ -173,8 +178,10 @@ def tidy(vectors: Any, sizes: Floats) -> Any:
     """Each vector scaled to a largest term of 1, without the terms that are only rounding."""
     if not vectors.shape[0]:
         return vectors
-    kept, weights = sparse.csr_array(vectors, copy=True), np.where(sizes > 0, sizes, 1.0)
-    terms, owners = np.abs(kept.data) * weights[kept.indices], np.repeat(np.arange(kept.shape[0]), np.diff(kept.indptr))
+    kept = sparse.csr_array(vectors, copy=True)
+    weights = np.where(sizes > 0, sizes, 1.0)
+    terms = np.abs(kept.data) * weights[kept.indices]
+    owners = np.repeat(np.arange(kept.shape[0]), np.diff(kept.indptr))
     peaks = np.zeros(kept.shape[0])
     np.maximum.at(peaks, owners, terms)
     kept.data = np.where(terms > TRACE * peaks[owners], kept.data / peaks[owners], 0.0)

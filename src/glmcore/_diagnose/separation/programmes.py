@@ -67,7 +67,8 @@ class Squares:
         """The z, or else some rows that no z with rows . z >= 0 can move (Lawson and Hanson's least distance)."""
         white = rows @ self.whitener
         lengths = np.linalg.norm(white, axis=1)
-        units, scale = white / lengths[:, None], lengths.min(initial=1)
+        units = white / lengths[:, None]
+        scale = lengths.min(initial=1)
         for _ in range(3):  # the method loses the square of the solution's length, so that is scaled to about 1
             shares = _nearest_in_cone(np.column_stack([units, scale / lengths]), np.eye(units.shape[1] + 1)[-1])[0]
             binding = shares > 0
@@ -131,12 +132,14 @@ class Sums:
 
     def least(self, rows: Any) -> tuple[Floats | None, Mask]:
         """A coordinate that moves all its rows one way is set aside with them, and at last given what they lack."""
-        left, aside = np.arange(rows.shape[0]), []
+        left = np.arange(rows.shape[0])
+        aside = []
         while len(left) and (sides := _sides(rows[left])).any():
             served = abs(rows[left]) @ np.abs(sides) > 0
             aside.append((left[served], sides))
             left = left[~served]
-        z, stuck = np.zeros(rows.shape[1]), np.zeros(rows.shape[0], bool)
+        z = np.zeros(rows.shape[1])
+        stuck = np.zeros(rows.shape[0], bool)
         if len(left):
             found, stuck[left] = self._least_sum(rows[left])
             if found is None:
@@ -198,7 +201,8 @@ class _Arrow:
     """Most rows have a few shared coordinates and at most one other, their owner: a level, as a rule."""
 
     def __init__(self, rows: Any) -> None:
-        self.rows, self.shared = rows, _most_used(rows)
+        self.rows = rows
+        self.shared = _most_used(rows)
         self.owners, self.values = _by_owner(rows, self.shared)
         self.order = np.argsort(self.owners, kind="stable")
         self.starts = np.searchsorted(self.owners[self.order], np.arange(-1, rows.shape[1] + 1))
@@ -209,14 +213,17 @@ class _Arrow:
         if (local := _ray(self.values[near], function)) is None:
             return None
         ray = np.zeros(len(self.shared))
-        ray[owner], ray[self.shared] = local[-1] if owner >= 0 else 0, local[:-1]
+        ray[owner] = local[-1] if owner >= 0 else 0
+        ray[self.shared] = local[:-1]
         return ray
 
     def completed(self, z: Floats, owner: int) -> Floats | None:
         """z with every other owner as low as its rows allow, if that separates."""
         owned = np.flatnonzero((self.owners >= 0) & (self.owners != owner))
-        owners, own = self.owners[owned], self.values[owned, -1]
-        needs, z = (1 - self.values[owned, :-1] @ z[self.shared]) / own, z.copy()
+        owners = self.owners[owned]
+        own = self.values[owned, -1]
+        needs = (1 - self.values[owned, :-1] @ z[self.shared]) / own
+        z = z.copy()
         z[owners] = np.where(own > 0, -np.inf, np.inf)
         np.maximum.at(z, owners[own > 0], needs[own > 0])
         np.minimum.at(z, owners[own < 0], needs[own < 0])
@@ -238,7 +245,8 @@ def _sides(rows: Any) -> Floats:
 
 def _make_up(rows: Any, sides: Floats, z: Floats) -> Floats:
     """For each coordinate with a side, the change by which it alone would bring all its rows up to 1."""
-    lacks, change = np.repeat(1 - rows @ z, np.diff(rows.indptr)), np.zeros(len(z))
+    lacks = np.repeat(1 - rows @ z, np.diff(rows.indptr))
+    change = np.zeros(len(z))
     np.maximum.at(change, rows.indices, lacks / np.abs(rows.data))
     return change * sides
 
@@ -246,8 +254,10 @@ def _make_up(rows: Any, sides: Floats, z: Floats) -> Floats:
 def _by_owner(matrix: Any, shared: Mask) -> tuple[Indices, Floats]:
     """Each row's one unshared coordinate (-1 for none, -2 for several), and its shared values, then that one's."""
     count = matrix.shape[0]
-    rows, is_shared = np.repeat(np.arange(count), np.diff(matrix.indptr)), shared[matrix.indices]
-    owners, values = np.full(count, -1), np.zeros((count, shared.sum() + 1))
+    rows = np.repeat(np.arange(count), np.diff(matrix.indptr))
+    is_shared = shared[matrix.indices]
+    owners = np.full(count, -1)
+    values = np.zeros((count, shared.sum() + 1))
     values[rows, np.where(is_shared, np.cumsum(shared)[matrix.indices] - 1, -1)] = matrix.data
     owners[rows[~is_shared]] = matrix.indices[~is_shared]
     owners[np.bincount(rows[~is_shared], minlength=count) > 1] = -2

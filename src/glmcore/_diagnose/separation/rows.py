@@ -82,7 +82,7 @@ def _unmarked(piece: Piece) -> Rows:
 
 
 def _marked(piece: Piece) -> Rows:
-    """Copied out if they are few, so that walks over them are short."""
+    """Copied out if they are few, so that passes over them are short."""
     rows = piece.rows
     assert rows.marks is not None
     chosen = np.flatnonzero(rows.marks)
@@ -136,7 +136,8 @@ def _moves(piece: Piece, direction: Floats) -> Floats:
 
 def _count_moved(direction: Floats, piece: Piece) -> Indices:
     """The rows that are moved, and those of them that should not be."""
-    moves, marks = piece.predict(direction), piece.rows.marks
+    moves = piece.predict(direction)
+    marks = piece.rows.marks
     assert marks is not None
     moved = np.flatnonzero(np.abs(moves) > HALF_MOVE)
     moved = moved[piece.rows.total_weights()[moved] > 0]
@@ -190,7 +191,8 @@ def _column_moves(columns: Indices, piece: Piece) -> list[Floats]:
 
 def _own_columns(suspects: Source, relations: Relations, basis: Basis) -> Limit | None:
     """The cone's answer in the common case: a few levels or dummies, each with rows of its own that are at one end."""
-    columns, count = relations.pivots, len(relations.pivots)
+    columns = relations.pivots
+    count = len(relations.pivots)
     assert basis.centre is not None
     if count > FEW_COLUMNS or relations.vectors.count_nonzero() > count or basis.centre[columns].any():
         return None

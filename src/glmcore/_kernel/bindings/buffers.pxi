@@ -38,7 +38,8 @@ cdef int view_matrix(object array, Py_ssize_t rows, Matrix* out) except -1:
         if view.ndim not in (1, 2) or 0 <= rows != view.shape[0]:
             raise ValueError(f"The kernel needs an array of {rows} rows.")
         out.first = Vector(<const char*>view.buf, view.strides[0], kind_of(view.format, view.itemsize))
-        out.rows, out.item_size = view.shape[0], view.itemsize
+        out.rows = view.shape[0]
+        out.item_size = view.itemsize
         out.columns = view.shape[1] if view.ndim == 2 else 1
         out.column_stride = view.strides[view.ndim - 1]
     finally:

@@ -31,7 +31,8 @@ cdef glmcore_workspace* workspace_new(const char* family, const char* link, doub
     cdef Model model
     data, model = describe(None if family == NULL else family.decode(), None if link == NULL else link.decode(),
                            parameter, columns, intercept != 0)
-    f.data, f.model = data.spec, model.spec
+    f.data = data.spec
+    f.model = model.spec
     workspace.kept, workspace.embedded.owner = (data, model, allocate_fitter(f, True, True)), <void*>workspace
     mask_into_slots(data, None, f.is_free)
     Py_INCREF(workspace)
@@ -53,8 +54,11 @@ cdef Fitter* point_at_arrays(glmcore_workspace* workspace, const glmcore_data* g
     cdef Py_ssize_t j
     if given.n < 1 or given.y == NULL or given.x == NULL and f.data.n_read:
         return NULL
-    f.data.n, f.data.y, f.data.y_columns = given.n, c_vector(given.y, 1), 1
-    f.data.weights, f.data.offset = c_vector(given.weights, 1), c_vector(given.offset, 1)
+    f.data.n = given.n
+    f.data.y = c_vector(given.y, 1)
+    f.data.y_columns = 1
+    f.data.weights = c_vector(given.weights, 1)
+    f.data.offset = c_vector(given.offset, 1)
     for j in range(f.data.n_read):
         f.data.columns[j].values = c_vector(given.x + j * given.column_stride, given.row_stride)
         f.data.centres[j] = 0

@@ -1,4 +1,4 @@
-# Rows from Python, laid out in slots, and the walks over them.
+# Rows from Python, laid out in slots, and the passes over them.
 
 cdef enum:
     LEVELS_WORTH_ELIMINATING = 40
@@ -6,7 +6,7 @@ cdef enum:
 
 @cython.final
 cdef class Data:
-    """Rows in a basis. The walks may run in several threads at once."""
+    """Rows in a basis. The passes may run in several threads at once."""
 
     cdef DataSpec spec
     cdef Memory memory
@@ -131,11 +131,14 @@ cdef class Data:
         memset(columns, 0, width * sizeof(DenseColumn))
         if block.is_factor:
             table = doubles(self.keep(np.ascontiguousarray(block.table, dtype=np.float64)), 0)
-            codes, by = self.keep(block.codes), self.keep(block.by)
+            codes = self.keep(block.codes)
+            by = self.keep(block.by)
             for j in range(width):
                 view_vector(codes, self.spec.n, &columns[j].values)
                 view_vector(by, self.spec.n, &columns[j].by)
-                columns[j].table, columns[j].table_stride, columns[j].table_size = table + j, width, len(block.table)
+                columns[j].table = table + j
+                columns[j].table_stride = width
+                columns[j].table_size = len(block.table)
             return 0
         view_matrix(self.keep(block.values, True), self.spec.n, &matrix)
         if block.columns is not None:
@@ -150,7 +153,9 @@ cdef class Data:
         cdef Factor* factor = self.spec.factors + self.spec.n_factors
         view_vector(self.keep(block.codes), self.spec.n, &factor.codes)
         view_vector(self.keep(block.by), self.spec.n, &factor.by)
-        factor.levels, factor.first_slot, factor.n_parts = block.n_slots, self.spec.slots, 0
+        factor.levels = block.n_slots
+        factor.first_slot = self.spec.slots
+        factor.n_parts = 0
         self.spec.n_factors = self.spec.n_given = self.spec.n_factors + 1
         self.spec.has_slopes |= block.by is not None
         return 0
@@ -160,7 +165,8 @@ cdef class Data:
         cdef Py_ssize_t start = 0, first
         if data.sparse_width:
             raise ValueError("A design has at most one sparse block.")
-        data.sparse_width, data.sparse_entries = csr.shape[1], len(csr.indices)
+        data.sparse_width = csr.shape[1]
+        data.sparse_entries = len(csr.indices)
         view_vector(self.keep(csr.indptr), data.n + 1, &data.indptr)
         view_vector(self.keep(csr.indices), data.sparse_entries, &data.indices)
         view_vector(self.keep(csr.data), data.sparse_entries, &data.values)
@@ -174,7 +180,9 @@ cdef class Data:
         cdef Matrix y
         if rows.y is not None:
             view_matrix(self.keep(rows.y, True), data.n, &y)
-            data.y, data.y_columns, data.y_column_stride = y.first, y.columns, y.column_stride
+            data.y = y.first
+            data.y_columns = y.columns
+            data.y_column_stride = y.column_stride
         view_vector(self.keep(rows.weights, True), data.n, &data.weights)
         view_vector(self.keep(rows.freq_weights, True), data.n, &data.freq_weights)
         view_vector(self.keep(rows.offset, True), data.n, &data.offset)
@@ -289,7 +297,8 @@ cdef class Data:
 
 
 def add_sums(total, part):
-    total, part = readable(total), readable(part)
+    total = readable(total)
+    part = readable(part)
     cdef Py_ssize_t size = len(total)
     cdef double* target = doubles(total, size)
     cdef const double* source = doubles(part, size)
@@ -302,6 +311,7 @@ def add_sums(total, part):
 
 
 def add_surveys(total, part):
-    total, part = readable(total), readable(part)
+    total = readable(total)
+    part = readable(part)
     merge_surveys(doubles(total, SURVEY_SIZE), doubles(part, SURVEY_SIZE))
     return total

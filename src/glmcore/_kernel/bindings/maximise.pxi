@@ -28,7 +28,7 @@ cdef int evaluate_somehow(void* context, const double* coef, int request, Py_ssi
     if calls.evaluate != NULL:
         return evaluate_in_python(calls, coef, request, stride, sums)
     if calls.board != NULL:
-        return evaluate_by_crew(calls.board, coef, request, stride, sums)
+        return evaluate_in_spin_pool(calls.board, coef, request, stride, sums)
     return evaluate_here(calls.fitter, coef, request, stride, sums)
 
 
@@ -114,8 +114,8 @@ cdef void bind_calls(Calls* calls, evaluate, report, solve):
     if report is not None:
         calls.report = <void*>report
         loop.objective.report = report_in_python
-    if type(evaluate) is Crew:
-        calls.board = &(<Crew>evaluate).board
+    if type(evaluate) is SpinPool:
+        calls.board = &(<SpinPool>evaluate).board
         calls.board.model = &calls.fitter.model
     elif evaluate is not None:
         calls.evaluate = <void*>evaluate

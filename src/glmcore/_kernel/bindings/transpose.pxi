@@ -22,7 +22,8 @@ cdef void transpose_rows(const Vector* rows, const Vector* values, Py_ssize_t* c
             read_vector(values, cursors[j], count, 0, some)
             for k in range(count):
                 i = index_at(&row, cursors[j] + k)
-                at, places[i] = places[i], places[i] + 1
+                at = places[i]
+                places[i] = places[i] + 1
                 columns[at], out[at] = <int32_t>j, some[k]
             cursors[j] += count
 
@@ -31,7 +32,8 @@ def by_rows(csc):
     cdef Py_ssize_t n = csc.shape[0], width = csc.shape[1], entries = csc.nnz, start = 0
     cdef Py_ssize_t step = max(32768, 32 * width) * n // max(entries, 1) + 1
     cdef Vector rows, values
-    row_array, bounds = readable(csc.indices), csc.indptr.astype(INDEX)
+    row_array = readable(csc.indices)
+    bounds = csc.indptr.astype(INDEX)
     view_vector(row_array, -1, &rows)
     view_vector(csc.data, -1, &values)
     places = np.r_[bounds[:width], bounds]

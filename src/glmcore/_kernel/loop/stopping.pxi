@@ -2,8 +2,8 @@
 
 cdef enum:
     USUAL_ITERATIONS = 20  # a fit that has a maximum seldom needs more, so that a diagnosis is worth its cost
-    MOST_LONG_STEPS = 8
-    MOST_BOUNDARIES = 6
+    MOST_LONG_STEPS = 8    # in a row; a poor start takes fewer before Newton's method speeds up
+    MOST_BOUNDARIES = 6    # that steps may meet on the way to a maximum inside
 
 cdef double TOL_MARGIN = 0.5          # the share of the tolerance that an error, being only estimated, may take
 cdef double LOOSE_CHANGE = 0.03       # a weight change after which a matrix can still prove the coefficients

@@ -6,10 +6,10 @@ cdef enum:
     FEWEST_TILES = 4           # likewise
     FEWEST_LIVE_ROWS = 4       # a coefficient, once rows of weight 0 are left out
     GROWTH = 6                 # from one subsample to the next: all before the last add a fifth to its cost
-    MOST_SAMPLE_STEPS = 10
+    MOST_SAMPLE_STEPS = 10     # a subsample that needs more is separated, or no guide
     MOST_SAMPLE_BOUNDARIES = 3  # a subsample whose steps meet so many has its maximum on one
     USUAL_STRIDE = 8           # of the last subsample
-    FINE_STRIDE = 4
+    FINE_STRIDE = 4            # where its better matrix saves a pass
     # Steps shrink slowly with fewer rows a coefficient than this, so that a better matrix saves a pass.
     ROWS_FOR_FAST_STEPS = 3000
     CHEAP_MATRIX = 5           # a price below which that better matrix costs less than the pass that it saves

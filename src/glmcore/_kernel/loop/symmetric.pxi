@@ -1,13 +1,17 @@
 # Products with a symmetric matrix in the storage that Shape describes.
 
+cdef enum:
+    CACHE_LINE = 8  # doubles
+
+
 cdef void mirror(Shape shape, double* matrix) noexcept nogil:
-    """Copy the lower triangle to the upper, eight rows at a time so that whole cache lines are written."""
+    """Copy the lower triangle to the upper, a few rows at a time so that whole cache lines are written."""
     cdef Py_ssize_t i, j, first = 0
     while first < shape.head:
-        for j in range(min(first + 8, shape.head)):
-            for i in range(max(first, j + 1), min(first + 8, shape.head)):
+        for j in range(min(first + CACHE_LINE, shape.head)):
+            for i in range(max(first, j + 1), min(first + CACHE_LINE, shape.head)):
                 matrix[j * shape.head + i] = matrix[i * shape.head + j]
-        first += 8
+        first += CACHE_LINE
 
 
 cdef inline Py_ssize_t band_start(Shape shape, Py_ssize_t j) noexcept nogil:

@@ -10,7 +10,8 @@ cdef inline void some_exps(double* out, double* less_one, bint with_less_one, co
     for i in range(n):
         shifted = times * x[i] * LOG2_E + rounder
         seen |= bits_of(shifted) - bits_of(rounder - 512)
-        scale, q = from_bits(bits_of(shifted) << 52), exp_rest(times * x[i], shifted - rounder)
+        scale = from_bits(bits_of(shifted) << 52)
+        q = exp_rest(times * x[i], shifted - rounder)
         out[i] = scale + scale * q
         if with_less_one:
             less_one[i] = scale * q + (scale - 1)

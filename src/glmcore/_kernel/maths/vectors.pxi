@@ -104,8 +104,10 @@ cdef inline void widen_range(const double* x, Py_ssize_t n, double* low, double*
     cdef Py_ssize_t i = 0
     while i < n:
         for _ in range(2):
-            a, b = lanes_load(x + i), lanes_load(x + i + LANES)
-            top, bottom = lanes_max(lanes_max(a, b), top), lanes_min(lanes_min(a, b), bottom)
+            a = lanes_load(x + i)
+            b = lanes_load(x + i + LANES)
+            top = lanes_max(lanes_max(a, b), top)
+            bottom = lanes_min(lanes_min(a, b), bottom)
             i += 2 * LANES
     lanes_store(tops, top)
     lanes_store(bottoms, bottom)

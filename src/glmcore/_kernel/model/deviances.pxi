@@ -68,7 +68,8 @@ cdef void negative_binomial_deviances(const ModelSpec* model, RowValues* r, Py_s
     link_logs(model, r, n)
     for i in range(n):
         scale = 1 / (r.mu[i] + theta)
-        r.first[i], r.second[i] = (r.y[i] + theta) * scale, r.residual[i] * scale
+        r.first[i] = (r.y[i] + theta) * scale
+        r.second[i] = r.residual[i] * scale
     log_near_one_each(r.deviance, r.first, r.second, n)
     for i in range(n):
         r.share[i] = r.mu[i] * r.first[i]

@@ -9,11 +9,16 @@ cdef inline void pair_terms(int family, int link, const ModelSpec* model, RowVal
     link_functions(model, r, n)
     family_functions(model, r, n)
     for i in range(n):
-        one.eta[0], one.y[0], one.share[0] = r.eta[i], r.y[i], r.share[i]
-        one.first[0], one.second[0], one.hazard[0] = r.first[i], r.second[i], r.hazard[i]
+        one.eta[0] = r.eta[i]
+        one.y[0] = r.y[i]
+        one.share[0] = r.share[i]
+        one.first[0] = r.first[i]
+        one.second[0] = r.second[i]
+        one.hazard[0] = r.hazard[i]
         link_algebra(link, link_parameter, family == BINOMIAL, &one, 1)
         family_algebra(family, family_parameter, &one, 1)
-        r.score[i], r.expected[i] = r.prior[i] * one.score[0], r.prior[i] * one.expected[0]
+        r.score[i] = r.prior[i] * one.score[0]
+        r.expected[i] = r.prior[i] * one.expected[0]
 
 
 cdef inline bint try_pair(int family, int link, const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:

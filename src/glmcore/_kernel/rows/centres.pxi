@@ -23,7 +23,8 @@ cdef Py_ssize_t choose_probes(const DataSpec* data, Py_ssize_t* rows) noexcept n
                 found += 1
                 break
     if 0 < found < 3:
-        row, found = rows[0], 0
+        row = rows[0]
+        found = 0
         while row < data.n and found < wanted:
             rows[found] = row
             found += is_live(data, row)

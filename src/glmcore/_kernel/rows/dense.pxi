@@ -16,7 +16,9 @@ cdef inline void columns_predictor(const Columns* c, Py_ssize_t count, const dou
     cdef lanes total
     cdef Py_ssize_t i = 0, k, n = tile.padded
     for k in range(count):
-        x[k], centre[k], b[k] = c.x[k], lanes_splat(c.centre[k]), lanes_splat(coef[c.slot[k]])
+        x[k] = c.x[k]
+        centre[k] = lanes_splat(c.centre[k])
+        b[k] = lanes_splat(coef[c.slot[k]])
     while i < n:
         if count > 1 or i & 31 == 0:
             look_ahead(&tile.next)
@@ -35,7 +37,10 @@ cdef inline void columns_score(const Columns* c, Py_ssize_t count, const double*
     cdef lanes total[8]
     cdef Py_ssize_t i = 0, k, turn, at, n = tile.padded
     for k in range(count):
-        x[k], centre[k], total[k], total[4 + k] = c.x[k], lanes_splat(c.centre[k]), lanes_splat(0), lanes_splat(0)
+        x[k] = c.x[k]
+        centre[k] = lanes_splat(c.centre[k])
+        total[k] = lanes_splat(0)
+        total[4 + k] = lanes_splat(0)
     while i < n:
         if count > 1 or i & 31 == 0:
             look_ahead(&tile.next)
@@ -66,7 +71,9 @@ cdef void flush_columns(Columns* c, Tile* tile, bint transposed, const double* v
 
 cdef inline void queue_column(Columns* c, const double* x, double centre, Py_ssize_t slot, Tile* tile, bint transposed,
                               const double* v, double* out) noexcept nogil:
-    c.x[c.count], c.centre[c.count], c.slot[c.count] = x, centre, slot
+    c.x[c.count] = x
+    c.centre[c.count] = centre
+    c.slot[c.count] = slot
     c.count += 1
     if c.count == 4:
         flush_columns(c, tile, transposed, v, out)
@@ -150,7 +157,8 @@ cdef inline void dense_product(const DataSpec* data, Tile* tile, bint transposed
     while j < read_end + data.n_derived:
         column, x, centre = data.columns + j - data.intercept, <const char*>(tile.dense + j * tile.span), 0
         if j < read_end and is_read_in_place(tile, column):
-            x, centres = column.values.data + tile.start * column.values.stride, data.centres + j - data.intercept
+            x = column.values.data + tile.start * column.values.stride
+            centres = data.centres + j - data.intercept
             centre = centres[0]
             if column.run >= LANES:
                 if column.values.kind == FLOAT64 and transposed:
@@ -191,8 +199,10 @@ cdef uint64_t run_fingerprint(const Real* first, const DenseColumn* columns, con
     cdef uint64_t total = 0
     cdef lanes hashed, centre
     while j < run:
-        at, i = min(j, run - LANES), 0
-        hashed, centre = lanes_splat(0), lanes_load(centres + at)
+        at = min(j, run - LANES)
+        i = 0
+        hashed = lanes_splat(0)
+        centre = lanes_load(centres + at)
         while i < tile.padded:
             look_ahead(&tile.next)
             for k in range(i, i + GROUP):
@@ -212,7 +222,8 @@ cdef uint64_t dense_fingerprint(const DataSpec* data, Tile* tile) noexcept nogil
     cdef const char* x
     cdef uint64_t total = 0
     while j < data.n_read:
-        column, label = data.columns + j, data.intercept + j + 1
+        column = data.columns + j
+        label = data.intercept + j + 1
         x = column.values.data + tile.start * column.values.stride
         if not is_read_in_place(tile, column):
             total += fingerprint(tile.dense + (label - 1) * tile.span, 0, tile.padded, tile.start, label)

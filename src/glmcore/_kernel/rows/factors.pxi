@@ -34,7 +34,8 @@ cdef void pack_factors(const DataSpec* data, Tile* tile, bint any_skipped) noexc
     cdef const Factor* factor
     cdef double* values
     for f in range(data.n_factors):
-        factor, values = data.factors + f, tile.level_value + f * SPAN
+        factor = data.factors + f
+        values = tile.level_value + f * SPAN
         read_levels(data, factor, tile, tile.level_slot + f * SPAN)
         if factor.by.kind != ABSENT:
             read_vector(&factor.by, tile.start, tile.rows, 0, values)
@@ -67,7 +68,8 @@ cdef inline void scatter_levels(const Tile* tile, Py_ssize_t f, Py_ssize_t count
     cdef double* cells
     cdef double scale
     for i in range(tile.rows):
-        cells, scale = out + row[i] * row_length, u[i]
+        cells = out + row[i] * row_length
+        scale = u[i]
         for k in range(count):
             cells[slot[k * SPAN + i]] += scale * (value[k * SPAN + i] if slopes else 1.0)
 
@@ -131,7 +133,8 @@ cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, c
             add_dense_row(out + level_slots(tile, f)[i] * head, scale * level_value(data, tile, f, i),
                           by_rows + i * dense, dense)
     for f in range(factors):
-        slot, weighted = level_slots(tile, f), v
+        slot = level_slots(tile, f)
+        weighted = v
         if data.factors[f].by.kind != ABSENT:
             weighted = tile.r.scratch
             for i in range(tile.rows):
@@ -162,7 +165,8 @@ cdef void factor_quadratic_form(const DataSpec* data, const Tile* tile, const do
     cdef double cross, value
     for f in range(data.n_factors):
         for i in range(tile.rows):
-            slot, value = level_slots(tile, f)[i], level_value(data, tile, f, i)
+            slot = level_slots(tile, f)[i]
+            value = level_value(data, tile, f, i)
             row = matrix + slot * data.gram.head
             cross = dot(row, by_rows + i * data.dense, data.dense)
             for k in range(f):

@@ -37,7 +37,8 @@ cdef inline void scale_columns(const Tile* tile, Py_ssize_t first, const double*
     cdef lanes total[4]
     total[0] = total[1] = total[2] = total[3] = lanes_splat(0)
     while i < n:
-        times, against = lanes_load(v + i), lanes_load(u + i)
+        times = lanes_load(v + i)
+        against = lanes_load(u + i)
         for j in range(4):
             x = lanes_load(columns + j * span + i)
             lanes_store(scaled + j * span + i, lanes_mul(x, times))
@@ -53,7 +54,8 @@ cdef void narrow_gram(const DataSpec* data, Tile* tile, const double* v, double*
     cdef Py_ssize_t j = 0, k, columns = data.intercept + data.n_read + data.n_derived, ld = data.gram.head
     cdef Py_ssize_t stretch = GROUP * (1 + columns // 16)  # rows between fetches, to spread them over all blocks
     if tile.next.later:
-        tile.next.pace, tile.next.later = tile.next.later, 0
+        tile.next.pace = tile.next.later
+        tile.next.later = 0
     while j < columns:
         scale_columns(tile, j, v, tile.spare, u, score)
         k = j
@@ -142,7 +144,9 @@ cdef void dense_quadratic_form(const DataSpec* data, Tile* tile, double* matrix,
     copy(tile.spare, tile.dense, columns * span)
     lower_times(matrix, <int>ld, tile.spare, <int>span, <int>columns, <int>tile.padded)
     for j in range(columns):
-        x, product, diagonal = tile.dense + j * span, tile.spare + j * span, matrix[j * ld + j]
+        x = tile.dense + j * span
+        product = tile.spare + j * span
+        diagonal = matrix[j * ld + j]
         for i in range(tile.padded):
             out[i] += x[i] * (2 * product[i] - diagonal * x[i])
 

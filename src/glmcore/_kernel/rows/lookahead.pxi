@@ -32,7 +32,8 @@ cdef void next_runs(Lookahead* ahead) noexcept nogil:
         ahead.pace = 0
         return
     cdef bint alike = v + 4 <= ahead.last_stream and v.stride == v[1].stride == v[2].stride == v[3].stride
-    ahead.done, ahead.length = 0, ahead.rows * v.stride // (1 if alike else 4)
+    ahead.done = 0
+    ahead.length = ahead.rows * v.stride // (1 if alike else 4)
     for k in range(4):
         ahead.run[k] = v[k * alike].data + ahead.start * v.stride + (0 if alike else k * ahead.length)
     ahead.stream += 4 if alike else 1
@@ -50,6 +51,10 @@ cdef inline void look_ahead(Lookahead* ahead) noexcept nogil:
 
 
 cdef void expect_rows(const Streams* streams, Lookahead* ahead, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
-    ahead.stream, ahead.last_stream, ahead.start, ahead.rows = streams.first, streams.first + streams.count, start, rows
-    ahead.pace, ahead.later = streams.pace if rows > 0 else 0, 0
+    ahead.stream = streams.first
+    ahead.last_stream = streams.first + streams.count
+    ahead.start = start
+    ahead.rows = rows
+    ahead.pace = streams.pace if rows > 0 else 0
+    ahead.later = 0
     next_runs(ahead)

@@ -5,7 +5,8 @@ cdef void find_runs(DataSpec* data) noexcept nogil:
     cdef DenseColumn* column
     cdef const DenseColumn* after
     for j in range(data.n_read - 1, -1, -1):
-        column, after = data.columns + j, data.columns + j + 1
+        column = data.columns + j
+        after = data.columns + j + 1
         size = item_size(&column.values)
         column.run = 1
         if (
@@ -28,7 +29,8 @@ cdef void find_streams(DataSpec* data) noexcept nogil:
             v = &data.columns[j].values
             if used and not (v.stride == first.stride and 0 <= v.data - first.data < v.stride):
                 break
-            used, j = used + item_size(v), j + 1
+            used = used + item_size(v)
+            j = j + 1
         add_stream(&data.streams, first, used)
     for j in range(data.streams.count):
         total += data.streams.first[j].stride

@@ -43,7 +43,8 @@ cdef void sparse_predictor(const Tile* tile, const double* coef, double* out) no
     cdef const double* mask
     cdef double* product = tile.entry_product
     cdef lanes total
-    k, end = 0, entries_in(tile)
+    k = 0
+    end = entries_in(tile)
     while k + 2 * LANES <= end:
         prefetch(tile.next_values + 8 * k)
         for _ in range(2):
@@ -52,7 +53,9 @@ cdef void sparse_predictor(const Tile* tile, const double* coef, double* out) no
     for k in range(k, end):
         product[k] = value[k] * coef[slot[k]]
     for i in range(tile.rows):
-        k, end, total = tile.first_entry[i], tile.first_entry[i + 1], lanes_splat(0)
+        k = tile.first_entry[i]
+        end = tile.first_entry[i + 1]
+        total = lanes_splat(0)
         prefetch(tile.next_indices + 4 * k)
         while True:
             mask = <const double*>KEEP_FIRST + GROUP - min(end - k, GROUP)
@@ -82,14 +85,17 @@ cdef inline void add_entries(const DataSpec* data, const int32_t* slot, const do
     cdef Py_ssize_t a, j, column
     cdef double x
     for a in range(count):
-        cells[a], scale[a] = out + slot[first + a] * data.gram.head, v * value[first + a]
+        cells[a] = out + slot[first + a] * data.gram.head
+        scale[a] = v * value[first + a]
         add_dense_row(cells[a], scale[a], dense_row, data.dense)
     for j in range(first):
-        column, x = slot[j], value[j]
+        column = slot[j]
+        x = value[j]
         for a in range(count):
             cells[a][column] += scale[a] * x
     for j in range(count):
-        column, x = slot[first + j], value[first + j]
+        column = slot[first + j]
+        x = value[first + j]
         for a in range(j, count):
             cells[a][column] += scale[a] * x
 
@@ -102,8 +108,11 @@ cdef void sparse_gram(const DataSpec* data, const Tile* tile, const double* by_r
     cdef const double* dense_row
     cdef Py_ssize_t i, k, count
     for i in range(tile.rows):
-        k, dense_row = tile.first_entry[i], by_rows + i * data.dense
-        slot, value, count = tile.entry_slot + k, tile.entry_value + k, tile.first_entry[i + 1] - k
+        k = tile.first_entry[i]
+        dense_row = by_rows + i * data.dense
+        slot = tile.entry_slot + k
+        value = tile.entry_value + k
+        count = tile.first_entry[i + 1] - k
         k = count & 3
         if k == 1:
             add_entries(data, slot, value, 0, 1, v[i], dense_row, out)
@@ -123,7 +132,8 @@ cdef void sparse_quadratic_form(const DataSpec* data, const Tile* tile, const do
     cdef Py_ssize_t i, j, k
     cdef double cross
     for k in range(entries_in(tile)):
-        i, row = tile.entry_row[k], matrix + tile.entry_slot[k] * data.gram.head
+        i = tile.entry_row[k]
+        row = matrix + tile.entry_slot[k] * data.gram.head
         cross = dot(row, by_rows + i * data.dense, data.dense)
         for j in range(tile.first_entry[i], k):
             cross += row[tile.entry_slot[j]] * tile.entry_value[j]

@@ -77,7 +77,9 @@ cdef void load_tile(const DataSpec* data, Tile* tile, Py_ssize_t start, Py_ssize
         rows -= rows % GROUP if rows > GROUP else 0
         lay_out_tile(data, tile, rows)
     cdef bint any_skipped = any_is_skipped(data, start, rows)
-    tile.start, tile.rows, tile.padded = start, rows, round_up(rows, GROUP)
+    tile.start = start
+    tile.rows = rows
+    tile.padded = round_up(rows, GROUP)
     tile.in_place = tile.may_stay and rows == tile.padded and not any_skipped
     pack_dense(data, tile)
     if data.sparse_width:
@@ -117,7 +119,8 @@ cdef uint64_t audit_tile(const DataSpec* data, Tile* tile, const double* live, d
                 hashed = lanes_hash(hashed, x, lanes_load(keys + i))
                 x = lanes_mul(x, lanes_load(live + i))
                 x = lanes_mul(x, x)
-                second[k], fourth[k] = lanes_add(second[k], x), lanes_fma(x, x, fourth[k])
+                second[k] = lanes_add(second[k], x)
+                fourth[k] = lanes_fma(x, x, fourth[k])
                 i += LANES
         squares[j] += lanes_sum(lanes_add(second[0], second[1]))
         fourths[j] += lanes_sum(lanes_add(fourth[0], fourth[1]))

@@ -24,9 +24,11 @@ from ..starts import Nearest, nearest_rows
 from .touching import GAP_MARGIN, on_edge
 
 FLOOR = 1e-12  # the gap that a row on the edge keeps, beside the size of eta
-MOST_COLUMNS = 1000
-MOST_STEPS = MOST_ROUNDS = 20
-LEAST_PIVOT = 1e-10
+MOST_COLUMNS = 1000  # Each step factorises a dense matrix several times, which the barrier need not.
+MOST_STEPS = 20  # Six or so are usual, so that more show that the barrier will do better.
+MOST_ROUNDS = 20  # of adding rows to the working set for one step; likewise
+PIVOTS_A_ROW = 20  # that the active-set method may take, since rows that are nearly alike make it cycle
+LEAST_PIVOT = 1e-10  # beside its diagonal entry. A smaller one leaves the constraints too few digits.
 BORROWED = 1e-6  # of a typical row's curvature, lent to each row of the working set that is not on the edge
 KEPT_GAP = 0.1  # the share of its gap that a step leaves to a row which the likelihood repels from the edge
 HELD_SLACK = 0.01  # of the floor, so that rounding does not make a constraint bind
@@ -48,7 +50,7 @@ def _binding(rows: Floats, needs: Floats) -> Mask:
     if not (scale := needs.max(initial=0)) > 0:
         return np.zeros(len(rows), bool)
     system = np.vstack([rows.T, np.maximum(needs / scale, SLACKEST)])
-    return np.asarray(nnls(system, np.eye(len(system))[-1], maxiter=20 * sum(system.shape))[0] > 0)
+    return np.asarray(nnls(system, np.eye(len(system))[-1], maxiter=PIVOTS_A_ROW * sum(system.shape))[0] > 0)
 
 
 def _look_ahead(

@@ -34,7 +34,9 @@ def _imperfectly_fitted(family: Family, working: Floats, gap: float, piece: Piec
 
 def on_edge(search: Search, gap: float) -> Run:
     """A run that holds the deviance, and has no inverse. Rows within the gap count as on the edge."""
-    source, family, basis = search.problem.source, search.problem.family, search.basis
+    source = search.problem.source
+    family = search.problem.family
+    basis = search.basis
     sums = sums_at(source, family, basis, search.working, kernel.WITH_AUDIT | kernel.WITH_EXPECTED)
     imperfect = source.transform(basis, partial(_imperfectly_fitted, family, search.working, gap))
     losses = [kernel.DEVIANCE, kernel.PEARSON]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...families import Family, NegativeBinomial, Tweedie
 
-FIRST_POWER = 1.5
+FIRST_POWER = 1.5  # the middle of the powers that allow zeros
 
 
 def open_parameter(family: Family) -> str | None:

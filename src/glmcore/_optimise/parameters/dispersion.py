@@ -15,6 +15,7 @@ from scipy.optimize import minimize_scalar
 from ..._data.piece import Piece
 from ..._data.source import Source
 from ..._design.blocks import Design, row_chunks
+from ..._diagnose.rank import TINY
 from ..._types import Floats
 from ...families import Tweedie
 from ..estimate import Estimate
@@ -65,7 +66,7 @@ def _bin_responses(power: float, piece: Piece) -> Bins:
 
 
 def best_loglik(source: Source, estimate: Estimate) -> float:
-    """The log-likelihood at the best dispersion, from one walk over the responses. It is infinite for an exact fit."""
+    """The log-likelihood at the best dispersion, from one pass over the responses. It is infinite for an exact fit."""
     family = estimate.family
     assert isinstance(family, Tweedie)
     bins = source.reduce(estimate.basis, partial(_bin_responses, family.power))
@@ -74,7 +75,7 @@ def best_loglik(source: Source, estimate: Estimate) -> float:
         return 0.0
     # In the saddlepoint approximation, only the positive responses pay for a larger dispersion.
     positives = float(count.sum())
-    start = log(max(estimate.deviance / positives, 1e-300))
+    start = log(max(estimate.deviance / positives, TINY))
     if start + bins.numbers[-1] / BINS_PER_UNIT <= log(ROUNDING_ONLY):
         return inf
     mean = first / count

@@ -2,7 +2,7 @@
 
 The kernel takes log(theta) as one more coefficient. When that stops short, the Poisson fit, which has the same
 aliased and separated columns, supplies the basis. On a boundary, or among several peaks, theta and the coefficients
-take turns.
+are fitted alternately.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from ..plain import begin_search, estimate_of, solve_plain
 from ..problem import Problem
 from ..search import Search
 from . import first_guess, with_parameter
-from .turns import in_turns
+from .alternation import alternate
 
-GRID = (0.01, 0.1, 1.0, 10.0, 300.0, inf)  # the thetas that turns may begin from, beside one count
+GRID = (0.01, 0.1, 1.0, 10.0, 300.0, inf)  # the thetas that an alternation may begin from, beside one count
 HIGHER = 1e-9  # a relative fall in the deviance that is more than a boundary's rounding
 
 
@@ -43,11 +43,11 @@ def solve_with_theta(problem: Problem) -> Estimate:
             search = poisson.search
             found = None if poisson.boundary else _jointly(search, subsample=False)
     if found is None:
-        return _best_of_turns(problem, _from_grid(search))
+        return _best_alternation(problem, _from_grid(search))
     peak, theta_se = found
     estimate = estimate_of(*highest_from(peak))
     if estimate.boundary or estimate.peaks > 1:
-        return _best_of_turns(problem, [estimate, *_from_grid(search)])
+        return _best_alternation(problem, [estimate, *_from_grid(search)])
     return replace(estimate, family_parameters=1, theta_se=theta_se)
 
 
@@ -109,8 +109,8 @@ def _nearest_peak(problem: Problem) -> Estimate:
 
 
 def _settled(problem: Problem, start: Estimate) -> Estimate:
-    """Take turns, and again from any higher peak at the theta that they end on."""
-    end = in_turns(problem, _nearest_peak, start)
+    """Alternate, and again from any higher peak at the theta that this ends on."""
+    end = alternate(problem, _nearest_peak, start)
     peaks = start.peaks
     with suppress(ConvergenceError):
         while not problem.control.chooses_peak:
@@ -118,14 +118,14 @@ def _settled(problem: Problem, start: Estimate) -> Estimate:
             peaks = max(peaks, afresh.peaks)
             if not afresh.deviance < end.deviance * (1 - HIGHER):
                 break
-            other = in_turns(problem, _nearest_peak, afresh)
+            other = alternate(problem, _nearest_peak, afresh)
             if not _loss(problem, other) < _loss(problem, end):
                 break
             end = other
     return replace(end, peaks=peaks)
 
 
-def _best_of_turns(problem: Problem, starts: list[Estimate]) -> Estimate:
+def _best_alternation(problem: Problem, starts: list[Estimate]) -> Estimate:
     """If no theta of the grid gave a fit, one more attempt raises the error that says why."""
     starts = starts or [solve_plain(replace(problem, family=first_guess(problem.family)))]
     ends = [_settled(problem, start) for start in starts]

@@ -1,6 +1,6 @@
 """Penalties and bounds.
 
-`solve` is the door for one fit, `turns` for one that also estimates theta or the power, and `stages` for a path.
+`solve` is the door for one fit, and `stages` for a path.
 A `descent` finds the minimum over a working set of columns, and `screening` chooses those sets.
 """
 

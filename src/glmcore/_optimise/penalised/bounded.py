@@ -22,18 +22,20 @@ from .screening import minimise
 from .smoothing import drop_shared_aliases, solve_smooth
 from .terms import Bounds
 
-MOST_LIFTINGS = 4
+MOST_LIFTINGS = 4  # Each lifts the bounds of at least one more column, and one or two are usual.
+IDLE_SCORE = 1e-16  # a squared score, beside its information times the deviance, that is only rounding
 LEAST_TERM = 1e-7  # of a relation, beside its largest. To solve for a smaller one would magnify rounding.
 OVERSTEP = 1e-9  # the share of a move by which rounding may pass a bound
 
 
 def _is_held(descent: Descent, run: Run | None) -> Mask:
     """The coefficients at a bound, except those that a converged run shows could leave it at no cost."""
-    terms, narrow = descent.terms, descent.narrow
+    terms = descent.terms
+    narrow = descent.narrow
     if run is None or descent.matrix_free is not None:
         return terms.at_bound(descent.working)
     piece = narrow.piece
-    noise = 1e-16 * piece.matrix_of(run.sums).diagonal() * run.sums[kernel.DEVIANCE]
+    noise = IDLE_SCORE * piece.matrix_of(run.sums).diagonal() * run.sums[kernel.DEVIANCE]
     is_idle = narrow.spread(piece.score_of(run.sums) ** 2 <= noise) & (terms.lower < terms.upper)
     return np.asarray(terms.at_bound(descent.working) & ~is_idle)
 
@@ -93,9 +95,11 @@ def _with_inference(descent: Descent, penalty: Penalty | None, estimate: Estimat
 def solve_bounded(problem: Problem, penalty: Penalty | None, bounds: Bounds) -> Estimate:
     """Once a column's bounds are lifted, it gets the usual outcome; and a minimum under fewer bounds that keeps them
     all is the one that was asked for."""
-    enforced, failure = bounds, None
+    enforced = bounds
+    failure = None
     for _ in range(MOST_LIFTINGS):
-        descent, run = Descent(problem, penalty, enforced), None
+        descent = Descent(problem, penalty, enforced)
+        run = None
         loose = descent.by_column(descent.terms.is_bounded & ~descent.terms.is_shrunk)
         descent.may_diverge = bool(loose.any())
         if descent.terms.quadratic is not None and not descent.terms.is_bounded[descent.terms.is_shrunk].any():

@@ -17,6 +17,7 @@ from ..estimate import Estimate, Penalised, no_inverse
 from ..plain import estimate_at
 from ..run import Shrinkage
 from .descent import LARGEST_MATRIX, Descent
+from .screening import LONGER_FOR_PRODUCTS
 from .symmetric import against_baseline
 
 JITTERS = (1e-14, 1e-11, 1e-8)  # relative additions to a diagonal, for a ridge that is lost in its rounding
@@ -62,7 +63,9 @@ def without_covariance(descent: Descent, sums: Floats, penalty: Penalty | None, 
 def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
     """The trace of the hat matrix over the coefficients that would follow a small change in the data
     (Zou, Hastie and Tibshirani 2007)."""
-    terms, working, narrow = descent.terms, descent.working, descent.narrow
+    terms = descent.terms
+    working = descent.working
+    narrow = descent.narrow
     active = ((working != 0) | (terms.l1 == 0)) & ~terms.at_bound(working)
     active &= True if descent.aliasing is None else ~descent.aliasing.columns
     if descent.is_symmetric:  # without a ridge, a column in every class has one degree of freedom fewer than that
@@ -72,7 +75,8 @@ def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
     if not terms.l2[active].any() and terms.quadratic is None:
         return float(np.count_nonzero(active))
     if descent.matrix_free is not None:
-        source, basis = descent.problem.source, descent.basis
+        source = descent.problem.source
+        basis = descent.basis
         is_plain = not descent.problem.family.has_classes and basis.direction is None
         if not (source.is_at_hand and is_plain and source.n**2 <= LARGEST_MATRIX):
             return np.nan
@@ -98,16 +102,18 @@ def _shrunk_away(information: Symmetric, active: Mask, shrinkage: Shrinkage) -> 
 def _hat_trace(piece: Piece, family: Family, working: Floats, active: Mask, l2: Floats) -> float:
     """By way of the rows' products: with Z = W^1/2 X L2^-1/2 for the shrunk columns, less its regression on the
     others, the trace is their number plus tr((ZZ' + I)^-1 ZZ'). For one predictor."""
-    weights, eta = piece.rows.total_weights(), piece.predict(working, offset=True)
+    weights = piece.rows.total_weights()
+    eta = piece.predict(working, offset=True)
     live = np.flatnonzero(weights > 0)
     roots = np.sqrt((weights * piece.row_values(family._model, kernel.ROW_EXPECTED, eta))[live])[:, None]
 
     def columns(chosen: Indices) -> Floats:
         return np.asarray(roots * (dense_matrix(piece.rows.design.select(chosen))[live] - piece.data.centre[chosen]))
 
-    shrunk, gram = np.flatnonzero(active & (l2 > 0)), np.zeros((len(live), len(live)))
+    shrunk = np.flatnonzero(active & (l2 > 0))
+    gram = np.zeros((len(live), len(live)))
     others = np.linalg.qr(columns(np.flatnonzero(active & (l2 == 0))))[0]
-    for part in row_chunks(len(shrunk), piece.data.n // 8):
+    for part in row_chunks(len(shrunk), piece.data.n // LONGER_FOR_PRODUCTS):
         scaled = columns(shrunk[part]) / np.sqrt(l2[shrunk[part]])
         scaled -= others @ (others.T @ scaled)
         gram += scaled @ scaled.T

@@ -24,7 +24,7 @@ from ...families import Family
 
 FAR = 4.0  # the information that a row could hold, beside all that the others hold on its eta
 MOST_FAR_ROWS = 200  # that are looked at
-MOST_STARTS = 30
+MOST_STARTS = 30  # Each costs a fit.
 PARALLEL = 0.9  # a correlation between two rows' etas, above which one start serves both
 HOLDS_PEAK = 0.2  # a leverage
 ALONE = 1 - 1e-9  # the leverage of a row that has a coefficient to itself, and so one peak
@@ -40,7 +40,8 @@ class FarRow(NamedTuple):
 
 def _far_rows(family: Family, working: Floats, inverse: Inverse, piece: Piece) -> list[FarRow]:
     """The farthest rows, each with the move that would let it go if it holds the peak, and otherwise draw it in."""
-    rows, model = piece.rows, family._model
+    rows = piece.rows
+    model = family._model
     weights = rows.total_weights()
     variances = piece.quadratic_form(inverse)
     # A row's best information is at most w (y + 1), and its leverage at most that times the variance.
@@ -49,7 +50,9 @@ def _far_rows(family: Family, working: Floats, inverse: Inverse, piece: Piece) -
     if not len(near):
         return []
     eta = piece.predict(working, offset=True)[near]
-    y, weights, variances = rows.y[near].astype(float), weights[near], variances[near]
+    y = rows.y[near].astype(float)
+    weights = weights[near]
+    variances = variances[near]
     is_binomial = family.response == "binomial"
     moderate = np.asarray(family.link((weights * y + 0.5) / (weights + is_binomial)))
     leverages = weights * variances * elementwise(model, kernel.ROW_EXPECTED, eta, y)

@@ -54,7 +54,9 @@ def _higher_peak(search: FirthSearch, run: Run) -> tuple[FirthSearch, Run] | Non
     inverse = estimate_of(search, run, False).inverse
     for start in other_starts(problem.source, problem.family, search.basis, search.working, inverse):
         rival = search.fork(problem)
-        rival.working, rival.starts, rival.iterations = start, (), 0
+        rival.working = start
+        rival.starts = ()
+        rival.iterations = 0
         with suppress(ConvergenceError, InputError):
             reached = rival.maximise()
             if reached.loss < run.loss - HIGHER:

@@ -18,12 +18,15 @@ CONSTANT = 1e-12  # a variance beside the mean square, below which it is only ro
 
 def _moments(piece: Piece) -> Floats:
     """The weighted sums of each centred column and of its square."""
-    rows, weights, first = piece.rows, piece.rows.total_weights(), int(piece.rows.design.intercept)
+    rows = piece.rows
+    weights = piece.rows.total_weights()
+    first = int(piece.rows.design.intercept)
     sums = np.zeros((2, rows.design.width))
     for block in rows.design.blocks:
         own = slice(first, first := first + block.width)
         for part in row_chunks(rows.design.n, block.width if block.is_dense else 1):
-            values, live = block.take(part).matrix(), weights[part] > 0
+            values = block.take(part).matrix()
+            live = weights[part] > 0
             values = values if live.all() else values[live]
             values = values - piece.data.centre[own] if block.is_dense else values
             sums[:, own] += weights[part][live] @ values, weights[part][live] @ (values * values)

@@ -17,12 +17,15 @@ from ..run import Run
 from .descent import Descent
 from .terms import Terms
 
-FEWEST_ADDED = 40
+FEWEST_ADDED = 40  # columns, whose matrix costs less than one more check of all
+GROWTH = 3  # A batch has room for one more column for so many that it keeps.
 EASING = 0.4  # of the l1 term, from one working set to the next
 SLACK = 1e-9  # in the optimality conditions, beside the l1 term
 FORETOLD = 0.4  # the share of a working set's room for the columns that are foretold to enter; the rest is margin
 DAMPING = 0.7  # of the trend in a score over the l1 term, which levels off
-COLUMNS_AT_ONCE = 5000
+COLUMNS_AT_ONCE = 5000  # in one thread's product, so that its result stays in the cache
+LONGER_FOR_SCORES = 4  # than the usual chunk of rows, since each chunk makes its own piece
+LONGER_FOR_PRODUCTS = 8  # likewise, since BLAS is slow on short ones
 LARGEST_EXCESS = 1e12  # over the l1 term, from which the easing begins; it bounds the number of working sets
 MOST_DROPS = 12  # working sets at the true l1 term. Later ones only grow, so that they cannot cycle.
 KEPT_PRESSURE = 0.9  # of the l1 term: a column with more stays in the set, as it may soon enter
@@ -54,7 +57,7 @@ def plan_batch(unit: Terms, layout: Layout, alphas: Floats, kept: Mask, known: T
     The trend of the `known` scores ranks the columns. The strong rule (Tibshirani et al. 2012) assumes the steepest
     trend instead, and would keep several times as many. The least room has a matrix that is cheap beside a check.
     """
-    room = max(int(2 * len(kept) ** 0.5), FEWEST_ADDED, int(kept.sum()) // 3)
+    room = max(int(2 * len(kept) ** 0.5), FEWEST_ADDED, int(kept.sum()) // GROWTH)
     (first, earlier), (last, latest) = known[0], known[-1]
     slope = DAMPING * (latest / last - earlier / first) / (np.log(last / first) or 1.0)
 
@@ -89,13 +92,15 @@ def minimise(descent: Descent) -> Run:
         tries += excess == 1
         kept = chosen if tries > MOST_DROPS else descent.needed | (chosen & (pressure > KEPT_PRESSURE * excess))
         chosen = with_strongest(kept, pressure / excess, ADDED_PRESSURE, max(FEWEST_ADDED, int(kept.sum()) // 2))
-        descent.terms, descent.iterations = replace(terms, l1=excess * terms.l1), 0
+        descent.terms = replace(terms, l1=excess * terms.l1)
+        descent.iterations = 0
         try:
             descent.choose(chosen)
             run = descent.descend()
         finally:
             descent.terms = terms
-        steps, pressure = steps + descent.iterations, pressure_on(terms, descent.score(), layout)
+        steps = steps + descent.iterations
+        pressure = pressure_on(terms, descent.score(), layout)
         if excess == 1 and not (pressure[~chosen] > 1 + SLACK).any():
             descent.iterations = steps
             return run
@@ -106,15 +111,18 @@ def scores_at(descent: Descent, workings: Floats) -> Floats:
 
     In memory, one product with X serves them all.
     """
-    source, basis, narrow = descent.problem.source, descent.basis, descent.narrow
+    source = descent.problem.source
+    basis = descent.basis
+    narrow = descent.narrow
     family = descent.problem.family
     if source.is_at_hand and not family.has_classes and basis.direction is None and not descent.barrier:
         scores = np.zeros(workings.shape)
         model = family._model
         design = source.sample(basis).rows.design
-        for part in row_chunks(source.n, len(workings) // 4):
+        for part in row_chunks(source.n, len(workings) // LONGER_FOR_SCORES):
             piece = narrow.piece.take(part)
-            shares, weights = piece.predict(workings[:, narrow.positions], offset=True), piece.rows.total_weights()
+            shares = piece.predict(workings[:, narrow.positions], offset=True)
+            weights = piece.rows.total_weights()
             for eta in shares:
                 eta[:] = np.where(weights > 0, weights * piece.row_values(model, kernel.ROW_SCORE, eta), 0.0)
             first = int(design.intercept)
@@ -134,11 +142,12 @@ def _add_products(shares: Floats, block: Block, out: Floats, threads: int | None
         out += (shares @ block.csr)[:, block.columns]
     elif isinstance(block, Numeric) and block.columns is None and block.values.dtype == np.float64:
         count = 2 * -(-block.width // (2 * COLUMNS_AT_ONCE))
-        slabs, outs = np.array_split(block.values, count, axis=1), np.array_split(out, count, axis=1)
+        slabs = np.array_split(block.values, count, axis=1)
+        outs = np.array_split(out, count, axis=1)
         with serial_blas as allowed:
             share(
                 lambda k: np.add(outs[k], shares @ slabs[k], outs[k]), count, threads or allowed, lambda _, last: last
             )
     else:
-        for part in row_chunks(shares.shape[1], block.width // 8 if block.is_dense else 1):
+        for part in row_chunks(shares.shape[1], block.width // LONGER_FOR_PRODUCTS if block.is_dense else 1):
             out += shares[:, part] @ block.take(part).matrix()

@@ -14,7 +14,7 @@ from ...families import Family
 from ...penalties import ElasticNet, Firth, Penalty
 from ..estimate import Estimate
 from ..parameters import first_guess, open_parameter
-from ..parameters.turns import in_turns
+from ..parameters.alternation import alternate
 from ..plain import solve_plain
 from ..problem import Problem
 from .bounded import solve_bounded
@@ -37,13 +37,13 @@ def solve_penalised(problem: Problem, penalty: Penalty | None, bounds: Bounds | 
         return solve_firth(problem)
     if not open_parameter(problem.family):
         return _lowest(problem, penalty, bounds)
-    return solve_in_turns(problem, penalty, bounds, first_guess(problem.family))
+    return solve_alternating(problem, penalty, bounds, first_guess(problem.family))
 
 
-def solve_in_turns(problem: Problem, penalty: Penalty | None, bounds: Bounds | None, guess: Family) -> Estimate:
+def solve_alternating(problem: Problem, penalty: Penalty | None, bounds: Bounds | None, guess: Family) -> Estimate:
     """The same from a guess at the parameter."""
     solve = partial(_lowest, penalty=penalty, bounds=bounds)
-    estimate = in_turns(problem, solve, solve(replace(problem, family=guess)))
+    estimate = alternate(problem, solve, solve(replace(problem, family=guess)))
     has_errors = estimate.penalised is None or not estimate.penalised.withheld
     return estimate if has_errors else replace(estimate, theta_se=np.nan)
 

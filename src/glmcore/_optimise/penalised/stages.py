@@ -17,12 +17,14 @@ from ..problem import Problem
 from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
 from .screening import FEWEST_ADDED, SLACK, Trail, minimise, plan_batch, pressure_on, scores_at, with_strongest
-from .solve import solve_in_turns
+from .solve import solve_alternating
 from .terms import Bounds
 
 LEAST_L1_RATIO = 1e-3  # that sets the first strength, as in glmnet: no ridge makes a coefficient 0
-LONGEST_BATCH = 25
-MOST_SCREENED = 0.25  # of the columns, if there are more rows
+CLEAR_OF_ENTRY = 1 + 1e-6  # times the strength at which a column enters, so that rounding does not let it in
+OVERWHELMING = 1e6  # times that strength, so that no column enters whatever theta or the power becomes
+LONGEST_BATCH = 25  # stages that one product with X checks. More are wasted whenever a column was missed.
+MOST_SCREENED = 0.25  # of the columns, if there are more rows. Beyond it, working on all is quicker.
 TREND = 3  # stages whose scores foretell the next
 
 
@@ -32,20 +34,24 @@ class Stages:
     """
 
     def __init__(self, problem: Problem, penalty: ElasticNet, bounds: Bounds | None, *, with_df: bool = True) -> None:
-        self.problem, self.penalty, self.bounds, self.with_df = problem, penalty, bounds, with_df
+        self.problem = problem
+        self.penalty = penalty
+        self.bounds = bounds
+        self.with_df = with_df
         self.trail: Trail = []  # of the latest coefficients
         self.loop = kernel.LoopState()
         self.family = first_guess(problem.family)
         self._begin()
         if open_parameter(problem.family):
-            empty = replace(penalty, alpha=1e6 * self.highest_alpha())  # so strong that no column enters
-            self.family = solve_in_turns(problem, empty, bounds, self.family).family
+            empty = replace(penalty, alpha=OVERWHELMING * self.highest_alpha())
+            self.family = solve_alternating(problem, empty, bounds, self.family).family
             self._begin()
 
     def _begin(self) -> None:
         problem = replace(self.problem, family=self.family, control=replace(self.problem.control, start=None))
         descent = self.descent = Descent(problem, replace(self.penalty, alpha=1.0), self.bounds)
-        self.unit, self.score = descent.terms, None
+        self.unit = descent.terms
+        self.score = None
         descent.fingerprint = 0  # which spares an audit: a stage never becomes a Fit
         descent.choose(~descent.by_column(self.unit.is_shrunk) | descent.by_column(descent.working != 0))
         try:
@@ -58,17 +64,19 @@ class Stages:
         """The least strength at which every penalised coefficient is 0."""
         if self.score is None:
             raise InputError("Without its penalised columns the model has no valid means to start from. Give alphas.")
-        ratio, l1 = self.penalty.l1_ratio, self.unit.l1
+        ratio = self.penalty.l1_ratio
+        l1 = self.unit.l1
         if ratio < LEAST_L1_RATIO:
             problem = replace(self.problem, family=self.family)
             l1 = Descent(problem, replace(self.penalty, alpha=1.0, l1_ratio=LEAST_L1_RATIO), self.bounds).terms.l1
         if not l1.any():
             raise InputError("No column is penalised, so there is no path. Add some, or give a positive factor.")
-        return float((self.unit.pull(self.score)[l1 > 0] / l1[l1 > 0]).max()) * (1 + 1e-6) or 1.0
+        return float((self.unit.pull(self.score)[l1 > 0] / l1[l1 > 0]).max()) * CLEAR_OF_ENTRY or 1.0
 
     def _guess(self, alpha: float) -> Floats:
         """For the working set: along the line through the two stages before, but not through 0."""
-        known, at = [each for each in self.trail if each[0] > alpha], self.descent.narrow.positions
+        known = [each for each in self.trail if each[0] > alpha]
+        at = self.descent.narrow.positions
         if len(known) < 2:
             return self.descent.working[at]
         (first, earlier), (last, latest) = ((strength, working[at]) for strength, working in known[-2:])
@@ -97,7 +105,7 @@ class Stages:
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
         if open_parameter(self.problem.family):
-            yield from self._follow_in_turns(alphas)
+            yield from self._follow_alternating(alphas)
             return
         done = 0
         if self.descent.is_screened:
@@ -108,23 +116,28 @@ class Stages:
             self.descent.choose(self.descent.width_mask(True))
             yield from map(self._solve, alphas[done:].tolist())
 
-    def _follow_in_turns(self, alphas: Floats) -> Iterator[Estimate]:
-        problem, family = self.problem, self.family
+    def _follow_alternating(self, alphas: Floats) -> Iterator[Estimate]:
+        problem = self.problem
+        family = self.family
         for alpha in alphas.tolist():
-            yield (estimate := solve_in_turns(problem, replace(self.penalty, alpha=alpha), self.bounds, family))
-            problem, family = replace(problem, control=replace(problem.control, start=estimate.finite)), estimate.family
+            estimate = solve_alternating(problem, replace(self.penalty, alpha=alpha), self.bounds, family)
+            yield estimate
+            problem = replace(problem, control=replace(problem.control, start=estimate.finite))
+            family = estimate.family
 
     def _follow_screened(self, alphas: Floats) -> Iterator[Estimate]:
         """Solve several stages on one working set, then check them in one product with X (Qian et al. 2020).
 
         This stops early if so many columns are needed that working on all is quicker.
         """
-        descent, done = self.descent, 0
+        descent = self.descent
+        done = 0
         if self.score is None:
             yield self._solve(float(alphas[0]))
             done = 1
         assert self.score is not None
-        known, missed = [(float(alphas[0]), self.score)], descent.width_mask(False)
+        known = [(float(alphas[0]), self.score)]
+        missed = descent.width_mask(False)
         size, head = self.problem.source.sample(descent.basis).data.shape
         may_take_all = size * head < min(LARGEST_MATRIX, self.problem.source.n * head)
         most = MOST_SCREENED * len(missed) if may_take_all else np.inf
@@ -141,7 +154,8 @@ class Stages:
             passed = int(np.argmax(np.r_[(pressures > 1 + SLACK).any(axis=1), True]))
             yield from found[:passed]
             known = [*(each for each in known if each[0] > batch[0]), *zip(batch[: passed + 1], scores, strict=False)]
-            known, done = known[-1 - TREND :], done + passed
+            known = known[-1 - TREND :]
+            done = done + passed
             if passed < len(batch):
                 descent.working = workings[passed]
                 kept = descent.needed if passed else chosen

@@ -33,10 +33,13 @@ def _resized(estimate: Estimate, family: Multinomial, layout: Layout) -> Estimat
     def resized(values: Array) -> Array:
         return np.pad(values, (width, 0))[-predictors * width :]
 
-    basis, aliasing, separation = estimate.basis, estimate.aliasing, estimate.separation
+    basis = estimate.basis
+    aliasing = estimate.aliasing
+    separation = estimate.separation
     direction = None if basis.direction is None else resized(basis.direction)
     basis = replace(basis, layout=layout, direction=direction)
-    working, free = resized(estimate.working), resized(estimate.is_free)
+    working = resized(estimate.working)
+    free = resized(estimate.is_free)
     return replace(
         estimate,
         family=family,

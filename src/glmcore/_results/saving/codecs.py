@@ -41,7 +41,10 @@ def plain(*types: type, least: float | None = None) -> Codec:
     return Codec(value_state, read)
 
 
-NUMBER, COUNT, FLAG, TEXT = plain(float, int), plain(int, least=0), plain(bool), plain(str)
+NUMBER = plain(float, int)
+COUNT = plain(int, least=0)
+FLAG = plain(bool)
+TEXT = plain(str)
 
 
 def optional(codec: Codec) -> Codec:

@@ -30,7 +30,8 @@ def _own_state(own: Family | Link) -> dict[str, Any]:
 
 
 def _supplied(state: Any, kind: type, functions: Mapping[str, Any]) -> Any:
-    name, word = str(state["own"]), kind.__name__.lower()
+    name = str(state["own"])
+    word = kind.__name__.lower()
     if not isinstance(own := functions.get(name), kind) or not isinstance(own, Family | Link):
         raise InputError(
             f"The saved model has its own {word}, and loading runs no code. "

@@ -66,7 +66,8 @@ _MATRIX = group(**_ENTRIES, clusters=optional(_SPANNING))
 
 
 def _write_matrix(matrix: Symmetric) -> Any:
-    tail, everything = matrix.in_tail, np.arange(len(matrix.slots))
+    tail = matrix.in_tail
+    everything = np.arange(len(matrix.slots))
     block = matrix.block(everything, everything[~tail])
     assert type(matrix) in (Symmetric, Inverse), "A clustered meat must be folded first."
     return _MATRIX.write({"in_tail": tail, "block": block, "diagonal": matrix.level_blocks().ravel()})

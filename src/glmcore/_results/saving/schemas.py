@@ -46,7 +46,8 @@ def _fewest_columns(part: Any) -> int:
 
 def _check_size(state: Any, columns: int) -> None:
     """Each distinct term adds at least the product of its parts' contrasts to those of the others."""
-    parts, products = state.get("parts", ()), state.get("products", ())
+    parts = state.get("parts", ())
+    products = state.get("products", ())
     if any(len(set(product)) < len(product) or min(product) < 0 for product in products):
         raise ValueError("a term is not a product of distinct parts")
     subsets = sum(2 ** sum(_spans_intercept(parts[i]) for i in product) for product in products)

@@ -18,9 +18,13 @@ cdef Py_ssize_t group_factors(DataSpec* data, Py_ssize_t most_cells) noexcept no
             g += 1
         group = data.joint + g
         if g == data.n_joint:
-            data.n_joint, group.levels, group.n_parts, group.by.kind = g + 1, 1, 0, ABSENT
+            data.n_joint = g + 1
+            group.levels = 1
+            group.n_parts = 0
+            group.by.kind = ABSENT
         group.parts[group.n_parts] = f
-        group.n_parts, group.levels = group.n_parts + 1, group.levels * data.given[f].levels
+        group.n_parts = group.n_parts + 1
+        group.levels = group.levels * data.given[f].levels
         largest = g if group.levels > data.joint[largest].levels else largest
     data.joint[largest], data.joint[data.n_joint - 1] = data.joint[data.n_joint - 1], data.joint[largest]
     for g in range(data.n_joint):

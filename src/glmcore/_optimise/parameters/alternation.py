@@ -1,6 +1,6 @@
 """Estimating theta or the Tweedie power where the loop cannot take it along: under a penalty, or on a boundary.
 
-The coefficients are fitted at the parameter, and the parameter at their means, in turn. Each turn raises the
+The coefficients are fitted at the parameter, and the parameter at their means, alternately. Each round raises the
 likelihood, and few are needed, since the two are nearly orthogonal.
 """
 
@@ -22,7 +22,7 @@ from ..problem import Problem, pose
 from ..run import run_loop
 from . import first_guess, open_parameter, with_parameter
 
-MOST_TURNS = 100
+MOST_ROUNDS = 100  # Three or four are usual, and a few dozen on a boundary.
 LEAST_MEAN = 1e-300  # so that one which has underflowed still has a logarithm
 TOL_SHARE = 0.1  # of the tolerance that the last move may be, since more moves would have followed it
 ROUNDING_MOVE = 1e-4  # a relative move, below which one that fails to shrink is the rounding of a boundary
@@ -32,7 +32,8 @@ SLOWEST_RATE = 0.9  # of those moves, whose sum is then too doubtful to jump to
 
 def _at_means(estimate: Estimate, piece: Piece) -> Rows:
     """No columns, and the log of the estimate's means as the offset. Separated rows say nothing more."""
-    rows, basis = piece.rows, estimate.basis
+    rows = piece.rows
+    basis = estimate.basis
     skip = rows.skip
     if basis.direction is not None:
         skip = ~(np.abs(piece.predict(basis.from_plain(basis.direction))) < HALF_MOVE)
@@ -60,14 +61,14 @@ def best_at_means(problem: Problem, estimate: Estimate) -> tuple[float, float]:
     return run.theta, run.theta_se
 
 
-def in_turns(problem: Problem, solve: Callable[[Problem], Estimate], estimate: Estimate) -> Estimate:
-    """The joint maximum that the turns reach from an estimate. `solve` fits the coefficients at a given parameter."""
+def alternate(problem: Problem, solve: Callable[[Problem], Estimate], estimate: Estimate) -> Estimate:
+    """The joint maximum that is reached from an estimate. `solve` fits the coefficients at a given parameter."""
     name = open_parameter(problem.family)
     assert name is not None
     allowed = TOL_SHARE * problem.control.tol
     iterations = estimate.n_iter
     last_move = inf
-    for _ in range(MOST_TURNS):
+    for _ in range(MOST_ROUNDS):
         old = getattr(estimate.family, name)
         new, error = best_at_means(problem, estimate)
         move = 0.0 if new == old else log(new) - log(old)

@@ -45,12 +45,14 @@ cdef void survey_rows(const DataSpec* data, RowValues* r, Py_ssize_t start, Py_s
     start -= TILE
     while start + TILE < stop:
         start += TILE
-        rows, i = min(TILE, stop - start), 0
+        rows = min(TILE, stop - start)
+        i = 0
         while i < rows and is_skipped(data, start + i):
             i += 1
         if i == rows:
             continue
-        padded, may_have_dead = round_up(rows, GROUP), load_weights(data, start, rows, r)
+        padded = round_up(rows, GROUP)
+        may_have_dead = load_weights(data, start, rows, r)
         out[TOTAL_WEIGHT] += tile_sum(r.prior, padded) if may_have_dead or has_weights(data) else rows
         for k in range(data.y_columns):
             y.data = data.y.data + k * data.y_column_stride

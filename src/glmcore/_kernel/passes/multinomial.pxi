@@ -47,7 +47,8 @@ cdef void class_means(const DataSpec* data, Tile* tile, const double* coef, Py_s
         class_predictors(data, tile, data.direction, first, SPAN)
         fill(r.eta, -INFINITY, n)
         for k in range(classes):
-            eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
+            eta = class_eta(data, tile, k)
+            mu = class_mu(data, tile, k)
             for i in range(n):
                 eta[i] = eta[i] if mu[i] > -HALF_MOVE else -INFINITY
                 r.eta[i] = at_least(eta[i], r.eta[i])
@@ -55,14 +56,16 @@ cdef void class_means(const DataSpec* data, Tile* tile, const double* coef, Py_s
             add_multiple(class_eta(data, tile, k), -1, r.eta, n)
     fill(r.mu, 0, n)
     for k in range(classes):
-        eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
+        eta = class_eta(data, tile, k)
+        mu = class_mu(data, tile, k)
         exp_each(mu, eta, 1, n)
         add_multiple(r.mu, 1, mu, n)
     log_each(r.log_mu, r.mu, n)
     for i in range(n):
         r.mu[i] = 1 / r.mu[i]
     for k in range(classes):
-        eta, mu = class_eta(data, tile, k), class_mu(data, tile, k)
+        eta = class_eta(data, tile, k)
+        mu = class_mu(data, tile, k)
         for i in range(n):
             mu[i] *= r.mu[i]
         add_multiple(eta, -1, r.log_mu, n)
@@ -80,7 +83,8 @@ cdef void load_classes(const DataSpec* data, Tile* tile, Py_ssize_t classes) noe
         if k < data.y_columns:
             column.data = data.y.data + k * data.y_column_stride
             read_vector(&column, tile.start, tile.rows, 0, r.y)
-        y, code = class_y(data, tile, k), k
+        y = class_y(data, tile, k)
+        code = k
         for i in range(tile.padded):
             y[i] = (r.y[i] if data.y_columns > 1 else (1.0 if r.y[i] == code else 0.0)) if r.prior[i] > 0 else 0.0
 

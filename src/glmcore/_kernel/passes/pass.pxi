@@ -16,7 +16,8 @@ cdef bint mend_dead_rows(const DataSpec* data, Tile* tile) noexcept nogil:
         return False
     cdef double eta = r.eta[live], y = r.y[live]
     for i in range(tile.padded):
-        r.eta[i], r.y[i] = r.eta[i] if r.prior[i] > 0 else eta, r.y[i] if r.prior[i] > 0 else y
+        r.eta[i] = r.eta[i] if r.prior[i] > 0 else eta
+        r.y[i] = r.y[i] if r.prior[i] > 0 else y
     return True
 
 

@@ -26,8 +26,10 @@ cdef extern from *:
 
 cdef enum:
     MOST_RANGES = 16
-    NANOSECONDS_A_RANGE = 15000
+    NANOSECONDS_A_RANGE = 15000  # a shorter one costs as much to hand over as to sum
+    NANOSECONDS_A_SUM = 10       # that a range must last for each number that it hands in
     NANOSECONDS_A_PAUSE = 150
+    SPINS = 5000                 # on a held lock, which outlast any copy that is made under it
 
 
 cdef struct Job:
@@ -58,10 +60,10 @@ cdef struct Board:
 
 cdef inline void hold(Board* board) noexcept nogil:
     """Giving way hands a busy machine's core to another program for milliseconds, so spin first."""
-    cdef int turns = 0
+    cdef int spins = 0
     while not PyThread_acquire_lock(board.lock, NOWAIT_LOCK):
-        turns = min(turns + 1, 5000)
-        if turns == 5000:
+        spins = min(spins + 1, SPINS)
+        if spins == SPINS:
             give_way()
 
 
@@ -89,18 +91,21 @@ cdef void take_ranges(Board* board, Member* member) noexcept nogil:
         sum_range(board, member, board.claimed - 1)
 
 
-cdef int evaluate_by_crew(void* context, const double* coef, int request, Py_ssize_t stride,
-                          double* sums) except -1 nogil:
+cdef int evaluate_in_spin_pool(void* context, const double* coef, int request, Py_ssize_t stride,
+                               double* sums) except -1 nogil:
     cdef Board* board = <Board*>context
     cdef Py_ssize_t k, size = sums_size(board.data.shape, request), n = board.data.n, ranges, length
     cdef double score_cost, matrix_cost, work, patience
     estimate_costs(board.data, &score_cost, &matrix_cost)
     work = n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS | THETA_SCAN) else score_cost) / stride
-    ranges = min(max(<Py_ssize_t>(work / max(NANOSECONDS_A_RANGE, 10 * size)) // 2 * 2, 1), MOST_RANGES)
-    length, patience = round_up((n + ranges - 1) // ranges, TILE * stride), 2 * work / ranges
+    ranges = min(max(<Py_ssize_t>(work / max(NANOSECONDS_A_RANGE, NANOSECONDS_A_SUM * size)) // 2 * 2, 1), MOST_RANGES)
+    length = round_up((n + ranges - 1) // ranges, TILE * stride)
+    patience = 2 * work / ranges
     hold(board)
-    board.job, board.coef = Job(board.job.number + 1, board.model[0], request, stride, length), coef
-    board.ranges, board.claimed = (n + length - 1) // length, 0
+    board.job = Job(board.job.number + 1, board.model[0], request, stride, length)
+    board.coef = coef
+    board.ranges = (n + length - 1) // length
+    board.claimed = 0
     board.wanted = (1 << board.ranges) - 1
     take_ranges(board, &board.leader)
     for k in range(board.ranges):
@@ -131,7 +136,7 @@ cdef Memory equip(Member* member, const DataSpec* data):
 
 
 @cython.final
-cdef class Crew:
+cdef class SpinPool:
     """For built-in families and links only, which cannot raise."""
 
     cdef Board board
@@ -141,10 +146,13 @@ cdef class Crew:
     def __cinit__(self, Data data not None):
         cdef Arena arena = Arena(NULL, 0)
         cdef Py_ssize_t size = MOST_RANGES * round_up(sums_size(data.spec.shape, WITH_MATRIX), 16)
-        self.data, self.leader, self.board.data = data, equip(&self.board.leader, &data.spec), &data.spec
+        self.data = data
+        self.leader = equip(&self.board.leader, &data.spec)
+        self.board.data = &data.spec
         carve(&arena, size)
         self.parts = allocate(&arena)
-        self.board.parts, self.board.lock = carve(&arena, size), PyThread_allocate_lock()
+        self.board.parts = carve(&arena, size)
+        self.board.lock = PyThread_allocate_lock()
         if self.board.lock == NULL:
             raise MemoryError
 
@@ -153,7 +161,7 @@ cdef class Crew:
             PyThread_free_lock(self.board.lock)
 
     def serve(self):
-        """Help until the crew is dismissed."""
+        """Help until the pool is dismissed."""
         cdef Member member
         cdef Memory _memory = equip(&member, &self.data.spec)
         with nogil:

@@ -1,4 +1,4 @@
-# The other walks over a range of rows, which predictions, diagnoses and inference are made of.
+# The other passes over a range of rows, which predictions, diagnoses and inference are made of.
 
 cdef int predict_rows(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, Py_ssize_t count,
                       bint with_offset, Py_ssize_t start, Py_ssize_t stop, double* out,
