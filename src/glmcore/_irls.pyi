@@ -188,6 +188,8 @@ class SpinPool:
 class LoopState:
     """What a path keeps from one stage to the next. Each stage overwrites the sums of the one before."""
 
+    def __init__(self, with_df: bool = True) -> None: ...
+
 def by_rows(csc: Any) -> tuple[Floats, Array, Array]:
     """The data, indices and indptr of the CSR form of a valid, canonical CSC array."""
 
@@ -223,7 +225,8 @@ def maximise(
 ) -> dict[str, Any]:
     """Run the loop over the data's own rows, or over the `rows` that `evaluate` sums. Gives the fields of a Run.
 
-    `solve` takes the place of the linear system. If the `path` last converged on these data, `start` is only a guess.
+    `solve` takes the place of the linear system. If the `path` last converged on this problem, under an l1 term or
+    bounds, the run resumes that one and `start` is only a guess.
     """
 
 def fit_batch(

@@ -181,3 +181,17 @@ def test_the_callers_linear_system_gives_the_steps_and_the_loop_shortens_them():
     assert outcome["status"] == kernel.CONVERGED
     assert passes[1].sums[kernel.DEVIANCE] > passes[0].sums[kernel.DEVIANCE]
     assert errors_from_maximum(X, y, outcome) < 1e-6
+
+
+def test_a_step_that_its_linear_system_cut_short_is_not_the_last():
+    X, y = logistic(500, 3)
+    design = np.c_[np.ones(len(y)), X]
+    lengths = iter([1e-12])
+
+    def solve(coef, score):
+        mu = expit(design @ coef)
+        whole = np.linalg.solve((design.T * mu * (1 - mu)) @ design, score)
+        step = whole * next(lengths, 1.0)
+        return Step(step, score @ step, 0.0, 1.0, uncut_decrement=score @ whole)
+
+    assert errors_from_maximum(X, y, run(X, y, glmcore.Binomial(), solve=solve)[0]) < 1e-6

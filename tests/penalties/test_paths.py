@@ -238,3 +238,26 @@ def test_a_column_in_large_units_does_not_end_the_path_before_the_others_enter()
     y = rng.poisson(np.exp(X @ [0.3, 0.5, -0.5]))
     path = glmcore.fit_path(X * [1e7, 1, 1], y, "poisson", cv=3)
     assert np.allclose(path.best.coef[2:], glmcore.fit(X, y, "poisson").coef[2:], atol=0.05)
+
+
+def test_a_ridge_paths_degrees_of_freedom_are_the_trace_of_the_hat_matrix():
+    """Under a link that is not canonical, quasi-Newton updates would turn the information into the curvature."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 150))
+    y = np.exp(1 + X[:, :5].sum(axis=1) / 5) + rng.normal(size=300)
+    path = glmcore.fit_path(X, y, "gaussian", link="log", l1_ratio=0, alphas=np.geomspace(100, 0.3, 60))
+    design = np.c_[np.ones(300), X]
+    for alpha, coef, edf in zip(path.alphas, path.coef, path.edf, strict=True):
+        information = design.T * np.exp(2 * design @ coef) @ design
+        ridge = 300 * alpha * np.diag(np.arange(151) > 0)
+        assert abs(edf - np.trace(np.linalg.solve(information + ridge, information))) < 1.5
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.BoundaryWarning")
+def test_a_wide_path_under_a_link_with_an_edge_keeps_valid_means_and_falls():
+    """Rows of 0 have no observed information under this link, so its quadratic model has no minimum."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 80))
+    path = glmcore.fit_path(X, rng.poisson(np.exp(0.5 * X[:, 0])), "poisson", link="identity", alphas=20)
+    assert (path.coef[:, :1] + path.coef[:, 1:] @ X.T > 0).all()
+    assert (np.diff(path.deviance) < 0).all()

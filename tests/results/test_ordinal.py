@@ -196,3 +196,51 @@ def test_alphabetical_categories_count_as_an_order_only_if_their_type_says_so(li
     for formula in ("y ~ x", "C(y) ~ x"):
         with pytest.raises(glmcore.InputError, match="has no order"):
             glmcore.glm(formula, unordered, "ordinal")
+
+
+@pytest.mark.parametrize(("link", "end"), [("cloglog", 0), ("loglog", 3), ("probit", 0)])
+def test_a_far_row_that_is_fitted_perfectly_changes_no_inference(link, end):
+    data = graded()
+    far = pd.concat([data, data[:1].assign(y=end, x=1e4 * (end - 1))], ignore_index=True)
+    found, want = (glmcore.glm("y ~ x", each, "ordinal", link=link) for each in (far, data))
+    close(found.robust().se, want.robust().se, 1e-4)
+    close(glmcore.influence(found).leverage[-1], 0)
+    close(glmcore.marginal_effects(found)["estimate"] * 401, glmcore.marginal_effects(want)["estimate"] * 400, 1e-4)
+
+
+@pytest.mark.parametrize("link", CLM)
+def test_the_first_of_two_classes_has_the_binomials_interval(link):
+    data = counts().assign(y=lambda d: d["y"] > 3)
+    ours = glmcore.glm("y ~ x", data, "ordinal", link=link)
+    new = pd.DataFrame({"x": [-6.0, -4.0, 0.0, 4.0, 6.0]})
+    found = ours.predict_interval(new)
+    eta = ours.predict_interval(new, scale="link")
+    for side, other in (("lower", "upper"), ("upper", "lower")):
+        close(found[side][:, 0], ours.family.link.inverse(eta[side][:, 0]), atol=0)
+        close(found[side][:, 1], ours.family.link.complement(eta[other][:, 0]), atol=0)
+
+
+@pytest.mark.parametrize("penalty", [None, glmcore.ElasticNet(0.01)])
+@pytest.mark.parametrize("start", [[0, 0, 0, 0], [0, 1, 0, -1], [500, -1, 0, 1]])
+def test_a_hopeless_start_is_replaced(start, penalty):
+    fits = [glmcore.glm("y ~ x", graded(), "ordinal", link="cloglog", penalty=penalty, start=s) for s in (start, None)]
+    close(fits[0].coef, fits[1].coef, 1e-5)
+
+
+@pytest.mark.parametrize("link", ["cloglog", "loglog"])
+@pytest.mark.parametrize("size", [15, 20, 100])
+def test_an_offset_along_a_column_only_shifts_its_slope(link, size):
+    data = graded()
+    shifted = glmcore.glm("y ~ x", data, "ordinal", link=link, offset=size * data["x"])
+    close(shifted.coef + np.array([size, 0, 0, 0]), glmcore.glm("y ~ x", data, "ordinal", link=link).coef, 1e-5)
+
+
+@pytest.mark.parametrize("link", CLM)
+def test_a_threshold_beside_a_separation_has_the_profile_of_the_rest(link):
+    data = graded().assign(s=lambda d: d["y"] >= 2)
+    whole = quietly(glmcore.glm, "y ~ x + s", data, "ordinal", link=link)
+    # The classes above the gap have a threshold of their own, and share the slope.
+    split = glmcore.glm("I(y % 2) ~ x + s", data, "ordinal", link=link)
+    limits = whole.conf_int(method="profile")
+    close(limits[[0, 2]], split.conf_int(method="profile")[[0, 2]], 1e-4)
+    assert not np.isnan(limits).any()

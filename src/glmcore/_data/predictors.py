@@ -5,7 +5,7 @@ Predictor k of a row is x . b_k, where the layout takes b_k from the coefficient
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
@@ -69,43 +69,43 @@ class PredictorCovariance:
 
     def __init__(self, piece: Piece, covariance: Symmetric, is_difference: bool = False) -> None:
         self.is_difference = is_difference
-        self.count = piece.basis.layout.predictors
-        self.own = [covariance]
-        self.differences: dict[tuple[int, int], Symmetric] = {}
-        if piece.basis.layout.is_plain:
-            return
-        template = piece.of_columns().zero_matrix()
-        positions, signs = piece.basis.layout.positions(piece.data.width)
-        i, j = template.pattern()
-        places = template.places(i, j)
+        self.covariance = covariance
+        self.layout = piece.basis.layout
+        self.matrices = {(0, 0): covariance} if self.layout.is_plain else {}
+        if not self.layout.is_plain:
+            self.template = piece.of_columns().zero_matrix()
+            self.positions, self.signs = self.layout.positions(piece.data.width)
 
-        def between(k: int, m: int) -> Floats:
-            entries = covariance.values[covariance.places(positions[k, i], positions[m, j])]
-            return np.asarray(entries * signs[k, i] * signs[m, j])
+    def _matrix(self, k: int, m: int) -> Symmetric:
+        """The covariance of the coefficients of predictor k or, if m is another, of their difference from its."""
+        if (k, m) not in self.matrices:
+            i, j = self.template.pattern()
 
-        def stored(entries: Floats) -> Symmetric:
-            matrix = template.like()
-            matrix.values[places] = entries
-            return matrix
+            def between(a: int, b: int) -> Floats:
+                entries = self.covariance.values[self.covariance.places(self.positions[a, i], self.positions[b, j])]
+                return np.asarray(entries * self.signs[a, i] * self.signs[b, j])
 
-        own = [between(k, k) for k in range(self.count)]
-        self.own = list(map(stored, own))
-        for k, m in combinations(range(self.count), 2):
-            self.differences[k, m] = stored(own[k] + own[m] - between(k, m) - between(m, k))
+            matrix = self.template.like()
+            entries = between(k, k) if k == m else between(k, k) + between(m, m) - between(k, m) - between(m, k)
+            matrix.values[matrix.places(i, j)] = entries
+            self.matrices[k, m] = matrix
+        return self.matrices[k, m]
 
-    def _variances(self, columns: Piece, matrix: Symmetric) -> Floats:
-        variances = columns.quadratic_form(matrix)
+    def _variances(self, columns: Piece, k: int, m: int) -> Floats:
+        variances = columns.quadratic_form(self._matrix(k, m))
         if self.is_difference:
             variances[variances == 0] = np.nan
         return variances
 
-    def __call__(self, piece: Piece) -> Floats:
+    def __call__(self, piece: Piece, predictors: Sequence[int] | None = None) -> Floats:
+        """Among these predictors, or all."""
         columns = piece.of_columns()
-        if self.count == 1:
-            return self._variances(columns, self.own[0])[None, None]
-        result = np.empty((self.count, self.count, piece.data.n))
-        for k, matrix in enumerate(self.own):
-            result[k, k] = self._variances(columns, matrix)
-        for (k, m), matrix in self.differences.items():
-            result[k, m] = result[m, k] = (result[k, k] + result[m, m] - self._variances(columns, matrix)) / 2
+        used = range(self.layout.predictors) if predictors is None else predictors
+        if len(used) == 1:
+            return self._variances(columns, used[0], used[0])[None, None]
+        result = np.empty((len(used), len(used), piece.data.n))
+        for a, k in enumerate(used):
+            result[a, a] = self._variances(columns, k, k)
+        for (a, k), (b, m) in combinations(enumerate(used), 2):
+            result[a, b] = result[b, a] = (result[a, a] + result[b, b] - self._variances(columns, k, m)) / 2
         return result

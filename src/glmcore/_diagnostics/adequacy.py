@@ -56,7 +56,8 @@ def goodness_of_fit(fit: Fit, dispersion: float | None = None) -> Table:
     caution = ""
     if not grouped:
         pvalues[:] = np.nan
-        caution = "With one trial a row, neither statistic is chi-square. Group the rows into counts."
+        remedy = " Group the rows into counts." * (fit.family.response != "ordinal")  # It takes none.
+        caution = f"With one trial a row, neither statistic is chi-square.{remedy}"
     elif bias > TOLERABLE_BIAS * np.sqrt(2 * fit.df_resid):
         caution = "The responses are too sparse or skewed to trust the chi-square. Look at quantile residuals."
     if caution:

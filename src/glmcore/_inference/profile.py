@@ -94,7 +94,8 @@ class _Profile:
         self.unit = unit_rows(len(estimate.finite), np.array([j]))[0]
         self.others = np.flatnonzero(~estimate.aliased & (self.unit == 0))
         self.trend: Floats | None = None  # how all coefficients move with this one
-        if not estimate.without_error[j]:
+        # Under separation an intercept may be finite, and yet have given way to others in the centred columns.
+        if not estimate.without_error[j] and (estimate.is_free[j] or not estimate.family.has_classes):
             moves = estimate.basis.to_caller(estimate.inverse.times(estimate.basis.row_from_caller(self.unit)))
             self.trend = moves / moves[j]
 
@@ -141,7 +142,8 @@ class _Profile:
         near = self.plain.to_caller(self._towards_limit(value)) if guess is None else guess
         for start in (near, self._null_start(problem, value)):
             working = basis.from_caller(start)
-            shrinkage = Shrinkage(l2=ridge, linear=-ridge * working)
+            # With an l1 term, even of 0, the loop takes proximal steps, which a singular matrix does not stop.
+            shrinkage = Shrinkage(l1=0 * ridge if guess is None else None, l2=ridge, linear=-ridge * working)
             close = problem.with_control(start=working)
             run = run_loop(close, basis, working, free=free, shrinkage=shrinkage, patience=close.control.max_iter)
             if run.has_begun:

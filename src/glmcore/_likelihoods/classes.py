@@ -31,8 +31,14 @@ class Leverages(NamedTuple):
     """H = W Q for some rows, from each one's information W and the covariance Q of its predictors."""
 
     rows: Indices
+    predictors: Indices  # that these rows depend on
     information: Floats
     covariance: Floats
+
+    @property
+    def entries(self) -> tuple[Indices, ...]:
+        """Of their scores among all."""
+        return np.ix_(self.predictors, self.rows)
 
     @property
     def blocks(self) -> Floats:
@@ -112,18 +118,21 @@ class ClassLikelihood(Likelihood):
 
     def _leverages(self, piece: Piece, eta: Floats) -> Iterator[Leverages]:
         """Of the rows that have weight, a few at a time."""
-        live = live_rows(piece.rows)
+        assert piece.rows.y is not None
         covariance = PredictorCovariance(piece, self.estimate.inverse)
-        for part in row_chunks(len(live), self._values_a_row):
-            some = piece.take(rows := live[part])
-            information = self._rows(some, eta[rows]).information(class_shares(some.rows, self.classes))
-            yield Leverages(rows, information * weights_at(piece.rows.weights, rows), covariance(some))
+        for group, used in self.family._groups(piece.rows.y, live_rows(piece.rows), self.classes - 1):
+            for part in row_chunks(len(group), self._values_a_row):
+                rows = group[part]
+                some = piece.take(rows)
+                information = self._rows(some, eta[rows]).information(class_shares(some.rows, self.classes))
+                information = information[np.ix_(used, used)] * weights_at(piece.rows.weights, rows)
+                yield Leverages(rows, used, information, covariance(some, used.tolist()))
 
     @np.errstate(all="ignore")
     def _corrected(self, piece: Piece, eta: Floats, power: float) -> Floats:
         scores = self.scores(piece, eta)
         for leverages in self._leverages(piece, eta):
-            scores[:, leverages.rows] = leverages.corrected(scores[:, leverages.rows], power)
+            scores[leverages.entries] = leverages.corrected(scores[leverages.entries], power)
         return scores
 
     def corrected_scores(self, piece: Piece, eta: Floats, power: float) -> tuple[Floats, int]:
@@ -151,23 +160,24 @@ class ClassLikelihood(Likelihood):
         for leverages in self._leverages(piece, eta):
             rows = leverages.rows
             blocks = leverages.blocks
-            corrected = leverages.corrected(scores[:, rows], 1.0)
+            own = scores[leverages.entries]
+            corrected = leverages.corrected(own, 1.0)
             shift = np.einsum("kmn,mn->kn", leverages.covariance, corrected)
             square = squares[rows].clip(0) * weights_at(piece.rows.weights, rows)
             room = np.where(np.isnan(corrected[0]), np.nan, np.linalg.det(np.eye(len(blocks)) - blocks.T))
             measures.leverage[rows] = np.trace(blocks)
             measures.cooks_distance[rows] = (corrected * shift).sum(axis=0) / self.estimate.rank
             measures.standardized[rows] = np.sqrt(square / room)
-            measures.studentized[rows] = np.sqrt(square + (scores[:, rows] * shift).sum(axis=0))
+            measures.studentized[rows] = np.sqrt(square + (own * shift).sum(axis=0))
         return measures
 
     def deletion_scores(self, piece: Piece, eta: Floats, leverage: Floats) -> Floats:
         return np.where(np.isnan(leverage), np.nan, self._corrected(piece, eta, 1.0))
 
     def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: float) -> dict[str, Floats]:
-        """It is symmetric in the log odds of each class against all the others."""
+        """It rests on the log odds of each class against all the others."""
         own = np.eye(self.classes)[..., None]
-        log_mu, log_odds, se = np.empty((3, self.classes, len(eta)))
+        log_mu, se, lower, upper = np.empty((4, self.classes, len(eta)))
         for part in row_chunks(len(eta), own.size):
             some = piece.take(part)
             rows = self._rows(some, eta[part])
@@ -176,11 +186,11 @@ class ClassLikelihood(Likelihood):
             shares = np.exp(others - top)
             rest = shares.sum(axis=1, keepdims=True)
             log_mu[:, part] = rows.log_mu
-            log_odds[:, part] = rows.log_mu - (top + np.log(rest))[:, 0]
-            se[:, part] = errors(some, np.array([rows.gradient(contrast) for contrast in own - shares / rest]))
-        se[~np.isfinite(log_odds)] = np.nan
+            log_odds = rows.log_mu - (top + np.log(rest))[:, 0]
+            error = errors(some, np.array([rows.gradient(contrast) for contrast in own - shares / rest]))
+            se[:, part] = np.where(np.isfinite(log_odds), error, np.nan)
+            lower[:, part], upper[:, part] = rows.limits(log_odds, reach * se[:, part])
         mu = np.exp(log_mu)
-        lower, upper = (1 / (1 + np.exp(side * reach * se - log_odds)) for side in (1, -1))
         return {"estimate": mu.T, "se": (se * mu * -np.expm1(log_mu)).T, "lower": lower.T, "upper": upper.T}
 
     def means_at(self, piece: Piece, eta: Floats) -> Callable[[Floats | float], MeanRows]:

@@ -86,7 +86,7 @@ def _read_start(given: Any, count: int) -> Floats:
     except (TypeError, ValueError) as error:
         raise InputError(f"start must be numbers, one for each coefficient: {error}") from error
     if start.size != count:
-        raise InputError(f"start has {start.size} values, but the model has {count} coefficients, any intercept first.")
+        raise InputError(f"start has {start.size} values, but the model has {count} coefficients, ordered as `names`.")
     # An earlier fit's coefficients are a fair start even if some are aliased or separated.
     return np.where(np.isfinite(start), start, 0.0).T.ravel()
 

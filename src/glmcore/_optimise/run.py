@@ -45,9 +45,10 @@ class Shrinkage:
 
 class Step(NamedTuple):
     direction: Floats
-    decrement: float  # twice the fall in the loss that its model foretells
+    decrement: float  # the fall in the deviance plus twice the penalty, as its model foretells
     weight_change: float  # how much it would change that model
     error: float  # relative, as a solution of the model
+    uncut_decrement: float = 0.0  # of the solution, if the step was cut short of it
 
 
 class LinearSystem(ABC):
@@ -135,7 +136,8 @@ def run_loop(
 
     With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
     then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
-    With a `system` they have no matrix at all. A `path` lets this run resume the last one that was given it.
+    With a `system` they have no matrix at all. A `path` lets this run resume the last one that was given it,
+    whose sums it overwrites; its matrix is only as recent as its looser tolerance needs.
     """
     source = problem.source
     control = problem.control

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NoReturn, Self
 
 import numpy as np
 
 from .._data.basis import Basis
 from .._data.passes import NO_BARRIER, Barrier, information_at, sums_at
+from .._data.piece import Piece
+from .._design.blocks import Rows
 from .._diagnose.conditioning import orthogonalise, rescale
 from .._diagnose.findings import Aliasing, Separation
 from .._diagnose.rank import Relations, find_relations, unit_gram
@@ -23,7 +26,7 @@ from ..families import Gaussian
 from .control import DEFAULT
 from .problem import Problem
 from .run import Run, Shrinkage, run_loop
-from .starts import Target, feasible_start, regression_target
+from .starts import Target, constant_target, feasible_start, regression_target
 
 if TYPE_CHECKING:
     from .._diagnose.separation.rows import Limit
@@ -299,7 +302,7 @@ class Search:
 
     def restart(self) -> bool:
         """Take the next start that there is."""
-        while self.starts and not self.problem.family.has_classes:
+        while self.starts:
             target = self.starts[0]
             self.starts = self.starts[1:]
             if self.start_at(target):
@@ -310,6 +313,8 @@ class Search:
         """Go to the start that aims at the target, if there is one. It may prove invalid."""
         self.patience = 0
         self.rebases = 0
+        if self.problem.family.has_classes:
+            return target is Target.MEAN and self._start_at_shares()
         return self._start_inside() if target is Target.VALID else self._start_by_least_squares(target)
 
     def _start_inside(self) -> bool:
@@ -321,21 +326,38 @@ class Search:
             self.working = self.basis.from_plain(plain)
         return plain is not None
 
-    def _start_by_least_squares(self, target: Target) -> bool:
-        """What that fit learns of the columns holds for this one too."""
-        problem = self.problem
-        source = problem.source.transform(self.basis, regression_target(problem, target))
-        regression = replace(problem, source=source, family=Gaussian(), control=DEFAULT)
-        squares = Search(regression, self.basis, np.zeros(len(self.working)))
-        squares.take_columns_from(self)
+    def _regress(self, target: Callable[[Piece], Rows], like: Search) -> Search | None:
+        """The least-squares fit of the target, on the columns as that search has them."""
+        source = self.problem.source.transform(like.basis, target)
+        regression = replace(self.problem, source=source, family=Gaussian(), control=DEFAULT)
+        squares = Search(regression, like.basis, np.zeros(len(like.working)))
+        squares.take_columns_from(like)
         squares.starts = ()
         squares.may_stop_at_edge = False
         try:
             squares.converge(squares.run())
         except (ConvergenceError, InputError):  # Its own weights may overflow, which says nothing of the columns.
-            return False
-        self.take_columns_from(squares)
-        self.working = squares.working
+            return None
+        return squares
+
+    def _start_by_least_squares(self, target: Target) -> bool:
+        """What that fit learns of the columns holds for this one too."""
+        squares = self._regress(regression_target(self.problem, target), self)
+        if squares is not None:
+            self.take_columns_from(squares)
+            self.working = squares.working
+        return squares is not None
+
+    def _start_at_shares(self) -> bool:
+        """Give every row the classes' overall shares, as nearly as the columns can make up for an offset."""
+        problem = self.problem.with_control(start=None)
+        layout = self.basis.layout
+        start = layout.by_predictor(problem.start_in(problem.basis))
+        mean_offset = problem.survey[kernel.TOTAL_OFFSET] / problem.total_weight
+        columns = Search(problem, problem.basis.of_columns(), start[0])
+        if (squares := self._regress(partial(constant_target, mean_offset), columns)) is not None:
+            start = problem.family._with_offset(start, squares.basis.to_plain(squares.working))
+        self.working = self.basis.from_plain(layout.flat(start)) * (True if self.free is None else self.free)
         return True
 
     def take_columns_from(self, other: Search) -> None:

@@ -40,7 +40,7 @@ class Target(Enum):
     VALID = auto()  # any that is well inside the edges
 
 
-def _constant_target(eta: float, piece: Piece) -> Rows:
+def constant_target(eta: float, piece: Piece) -> Rows:
     """The weights are left out, since a light row must be as valid as a heavy one."""
     rows = piece.rows
     return replace(rows, y=np.broadcast_to(eta, piece.data.n), weights=rows.total_weights() > 0, freq_weights=None)
@@ -67,7 +67,7 @@ def regression_target(problem: Problem, target: Target) -> Callable[[Piece], Row
     """Changes a piece's response to the eta that a least-squares start should aim at."""
     middle = middle_eta(problem.family, problem.survey)
     if target is Target.MEAN:
-        return partial(_constant_target, middle)
+        return partial(constant_target, middle)
     return partial(_response_target, problem.family, middle, target is Target.WEIGHTED_RESPONSE)
 
 

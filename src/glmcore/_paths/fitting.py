@@ -246,8 +246,8 @@ def fit_path(
     `cv` is a number of folds, dealt by the seed `rng` and keeping any `groups` whole; a fold's label for each row; or a
     scikit-learn splitter. `rule` chooses `best`: "min" (the default with `cv`), "1se", "aic" or "bic" (without).
 
-    It also takes ElasticNet's `factors`, `standardize` and `all_levels`, and the keywords of `fit`. Here `tol` is
-    0.05 standard errors by default, while `best` and `fit_at` are as exact as any single fit.
+    It also takes ElasticNet's `factors`, `standardize` and `all_levels`, and the keywords of `fit` but `start`. Here
+    `tol` is 0.05 standard errors by default, while `best` and `fit_at` are as exact as any single fit.
     """
 
     def open_data(wanted: Wanted, per_row: dict[str, Any], persist: bool | None) -> Dataset:

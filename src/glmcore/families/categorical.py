@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from math import inf
 from typing import Any, ClassVar
@@ -12,7 +13,7 @@ import numpy as np
 from .._kernel import kernel
 from .._kernel.elementwise import as_floats
 from .._messages import check_indexes, choose
-from .._types import Array, Floats
+from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..links import KernelLink
 from .base import Interval
@@ -41,6 +42,10 @@ class ClassRows(ABC):
     @abstractmethod
     def information(self, y: Floats) -> Floats:
         """Between each two predictors, at unit weight, as the kernel sums it."""
+
+    def limits(self, log_odds: Floats, reach: Floats) -> tuple[Floats, Floats]:
+        """Of each class's probability, from its log odds against the others and a multiple of their error."""
+        return 1 / (1 + np.exp(reach - log_odds)), 1 / (1 + np.exp(-reach - log_odds))
 
 
 def by_class(**array: Any) -> Floats:
@@ -81,6 +86,10 @@ class Categorical(ExponentialFamily):
 
     @abstractmethod
     def _predictor_labels(self, classes: tuple[Any, ...]) -> tuple[Any, ...]: ...
+
+    def _groups(self, y: Array, rows: Indices, predictors: int) -> Iterator[tuple[Indices, Indices]]:
+        """The rows in groups, each with the only predictors that its rows' likelihood depends on."""
+        yield rows, np.arange(predictors)
 
     @cached_property
     def _model(self) -> kernel.Model:

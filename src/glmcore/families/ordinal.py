@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._kernel import kernel
 from .._kernel.elementwise import elementwise
-from .._types import Array, Floats
+from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..links import LINKS, Link, get_link
 from .categorical import Categorical, ClassRows
@@ -65,6 +66,7 @@ class OrdinalRows(ClassRows):
 
     @np.errstate(all="ignore")
     def __init__(self, family: Categorical, eta: Floats, moves: Floats | None, least: Floats | float) -> None:
+        self.link = family.link
         self.binomial = Binomial(family.link)._model
         self.eta = eta if moves is None else np.where(np.abs(moves) > least, np.copysign(np.inf, moves) + eta, eta)
         below = self._at_ends(kernel.ROW_DEVIANCE, 1.0, np.inf, 0.0) / -2  # log F
@@ -93,9 +95,10 @@ class OrdinalRows(ClassRows):
         lower = np.where(self.is_low, rise[:-1] * ratio, fall[:-1]) / room
         return upper[:-1], lower[1:]
 
+    @np.errstate(all="ignore")
     def gradient(self, shares: Floats) -> Floats:
         below, above = self._densities
-        return shares[:-1] * below - shares[1:] * above
+        return _weighted(shares[:-1], below) - _weighted(shares[1:], above)
 
     @np.errstate(all="ignore")
     def information(self, y: Floats) -> Floats:
@@ -104,12 +107,48 @@ class OrdinalRows(ClassRows):
         bend = np.where(slope > 0, second / slope, 0.0)
         k = np.arange(len(self.eta))
         information = np.zeros((len(k), *self.eta.shape))
-        information[k, k] = y[:-1] * below * (below - bend) + y[1:] * above * (above + bend)
-        information[k[1:], k[:-1]] = information[k[:-1], k[1:]] = -y[1:-1] * below[1:] * above[:-1]
+        information[k, k] = _weighted(y[:-1], below * (below - bend)) + _weighted(y[1:], above * (above + bend))
+        information[k[1:], k[:-1]] = information[k[:-1], k[1:]] = -_weighted(y[1:-1], below[1:] * above[:-1])
         return information
+
+    @np.errstate(all="ignore")
+    def limits(self, log_odds: Floats, reach: Floats) -> tuple[Floats, Floats]:
+        """They are symmetric on the link's scale, on which the first and the last class have exact ones.
+
+        A class in the upper tail of F is the complement of the event that F gives.
+        """
+        sign = np.where(self.is_low, 1.0, -1.0)
+        eta = _ETA_OF_LOG_ODDS[self.link.name](sign * log_odds)
+        rise, less_fall = (elementwise(self.binomial, kernel.ROW_SCORE, eta, np.full(eta.shape, y)) for y in (1.0, 0.0))
+        step = sign * reach / (rise - less_fall)
+        ends = np.array([eta - step, eta + step])
+        lower, upper = np.where(self.is_low, self.link.inverse(ends), self.link.complement(ends))
+        return lower, upper
+
+
+def _weighted(shares: Floats, values: Floats) -> Floats:
+    """A class that has no share counts for nothing, even where it is too unlikely to have finite derivatives."""
+    return np.where(shares != 0, shares * values, 0.0)
+
+
+def _cloglog_of(log_odds: Floats) -> Floats:
+    hazard = np.logaddexp(0, log_odds)
+    return np.where(hazard > 0, np.log(hazard), log_odds)
+
+
+def _probit_of(log_odds: Floats) -> Floats:
+    from scipy.special import ndtri_exp
+
+    return np.asarray(np.copysign(ndtri_exp(-np.logaddexp(0, np.abs(log_odds))), log_odds))
 
 
 _DERIVATIVES = (kernel.ROW_SLOPE, kernel.ROW_SECOND_DERIVATIVE)
+_ETA_OF_LOG_ODDS: dict[str, Callable[[Floats], Floats]] = {
+    "logit": lambda log_odds: log_odds,
+    "probit": _probit_of,
+    "cloglog": _cloglog_of,
+    "loglog": lambda log_odds: -_cloglog_of(-log_odds),
+}
 
 
 class Ordinal(Categorical):
@@ -142,6 +181,10 @@ class Ordinal(Categorical):
         contrasts[k, k + 1, k] = 1
         contrasts[k + 1, k, k] = -1
         return contrasts
+
+    def _groups(self, y: Array, rows: Indices, predictors: int) -> Iterator[tuple[Indices, Indices]]:
+        for k in range(predictors + 1):
+            yield rows[y[rows] == k], np.arange(max(k - 1, 0), min(k + 1, predictors))
 
     def _predictor_labels(self, classes: tuple[Any, ...]) -> tuple[Any, ...]:
         return _threshold_names(classes)

@@ -6,8 +6,8 @@ cdef double BRIEF_TOL = 0.01            # the share of its tolerance that such a
 cdef double MOST_INFLATION = 1e7        # of a variance by the other columns, which leaves the inverse nine digits
 # A standard error changes by at most half the relative change in the weights, and as much again through an estimated
 # dispersion. These are the weight changes that keep it within the tolerance, with a tenth to spare.
-cdef double CHANGE_A_TOL = 1.8
-cdef double CHANGE_A_TOL_WITH_DISPERSION = 0.9
+cdef double CHANGE_PER_TOL = 1.8
+cdef double CHANGE_PER_TOL_WITH_DISPERSION = 0.9
 # A last step is taken without a pass, and its decrement is subtracted from the loss. That must leave three digits.
 # Under a penalty the step must be negligible, since the model does not foretell Pearson's statistic.
 cdef double MOST_SUBTRACTED = 0.999
@@ -91,10 +91,10 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         context=f,
         shape=Shape(f.data.shape.size, f.data.shape.head, f.data.shape.band),
         always=0,
-        canonical=model.canonical and not has_theta,
+        expected_is_curvature=model.canonical and not has_theta,
         has_observed=model.has_observed,
         free_dispersion=model.free_dispersion,
-        quadratic=model.family == GAUSSIAN and model.link == IDENTITY,
+        is_least_squares=model.family == GAUSSIAN and model.link == IDENTITY,
         sharpness=max(link_sharpness(model), 1.0 if has_theta else 0.0),  # a weight changes at most as fast as theta
         observations=observations,
         rows_to_sample=rows if subsample else 0,
@@ -107,10 +107,11 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
     f.loop.options = Options(
         goal=COVARIANCE,
         tol=tol,
-        change_tol=tol * (CHANGE_A_TOL_WITH_DISPERSION if model.free_dispersion else CHANGE_A_TOL),
+        change_tol=tol * (CHANGE_PER_TOL_WITH_DISPERSION if model.free_dispersion else CHANGE_PER_TOL),
         max_iter=max_iter,
         patience=max_iter + 1 if f.is_firth else 0,  # under Firth's penalty nothing diverges
         stop_at_boundary=False,
+        checks_rank=True,
         start_is_close=False,
         most_inflation=MOST_INFLATION,
         most_subtracted=max(MOST_SUBTRACTED_WITH_PENALTY, tol * tol) if f.is_penalised else MOST_SUBTRACTED,

@@ -2,7 +2,11 @@
 
 cdef double BARRIER_CHANGE_TOL = 0.1       # a stage on the way to a boundary needs only the coefficients
 cdef double INFLATION_ACROSS_CLASSES = 1e10  # which no change of columns mends
-cdef double STAGE_CHANGE_TOL = 0.4         # a stage of a path needs its matrix only for the degrees of freedom
+# A stage of a path needs its matrix only for the degrees of freedom. So its weights may change by this multiple of its
+# tolerance, up to the most that a last step can be trusted with.
+cdef double STAGE_CHANGE_PER_TOL = 5
+cdef double MOST_STAGE_CHANGE = 0.25
+cdef double MOST_DF_CHANGE = 2  # if all weights changed one way. They change both ways, so the error is about 1 at most
 
 
 cdef struct Calls:
@@ -19,6 +23,7 @@ cdef int evaluate_in_python(Calls* calls, const double* coef, int request, Py_ss
     cdef Py_ssize_t count = sums_size(shape, request if calls.solve == NULL else SCORE)
     result = readable((<object>calls.evaluate)(as_array(<double*>coef, coef_size(shape, request)), request, stride))
     copy(sums, doubles(result, count), count)
+    fill(sums + count, 0, sums_size(shape, request) - count)
     return 0
 
 
@@ -44,6 +49,7 @@ cdef int solve_in_python(Loop* loop) except -1 with gil:
     direction = readable(step.direction)
     copy(loop.step.direction, doubles(direction, size_of(loop)), size_of(loop))
     loop.step.decrement = step.decrement
+    loop.step.uncut_decrement = step.uncut_decrement
     loop.step.weight_change = step.weight_change
     loop.curvature.error = step.error
     if loop.penalty != NULL:
@@ -60,7 +66,7 @@ cdef void learn_nothing(Loop* loop) noexcept nogil:
     pass
 
 
-# The caller keeps the matrix, and every pass renews it. So the loop stores none, and never asks for one to be scaled.
+# The caller keeps the matrix, and every pass renews it. The loop's own is an unused diagonal, and is never scaled.
 cdef LinearSystem CALLERS = LinearSystem(leave_matrix, solve_in_python, learn_nothing, NULL)
 
 
@@ -122,7 +128,7 @@ cdef void bind_calls(Calls* calls, evaluate, report, solve):
     if solve is not None:
         calls.solve = <void*>solve
         loop.system = &CALLERS
-        loop.objective.canonical = True
+        loop.objective.expected_is_curvature = True
         loop.options.goal = INFORMATION
 
 
@@ -134,7 +140,12 @@ cdef class LoopState:
     cdef Data data
     cdef Memory memory
     cdef object sums, inverse
+    cdef tuple setting  # what a run must share with the one that it resumes
     cdef bint has_converged
+    cdef bint with_df
+
+    def __cinit__(self, bint with_df=True):
+        self.with_df = with_df
 
     cdef int allocate(self, Data data, penalty, bint with_tile, bint with_matrix) except -1:
         cdef Fitter* f = &self.fitter
@@ -179,14 +190,29 @@ cdef class LoopState:
         }
 
 
-cdef void choose_goal(Fitter* f) noexcept nogil:
+cdef double sensitivity_of_df(const Loop* loop) noexcept nogil:
+    """About how far a ridge's degrees of freedom, sum h, move with log(weight): sum h (1 - h), from the diagonal."""
+    cdef Py_ssize_t j
+    cdef double lost, total = 0
+    for j in range(size_of(loop)):
+        if loop.coef[j] != 0 and loop.penalty.l2[j] > 0:
+            lost = loop.penalty.l2[j] / (loop.penalty.l2[j] + fabs(diagonal_of(loop, j)[0]))
+            total += lost * (1 - lost)
+    return total
+
+
+cdef void choose_goal(Fitter* f, bint resumes, bint with_df) noexcept nogil:
     """Lower the goal of a run that gives no covariance. Only a ridge's degrees of freedom then read the matrix."""
     cdef Options* options = &f.loop.options
     if not is_smooth(&f.loop):
-        options.goal = INFORMATION if has_curvature(&f.penalty) else LOCATION if f.penalty.is_on_path else COEFFICIENTS
-        if f.penalty.is_on_path:
-            options.change_tol = STAGE_CHANGE_TOL
-            options.most_subtracted = MOST_SUBTRACTED
+        options.goal = LOCATION if f.penalty.is_on_path else COEFFICIENTS
+        if with_df and has_curvature(&f.penalty):
+            options.goal = INFORMATION
+    if resumes:
+        options.most_subtracted = MOST_SUBTRACTED
+        options.change_tol = min(STAGE_CHANGE_PER_TOL * options.tol, MOST_STAGE_CHANGE)
+        if options.goal == INFORMATION:
+            options.change_tol = min(options.change_tol, MOST_DF_CHANGE / sensitivity_of_df(&f.loop))
     if f.model.barrier > 0:
         options.goal = min(options.goal, INFORMATION)
         options.change_tol = BARRIER_CHANGE_TOL
@@ -200,13 +226,15 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     cdef Fitter* f = &state.fitter
     cdef Loop* loop = &f.loop
     cdef Calls calls = Calls(f, NULL, NULL, NULL, NULL)
-    cdef bint resumes = state.has_converged and state.data is data and not is_smooth(loop)
+    cdef tuple setting = () if path is None else (data, model, barrier, None if is_free is None else is_free.tobytes())
+    cdef bint resumes = state.has_converged and state.setting == setting and not is_smooth(loop)
     cdef int status
     survey = readable(survey)
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
     if not resumes:
         state.allocate(data, penalty, evaluate is None, solve is None)
     state.has_converged = False
+    state.setting = setting
     f.model = model.spec
     f.model.barrier, f.model.barrier_reach = barrier
     f.penalty.is_on_path = path is not None
@@ -217,17 +245,16 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     _kept = bind_penalty(data, penalty, &f.penalty) if f.is_penalised else None
 
     prepare_loop(f, rows, surveyed[OBSERVATIONS], subsample, tol, max_iter)
-    choose_goal(f)
+    choose_goal(f, resumes, state.with_df)
     bind_calls(&calls, evaluate, report, solve)
     loop.options.patience = patience
     loop.options.stop_at_boundary = stop_at_boundary
     loop.options.start_is_close = start_is_close
-    if not check_rank:
-        loop.centre = NULL
-        if data.count > data.width:
-            loop.options.most_inflation = INFLATION_ACROSS_CLASSES
+    loop.options.checks_rank = check_rank
+    if not check_rank and data.count > data.width:
+        loop.options.most_inflation = INFLATION_ACROSS_CLASSES
     with nogil:
         status = resume(loop) if resumes else run_fitter(f, surveyed)
-        if resumes:
+        if resumes and status == CONVERGED:
             uncentre(f, False)
     return state.outcome(status)

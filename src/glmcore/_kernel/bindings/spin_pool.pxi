@@ -26,10 +26,10 @@ cdef extern from *:
 
 cdef enum:
     MOST_RANGES = 16
-    NANOSECONDS_A_RANGE = 15000  # a shorter one costs as much to hand over as to sum
-    NANOSECONDS_A_SUM = 10       # that a range must last for each number that it hands in
-    NANOSECONDS_A_PAUSE = 150
-    SPINS = 5000                 # on a held lock, which outlast any copy that is made under it
+    NANOSECONDS_PER_RANGE = 15000  # a shorter one costs as much to hand over as to sum
+    NANOSECONDS_PER_SUM = 10       # that a range must last for each number that it hands in
+    NANOSECONDS_PER_PAUSE = 150
+    SPINS = 5000                   # on a held lock, which outlast any copy that is made under it
 
 
 cdef struct Job:
@@ -98,7 +98,8 @@ cdef int evaluate_in_spin_pool(void* context, const double* coef, int request, P
     cdef double score_cost, matrix_cost, work, patience
     estimate_costs(board.data, &score_cost, &matrix_cost)
     work = n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS | THETA_SCAN) else score_cost) / stride
-    ranges = min(max(<Py_ssize_t>(work / max(NANOSECONDS_A_RANGE, NANOSECONDS_A_SUM * size)) // 2 * 2, 1), MOST_RANGES)
+    ranges = <Py_ssize_t>(work / max(NANOSECONDS_PER_RANGE, NANOSECONDS_PER_SUM * size))
+    ranges = min(max(ranges // 2 * 2, 1), MOST_RANGES)
     length = round_up((n + ranges - 1) // ranges, TILE * stride)
     patience = 2 * work / ranges
     hold(board)
@@ -112,7 +113,7 @@ cdef int evaluate_in_spin_pool(void* context, const double* coef, int request, P
         while board.wanted >> k & 1 and patience > 0:
             PyThread_release_lock(board.lock)
             pause_briefly()
-            patience -= NANOSECONDS_A_PAUSE
+            patience -= NANOSECONDS_PER_PAUSE
             hold(board)
         if board.wanted >> k & 1:
             sum_range(board, &board.leader, k)

@@ -12,7 +12,7 @@ cdef bint inverse_is_trusted(const Loop* loop) noexcept nogil:
         if not variance * diagonal_of(loop, j)[0] <= loop.options.most_inflation:
             return False
         # Centring can leave nothing of a column but its rounding errors, which look well conditioned.
-        if loop.centre != NULL and variance * loop.sums[WEIGHT] * (CENTRING_ERROR * loop.centre[j]) ** 2 > 1:
+        if loop.options.checks_rank and variance * loop.sums[WEIGHT] * (CENTRING_ERROR * loop.centre[j]) ** 2 > 1:
             return False
     return True
 

@@ -54,7 +54,7 @@ cdef int irls_jeffreys(Loop* loop, Jeffreys* prior) except -1 nogil:
     loop.objective.context = prior
     if prior.inner.report != NULL:
         loop.objective.report = report_jeffreys
-    loop.objective.canonical = False
+    loop.objective.expected_is_curvature = False
     loop.objective.has_observed = False
     loop.objective.matrix_price = 1
     cdef int status = irls(loop)

@@ -3,14 +3,15 @@
 
 cdef enum:
     MOST_SWEEPS = 20000
-    FIRST_SWEEPS = 3            # that are always tried before a factorisation, since they often suffice
-    ACTIVE_A_SWEEP = 24         # a factorisation costs about one sweep for so many active coefficients
-    ACTIVE_A_WAIT = 16          # and after one, the next waits a sweep for so many
-    WAIT_AFTER_FAILURE = 10     # times as long, if it found no factor
-    FEW_UPDATES = 4             # of a factor, which cost less than making it afresh
-    ORDER_AN_UPDATE = 16        # as does one more for so many rows
-    FACTORISATION_EFFORT = 16   # in updates
-    MOST_EFFORT = 128           # that Newton steps on the active set may take before sweeps resume
+    TRIAL_SWEEPS = 50          # on an observed matrix, whose model may have no minimum if some rows have no curvature
+    FIRST_SWEEPS = 3           # that are always tried before a factorisation, since they often suffice
+    ACTIVE_PER_SWEEP = 24      # a factorisation costs about one sweep for so many active coefficients
+    ACTIVE_PER_WAIT = 16       # and after one, the next waits a sweep for so many
+    WAIT_AFTER_FAILURE = 10    # times as long, if it found no factor
+    FEW_UPDATES = 4            # of a factor, which cost less than making it afresh
+    ROWS_PER_UPDATE = 16       # as does one more for so many rows
+    FACTORISATION_EFFORT = 16  # in updates
+    MOST_EFFORT = 128          # that Newton steps on the active set may take before sweeps resume
 
 cdef double SWEEP_ROUNDING = 1e-14  # a sweep's squared length beside that of the whole step, which is only rounding
 cdef double MOST_CURVATURE_RATIO = 5  # between what a move measures and what the matrix foretold, for an update
@@ -54,7 +55,7 @@ cdef bint factorise_active(Penalty* p, const double* matrix) noexcept nogil:
         levels += p.is_active[j] * (j >= p.shape.head)
     for i in range(c.n_free if p.is_factored else 0):
         changes += -1 if p.is_active[c.free[i]] else 1
-    if levels or not p.is_factored or changes > FEW_UPDATES + c.order // ORDER_AN_UPDATE:
+    if levels or not p.is_factored or changes > FEW_UPDATES + c.order // ROWS_PER_UPDATE:
         choose_free(c, p.is_active)
         if not factorise(c, matrix, TINY_PIVOT):
             p.is_factored = False
@@ -149,12 +150,12 @@ cdef void descend(Penalty* p, const double* matrix, const uint8_t* is_free) noex
         if count < due:
             continue
         active = count_nonzero(p)
-        if p.is_on_path or p.is_factored or count >= active // ACTIVE_A_SWEEP:
+        if p.is_on_path or p.is_factored or count >= active // ACTIVE_PER_SWEEP:
             solved = solve_active(p, matrix, is_free)
-            if not solved and p.convexity != KNOWN:
+            if p.convexity != KNOWN and (count > TRIAL_SWEEPS or not solved):
                 p.convexity = REFUTED
                 return
-            wait = (FIRST_SWEEPS + active // ACTIVE_A_WAIT) * (1 if solved else WAIT_AFTER_FAILURE)
+            wait = (FIRST_SWEEPS + active // ACTIVE_PER_WAIT) * (1 if solved else WAIT_AFTER_FAILURE)
             due = count + (1 if p.is_factored else wait)
             moved = 0  # the series starts again
 
@@ -174,7 +175,7 @@ cdef double l1_rise_of(const Penalty* p, const double* coef, const double* step)
 
 cdef double proximal_step(Penalty* p, const double* matrix, const uint8_t* is_free, const double* coef,
                           const double* score, double* step) noexcept nogil:
-    """Returns twice the fall in the model's loss."""
+    """Returns the fall in the model's loss."""
     cdef Py_ssize_t j, size = p.shape.size
     cdef double fall = 0
     copy(p.target, coef, size)

@@ -6,9 +6,10 @@ cdef enum:
 
 cdef double WORTH_SPARING = 1.5     # a matrix's price
 cdef double SLOWEST_RATE = 0.5      # at which steps may shrink with an old matrix
-cdef double CHANGE_TO_ERROR = 0.25  # a Newton step's relative error, beside its weight change, which is only a bound
+cdef double CHANGE_TO_ERROR = 0.25  # a Newton step's relative error, beside its weight change, which few rows have
 # A last pass that comes too soon costs a matrix, and one that comes too late only a score. So the foretold weight
 # change gets a margin that grows with the matrix's price: one for each MARGIN_PRICE, up to WIDEST_MARGIN.
+# Both were chosen by timing the benchmark's large fits.
 cdef double MARGIN_PRICE = 2.75
 cdef double WIDEST_MARGIN = 2.5
 
@@ -22,7 +23,7 @@ cdef bint next_step_is_last(const Loop* loop) noexcept nogil:
     cdef double margin = min(max(loop.objective.matrix_price / MARGIN_PRICE, 1.0), WIDEST_MARGIN)
     cdef double rate = foretold_rate(loop)
     cdef double change = margin * loop.step.weight_change * rate
-    cdef double error = change + (0.0 if loop.objective.canonical else rate)
+    cdef double error = change + (0.0 if loop.objective.expected_is_curvature else rate)
     if step_is_rounding(loop) and loop.step.weight_change < ROUNDING_CHANGE:
         return True
     return change <= loop.options.change_tol and is_precise(loop, sqrt(loop.step.decrement) * rate, error)

@@ -2,8 +2,8 @@
 # Nothing in this folder but theta_search.pxi knows the family, and nothing knows where the rows are.
 #
 # The loss is the deviance plus twice any penalty. A step is measured in two ways. Its Newton decrement is its squared
-# length in standard errors, at dispersion 1. Its weight change bounds the relative change that it causes in any row's
-# working weight, and so in the information. Under separation the first vanishes and the second does not.
+# length in standard errors, at dispersion 1. Its weight change estimates the largest relative change that it causes in
+# a working weight, and so in the information. Under separation the first vanishes and the second does not.
 
 cpdef enum:  # why the loop stops
     CONVERGED
@@ -17,7 +17,7 @@ cpdef enum:  # why the loop stops
 
 
 cdef enum Goal:  # what must be right at the end; each includes those before it
-    LOCATION         # the coefficients, as far as quasi-Newton steps can tell. A later run proves them
+    LOCATION         # the coefficients, as far as quasi-Newton steps can tell: enough for a start or a stage
     COEFFICIENTS     # proved by a matrix of all rows from near them
     INFORMATION      # the expected information at them
     COVARIANCE       # its inverse
@@ -33,10 +33,10 @@ cdef struct Objective:
     void* context
     Shape shape
     int always              # bits that every request carries
-    bint canonical          # the expected information is the curvature
+    bint expected_is_curvature  # as under a canonical link
     bint has_observed
     bint free_dispersion
-    bint quadratic
+    bint is_least_squares
     double sharpness        # |d log(weight) / d eta|, far from any boundary
     double observations
     double rows_to_sample
@@ -52,6 +52,7 @@ cdef struct Options:
     int max_iter
     int patience            # the iterations before which the loop does not stop as DIVERGING
     bint stop_at_boundary
+    bint checks_rank        # so that a column which centring leaves only rounding of counts as singular
     bint start_is_close     # a subsample then gives only a matrix, since its own maximum would be a worse start
     double most_inflation   # the largest variance inflation that the inverse is trusted with
     double most_subtracted  # the share of the loss that the last step, which has no pass, may be foretold to take off
@@ -71,7 +72,7 @@ cdef struct Curvature:      # the matrix that steps are solved with
     Cholesky factor
     bint is_from_sums       # the factor is that of the matrix now in the sums
     double adopted_error    # its relative error when it was factored
-    double error            # and now, with the corrections below. At 1 it gives only a direction
+    double error            # and now, with the corrections below
     bint may_be_kept        # passes without a new matrix have not yet failed
     int passes_kept
     int passes_wasted       # by earlier stages of a path, beyond the one that each would take with a new matrix
@@ -86,7 +87,8 @@ cdef struct Step:
     double* score           # there
     double* direction
     const double* end_score  # as the model foretells it, or NULL where it foretells 0
-    double decrement
+    double decrement        # the fall in the loss that the model foretells
+    double uncut_decrement  # the same before the linear system cut the step short, if it did
     double weight_change
     double l1_rise          # what it adds to the penalty's l1 term
     bint was_taken          # the latest pass is at its end
@@ -103,7 +105,7 @@ cdef struct Trend:          # of the steps that were solved with a new matrix
 
 
 cdef struct Origin:         # the start, and what subsamples have shown of it
-    double* coef
+    double* coef            # on resuming, the guess at the end
     double* fallback        # the coefficients from before the latest subsample
     bint has_sample         # a subsample's maximum or matrix is in use
     double deviance         # a row, in a subsample
@@ -116,7 +118,7 @@ cdef struct Loop:
     const LinearSystem* system
     Penalty* penalty        # or NULL
     const uint8_t* is_free
-    const double* centre    # each column's, or NULL once rank is settled
+    const double* centre    # each column's
     double* coef            # in and out
     double* sums            # out: from the latest pass, with the latest matrix
     double* inverse         # out
@@ -141,6 +143,7 @@ cdef struct Loop:
 cdef double LEAST_MOMENT = 1e-280
 cdef double LARGEST_MOMENT = 1e280
 cdef double ETA_ROUNDING = 4 * EPSILON  # relative, after the sum of its terms
+cdef double UNTRUSTED = 1               # the error of a matrix that gives only a direction
 
 
 cdef void carve_loop(Arena* arena, Shape shape, Loop* loop) noexcept nogil:
@@ -192,7 +195,7 @@ cdef inline bint is_smooth(const Loop* loop) noexcept nogil:
 
 cdef inline int newton_pass(const Loop* loop) noexcept nogil:
     """The request for the loss and the best matrix to step with."""
-    cdef bint observed = loop.objective.has_observed and not loop.objective.canonical
+    cdef bint observed = loop.objective.has_observed and not loop.objective.expected_is_curvature
     return WITH_DEVIANCE | (WITH_OBSERVED if observed else WITH_EXPECTED)
 
 
@@ -222,7 +225,7 @@ cdef void begin(Loop* loop) noexcept nogil:
     loop.columns_are_usable = True
     loop.dispersion = 1
     loop.information_age = INFINITY
-    loop.curvature.error = 1
+    loop.curvature.error = UNTRUSTED
     loop.curvature.remembered = 0
     loop.curvature.passes_wasted = 0
     forget_steps(loop)
@@ -326,4 +329,4 @@ cdef double rounding_floor(const Loop* loop) noexcept nogil:
 
 
 cdef inline bint step_is_rounding(const Loop* loop) noexcept nogil:
-    return loop.step.decrement <= rounding_floor(loop) ** 2
+    return loop.step.uncut_decrement <= rounding_floor(loop) ** 2

@@ -5,13 +5,43 @@ cdef double SLOWEST_OLD_STEP = 0.8   # nor is it if a step is this share of the 
 cdef double CORRECTED_ERROR = 0.5    # the least share of a matrix's error that a few remembered steps leave
 
 
+cdef int propose_step(Loop* loop) except -1 nogil:
+    """Solve for the step from the latest score, and measure it."""
+    mask_score(loop)
+    loop.step.uncut_decrement = 0
+    loop.system.solve(loop)
+    loop.step.decrement = at_least(loop.step.decrement, 0)
+    loop.step.uncut_decrement = at_least(loop.step.decrement, loop.step.uncut_decrement)
+    loop.step.was_taken = False
+    return 0
+
+
+cdef inline bint has_curvature_itself(const Loop* loop) noexcept nogil:
+    return loop.objective.expected_is_curvature or (loop.request & WITH_OBSERVED and not loop.request & FLOORED)
+
+
+cdef bint adopt_matrix(Loop* loop) noexcept nogil:
+    """Make the matrix in the sums the one to step with. False if it will not do."""
+    cdef Curvature* curvature = &loop.curvature
+    curvature.is_from_sums = loop.system.adopt(loop)
+    if has_curvature_itself(loop):
+        curvature.error = EPSILON / curvature.factor.least_pivot * free_count(loop)
+    else:  # it may be off by a large factor
+        curvature.error = UNTRUSTED
+    if loop.objective.expected_is_curvature or loop.request & WITH_OBSERVED:
+        curvature.remembered = 0  # they go on correcting only the expected information
+    curvature.adopted_error = curvature.error
+    curvature.weight = loop.sums[WEIGHT]
+    return curvature.is_from_sums
+
+
 cdef int sum_first_matrix(Loop* loop) except -1 nogil:
     """Take the first exact pass, nearer the origin if the subsamples have misled. Returns whether it is valid."""
     cdef bint may_be_last = loop.options.start_is_close and not loop.origin.has_sample
     evaluate(loop, final_pass() if may_be_last else newton_pass(loop))
-    loop.curvature.error = 1
+    loop.curvature.error = UNTRUSTED
     if loop.origin.has_sample and loop.columns_are_usable and not loop.options.start_is_close:
-        if not (loop.is_valid if loop.objective.quadratic else fits_tolerably(loop) and not is_too_heavy(loop)):
+        if not (loop.is_valid if loop.objective.is_least_squares else fits_tolerably(loop) and not is_too_heavy(loop)):
             retreat(loop, 1)
             evaluate(loop, newton_pass(loop))
     return loop.is_valid and loop.columns_are_usable
@@ -19,8 +49,8 @@ cdef int sum_first_matrix(Loop* loop) except -1 nogil:
 
 cdef int take_first_pass(Loop* loop) except -1 nogil:
     """For the score alone, if a subsample's matrix can stand for that of all rows. Returns whether it is valid."""
-    cdef bint has_matrix = loop.origin.has_sample and loop.curvature.error < 1 and loop.objective.has_observed
-    if has_matrix and not loop.objective.quadratic and evaluate(loop, SCORE) and not is_too_heavy(loop):
+    cdef bint has_matrix = loop.origin.has_sample and loop.curvature.error < UNTRUSTED and loop.objective.has_observed
+    if has_matrix and not loop.objective.is_least_squares and evaluate(loop, SCORE) and not is_too_heavy(loop):
         scale_matrix(loop)
         return True
     return sum_first_matrix(loop)
@@ -48,7 +78,7 @@ cdef int quasi_newton_step(Loop* loop) except -1 nogil:
 
 cdef inline bint should_adopt(const Loop* loop) noexcept nogil:
     """The expected information steers only if it is the curvature too, or if nothing better is at hand."""
-    return has_curvature_itself(loop) or loop.curvature.error >= 1 or not is_smooth(loop)
+    return has_curvature_itself(loop) or loop.curvature.error >= UNTRUSTED or not is_smooth(loop)
 
 
 cdef inline int safer_pass(const Loop* loop) noexcept nogil:

@@ -85,7 +85,7 @@ cdef bint has_converged(Loop* loop) noexcept nogil:
         return True
     if loop.request & WITH_MATRIX and not curvature.is_from_sums and curvature.error > DOUBTFUL_ERROR:
         error = max(error, compare_with_new_matrix(loop))
-    return keeps_digits_of_loss(loop) and is_precise(loop, sqrt(loop.step.decrement), error)
+    return keeps_digits_of_loss(loop) and is_precise(loop, sqrt(loop.step.uncut_decrement), error)
 
 
 cdef inline bint step_is_felt_by_few(const Loop* loop) noexcept nogil:

@@ -2,17 +2,17 @@
 # This only ever gives a better start and a first matrix. Passes over all rows decide the rest.
 
 cdef enum:
-    ROWS_A_COEFFICIENT = 20    # in the smallest subsample
-    FEWEST_TILES = 4           # likewise
-    FEWEST_LIVE_ROWS = 4       # a coefficient, once rows of weight 0 are left out
-    GROWTH = 6                 # from one subsample to the next: all before the last add a fifth to its cost
-    MOST_SAMPLE_STEPS = 10     # a subsample that needs more is separated, or no guide
+    ROWS_PER_COEFFICIENT = 20   # in the smallest subsample
+    FEWEST_TILES = 4            # likewise
+    FEWEST_LIVE_ROWS = 4        # a coefficient, once rows of weight 0 are left out
+    GROWTH = 6                  # from one subsample to the next: all before the last add a fifth to its cost
+    MOST_SAMPLE_STEPS = 10      # a subsample that needs more is separated, or no guide
     MOST_SAMPLE_BOUNDARIES = 3  # a subsample whose steps meet so many has its maximum on one
-    USUAL_STRIDE = 8           # of the last subsample
-    FINE_STRIDE = 4            # where its better matrix saves a pass
+    USUAL_STRIDE = 8            # of the last subsample
+    FINE_STRIDE = 4             # where its better matrix saves a pass
     # Steps shrink slowly with fewer rows a coefficient than this, so that a better matrix saves a pass.
     ROWS_FOR_FAST_STEPS = 3000
-    CHEAP_MATRIX = 5           # a price below which that better matrix costs less than the pass that it saves
+    CHEAP_MATRIX = 5            # a price below which that better matrix costs less than the pass that it saves
 
 cdef double INFORMED = 16         # rows' worth of information, below which a column's entry in the matrix is noise
 cdef double PRIOR_ROWS = 4        # at the origin, against which a rare level's estimate is weighed
@@ -60,7 +60,7 @@ cdef void shrink_rare_levels(Loop* loop, double row_information) noexcept nogil:
     cdef double prior = PRIOR_ROWS * row_information
     cdef Py_ssize_t j
     for j in range(1, size_of(loop)):
-        if loop.is_free[j] and loop.spread[j] == 1:  # as it is for a column of 0 and 1
+        if loop.is_free[j] and loop.spread[j] == 1:  # as for a dummy; any other column loses only a little of its start
             loop.coef[j] += (loop.origin.coef[j] - loop.coef[j]) * prior / (prior + fabs(diagonal_of(loop, j)[0]))
 
 
@@ -106,7 +106,7 @@ cdef bint has_too_few_events(const Loop* loop, double row_information) noexcept 
 
 
 cdef bint step_reaches_noise(const Loop* loop) noexcept nogil:
-    if loop.objective.quadratic:
+    if loop.objective.is_least_squares:
         return True
     cdef bint is_near = loop.step.decrement <= NEAR_MAXIMUM * free_count(loop) * loop.dispersion
     return is_near and typical_sharpness(loop) * typical_move(loop) <= NEARLY_LINEAR
@@ -131,7 +131,7 @@ cdef int fit_sample(Loop* loop, Py_ssize_t stride) except -1 nogil:
         if is_informed and loop.request & newton_pass(loop) & WITH_MATRIX:
             loop.curvature.error = sqrt(free_count(loop) / loop.sums[COUNT])
         else:
-            loop.curvature.error = 1
+            loop.curvature.error = UNTRUSTED
         if loop.options.start_is_close:
             return True
         propose_step(loop)
@@ -153,7 +153,8 @@ cdef int fit_sample(Loop* loop, Py_ssize_t stride) except -1 nogil:
 
 cdef Py_ssize_t finest_stride(const Loop* loop) noexcept nogil:
     cdef const Objective* objective = &loop.objective
-    cdef bint is_slow = not objective.canonical or objective.rows_to_sample < ROWS_FOR_FAST_STEPS * free_count(loop)
+    cdef bint has_few_rows = objective.rows_to_sample < ROWS_FOR_FAST_STEPS * free_count(loop)
+    cdef bint is_slow = has_few_rows or not objective.expected_is_curvature
     if is_slow and objective.matrix_price < CHEAP_MATRIX and not loop.options.start_is_close:
         return FINE_STRIDE
     return USUAL_STRIDE
@@ -161,9 +162,10 @@ cdef Py_ssize_t finest_stride(const Loop* loop) noexcept nogil:
 
 cdef Py_ssize_t first_stride(const Loop* loop) noexcept nogil:
     """The stride of the smallest subsample that is worth fitting, or 0 if there is none."""
-    cdef double enough = max(ROWS_A_COEFFICIENT * free_count(loop), FEWEST_TILES * TILE)
+    cdef double enough = max(ROWS_PER_COEFFICIENT * free_count(loop), FEWEST_TILES * TILE)
     cdef Py_ssize_t stride = finest_stride(loop)
-    if loop.objective.rows_to_sample < stride * enough or (loop.options.start_is_close and loop.objective.quadratic):
+    cdef bint needs_one_pass = loop.options.start_is_close and loop.objective.is_least_squares
+    if needs_one_pass or loop.objective.rows_to_sample < stride * enough:
         return 0
     while loop.objective.rows_to_sample >= GROWTH * stride * enough and not loop.options.start_is_close:
         stride *= GROWTH
@@ -178,11 +180,11 @@ cdef int start_from_subsamples(Loop* loop) except -1 nogil:
         copy(fallback, loop.coef, size_of(loop))
         if fit_sample(loop, stride):
             loop.origin.has_sample = True
-            if loop.objective.quadratic:  # one exact step will finish it from anywhere
+            if loop.objective.is_least_squares:  # one exact step will finish it from anywhere
                 break
         else:
             copy(loop.coef, fallback, size_of(loop))
-            loop.curvature.error = 1
+            loop.curvature.error = UNTRUSTED
         stride //= GROWTH
     if loop.origin.has_sample:
         loop.origin.mean_weight = loop.sums[WEIGHT] / loop.sums[COUNT]

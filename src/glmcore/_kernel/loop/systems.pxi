@@ -6,7 +6,7 @@ cdef double PROXIMAL_PIVOT = 1e-10
 cdef double PROXIMAL_TOL = 0.1     # the error that coordinate descent may leave, as a share of the loop's tolerance
 cdef double PROXIMAL_SHARE = 0.3   # or, on a path, of the error that the matrix itself causes,
 cdef double ROUGHEST_MATRIX = 0.1  # taken as at most this
-cdef double FACTORING_COST = 1.0 / 90  # nanoseconds for each coefficient and entry of the dense matrix
+cdef double FACTORING_COST = 1.0 / 90  # nanoseconds for each coefficient and entry of the matrix, at 30 GFLOP/s
 
 
 cdef void mask_score(Loop* loop) noexcept nogil:
@@ -131,7 +131,11 @@ cdef void scale_proximal(Loop* loop, double scale) noexcept nogil:
 
 
 cdef void update_proximal(Loop* loop) noexcept nogil:
-    """An old matrix serves far longer if it follows the total weight. An update must repay a new factorisation."""
+    """An old matrix serves far longer if it follows the total weight.
+
+    An update must repay a new factorisation. It would also spoil a matrix that may yet be returned as the information.
+    """
+    cdef bint may_be_returned = loop.options.goal >= INFORMATION and loop.information_age <= loop.options.change_tol
     cdef Curvature* curvature = &loop.curvature
     cdef double* moved = curvature.history
     cdef double* fall = moved + size_of(loop)
@@ -143,7 +147,7 @@ cdef void update_proximal(Loop* loop) noexcept nogil:
     add_curvature(loop.penalty, -1, matrix_of(loop))
     scale_matrix(loop)
     add_curvature(loop.penalty, 1, matrix_of(loop))
-    if product > 0 and (factoring < loop.objective.pass_cost or not loop.penalty.is_factored):
+    if product > 0 and not may_be_returned and (factoring < loop.objective.pass_cost or not loop.penalty.is_factored):
         record_step(loop, moved, fall)
         update_matrix(loop.penalty, matrix_of(loop), moved, fall, product)
 

@@ -288,6 +288,6 @@ cdef double link_eta(const ModelSpec* model, double mu) except? -1 nogil:
 cdef inline double link_sharpness(const ModelSpec* model) noexcept nogil:
     """About how fast log(weight) changes with eta, far from any edge. Power links have no scale of their own."""
     cdef int link = model.link
-    if link in (PROBIT, CLOGLOG, LOGLOG):
+    if link in (PROBIT, CLOGLOG, LOGLOG):  # their tails are lighter; this is their rate where few rows lie beyond
         return 2
     return 0 if link in (IDENTITY, INVERSE, NEGATIVE_INVERSE, POWER) else 1

@@ -75,4 +75,4 @@ class MatrixFree(LinearSystem):
             if decrement >= LEAST_GAIN * max(gain, 0):
                 break
         self.damping = float(np.clip(self.damping * DAMPING_FACTOR ** (-1.0 if length == 1 else 1.0), *DAMPINGS))
-        return Step(step, decrement, 0.0, ERROR)
+        return Step(step, decrement, weight_change=0.0, error=ERROR, uncut_decrement=float(pull @ straight))

@@ -37,6 +37,7 @@ WIDEST_UNSCREENED = 200  # coefficients outside an eliminated factor
 FEWEST_WITHOUT_MATRIX = 1500  # columns
 SMALL_MATRIX = 600**2  # entries, up to which a look at the matrix never outweighs a sparse pass
 LARGEST_MATRIX = 5000**2  # entries; beyond it, a factorisation takes longer than conjugate gradients
+DAMPED_TOL = 1e-3  # the loosest without a matrix or a ridge, where steps understate the way along flat directions
 MEAN_ROUNDING = 1e-12  # relative
 BOUNDED_PATIENCE = 40  # iterations. A column that only bounds hold may diverge, and a false alarm lifts them.
 STEP_INSIDE = 0.1  # of the way from a point near an edge to one far from all
@@ -67,6 +68,7 @@ class Descent(Search):
     inside: Floats  # plain coefficients that are far from any edge, if they are valid
     is_settled = False
     may_seek_start = True
+    may_retry = True
     may_diverge = False  # whether a column is held by nothing but bounds
 
     def __init__(self, problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> None:
@@ -167,11 +169,11 @@ class Descent(Search):
         terms = self.terms
         size, head = data.shape
         is_wide = head > max(2 * n, FEWEST_WITHOUT_MATRIX) and terms.l2.any()
-        self.may_take_matrix = not (is_wide or size * head > LARGEST_MATRIX)
+        self.may_take_matrix = size * head <= LARGEST_MATRIX
         # A sparse lasso's passes can cost less than one look at its matrix, which it does not need for anything else.
         is_sparse = n > 2 * head and size * head > max(2 * n * data.score_cost, SMALL_MATRIX)
         is_sparse = is_sparse and not (terms.l2.any() or self.has_edge or self.may_diverge)
-        if terms.quadratic is None and (is_sparse or not self.may_take_matrix):
+        if terms.quadratic is None and (is_wide or is_sparse or not self.may_take_matrix):
             self.matrix_free = MatrixFree(replace(self.problem, source=self.narrow.source), self.narrow.basis)
         else:
             check_memory(size, head)
@@ -180,10 +182,12 @@ class Descent(Search):
         narrow = self.narrow
         working = self.working[narrow.positions]
         control = self.problem.control
-        if self.path is not None or self.by_column(self.working != 0)[1:].any():  # A subsample gives only its matrix.
+        if is_close or self.by_column(self.working != 0)[1:].any():  # A subsample then gives only its matrix.
             control = replace(control, start=working)
-        if self.path is None and self.matrix_free is None:  # A loose one would turn to Fisher scoring far too soon.
+        if self.path is None and self.matrix_free is None:  # A loose tolerance would bring Fisher scoring far too soon.
             control = replace(control, tol=min(control.tol, DEFAULT.tol))
+        elif self.matrix_free is not None and not self.terms.l2.any():
+            control = replace(control, tol=min(control.tol, DAMPED_TOL))
         shrinkage = self.terms.on(narrow.positions, narrow.piece)
         if self.matrix_free is not None:
             self.matrix_free.terms = shrinkage
@@ -215,7 +219,7 @@ class Descent(Search):
         stage.path = path
         stage.iterations = 0
         stage.working = guess
-        run = stage.run(self.problem.control.subsample, stop_at_boundary=True)
+        run = stage.run(self.problem.control.subsample, stop_at_boundary=True, is_close=True)
         if not run.is_inside:
             return None
         self.working = stage.working
@@ -225,8 +229,8 @@ class Descent(Search):
     def descend(self) -> Run:
         """The minimum over the working set. The barrier is left above 0 if that lies on an edge."""
         self.barrier = 0.0
-        self.rebases = 0
         self.may_seek_start = True
+        self.may_retry = not self.may_diverge
         self.patience = 0 if self.has_edge else BOUNDED_PATIENCE if self.may_diverge else self.problem.control.max_iter
         run = self.converge(self.run(self.problem.control.subsample))
         if run.is_inside or self.matrix_free is not None or not self.has_edge:
@@ -245,8 +249,9 @@ class Descent(Search):
         """No column may be replaced. But a stage may need more patience, and a fresh matrix may give a better step."""
         if self.barrier:
             return run.is_stuck and self.persist(run)
-        self.rebases += 1
-        return run.is_stuck and self.rebases == 1 and not self.may_diverge
+        is_first = self.may_retry
+        self.may_retry = False
+        return is_first and run.is_stuck
 
     def _find_valid_start(self) -> bool:
         problem = self.problem
@@ -255,10 +260,13 @@ class Descent(Search):
             return True
         if not self.is_settled:
             self.settle()
-        if not self.is_valid() and np.isfinite(problem.family._model.etas).any():
-            if (plain := feasible_start(problem, self.basis.plain(), self.estimated)) is None:
+        if not self.is_valid():
+            has_limits = np.isfinite(problem.family._model.etas).any()
+            plain = feasible_start(problem, self.basis.plain(), self.estimated) if has_limits else self.inside
+            if plain is None:
                 return False
-            self.working = self.basis.from_plain(plain).clip(self.terms.lower, self.terms.upper)
+            working = self.basis.from_plain(plain) * (True if self.free is None else self.free)
+            self.working = working.clip(self.terms.lower, self.terms.upper)
         self.inside = self.basis.to_plain(self.working)
         self.choose(self.narrow.chosen | self.needed)
         return True

@@ -39,7 +39,7 @@ class Stages:
         self.bounds = bounds
         self.with_df = with_df
         self.trail: Trail = []  # of the latest coefficients
-        self.loop = kernel.LoopState()
+        self.loop = kernel.LoopState(with_df)
         self.family = first_guess(problem.family)
         self._begin()
         if open_parameter(problem.family):
