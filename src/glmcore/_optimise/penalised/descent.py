@@ -282,7 +282,12 @@ class Descent(Search):
 
     def _follow_barrier(self) -> Run:
         self._step_inside()  # On the edge its steps would be too short to tell from convergence.
-        stage, touching = follow_path(self)
+        try:
+            stage, touching = follow_path(self)
+        except ConvergenceError as error:  # Where it failed shows which bounds hold, and which may be lifted.
+            assert error.coef is not None
+            self.working = self.basis.from_caller(error.coef)
+            raise
         if not touching:
             self.working = stage.search.working
             self.patience = self.problem.control.max_iter
