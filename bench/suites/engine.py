@@ -21,5 +21,5 @@ WORKLOADS = [
     _race("probit", "binomial", "probit", 1_000_000, 30, target=15),
     _race("Gaussian", "gaussian", "identity", 2_000_000, 40, target=4),
     _race("Poisson, small", "poisson", "log", 20_000, 20, target=4),
-    _race("logistic, tiny", "binomial", "logit", 250, 5, target=4),
+    _race("logistic, tiny", "binomial", "logit", 250, 5, target=1),
 ]

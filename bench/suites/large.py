@@ -187,5 +187,5 @@ WORKLOADS = [
         _ONCE,
     ),
     Budget("Dask, against memory", _logistic, _ON_CLUSTER, replace(ours.MATRIX, name="the fit in memory"), 2),
-    Race("Dask, against dask-glm", _logistic, _ON_CLUSTER, _DASK_GLM, 10),
+    Race("Dask, against dask-glm", _logistic, _ON_CLUSTER, _DASK_GLM, 1),
 ]

@@ -169,3 +169,25 @@ def test_classes_with_a_coefficient_fixed_at_0_are_the_model_without_it():
     assert_allclose(fixed.conf_int(method="profile")[:3], without.conf_int(method="profile"), atol=1e-5)
     assert_allclose(fixed.robust().se[:3], without.robust().se, rtol=1e-5)
     assert_allclose(glmcore.drop1(fixed)["pvalue"], [*glmcore.drop1(without)["pvalue"], np.nan], rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
+@pytest.mark.parametrize("seed", range(20))
+def test_bounds_that_hold_no_maximum_on_an_edge_are_lifted_rightly(seed):
+    """With nearly as many dummies as rows, some bounded ones diverge along the barrier. The loss is convex."""
+    from scipy.optimize import LinearConstraint, minimize
+
+    rng = np.random.default_rng(seed)
+    X = 1.0 * (rng.random((15, 9)) < 0.4)
+    y = rng.random(15) < 0.5
+    design = np.c_[np.ones(15), X]
+
+    def deviance(coef):
+        eta = np.minimum(design @ coef, -1e-12)
+        return -2 * np.where(y, eta, np.log(-np.expm1(eta))).sum()
+
+    valid = LinearConstraint(design, ub=-1e-9)
+    rival = minimize(deviance, -np.eye(10)[0], bounds=[(None, None)] + [(0, None)] * 9, constraints=valid)
+    fit = glmcore.fit(X, y, "binomial", link="log", bounds=(0, np.inf))
+    assert not (fit.coef[1:] < 0).any()
+    assert fit.deviance <= rival.fun + 1e-5
