@@ -74,22 +74,27 @@ class PredictorCovariance:
         self.matrices = {(0, 0): covariance} if self.layout.is_plain else {}
         if not self.layout.is_plain:
             self.template = piece.of_columns().zero_matrix()
+            self.pattern = self.template.pattern()
+            self.places = self.template.places(*self.pattern)
             self.positions, self.signs = self.layout.positions(piece.data.width)
 
     def _matrix(self, k: int, m: int) -> Symmetric:
         """The covariance of the coefficients of predictor k or, if m is another, of their difference from its."""
         if (k, m) not in self.matrices:
-            i, j = self.template.pattern()
-
-            def between(a: int, b: int) -> Floats:
-                entries = self.covariance.values[self.covariance.places(self.positions[a, i], self.positions[b, j])]
-                return np.asarray(entries * self.signs[a, i] * self.signs[b, j])
-
             matrix = self.template.like()
-            entries = between(k, k) if k == m else between(k, k) + between(m, m) - between(k, m) - between(m, k)
-            matrix.values[matrix.places(i, j)] = entries
+            if k == m:
+                matrix.values[self.places] = self._between(k, k)
+            else:
+                own = self._matrix(k, k).values[self.places] + self._matrix(m, m).values[self.places]
+                matrix.values[self.places] = own - self._between(k, m) - self._between(m, k)
             self.matrices[k, m] = matrix
         return self.matrices[k, m]
+
+    def _between(self, k: int, m: int) -> Floats:
+        """The covariances of predictor k's coefficients with predictor m's, for each stored pair of columns."""
+        i, j = self.pattern
+        entries = self.covariance.values[self.covariance.places(self.positions[k, i], self.positions[m, j])]
+        return np.asarray(entries * self.signs[k, i] * self.signs[m, j])
 
     def _variances(self, columns: Piece, k: int, m: int) -> Floats:
         variances = columns.quadratic_form(self._matrix(k, m))

@@ -6,10 +6,10 @@ limit is the first guess, and secants find the rest in a refit or two.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf, isfinite, isnan, nan
 
 import numpy as np
@@ -136,26 +136,33 @@ class _Profile:
         estimate = self.estimate
         basis = self._basis_that_holds(self.plain if guess is None else estimate.basis)
         free = (estimate.is_counted if guess is None else estimate.is_free) & (self.unit == 0)
-        problem = pose(self.source, estimate.family, Control(tol=DEVIANCE_TOL), estimate.layout)
-        squares = unit_gram(self.source, basis.of_columns())[0].diagonal() if guess is None else None
-        ridge = 0 * self.unit if squares is None else FAINT_RIDGE * estimate.layout.spread(squares)
-        near = self.plain.to_caller(self._towards_limit(value)) if guess is None else guess
-        for start in (near, self._null_start(problem, value)):
+        ridge = self._faint_ridge if guess is None else 0 * self.unit
+        for start in self._starts(value, guess):
             working = basis.from_caller(start)
             # With an l1 term, even of 0, the loop takes proximal steps, which a singular matrix does not stop.
             shrinkage = Shrinkage(l1=0 * ridge if guess is None else None, l2=ridge, linear=-ridge * working)
-            close = problem.with_control(start=working)
+            close = self._problem.with_control(start=working)
             run = run_loop(close, basis, working, free=free, shrinkage=shrinkage, patience=close.control.max_iter)
             if run.has_begun:
                 return float(run.sums[kernel.DEVIANCE]) if run.has_converged else nan
         raise InputError("No valid means are left.")
 
-    def _null_start(self, problem: Problem, value: float) -> Floats:
-        """The usual start, with all of the column's coefficients moved together, which keeps thresholds in order."""
+    @cached_property
+    def _problem(self) -> Problem:
+        return pose(self.source, self.estimate.family, Control(tol=DEVIANCE_TOL), self.estimate.layout)
+
+    @cached_property
+    def _faint_ridge(self) -> Floats:
+        squares = unit_gram(self.source, self._basis_that_holds(self.plain).of_columns())[0].diagonal()
+        return FAINT_RIDGE * self.estimate.layout.spread(squares)
+
+    def _starts(self, value: float, guess: Floats | None) -> Iterator[Floats]:
+        """A near one; then the usual one with the column's coefficients moved together, so thresholds stay in order."""
         estimate = self.estimate
-        start = np.where(estimate.is_fixed, estimate.finite, self.plain.to_caller(problem.start_in(self.plain)))
+        yield self.plain.to_caller(self._towards_limit(value)) if guess is None else guess
+        start = np.where(estimate.is_fixed, estimate.finite, self.plain.to_caller(self._problem.start_in(self.plain)))
         together = estimate.layout.spread(estimate.layout.in_any(self.unit != 0)) & ~estimate.is_fixed
-        return np.asarray(start + (value - start[self.j]) * together)
+        yield start + (value - start[self.j]) * together
 
     def _basis_that_holds(self, basis: Basis) -> Basis:
         """One in which the coefficient is a working one: no other column may be centred on it, or derived from it."""

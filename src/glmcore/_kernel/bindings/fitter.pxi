@@ -89,7 +89,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         evaluate=evaluate_here,
         report=NULL,
         context=f,
-        shape=Shape(f.data.shape.size, f.data.shape.head, f.data.shape.band),
+        shape=Shape(f.data.shape.size, f.data.shape.head, f.data.shape.band),  # by field, or Cython adds a converter
         always=0,
         expected_is_curvature=model.canonical and not has_theta,
         has_observed=model.has_observed,

@@ -9,7 +9,6 @@ cdef double SLOWEST_RATE = 0.5      # at which steps may shrink with an old matr
 cdef double CHANGE_TO_ERROR = 0.25  # a Newton step's relative error, beside its weight change, which few rows have
 # A last pass that comes too soon costs a matrix, and one that comes too late only a score. So the foretold weight
 # change gets a margin that grows with the matrix's price: one for each MARGIN_PRICE, up to WIDEST_MARGIN.
-# Both were chosen by timing the benchmark's large fits.
 cdef double MARGIN_PRICE = 2.75
 cdef double WIDEST_MARGIN = 2.5
 

@@ -25,7 +25,7 @@ from .touching import GAP_MARGIN, on_edge
 
 FLOOR = 1e-12  # the gap that a row on the edge keeps, beside the size of eta
 MOST_COLUMNS = 1000  # Each step factorises a dense matrix several times, which the barrier need not.
-MOST_STEPS = 20  # Six or so are usual, so that more show that the barrier will do better.
+MOST_STEPS = 20  # Newton's method needs fewer where it works, and the barrier then takes over.
 MOST_ROUNDS = 20  # of adding rows to the working set for one step; likewise
 PIVOTS_A_ROW = 20  # that the active-set method may take, since rows that are nearly alike make it cycle
 LEAST_PIVOT = 1e-10  # beside its diagonal entry. A smaller one leaves the constraints too few digits.

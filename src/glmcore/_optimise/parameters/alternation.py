@@ -22,7 +22,7 @@ from ..problem import Problem, pose
 from ..run import run_loop
 from . import first_guess, open_parameter, with_parameter
 
-MOST_ROUNDS = 100  # Three or four are usual, and a few dozen on a boundary.
+MOST_ROUNDS = 100  # Each costs a fit, so this only ends an alternation that does not settle.
 LEAST_MEAN = 1e-300  # so that one which has underflowed still has a logarithm
 TOL_SHARE = 0.1  # of the tolerance that the last move may be, since more moves would have followed it
 ROUNDING_MOVE = 1e-4  # a relative move, below which one that fails to shrink is the rounding of a boundary
