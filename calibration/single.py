@@ -12,14 +12,14 @@ import glmcore
 from glmcore._inference.cautions import ratio_cautions
 
 from .study import Study, heed, heeded, misses, rejects
-from .worlds import TRIALS, WORLDS, World
+from .worlds import THRESHOLDS, TRIALS, WORLDS, World
 
 SLOPE = 0.3
 COEFFICIENTS = 5  # of y ~ x + z + C(g)
 SPARSE_INTERCEPT = -2.3  # a mean of about 0.1
 CONTINUOUS = ("gaussian", "gamma", "exponential", "inverse_gaussian")
 # These need a caution in small samples, so they are also tried where it has just ended.
-SLOW_TO_SETTLE = ("binary", "exponential", "inverse Gaussian", "negative binomial", "multinomial")
+SLOW_TO_SETTLE = ("binary", "exponential", "inverse Gaussian", "negative binomial", "multinomial", "ordinal")
 SURVEYED = ("Gaussian", "binary", "Poisson", "negative binomial")
 CLUSTER_ROWS = 20
 CLUSTER_SD = 0.4  # of the effect that a cluster's rows share, on the link's scale
@@ -47,6 +47,21 @@ class Trial:
     def new_eta(self):
         return self.world.intercept + SLOPE * NEW_ROW["x"]
 
+    @property
+    def is_ordinal(self):
+        """Its thresholds, which come last, take the place of the intercept."""
+        return self.world.family == "ordinal"
+
+    @property
+    def truth(self):
+        slopes = [SLOPE, 0, 0, 0]
+        return np.array([*slopes, *THRESHOLDS] if self.is_ordinal else [self.world.intercept, *slopes])
+
+    @property
+    def first_null(self):
+        """The position of the second term's coefficient."""
+        return 1 if self.is_ordinal else 2
+
 
 def _columns(n, rng):
     return {"x": rng.normal(size=n), "z": rng.normal(size=n), "g": np.arange(n) % 3, "trials": np.full(n, TRIALS)}
@@ -67,26 +82,26 @@ def _sampled(world, n, rng):
 def _clustered(world, clusters, treated, rng):
     data = _columns(clusters * CLUSTER_ROWS, rng)
     data["cluster"] = np.arange(clusters).repeat(CLUSTER_ROWS)
-    data["arm"] = (data["cluster"] % (clusters // treated) == 1).astype(int)
+    data["arm"] = (data["cluster"] < treated).astype(int)
     shared = rng.normal(0, CLUSTER_SD, clusters)[data["cluster"]]
     data["y"] = world.sample(rng, world.intercept + SLOPE * data["x"] + shared)
     return Trial(world, "y ~ x + arm + C(g)", data, rng)
 
 
-# Each test takes a trial, and the name of the fit to ask. In both formulas, every coefficient from the third on is 0.
+# Each test takes a trial, and the name of the fit to ask. In both formulas, only the first term has an effect.
 
 
 def _wald(which, trial):
     fit = getattr(trial, which)
     heed(fit._wald_notes())  # They are the summary's, which would also take the time to find the log-likelihood.
-    return rejects(fit.pvalues[2])
+    return rejects(fit.pvalues[trial.first_null])
 
 
 def _limits(method, trial):
     fit = trial.fit
     heed(fit._wald_notes() if method == "wald" else ratio_cautions(fit._estimate, fit._training.dataset.source))
-    limits = fit.conf_int(method=method).reshape(COEFFICIENTS, -1, 2)
-    return misses(limits[..., 0], limits[..., 1], np.array([trial.world.intercept, SLOPE, 0, 0, 0])[:, None])
+    limits = fit.conf_int(method=method).reshape(len(trial.truth), -1, 2)
+    return misses(limits[..., 0], limits[..., 1], trial.truth[:, None])
 
 
 def _anova(which, trial):
@@ -99,7 +114,8 @@ def _drop1(which, trial):
 
 def _contrast(which, trial):
     fit = getattr(trial, which)
-    return rejects(heeded(glmcore.contrast(fit, np.eye(fit.coef.size)[3:5])).joint.pvalue)
+    levels = np.eye(fit.coef.size)[trial.first_null + 1 : trial.first_null + 3]
+    return rejects(heeded(glmcore.contrast(fit, levels)).joint.pvalue)
 
 
 def _effect(which, trial):
@@ -109,7 +125,7 @@ def _effect(which, trial):
 
 def _mean(trial):
     table = heeded(trial.fit.predict_interval(NEW_ROW, scale="link"))
-    return misses(table["lower"], table["upper"], trial.new_eta)
+    return misses(table["lower"], table["upper"], THRESHOLDS - trial.new_eta if trial.is_ordinal else trial.new_eta)
 
 
 def _observation(trial):
@@ -170,7 +186,7 @@ def _studies():
             if "penalty" not in world.options:
                 draw = partial(_clustered, world, clusters, clusters // 2)
                 yield Study(f"{clusters} clusters", world.name, clusters, draw, CLUSTERED_TESTS)
-    for treated in (2, 5, 10):
+    for treated in (2, 5, 8, 9, 10):
         draw = partial(_clustered, WORLDS[0], 30, treated)
         yield Study("30 clusters", f"Gaussian, {treated} treated", 30, draw, CLUSTERED_TESTS)
     for world in WORLDS:

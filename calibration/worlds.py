@@ -11,6 +11,7 @@ import glmcore
 
 TRIALS = 10  # of a grouped binomial response
 THETA = 2.0
+THRESHOLDS = np.array([-0.7, 0.7])  # between three ordered classes of about equal size
 SHAPE = 4.0  # of the gamma and the inverse Gaussian, whose coefficients of variation are then about a half
 
 
@@ -62,6 +63,10 @@ def _classes(rng, eta):
     return (np.outer(eta, [0, 1, 1]) + rng.gumbel(size=(len(eta), 3))).argmax(axis=1)
 
 
+def _ordered(rng, eta):
+    return np.searchsorted(THRESHOLDS, eta + rng.logistic(size=len(eta)))
+
+
 LOG = {"link": "log"}
 GROUPS = {"weights": "trials"}
 FIRTH = {"penalty": glmcore.Firth()}
@@ -79,6 +84,7 @@ WORLDS = [
     World("quasi-Poisson", "quasipoisson", _clumped, 1.5),
     World("quasi-binomial", "quasibinomial", _beta_binomial, 0.0, GROUPS),
     World("multinomial", "multinomial", _classes, 0.0),
+    World("ordinal", "ordinal", _ordered, 0.0),
     World("Firth, binary", "binomial", _binary, 0.0, FIRTH),
     World("Firth, Poisson", "poisson", _poisson, 1.5, FIRTH),
 ]

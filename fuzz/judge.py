@@ -13,6 +13,7 @@ from .theta import judge_theta, with_theta
 from .verdicts import Fault, Undecided, attempt, demand
 
 TOLERANCE = 1e-6
+FAR_TAIL_ERROR = 1e8  # of eta: a coefficient that only probabilities below 1e-16 inform has no digits to compare
 
 
 def _names(case):
@@ -102,6 +103,8 @@ def judge(case, seed):
     if failed:
         if rival is None or (case.estimates_theta and not y.any()):  # zeros alone take theta towards 0
             raise Undecided("no maximum found")
+        if "but the response averages" in str(fit) and np.average(y, weights=weights) > 1:
+            raise Undecided("a response beyond the link's means")
         if isinstance(fit, glmcore.ConvergenceError):  # the likelihood may rise further on the way to infinity
             last = precise(X[~moved]) @ fit.coef[~aliased] + offset[~moved]
             if likelihood.loss(last.astype(LONG)) < rival.deviance * (1 + 1e-9) and not case.model.is_concave:
@@ -109,9 +112,10 @@ def judge(case, seed):
         raise Fault("needless error", f"boundary={rival.boundary}", str(fit)[:70])
 
     best = rival if fit.boundary else likelihood.maximum(_regress(likelihood, eta[~moved]))
-    if best is None and (fit.boundary or likelihood.maximum(starts[0]) is None):
+    if best is None and not fit.boundary:  # Where the maximum is flat to rounding, the steps from the fit may wander.
+        best = likelihood.maximum(starts[0])
+    if best is None:
         raise Undecided("no maximum found")
-    demand(best is not None, "not a maximum", fit.deviance, rival and rival.deviance)
     slack = 1e-7 * abs(best.deviance) + 1e-12 * best.boundary * likelihood.weights.sum() * (
         case.model.is_binomial or not y.any()
     )
@@ -151,7 +155,8 @@ def _compare(likelihood, best, fit, columns, finite, seed):
     demand(error <= allowed, "coefficients", float(error / np.sqrt(dispersion)), float(allowed / np.sqrt(dispersion)))
     if likelihood.model.fixed_dispersion or (fit.df_resid > 0 and length**2 < pearson < 1e300):
         allowed = TOLERANCE + relative + (0 if likelihood.model.fixed_dispersion else length / np.sqrt(pearson))
-        error = np.abs(fit.se[columns] / se / np.sqrt(dispersion) - 1)[finite].max(initial=0)
+        is_flat = np.minimum(se, fit.se[columns]) * np.abs(likelihood.X).max(axis=0) > FAR_TAIL_ERROR
+        error = np.abs(fit.se[columns] / se / np.sqrt(dispersion) - 1)[finite & ~is_flat].max(initial=0)
         demand(error <= allowed, "standard errors", float(error), float(allowed))
     slack = 1e-13 * best.deviance + length * (2 * np.sqrt(abs(best.deviance)) + length) + 1e-17 * length**2 / EPSILON**2
     demand(abs(fit.deviance - best.deviance) <= slack + 1e-7 * best.deviance, "deviance", fit.deviance, best.deviance)

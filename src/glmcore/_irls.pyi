@@ -218,6 +218,7 @@ def maximise(
     patience: int = 0,
     stop_at_boundary: bool = False,
     check_rank: bool = False,
+    has_maximum: bool = False,
     evaluate: Callable[[Floats, int, int], Floats] | SpinPool | None = None,
     report: Callable[[int, int, float, float], None] | None = None,
     solve: Callable[[Floats, Floats], Any] | None = None,

@@ -104,6 +104,18 @@ def test_more_columns_than_rows():
     np.testing.assert_allclose(fit.coef[:6], np.linalg.solve(with_ones(X)[:, :6], np.log(y + 1)), rtol=1e-8)
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e-8, 1, 1e8])
+def test_a_far_value_in_an_unrelated_column_is_predicted_in_any_units(unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    X[:, 3] = X[:, 0] / 3 + X[:, 1] / 7
+    y = rng.poisson(np.exp(X[:, 0] / 2))
+    new = X[:5] * [1, 1, 1e12, 1]
+    units = [1, 1, unit, 1]
+    expected = glmcore.fit(X[:, :3], y, "poisson").predict(new[:, :3], scale="link")
+    assert quiet_fit(X * units, y, "poisson").predict(new * units, scale="link") == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_new_row_that_breaks_a_relation_predicts_nan():
     X, y = counts()
     X[:, 2] = X[:, 0] + X[:, 1]

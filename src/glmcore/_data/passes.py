@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from math import isfinite
 from typing import NamedTuple
 
 from .._kernel import kernel
@@ -22,6 +23,11 @@ class Barrier(NamedTuple):
 
 
 NO_BARRIER = Barrier(0.0, 0.0)
+
+
+def are_valid(sums: Floats) -> bool:
+    """Whether every row's mean was. Pearson's statistic may overflow in a far tail even then."""
+    return isfinite(sums[kernel.DEVIANCE] + sums[kernel.WEIGHT] + sums[kernel.CLOSENESS])
 
 
 def _sum_piece(family: Family, coef: Floats, request: int, stride: int, barrier: Barrier, piece: Piece) -> Floats:

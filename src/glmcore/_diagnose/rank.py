@@ -54,14 +54,23 @@ class Relations:
         """Coefficients that give a row about 1 at most, unless it breaks a relation."""
         return np.asarray((generic_vector(len(self.pivots)) / self.tolerances) @ self.vectors)
 
+    @property
+    def _is_trace(self) -> Mask:
+        """For each stored term, whether it is within its relation's tolerance, and so only rounding."""
+        terms = self.vectors.tocoo()
+        is_small = np.abs(terms.data) * _weights(self.sizes)[terms.col] < self.tolerances[terms.row]
+        return np.asarray(is_small & (terms.col != self.pivots[terms.row]))
+
+    @property
+    def has_large_traces(self) -> bool:
+        """Such a column has tiny units or, if the sizes are weighted, only light rows and a true term."""
+        return bool((np.abs(self.vectors.data[self._is_trace]) > RANK_TOLERANCE).any())
+
     def probe_of_new_rows(self) -> Floats:
         """The same with a margin, and without the traces of unrelated columns, which a far value would magnify."""
         terms = self.vectors.copy()
-        terms.data /= np.repeat(self.tolerances, np.diff(terms.indptr))
-        is_within_tolerance = np.abs(terms.data) * _weights(self.sizes)[terms.indices] < 1
-        # The sizes may be weighted, and then say nothing of a column whose rows are all light.
-        terms.data[is_within_tolerance & (np.abs(self.vectors.data) < RANK_TOLERANCE)] = 0
-        return np.asarray(generic_vector(len(self.pivots)) @ terms / ALIASING_MARGIN)
+        terms.data[self._is_trace] = 0
+        return replace(self, vectors=terms).probe() / ALIASING_MARGIN
 
 
 def generic_vector(size: int) -> Floats:

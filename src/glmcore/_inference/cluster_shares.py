@@ -17,7 +17,8 @@ from .._types import Floats, Indices, Mask
 from .sandwich import Robust
 
 POOLS = 32  # More clusters are dealt into so many pools, since each costs a product C H C.
-FEW_IN_EFFECT = 14  # as with 8 treated among 30, where a test at the 5% level rejects about 7%
+FEW_IN_EFFECT = 16  # between 8 and 9 treated among 30, where a test at the 5% level rejects about 7%
+FEW_SHARE = 0.53  # of the clusters. More are never few of them, since even a balanced design's shares differ.
 
 
 def pooled_shares(estimate: Estimate, piece: Piece, codes: Indices, clusters: int) -> Floats:
@@ -35,7 +36,7 @@ def pooled_shares(estimate: Estimate, piece: Piece, codes: Indices, clusters: in
 
 
 def rests_on_few(shares: Floats, clusters: int) -> Mask:
-    """For each coefficient, from one way's `pooled_shares`. Half of the clusters are never few of them."""
+    """For each coefficient, from one way's `pooled_shares`."""
     shared_pool = max(clusters / POOLS - 1, 0) / (clusters - 1)  # the chance that two clusters were dealt to one
     squares = (np.square(shares).sum(axis=0) - shared_pool) / (1 - shared_pool)
-    return np.asarray(squares * min(FEW_IN_EFFECT, clusters / 2) > 1)
+    return np.asarray(squares * min(FEW_IN_EFFECT, FEW_SHARE * clusters) > 1)

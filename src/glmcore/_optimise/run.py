@@ -129,11 +129,13 @@ def run_loop(
     patience: int = 0,
     stop_at_boundary: bool = False,
     check_rank: bool = False,
+    has_maximum: bool = False,
     system: LinearSystem | None = None,
     path: kernel.LoopState | None = None,
 ) -> Run:
     """Iterate from `working`, after `done` iterations of earlier runs.
 
+    `has_maximum` says that nothing can diverge, so that steps which are only rounding end the run, however flat it is.
     With an l1 term or bounds there is no inverse, and the sums are left without the penalty. Their matrix is
     then final only if the penalty has a quadratic part, since the degrees of freedom need it only then.
     With a `system` they have no matrix at all. A `path` lets this run resume the last one that was given it,
@@ -161,6 +163,7 @@ def run_loop(
             patience=patience,
             stop_at_boundary=stop_at_boundary,
             check_rank=check_rank,
+            has_maximum=has_maximum,
             evaluate=evaluate,
             report=partial(_report, control.progress, done) if callable(control.progress) else None,
             solve=None if system is None else system.solve,

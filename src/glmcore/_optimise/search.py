@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NoReturn, Self
 import numpy as np
 
 from .._data.basis import Basis
-from .._data.passes import NO_BARRIER, Barrier, information_at, sums_at
+from .._data.passes import NO_BARRIER, Barrier, are_valid, information_at, sums_at
 from .._data.piece import Piece
 from .._design.blocks import Rows
 from .._diagnose.conditioning import orthogonalise, rescale
 from .._diagnose.findings import Aliasing, Separation
 from .._diagnose.rank import Relations, find_relations, unit_gram
-from .._diagnose.shape import can_peak_on_edge, can_separate, check_reach, middle_gap
+from .._diagnose.shape import can_peak_on_edge, can_separate, check_reach, has_one_peak, middle_gap
 from .._kernel import kernel
 from .._linalg.symmetric import Symmetric
 from .._types import Floats, Mask
@@ -37,6 +37,7 @@ SLOW_RUN = 10  # iterations. Steps that will not shrink for so long may be the n
 MOST_PATIENCE = 200  # iterations, under a barrier, where `max_iter` does not count
 DOUBTING_PATIENCE = 15  # after two false alarms, the last step is a poor guide to the separated rows
 NARROW = 100  # coefficients, up to which looking for separation among all rows is cheap
+WIDE_DOUBTING_PATIENCE = 50  # With more, that waits for two more false alarms.
 # A fit that has taken so many iterations, with eta so many times a row's gap to a boundary, is held by that row.
 HELD_ITERATIONS = 40
 HELD_NEARNESS = 1e4
@@ -63,6 +64,7 @@ class Search:
     rank_is_settled = False
     checks_centring = True  # whether a column that centring leaves only rounding of is a fault
     limit_is_settled = False
+    has_maximum = False  # whether that is proved
     may_stop_at_edge = True
     may_mix_columns = True  # which an l1 term or a bound does not allow
     rescaled: Basis | None = None
@@ -111,6 +113,7 @@ class Search:
             patience=self.patience + self.least_patience,
             stop_at_boundary=stop_at_boundary,
             check_rank=not self.rank_is_settled and self.checks_centring,
+            has_maximum=self.has_maximum,
         )
         self.working = run.working
         self.iterations += run.iterations
@@ -186,7 +189,7 @@ class Search:
 
     def information(self, run: Run | None) -> tuple[Symmetric, float] | None:
         """The run's last matrix and total weight, if that is the expected information of one predictor."""
-        if run is None or not self.basis.layout.is_plain or not np.isfinite(run.sums[: kernel.CLOSENESS + 1]).all():
+        if run is None or not self.basis.layout.is_plain or not are_valid(run.sums):
             return None
         if run.status == kernel.SINGULAR or self.problem.family._model.canonical:
             return self.problem.source.sample(self.basis).matrix_of(run.sums), run.sums[kernel.WEIGHT]
@@ -230,6 +233,8 @@ class Search:
             return True
         self.rank_is_settled = True
         relations = find_relations(source, one, self.width_mask(True), known)
+        if relations is not None and relations.has_large_traces:
+            relations = find_relations(source, one, self.width_mask(True))
         if relations is not None:
             self.alias(relations)
             return True
@@ -246,7 +251,7 @@ class Search:
         if run is not None and (not self.iterations or self.is_plunging(run)):
             return False
         # Among all rows the answer is final.
-        is_doubted = self.patience > DOUBTING_PATIENCE and self.is_narrow
+        is_doubted = self.patience > (DOUBTING_PATIENCE if self.is_narrow else WIDE_DOUBTING_PATIENCE)
         self.limit_is_settled = run is None or self.fits_all(run) or is_doubted
         limit = self._find_limit(None if self.limit_is_settled else run)
         if limit is None or (self.separation is not None and limit.separation.rows <= self.separation.rows):
@@ -296,6 +301,9 @@ class Search:
 
     def persist(self, run: Run) -> bool:
         """Take the stop for a false alarm, and wait twice as long for the next, unless no step helped."""
+        family = self.problem.family
+        is_finite = self.limit_is_settled or not can_separate(family, self.problem.survey)
+        self.has_maximum = is_finite and has_one_peak(family) and (self.barrier > 0 or not self.has_edge)
         went_on = run.iterations >= self.patience
         self.patience = 2 * (self.patience + 2)
         return went_on and (self.patience < MOST_PATIENCE or not self.barrier)
@@ -368,7 +376,7 @@ class Search:
         self.rank_is_settled = other.rank_is_settled
 
     def is_valid(self) -> bool:
-        return bool(np.isfinite(self.deviance_sums()[: kernel.CLOSENESS + 1]).all())
+        return are_valid(self.deviance_sums())
 
     def fail(self, run: Run) -> NoReturn:
         family = self.problem.family

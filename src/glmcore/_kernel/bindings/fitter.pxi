@@ -4,6 +4,7 @@ cdef double AS_GOOD_AS_POISSON = 1e100  # a theta
 cdef double BRIEF_PASS = 5e4            # nanoseconds, below which sparing a matrix saves nothing worth the risk
 cdef double BRIEF_TOL = 0.01            # the share of its tolerance that such a fit takes, since a step costs so little
 cdef double MOST_INFLATION = 1e7        # of a variance by the other columns, which leaves the inverse nine digits
+cdef double ROUNDING_CHANGE = 1e-3      # in a weight. A larger one may be separation, however short the step
 # A standard error changes by at most half the relative change in the weights, and as much again through an estimated
 # dispersion. These are the weight changes that keep it within the tolerance, with a tenth to spare.
 cdef double CHANGE_PER_TOL = 1.8
@@ -113,6 +114,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         stop_at_boundary=False,
         checks_rank=True,
         start_is_close=False,
+        rounding_change=ROUNDING_CHANGE,
         most_inflation=MOST_INFLATION,
         most_subtracted=max(MOST_SUBTRACTED_WITH_PENALTY, tol * tol) if f.is_penalised else MOST_SUBTRACTED,
     )

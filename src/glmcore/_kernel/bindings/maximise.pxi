@@ -220,8 +220,8 @@ cdef void choose_goal(Fitter* f, bint resumes, bint with_df) noexcept nogil:
 
 def maximise(Data data not None, Model model not None, start, survey, *, double rows, double tol, int max_iter,
              is_free=None, penalty=None, barrier=(0, 0), bint subsample=False, bint start_is_close=False,
-             int patience=0, bint stop_at_boundary=False, bint check_rank=False, evaluate=None, report=None,
-             solve=None, LoopState path=None):
+             int patience=0, bint stop_at_boundary=False, bint check_rank=False, bint has_maximum=False,
+             evaluate=None, report=None, solve=None, LoopState path=None):
     cdef LoopState state = LoopState() if path is None else path
     cdef Fitter* f = &state.fitter
     cdef Loop* loop = &f.loop
@@ -251,6 +251,8 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     loop.options.stop_at_boundary = stop_at_boundary
     loop.options.start_is_close = start_is_close
     loop.options.checks_rank = check_rank
+    if has_maximum:
+        loop.options.rounding_change = INFINITY
     if not check_rank and data.count > data.width:
         loop.options.most_inflation = INFLATION_ACROSS_CLASSES
     with nogil:

@@ -23,7 +23,7 @@ cdef bint next_step_is_last(const Loop* loop) noexcept nogil:
     cdef double rate = foretold_rate(loop)
     cdef double change = margin * loop.step.weight_change * rate
     cdef double error = change + (0.0 if loop.objective.expected_is_curvature else rate)
-    if step_is_rounding(loop) and loop.step.weight_change < ROUNDING_CHANGE:
+    if step_is_rounding(loop) and loop.step.weight_change < loop.options.rounding_change:
         return True
     return change <= loop.options.change_tol and is_precise(loop, sqrt(loop.step.decrement) * rate, error)
 

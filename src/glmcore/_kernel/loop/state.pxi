@@ -54,6 +54,7 @@ cdef struct Options:
     bint stop_at_boundary
     bint checks_rank        # so that a column which centring leaves only rounding of counts as singular
     bint start_is_close     # a subsample then gives only a matrix, since its own maximum would be a worse start
+    double rounding_change  # the largest weight change that may be put down to rounding
     double most_inflation   # the largest variance inflation that the inverse is trusted with
     double most_subtracted  # the share of the loss that the last step, which has no pass, may be foretold to take off
 

@@ -7,8 +7,7 @@ cdef enum:
 
 cdef double TOL_MARGIN = 0.5          # the share of the tolerance that an error, being only estimated, may take
 cdef double LOOSE_CHANGE = 0.03       # a weight change after which a matrix can still prove the coefficients
-cdef double ROUNDING_CHANGE = 1e-3    # the largest weight change that may be put down to rounding
-cdef double STALLED = 0.25            # the least share of the last that such a change then is
+cdef double STALLED = 0.25            # the least share of the last weight change that one from rounding is
 cdef double DOUBTFUL_ERROR = 1e-3     # of an old matrix, above which its last step is checked against the new
 cdef double LONG_STEP = 0.1           # a weight change
 cdef double SLOW_SHRINKING = 0.6      # the share of the last that a long step is
@@ -47,7 +46,7 @@ cdef inline bint is_precise(const Loop* loop, double length, double relative_err
 cdef inline bint has_stalled_in_rounding(const Loop* loop) noexcept nogil:
     """Whether two steps in a row were only rounding, and the second no shorter. A perfect fit ends so."""
     cdef const Trend* trend = &loop.trend
-    cdef bint is_stalled = STALLED * trend.earlier_change < trend.weight_change < ROUNDING_CHANGE
+    cdef bint is_stalled = STALLED * trend.earlier_change < trend.weight_change < loop.options.rounding_change
     return loop.request & WITH_EXPECTED and trend.is_rounding and trend.was_rounding and is_stalled
 
 

@@ -135,12 +135,13 @@ def follow_path(search: Search, strength: float = FIRST) -> tuple[Stage, float]:
                 last_gap = gap
                 pins = 0
                 continue
-        touching = max(touching, GAP_MARGIN * gap)
+        # A change of basis can round other rows onto the edge, so each further pin reaches twice as far.
+        touching = max(2 * touching if pins else touching, GAP_MARGIN * gap)
         rest = _pin(search, stage.search, touching) if search.may_mix_columns and left >= VANISHED else None
         if rest is None:
             return stage, touching
         pins += 1
-        if pins > MOST_PINS:  # Each change of basis rounds other rows onto the edge.
+        if pins > MOST_PINS:
             stage.search.fail(stage.run)
         stage = Stage(rest, stage.run)
         last_gap = np.inf
