@@ -55,7 +55,12 @@ class Trial:
     @property
     def truth(self):
         slopes = [SLOPE, 0, 0, 0]
-        return np.array([*slopes, *THRESHOLDS] if self.is_ordinal else [self.world.intercept, *slopes])
+        return np.r_[slopes, self.thresholds] if self.is_ordinal else np.r_[self.world.intercept, slopes]
+
+    @property
+    def thresholds(self):
+        """The true ones above each class that was drawn but the last."""
+        return THRESHOLDS[np.unique(self.data["y"])[:-1]] - self.world.intercept
 
     @property
     def first_null(self):
@@ -125,7 +130,8 @@ def _effect(which, trial):
 
 def _mean(trial):
     table = heeded(trial.fit.predict_interval(NEW_ROW, scale="link"))
-    return misses(table["lower"], table["upper"], THRESHOLDS - trial.new_eta if trial.is_ordinal else trial.new_eta)
+    truth = trial.thresholds - SLOPE * NEW_ROW["x"] if trial.is_ordinal else trial.new_eta
+    return misses(table["lower"], table["upper"], truth)
 
 
 def _observation(trial):

@@ -29,6 +29,7 @@ FIRST = 1e-2  # the first barrier, beside a typical row's deviance
 FIRST_LOCAL = 1e-4  # one that is too weak to push a search off its peak
 SHRINK = 0.03  # of the barrier at each stage. A smaller share takes fewer stages, and more steps in each.
 TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
+OFFSET_ROUNDING = 1e-14  # another, beside the mean offset, which the columns may all but cancel
 VANISHED = 1e-10  # a barrier, beside the first
 UNFELT = 1e-16  # one that the rounding of the score would soon hide
 UNPINNED = 1e-7  # one below which a search that cannot pin rows ends, since its matrix would lose too many digits
@@ -109,6 +110,7 @@ def follow_path(search: Search, strength: float = FIRST) -> tuple[Stage, float]:
     stage = _first_stage(search, strength)
     first = stage.search.barrier
     weakest = UNFELT if search.may_mix_columns else UNPINNED
+    rounding = OFFSET_ROUNDING * abs(search.problem.survey[kernel.TOTAL_OFFSET]) / search.problem.total_weight
     last_gap = np.inf
     touching = 0.0
     size = 0.0
@@ -123,7 +125,7 @@ def follow_path(search: Search, strength: float = FIRST) -> tuple[Stage, float]:
             return stage, touching
         if left < weakest:
             return stage, max(touching, GAP_MARGIN * gap)
-        if gap > TOUCHING * size:
+        if gap > max(TOUCHING * size, rounding):
             try:
                 stage = stage.next()
             except ConvergenceError:  # The rounding of eta may be far larger than its size suggests.
