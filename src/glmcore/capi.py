@@ -20,7 +20,7 @@ from ._kernel import kernel
 from ._messages import at_row, check_indexes, check_order, labels_in
 from ._types import Floats
 from .errors import InputError
-from .families import Family, NegativeBinomial, Tweedie, get_family
+from .families import Family, get_family
 from .links import Link
 
 __all__ = ["Pass", "RowTerms", "get_include", "one_pass", "rows"]
@@ -49,8 +49,7 @@ def get_include() -> str:
 
 def _read_family(family: str | Family, link: str | Link | None) -> Family:
     found = get_family(family, link)
-    if found.has_classes:
-        raise InputError(f"This needs a family with one linear predictor, which the {found.name} is not.")
+    found._require_one_mean("This")
     return found
 
 
@@ -125,12 +124,8 @@ def _describe(
     if name is None or columns < 0:
         raise InputError("A workspace needs the name of a family, and 0 or more columns.")
     family = _read_family(name, None)
-    with_theta = False
-    if isinstance(family, NegativeBinomial):
-        with_theta = parameter == 0
-        family = NegativeBinomial(1.0 if with_theta else parameter)
-    elif isinstance(family, Tweedie):
-        family = Tweedie(parameter)
+    with_theta = family._is_ancillary and parameter == 0
+    family = family._with_parameter(family._first_value if with_theta else parameter)
     blank = Rows(matrix_design(np.broadcast_to(0.0, (256, columns)), intercept))
     return kernel.Data(blank, with_theta=with_theta), get_family(family, link)._model
 

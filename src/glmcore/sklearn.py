@@ -260,8 +260,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         `offset` and the log of `exposure` are added to the linear predictor.
         """
         family = get_family(self.family, self.link)
-        if family.has_classes:
-            raise InputError("GLMRegressor predicts one number a row. For classes use GLMClassifier.")
+        family._require_one_mean("GLMRegressor", "Use GLMClassifier.")
         X = self._read_x(X, reset=True)
         y = self._read_y(y)
         weights = _own_weights(sample_weight, len(y))

@@ -236,7 +236,7 @@ def test_dask_spreads_over_the_responses(chunks):
         ({"weights": -np.ones(60)}, "cannot be negative"),
         ({"weights": np.ones((60, 3))}, "weights has shape"),
         ({"offset": np.ones(8)}, "offset has length 8"),
-        ({"family": "multinomial"}, "one linear predictor"),
+        ({"family": "multinomial"}, "one mean a row"),
         ({"family": "gamma", "penalty": glmcore.Firth()}, "Firth"),
         ({"start": [1, 2]}, "start has shape"),
         ({"missing": "mean"}, "Unknown missing"),

@@ -74,7 +74,7 @@ def test_a_matrix_prints_and_converts_by_class():
     close(table.to_pandas()["upper[c]"], table["upper"][:, 1])
     assert table.to_polars().shape == (4, 8)
     assert "lower[a]" in repr(fit.predict_interval())
-    with pytest.raises(glmcore.InputError, match="no order"):
+    with pytest.raises(glmcore.InputError, match="one mean a row"):
         fit.predict_interval(kind="observation")
 
 

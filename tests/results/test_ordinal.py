@@ -165,7 +165,7 @@ def test_a_cross_validated_path_ends_at_the_single_fit():
     [
         ("h ~ x", {}, "has no order"),
         ("y ~ x - 1", {}, "cannot go without"),
-        ("y ~ x", {"exposure": "z"}, "takes no exposure"),
+        ("y ~ x", {"exposure": "z"}, "exposure needs one mean a row"),
         ("y ~ x", {"link": "log"}, "has the links"),
         ("I(0 * y) ~ x", {}, "two or more"),
     ],

@@ -10,7 +10,6 @@ from .._data.piece import Piece
 from .._design.blocks import Rows
 from .._kernel import kernel
 from .._optimise.estimate import Estimate
-from .._optimise.parameters import open_parameter
 from .._optimise.problem import Problem
 
 PENALISED = "With sampling weights the errors are a sandwich, which a penalised fit does not have."
@@ -26,7 +25,7 @@ def as_sampled(problem: Problem, rows: Rows) -> Problem:
     Precisions give it for the coefficients, and are what a sandwich needs. They would also narrow each row's
     distribution, so theta or a power is estimated with the weights as frequencies.
     """
-    if rows.sampling_weights is None or not open_parameter(problem.family):
+    if rows.sampling_weights is None or not problem.family._is_open:
         return problem
     return problem.on(problem.source.transform(problem.basis, _as_repeats))
 

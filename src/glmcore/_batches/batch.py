@@ -18,7 +18,7 @@ from .._optimise.estimate import Estimate
 from .._results.fit import Fit
 from .._types import Array, Floats, Indices, Mask
 from ..errors import InputError
-from ..families import Family, NegativeBinomial
+from ..families import Family
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +69,18 @@ def _read_starts(start: Any, count: int, width: int) -> Floats:
     return np.broadcast_to(np.where(np.isfinite(starts), starts, 0.0), (count, width))
 
 
+def _read_parameters(family: Family, labels: Array) -> Floats | None:
+    """The family's parameter, if it has a value for each fit."""
+    values = family._parameter
+    if not isinstance(values, np.ndarray):
+        return None
+    name = str(family._parameter_name)
+    if values.shape != labels.shape:
+        raise InputError(f"{name} has {len(values):,} values, but there are {len(labels):,} fits. Give one each.")
+    check_order(name, getattr(family, "_labels", []), labels)
+    return values
+
+
 class Batch(ABC):
     """Fits of one family with the same column names. `prepared` holds what they share."""
 
@@ -86,15 +98,9 @@ class Batch(ABC):
         self.schema = schema
         self.names = schema.names
         start = request.control.start
-        theta = getattr(request.family, "theta", None)
         self.request = replace(request, control=replace(request.control, start=None, progress=False))
         self.starts = None if start is None else _read_starts(start, len(labels), len(self.names))
-        self.thetas: Floats | None = None
-        if isinstance(request.family, NegativeBinomial) and theta is not None:
-            if np.shape(theta) not in ((), labels.shape):
-                raise InputError(f"theta has {len(theta):,} values, but there are {len(labels):,} fits. Give one each.")
-            check_order("theta", request.family._labels, labels)
-            self.thetas = np.broadcast_to(theta, len(labels))
+        self.parameters = _read_parameters(request.family, labels)
 
     @abstractmethod
     def chunk(self, which: Indices) -> FitChunk:
@@ -108,11 +114,6 @@ class Batch(ABC):
     def has_weights(self) -> bool:
         return self.prepared.rows.weights is not None
 
-    @property
-    def has_own_thetas(self) -> bool:
-        """Whether each fit was given a theta of its own."""
-        return np.ndim(getattr(self.request.family, "theta", 0)) > 0
-
     def has_fractions(self) -> bool:
         """Whether some fit has a count that is not whole."""
         return has_fractions(self.prepared.rows, self.request.family)
@@ -122,9 +123,12 @@ class Batch(ABC):
 
     def family_of(self, k: int) -> Family:
         family = self.request.family
-        if self.thetas is None or not self.has_own_thetas:
-            return family
-        return NegativeBinomial(float(self.thetas[k]), family.link)
+        return family if self.parameters is None else family._with_parameter(float(self.parameters[k]))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether each fit estimates the family's parameter."""
+        return self.request.family._is_open and self.parameters is None
 
     def solve(self, k: int, prepared: Prepared) -> Fit:
         """What `fit` gives or raises, without its warnings."""

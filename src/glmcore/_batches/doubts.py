@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 
 from .._design.blocks import Design, Numeric
-from .._optimise.parameters import first_guess
 from .._types import Floats, Mask
 from ..families import Binomial, Gaussian
 from ..penalties import Firth
@@ -70,7 +69,7 @@ def _spreads_in_scan(scan: Scan, counts: Floats, share: float, is_large: Mask) -
 def _in_doubt(batch: Batch, results: Results) -> Mask:
     """The coefficients that are too skewed, and those without a standard error."""
     family = batch.request.family
-    model = first_guess(batch.family_of(0))._model
+    model = batch.family_of(0)._first_guess._model
     if isinstance(family, Gaussian) and model.canonical:  # Wald's test is exact
         return np.zeros(results.coef.shape, bool)
     reference = reference_of(batch, results)

@@ -35,7 +35,7 @@ FARTHEST_PROFILE = 2.0
 LEAST_ROOT = 0.01  # Below this, the ratio of Wald's root to the likelihood ratio's is noise.
 SLACK = 100  # tolerances by which a refit may differ before the data are taken to have changed
 ROUNDING = 1e-7  # the same as a share of the largest coefficient, for exact fits
-_SHOWN = ("coef", "se", "aliased", "separated", "deviance", "dispersion", "nobs", "df_resid", "theta", "theta_se")
+_SHOWN = ("coef", "se", "aliased", "separated", "deviance", "dispersion", "nobs", "df_resid", "theta_se")
 
 
 class Fits:
@@ -62,9 +62,10 @@ class Fits:
 
     def __init__(self, batch: Batch, results: Results, runner: Runner | None) -> None:
         arrays = {name: getattr(results, name) for name in _SHOWN} | {"labels": batch.labels}
+        family = batch.request.family
+        arrays["theta"] = np.where(family._parameter_name == "theta", results.parameter, np.nan)
         for array in arrays.values():
             array.setflags(write=False)
-        family = batch.request.family
         reference = known_dispersion(results.dispersion) if runner is None else reference_of(batch, results)
         vars(self).update(arrays, family=family, names=batch.names, _schema=batch.schema)
         vars(self).update(_results=results, _batch=batch, _runner=runner, _reference=reference)

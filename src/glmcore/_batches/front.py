@@ -46,8 +46,7 @@ CANONICAL_PASSES, OTHER_PASSES = 2, 3  # of a typical fit in a scan from the nul
 
 def _request(family: str | Family, link: str | Link | None, options: Options, penalty: Any, bounds: Any) -> Request:
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
-    if request.family.has_classes:
-        raise InputError("A batch needs a family with one linear predictor. Call fit for each model of classes.")
+    request.family._require_one_mean("A batch", "Call fit for each model.")
     return request
 
 
@@ -218,8 +217,8 @@ def fit_groups(
 
 def _start_from_null(scan: Scan) -> None:
     """Without a null fit, each column is fitted from the usual start."""
-    family = kernel_family(scan.request)
-    if family is None or scan.has_own_thetas:
+    family = kernel_family(scan)
+    if family is None or scan.parameters is not None:
         return
     with suppress(ConvergenceError, InputError):
         null = fit_in_memory(scan.request, scan.prepared, quiet=True)
@@ -278,7 +277,7 @@ def scan(
     if test != "score":
         _start_from_null(batch)
         return _finish(batch, request, partial(run_with_tests, always=test == "lrt"))
-    if penalty is not None or bounds is not None or batch.has_own_thetas:
+    if penalty is not None or bounds is not None or batch.parameters is not None:
         raise InputError("A score test needs one null fit, without a penalty or bounds. Use test='wald'.")
     batch.null = null_for_scores(batch)
     return _finish(batch, request, score_tests)

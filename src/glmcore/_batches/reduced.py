@@ -13,10 +13,8 @@ from .._design.blocks import Numeric
 from .._design.schema import Prepared
 from .._inference.hypotheses import estimable_part
 from .._linalg.unit_rows import unit_rows
-from .._optimise.parameters import open_parameter, with_parameter
 from .._types import Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
-from ..families import Family, NegativeBinomial
 from ..penalties import Firth
 from .batch import Batch, FitChunk
 from .progress import Progress
@@ -26,28 +24,24 @@ from .status import Status
 
 
 class Reduced(Batch):
-    """The fits of a batch at the positions `which`, without the `dropped` columns. Theta and the power are held."""
+    """The fits of a batch at the positions `which`, without the `dropped` columns. Their parameters are held."""
 
     def __init__(self, whole: Batch, results: Results, which: Indices, dropped: Sequence[int]) -> None:
         self.whole = whole
         self.kept = np.delete(np.arange(len(whole.names)), dropped)
-        self.powers = results.power[which]
         self.keeps_last = len(whole.names) - 1 not in dropped
         self.shares_rows = whole.shares_rows
         self.shares_design = whole.shares_design or (whole.shares_rows and not self.keeps_last)
         family = whole.request.family
-        if isinstance(family, NegativeBinomial) and not isinstance(family.theta, float):
-            family = NegativeBinomial(results.theta[which], family.link)
+        is_own = whole.is_open or whole.parameters is not None
+        family = family._with_parameter(family._first_value) if is_own else family
         intercept = whole.schema.intercept and 0 not in dropped
         schema = ArraySchema(len(self.kept) - intercept, intercept)
         super().__init__(replace(whole.request, family=family), whole.prepared, which, schema)
+        self.parameters = results.parameter[which] if is_own else None
 
     def row_counts(self) -> Indices:
         return self.whole.row_counts()[self.labels]
-
-    def family_of(self, k: int) -> Family:
-        family = super().family_of(k)
-        return with_parameter(family, float(self.powers[k])) if open_parameter(family) == "power" else family
 
     def chunk(self, which: Indices) -> FitChunk:
         chunk = self.whole.chunk(self.labels[which])
@@ -97,7 +91,7 @@ def _without(batch: Batch, results: Results, which: Indices, dropped: Sequence[i
     deviance, df_resid = np.empty((2, len(which)))
     own = np.ones(len(which), bool)
     is_last = list(dropped) == [len(batch.names) - 1]
-    if is_last and batch.null_estimate is not None and not open_parameter(batch.request.family):
+    if is_last and batch.null_estimate is not None and not batch.is_open:
         own = results.dropped[which] > 0
         deviance[:] = batch.null_estimate.deviance
         df_resid[:] = batch.null_estimate.df_resid

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._design.counts import fractions
 from .._inference.wald import t_pvalues, t_reach
-from .._optimise.parameters import open_parameter
 from .._types import Floats, Mask
 from ..families import Binomial, Family, Poisson
 from .batch import Batch, FitChunk
@@ -53,8 +52,8 @@ class Reference:
 
 
 def is_estimated(family: Family) -> bool:
-    """Whether the data decide the variance, through a dispersion or through theta."""
-    return not family.fixed_dispersion or open_parameter(family) == "theta"
+    """Whether the data decide the variance, through a dispersion or through the family's parameter."""
+    return not family.fixed_dispersion or family._is_open
 
 
 @np.errstate(all="ignore")
@@ -66,7 +65,8 @@ def _scales(family: Family, results: Results) -> Floats:
     """
     if not is_estimated(family):
         return np.ones(len(results.status))
-    total = np.where(np.isfinite(results.theta), np.maximum(results.pearson, results.live_nobs), results.pearson)
+    is_likeliest = family.fixed_dispersion & np.isfinite(results.parameter)
+    total = np.where(is_likeliest, np.maximum(results.pearson, results.live_nobs), results.pearson)
     return np.where(results.live_df > 0, total / results.live_df, np.nan)
 
 
@@ -96,7 +96,7 @@ def reference_of(batch: Batch, results: Results) -> Reference:
     """For whole fits, after `note_counts`."""
     family = batch.request.family
     df = results.live_df if is_estimated(family) else np.full(len(results.status), np.inf)
-    is_bounded = results.has_few_counts | (open_parameter(family) == "theta")
+    is_bounded = results.has_few_counts | (family._is_open and family.fixed_dispersion)
     return Reference(_scales(family, results)[:, None], df[:, None], is_bounded[:, None])
 
 

@@ -100,5 +100,5 @@ class Responses(Batch):
         other.labels = self.labels[span]
         other.matrices = matrices
         other.starts = None if self.starts is None else self.starts[span]
-        other.thetas = None if self.thetas is None else self.thetas[span]
+        other.parameters = None if self.parameters is None else self.parameters[span]
         return other

@@ -51,8 +51,8 @@ class Results:
         self.penalty = np.full(count, np.nan)  # what Firth's adds to the deviance, in the fits that the kernel made
         self.pearson = np.full(count, np.nan)
         self.dispersion = np.full(count, np.nan)
-        self.power = np.full(count, np.nan)
-        self.theta, self.theta_se = np.full((2, count), np.nan)
+        self.parameter = np.full(count, np.nan)  # the family's
+        self.theta_se = np.full(count, np.nan)
         self.nobs, self.df_resid = np.full((2, count), np.nan)
         self.live_nobs, self.live_df = np.full((2, count), np.nan)  # of the rows that no limit fits exactly
         self.saddle_point = np.full(count, np.nan)  # the p-value of a large score
@@ -117,7 +117,7 @@ class Results:
         self.deviance[which] = scalars[:, kernel.FIT_DEVIANCE]
         self.status[which] = Status.OK
         self.penalty[which] = scalars[:, kernel.FIT_PENALTY]
-        self.theta[which] = scalars[:, kernel.FIT_THETA]
+        self.parameter[which] = scalars[:, kernel.FIT_THETA]
         self.theta_se[which] = scalars[:, kernel.FIT_THETA_SE]
 
     def set_functions(self, which: Indices | int, values: Floats, covariances: Floats, known: Mask | None) -> None:
@@ -130,7 +130,7 @@ class Results:
         self.dispersion[which] = fit.dispersion
         self.nobs[which] = fit.nobs
         self.df_resid[which] = fit.df_resid
-        self.theta[which] = getattr(fit.family, "theta", np.nan)
+        self.parameter[which] = fit.family._parameter
         self.theta_se[which] = fit.theta_se
 
     def set_from_fit(self, k: int, fit: Fit) -> None:
@@ -141,7 +141,6 @@ class Results:
         if not fit._withheld:
             self.unit_se[k] = np.where(estimate.without_error, np.nan, estimate.unit_se)
         self.pearson[k] = estimate.pearson
-        self.power[k] = getattr(fit.family, "power", np.nan)
         if estimate.separation is None:
             self.set_live(k, fit.nobs, fit.edf)
         else:

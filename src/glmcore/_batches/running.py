@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._api.conclude import Request
 from .._diagnose.shape import has_one_peak, limits_of
 from .._host.pool import share
 from .._host.threads import serial_blas
 from .._kernel import kernel
-from .._optimise.parameters import open_parameter
 from .._types import Array, Floats, Indices, Mask
 from ..errors import ConvergenceError, InputError
-from ..families import Family, NegativeBinomial
+from ..families import Family
 from ..penalties import Firth
 from .batch import Batch, FitChunk
 from .limits import Diagnosis, constant_response, diagnosis_of, observations
@@ -40,15 +38,16 @@ LEAST_VALUES = 256  # that a fit counts for, which limits a review of tiny fits 
 MOST_DIAGNOSES = 64  # that are kept, since each is tried in every later review
 
 
-def kernel_family(request: Request) -> Family | None:
-    """The family whose model the kernel's batch takes, if it can make such fits. Theta is set fit by fit."""
+def kernel_family(batch: Batch) -> Family | None:
+    """The family whose model the kernel's batch takes, if it can make such fits."""
+    request = batch.request
     family = request.family
     if not isinstance(request.penalty, Firth | None) or request.bounds is not None:
         return None
-    if open_parameter(family) == "power":
-        return None
-    if isinstance(family, NegativeBinomial) and not isinstance(family.theta, float):
-        family = NegativeBinomial(1.0, family.link)
+    if family._is_open or batch.parameters is not None:  # The kernel sets or estimates an ancillary one fit by fit.
+        if not family._is_ancillary:
+            return None
+        family = family._with_parameter(family._first_value)
     return family if family._model.is_built_in else None
 
 
@@ -79,8 +78,7 @@ class _Run:
         self.batch = batch
         self.results = results
         self.progress = progress
-        self.family = kernel_family(batch.request)
-        self.with_theta = open_parameter(batch.request.family) == "theta"
+        self.family = kernel_family(batch)
         self.is_firth = isinstance(batch.request.penalty, Firth)
         self.limits = (np.nan, np.nan) if self.family is None or self.is_firth else limits_of(self.family)
         self.suits_kernel = np.zeros(len(batch.labels), bool)
@@ -93,7 +91,7 @@ class _Run:
             return []
         data = kernel.Data(batch.prepared.rows, eliminate=self.results.functions is None)
         size, head = data.shape
-        passes = batch.passes * (OUTER_STEPS if self.with_theta or self.is_firth else 1)
+        passes = batch.passes * (OUTER_STEPS if batch.is_open or self.is_firth else 1)
         solve_cost = size * (COEFFICIENT_COST + head * head * CHOLESKY_COST)
         costs = passes * (counts * data.matrix_cost + solve_cost)
         if self.is_firth:  # the look for far rows, which writes out every column
@@ -112,7 +110,7 @@ class _Run:
         functions = self.results.functions
         starts = chunk.starts if batch.starts is None else batch.starts[chunk.which]
         return kernel.fit_batch(
-            kernel.Data(chunk.rows, eliminate=functions is None, with_theta=self.with_theta),
+            kernel.Data(chunk.rows, eliminate=functions is None, with_theta=batch.is_open),
             self.family._model,
             len(chunk.which),
             tol=control.tol,
@@ -125,7 +123,7 @@ class _Run:
             skip=chunk.each.get("skip"),
             column=chunk.each.get("column"),
             bounds=chunk.bounds,
-            thetas=None if batch.thetas is None else batch.thetas[chunk.which],
+            thetas=None if batch.parameters is None else batch.parameters[chunk.which],
             starts=None if starts is None else starts.take(free, axis=1),
             is_free=batch.is_free,
             functions=None if functions is None else functions.take(free, axis=1),
@@ -188,7 +186,7 @@ class _Run:
         results.set_sizes(which, self.batch.request.family, nobs, len(signs) - int(aliased.sum()), 0.0)
         results.set_live(which, 0.0, 0)
         results.deviance[which] = 0.0
-        results.theta[which] = np.inf if self.with_theta else np.nan
+        results.parameter[which] = np.inf  # which makes every response certain
         results.set_outcome(which, aliased, signs)
 
     def reuse(self, chunk: FitChunk, diagnoses: list[Diagnosis]) -> None:
@@ -274,6 +272,7 @@ def run_batch(batch: Batch, progress: Progress, functions: Floats | None = None)
     left = results.pending(np.arange(len(batch.labels)))
     for which in split(left, batch.row_counts()[left] + LEAST_VALUES, VALUES_IN_A_REVIEW):
         run.review(which)
-    if batch.thetas is not None:
-        results.theta[:] = np.where(np.isnan(results.deviance), np.nan, batch.thetas)
+    if not batch.is_open:
+        given = batch.request.family._parameter if batch.parameters is None else batch.parameters
+        results.parameter[:] = np.where(np.isnan(results.deviance), np.nan, given)
     return results

@@ -14,42 +14,26 @@ import numpy as np
 from .._kernel import kernel
 from .._kernel.elementwise import elementwise
 from .._types import Floats
-from ..families import Binomial, Family, NegativeBinomial
-from ..families.power_variance import PowerVariance, variance_power
+from ..families import Family
+from ..families.exponential_family import ExponentialFamily
+from ..families.power_variance import variance_power
 
 ACCURACY = 1e-3  # of the tilted mean, in the tilted standard deviation. The error that is left is about its square.
 MOST_STEPS = 60  # of Newton's method with bisection
 UNDERFLOW = 750  # exp(-this) is 0, as is the tail beyond the possible scores
-LARGEST_SHIFT = 300  # of the log odds, so that the odds and their square stay finite
 BELOW_ONE = 1 - 1e-15  # stands for a probability that has rounded to 1
 LONGEST_STEP = 4.0  # in any row's canonical parameter, as a multiple of 1 + the tilt so far
 
 
 def has_skewed_tails(family: Family) -> bool:
     """Whether the family is one with known tails that are not the normal's."""
-    is_known = isinstance(family, Binomial | NegativeBinomial | PowerVariance) and family._model.is_built_in
+    is_known = isinstance(family, ExponentialFamily) and family._model.is_built_in
     return is_known and variance_power(family) != 0
 
 
-def _tilted(family: Family, mu: Floats, shift: Floats) -> tuple[Floats, Floats]:
-    """The means and their V after a shift of the canonical parameters. Both are infinite where it goes too far."""
-    if isinstance(family, Binomial):
-        odds = mu / (1 - mu) * np.exp(np.minimum(shift, LARGEST_SHIFT))
-        rest = 1 / (1 + odds)
-        return odds * rest, odds * rest * rest
-    power = variance_power(family)
-    if power == 1:
-        means = mu * np.exp(shift)
-        return means, means
-    if power is not None:
-        means = np.maximum(mu ** (1 - power) + (1 - power) * shift, 0) ** (1 / (1 - power))
-        return means, means**power
-    assert isinstance(family, NegativeBinomial)
-    means = mu * np.exp(shift) / np.maximum(1 - mu / family.theta * np.expm1(shift), 0)
-    return means, means + means * means / family.theta
-
-
-def _upper_tail(family: Family, mu: Floats, weights: Floats, slopes: Floats, score: float, variance: float) -> float:
+def _upper_tail(
+    family: ExponentialFamily, mu: Floats, weights: Floats, slopes: Floats, score: float, variance: float
+) -> float:
     from scipy.special import ndtr
 
     pulls = weights * slopes
@@ -61,7 +45,7 @@ def _upper_tail(family: Family, mu: Floats, weights: Floats, slopes: Floats, sco
     low = 0.0
     high = inf
     for _ in range(MOST_STEPS):
-        means, variances = _tilted(family, mu, tilt * slopes)
+        means, variances = family._tilted(mu, tilt * slopes)
         gap = score - pulls @ (means - mu)
         variance = float(squares @ variances)
         is_found = gap * gap < ACCURACY**2 * variance < inf
@@ -78,7 +62,7 @@ def _upper_tail(family: Family, mu: Floats, weights: Floats, slopes: Floats, sco
             tilt = (low + high) / 2 if high < inf else 2 * low
     else:
         tilt = low
-        means = _tilted(family, mu, tilt * slopes)[0]
+        means = family._tilted(mu, tilt * slopes)[0]
         gap = score - pulls @ (means - mu)
     # Chernoff's bound holds at any tilt. It is exact at the largest possible score, which has no saddle point.
     root = np.sqrt(elementwise(family._at_means, kernel.ROW_DEVIANCE, mu, means, weights).sum() + 2 * tilt * gap)
@@ -91,5 +75,7 @@ def two_sided_pvalue(
     family: Family, mu: Floats, weights: Floats, slopes: Floats, score: float, variance: float
 ) -> float:
     """The chance of a score at least this far from 0. `slopes` are c, and `weights` are divided by the dispersion."""
+    assert isinstance(family, ExponentialFamily)
     mu = np.minimum(mu, family.mean_range[1] * BELOW_ONE)
+    assert isinstance(family, ExponentialFamily)
     return sum(_upper_tail(family, mu, weights, side * slopes, abs(score), variance) for side in (1, -1))

@@ -17,7 +17,7 @@ from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from .._types import Floats
 from ..errors import InputError
-from ..families import Family, NegativeBinomial, Tweedie
+from ..families import Family
 from .likelihoods import check_comparable
 from .nesting import find_embedding, model_of
 from .terms import addable, droppable, read_terms
@@ -91,10 +91,7 @@ def _read_criterion(criterion: str | float, nobs: float) -> float:
 
 def _as_requested(fit: Fit) -> Family:
     """The family with an estimated parameter open again, so that each candidate gets its own."""
-    family = fit.family
-    if not fit._estimate.family_parameters:
-        return family
-    return (Tweedie if isinstance(family, Tweedie) else NegativeBinomial)(None, link=family.link)
+    return fit.family._with_parameter(None) if fit._estimate.family_parameters else fit.family
 
 
 def _start(near: Fit, names: tuple[str, ...]) -> Floats | None:

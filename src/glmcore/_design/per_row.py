@@ -160,8 +160,7 @@ def complete_rows(
     set_vectors(rows, vectors, labels)
     classes = set_response(rows, y, family, labels, headings, classes)
     if "exposure" in vectors:
-        if family.has_classes:
-            raise InputError(f"The {family.name} family takes no exposure, since its means are not rates.")
+        family._require_one_mean("An exposure")
         if family.link.name not in RATE_LINKS:
             raise InputError(
                 f"The log of an exposure scales the mean only under a link such as log, and this is {family.link.name}."

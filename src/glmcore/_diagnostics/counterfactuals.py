@@ -65,7 +65,7 @@ class Counterfactuals:
         self.threads = threads
         self.variation = Variation(prepared, exposed_rows(prepared.rows))
         self.weights = per_unit_exposure(prepared.rows).total_weights()[self.variation.live]
-        count = estimate.layout.predictors + estimate.family.has_classes
+        count = self.likelihood.mean_count
         self.undefined = Effect(np.full(count, np.nan), np.full((count, len(estimate.working)), np.nan))
 
     @cached_property
@@ -121,8 +121,8 @@ class Counterfactuals:
         return Effect(slopes, np.array(gradients))
 
     def total_information(self) -> float:
-        piece, eta, _ = self._as_fitted
-        return float(self.likelihood.column_weights(piece, eta.T if self.estimate.family.has_classes else eta[0]).sum())
+        piece = self._as_fitted[0]
+        return float(self.likelihood.column_weights(piece, self.likelihood.estimable_predictor(piece)[0]).sum())
 
     def _moves(self, shift: Shift) -> Floats:
         """Of each predictor in each row."""

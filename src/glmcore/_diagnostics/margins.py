@@ -190,7 +190,7 @@ class _Margins:
         for k, name in enumerate(self.straight):
             picks = np.zeros((*slopes.shape, estimate.width))
             picks[..., self.own[name]] = slopes
-            gradients = np.tensordot(coef[k], bends, 1) if len(bends) == coef.shape[1] < len(coef) else bends[k]
+            gradients = np.tensordot(coef[k], bends, 1) if len(coef) >= coef.shape[1] else bends[k]
             gradients = gradients + estimate.basis.row_from_caller(estimate.layout.total(picks))
             yield self._with_errors(name, slopes @ coef[k], gradients)
 
@@ -211,8 +211,8 @@ class _Margins:
         estimate = self.fit._estimate
         columns = np.array([self.own[name] for name in self.straight], np.intp)
         coef = estimate.layout.by_predictor(estimate.finite)[:, columns].T
-        is_shared = len(coef) > coef.shape[1] or not estimate.family.has_classes  # Each direction costs its passes.
-        directions = np.eye(coef.shape[1]) if is_shared and len(coef) else coef
+        is_shared = len(coef) >= coef.shape[1]  # Each direction costs its passes.
+        directions = np.eye(coef.shape[1]) if is_shared else coef
         changes = _Changes(estimate, self.seen, self.own, self.levels, self.curved, directions)
         sums = self.training.dataset.reduce(changes.sums, _add_sums)
         assert sums is not None
@@ -234,7 +234,7 @@ class _Margins:
             is_staircase = not moved and estimate.working.any()  # as floor(x) is, which has an effect and no slope
             yield name, self._with_errors(name, values + (np.nan if is_staircase else 0), gradients)
         for values, gradients, _ in averages:
-            if estimate.family.has_classes:
+            if values.size > 1:
                 each = self._slopes_of_classes(coef, values, gradients)
             else:
                 each = self._slopes_of_one_mean(columns, values[0, 0], gradients[0, 0])

@@ -8,7 +8,7 @@ from __future__ import annotations
 from .._data.source import Source
 from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
-from ..families import Binomial, Family, Gamma, Gaussian, InverseGaussian, NegativeBinomial, Poisson
+from ..families import Binomial, Family, Gamma, Gaussian, InverseGaussian, Poisson
 from .sandwich import Robust
 
 LEVEL = 0.05
@@ -46,7 +46,7 @@ def _cluster_cautions(clusters: int, df: int) -> list[str]:
 
 def _theta_cautions(estimate: Estimate, df: int) -> list[str]:
     """Like the Gaussian's by maximum likelihood, the variance that theta gives is too small by df_resid / nobs."""
-    if not (estimate.family_parameters and isinstance(estimate.family, NegativeBinomial)):
+    if not (estimate.family_parameters and estimate.family.fixed_dispersion):
         return []
     if not is_liberal(df, estimate.df_resid, estimate.df_resid / estimate.nobs):
         return []

@@ -95,7 +95,7 @@ class _Profile:
         self.others = np.flatnonzero(~estimate.aliased & (self.unit == 0))
         self.trend: Floats | None = None  # how all coefficients move with this one
         # Under separation an intercept may be finite, and yet have given way to others in the centred columns.
-        if not estimate.without_error[j] and (estimate.is_free[j] or not estimate.family.has_classes):
+        if not estimate.without_error[j] and (estimate.is_free[j] or estimate.layout.is_plain):
             moves = estimate.basis.to_caller(estimate.inverse.times(estimate.basis.row_from_caller(self.unit)))
             self.trend = moves / moves[j]
 
@@ -104,7 +104,7 @@ class _Profile:
         estimate = self.estimate
         guess = None if self.trend is None else estimate.finite + (value - estimate.finite[self.j]) * self.trend
         try:
-            deviance = (self._by_holding if estimate.family.has_classes else self._by_offset)(value, guess)
+            deviance = (self._by_offset if estimate.layout.is_plain else self._by_holding)(value, guess)
         except InputError:
             return inf
         return float(np.sqrt(np.maximum(deviance - estimate.deviance, 0) / estimate.dispersion))

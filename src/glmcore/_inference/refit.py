@@ -12,7 +12,6 @@ from .._data.source import Source
 from .._linalg.unit_rows import unit_rows
 from .._optimise.control import DEFAULT, Control
 from .._optimise.estimate import Estimate
-from .._optimise.parameters import first_guess
 from .._optimise.problem import pose
 from .._optimise.solve import solve
 from .._types import Floats, Indices
@@ -69,7 +68,7 @@ def solve_from(
 ) -> Estimate:
     """Solve from a good guess, or without it if there is none or it leads nowhere."""
     # Under the inverse link a Gaussian mean has a pole, and a guess may land some rows on its wrong side.
-    if start is not None and not first_guess(family)._model.has_pole:
+    if start is not None and not family._first_guess._model.has_pole:
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
             control = Control(start=start, tol=tol, subsample=False)

@@ -34,6 +34,8 @@ class Likelihood(ABC):
     What users see has the rows on its first axis. Scores and their like have the predictors first, and the rows last.
     """
 
+    mean_count = 1  # of a row
+
     def __init__(self, estimate: Estimate) -> None:
         self.estimate = estimate
 
@@ -92,6 +94,10 @@ class Likelihood(ABC):
     @abstractmethod
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
         """Weights for X'WX that are positive in the rows which inform the coefficients."""
+
+    @abstractmethod
+    def certainties(self, piece: Piece) -> tuple[Mask, Mask]:
+        """The rows whose response a separated limit is certain of, and those whose own response it rules out."""
 
     @abstractmethod
     def residuals(self, piece: Piece, eta: Floats, kind: str) -> Floats:

@@ -15,7 +15,7 @@ from .._data.predictors import PredictorCovariance, class_shares, class_weights
 from .._data.source import Source
 from .._design.blocks import row_chunks
 from .._optimise.estimate import Estimate
-from .._types import Floats, Indices
+from .._types import Floats, Indices, Mask
 from ..errors import InputError
 from ..families.categorical import Categorical, ClassRows
 from .base import Errors, Likelihood, MeanRows, Measures
@@ -80,6 +80,7 @@ class ClassLikelihood(Likelihood):
         assert isinstance(estimate.family, Categorical)
         self.family = estimate.family
         self.classes = estimate.layout.predictors + 1
+        self.mean_count = self.classes
 
     def _finite(self, piece: Piece, audit: bool = False) -> tuple[Floats, int]:
         coef = self.estimate.layout.by_predictor(self.estimate.working)
@@ -143,6 +144,11 @@ class ClassLikelihood(Likelihood):
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
         """Which rows a coefficient moves is the same for every class, so the prior weights serve for all."""
         return piece.rows.total_weights()
+
+    def certainties(self, piece: Piece) -> tuple[Mask, Mask]:
+        is_impossible = self.predictor(piece, mean=True)[0].T == 0
+        ruled_out = (is_impossible & (class_shares(piece.rows, self.classes) > 0)).any(axis=0)
+        return np.count_nonzero(~is_impossible, axis=0) == 1, ruled_out
 
     def residuals(self, piece: Piece, eta: Floats, kind: str) -> Floats:
         weights = np.ones(()) if piece.rows.weights is None else piece.rows.weights.astype(float)

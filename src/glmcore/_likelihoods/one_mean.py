@@ -11,8 +11,9 @@ import numpy as np
 from .._data.basis import Basis
 from .._data.piece import Piece
 from .._data.source import Source
+from .._diagnose.shape import limits_of
 from .._kernel import kernel
-from .._types import Floats
+from .._types import Floats, Mask
 from ..errors import InputError
 from ..families import Binomial, Family, NegativeBinomial, Poisson
 from ..families.base import RESIDUALS
@@ -93,6 +94,11 @@ class MeanLikelihood(Likelihood):
 
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
         return self._values(piece, kernel.ROW_EXPECTED, eta, piece.rows.total_weights())
+
+    def certainties(self, piece: Piece) -> tuple[Mask, Mask]:
+        eta = self.predictor(piece)[0]
+        is_certain = np.isinf(eta)
+        return is_certain, is_certain & (piece.rows.y != np.where(eta < 0, *limits_of(self.estimate.family)))
 
     def residuals(self, piece: Piece, eta: Floats, kind: str) -> Floats:
         if kind == "anscombe":

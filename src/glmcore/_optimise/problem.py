@@ -21,7 +21,6 @@ from ..families import Family
 from ..families.categorical import Categorical
 from ..families.layout import ONE_PREDICTOR, Layout
 from .control import DEFAULT, Control
-from .parameters import first_guess
 
 
 def no_bad_values() -> None:
@@ -113,5 +112,5 @@ def pose(
     basis = Basis(None, layout)
     basis.centre = source.sample(basis).data.centre
     survey = source.reduce(basis, Piece.survey, kernel.add_surveys)
-    _check_survey(survey.tolist(), first_guess(family), explain)
+    _check_survey(survey.tolist(), family._first_guess, explain)
     return Problem(source, family, control, basis, survey, explain)

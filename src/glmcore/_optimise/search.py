@@ -270,7 +270,7 @@ class Search:
         if guide is not None and guide.step is not None:
             step = self.basis.to_plain(guide.step)
             known = self.information(guide) if self.basis.derived is None and guide.is_stuck else None
-        find = find_class_separation if family.has_classes else find_separation
+        find = find_separation if self.basis.layout.is_plain else find_class_separation
         plain = self.basis.to_plain(self.working)
         return find(self.problem.source, family, self.simplest_basis, plain, step, self.unaliased, known)
 
@@ -321,7 +321,7 @@ class Search:
         """Go to the start that aims at the target, if there is one. It may prove invalid."""
         self.patience = 0
         self.rebases = 0
-        if self.problem.family.has_classes:
+        if not self.basis.layout.is_plain:
             return target is Target.MEAN and self._start_at_shares()
         return self._start_inside() if target is Target.VALID else self._start_by_least_squares(target)
 

@@ -9,7 +9,7 @@ from .._host.threads import serial_blas
 from ..penalties import ElasticNet, Penalty
 from .control import progress_bar
 from .estimate import Estimate
-from .parameters import open_parameter
+from .parameters import solve_with_parameter
 from .pilot import from_pilot
 from .plain import solve_plain
 from .problem import Problem
@@ -31,23 +31,14 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
     with serial_blas:
         if source.is_at_hand or not problem.control.subsample:
             return _solve(problem, penalty, bounds)
-        is_plain = penalty is None and bounds is None and not open_parameter(problem.family)
+        is_plain = penalty is None and bounds is None and not problem.family._is_open
         return from_pilot(problem, partial(_solve, penalty=penalty, bounds=bounds), is_plain)
 
 
 def _solve(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> Estimate:
-    """Each solver but the plain one is imported when it is needed, since it loads more of SciPy."""
+    """The penalised solver is imported when it is needed, since it loads more of SciPy."""
     if penalty is not None or bounds is not None:
         from .penalised import solve_penalised
 
         return solve_penalised(problem, penalty, bounds)
-    name = open_parameter(problem.family)
-    if name == "theta":
-        from .parameters.theta import solve_with_theta
-
-        return solve_with_theta(problem)
-    if name == "power":
-        from .parameters.power import solve_with_power
-
-        return solve_with_power(problem)
-    return solve_plain(problem)
+    return solve_with_parameter(problem) if problem.family._is_open else solve_plain(problem)

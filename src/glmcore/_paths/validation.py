@@ -8,10 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.piece import Piece
-from .._data.predictors import class_shares
 from .._data.source import InMemory
 from .._design.blocks import row_chunks
-from .._diagnose.shape import limits_of
 from .._kernel import kernel
 from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
@@ -35,7 +33,7 @@ def cross_validate(
     left_out = 0
     for fold in folds:
         stages = follow(_training_rows(whole, fold))
-        judged = fold.held_out & ~_beyond_judging(whole, fold.held_out, stages[0], judge)
+        judged = fold.held_out & ~_beyond_judging(whole, fold.held_out, stages[0])
         left_out += int((fold.held_out & ~judged).sum())
         if judged.any():
             each.append(_deviances(whole, judged, stages, judge))
@@ -65,22 +63,12 @@ def _training_rows(whole: Piece, fold: Fold) -> InMemory:
     return InMemory(replace(whole.rows, freq_weights=counts), whole.threads)
 
 
-def _beyond_judging(whole: Piece, held_out: Mask, estimate: Estimate, family: Family) -> Mask | np.bool_:
+def _beyond_judging(whole: Piece, held_out: Mask, estimate: Estimate) -> Mask | np.bool_:
     """The limit of a separated fold may rule out a held-out response, whose deviance is then infinite at every
     strength. If so, the rows that it is certain of go too: to keep only its lucky guesses would flatter it."""
     if estimate.basis.direction is None:
         return np.False_
-    assert whole.rows.y is not None
-    piece = Piece(whole.rows, estimate.basis, whole.threads)
-    likelihood = likelihood_of(estimate)
-    if family.has_classes:
-        is_impossible = likelihood.predictor(piece, mean=True)[0].T == 0
-        ruled_out = (is_impossible & (class_shares(whole.rows, len(is_impossible)) > 0)).any(axis=0)
-        is_certain = np.count_nonzero(~is_impossible, axis=0) == 1
-    else:
-        eta = likelihood.predictor(piece)[0]
-        is_certain = np.isinf(eta)
-        ruled_out = is_certain & (whole.rows.y != np.where(eta < 0, *limits_of(family)))
+    is_certain, ruled_out = likelihood_of(estimate).certainties(Piece(whole.rows, estimate.basis, whole.threads))
     return np.asarray((ruled_out | is_certain) & np.any(ruled_out & held_out))
 
 

@@ -98,8 +98,8 @@ class Fit(FittedModel):
         """
         kind = choose("kind of residual", kind, RESIDUAL_KINDS)
         training = self._rows("residuals")
-        if kind in ("quantile", "partial") and self.family.has_classes:
-            raise InputError(f"The {self.family.name} family has no {kind} residuals. Use deviance or Pearson ones.")
+        if kind in ("quantile", "partial"):
+            self.family._require_one_mean(f"A {kind} residual", "Use deviance or Pearson ones.")
         if kind == "quantile":
             return cast(Floats, self._per_row("residuals", quantile_residuals, uniforms=training.dataset.uniforms(rng)))
         if kind == "partial":
@@ -156,8 +156,8 @@ class Fit(FittedModel):
         if kind == "mean" and weights is not None:
             raise InputError("weights describe a new response, so they need kind='observation'.")
         self._allow_inference("An interval for a prediction")
-        if kind == "observation" and self.family.has_classes:
-            raise InputError("Classes have no order or no scale, so an observation has no interval. Use kind='mean'.")
+        if kind == "observation":
+            self.family._require_one_mean("An interval for an observation", "Use kind='mean'.")
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
         function = partial(interval_table, target="link" if on_link else kind, level=level, unseen=unseen)

@@ -151,12 +151,10 @@ def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[s
     if "null_deviance" in known:
         yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
     yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else 'Pearson estimate'})"
-    for name in ("theta", "power"):
-        if name in getattr(family, "parameters", ()):
-            value = getattr(family, name)
-            error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
-            limit = ": the Poisson model" if value == np.inf else ""
-            yield name.title(), f"{_amount(value)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
+    if name := family._parameter_name:
+        error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
+        limit = ": the Poisson model" if family._parameter == np.inf else ""
+        yield name.title(), f"{_amount(family._parameter)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
     if "loglik" in known and not np.isnan(fit.loglik):
         yield "Log-likelihood", _amount(fit.loglik)
         yield "AIC", _amount(fit.aic)

@@ -75,7 +75,9 @@ class Family(ABC):
     default_link: ClassVar[str | Link] = "log"
     response: ClassVar[str] = "number"  # how y is read: "number", "binomial", "multinomial" or "ordinal"
     has_classes: ClassVar[bool] = False  # whether a mean is the probabilities of several classes
-    has_baseline: ClassVar[bool] = False  # whether the predictors are differences from the first class's
+    _parameter_name: ClassVar[str | None] = None  # of the attribute that a fit estimates if it is None
+    _first_value: ClassVar[float]  # that such a fit tries
+    _is_ancillary: ClassVar[bool] = False  # whether the kernel can take its log as one more coefficient
     success: Any = None
     _link: Link | None = None
 
@@ -161,6 +163,27 @@ class Family(ABC):
                     f"The {self.name} family needs it in {allowed}."
                 )
         return mu, y, weights
+
+    @property
+    def _parameter(self) -> Any:
+        """Its value, which is NaN if the family has none."""
+        return np.nan if self._parameter_name is None else getattr(self, self._parameter_name)
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether the parameter is left to be estimated."""
+        return self._parameter is None
+
+    def _with_parameter(self, value: Any) -> Family:
+        return self
+
+    @property
+    def _first_guess(self) -> Family:
+        """The family with a value for any open parameter."""
+        return self._with_parameter(self._first_value) if self._is_open else self
+
+    def _require_one_mean(self, wanted: str, remedy: str = "") -> None:  # noqa: B027
+        """Refuse what is `wanted` unless each row's mean is one number."""
 
     def _layout(self, classes: int) -> Layout:
         return ONE_PREDICTOR

@@ -87,6 +87,9 @@ class Categorical(ExponentialFamily):
     @abstractmethod
     def _predictor_labels(self, classes: tuple[Any, ...]) -> tuple[Any, ...]: ...
 
+    def _require_one_mean(self, wanted: str, remedy: str = "") -> None:
+        raise InputError(f"{wanted} needs one mean a row, and the {self.name} family has classes. {remedy}".rstrip())
+
     def _groups(self, y: Array, rows: Indices, predictors: int) -> Iterator[tuple[Indices, Indices]]:
         """The rows in groups, each with the only predictors that its rows' likelihood depends on."""
         yield rows, np.arange(predictors)

@@ -50,6 +50,8 @@ class Tweedie(PowerVariance):
 
     label = "tweedie"
     parameters = ("power",)
+    _parameter_name = "power"
+    _first_value = 1.5  # the middle of the powers that allow zeros
 
     def __init__(self, power: float | None = 1.5, link: str | Link | None = None) -> None:
         if power is not None and not (isinstance(power, Real) and (power == 0 or 1 <= float(power) < inf)):
@@ -61,5 +63,5 @@ class Tweedie(PowerVariance):
             vars(self)["support"] = Interval(0.0, inf)
         super().__init__(link)
 
-    def _with_power(self, power: float) -> Tweedie:
-        return Tweedie(power, self._link)
+    def _with_parameter(self, value: float | None) -> Tweedie:
+        return Tweedie(value, self._link)

@@ -18,6 +18,8 @@ from .base import Interval
 from .exponential_family import ExponentialFamily, by_table, log_poisson_peak
 from .power_variance import PowerVariance
 
+LARGEST_SHIFT = 300  # of the log odds, so that the odds and their square stay finite
+
 
 class Binomial(ExponentialFamily):
     """Proportions of successes, with the trials as weights. V = mu (1 - mu).
@@ -49,6 +51,11 @@ class Binomial(ExponentialFamily):
 
     def variance_derivative(self, mu: Any) -> Floats:
         return 1 - 2 * as_floats(mu=mu)[0]
+
+    def _tilted(self, mu: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        odds = mu / (1 - mu) * np.exp(np.minimum(shift, LARGEST_SHIFT))
+        rest = 1 / (1 + odds)
+        return odds * rest, odds * rest * rest
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
         saturated = np.zeros(len(y))
@@ -101,6 +108,9 @@ class NegativeBinomial(ExponentialFamily):
     mean_range = (0.0, inf)
     fixed_dispersion = True
     parameters = ("theta",)
+    _parameter_name = "theta"
+    _first_value = 1.0
+    _is_ancillary = True
     theta: Any
     _labels: list[tuple[str, ...]]  # of a pandas series of thetas
 
@@ -118,6 +128,9 @@ class NegativeBinomial(ExponentialFamily):
 
     def _read_link(self, link: str | Link) -> Link:
         return get_link(link, self.theta if isinstance(self.theta, float) else None)
+
+    def _with_parameter(self, value: Any) -> NegativeBinomial:
+        return NegativeBinomial(value, self.link)
 
     def _known_theta(self) -> float:
         if not isinstance(self.theta, Real):
@@ -139,6 +152,12 @@ class NegativeBinomial(ExponentialFamily):
 
     def variance_derivative(self, mu: Any) -> Floats:
         return 1 + 2 * as_floats(mu=mu)[0] / self._known_theta()
+
+    def _tilted(self, mu: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        if self.theta == inf:
+            return Poisson()._tilted(mu, shift)
+        means = mu * np.exp(shift) / np.maximum(1 - mu / self.theta * np.expm1(shift), 0)
+        return means, means + means * means / self.theta
 
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
         """A response of precision w is the mean of w counts, whose total has w times the theta."""

@@ -108,6 +108,10 @@ class ExponentialFamily(Family):
     @abstractmethod
     def variance_derivative(self, mu: Any) -> Floats: ...
 
+    def _tilted(self, mu: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        """The means and their V after a shift of theta. Both are infinite where it goes too far."""
+        raise NotImplementedError
+
     def unit_deviance(self, y: Any, mu: Any) -> Floats:
         return elementwise(self._at_means, kernel.ROW_DEVIANCE, *self._read_rows(y, mu, None))
 

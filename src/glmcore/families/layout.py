@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Layout:
     """
 
     predictors: int = 1
+    has_baseline: ClassVar[bool] = False  # whether they are differences from one more, which is 0
 
     @property
     def intercepts(self) -> int:
@@ -32,8 +33,8 @@ class Layout:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the coefficients are those of the columns, one each."""
-        return self.predictors == 1 and not self.intercepts
+        """Whether there is a coefficient for each column, and one predictor that gives the mean."""
+        return self.predictors == 1 and not (self.intercepts or self.has_baseline)
 
     def width(self, count: int) -> int:
         """The number of columns, from that of the coefficients."""

@@ -54,6 +54,8 @@ class MultinomialRows(ClassRows):
 class ByClass(Layout):
     """Users see a column of coefficients for each class after the baseline."""
 
+    has_baseline = True
+
     def shaped(self, flat: Array) -> Array:
         return flat.reshape(self.predictors, self.width(len(flat)), *flat.shape[1:]).swapaxes(0, 1)
 
@@ -93,7 +95,6 @@ class Multinomial(Categorical):
 
     label = "multinomial"
     response = "multinomial"
-    has_baseline = True
     _rows = MultinomialRows
     _residual_kinds = tuple(RESIDUALS)
 

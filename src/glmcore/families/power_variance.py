@@ -55,6 +55,14 @@ class PowerVariance(ExponentialFamily):
         power = self._known_power()
         return power * as_floats(mu=mu)[0] ** max(power - 1, 0)
 
+    def _tilted(self, mu: Floats, shift: Floats) -> tuple[Floats, Floats]:
+        power = self._known_power()
+        if power == 1:
+            means = mu * np.exp(shift)
+            return means, means
+        means = np.maximum(mu ** (1 - power) + (1 - power) * shift, 0) ** (1 / (1 - power))
+        return means, means**power
+
     def _saturated(self, y: Floats, weights: Floats, dispersion: float, trials: Array | None) -> Floats:
         power = self._known_power()
         precision = weights / dispersion

@@ -105,6 +105,6 @@ def coefficients(
     ax.set_axisbelow(True)
     ratio = ratio_name(fit).replace("_", " ").capitalize().replace("Exp estimate", "exp(coefficient)")
     name_axes(ax, f"{ratio if exponentiate else 'Coefficient'}, with {100 * level:g}% interval", title=title)
-    if fit.family.has_baseline and (classes := class_names(fit)):
+    if fit._estimate.layout.has_baseline and (classes := class_names(fit)):
         add_legend(ax, handles, classes[1:], f"against {classes[0]}")
     return figure

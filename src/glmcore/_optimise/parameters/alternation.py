@@ -20,7 +20,6 @@ from ...errors import ConvergenceError, InputError
 from ..estimate import Estimate
 from ..problem import Problem, pose
 from ..run import run_loop
-from . import first_guess, open_parameter, with_parameter
 
 MOST_ROUNDS = 100  # Each costs a fit, so this only ends an alternation that does not settle.
 LEAST_MEAN = 1e-300  # so that one which has underflowed still has a logarithm
@@ -44,17 +43,17 @@ def _at_means(estimate: Estimate, piece: Piece) -> Rows:
 def best_at_means(problem: Problem, estimate: Estimate) -> tuple[float, float]:
     """The parameter that maximises the likelihood at the estimate's means, and theta's standard error."""
     if estimate.separation is not None and estimate.deviance == 0:  # no row is left to estimate it from
-        if open_parameter(problem.family) == "power":
+        if not problem.family._is_ancillary:
             raise InputError("The model fits every response exactly, so the Tweedie power cannot be estimated.")
         return inf, nan
     rows = problem.source.transform(estimate.basis, partial(_at_means, estimate))
     # Under its own link the means might lie at a boundary, which the loop would take care not to cross.
     means = pose(rows, problem.family.with_link("log"), replace(problem.control, start=None, progress=False))
-    if open_parameter(problem.family) == "power":
+    if not problem.family._is_ancillary:
         from .power import solve_with_power
 
-        return getattr(solve_with_power(means).family, "power"), nan  # noqa: B009
-    means = replace(means, family=first_guess(means.family))
+        return solve_with_power(means).family._parameter, nan
+    means = replace(means, family=means.family._first_guess)
     run = run_loop(means, replace(means.basis, with_theta=True), np.zeros(0))
     if not run.has_converged:
         raise ConvergenceError("The estimate of theta did not converge. Give it a value.", estimate.finite)
@@ -63,13 +62,12 @@ def best_at_means(problem: Problem, estimate: Estimate) -> tuple[float, float]:
 
 def alternate(problem: Problem, solve: Callable[[Problem], Estimate], estimate: Estimate) -> Estimate:
     """The joint maximum that is reached from an estimate. `solve` fits the coefficients at a given parameter."""
-    name = open_parameter(problem.family)
-    assert name is not None
+    name = problem.family._parameter_name
     allowed = TOL_SHARE * problem.control.tol
     iterations = estimate.n_iter
     last_move = inf
     for _ in range(MOST_ROUNDS):
-        old = getattr(estimate.family, name)
+        old = estimate.family._parameter
         new, error = best_at_means(problem, estimate)
         move = 0.0 if new == old else log(new) - log(old)
         is_rounding = abs(last_move) <= abs(move) < ROUNDING_MOVE
@@ -79,7 +77,7 @@ def alternate(problem: Problem, solve: Callable[[Problem], Estimate], estimate: 
             new = old * exp(move / (1 - rate))
             move = inf
         last_move = move
-        at_parameter = replace(problem, family=with_parameter(problem.family, new))
+        at_parameter = replace(problem, family=problem.family._with_parameter(new))
         estimate = solve(at_parameter if estimate.separation else at_parameter.starting_at(estimate.finite))
         iterations += estimate.n_iter
     raise ConvergenceError(f"The estimate of {name} did not settle. Give it a value.", estimate.finite, iterations)

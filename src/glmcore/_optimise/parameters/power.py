@@ -11,12 +11,13 @@ from scipy.optimize import minimize_scalar
 from ..._kernel import kernel
 from ..._types import Floats
 from ...errors import ConvergenceError, InputError
+from ...families import Tweedie
 from ..estimate import Estimate
 from ..plain import solve_plain
 from ..problem import Problem
-from . import FIRST_POWER, with_parameter
 from .dispersion import best_loglik
 
+FIRST_POWER = Tweedie._first_value
 # The search climbs these until the likelihood falls. Below the first, the density is a comb of spikes.
 _LOW = (1.01, 1.02, 1.05, 1.1, 1.2, 1.35, FIRST_POWER)
 WITH_ZEROS = (*_LOW, 1.65, 1.8, 1.9, 1.97, 1.99, 1.999, 1.99999)
@@ -35,7 +36,7 @@ class _PowerProfile:
         self.iterations = self.best.n_iter
 
     def _at(self, power: float) -> Problem:
-        return replace(self.problem, family=with_parameter(self.problem.family, power))
+        return replace(self.problem, family=self.problem.family._with_parameter(power))
 
     def _loss(self, estimate: Estimate) -> float:
         loglik = best_loglik(self.problem.source, estimate)

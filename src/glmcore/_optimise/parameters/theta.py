@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
-from math import inf, log, nan
+from math import inf, log
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from ..peaks import highest_from
 from ..plain import begin_search, estimate_of, solve_plain
 from ..problem import Problem
 from ..search import Search
-from . import first_guess, with_parameter
 from .alternation import alternate
 
 GRID = (0.01, 0.1, 1.0, 10.0, 300.0, inf)  # the thetas that an alternation may begin from, beside one count
@@ -32,7 +31,7 @@ HIGHER = 1e-9  # a relative fall in the deviance that is more than a boundary's 
 
 @np.errstate(all="ignore")
 def solve_with_theta(problem: Problem) -> Estimate:
-    search = begin_search(replace(problem, family=first_guess(problem.family)))
+    search = begin_search(replace(problem, family=problem.family._first_guess))
     found = _jointly(search, problem.control.subsample)
     if found is None:
         with suppress(ConvergenceError):
@@ -53,7 +52,7 @@ def solve_with_theta(problem: Problem) -> Estimate:
 
 def _at(search: Search, theta: float) -> Search:
     """A search at that theta that begins where this one is."""
-    other = search.fork(replace(search.problem, family=with_parameter(search.problem.family, theta)))
+    other = search.fork(replace(search.problem, family=search.problem.family._with_parameter(theta)))
     other.iterations = 0
     other.peaks = 1
     other.may_stop_at_edge = True
@@ -79,10 +78,10 @@ def _loss(problem: Problem, estimate: Estimate) -> float:
     basis = replace(estimate.basis, with_theta=True)
     piece = problem.source.sample(basis)
     coef = piece.in_slots(estimate.working)
-    theta = getattr(estimate.family, "theta", nan)
+    theta = estimate.family._parameter
     coef[piece.data.theta_slot] = log(theta) if theta < inf else 0.0
     request = kernel.WITH_DEVIANCE | (0 if theta < inf else kernel.POISSON_LIMIT)
-    family = with_parameter(problem.family, 1.0)  # whose theta the slot overrides
+    family = problem.family._with_parameter(1.0)  # whose theta the slot overrides
     return float(take_pass(problem.source, family, basis, coef, request)[kernel.DEVIANCE])
 
 
@@ -127,7 +126,7 @@ def _settled(problem: Problem, start: Estimate) -> Estimate:
 
 def _best_alternation(problem: Problem, starts: list[Estimate]) -> Estimate:
     """If no theta of the grid gave a fit, one more attempt raises the error that says why."""
-    starts = starts or [solve_plain(replace(problem, family=first_guess(problem.family)))]
+    starts = starts or [solve_plain(replace(problem, family=problem.family._first_guess))]
     ends = [_settled(problem, start) for start in starts]
     best = min(ends, key=lambda end: _loss(problem, end))
     return replace(best, peaks=max(end.peaks for end in ends))

@@ -47,7 +47,8 @@ NEARLY_THERE = 0.999  # of the way to no barrier, which stops short of invalid m
 def _may_be_constant(problem: Problem) -> bool:
     """Whether even the intercept may diverge. The survey's range includes rows of no weight, and hides a lost class."""
     low, high, total = problem.survey[[kernel.Y_LOW, kernel.Y_HIGH, kernel.TOTAL_Y]]
-    return problem.family.has_classes or not low < total / problem.total_weight < high - MEAN_ROUNDING * abs(high)
+    is_inside = low < total / problem.total_weight < high - MEAN_ROUNDING * abs(high)
+    return not (is_inside and problem.basis.layout.is_plain)
 
 
 class Descent(Search):
@@ -78,7 +79,7 @@ class Descent(Search):
         if has_intercept and bounds is not None and np.isfinite([bounds.lower[0], bounds.upper[0]]).any():
             basis = replace(basis, centre=np.zeros(len(bounds.lower)))  # or the working intercept is not the caller's
         starts = np.array([problem.start_in(basis), problem.with_control(start=None).start_in(basis)])
-        self.is_symmetric = problem.family.has_baseline and isinstance(penalty, ElasticNet)
+        self.is_symmetric = basis.layout.has_baseline and isinstance(penalty, ElasticNet)
         if self.is_symmetric:
             starts = np.pad(starts, ((0, 0), (basis.layout.width(starts.shape[1]), 0)))
             basis = replace(basis, layout=Layout(basis.layout.predictors + 1))
@@ -135,7 +136,7 @@ class Descent(Search):
             found = solve_plain(alone)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
             problem.explain()
-            if problem.family.has_classes:
+            if not self.basis.layout.is_plain:
                 raise
             found = solve_plain(replace(alone, family=get_family("gaussian")))
             found.boundary = True

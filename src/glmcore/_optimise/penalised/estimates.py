@@ -77,7 +77,7 @@ def _degrees_of_freedom(descent: Descent, sums: Floats) -> float:
     if descent.matrix_free is not None:
         source = descent.problem.source
         basis = descent.basis
-        is_plain = not descent.problem.family.has_classes and basis.direction is None
+        is_plain = basis.layout.is_plain and basis.direction is None
         if not (source.is_at_hand and is_plain and source.n**2 <= LARGEST_MATRIX):
             return np.nan
         return _hat_trace(source.sample(basis), descent.problem.family, working, active, terms.l2)

@@ -115,7 +115,7 @@ def scores_at(descent: Descent, workings: Floats) -> Floats:
     basis = descent.basis
     narrow = descent.narrow
     family = descent.problem.family
-    if source.is_at_hand and not family.has_classes and basis.direction is None and not descent.barrier:
+    if source.is_at_hand and basis.layout.is_plain and basis.direction is None and not descent.barrier:
         scores = np.zeros(workings.shape)
         model = family._model
         design = source.sample(basis).rows.design

@@ -13,7 +13,6 @@ from ...errors import ConvergenceError, InputError
 from ...families import Family
 from ...penalties import ElasticNet, Firth, Penalty
 from ..estimate import Estimate
-from ..parameters import first_guess, open_parameter
 from ..parameters.alternation import alternate
 from ..plain import solve_plain
 from ..problem import Problem
@@ -35,9 +34,9 @@ def solve_penalised(problem: Problem, penalty: Penalty | None, bounds: Bounds | 
     """A parameter that the family leaves open maximises the likelihood at the penalised means."""
     if isinstance(penalty, Firth):
         return solve_firth(problem)
-    if not open_parameter(problem.family):
+    if not problem.family._is_open:
         return _lowest(problem, penalty, bounds)
-    return solve_alternating(problem, penalty, bounds, first_guess(problem.family))
+    return solve_alternating(problem, penalty, bounds, problem.family._first_guess)
 
 
 def solve_alternating(problem: Problem, penalty: Penalty | None, bounds: Bounds | None, guess: Family) -> Estimate:

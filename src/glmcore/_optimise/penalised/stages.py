@@ -12,7 +12,6 @@ from ..._types import Floats
 from ...errors import InputError
 from ...penalties import ElasticNet
 from ..estimate import Estimate
-from ..parameters import first_guess, open_parameter
 from ..problem import Problem
 from .descent import LARGEST_MATRIX, Descent
 from .estimates import without_covariance
@@ -40,9 +39,9 @@ class Stages:
         self.with_df = with_df
         self.trail: Trail = []  # of the latest coefficients
         self.loop = kernel.LoopState(with_df)
-        self.family = first_guess(problem.family)
+        self.family = problem.family._first_guess
         self._begin()
-        if open_parameter(problem.family):
+        if problem.family._is_open:
             empty = replace(penalty, alpha=OVERWHELMING * self.highest_alpha())
             self.family = solve_alternating(problem, empty, bounds, self.family).family
             self._begin()
@@ -104,7 +103,7 @@ class Stages:
 
     def follow(self, alphas: Floats) -> Iterator[Estimate]:
         """The strengths are positive, and decrease."""
-        if open_parameter(self.problem.family):
+        if self.problem.family._is_open:
             yield from self._follow_alternating(alphas)
             return
         done = 0

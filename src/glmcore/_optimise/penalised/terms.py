@@ -106,12 +106,12 @@ def terms_of(problem: Problem, basis: Basis, penalty: Penalty | None, bounds: Bo
     l1, l2, quadratic = _strengths(problem, basis, penalty)
     bounds = bounds or Bounds(np.full(len(l1), -np.inf), np.full(len(l1), np.inf))
     terms = Terms(*map(basis.layout.spread, (l1, l2, *bounds)))
-    if isinstance(penalty, Quadratic) and (quadratic is not None or problem.family.has_baseline):
+    if isinstance(penalty, Quadratic) and (quadratic is not None or basis.layout.has_baseline):
         from scipy import sparse
 
         # Each class, a baseline too, is penalised for its difference from the mean of all.
         layout = basis.layout
-        across = np.eye(layout.predictors) - problem.family.has_baseline / (layout.predictors + 1)
+        across = np.eye(layout.predictors) - layout.has_baseline / (layout.predictors + 1)
         each = sparse.kron(across, sparse.diags_array(l2) if quadratic is None else quadratic, format="csr")
         spread = layout.matrix(len(l1))
         terms.quadratic = sparse.csr_array(spread.T @ each @ spread * (layout.copies / layout.predictors))
