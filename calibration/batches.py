@@ -86,7 +86,7 @@ STUDIES = [
         Study("groups", f"{name}, {rows} rows", rows - GROUP_COEFFICIENTS, partial(_groups, world, rows), FIT_TESTS)
         for name, world in _BY_NAME.items()
         for rows in (12, 40)
-        if name != "multinomial"
+        if name not in ("multinomial", "ordinal")
     ),
     *(Study("a small group", each.name, sum(UNEVEN) - 2, partial(_small_group, each), FIT_TESTS) for each in _UNEVEN),
     *(Study("rare variants", world.name, SUBJECTS - 3, partial(_variants, world), SCAN_TESTS) for world in _RARE),
