@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._types import Floats, Mask
-from ..rank import RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
+from ..rank import LARGE_TRACE, RANK_TOLERANCE, Relations, generic_vector, in_echelon_form
 from .programmes import Squares, Sums, TooLarge, Unresolved, row_peaks
 
 NEGLIGIBLE = 1e-13  # beside the terms that cancel in it
@@ -48,6 +48,18 @@ def _tilt(relations: Relations) -> float:
     spreads = (relations.sizes * relations.variation)[relations.pivots]
     varies = spreads > CONSTANT * sizes
     return float(np.clip((relations.tolerances[varies] / spreads[varies]).max(initial=0), RANK_TOLERANCE, LARGEST_TILT))
+
+
+def _null_rows(matrix: Floats) -> Floats:
+    """A basis of the null space. Nearly dependent columns leave large traces in one, so it is tried without those."""
+    from scipy.linalg import null_space
+
+    whole = null_space(matrix, rcond=TRACE).T
+    is_used = np.linalg.norm(whole, axis=0) > LARGE_TRACE
+    if is_used.any() and len(fewer := null_space(matrix[:, is_used], rcond=TRACE).T) == len(whole):
+        whole[:, is_used] = fewer
+        whole[:, ~is_used] = 0
+    return np.asarray(whole)
 
 
 class Cone:
@@ -100,8 +112,6 @@ class Cone:
 
     def _restrict(self, rows: Any) -> None:
         """Keep only the directions that leave these reduced rows where they are."""
-        from scipy.linalg import null_space
-
         lone = np.isin(np.arange(rows.shape[1]), rows[np.diff(rows.indptr) == 1].indices)
         touched = np.isin(np.arange(rows.shape[1]), rows.indices) & ~lone
         kept = self.span[~(touched | lone)]
@@ -109,7 +119,7 @@ class Cone:
             rows = rows[:, touched]
             rows = rows[np.diff(rows.indptr) > 0]
             square = np.linalg.qr(rows.toarray() / row_peaks(rows)[:, None], mode="r")
-            mixed = sparse.csr_array(null_space(square, rcond=1e-12).T) @ self.span[touched]
+            mixed = sparse.csr_array(_null_rows(square)) @ self.span[touched]
             kept = sparse.vstack([kept, tidy(mixed, self.sizes)], format="csr")
         self.span = tidy(in_echelon_form(kept, self.sizes, np.ones(kept.shape[0])).vectors, self.sizes)
 

@@ -160,7 +160,9 @@ class Sums:
                 if z is not None:
                     return np.bincount(np.flatnonzero(shared), z, width).astype(float), np.zeros(count, bool)
         peaks = row_peaks(rows.T)
-        cost = rows.sum(axis=0) + TIE_BREAK * peaks * self.probe / self.probe.max()
+        # Ties are broken by weighting the rows. A cost on a coordinate could fall for ever along one that moves no row.
+        marks = rows @ (self.probe / self.probe.max() / np.where(peaks > 0, peaks, 1.0))
+        cost = (1 + TIE_BREAK * np.sin(marks)) @ rows
         z = _programme(cost / peaks.max(), -rows, -np.ones(count))
         if z is not None:
             return z, np.zeros(count, bool)
