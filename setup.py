@@ -47,7 +47,11 @@ def extension(name: str, flags: list[str]) -> Extension:
     )
 
 
-extensions = [extension("glmcore._kernel.cpu", []), extension("glmcore._irls", FLAGS)]
+extensions = [
+    extension("glmcore._kernel.cpu", []),
+    extension("glmcore._graph", FLAGS),
+    extension("glmcore._irls", FLAGS),
+]
 target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()  # macOS names its target in ARCHFLAGS
 if "x86_64" in target or "amd64" in target or "universal2" in target:
     extensions.append(extension("glmcore._irls_avx2", FLAGS + AVX2))

@@ -17,7 +17,7 @@ PACKAGE = Path(glmcore.__file__).parent
 # A part may import from its own layer and from those before it.
 LAYERS = [
     ["_types", "errors", "_messages", "_sparse", "_table"],
-    ["_irls", "_irls_avx2", "_kernel"],
+    ["_graph", "_irls", "_irls_avx2", "_kernel"],
     ["links", "families", "penalties"],
     ["_design", "_host", "_linalg"],
     ["_data"],

@@ -123,6 +123,8 @@ class Model:
     @property
     def canonical(self) -> bool: ...
     @property
+    def has_observed(self) -> bool: ...
+    @property
     def has_pole(self) -> bool: ...
     @property
     def sharpness(self) -> float: ...
@@ -165,7 +167,15 @@ class Data:
     def theta_slot(self) -> int: ...
     def survey(self, start: int, stop: int) -> Floats: ...
     def sums(
-        self, model: Model, barrier: tuple[float, float], coef: Floats, request: int, stride: int, start: int, stop: int
+        self,
+        model: Model,
+        barrier: tuple[float, float],
+        coef: Floats,
+        request: int,
+        stride: int,
+        start: int,
+        stop: int,
+        row_weights: Floats | None = None,
     ) -> Floats: ...
     def predict(
         self,
@@ -219,6 +229,7 @@ def maximise(
     stop_at_boundary: bool = False,
     check_rank: bool = False,
     has_maximum: bool = False,
+    change_tol: float | None = None,
     evaluate: Callable[[Floats, int, int], Floats] | SpinPool | None = None,
     report: Callable[[int, int, float, float], None] | None = None,
     solve: Callable[[Floats, Floats], Any] | None = None,

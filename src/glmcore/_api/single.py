@@ -34,6 +34,7 @@ def fit(
     exposure: Any = None,
     subset: Any = None,
     intercept: bool = True,
+    absorb: Any = None,
     missing: str = "raise",
     penalty: Any = None,
     bounds: Any = None,
@@ -45,13 +46,14 @@ def fit(
     `weights` are precisions, or a binomial proportion's trials. `freq_weights` count repeated rows.
     `sampling_weights` are inverse probabilities of selection, and make the errors robust. The log of `exposure` is an
     offset apart from `offset`. Rows where `subset` is False, or any weight is 0, are left out unchecked.
+    `absorb` has factors whose levels each get a coefficient that is not reported: a table, a vector or names in X.
     For Dask and files, `persist` says whether the rows are kept in memory or read again in each pass.
     The options are `start`, `tol`, `max_iter`, `threads`, `progress` and `subsample`.
     """
     request = Request(get_family(family, link), read_options(options), penalty, bounds)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     wanted = request.of_data(missing)
-    return fit_callers_data(request, lambda: open_arrays(wanted, X, y, intercept, per_row, persist), conclude)
+    return fit_callers_data(request, lambda: open_arrays(wanted, X, y, intercept, per_row, persist, absorb), conclude)
 
 
 def glm(
@@ -74,6 +76,7 @@ def glm(
 ) -> Fit:
     """Fit the model that a formula such as "claims ~ age + region" describes. The keywords are those of `fit`.
 
+    Factors after a bar, as in "y ~ x | firm + year", are absorbed.
     The weights, `offset` and `exposure` may name columns of the data, and `subset` may be an expression such as
     "age >= 18". A Polars lazy frame, a PyArrow dataset or a Dask frame is read in pieces.
     """

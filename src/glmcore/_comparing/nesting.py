@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,6 +36,7 @@ class ComparedModel:
     estimate: Estimate
     source: Source
     names: tuple[str, ...] = ()
+    absorbed: tuple[str, ...] = ()  # the names of those factors
 
     @property
     def width(self) -> int:
@@ -114,10 +116,20 @@ def _with_response(y: Floats, piece: Piece) -> Rows:
 
 def _regress(small: ComparedModel, coef: Floats, big: ComparedModel) -> Floats | None:
     """Least squares of the small model's X b on the big one's columns, if it leaves nothing."""
+    return _regress_values(small, lambda piece: piece.predict(coef), big)
+
+
+def _any_levels(piece: Piece) -> Floats:
+    absorbed = piece.rows.design.absorbed
+    assert absorbed is not None
+    return absorbed.total(generic_vector(absorbed.firsts[-1]))
+
+
+def _regress_values(small: ComparedModel, values: Callable[[Piece], Floats], big: ComparedModel) -> Floats | None:
     if not (small.source.is_at_hand and big.source.is_at_hand):
         raise InputError("Fits whose rows come in pieces can be compared only if the larger has the smaller's columns.")
     piece = small.source.sample(Basis(np.zeros(small.width)))
-    y = piece.predict(coef)
+    y = values(piece)
     live = y[piece.rows.total_weights() > 0]
     fit = solve(pose(big.source.transform(big.estimate.basis, partial(_with_response, y)), Gaussian()))
     allowed = IN_SPAN * live.std() + 1e-13 * np.abs(live).max()
@@ -151,7 +163,7 @@ def _match_names(small: ComparedModel, big: ComparedModel) -> tuple[Indices, Flo
 
 
 def model_of(fit: Fit, wanted: str) -> ComparedModel:
-    return ComparedModel(fit._estimate, fit._rows(wanted).source(), fit._schema.names)
+    return ComparedModel(fit._estimate, fit._rows(wanted).source(), fit._schema.names, fit._schema.absorbed_names)
 
 
 def find_embedding(small: ComparedModel, big: ComparedModel) -> Embedding:
@@ -166,6 +178,10 @@ def find_embedding(small: ComparedModel, big: ComparedModel) -> Embedding:
             f"The fits are not nested: the larger cannot reproduce all of {listed(np.array(small.names)[matches < 0])} "
             "in the smaller. Compare them by AIC."
         )
+    if (own := [name for name in small.absorbed if name not in big.absorbed]) and (
+        _regress_values(small, _any_levels, big) is None
+    ):
+        raise InputError(f"The fits are not nested: only the smaller absorbs {listed(own)}. Compare them by AIC.")
     if big.is_fixed.any():
         ours, theirs = (model.estimate.layout.by_predictor(model.estimate.finite)[0] for model in (small, big))
         found = embedding._expressed(np.where(small.is_fixed, ours, generic)[None])[0]

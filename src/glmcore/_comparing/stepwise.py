@@ -76,6 +76,8 @@ def _terms_within(fit: Fit, pool: Fit) -> Sequence[str]:
     check_comparable(fit, pool)
     if fit._schema.intercept != pool._schema.intercept:
         raise InputError("step does not add or drop the intercept. Give it to both fit and upper, or to neither.")
+    if fit._schema.absorbed_names != pool._schema.absorbed_names:
+        raise InputError("step does not add or drop absorbed factors. Give the same ones to both fit and upper.")
     matches = set(find_embedding(model_of(fit, "step"), model_of(pool, "step")).matches.tolist())
     same = [term.name for term in pool._schema.terms if matches.issuperset(term.columns)]
     return same if len(same) == len(fit.terms) else fit.terms

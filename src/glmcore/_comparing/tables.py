@@ -63,9 +63,12 @@ def _change(embedding: Embedding, test: str) -> Change:
     big = embedding.big.estimate
     df = big.rank - small.rank
     deviance = max(small.deviance - big.deviance, 0.0) if df else 0.0
-    if test == "score" and df:
-        return Change(df, deviance, score_statistic(small, big, embedding.big.source, embedding.embed))
-    return Change(df, deviance, deviance)
+    if test != "score" or not df:
+        return Change(df, deviance, deviance)
+    statistic = score_statistic
+    if big.absorbed is not None:
+        from .._inference.absorbed import absorbed_score_statistic as statistic
+    return Change(df, deviance, statistic(small, big, embedding.big.source, embedding.embed))
 
 
 def _without(
@@ -182,6 +185,7 @@ def _added(big: Fit, embedding: Embedding) -> str:
     """The big fit's terms that have a column of their own."""
     shared = set(embedding.shared.tolist())
     names = [term.name for term in big._schema.terms if not shared.issuperset(term.columns)]
+    names += [name for name in embedding.big.absorbed if name not in embedding.small.absorbed]
     return " + ".join(["Intercept"] * (big._schema.intercept and 0 not in shared) + names)
 
 
@@ -214,6 +218,8 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     for small, big in pairwise(fits):
         check_comparable(small, big)
     models = [model_of(fit, "anova") for fit in fits]
+    if test in ("wald", "score") and len({model.absorbed for model in models}) > 1:
+        raise InputError("Only test='lrt' or 'f' compares fits that absorb different factors, or in another order.")
     embeddings = [find_embedding(*pair) for pair in pairwise(models)]
     names = list(map(_added, fits[1:], embeddings))
     if test == "wald":

@@ -48,6 +48,12 @@ class Membership(NamedTuple):
     numbers: Indices  # for each code, its cluster's among those of all pieces
     is_whole: Mask  # and whether all of that cluster's rows are in this piece
 
+    def among(self, is_kept: Mask) -> Membership:
+        """That of some of the rows."""
+        codes = self.codes[is_kept]
+        is_used = np.bincount(codes, minlength=len(self.numbers)) > 0
+        return Membership((is_used.cumsum() - 1)[codes], self.numbers[is_used], self.is_whole[is_used])
+
 
 class Clusters(ABC):
     counts: list[int]  # for each grouping

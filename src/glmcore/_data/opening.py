@@ -10,15 +10,18 @@ from .dataset import Dataset, Wanted
 from .reading import check_persist, is_in_pieces
 
 
-def open_arrays(wanted: Wanted, X: Any, y: Any, intercept: bool, per_row: dict[str, Any], persist: Any) -> Dataset:
+def open_arrays(
+    wanted: Wanted, X: Any, y: Any, intercept: bool, per_row: dict[str, Any], persist: Any, absorb: Any = None
+) -> Dataset:
     check_persist(persist)
     if is_in_pieces(X):
         from .reading.inputs import Inputs
         from .streaming.opening import stream_arrays
 
-        return stream_arrays(wanted, Inputs({"X": X, "y": y, **per_row}, "X", wanted.threads, persist), intercept)
+        inputs = Inputs({"X": X, "y": y, **per_row}, "X", wanted.threads, persist)
+        return stream_arrays(wanted, inputs, intercept, absorb)
     family, missing, coverage, threads = wanted
-    prepared = prepare(X, y, family, intercept=intercept, missing=missing, coverage=coverage, **per_row)
+    prepared = prepare(X, y, family, intercept=intercept, missing=missing, coverage=coverage, absorb=absorb, **per_row)
     return Dataset.of(prepared, threads)
 
 

@@ -129,10 +129,11 @@ class Piece:
         request: int,
         stride: int = 1,
         barrier: tuple[float, float] = (0, 0),
+        row_weights: Floats | None = None,
     ) -> Floats:
-        """The pass."""
+        """The pass. Zeros in `row_weights` are given each row's weight in the matrix."""
         return self.reduce_ranges(
-            lambda start, stop: self.data.sums(model, barrier, slot_coef, request, stride, start, stop),
+            lambda start, stop: self.data.sums(model, barrier, slot_coef, request, stride, start, stop, row_weights),
             kernel.add_sums,
             *self._summing_costs(bool(request & (kernel.WITH_MATRIX | kernel.WITH_JEFFREYS))),
             stride,

@@ -158,6 +158,32 @@ class Sparse:
 Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse
 
 
+@dataclass(eq=False)
+class Absorbed:
+    """Factors whose every level has a coefficient that is not reported. They are in order of size, the largest last.
+
+    `codes` has a row for each, as int32, and is valid even at skipped rows. Levels are also numbered through all the
+    factors: `firsts` has each one's first, and then their count.
+    """
+
+    codes: Array
+    firsts: Indices
+
+    def take(self, rows: RowIndex) -> Absorbed:
+        return Absorbed(np.ascontiguousarray(self.codes[:, rows]), self.firsts)
+
+    def total(self, effects: Floats) -> Floats:
+        """Each row's sum of its levels' effects."""
+        total = np.zeros(self.codes.shape[1])
+        for codes, first in zip(self.codes, self.firsts, strict=False):
+            total += effects[first:].take(codes)
+        return total
+
+    def blocks(self) -> list[Indicators]:
+        sizes = np.diff(self.firsts).tolist()
+        return [Indicators(codes, size, np.arange(size)) for codes, size in zip(self.codes, sizes, strict=True)]
+
+
 @dataclass(slots=True, eq=False)
 class Design:
     """n rows of: a column of ones if `intercept`, then each block's columns. This is the order of `names`."""
@@ -165,10 +191,17 @@ class Design:
     n: int
     intercept: bool
     blocks: tuple[Block, ...]
+    absorbed: Absorbed | None = None  # factors that the model has beside these columns
+    in_tail: int = 0  # how many of the last blocks are such factors, once they are `written_out`
 
     @property
     def width(self) -> int:
         return self.intercept + sum(block.width for block in self.blocks)
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether the model has an intercept, or absorbed factors that stand for one."""
+        return self.intercept or self.absorbed is not None
 
     def select(self, columns: Indices) -> Design:
         """The design with only these columns, given in increasing order. No data are copied."""
@@ -179,12 +212,18 @@ class Design:
             if len(own):
                 blocks.append(block.select(own))
             first += block.width
-        return Design(self.n, self.intercept and 0 in columns, tuple(blocks))
+        return Design(self.n, self.intercept and 0 in columns, tuple(blocks), self.absorbed)
 
     def take(self, rows: RowIndex) -> Design:
         """The design with only these rows."""
         n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
-        return Design(n, self.intercept, tuple(block.take(rows) for block in self.blocks))
+        absorbed = None if self.absorbed is None else self.absorbed.take(rows)
+        return Design(n, self.intercept, tuple(block.take(rows) for block in self.blocks), absorbed, self.in_tail)
+
+    def written_out(self) -> Design:
+        """The design with a column for every absorbed level. Its intercept is there to let the others be centred."""
+        assert self.absorbed is not None
+        return Design(self.n, True, (*self.blocks, *self.absorbed.blocks()), self.absorbed, len(self.absorbed.codes))
 
     def _parts(self) -> list[Any]:
         return [np.ones((self.n, int(self.intercept))), *(block.matrix() for block in self.blocks)]

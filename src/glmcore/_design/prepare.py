@@ -10,6 +10,7 @@ import numpy as np
 from .._messages import first_index
 from ..errors import InputError
 from ..families import Family
+from .absorb import with_absorbed
 from .arrays import ArraySchema, matrix_design, read_matrix
 from .blocks import Rows
 from .columns.from_libraries import open_frame
@@ -33,6 +34,7 @@ def prepare(
     intercept: bool = True,
     missing: str = "raise",
     coverage: Coverage | None = None,
+    absorb: Any = None,
     **per_row: Any,
 ) -> Prepared:
     """Check types and shapes. Values are left to the kernel, and to `explain_bad_values` if it objects.
@@ -40,14 +42,21 @@ def prepare(
     `coverage` is that of any penalty. `per_row` has any of the arguments in `PER_ROW`.
     """
     given = per_row and only_given(per_row)
-    if missing == "raise" and type(intercept) is bool and _are_ready(X, y, given, family):
+    if missing == "raise" and type(intercept) is bool and absorb is None and _are_ready(X, y, given, family):
         rows = Rows(matrix_design(X, intercept), y, **given)
         return Prepared(rows, ArraySchema(X.shape[1], intercept), _LABELS)
-    return _converted(X, y, given, family, intercept, Gaps(missing), coverage)
+    return _converted(*with_absorbed(X, absorb), y, given, family, intercept, Gaps(missing), coverage)
 
 
 def _converted(
-    X: Any, y: Any, given: Mapping[str, Any], family: Family, intercept: bool, gaps: Gaps, coverage: Coverage | None
+    X: Any,
+    absorbed: tuple[str, ...],
+    y: Any,
+    given: Mapping[str, Any],
+    family: Family,
+    intercept: bool,
+    gaps: Gaps,
+    coverage: Coverage | None,
 ) -> Prepared:
     """`prepare` for arguments that need converting, or that may have rows to leave out."""
     if intercept not in (True, False):
@@ -73,7 +82,7 @@ def _converted(
     else:
         from .terms.learning import table_rows  # Imported here, to keep it out of `import glmcore`.
 
-        schema, rows, inputs = table_rows(table, bool(intercept), coverage, gaps, vectors)
+        schema, rows, inputs = table_rows(table, absorbed, bool(intercept), coverage, gaps, vectors)
     counts = open_frame(y, "y") if family.response == "multinomial" else None
     headings = () if counts is None else tuple(counts.keys)
     scaled = normalised(vectors, _LABELS, gaps.skip, n)

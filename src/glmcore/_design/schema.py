@@ -57,6 +57,11 @@ class Schema(ABC):
         """The columns that `encode` reads."""
 
     @property
+    def absorbed_names(self) -> tuple[str, ...]:
+        """Of the factors that the model absorbs."""
+        return ()
+
+    @property
     def has_offset(self) -> bool:
         """Whether `encode` finds the fit's whole offset, apart from any exposure, in new data."""
         return False

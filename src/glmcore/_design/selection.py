@@ -52,6 +52,10 @@ class SelectedSchema(Schema):
         return tuple(variable for variable in every if variable.terms or isinstance(self.whole, TableSchema))
 
     @property
+    def absorbed_names(self) -> tuple[str, ...]:
+        return self.whole.absorbed_names
+
+    @property
     def has_offset(self) -> bool:
         return self.whole.has_offset
 
@@ -67,16 +71,23 @@ class SelectedSchema(Schema):
         return self.whole.encode_inputs({**unused, **inputs}).select(self.columns)
 
 
+def table_of(schema: Schema) -> TableSchema | None:
+    """The schema of the table that this one reads, if it reads one."""
+    whole = schema.whole if isinstance(schema, SelectedSchema) else schema
+    return whole if isinstance(whole, TableSchema) else None
+
+
 def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
     """The schema that the smaller formula would have had. It does not read the columns that it has no use for."""
     products = [product for product in schema.products if ":".join(schema.parts[i].name for i in product) in terms]
-    used = sorted({i for product in products for i in product})
+    used = sorted({i for product in (*products, *(term.parts for term in schema.absorbed)) for i in product})
     parts = tuple(schema.parts[i] for i in used)
     read = {lookup.name for part in (*parts, *schema.offsets) if part.node is not None for lookup in lookups(part.node)}
     return replace(
         schema,
         parts=parts,
         products=tuple(tuple(map(used.index, product)) for product in products),
+        absorbed=tuple(replace(term, parts=tuple(map(used.index, term.parts))) for term in schema.absorbed),
         text_levels={name: levels for name, levels in schema.text_levels.items() if name in read},
         compared={name: labels for name, labels in schema.compared.items() if name in read},
         formula=None if schema.formula is None else _smaller_formula(schema, terms),
@@ -86,7 +97,9 @@ def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
 def _smaller_formula(schema: TableSchema, terms: Collection[str]) -> str:
     words = [term.name for term in schema.terms if term.name in terms]
     words += [part.name for part in schema.formula_offsets]
-    right = " + ".join(words or ["1"] if schema.intercept else ["0", *words])
+    right = " + ".join(words or ["1"] if schema.intercept or schema.absorbed else ["0", *words])
+    if schema.absorbed:
+        right += f" | {' + '.join(schema.absorbed_names)}"
     return f"{str(schema.formula).partition('~')[0].strip()} ~ {right}"
 
 

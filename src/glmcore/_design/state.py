@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
+from math import prod
+from operator import index
 from typing import Any
+
+import numpy as np
 
 from ..errors import InputError
 from .arrays import ArraySchema
 from .expressions.state import node_from_state, node_state, value_from_state, value_state
 from .schema import Schema
 from .selection import SelectedSchema
+from .terms.absorbed import MOST_KEYS, AbsorbedTerm
 from .terms.codings import Coding
 from .terms.parts import FactorPart, NumberPart, Part
 from .terms.table_schema import TableSchema
@@ -33,7 +39,12 @@ def schema_state(schema: Schema) -> dict[str, Any]:
         "whole_offset": schema.whole_offset,
         "all_levels": schema.all_levels,
         "free_terms": list(schema.free_terms),
+        "absorbed": [{"parts": list(term.parts), "keys": _listed(term.keys)} for term in schema.absorbed],
     }
+
+
+def _listed(keys: Any) -> Any:
+    return None if keys is None else keys.tolist()
 
 
 def _part_state(part: Part) -> dict[str, Any]:
@@ -73,8 +84,22 @@ def _table_schema(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Tab
         {name: tuple(map(str, labels)) for name, labels in state.get("compared", {}).items()},
         tuple(map(str, state.get("free_terms", ()))),
     )
+    schema.absorbed = tuple(_absorbed_term(term, schema.parts) for term in state.get("absorbed", ()))
     _ = schema.terms  # Lays the columns out, so that damage shows now.
     return schema
+
+
+def _absorbed_term(state: Mapping[str, Any], parts: tuple[Part, ...]) -> AbsorbedTerm:
+    positions = tuple(range(len(parts))[position] for position in state["parts"])
+    sizes = [len(part.levels) for position in positions if isinstance(part := parts[position], FactorPart)]
+    if len(sizes) != len(positions) or not sizes or (state["keys"] is None) != (len(sizes) == 1):
+        raise ValueError("an absorbed term is not a product of factors")
+    if state["keys"] is None:
+        return AbsorbedTerm(positions)
+    keys = [index(key) for key in state["keys"]]
+    if not (0 <= keys[0] <= keys[-1] < prod(sizes) <= MOST_KEYS and all(a < b for a, b in pairwise(keys))):
+        raise ValueError("the combinations of an absorbed term are not among its factors' levels")
+    return AbsorbedTerm(positions, np.array(keys, np.int64))
 
 
 def _number_part(state: Mapping[str, Any], functions: Mapping[str, Any]) -> NumberPart:

@@ -35,7 +35,7 @@ class Residuals:
         return Residuals(self.columns[chosen], self.combinations[chosen], self.quality[chosen], self.square[chosen])
 
 
-def _eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
+def eliminate(schur: Floats, floors: Floats) -> tuple[Floats, Floats, Floats]:
     """Each column's residual as a combination, its quality (0 if it is dependent), and a bound on its square."""
     count = len(schur)
     terms = np.eye(count)
@@ -65,7 +65,7 @@ def gram_schmidt(matrix: Symmetric, free: Mask, floors: Floats) -> Residuals:
     parts = Elimination(matrix, free)
     squares = matrix.diagonal()[parts.head]
     scale = 1 / np.sqrt(squares)
-    terms, quality, pivots = _eliminate(parts.complement * scale * scale[:, None], floors[parts.head] / squares)
+    terms, quality, pivots = eliminate(parts.complement * scale * scale[:, None], floors[parts.head] / squares)
     combinations = parts.completed(terms * scale / scale[:, None], 0.0, len(free))
     return Residuals(parts.head, combinations, quality, pivots * squares)
 

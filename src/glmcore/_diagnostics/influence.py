@@ -24,6 +24,7 @@ class Influence(Table):
         fit._allow_inference("Influence")
         training = fit._rows("Influence")
         training.dataset.whole("Influence")
+        training.find_level_covariance("Influence")
         columns = fit._likelihood.influence(*training.predictor())._asdict()
         super().__init__(columns, "Influence of each row")
         vars(self).update(columns, _fit=fit)
@@ -39,8 +40,9 @@ class Influence(Table):
         scores = fit._likelihood.deletion_scores(piece, eta, self.leverage)
         covariances = estimate.layout.by_predictor(estimate.basis.to_caller(estimate.inverse.dense()).T)
         changes = np.zeros((count, self.n_rows))
+        columns = fit._likelihood.within(piece)[1]
         for k, own in enumerate(scores):
-            moves = piece.predict(covariances[:, k])
+            moves = columns.predict(covariances[:, k])
             changes += np.multiply(moves, own, out=moves)
         changes[estimate.without_error] = np.nan
         return np.moveaxis(fit._shaped(changes), -1, 0)

@@ -260,6 +260,8 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     With `exposure=`, effects are on the rate, and rows count by their exposure too.
     """
     require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
+    if fit._estimate.absorbed is not None:
+        raise InputError("A marginal effect rests on every absorbed level. Write them as terms, such as C(firm).")
     reach = t_reach(fit.reference_df, level)
     chosen = _chosen(fit, variables)
     with serial_blas, np.errstate(all="ignore"):

@@ -17,6 +17,7 @@ FEW_CLUSTERS = 30
 ROWS_PER_DF = 3  # of a variance that comes from skewed residuals, or weights them unequally as a sandwich does
 SKEWED_SANDWICH_ROWS = 10  # for each degree of freedom, if it does both
 SKEWED_DISPERSION = 0.5  # of the gamma: with less, Wald tests hold their level from 30 residual degrees of freedom
+FEW_TRIALS = 50  # for each absorbed level: with fewer, the bias in a logit coefficient passes 2%
 FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one degree of freedom rejects 7%
 FEW_EVENTS_FOR_EFFECTS = 12  # the same for a marginal effect, whose standard error shrinks as it grows
 
@@ -72,7 +73,23 @@ def _rows_per_df(estimate: Estimate, robust: Robust | None) -> int | None:
     return ROWS_PER_DF if family.fixed_dispersion else None
 
 
+def _incidental_cautions(estimate: Estimate) -> list[str]:
+    """Levels of few trials are each estimated with an error that does not average out (Neyman and Scott 1948)."""
+    absorbed = estimate.absorbed
+    if absorbed is None or estimate.family.response != "binomial" or absorbed.level_weight >= FEW_TRIALS:
+        return []
+    return [
+        f"There are only {absorbed.level_weight:.3g} trials for each absorbed level. That biases the coefficients away "
+        "from 0, by about one part in so many, and by a factor of 2 in matched pairs. Tests of other values than 0 can "
+        "reject far too often, and those of 0 somewhat. The Poisson and Gaussian families have no such bias."
+    ]
+
+
 def wald_cautions(estimate: Estimate, robust: Robust | None, df: int) -> list[str]:
+    return _incidental_cautions(estimate) + _variance_cautions(estimate, robust, df)
+
+
+def _variance_cautions(estimate: Estimate, robust: Robust | None, df: int) -> list[str]:
     if robust is not None and robust.clusters is not None:
         return _cluster_cautions(robust.clusters, df)
     rows_per_df = _rows_per_df(estimate, robust)
@@ -94,7 +111,7 @@ def _dispersion_cautions(estimate: Estimate, df: int) -> list[str]:
 
 def ratio_cautions(estimate: Estimate, source: Source, df: int = 1, test: str = "lrt") -> list[str]:
     """For the tests that compare two fits: "lrt", "f" or "score"."""
-    notes = _theta_cautions(estimate, df)
+    notes = _incidental_cautions(estimate) + _theta_cautions(estimate, df)
     if test != "score":
         # Few events inflate each degree of freedom alike, while the statistic's spread grows only as their root.
         notes += _event_cautions(estimate, source, FEW_EVENTS * df**0.5)
@@ -111,10 +128,10 @@ def effect_cautions(estimate: Estimate, source: Source) -> list[str]:
 def _event_cautions(estimate: Estimate, source: Source, needed: float) -> list[str]:
     """`needed` is the events for each coefficient that the test needs."""
     events = None if estimate.penalised is not None else likelihood_of(estimate).events(source)
-    columns = estimate.rank / estimate.layout.predictors
+    columns = (estimate.rank - estimate.absorbed_rank) / estimate.layout.predictors
     if events is None or not events < needed * columns * estimate.dispersion:
         return []
-    cure = firth_cure(estimate.family)
+    cure = firth_cure(estimate.family) if estimate.absorbed is None else ""
     return [f"With so few events for each coefficient, these tests can reject too often.{cure}"]
 
 

@@ -35,13 +35,17 @@ class PredictorErrors:
     """Standard errors of functions of each row's predictors. None rests on separated columns, or is blind."""
 
     def __init__(self, estimate: Estimate, robust: Robust | None, piece: Piece) -> None:
-        self.estimate = estimate
+        self.likelihood = likelihood_of(estimate)
+        piece = self.likelihood.within(piece.take(slice(0)))[1] if estimate.absorbed else piece  # for its layout
         self.probes = None if robust is None else robust.probes
         self.model = PredictorCovariance(piece, estimate.inverse)
         self.robust = None if robust is None else PredictorCovariance(piece, robust.stored, robust.is_difference)
 
     def __call__(self, piece: Piece, gradients: Floats | None) -> Floats:
         """The axes of `gradients` are function, predictor and row. None stands for the only predictor itself."""
+
+        levels = self.likelihood.level_variances(piece)
+        estimate, piece = self.likelihood.within(piece)
 
         def moves(coef: Floats) -> Floats:
             values = piece.predictors(coef)
@@ -50,9 +54,9 @@ class PredictorErrors:
         def errors(covariance: PredictorCovariance) -> Floats:
             values = covariance(piece)
             forms = values[0, 0] if gradients is None else np.einsum("gkn,kmn,gmn->gn", gradients, values, gradients)
+            forms += levels
             return np.asarray(np.sqrt(forms, out=forms))
 
-        estimate = self.estimate
         needs_model = self.robust is None or estimate.separation or self.probes is not None
         unit = errors(self.model) if needs_model else np.zeros(0)
         se = unit * estimate.dispersion**0.5 if self.robust is None else errors(self.robust)

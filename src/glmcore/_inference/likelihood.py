@@ -23,14 +23,14 @@ from ..families.exponential_family import ExponentialFamily
 
 def _without_columns(piece: Piece) -> Rows:
     design = piece.rows.design
-    return replace(piece.rows, design=Design(design.n, design.intercept, ()))
+    return replace(piece.rows, design=Design(design.n, design.has_constant, ()))
 
 
 def null_deviance(estimate: Estimate, source: Source) -> float:
     """Of the intercept, if there is one, and the offset. NaN if the offset alone gives no valid means."""
     rows = source.sample(estimate.basis).rows
     null = source.transform(estimate.basis, _without_columns)
-    has_one_mean = rows.design.intercept and rows.offset is None
+    has_one_mean = rows.design.has_constant and rows.offset is None
     if has_one_mean and (deviance := likelihood_of(estimate).pooled_deviance(null)) is not None:
         return deviance
     try:

@@ -180,4 +180,5 @@ def row_meat(estimate: Estimate, kind: str, piece: Piece, eta: Floats) -> Floats
         scores = likelihood.scores(piece, eta)
         pinned = 0
     scale = estimate.nobs * estimate.layout.predictors / estimate.df_resid if kind == "hc1" else 1.0
-    return np.append(squared_scores(piece, scores, piece.rows.freq_weights).values * scale, pinned)
+    columns = likelihood.within(piece)[1]
+    return np.append(squared_scores(columns, scores, piece.rows.freq_weights).values * scale, pinned)

@@ -72,6 +72,14 @@ class Likelihood(ABC):
             values[broken] = np.nan
         return values, fingerprint
 
+    def within(self, piece: Piece) -> tuple[Estimate, Piece]:
+        """The estimate and the rows without any absorbed factors, in the columns that the inverse is for."""
+        return self.estimate, piece
+
+    def level_variances(self, piece: Piece) -> Floats | float:
+        """What any absorbed levels add to the variance of each row's predictor, at dispersion 1."""
+        return 0.0
+
     @abstractmethod
     def predictor(self, piece: Piece, *, mean: bool = False, audit: bool = False) -> tuple[Floats, int]:
         """eta or the mean, offset included, and if `audit` the design's fingerprint.

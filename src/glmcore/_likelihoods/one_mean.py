@@ -69,7 +69,8 @@ class MeanLikelihood(Likelihood):
 
     def leverages(self, piece: Piece, eta: Floats, information: Floats) -> Floats:
         """w x'Cx, from each row's expected information w. One that is near 1 is 1 if its row has no residual."""
-        leverage = piece.quadratic_form(self.estimate.inverse)
+        leverage = self.within(piece)[1].quadratic_form(self.estimate.inverse)
+        leverage += self.level_variances(piece)
         with np.errstate(all="ignore"):  # a row without weight may hold anything
             leverage *= information
         leverage[information == 0] = 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._types import Floats, Mask
 from .blocks import LEAST_PIVOT
-from .conjugate import Times, conjugate_gradients
+from .conjugate import Times, solve_by_diagonal
 from .schur import Elimination
 from .symmetric import Symmetric
 
@@ -54,5 +54,5 @@ def block_solver(matrix: Symmetric, usable: Mask) -> Times:
 
 def iterated_inverse_form(times: Times, vector: Floats, diagonal: Floats) -> float:
     """v' M^-1 v, where M is roughly a multiple of `diagonal`. NaN if M is singular."""
-    solution = conjugate_gradients(times, vector, diagonal, FORM_RESIDUAL, MOST_PRODUCTS)
+    solution = solve_by_diagonal(times, vector, diagonal, FORM_RESIDUAL, MOST_PRODUCTS)
     return float(vector @ solution.vector) if solution.is_reached else np.nan

@@ -12,6 +12,7 @@ from .._linalg.symmetric import Inverse, Symmetric
 from .._types import Floats, Indices, Mask
 from ..families import Family
 from ..families.layout import Layout
+from .absorption import Absorption
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +56,7 @@ class Estimate:
     peaks: int = 1  # how many local maxima were met, of which this is the highest
     is_sampled: bool = False  # whether the rows had sampling weights, so that what was maximised is no likelihood
     fixed: Mask | None = None  # the coefficients that equal bounds hold, which are the same in every basis
+    absorbed: Absorption | None = None  # With it, the inverse is that of the `within` columns.
 
     @property
     def layout(self) -> Layout:
@@ -98,12 +100,17 @@ class Estimate:
 
     @property
     def rank(self) -> int:
-        return len(self.finite) if self.aliasing is None and self.fixed is None else int(self.is_counted.sum())
+        own = len(self.finite) if self.aliasing is None and self.fixed is None else int(self.is_counted.sum())
+        return own + self.absorbed_rank
+
+    @property
+    def absorbed_rank(self) -> int:
+        return 0 if self.absorbed is None else self.absorbed.rank
 
     @property
     def df(self) -> float:
         """The rank, or what a penalty leaves of it."""
-        return self.rank if self.penalised is None else self.penalised.df
+        return self.rank if self.penalised is None else self.penalised.df + self.absorbed_rank
 
     @property
     def n_parameters(self) -> float:
@@ -142,9 +149,9 @@ class Estimate:
             coef[self.separated] = self.separation.signs[self.separated] * np.inf
         return coef
 
-    def without_fingerprints(self) -> Estimate:
-        """They would let whoever holds a pickle test a guess at the rows."""
-        return replace(self, fingerprints=(0, 0))
+    def without_rows(self) -> Estimate:
+        """What a file or a pickle keeps. The fingerprints would let whoever holds it test a guess at the rows."""
+        return replace(self, fingerprints=(0, 0), absorbed=self.absorbed and self.absorbed.without_rows())
 
     def covariance(self, working: Floats | None = None) -> Floats:
         """The inverse information, or another covariance of the working coefficients, for the caller's columns."""

@@ -37,6 +37,7 @@ class Problem:
     basis: Basis  # of the centred columns, in which every search begins
     survey: Floats
     explain: Callable[[], None]  # raises the InputError that names any bad values
+    deviations: Floats | None = None  # that a penalty standardises the columns by, if they are not their own
 
     @property
     def observations(self) -> float:

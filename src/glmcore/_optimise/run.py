@@ -46,13 +46,15 @@ class Shrinkage:
 class Step(NamedTuple):
     direction: Floats
     decrement: float  # the fall in the deviance plus twice the penalty, as its model foretells
-    weight_change: float  # how much it would change that model
+    weight_change: float | None  # how much it would change that model. None leaves the kernel to measure it.
     error: float  # relative, as a solution of the model
     uncut_decrement: float = 0.0  # of the solution, if the step was cut short of it
 
 
 class LinearSystem(ABC):
     """One that Python holds, in place of the kernel's own. It takes the loop's passes, and keeps what it needs."""
+
+    change_tol: float | None = None  # the weight change that the last step may cause, if more than the kernel allows
 
     def __init__(self, problem: Problem, basis: Basis, request: int) -> None:
         self.problem = problem
@@ -164,6 +166,7 @@ def run_loop(
             stop_at_boundary=stop_at_boundary,
             check_rank=check_rank,
             has_maximum=has_maximum,
+            change_tol=None if system is None else system.change_tol,
             evaluate=evaluate,
             report=partial(_report, control.progress, done) if callable(control.progress) else None,
             solve=None if system is None else system.solve,

@@ -25,7 +25,7 @@ from ..errors import ConvergenceError, InputError
 from ..families import Gaussian
 from .control import DEFAULT
 from .problem import Problem
-from .run import Run, Shrinkage, run_loop
+from .run import LinearSystem, Run, Shrinkage, run_loop
 from .starts import Target, constant_target, feasible_start, regression_target
 
 if TYPE_CHECKING:
@@ -88,6 +88,10 @@ class Search:
     def shrinkage(self) -> Shrinkage | None:
         return None
 
+    def linear_system(self) -> LinearSystem | None:
+        """For the next run, if the kernel's own will not do."""
+        return None
+
     def confined(self, guess: Floats) -> Floats:
         """An extrapolation from here, held back where it passes a point at which the loss is not smooth."""
         return guess
@@ -114,6 +118,7 @@ class Search:
             stop_at_boundary=stop_at_boundary,
             check_rank=not self.rank_is_settled and self.checks_centring,
             has_maximum=self.has_maximum,
+            system=self.linear_system(),
         )
         self.working = run.working
         self.iterations += run.iterations

@@ -26,6 +26,11 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
     if isinstance(penalty, ElasticNet) and penalty.alpha == 0:
         penalty = None
     source = problem.source
+    if source.sample(problem.basis).rows.design.absorbed is not None:
+        from .absorbed import solve_absorbed
+
+        with serial_blas:
+            return solve_absorbed(problem, penalty, bounds, _solve)
     if source.is_at_hand and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
         return _solve(problem, penalty, bounds)
     with serial_blas:

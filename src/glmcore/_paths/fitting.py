@@ -270,6 +270,9 @@ def glm_path(
     """`fit_path` for a formula, with the keywords of `glm`. `cv` and `groups` may name columns of the data."""
 
     def open_data(wanted: Wanted, per_row: dict[str, Any], persist: bool | None) -> Dataset:
-        return open_formula(wanted, formula, data, callers_names(), per_row, persist)
+        dataset = open_formula(wanted, formula, data, callers_names(), per_row, persist)
+        if dataset.prepared.schema.absorbed_names:
+            raise InputError("A path absorbs no factors. Write them as terms, or call glm with each penalty.")
+        return dataset
 
     return _path(open_data, family, l1_ratio, alphas, cv, missing=missing, **keywords)

@@ -94,7 +94,7 @@ class Path:
 
     def __getstate__(self) -> dict[str, object]:
         """A pickle or a copy holds no rows, so what `table` needs of them is computed first."""
-        course = replace(self._course, stages=[stage.without_fingerprints() for stage in self._course.stages])
+        course = replace(self._course, stages=[stage.without_rows() for stage in self._course.stages])
         return obtainable(self, CRITERIA) | vars(self) | {"_course": course}
 
     def __repr__(self) -> str:

@@ -263,7 +263,8 @@ class Coefficients:
 
     @property
     def df_null(self) -> float:
-        return (self.nobs - self._schema.intercept) * self._estimate.layout.predictors
+        has_constant = self._schema.intercept or self._estimate.absorbed is not None
+        return (self.nobs - has_constant) * self._estimate.layout.predictors
 
     @property
     def theta_se(self) -> float:

@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .._data.dataset import Dataset
+from .._design.absorb import with_absorbed
 from .._design.columns.tables import require_table
 from .._inference import disclosure
 from .._inference.wald import check_level
@@ -17,6 +18,7 @@ from .._messages import choose, listed
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
+from .absorbed import level_tables
 from .fitted_model import Detached, FittedModel
 from .lazy import lazy
 from .new_rows import UNSEEN
@@ -70,7 +72,7 @@ class Fit(FittedModel):
         """function(fit, X, **given) for new data of any kind, or for the training rows. A Table has no `shape`."""
         if X is None:
             return self._per_row(f"{wanted} without X", partial(function, X=None), keep, **given)
-        if (Dataset if self._training is None else self._training.dataset).is_lazy(X):
+        if self._is_lazy(X):
             from .chunked import predict_lazily
 
             return predict_lazily(self, function, shape, keep, {"X": X, **given})
@@ -81,6 +83,24 @@ class Fit(FittedModel):
 
         table = require_table(X, "X")
         return with_kept(result, {name: table.series(name) for name in read_keep(keep)}, self)
+
+    def _with_absorbed(self, X: Any, absorb: Any) -> Any:
+        """New data with the columns that `absorb=` gives them."""
+        if absorb is None:
+            return X
+        if not self._schema.absorbed_names:
+            raise InputError("The model was fitted without absorbed factors, so it takes no absorb=.")
+        if self._is_lazy(X):
+            raise InputError("Data that are read in pieces must hold their absorbed factors, as columns of a table.")
+        return with_absorbed(X, absorb)[0]
+
+    def _is_lazy(self, X: Any) -> bool:
+        return (Dataset if self._training is None else self._training.dataset).is_lazy(X)
+
+    @lazy
+    def absorbed(self) -> dict[str, Table]:
+        """Each absorbed term's `level` and `estimate`. Only the sums of levels that the data connect are determined."""
+        return level_tables(self._estimate, self._schema)
 
     @lazy
     def linear_predictor(self) -> Floats:
@@ -112,6 +132,7 @@ class Fit(FittedModel):
         *,
         offset: Any = None,
         exposure: Any = None,
+        absorb: Any = None,
         unseen: str = "raise",
         scale: str = "response",
         keep: str | Sequence[str] | None = None,
@@ -119,6 +140,7 @@ class Fit(FittedModel):
         """The mean, or with scale="link" the linear predictor, of new rows. An incomplete row gives NaN.
 
         `offset` stands for the fit's own `offset=`, or if it had none for the formula's. `exposure=1` gives rates.
+        `absorb` has the new rows' absorbed factors, as `fit` took them, unless X is a table that holds them.
         `unseen` is for a new level, or a value beyond a spline or bands: "raise", "nan", or "base" for the baseline or
         the nearest end. For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
         `keep` names columns of the data, such as keys: the result is then a Table of those and `prediction`.
@@ -127,6 +149,7 @@ class Fit(FittedModel):
         function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN))
         columns = len(self._likelihood.headings(self.classes, mean=mean))
         shape = (columns,) if columns else ()
+        X = self._with_absorbed(X, absorb)
         return cast(Floats, self._predicted("predict", function, X, shape, keep, offset=offset, exposure=exposure))
 
     def predict_interval(
@@ -135,6 +158,7 @@ class Fit(FittedModel):
         *,
         offset: Any = None,
         exposure: Any = None,
+        absorb: Any = None,
         unseen: str = "raise",
         scale: str = "response",
         level: float = 0.95,
@@ -160,19 +184,22 @@ class Fit(FittedModel):
             self.family._require_one_mean("An interval for an observation", "Use kind='mean'.")
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
+        self._allow_level_errors("An interval for a prediction")
+        X = self._with_absorbed(X, absorb)
         function = partial(interval_table, target="link" if on_link else kind, level=level, unseen=unseen)
         given = {"offset": offset, "exposure": exposure, "weights": weights}
         return cast(Table, self._predicted("predict_interval", function, X, None, keep, **given))
 
-    def robust(self, kind: str | None = None, cluster: Any = None) -> Self:
+    def robust(self, kind: str | None = None, cluster: Any = None, *, small_sample: str | None = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.
 
         `cluster` is a column name or an id for each row of the input, or a list of two such for two-way clustering.
+        `small_sample="fixest"` gives that package's correction, which does not count levels nested in the clusters.
         """
         self._allow_inference("A robust covariance")
         self._refuse_penalty("A robust covariance")
         training = self._rows("A robust covariance")
-        kind = read_kind(self._estimate, kind, cluster)
+        kind = read_kind(training, kind, cluster, small_sample)
         robust = row_sandwich(training, kind) if cluster is None else clustered_sandwich(training, kind, cluster)
         fit = self._with(_robust=disclosure.without_rounding(robust, self._estimate))
         for note in fit._blind_notes():

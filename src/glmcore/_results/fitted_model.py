@@ -19,7 +19,7 @@ from .._likelihoods import likelihood_of
 from .._messages import choose
 from .._optimise.estimate import Estimate
 from .._types import Floats
-from ..errors import RowsUnavailableError
+from ..errors import InputError, RowsUnavailableError
 from .coefficients import Coefficients
 from .lazy import lazy, obtainable
 from .robust import row_sandwich
@@ -57,7 +57,7 @@ class FittedModel(Coefficients):
         )
         if training.estimate.is_sampled and not self._withheld:
             with np.errstate(all="ignore"):  # On the edge of the valid means there are no errors to find.
-                vars(self).update(_robust=row_sandwich(training, "hc3"))
+                vars(self).update(_robust=row_sandwich(training, "hc3" if training.has_leverages else "hc1"))
 
     def __repr__(self) -> str:
         return f"<Fit of {self.family!r}: {self.rank} coefficients, {self.nobs:,} rows, deviance {self.deviance:.6g}>"
@@ -81,7 +81,7 @@ class FittedModel(Coefficients):
         """A pickle or a copy can predict and summarise, and holds no rows."""
         state = self._attributes() | obtainable(self, self._KEPT)
         state["_training"] = None
-        state["_estimate"] = self._estimate.without_fingerprints()
+        state["_estimate"] = self._estimate.without_rows()
         if self._robust is not None:
             state["_robust"] = disclosure.without_rows(self._robust, self._estimate, self._schema)
         return state
@@ -93,6 +93,17 @@ class FittedModel(Coefficients):
                 "Ask the original fit, or fit again."
             )
         return self._training
+
+    def _allow_level_errors(self, wanted: str) -> None:
+        """Whatever rests on the errors of absorbed levels asks here first."""
+        if self._estimate.absorbed is None:
+            return
+        if self._robust is not None:
+            raise InputError(
+                f"{wanted} rests on the absorbed levels, which have no robust errors. Write them as terms, such as "
+                f"C(firm){'' if self._estimate.is_sampled else ', or use the fit from before robust()'}."
+            )
+        self._rows(f"With absorbed factors, {wanted[:1].lower()}{wanted[1:]}").find_level_covariance(wanted)
 
     # What costs another pass.
 

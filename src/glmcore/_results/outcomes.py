@@ -20,6 +20,7 @@ def _cure(estimate: Estimate) -> str:
     if estimate.penalised is not None:
         return "penalise them too"
     has_firth = estimate.family.name in ("binomial", "poisson") and not np.isfinite(estimate.family._model.etas).any()
+    has_firth &= estimate.absorbed is None
     return f"use penalty=glmcore.{'Firth()' if has_firth else 'ElasticNet(alpha, l1_ratio=0)'}"
 
 
@@ -50,8 +51,9 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
         return listed(compress(names, map(np.any, estimate.layout.shaped(mask))))
 
     if estimate.aliasing is not None:
-        yield f"Aliased with earlier columns, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
-    if estimate.separation is not None:
+        others = "earlier columns" if estimate.absorbed is None else "the absorbed factors or earlier columns"
+        yield f"Aliased with {others}, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
+    if estimate.separation is not None and estimate.separated.any():  # Absorbed levels alone are only counted.
         count = estimate.separation.rows
         effect = {
             "number": f"fitting exactly {count:,} of the rows, whose response is 0",

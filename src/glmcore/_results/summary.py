@@ -14,6 +14,7 @@ from .._inference.wald import se_name, t_pvalues
 from .._messages import listed
 from .._table import NO_MATHS, WIDTH, Table, printable
 from ..families import Binomial, NegativeBinomial, Poisson
+from .absorbed import absorbed_facts
 from .fitted_model import FittedModel
 from .lazy import left_out, obtainable
 from .outcomes import outcomes
@@ -130,6 +131,7 @@ def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
         yield "Modelled", "success (1) against failure (0)"
     dropped = f" ({fit.n_dropped:,} row{'s' * (fit.n_dropped > 1)} dropped for missing values)" if fit.n_dropped else ""
     yield "Observations", _count(fit.nobs) + dropped
+    yield from absorbed_facts(fit._estimate, fit._schema)
     if fit._estimate.is_sampled:
         yield "Weights", "sampling weights, divided by their mean"
     if fit._has_exposure:

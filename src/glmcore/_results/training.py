@@ -10,8 +10,8 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.dataset import Dataset
-from .._data.passes import sums_at
 from .._data.piece import FINGERPRINT_MODULUS, Piece
+from .._data.predictors import total_scores
 from .._data.source import Source
 from .._design.blocks import RowIndex, Rows
 from .._design.schema import Prepared
@@ -19,7 +19,7 @@ from .._kernel import kernel
 from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
 from .._types import Floats
-from ..errors import RowsUnavailableError
+from ..errors import InputError, RowsUnavailableError
 
 SAME_ETA = 1e-5  # Columns that are computed again in single precision may differ by so much.
 
@@ -31,6 +31,10 @@ def _design_fingerprint(piece: Piece) -> int:
 def _with_predictor(estimate: Estimate, task: Callable[[Piece, Floats], Floats], piece: Piece) -> tuple[Floats, int]:
     eta, fingerprint = likelihood_of(estimate).predictor(piece, audit=True)
     return task(piece, eta), fingerprint
+
+
+def _score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
+    return total_scores(piece, likelihood_of(estimate).scores(piece, eta, piece.rows.total_weights()))
 
 
 def _add_both(first: tuple[Floats, int], second: tuple[Floats, int]) -> tuple[Floats, int]:
@@ -99,12 +103,32 @@ class Training:
         return total
 
     def score(self) -> Floats:
-        """In the working basis at dispersion 1, checked in the pass that computes it."""
-        source = self.source(design=False)
-        estimate = self.estimate
-        sums = sums_at(source, estimate.family, estimate.basis, estimate.working, kernel.WITH_AUDIT)
-        self._compare(0, sums[kernel.FINGERPRINT])
-        return source.sample(estimate.basis).score_of(sums)
+        """In the working basis at dispersion 1."""
+        return self.reduce(partial(_score, self.estimate))
+
+    @property
+    def has_leverages(self) -> bool:
+        """Whether they can be worked out. Beside absorbed factors they need the levels' covariance."""
+        if self.estimate.absorbed is None:
+            return True
+        from .._inference.absorbed import has_level_covariance
+
+        return has_level_covariance(self.dataset.source.sample(self.estimate.basis))
+
+    def find_level_covariance(self, wanted: str, remedy: str = "") -> None:
+        """Give the estimate the covariance of any absorbed levels, which it keeps."""
+        absorbed = self.estimate.absorbed
+        if absorbed is None or absorbed.covariance is not None:
+            return
+        from .._inference.absorbed import MOST_DENSE_LEVELS, dense_levels, level_covariance
+
+        if not self.has_leverages:
+            count = dense_levels(self.dataset.source.sample(self.estimate.basis))
+            raise InputError(
+                f"{wanted} needs a dense matrix over the {count:,} absorbed levels beside the largest factor's. "
+                f"The limit is {MOST_DENSE_LEVELS:,}, if memory allows. {remedy}".rstrip()
+            )
+        absorbed.covariance = level_covariance(self.estimate, self.source())
 
 
 def check_inputs(estimate: Estimate, prepared: Prepared, encoded: Rows, live: RowIndex) -> None:

@@ -119,6 +119,8 @@ class _Effects:
         self.mean = mean
         self.level = level
         training = fit._rows("plot.effects")
+        if not (fit._withheld or fit.boundary):
+            fit._allow_level_errors("A band around an effect")
         self.prepared = training.dataset.whole("plot.effects")
         training.source()
         self.at = {

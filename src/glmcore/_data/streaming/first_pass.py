@@ -12,7 +12,8 @@ import numpy as np
 from ..._design.arrays import ArraySchema
 from ..._design.blocks import Design
 from ..._design.checks import check_design, refuse_bad_vectors, refuse_non_finite
-from ..._design.columns.values import Factor, positions
+from ..._design.columns.grouping import group
+from ..._design.columns.values import Factor, decoded, positions, take
 from ..._design.counts import has_fractions
 from ..._design.expressions.sample import needs_all_rows
 from ..._design.expressions.trees import Lookup, has_to_learn
@@ -136,6 +137,17 @@ def _factors(expressions: Sequence[PartRequest], batch: ColumnBatch) -> dict[tup
     return factors
 
 
+def _combinations(requests: Sequence[PartRequest], batch: ColumnBatch) -> Factor:
+    """A factor whose labels are the tuples of labels that occur."""
+    if (late := next((request for request in requests if has_to_learn(request.node)), None)) is not None:
+        raise needs_all_rows(late.name)
+    table = batch.table()
+    factors = [labels_of(table.value(each.node, each.name), each.name, batch.skip) for each in requests]
+    keys = np.ravel_multi_index([each.codes for each in factors], [len(each.levels) for each in factors], mode="clip")
+    codes, rows = group(keys.astype(np.int64, copy=False).view(np.uint64))
+    return Factor(codes, tuple(zip(*(decoded(take(each, rows)).tolist() for each in factors), strict=True)))
+
+
 def _label_weights(y: Factor, weights: Floats, skip: Mask | None) -> dict[Any, float]:
     """The total weight of each label in use."""
     kept = slice(None) if skip is None else ~skip
@@ -188,6 +200,8 @@ def look(
             _check_columns(batch, thorough)
             found.repeats, found.population = count_rows(batch.vectors, plan.labels, batch.skip, batch.n)
             factors = _factors(expressions, batch)
+            for requests in plan.crossed:
+                factors[":".join(each.name for each in requests), "crossed"] = _combinations(requests, batch)
             if (labels := _survey(plan, batch, found)) is not None:
                 factors[plan.labels.y, "response"] = labels
         found.reservoir = draw(batch, position, factors, room, max(count, position + 1))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._design.absorb import names_in
 from ..._design.blocks import Design, Rows
 from ..._design.checks import explain_bad_values
 from ..._design.columns.vectors import check_not_empty
@@ -47,7 +48,7 @@ SAMPLE_A_PARTITION = 2**17
 Reader = Callable[[Collection[Key] | None], Parts[ColumnBatch]]  # every batch, with those columns or with all
 
 
-def _argument_plan(wanted: Wanted, intercept: bool) -> Plan:
+def _argument_plan(wanted: Wanted, intercept: bool) -> ArgumentPlan:
     Gaps(wanted.missing)
     if intercept not in (True, False):
         raise InputError(f"intercept must be True or False, not {intercept!r}.")
@@ -58,8 +59,12 @@ def _reader(plan: Plan, inputs: Inputs) -> Reader:
     return lambda keys: inputs.chunks(plan.names(keys)).map(partial(plan.read, keys=keys)).map(with_fingerprints)
 
 
-def stream_arrays(wanted: Wanted, inputs: Inputs, intercept: bool) -> ChunkedDataset:
+def stream_arrays(wanted: Wanted, inputs: Inputs, intercept: bool, absorb: Any) -> ChunkedDataset:
     plan = _argument_plan(wanted, intercept)
+    if (names := names_in(absorb)) is not None:
+        plan = replace(plan, absorbed=names)
+    elif absorb is not None:
+        inputs = replace(inputs, arguments={**inputs.arguments, "absorb": absorb})
     warn_of_lost_order(getattr(inputs.arguments["y"], "dtype", None), "y", wanted.family)
     return _open(wanted, plan, _reader(plan, inputs), inputs)
 
@@ -124,8 +129,9 @@ def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings
     if not (isinstance(plan, FormulaPlan) and isinstance(schema := prepared.schema, TableSchema)):
         return None
     keys = [key for request in (plan.formula.response, *plan.formula.offsets) for key in lookups(request.node)]
-    rows = replace(prepared.rows, design=Design(prepared.rows.design.n, schema.intercept, ()))
-    bare = replace(prepared, rows=rows, schema=replace(schema, parts=(), products=()))
+    intercept = prepared.rows.design.has_constant
+    rows = replace(prepared.rows, design=Design(prepared.rows.design.n, intercept, ()))
+    bare = replace(prepared, rows=rows, schema=replace(schema, intercept=intercept, parts=(), products=(), absorbed=()))
     return Chunked(_narrow(read, found, [*keys, *PER_ROW]).map(_encoder(plan, bare)), found.n, InMemory(rows))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._design.absorb import with_absorbed
 from ..._design.arrays import ArraySchema, matrix_design, read_matrix
 from ..._design.blocks import Design, Offsets, Rows, total_offset
 from ..._design.columns.from_libraries import open_frame
@@ -57,6 +58,11 @@ class Plan(ABC):
     @property
     def expressions(self) -> Sequence[PartRequest]:
         """Those that are more than a column."""
+        return ()
+
+    @property
+    def crossed(self) -> Sequence[Sequence[PartRequest]]:
+        """The factors of each absorbed interaction, whose levels are the combinations that occur."""
         return ()
 
     def names(self, keys: Collection[Key] | None) -> list[str] | None:
@@ -141,17 +147,20 @@ def _uniform(column: Column, as_labels: bool, name: str) -> Column:
 @dataclass(frozen=True)
 class ArgumentPlan(Plan):
     intercept: bool
+    absorbed: tuple[str, ...] = ()  # the columns of X that `absorb` names
 
     def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch:
         given = {name: value for name, value in chunk.arguments.items() if value is not None}
-        table = open_table(given.get("X"), "X")
+        X, absorbed = with_absorbed(given.get("X"), given.get("absorb", self.absorbed))
+        table = open_table(X, "X")
         columns = dict[Key, Any]()
         check_indexes(given)
         y = read_response(given.get("y"), "y", self.family) if _length(given.get("y")) != 0 else np.empty(0)
         if table is None:
             columns["X"] = read_matrix(given["X"]) if "X" in given else np.empty((len(y), 0))
         else:
-            columns |= {Lookup(name): table.read(name) for name in table.names}
+            keys_read = (Lookup(name, name in absorbed) for name in table.names)
+            columns |= {key: _uniform(table.read(*key), key.as_labels, key.name) for key in keys_read}
         n = columns["X"].shape[0] if table is None else table.n
         check_length(y, "y", n)
         columns["y"] = _uniform(y, wants_labels(self.family), "y")
@@ -193,6 +202,10 @@ class FormulaPlan(Plan):
     @property
     def expressions(self) -> Sequence[PartRequest]:
         return [request for request in self.formula.requests if not isinstance(request.node, Lookup)]
+
+    @property
+    def crossed(self) -> Sequence[Sequence[PartRequest]]:
+        return [[self.formula.factors[k] for k in term] for term in self.formula.absorbed if len(term) > 1]
 
     def _keys(self, keys: Collection[Key] | None) -> list[Key]:
         every: list[Key] = [

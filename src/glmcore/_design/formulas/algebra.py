@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple, TypeAlias
 
 from ...errors import InputError
@@ -68,10 +68,10 @@ def _joined(*sums: Sum) -> Sum:
 class _TermParser:
     """Precedence climbing. As in R, the last 0 or 1 decides on the intercept, inside parentheses or not."""
 
-    def __init__(self, formula: str, dot: tuple[str, ...]) -> None:
+    def __init__(self, formula: str, tokens: Sequence[str], dot: tuple[str, ...]) -> None:
         self.formula = formula
         self.dot = dot
-        self.tokens = ["", *reversed(list(_tokens(split_formula(formula).right)))]  # The next one is the last.
+        self.tokens = ["", *reversed(tokens)]  # The next one is the last.
         self.intercept = True
         self.factors: list[Expression] = []
         self._numbers: dict[tuple[str, bool], int] = {}
@@ -179,7 +179,8 @@ class _TermParser:
     def _unexpected(self, token: str, wanted: str) -> Exception:
         if token in ("~", "|"):
             return InputError(
-                f"The formula {self.formula!r} has a second ~ or a |. A GLM has neither parts nor random effects."
+                f"The formula {self.formula!r} has a second ~, or a | out of place. One | may follow the terms, "
+                "and comes before the factors to absorb. A GLM has no random effects."
             )
         return SyntaxError(f"expected {wanted}, but found {repr(token) if token else 'the end'}")
 
@@ -193,19 +194,47 @@ def _is_name(expression: Expression) -> bool:
 
 
 @lru_cache(maxsize=256)
-def has_dot(formula: str) -> bool:
+def _parts(formula: str) -> tuple[list[str], list[str]]:
+    """The tokens of the terms, and those after a bar outside all parentheses, with that bar."""
     try:
-        return "." in _tokens(split_formula(formula).right)
+        tokens = list(_tokens(split_formula(formula).right))
     except SyntaxError as error:
         raise unreadable(formula, error) from error
+    depths = accumulate((token == "(") - (token == ")") for token in tokens)
+    bars = (k for k, (token, depth) in enumerate(zip(tokens, depths, strict=True)) if token == "|" and not depth)
+    bar = next(bars, len(tokens))
+    return tokens[:bar], tokens[bar:]
+
+
+def has_dot(formula: str) -> bool:
+    return "." in _parts(formula)[0]
 
 
 @lru_cache(maxsize=256)
 def expand_terms(formula: str, dot: tuple[str, ...]) -> Expansion:
     """The right side, with `.` standing for the columns in `dot`. Terms of a lower order come first."""
+    return _expand(formula, _parts(formula)[0], dot, len)
+
+
+@lru_cache(maxsize=256)
+def expand_absorbed(formula: str) -> Expansion:
+    """What follows the bar, if there is one, in the order written."""
+    tokens = _parts(formula)[1][1:] if _parts(formula)[1] else ["1"]
+    if "." in tokens or "^" in tokens or any(token.endswith("]") for token in tokens):
+        raise InputError(
+            f"After the | of {formula!r}, name each factor, and write their combinations as a:b. "
+            "A slope for each level is a term before the |, as in C(g):x."
+        )
+    absorbed = _expand(formula, tokens, (), lambda _: 0)
+    if absorbed.offsets:
+        raise InputError(f"An offset in {formula!r} comes after the |. Put it among the terms before that.")
+    return absorbed
+
+
+def _expand(formula: str, tokens: Sequence[str], dot: tuple[str, ...], order: Callable[[Factors], int]) -> Expansion:
     try:
-        parser = _TermParser(formula, dot)
-        products = sorted(filter(None, parser.sum("").values()), key=len)
+        parser = _TermParser(formula, tokens, dot)
+        products = sorted(filter(None, parser.sum("").values()), key=order)
     except SyntaxError as error:
         raise unreadable(formula, error) from error
     used = {number: parser.factors[number] for product in products for number in product}

@@ -23,11 +23,11 @@ from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_r
 from ..response import read_response, wants_labels, warn_of_lost_order
 from ..schema import Coverage, Labels, Prepared
 from ..terms.coverage import under_penalty
-from ..terms.learning import columns_used, learn_requests, read_inputs
+from ..terms.learning import absorbing, as_absorbed, columns_used, learn_requests, read_inputs
 from ..terms.parts import PartRequest, learn_levels
 from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
-from .algebra import expand_terms, has_dot
+from .algebra import expand_absorbed, expand_terms, has_dot
 from .binding import Binder
 from .subset import chosen_rows, rows_with_trials
 from .text import Expression, read_expression, reveal, split_formula
@@ -46,6 +46,7 @@ class BoundFormula:
     headings: list[str]
     labels: Labels
     written: dict[str, PartRequest]  # the per-row arguments that were given as text
+    absorbed: tuple[tuple[int, ...], ...]  # as `terms`
 
     @property
     def requests(self) -> list[PartRequest]:
@@ -80,12 +81,14 @@ class BoundFormula:
         check_compared_text(named, sample.columns, sample.skip)
         node, y = _response_column(self.response, sample)
         y = read_response(response_with_weightless(y, node, self.labels.y, sample, idle), self.labels.y, family)
-        parts, values, offsets, shares, inputs, texts, declared = learn_requests(self.factors, self.offsets, sample)
+        taught = learn_requests(self.factors, self.offsets, sample)
+        parts, values, offsets, shares, inputs, texts, declared = taught
         is_whole = "offset" not in vectors
         compared = {name: labels for name, labels in named.items() if name in inputs}
         schema = TableSchema(
             self.intercept, parts, self.terms, offsets, texts, is_whole, formula=self.text, compared=compared
         )
+        schema = absorbing(schema, self.absorbed, taught, sample.skip)
         schema, values = under_penalty(schema, values, declared, coverage)
         rows = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
         classes = complete_rows(rows, y, vectors, family, self.labels, self.headings)
@@ -105,8 +108,11 @@ def bind_formula(
     binder = Binder(table, context)
     sides = split_formula(formula)
     response = binder.request(sides.response)
-    model = expand_terms(formula, _other_columns(table, response) if has_dot(formula) else ())
-    factors = [binder.request(expression) for expression in model.factors]
+    after_bar = expand_absorbed(formula)
+    hidden = [as_absorbed(binder.request(expression)) for expression in after_bar.factors]
+    model = expand_terms(formula, _other_columns(table, [response, *hidden]) if has_dot(formula) else ())
+    factors = [*map(binder.request, model.factors), *hidden]
+    absorbed = tuple(tuple(len(model.factors) + k for k in term) for term in after_bar.terms)
     offsets = [binder.request(expression) for expression in model.offsets]
     table.require(model.removed)  # Or a misspelling in `. - id` would leave the column in the model.
     if any(factor.name == response.name for factor in factors):
@@ -124,14 +130,14 @@ def bind_formula(
     if len(headings) > 1 and not has_to_learn(response.node):
         written["trials"] = response
         given["trials"] = response.name
-    bound = BoundFormula(formula, response, factors, offsets, model.intercept, model.terms, headings, labels, written)
-    return bound, given
+    terms = model.intercept, model.terms
+    return BoundFormula(formula, response, factors, offsets, *terms, headings, labels, written, absorbed), given
 
 
-def _other_columns(table: NamedColumns, response: PartRequest) -> tuple[str, ...]:
-    """What `.` stands for: the columns that the response does not read."""
-    on_the_left = {lookup.name for lookup in lookups(response.node)}
-    return tuple(name for name in table.names if name not in on_the_left)
+def _other_columns(table: NamedColumns, others: list[PartRequest]) -> tuple[str, ...]:
+    """What `.` stands for: the columns that neither the response nor an absorbed factor reads."""
+    taken = {lookup.name for lookup in columns_used(others)}
+    return tuple(name for name in table.names if name not in taken)
 
 
 def _offset_label(offsets: list[PartRequest], given: Mapping[str, Any], labels: Labels) -> str:

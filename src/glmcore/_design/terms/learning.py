@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from ..missing import Gaps
 from ..per_row import Vectors, weightless
 from ..schema import Coverage
 from ..weightless import with_weightless
+from .absorbed import learn_term
+from .codings import Coding
 from .coverage import under_penalty
 from .parts import FactorPart, NumberPart, Part, PartRequest, learn_part
 from .table_schema import TableSchema
@@ -86,6 +89,22 @@ def learn_requests(factors: Sequence[PartRequest], offsets: Sequence[PartRequest
     return Taught(parts, values, *learn_offsets(offsets, sample), inputs, texts, declared)
 
 
+def absorbing(schema: TableSchema, terms: Sequence[tuple[int, ...]], taught: Taught, skip: Mask | None) -> TableSchema:
+    """The schema with these products of its parts absorbed. A level without rows is no use there, even if declared."""
+    if not terms:
+        return schema
+    for position in {position for term in terms for position in term}:
+        taught.declared[position] = ()
+    absorbed = tuple(learn_term(term, schema.parts, taught.values, skip) for term in terms)
+    return replace(schema, intercept=False, absorbed=absorbed)
+
+
+def as_absorbed(request: PartRequest) -> PartRequest:
+    """The request for a factor, whatever the type of its column."""
+    node = Lookup(request.node.name, True) if isinstance(request.node, Lookup) else request.node
+    return request._replace(node=node, coding=request.coding or Coding())
+
+
 def _check_names(names: Sequence[str]) -> None:
     if "Intercept" in names:
         raise InputError("A column is called 'Intercept', the name of the model's own constant. Drop or rename it.")
@@ -123,21 +142,31 @@ def learn_offsets(requests: Sequence[PartRequest], sample: Sample) -> tuple[tupl
 def learn_table(
     sample: Sample, intercept: bool, coverage: Coverage | None
 ) -> tuple[TableSchema, Rows, dict[str, Column]]:
-    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows and their variables."""
-    taught = learn_requests([PartRequest(lookup.name, lookup) for lookup in sample.columns], (), sample)
-    products = tuple((position,) for position in range(len(taught.parts)))
+    """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows and their variables.
+
+    Columns that were read `as_labels` are absorbed.
+    """
+    requests = [PartRequest(each.name, each, Coding() if each.as_labels else None) for each in sample.columns]
+    taught = learn_requests(requests, (), sample)
+    products = tuple((position,) for position, each in enumerate(sample.columns) if not each.as_labels)
+    absorbed = [(position,) for position, each in enumerate(sample.columns) if each.as_labels]
     # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
     parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)
-    schema = TableSchema(intercept, parts, products, (), taught.text_levels)
+    schema = absorbing(TableSchema(intercept, parts, products, (), taught.text_levels), absorbed, taught, sample.skip)
     schema, values = under_penalty(schema, taught.values, taught.declared, coverage)
     return schema, Rows(schema.design(values, sample.n), skip=sample.skip), taught.inputs
 
 
 def table_rows(
-    table: NamedColumns, intercept: bool, coverage: Coverage | None, gaps: Gaps, vectors: Vectors
+    table: NamedColumns,
+    absorbed: Collection[str],
+    intercept: bool,
+    coverage: Coverage | None,
+    gaps: Gaps,
+    vectors: Vectors,
 ) -> tuple[TableSchema, Rows, dict[str, Column]]:
     """`learn_table` for a whole table in memory, with these per-row arguments."""
-    columns = read_inputs(table, map(Lookup, table.names), gaps, in_formula=False)
+    columns = read_inputs(table, (Lookup(name, name in absorbed) for name in table.names), gaps, in_formula=False)
     gaps.check_some_left(vectors)
     sample = Sample(columns, table.n, gaps.skip)
     schema, rows, inputs = learn_table(sample, intercept, coverage)

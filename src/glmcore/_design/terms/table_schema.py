@@ -20,6 +20,7 @@ from ..expressions.comparisons import check_compared_text, stray_rows
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Term, Variable
+from .absorbed import AbsorbedTerm, absorbed_of
 from .layout import Numbers, Product, lay_out
 from .parts import FactorPart, NumberPart, Part
 from .scopes import scopes, unspanned
@@ -46,6 +47,7 @@ class TableSchema(Schema):
     formula: str | None = None
     compared: dict[str, tuple[str, ...]] = field(default_factory=dict)
     free_terms: tuple[str, ...] = ()
+    absorbed: tuple[AbsorbedTerm, ...] = ()  # They stand in for the intercept, and have no columns.
 
     def levels_to_keep(self) -> dict[str, tuple[Any, ...]]:
         """`text_levels` for a file or a pickle. A column that is only read inside expressions may hold names or
@@ -66,11 +68,12 @@ class TableSchema(Schema):
     @cached_property
     def _layout(self) -> list[list[Numbers | Product]]:
         spans = tuple(part.is_boolean if self.all_levels else part.spans_intercept for part in self.parts)
-        terms = dict(zip(self.products, scopes(self.intercept, self.products, spans), strict=True))
+        has_constant = self.intercept or bool(self.absorbed)
+        terms = dict(zip(self.products, scopes(has_constant, self.products, spans), strict=True))
         if self.free_terms:  # A penalised term is shrunk, so only other free ones can stand in for their baselines.
             free = [product for product in self.products if self._term_name(product) in self.free_terms]
             spans = tuple(part.spans_intercept for part in self.parts)
-            terms.update(zip(free, unspanned(self.intercept, [terms[product] for product in free], spans), strict=True))
+            terms.update(zip(free, unspanned(has_constant, [terms[product] for product in free], spans), strict=True))
         return [[lay_out(scope, self.parts) for scope in terms[product]] for product in self.products]
 
     def _term_name(self, product: tuple[int, ...]) -> str:
@@ -111,6 +114,10 @@ class TableSchema(Schema):
         )
 
     @property
+    def absorbed_names(self) -> tuple[str, ...]:
+        return tuple(term.name(self.parts) for term in self.absorbed)
+
+    @property
     def has_offset(self) -> bool:
         return bool(self.offsets) and self.whole_offset
 
@@ -133,7 +140,8 @@ class TableSchema(Schema):
     def design(self, values: Sequence[Array], n: int) -> Design:
         """The design of rows whose parts have these codes and numbers."""
         blocks = (block for term in self._layout for product in term for block in product.blocks(values))
-        return Design(n, self.intercept, tuple(blocks))
+        absorbed = absorbed_of(self.absorbed, self.parts, values, n) if self.absorbed else None
+        return Design(n, self.intercept, tuple(blocks), absorbed)
 
     def rows(self, values: Sequence[Array], offsets: Sequence[Array], n: int, skip: Mask | None) -> Rows:
         """The rows whose parts and offsets have these values."""
@@ -168,6 +176,9 @@ class TableSchema(Schema):
                 values.append(found.codes(part, column))
             else:
                 values.append(part.encode(column, sample.skip))
+        for term in self.absorbed:
+            if term.keys is not None:
+                found.combinations(term.name(self.parts), term.codes(self.parts, values) < 0, skip)
         rows = self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
         if self.all_levels and unseen == "base" and found.new_levels:
             rows.design = replace(rows.design, blocks=tuple(self._without_effects(values, found.new_levels)))
@@ -186,6 +197,8 @@ class TableSchema(Schema):
     def _open(self, data: Any) -> NamedColumns:
         if (table := open_table(data, "X")) is not None:
             return table
+        if self.formula is None and self.absorbed:
+            raise InputError("The model was fitted with absorb=. Give absorb= for the new rows too.")
         if self.formula is None and not self.text_levels:  # A table of numbers may be followed by a plain matrix.
             matrix = read_matrix(read_numbers(data, "X"))
             check_width(matrix, len(self.parts))

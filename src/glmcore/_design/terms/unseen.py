@@ -95,6 +95,14 @@ class Unseen:
             codes[new] = part.coding.base_position(part.levels, part.name)
         return codes
 
+    def combinations(self, name: str, is_new: Mask, skip: Mask | None) -> None:
+        """Note the rows whose levels are each known, but were never seen together."""
+        if (known := either(skip, self._rows)) is not None:
+            is_new = is_new & ~known
+        if is_new.any():
+            count = counted_rows(int(np.count_nonzero(is_new)))
+            self._note(is_new, f"{name} has a new combination of levels {at_row(first(is_new))}; {count} in all.")
+
     def without_value(self, policy: str) -> Mask | None:
         """The rows that get no prediction under the policy, which is "raise", "nan" or "base"."""
         if self._findings and policy == "raise":

@@ -29,6 +29,7 @@ cdef class Data:
         data.n_ancillary = intercepts + with_theta
         if intercepts and not data.intercept or data.n_ancillary and predictors > 1:
             raise ValueError("Ancillary coefficients go with one predictor, and intercepts with a column of ones.")
+        data.n_absorbed = design.in_tail
         self.lay_out(design.blocks, eliminate)
         data.theta_slot = data.dense - 1 if with_theta else 0
         self.bind_vectors(rows)
@@ -71,7 +72,7 @@ cdef class Data:
 
     cdef int lay_out(self, blocks, bint eliminate) except -1:
         cdef DataSpec* data = &self.spec
-        cdef Py_ssize_t j, at = data.intercept, read = 0, width
+        cdef Py_ssize_t j, at = data.intercept, read = 0, width, tail
         cdef Arena arena = Arena(NULL, 0)
         self.width = data.intercept
         scattered = []
@@ -102,11 +103,13 @@ cdef class Data:
                 read += width
             at += width
         find_runs(data)
-        scattered.sort()  # the sparse block first, and the largest factor last
-        eliminate = eliminate and len(scattered) > 0 and scattered[len(scattered) - 1][0] >= LEVELS_WORTH_ELIMINATING
+        tail = len(scattered) - data.n_absorbed  # where it begins among those blocks
+        scattered[:tail] = sorted(scattered[:tail])  # the sparse block first, and the largest factor last
+        if eliminate and not data.n_absorbed and tail and scattered[tail - 1][0] >= LEVELS_WORTH_ELIMINATING:
+            tail -= 1
         # The matrix's rows are a multiple of 4 long: a register that straddles cache lines is slow to add to.
         for j, (_levels, at, block) in enumerate(scattered):
-            if eliminate and j == len(scattered) - 1:
+            if j == tail:
                 data.slots = data.gram.head = round_up(data.slots, 4)
             self.column_slots[at:at + block.width] = block.columns + data.slots
             if block.is_factor:
@@ -114,7 +117,7 @@ cdef class Data:
             else:
                 self.bind_sparse(block.csr)
             data.slots += block.n_slots
-        if not eliminate:
+        if tail == len(scattered):
             data.slots = data.gram.head = round_up(data.slots, 4)
         data.gram.size = data.slots
         data.gram.band = 1
@@ -247,7 +250,7 @@ cdef class Data:
         return survey
 
     def sums(self, Model model not None, barrier, coef, int request, Py_ssize_t stride, Py_ssize_t start,
-             Py_ssize_t stop):
+             Py_ssize_t stop, row_weights=None):
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile, request & WITH_MATRIX)
         cdef ModelSpec spec = model.spec
@@ -256,6 +259,8 @@ cdef class Data:
         sums = aligned(sums_size(self.spec.shape, request))
         cdef double* out = doubles(sums, 0)
         spec.barrier, spec.barrier_reach = barrier
+        if row_weights is not None:
+            tile.row_weights = doubles(row_weights, self.spec.n)
         with nogil:
             run_pass(&self.spec, &spec, &tile, b, request, stride, start, min(stop, self.spec.n), out)
         return sums

@@ -50,7 +50,7 @@ cdef int solve_in_python(Loop* loop) except -1 with gil:
     copy(loop.step.direction, doubles(direction, size_of(loop)), size_of(loop))
     loop.step.decrement = step.decrement
     loop.step.uncut_decrement = step.uncut_decrement
-    loop.step.weight_change = step.weight_change
+    loop.step.weight_change = weight_change_of(loop) if step.weight_change is None else step.weight_change
     loop.curvature.error = step.error
     if loop.penalty != NULL:
         loop.step.l1_rise = l1_rise_of(loop.penalty, loop.coef, loop.step.direction)
@@ -221,7 +221,7 @@ cdef void choose_goal(Fitter* f, bint resumes, bint with_df) noexcept nogil:
 def maximise(Data data not None, Model model not None, start, survey, *, double rows, double tol, int max_iter,
              is_free=None, penalty=None, barrier=(0, 0), bint subsample=False, bint start_is_close=False,
              int patience=0, bint stop_at_boundary=False, bint check_rank=False, bint has_maximum=False,
-             evaluate=None, report=None, solve=None, LoopState path=None):
+             change_tol=None, evaluate=None, report=None, solve=None, LoopState path=None):
     cdef LoopState state = LoopState() if path is None else path
     cdef Fitter* f = &state.fitter
     cdef Loop* loop = &f.loop
@@ -251,6 +251,8 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     loop.options.stop_at_boundary = stop_at_boundary
     loop.options.start_is_close = start_is_close
     loop.options.checks_rank = check_rank
+    if change_tol is not None:
+        loop.options.change_tol = max(loop.options.change_tol, change_tol)
     if has_maximum:
         loop.options.rounding_change = INFINITY
     if not check_rank and data.count > data.width:

@@ -142,6 +142,10 @@ cdef class Model:
         return self.spec.canonical
 
     @property
+    def has_observed(self):
+        return self.spec.has_observed
+
+    @property
     def has_pole(self):
         return self.spec.pole
 

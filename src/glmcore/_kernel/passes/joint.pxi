@@ -38,6 +38,8 @@ cdef void plan_joint_factors(DataSpec* data) noexcept nogil:
     cdef Py_ssize_t most_cells = 1024, room = min(LARGEST_JOINT_MATRIX, data.n // 2)
     if data.n_given < 2 or data.has_slopes or data.sparse_width or data.n_derived or data.predictors > 1:
         return
+    if data.n_absorbed:
+        return
     while group_factors(data, most_cells) > room and data.n_joint < data.n_given:
         most_cells = most_cells * 3 // 4
     if data.n_joint == data.n_given:

@@ -116,6 +116,8 @@ cdef int add_glm_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, 
     sums[WEIGHT] += tile_sum(r.expected, n)
     if request & WITH_MATRIX:
         choose_information(model, r, n, request, sums)
+        if tile.row_weights != NULL:
+            copy(tile.row_weights + tile.start, r.expected, tile.rows)
         tile_gram(data, tile, r.expected, sums + matrix_at(data.shape), r.score, sums + HEADER)
     else:
         tile_score(data, tile, r.score, sums + HEADER)

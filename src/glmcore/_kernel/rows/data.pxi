@@ -30,7 +30,7 @@ cdef struct Shape:
     # A symmetric matrix over `size` slots is stored as `size` rows of `head` entries, lower triangle only.
     # The other slots are the tail: the levels of one factor, each with `band` slots in a row, one for each predictor.
     # No two levels share a row of the data, so the tail's own block is a band. It follows the rows, as `band` entries
-    # for each slot, from the diagonal leftwards.
+    # for each slot, from the diagonal leftwards. Absorbed factors are all in the tail, and their cells are kept apart.
     Py_ssize_t size, head, band
 
 
@@ -44,6 +44,7 @@ cdef struct DataSpec:
     Py_ssize_t sparse_width, sparse_entries
     Py_ssize_t n_factors
     Factor* factors
+    Py_ssize_t n_absorbed      # the last factors, whose products with each other the matrix leaves out
     Py_ssize_t n_given, n_joint
     Factor* given              # the same factors, except in the pass over the joint ones
     Factor* joint
@@ -85,6 +86,7 @@ cdef struct Tile:
     double* pairs              # and X'VX for each pair of them
     double* cross              # the information between each ancillary coefficient and every slot
     double* joint              # the coefficients, the direction and the sums over the joint factors
+    double* row_weights        # out, unless NULL: each row's weight in the matrix
     RowValues* r
     Lookahead next
 
@@ -138,6 +140,7 @@ cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile, bint with_m
     cdef bint has_several = data.predictors > 1
     cdef Py_ssize_t pairs = pair_count(data.predictors) if has_several and with_matrix else 0
     cdef Py_ssize_t span = min(round_up(data.n, GROUP), TILE) + 8
+    tile.row_weights = NULL
     tile.r = <RowValues*>carve(arena, sizeof(RowValues) // sizeof(double))
     tile.dense = carve(arena, data.dense * span)
     tile.spare = carve(arena, data.dense * span)

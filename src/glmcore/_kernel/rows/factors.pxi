@@ -139,7 +139,7 @@ cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, c
             weighted = tile.r.scratch
             for i in range(tile.rows):
                 tile.r.scratch[i] = v[i] * tile.level_value[f * SPAN + i]
-        scatter_factors(data, tile, f, slot, head, weighted, out)
+        scatter_factors(data, tile, min(f, factors - data.n_absorbed), slot, head, weighted, out)
         for k in range(entries_in(tile) if data.sparse_width else 0):
             i = tile.entry_row[k]
             out[slot[i] * head + tile.entry_slot[k]] += weighted[i] * tile.entry_value[k]

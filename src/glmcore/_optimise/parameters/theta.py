@@ -73,7 +73,7 @@ def _jointly(search: Search, subsample: bool) -> tuple[Peak, float] | None:
     return peak, run.theta_se
 
 
-def _loss(problem: Problem, estimate: Estimate) -> float:
+def comparable_loss(problem: Problem, estimate: Estimate) -> float:
     """Minus twice the log-likelihood, up to a constant that is the same at every theta."""
     basis = replace(estimate.basis, with_theta=True)
     piece = problem.source.sample(basis)
@@ -94,7 +94,7 @@ def _from_grid(search: Search) -> list[Estimate]:
         move_inside(fresh)
         with suppress(ConvergenceError):
             fits.append(estimate_of(*climb(fresh, first_run(fresh))))
-    losses = [inf, *(_loss(problem, fit) for fit in fits), inf]
+    losses = [inf, *(comparable_loss(problem, fit) for fit in fits), inf]
     return [fit for k, fit in enumerate(fits) if not losses[k + 1] > min(losses[k], losses[k + 2])]
 
 
@@ -118,7 +118,7 @@ def _settled(problem: Problem, start: Estimate) -> Estimate:
             if not afresh.deviance < end.deviance * (1 - HIGHER):
                 break
             other = alternate(problem, _nearest_peak, afresh)
-            if not _loss(problem, other) < _loss(problem, end):
+            if not comparable_loss(problem, other) < comparable_loss(problem, end):
                 break
             end = other
     return replace(end, peaks=peaks)
@@ -128,5 +128,5 @@ def _best_alternation(problem: Problem, starts: list[Estimate]) -> Estimate:
     """If no theta of the grid gave a fit, one more attempt raises the error that says why."""
     starts = starts or [solve_plain(replace(problem, family=problem.family._first_guess))]
     ends = [_settled(problem, start) for start in starts]
-    best = min(ends, key=lambda end: _loss(problem, end))
+    best = min(ends, key=lambda end: comparable_loss(problem, end))
     return replace(best, peaks=max(end.peaks for end in ends))

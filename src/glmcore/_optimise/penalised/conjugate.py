@@ -11,7 +11,7 @@ import numpy as np
 from ..._data.basis import Basis
 from ..._data.passes import sums_at
 from ..._kernel import kernel
-from ..._linalg.conjugate import conjugate_gradients
+from ..._linalg.conjugate import solve_by_diagonal
 from ..._types import Floats
 from ..problem import Problem
 from ..run import LinearSystem, Shrinkage, Step
@@ -67,7 +67,7 @@ class MatrixFree(LinearSystem):
         def times(direction: Floats) -> Floats:
             return np.asarray((self._times(working, direction) + ridge * direction) * (pull != 0))
 
-        straight = conjugate_gradients(times, pull, diagonal + ridge, RESIDUAL, MOST_PRODUCTS).vector
+        straight = solve_by_diagonal(times, pull, diagonal + ridge, RESIDUAL, MOST_PRODUCTS).vector
         for length in LENGTHS:
             step = (working + length * straight).clip(low, high) - working
             gain = float(pull @ step)

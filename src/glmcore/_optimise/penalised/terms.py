@@ -136,7 +136,9 @@ def _strengths(problem: Problem, basis: Basis, penalty: Penalty | None) -> tuple
         return nothing, nothing, None
     factors = np.ones(design.width - first) if penalty.factors is None else penalty.factors
     each = np.pad(_scaled(factors, problem.total_weight * penalty.alpha), (first, 0))
-    scale = standard_deviations(problem.source, basis, problem.survey) if penalty.standardize else 1.0
+    scale = problem.deviations if penalty.standardize else 1.0
+    if scale is None:
+        scale = standard_deviations(problem.source, basis, problem.survey)
     return each * penalty.l1_ratio * scale, each * (1 - penalty.l1_ratio) * scale**2, None
 
 

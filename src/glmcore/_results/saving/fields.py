@@ -17,6 +17,7 @@ from ..._design.expressions.state import value_state
 from ..._diagnose.findings import Aliasing, Separation
 from ..._inference.sandwich import Robust
 from ..._linalg.symmetric import Inverse
+from ..._optimise.absorption import Absorption
 from ..._optimise.estimate import Estimate, Penalised, no_inverse
 from ..._types import Array
 from ..fitted_model import FittedModel
@@ -72,6 +73,20 @@ _PENALISED = record(
     shrunk=optional(array(np.bool_, "coefficients")),
     is_firth=FLAG,
 )
+_ABSORPTION = record(
+    Absorption,
+    effects=array(np.float64, "levels", finite=True),
+    is_informed=array(np.bool_, "levels"),
+    rank=COUNT,
+    singletons=COUNT,
+    level_weight=NUMBER,
+    column_moves=optional(array(np.float64, "columns", finite=True)),
+    level_moves=optional(array(np.float64, "levels", finite=True)),
+    level_probe=optional(array(np.float64, "levels")),
+    within=unsaved(lambda reader: None),
+    covariance=unsaved(lambda reader: None),
+    overlap=unsaved(lambda reader: None),
+)
 _ESTIMATE = record(
     Estimate,
     family=Codec(family_state, lambda state, path, reader: family_from_state(state, reader.functions)),
@@ -95,6 +110,7 @@ _ESTIMATE = record(
     peaks=COUNT,
     fixed=optional(array(np.bool_, "coefficients")),
     is_sampled=FLAG,
+    absorbed=optional(_ABSORPTION),
 )
 _ROBUST = record(
     Robust,
@@ -153,4 +169,6 @@ def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Ma
     outcomes = 2 if classes is None and not estimate.family.has_classes else len(classes)
     if outcomes != estimate.layout.predictors + 1:
         raise ValueError("its family and classes do not suit its coefficients")
+    if (estimate.absorbed is None) == bool(attributes["schema"].absorbed_names):
+        raise ValueError("its absorbed factors and their levels do not go together")
     return {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}

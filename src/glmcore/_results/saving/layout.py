@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._data.basis import Basis
 from ..._data.piece import Piece
+from ..._design.arrays import matrix_design
 from ..._design.blocks import Design, Rows
 from ..._design.schema import Schema
 from ..._design.selection import SelectedSchema
@@ -21,6 +22,9 @@ from .codecs import Codec, Reader, array, group, optional
 
 
 def _empty_design(schema: Schema) -> Design:
+    """With the blocks that the model's matrices are for."""
+    if schema.absorbed_names:  # The within columns are all dense.
+        return matrix_design(np.empty((0, sum(len(term.columns) for term in schema.terms))), intercept=False)
     if isinstance(schema, SelectedSchema):
         return _empty_design(schema.whole).select(schema.columns)
     if not isinstance(schema, TableSchema):

@@ -108,6 +108,7 @@ def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
             raise ValueError("an offset has several columns")
         for part in (*table.parts, *table.offsets):
             _check_part(part)
+        reader.sizes["levels"] = sum(term.size(table.parts) for term in table.absorbed)
     # The names are not built, since each repeats its factor's name and together they can take gigabytes.
     reader.sizes["columns"] = schema.intercept + sum(len(term.columns) for term in schema.terms)
     return schema

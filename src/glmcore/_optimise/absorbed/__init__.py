@@ -1,0 +1,11 @@
+"""A model with absorbed factors. The loop takes their levels as coefficients, and the estimate keeps them apart.
+
+    system     Newton's step, by conjugate gradients on the levels
+    start      where it begins
+    search     the remedies
+    solve      from there to an estimate of the columns alone
+"""
+
+from .solve import solve_absorbed
+
+__all__ = ["solve_absorbed"]
