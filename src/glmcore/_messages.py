@@ -12,9 +12,9 @@ from .errors import InputError
 
 def listed(items: Iterable[object], most: int = 8) -> str:
     """The items, quoted and joined by commas, cut short after `most`."""
-    words = [repr(str(item)) for item in items]
-    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    every = list(items)
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(repr(str(item)) for item in every[:most]) + rest
 
 
 def nearest(word: object, known: Iterable[str]) -> str:

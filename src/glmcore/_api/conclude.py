@@ -13,6 +13,7 @@ from .._design.schema import Coverage, Prepared, Schema
 from .._messages import check_order, labels_in
 from .._optimise.control import Control
 from .._optimise.estimate import Estimate
+from .._optimise.plain import MatrixTooLarge
 from .._optimise.problem import Problem, pose
 from .._optimise.solve import solve
 from .._results.fit import Fit
@@ -95,7 +96,12 @@ def fit_of(estimate: Estimate, problem: Problem, dataset: Dataset, *, quiet: boo
 
 def conclude(request: Request, dataset: Dataset, *, quiet: bool = False) -> Fit:
     problem = pose_request(request, dataset)
-    estimate = solve(as_sampled(problem, dataset.prepared.rows), *constraints_of(request, dataset.prepared))
+    try:
+        estimate = solve(as_sampled(problem, dataset.prepared.rows), *constraints_of(request, dataset.prepared))
+    except MatrixTooLarge as error:
+        from .._design.selection import absorbing_advice
+
+        raise InputError(f"{error}{absorbing_advice(dataset.prepared.schema)}") from None
     return fit_of(estimate, problem, dataset, quiet=quiet)
 
 

@@ -21,7 +21,8 @@ from .passes import NO_BARRIER, Barrier
 from .piece import Piece
 from .source import Source
 
-_KNOWN: WeakKeyDictionary[Absorbed, tuple[Cells, Array]] = WeakKeyDictionary()  # Rows that are kept are sorted once.
+# Rows that stay in memory are sorted into their cells once.
+_KNOWN: WeakKeyDictionary[Absorbed, tuple[Cells, Array | None]] = WeakKeyDictionary()
 
 
 class CellTotals(NamedTuple):

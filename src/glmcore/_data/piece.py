@@ -194,3 +194,7 @@ class Piece:
         result = np.empty(len(eta)) if out is None else out
         self.reduce_ranges(lambda *ends: model.rows(what, eta, self.rows.y, weights, result, *ends), _nothing, 6.0)
         return result
+
+
+def design_fingerprint(piece: Piece) -> int:
+    return piece.audited_predict(np.empty((0, piece.data.width)))[1]

@@ -14,9 +14,11 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from .._types import Array, Floats, Indices, Mask
+from ..errors import InputError
 
 RowIndex: TypeAlias = "slice | Indices"
 _CHUNK = 1 << 18
+_MOST_ABSORBED = 2**31 - 1  # rows or levels, which are numbered in 32 bits
 # The log of no exposure. It gives a mean of exactly 0, and is finite since the kernel takes infinity for a bad value.
 LOG_OF_ZERO = -1e300
 
@@ -168,6 +170,14 @@ class Absorbed:
 
     codes: Array
     firsts: Indices
+
+    @staticmethod
+    def of(codes: Sequence[Array], sizes: Sequence[int]) -> Absorbed:
+        """The codes are copied, so that no later change to the caller's can reach them."""
+        if max(len(codes[0]), sum(sizes)) > _MOST_ABSORBED:
+            raise InputError(f"Absorbed factors may have {_MOST_ABSORBED:,} levels, and as many rows in one piece.")
+        own = np.array(codes, np.int32)
+        return Absorbed(own.clip(0, np.array(sizes, np.int32)[:, None] - 1, out=own), np.cumsum([0, *sizes]))
 
     def take(self, rows: RowIndex) -> Absorbed:
         return Absorbed(np.ascontiguousarray(self.codes[:, rows]), self.firsts)

@@ -14,7 +14,10 @@ from .blocks import Design, Rows
 from .expressions.sample import Sample
 from .expressions.trees import lookups
 from .schema import Prepared, Schema, Term, Variable
+from .terms.parts import FactorPart
 from .terms.table_schema import TableSchema
+
+WORTH_ABSORBING = 200  # levels
 
 
 def columns_of(schema: Schema, terms: Collection[str]) -> Indices:
@@ -101,6 +104,21 @@ def _smaller_formula(schema: TableSchema, terms: Collection[str]) -> str:
     if schema.absorbed:
         right += f" | {' + '.join(schema.absorbed_names)}"
     return f"{str(schema.formula).partition('~')[0].strip()} ~ {right}"
+
+
+def absorbing_advice(schema: Schema) -> str:
+    """A sentence that shows the model with its large factors absorbed, if it has any."""
+    if not isinstance(schema, TableSchema):
+        return ""
+    factors = {part.name for part in schema.parts if isinstance(part, FactorPart)}
+    large = [term.name for term in schema.terms if len(term.columns) >= WORTH_ABSORBING and term.factors <= factors]
+    if not large:
+        return ""
+    if schema.formula is None:
+        return f" If the levels need no standard errors, give absorb={large!r}."
+    others = [term.name for term in schema.terms if term.name not in large]
+    formula = f"{_smaller_formula(replace(schema, intercept=True), others)} | {' + '.join(large)}"
+    return f" If the levels need no standard errors, absorb them: {formula!r}."
 
 
 def _recoded(schema: TableSchema, prepared: Prepared) -> Design | None:

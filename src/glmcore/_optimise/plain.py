@@ -23,6 +23,10 @@ MATRIX_COPIES = 6  # the sums, their factor and inverse, and the threads' own
 ALWAYS_FITS = 1000  # entries of a matrix, for which asking the system how much memory there is would be the main cost
 
 
+class MatrixTooLarge(InputError):
+    """Whoever knows the model's terms may add a remedy."""
+
+
 def solve_plain(problem: Problem) -> Estimate:
     search = begin_search(problem)
     return estimate_of(*find_maximum(search, first_run(search)))
@@ -31,7 +35,7 @@ def solve_plain(problem: Problem) -> Estimate:
 def check_memory(size: int, head: int) -> None:
     needed = 8 * size * head
     if size * head > ALWAYS_FITS and MATRIX_COPIES * needed > (memory := usable_memory()):
-        raise InputError(
+        raise MatrixTooLarge(
             f"X'WX would be {size:,} by {head:,}, which is {needed / 1e9:,.1f} GB. A fit holds {MATRIX_COPIES} such "
             f"matrices, and this process may use {memory / 1e9:,.1f} GB. "
             "Use fewer columns, or give dummies as one factor."

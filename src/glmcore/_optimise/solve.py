@@ -9,6 +9,7 @@ from .._host.threads import serial_blas
 from ..penalties import ElasticNet, Penalty
 from .control import progress_bar
 from .estimate import Estimate
+from .large_factors import large_factors
 from .parameters import solve_with_parameter
 from .pilot import from_pilot
 from .plain import solve_plain
@@ -31,6 +32,11 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
 
         with serial_blas:
             return solve_absorbed(problem, penalty, bounds, _solve)
+    if penalty is None and bounds is None and (factors := large_factors(problem)) is not None:
+        from .absorbed.dummies import solve_with_large_factors
+
+        with serial_blas:
+            return solve_with_large_factors(problem, factors, _solve)
     if source.is_at_hand and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
         return _solve(problem, penalty, bounds)
     with serial_blas:

@@ -55,7 +55,7 @@ def absorbed_facts(estimate: Estimate, schema: Schema) -> Iterator[tuple[str, st
     absorbed = estimate.absorbed
     if absorbed is None:
         return
-    counts = [_counted(span.stop - span.start, "level") for _, _, span in _spans(schema)]
+    counts = [_counted(int(span.stop - span.start), "level") for _, _, span in _spans(schema)]
     sizes = map("{} ({})".format, schema.absorbed_names, counts)
     yield "Absorbed", f"{', '.join(sizes)}, of rank {absorbed.rank:,}"
     if estimate.separation is not None or absorbed.singletons:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import compress, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,8 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
     names = estimate.layout.names(schema.names, classes)
 
     def named(mask: Mask) -> str:
-        return listed(compress(names, map(np.any, estimate.layout.shaped(mask))))
+        by_name = estimate.layout.shaped(mask).reshape(len(names), -1)
+        return listed(names[j] for j in np.flatnonzero(by_name.any(axis=1)).tolist())
 
     if estimate.aliasing is not None:
         others = "earlier columns" if estimate.absorbed is None else "the absorbed factors or earlier columns"

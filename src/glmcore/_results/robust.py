@@ -57,21 +57,21 @@ def _each_way(
     return np.array([task(piece, group.numbers[group.codes], count) for group, count in ways])
 
 
-class _Sums(NamedTuple):
+class _ClusterSums(NamedTuple):
     """Over the clusters of some rows. The last two have an entry for each single way of clustering."""
 
     meat: Meat
     shares: Floats
     leverages: list[Floats]  # of each cluster, if there are absorbed factors
 
-    def absorb(self, other: _Sums) -> _Sums:
+    def absorb(self, other: _ClusterSums) -> _ClusterSums:
         leverages = list(map(add, self.leverages, other.leverages))
-        return _Sums(self.meat.absorb(other.meat), self.shares + other.shares, leverages)
+        return _ClusterSums(self.meat.absorb(other.meat), self.shares + other.shares, leverages)
 
 
 def _sum_clusters(
     whole: Estimate, scales: Sequence[float], counts: Sequence[int], given: Piece, groups: Sequence[Membership]
-) -> _Sums:
+) -> _ClusterSums:
     from .._inference.cluster_shares import pooled_shares  # these load scipy.sparse
     from .._inference.clusters import piece_meat
 
@@ -85,10 +85,10 @@ def _sum_clusters(
             groups = [group.among(is_kept) for group in groups]
         leverages = [cluster_leverages(estimate, piece, *way) for way in zip(groups, counts, strict=False)]
     shares = _each_way(partial(pooled_shares, estimate), counts, piece, groups)
-    return _Sums(piece_meat(estimate, scales, piece, groups), shares, leverages)
+    return _ClusterSums(piece_meat(estimate, scales, piece, groups), shares, leverages)
 
 
-def _probes(estimate: Estimate, source: Source, clusters: Clusters, ways: int, sums: _Sums, meat: Symmetric) -> Any:
+def _probes(estimate: Estimate, source: Source, clusters: Clusters, ways: int, sums: _ClusterSums, meat: Symmetric) -> Any:
     from .._inference.blind_spots import blind_probes, may_be_blind, split_information
 
     if estimate.absorbed is not None:
@@ -121,7 +121,7 @@ def clustered_sandwich(training: Training, kind: str, cluster: Any) -> Robust:
         sizes = [left.factor] * len(sizes)
         fewest = left.clusters or fewest
     scales = [(-1) ** (len(chosen) + 1) * size for chosen, size in zip(groupings(len(ways)), sizes, strict=True)]
-    sums = clusters.reduce(estimate.basis, partial(_sum_clusters, estimate, scales, counts), _Sums.absorb)
+    sums = clusters.reduce(estimate.basis, partial(_sum_clusters, estimate, scales, counts), _ClusterSums.absorb)
     meat = sums.meat.result()
     robust = Robust(f"{_label(kind)}, {describe_clusters(ways, counts)}", estimate.inverse, meat, len(ways) > 1, fewest)
     robust.on_few_clusters = np.any(list(map(rests_on_few, sums.shares, counts)), axis=0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.dataset import Dataset
-from .._data.piece import FINGERPRINT_MODULUS, Piece
+from .._data.piece import FINGERPRINT_MODULUS, Piece, design_fingerprint
 from .._data.predictors import total_scores
 from .._data.source import Source
 from .._design.blocks import RowIndex, Rows
@@ -22,10 +22,6 @@ from .._types import Floats
 from ..errors import InputError, RowsUnavailableError
 
 SAME_ETA = 1e-5  # Columns that are computed again in single precision may differ by so much.
-
-
-def _design_fingerprint(piece: Piece) -> int:
-    return piece.audited_predict(np.empty((0, piece.data.width)))[1]
 
 
 def _with_predictor(estimate: Estimate, task: Callable[[Piece, Floats], Floats], piece: Piece) -> tuple[Floats, int]:
@@ -68,7 +64,7 @@ class Training:
         basis = self.estimate.basis
         self._compare(1, source.reduce(basis, Piece.survey, kernel.add_surveys)[kernel.RESPONSE_FINGERPRINT])
         if design:
-            self._compare(0, source.reduce(basis, _design_fingerprint))
+            self._compare(0, source.reduce(basis, design_fingerprint))
         return source
 
     def without_terms(self) -> tuple[Estimate, Source]:

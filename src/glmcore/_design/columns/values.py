@@ -18,6 +18,7 @@ _SPREAD_ROWS = 4093  # About so many rows from all over show most levels, even o
 _SEARCHED_ROWS = 1 << 16  # at a time: a longer stretch has less overhead, and a shorter one lets the search end sooner
 _MOST_COMPARED = 32  # bytes a row, up to which a comparison with each code is cheaper than one scatter
 _ROWS_PER_VALUE = 8  # With fewer, a level for every integer in the range costs more than hashing the rows.
+_VALUES_PER_ROW = 4  # With more, a table of the range costs more than hashing the rows.
 _WIDEST_RANGE = 2**15  # Each integer in the range becomes a Python object, whether or not it occurs.
 _LARGEST_INTEGER = 2**30  # The codes are differences taken in int32.
 
@@ -57,7 +58,7 @@ class Factor:
         seen[self.codes[::step] if skip is None else self.codes[::step][~skip[::step]]] = True
         if step > 1:
             _mark_rare_levels(seen, self.codes, skip)
-        return tuple(compress(self.levels, seen.tolist()))
+        return self.levels if seen.all() else tuple(compress(self.levels, seen.tolist()))
 
 
 def _mark_rare_levels(seen: Mask, codes: Array, skip: Mask | None) -> None:
@@ -194,7 +195,7 @@ def as_factor(column: Column) -> Factor:
         return Factor(column.astype(np.int8), (False, True), None, True)
     if len(column) < LONG:
         return _by_sorting(column)
-    factor = None if column.dtype.kind == "f" else short_range(column)
+    factor = None if column.dtype.kind == "f" else short_range(column) or _by_marking(column)
     if factor is not None:
         return factor
     bits = column.astype(np.float64 if column.dtype.kind == "f" else np.int64, copy=False)
@@ -210,6 +211,20 @@ def short_range(whole: Array) -> Factor | None:
     codes = np.empty(len(whole), code_type(high - low + 1))
     np.subtract(whole, low, out=codes, dtype=np.int32, casting="unsafe")
     return Factor(codes, tuple(range(low, high + 1)))
+
+
+def _by_marking(whole: Array) -> Factor | None:
+    """Integers such as ids, through a table of their whole range, if that is not much longer than the column."""
+    low, high = int(whole.min()), int(whole.max())
+    if high - low >= _VALUES_PER_ROW * len(whole) or max(-low, high) >= _LARGEST_INTEGER:
+        return None
+    places = whole.astype(np.intp, copy=False) if low == 0 else np.subtract(whole, low, dtype=np.intp, casting="unsafe")
+    occurs = np.zeros(high - low + 1, bool)
+    occurs[places] = True
+    distinct = np.flatnonzero(occurs)
+    codes = np.zeros(len(occurs), code_type(len(distinct)))
+    codes[distinct] = np.arange(len(distinct))
+    return Factor(codes.take(places), tuple((distinct + low).tolist()))
 
 
 def _by_sorting(column: Array) -> Factor:

@@ -16,7 +16,6 @@ from .parts import FactorPart, Part
 
 KEYS_A_ROW = 4  # Up to so many possible combinations, a table of them all is faster than sorting the rows.
 MOST_KEYS = 2**62
-MOST_ENTRIES = 2**31 - 1  # rows or levels, which are numbered in 32 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +88,6 @@ def by_size(terms: Sequence[AbsorbedTerm], parts: Sequence[Part]) -> list[Absorb
     return sorted(terms, key=lambda term: term.size(parts))
 
 
-def absorbed_of(terms: Sequence[AbsorbedTerm], parts: Sequence[Part], values: Sequence[Array], n: int) -> Absorbed:
-    """The codes are copied, so that no later change to the caller's can reach them."""
+def absorbed_of(terms: Sequence[AbsorbedTerm], parts: Sequence[Part], values: Sequence[Array]) -> Absorbed:
     terms = by_size(terms, parts)
-    firsts = np.cumsum([0, *(term.size(parts) for term in terms)])
-    if max(n, firsts[-1]) > MOST_ENTRIES:
-        raise InputError(f"Absorbed factors may have {MOST_ENTRIES:,} levels, and as many rows in memory at once.")
-    codes = np.empty((len(terms), n), np.int32)
-    for term, own in zip(terms, codes, strict=True):
-        own[:] = term.codes(parts, values)
-        own.clip(0, term.size(parts) - 1, out=own)
-    return Absorbed(codes, firsts)
+    return Absorbed.of([term.codes(parts, values) for term in terms], [term.size(parts) for term in terms])

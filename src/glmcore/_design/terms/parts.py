@@ -131,7 +131,7 @@ def learn_levels(request: PartRequest, node: Node, column: Column, sample: Sampl
     levels = factor.used_levels(sample.skip)
     if request.coding is None and not factor.declared:
         check_text(levels, factor, f"Column {request.name!r}", sample.n_all)
-    elif not (factor.declared or request.as_spelt):
+    elif isinstance(column, Factor) and not (factor.declared or request.as_spelt):
         check_spelling(levels, factor, request.name)
     if _are_widened_integers(levels, node, sample):
         levels = tuple(map(int, levels))

@@ -140,7 +140,7 @@ class TableSchema(Schema):
     def design(self, values: Sequence[Array], n: int) -> Design:
         """The design of rows whose parts have these codes and numbers."""
         blocks = (block for term in self._layout for product in term for block in product.blocks(values))
-        absorbed = absorbed_of(self.absorbed, self.parts, values, n) if self.absorbed else None
+        absorbed = absorbed_of(self.absorbed, self.parts, values) if self.absorbed else None
         return Design(n, self.intercept, tuple(blocks), absorbed)
 
     def rows(self, values: Sequence[Array], offsets: Sequence[Array], n: int, skip: Mask | None) -> Rows:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from ..shape import limits_of
 SIGNS = (-1.0, 1.0)  # of the way to each of a family's `limits_of`
 
 
-class Census(NamedTuple):
+@dataclass(eq=False)
+class Census:
     """Each vector has a total for each cell."""
 
     cells: Cells
@@ -34,6 +35,7 @@ class Census(NamedTuple):
         stacked = np.array(tallies, np.uint8)
         return peel(self.cells.levels, stacked, np.array(least, np.int32), self.cells.n_levels)
 
+    @cached_property
     def separating_moves(self) -> Floats | None:
         """A separating direction, if some levels have only responses at one limit, or do once those have gone."""
         if not self.short:

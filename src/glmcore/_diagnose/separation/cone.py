@@ -119,7 +119,7 @@ class Cone:
             rows = rows[:, touched]
             rows = rows[np.diff(rows.indptr) > 0]
             square = np.linalg.qr(rows.toarray() / row_peaks(rows)[:, None], mode="r")
-            mixed = sparse.csr_array(_null_rows(square)) @ self.span[touched]
+            mixed = sparse.csr_array(_null_rows(np.asarray(square))) @ self.span[touched]
             kept = sparse.vstack([kept, tidy(mixed, self.sizes)], format="csr")
         self.span = tidy(in_echelon_form(kept, self.sizes, np.ones(kept.shape[0])).vectors, self.sizes)
 

@@ -1,41 +1,56 @@
 # Products with G = D'WD, for the dummies D, once the largest factor is eliminated. Its block is diagonal, so each of
 # its levels is solved for while its own cells are at hand. The levels of the other factors are the "rest".
 
+cdef extern from "lanes.h" nogil:
+    enum:
+        LANES
+    ctypedef struct lanes:
+        pass
+    lanes lanes_splat(double x)
+    lanes lanes_load(const double* p)
+    void lanes_store(double* p, lanes v)
+    lanes lanes_add(lanes a, lanes b)
+    lanes lanes_sub(lanes a, lanes b)
+    lanes lanes_mul(lanes a, lanes b)
+
+
 cpdef enum:
     WIDTH = 4  # vectors that a sweep takes together. They cost little more than one, since they share the indices.
+
+
+cdef inline lanes cell_value(const int32_t* levels, Py_ssize_t factors, const double* rest,
+                             Py_ssize_t stride) noexcept nogil:
+    cdef lanes value = lanes_load(rest + levels[0] * stride) if factors > 1 else lanes_splat(0)
+    cdef Py_ssize_t f
+    for f in range(1, factors - 1):
+        value = lanes_add(value, lanes_load(rest + levels[f] * stride))
+    return value
 
 
 cdef inline void sweep_group(const int32_t* levels, const double* weights, Py_ssize_t cells, Py_ssize_t factors,
                              double reciprocal, const double* rest, Py_ssize_t stride, double* own,
                              double* out) noexcept nogil:
     """`own` holds the group's right side, and is given its solution."""
-    cdef double total[WIDTH]
-    cdef double value[WIDTH]
+    cdef lanes total[WIDTH]
+    cdef lanes value
     cdef Py_ssize_t cell, f, k
-    for k in range(WIDTH):
-        total[k] = own[k]
+    cdef double* target
+    for k in range(WIDTH // LANES):
+        total[k] = lanes_load(own + k * LANES)
     for cell in range(cells):
-        for k in range(WIDTH):
-            value[k] = 0
-        for f in range(factors - 1):
-            for k in range(WIDTH):
-                value[k] += rest[levels[cell * factors + f] * stride + k]
-        for k in range(WIDTH):
-            total[k] -= weights[cell] * value[k]
-    for k in range(WIDTH):
-        total[k] *= reciprocal
-        own[k] = total[k]
+        for k in range(WIDTH // LANES):
+            value = cell_value(levels + cell * factors, factors, rest + k * LANES, stride)
+            total[k] = lanes_sub(total[k], lanes_mul(lanes_splat(weights[cell]), value))
+    for k in range(WIDTH // LANES):
+        total[k] = lanes_mul(total[k], lanes_splat(reciprocal))
+        lanes_store(own + k * LANES, total[k])
     for cell in range(cells):
-        for k in range(WIDTH):
-            value[k] = total[k]
-        for f in range(factors - 1):
-            for k in range(WIDTH):
-                value[k] += rest[levels[cell * factors + f] * stride + k]
-        for k in range(WIDTH):
-            value[k] *= weights[cell]
-        for f in range(factors - 1):
-            for k in range(WIDTH):
-                out[levels[cell * factors + f] * stride + k] += value[k]
+        for k in range(WIDTH // LANES):
+            value = lanes_add(total[k], cell_value(levels + cell * factors, factors, rest + k * LANES, stride))
+            value = lanes_mul(lanes_splat(weights[cell]), value)
+            for f in range(factors - 1):
+                target = out + levels[cell * factors + f] * stride + k * LANES
+                lanes_store(target, lanes_add(lanes_load(target), value))
 
 
 def sweep(const int32_t[:, ::1] levels, const int32_t[::1] starts, const double[::1] weights,

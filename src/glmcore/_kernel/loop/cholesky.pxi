@@ -5,6 +5,7 @@
 
 cdef enum:
     SMALL_MATRIX = 48  # up to this order LAPACK's overhead, and its lock, cost more than the arithmetic
+    SPARSE_CROSS = 25  # entries of E for each that is not 0, from which skipping the zeros is faster than BLAS
 
 
 # These are pivots, beside their diagonal entries.
@@ -21,6 +22,7 @@ cdef struct Cholesky:
     double* lower         # order x order, in rows of shape.head so that it can grow
     double* cross         # E
     double* tail          # T over the free slots, as a band whose diagonal holds reciprocals
+    bint is_sparse        # E is, as where the head holds a second large factor
     double* work
     double least_pivot    # relative to its diagonal entry
 
@@ -134,6 +136,48 @@ cdef bint factorise_tail(Cholesky* c, const double* matrix, double ridge) noexce
     return True
 
 
+cdef Py_ssize_t find_nonzeros(const double* x, Py_ssize_t n, Py_ssize_t* places) noexcept nogil:
+    cdef Py_ssize_t j, count = 0
+    for j in range(n):
+        places[count] = j
+        count += x[j] != 0
+    return count
+
+
+cdef void subtract_cross(Cholesky* c) noexcept nogil:
+    """Take E'E from the head."""
+    cdef Py_ssize_t i, j, m, count = 0, k = c.order, levels = c.n_free - c.order, head = c.shape.head
+    cdef Py_ssize_t* places = <Py_ssize_t*>c.work
+    cdef const double* row
+    for i in range(levels * k if k > SMALL_MATRIX else 0):
+        count += c.cross[i] != 0
+    c.is_sparse = k > SMALL_MATRIX and count * SPARSE_CROSS < levels * k
+    if not c.is_sparse:
+        add_gram_of_columns(c.lower, <int>head, <int>k, -1, c.cross, <int>levels)
+        return
+    for i in range(levels):
+        row = c.cross + i * k
+        for j in range(find_nonzeros(row, k, places)):
+            for m in range(j + 1):
+                c.lower[places[j] * head + places[m]] -= row[places[j]] * row[places[m]]
+
+
+cdef void cross_times_inverse(Cholesky* c, double* rows) noexcept nogil:
+    """rows = E S^-1, where `lower` holds that inverse."""
+    cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
+    cdef Py_ssize_t* places = <Py_ssize_t*>c.work
+    if not c.is_sparse:
+        times_symmetric(rows, c.cross, <int>levels, c.lower, <int>head, <int>k)
+        return
+    for i in range(k):
+        for j in range(i):
+            c.lower[j * head + i] = c.lower[i * head + j]
+    fill(rows, 0, levels * k)
+    for i in range(levels):
+        for j in range(find_nonzeros(c.cross + i * k, k, places)):
+            add_multiple(rows + i * k, c.cross[i * k + places[j]], c.lower + places[j] * head, k)
+
+
 cdef bint factorise(Cholesky* c, const double* matrix, double ridge=0) noexcept nogil:
     """False if the matrix is not positive definite beyond doubt, with that share added to its diagonal."""
     cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
@@ -148,7 +192,7 @@ cdef bint factorise(Cholesky* c, const double* matrix, double ridge=0) noexcept 
     if not factorise_tail(c, matrix, ridge):
         return False
     if levels and k:
-        add_gram_of_columns(c.lower, <int>head, <int>k, -1, c.cross, <int>levels)
+        subtract_cross(c)
     if not (small_cholesky(c.lower, head, k) if k <= SMALL_MATRIX else lapack_cholesky(c.lower, <int>head, <int>k)):
         return False
     for i in range(k):
@@ -210,7 +254,7 @@ cdef void invert(Cholesky* c, double* inverse) noexcept nogil:
     cdef double* rows = inverse + head * head  # only for now
     invert_cholesky(c.lower, head, k)
     if levels and k:
-        times_symmetric(rows, c.cross, <int>levels, c.lower, <int>head, <int>k)
+        cross_times_inverse(c, rows)
     fill(inverse + in_rows, 0, matrix_size(c.shape) - in_rows)
     invert_tail(c, rows, inverse)
     copy(c.cross, rows, levels * k)

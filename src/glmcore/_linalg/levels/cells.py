@@ -30,10 +30,14 @@ class Cells:
     starts: Array  # the first cell of each level of the largest factor, by which they are grouped
 
     @staticmethod
-    def of(codes: Array, firsts: Indices) -> tuple[Cells, Array]:
-        """The cells of rows that have these codes in each factor, and each row's cell."""
+    def of(codes: Array, firsts: Indices) -> tuple[Cells, Array | None]:
+        """The cells of rows that have these codes in each factor; and each row's, unless the cells are the rows.
+
+        They are in a panel that is sorted by its largest factor.
+        """
         levels, starts, cell_of = find_cells(codes, firsts)
-        return Cells(firsts, levels, starts), cell_of
+        are_rows = len(levels) == len(cell_of) and (cell_of[1:] > cell_of[:-1]).all()
+        return Cells(firsts, levels, starts), None if are_rows else cell_of
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -54,10 +58,13 @@ class Cells:
         """The factor's levels."""
         return slice(*self.firsts[factor : factor + 2])
 
-    def from_rows(self, cell_of: Array, values: Array) -> Floats:
+    def from_rows(self, cell_of: Array | None, values: Array) -> Floats:
         """Each cell's total of its rows' values."""
+        values = np.require(values, float, ["C", "A"])
+        if cell_of is None:
+            return values
         totals = np.zeros(len(self))
-        add_rows(cell_of, np.require(values, float, "A"), totals)
+        add_rows(cell_of, values, totals)
         return totals
 
     def by_level(self, values: Array) -> Floats:
@@ -65,6 +72,10 @@ class Cells:
         totals = np.zeros(self.n_levels)
         add_cells(self.levels, np.require(values, float, ["C", "A"]), totals)
         return totals
+
+    def count_of(self, is_marked: Mask) -> Array:
+        """How many of each cell's levels are marked."""
+        return np.asarray(sum(is_marked.view(np.uint8).take(column) for column in self.levels.T))
 
     def components(self, first: int, second: int, is_live: Mask) -> Array:
         """For each level, the lowest that the live cells connect it with through these two factors."""

@@ -15,7 +15,7 @@ from ..conjugate import conjugate_gradients
 from .cells import Cells
 from .laplacian import PairInverse
 
-PATIENCE = 25  # products with a preconditioner, which is about what a better one costs to make
+PATIENCE = 15  # products with a preconditioner, which is about what a better one costs to make
 MOST_PRODUCTS = 3000  # with a new one
 FEW_LEVELS = 50  # So few take no more products than that, however poorly they are connected.
 

@@ -3,7 +3,8 @@
     system     Newton's step, by conjugate gradients on the levels
     start      where it begins
     search     the remedies
-    solve      from there to an estimate of the columns alone
+    solve      from there to an estimate of the columns alone, which `conclusion` completes
+    dummies    the same means for a model that has large factors as terms
 """
 
 from .solve import solve_absorbed

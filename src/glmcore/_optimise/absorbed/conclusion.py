@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._data.basis import Basis
 from ..._data.cells import remaining_weights
-from ..._data.piece import FINGERPRINT_MODULUS, Piece
+from ..._data.piece import FINGERPRINT_MODULUS, Piece, design_fingerprint
 from ..._data.within import Within
 from ..._diagnose.absorbed.overlap import Overlap
 from ..._diagnose.findings import Aliasing, Separation
@@ -19,6 +19,7 @@ from ..._types import Floats
 from ..absorption import Absorption
 from ..estimate import Estimate
 from ..problem import Problem
+from ..search import Search
 from .search import AbsorbedSearch
 
 UNMOVED = 1e-7  # a column's share of a separating direction, which moves rows by at least 1, that is only rounding
@@ -36,7 +37,7 @@ def _count_separated(piece: Piece) -> int:
     return int(np.count_nonzero(piece.rows.total_weights()) - np.count_nonzero(remaining_weights(piece)))
 
 
-def _separated_rows(search: AbsorbedSearch) -> int:
+def separated_rows(search: Search) -> int:
     if search.basis.direction is None:
         return 0
     return search.problem.source.reduce(search.basis, _count_separated)
@@ -51,7 +52,7 @@ def _is_needed(problem: Problem, search: AbsorbedSearch, column: int, rows: int)
     other = AbsorbedSearch(replace(problem, family=search.problem.family), search.census, moving[1:])
     other.begin()
     other.maximise()
-    return _separated_rows(other) < rows
+    return separated_rows(other) < rows
 
 
 def _separation(problem: Problem, search: AbsorbedSearch) -> Separation | None:
@@ -59,7 +60,7 @@ def _separation(problem: Problem, search: AbsorbedSearch) -> Separation | None:
     direction = search.basis.direction
     if direction is None:
         return None
-    rows = _separated_rows(search)
+    rows = separated_rows(search)
     signs = np.zeros(search.width)
     if search.dependence is not None and search.aliased is not None:
         is_moved = np.abs(direction[: search.width]) * search.aliased.sizes > UNMOVED
@@ -82,10 +83,6 @@ def _aliasing(search: AbsorbedSearch, found: Estimate) -> tuple[Aliasing | None,
         plain = generic_vector(len(relations)) / (ALIASING_MARGIN * aliased.tolerances) @ relations
     probe, levels = _for_caller(search, plain)
     return Aliasing(columns, probe), levels
-
-
-def _fingerprint(piece: Piece) -> int:
-    return piece.audited_predict(np.empty((0, piece.data.width)))[1]
 
 
 def conclude(
@@ -118,7 +115,7 @@ def conclude(
     if search.basis.direction is not None:
         absorbed.column_moves, moves = _for_caller(search, search.basis.direction)
         absorbed.level_moves = overlap.normalised(moves, is_informed)
-    design = problem.source.reduce(Basis(found.basis.centre), _fingerprint) % FINGERPRINT_MODULUS
+    design = problem.source.reduce(Basis(found.basis.centre), design_fingerprint) % FINGERPRINT_MODULUS
     return replace(
         found,
         n_iter=search.iterations,

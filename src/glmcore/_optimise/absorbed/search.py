@@ -48,7 +48,7 @@ class AbsorbedSearch(Search):
         working = np.zeros(len(basis.centre))
         if problem.control.start is not None:
             working[1 : self.width] = problem.start_in(problem.basis)
-        if can_separate(problem.family, problem.survey) and (moves := census.separating_moves()) is not None:
+        if can_separate(problem.family, problem.survey) and (moves := census.separating_moves) is not None:
             basis = replace(basis, direction=np.pad(moves, (self.width, 0)))
         super().__init__(replace(problem, source=source, basis=basis), basis, working)
         self.columns = self.moving

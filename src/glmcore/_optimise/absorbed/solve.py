@@ -19,7 +19,7 @@ from ..._data.basis import Basis
 from ..._data.cells import level_pass
 from ..._data.piece import Piece
 from ..._data.within import Within
-from ..._diagnose.absorbed.census import take_census
+from ..._diagnose.absorbed.census import Census, take_census
 from ..._diagnose.absorbed.partialling import Dependence, Partialled, tightly
 from ..._host.memory import usable_memory
 from ..._kernel import kernel
@@ -67,13 +67,14 @@ def _restrained(problem: Problem, penalty: Penalty | None, bounds: Bounds | None
 class Turns:
     """The search and the ordinary solver, in turn."""
 
-    def __init__(self, problem: Problem, penalty: Penalty | None, bounds: Bounds | None, solve: Solver) -> None:
+    def __init__(
+        self, problem: Problem, census: Census, penalty: Penalty | None, bounds: Bounds | None, solve: Solver
+    ) -> None:
         self.problem = problem
         self.penalty = penalty
         self.bounds = bounds
         self.solve = solve
         self.restrained = _restrained(problem, penalty, bounds)
-        census = take_census(problem.source, problem.basis, problem.family._first_guess)
         self.search = AbsorbedSearch(replace(problem, family=problem.family._first_guess), census, ~self.restrained)
         self.known: tuple[Floats | None, Dependence] | None = None  # for that separating direction
 
@@ -193,11 +194,12 @@ def solve_absorbed(problem: Problem, penalty: Penalty | None, bounds: Bounds | N
 
         centred = replace(problem.basis, centre=_centres(problem))
         problem = replace(problem, deviations=standard_deviations(problem.source, centred, problem.survey))
+    census = take_census(problem.source, problem.basis, problem.family._first_guess)
     if bounds is not None and not (isinstance(penalty, ElasticNet) or bounds.fixes_any):
         with suppress(ConvergenceError):  # Bounds that are not reached leave the usual inference valid.
-            if not bounds.broken(estimate := Turns(problem, penalty, None, solve).estimate()).any():
+            if not bounds.broken(estimate := Turns(problem, census, penalty, None, solve).estimate()).any():
                 return estimate
-    return Turns(problem, penalty, bounds, solve).estimate()
+    return Turns(problem, census, penalty, bounds, solve).estimate()
 
 
 def _centres(problem: Problem) -> Floats:

@@ -22,7 +22,7 @@ ROUGHLY = 0.1  # the relative error of a start
 CLOSELY = 1e-6  # that of one whose purpose is to be valid
 
 
-def _level_means(problem: Problem, census: Census) -> Floats:
+def level_means(problem: Problem, census: Census) -> Floats:
     """Of the largest factor. The overall mean stands in for any that is not valid."""
     family = problem.family
     low, high = family._model.means
@@ -58,7 +58,7 @@ def start_at(
     if target is Target.MEAN:
         terms = partial(_towards_constant, middle_eta(problem.family, problem.survey), working)
     else:
-        terms = partial(_towards_response, problem.family, _level_means(problem, census), working)
+        terms = partial(_towards_response, problem.family, level_means(problem, census), working)
     error = CLOSELY if target is Target.MEAN else ROUGHLY
     found = Partialled(least_squares_pass(problem.source, basis, terms), columns, lambda _: error)
     return working + found.solution()[0]

@@ -17,6 +17,7 @@ from ..run import LinearSystem, Step
 # The relative error of a step. It shrinks as the steps do, which keeps the convergence quadratic.
 LOOSEST = 0.03
 TIGHTEST = 1e-11
+WORST_LEVEL = 30  # The move of the slowest level, beside the typical one, limits what Newton's step can gain.
 TOL_SHARE = 0.01  # the error that is small enough, beside the tolerance. A residual understates it.
 
 
@@ -65,7 +66,7 @@ class Iterative(LinearSystem):
         model = problem.family._model
         sums = self.sums
         dispersion = 1.0 if problem.family.fixed_dispersion else sums[kernel.PEARSON] / problem.observations
-        change = (model.sharpness + sums[kernel.CLOSENESS]) * np.sqrt(decrement / sums[kernel.WEIGHT])
+        change = WORST_LEVEL * (model.sharpness + sums[kernel.CLOSENESS]) * np.sqrt(decrement / sums[kernel.WEIGHT])
         needed = TOL_SHARE * problem.control.tol * np.sqrt(dispersion / decrement)
         return float(np.fmin(np.fmax(np.fmax(change, needed), TIGHTEST), LOOSEST))
 
