@@ -7,7 +7,7 @@ import pytest
 from glmcore._kernel import kernel
 
 os.environ["MPLBACKEND"] = "agg"  # no window opens, in this process or in those that tests start
-NUMERICAL = {"batches", "comparing", "families", "kernel", "penalties", "solver"}
+NUMERICAL = {"absorbed", "batches", "comparing", "families", "kernel", "penalties", "solver"}
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -123,6 +123,7 @@ KINDS = {
     "large_factor": from_formula("count ~ x + C(firm)", "poisson"),
     "aliased": from_formula("count ~ x + I(2 * x) + z", "poisson"),
     "separated": from_formula("none_in_a ~ x + group", "poisson"),
+    "absorbed": from_formula("none_in_a ~ x + z + I(firm // 2) | firm + group:year", "poisson"),
     "boundary": from_formula("edge ~ z", "poisson", link="identity"),
     "fixed": from_formula("count ~ x + z", "poisson", bounds={"z": (0.1, 0.1)}),
     "robust": from_formula("count ~ x + group", "poisson", lambda fit, d: fit.robust()),

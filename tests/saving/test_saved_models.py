@@ -28,7 +28,7 @@ def results(fit, data):
     lacking = {"information": fit._withheld, "cov": fit._robust and fit._robust.without_totals().is_folded}
     found = {name: getattr(fit, name) for name in MEMBERS if not lacking.get(name)}
     found |= {scale: fit.predict(data, scale=scale) for scale in ("response", "link")}
-    if not (fit.boundary or fit._withheld or fit.family.name == "multinomial"):
+    if not (fit.boundary or fit._withheld or fit.family.name == "multinomial" or fit.absorbed):
         found["interval"] = fit.predict_interval(data)["upper"]
     return found
 

@@ -21,7 +21,7 @@ def names_in(absorb: Any) -> tuple[str, ...] | None:
 
 def _factors(absorb: Any) -> dict[str, Any]:
     if (table := open_table(absorb, "absorb")) is not None:
-        return {name: table.series(name) for name in table.names}
+        return table.as_dict()
     if isinstance(absorb, np.ndarray) and absorb.ndim == 2:
         absorb = list(absorb.T)
     is_several = isinstance(absorb, list | tuple) and isinstance(absorb[0], Sized) and not isinstance(absorb[0], str)
@@ -48,7 +48,7 @@ def with_absorbed(X: Any, absorb: Any) -> tuple[Any, tuple[str, ...]]:
         return X, names
     factors = _factors(absorb)
     if table is not None:
-        columns = {name: table.series(name) for name in table.names}
+        columns = table.as_dict()
     else:
         matrix = np.empty((0, 0)) if X is None else read_matrix(X)
         matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()  # Partialling out fills it anyway.

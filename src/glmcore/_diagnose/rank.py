@@ -153,7 +153,7 @@ def find_relations(
     return replace(in_echelon_form(found.vectors, found.sizes, found.tolerances), variation=found.variation)
 
 
-def _plain_scales(basis: Basis, width: int) -> Floats:
+def plain_scales(basis: Basis, width: int) -> Floats:
     """The scale of each working column, in plain units."""
     scale = np.ones(width)
     if basis.derived is not None and basis.combinations is not None:
@@ -185,7 +185,7 @@ def _null_space(source: Source, basis: Basis, free: Mask, known: tuple[Symmetric
     """Its pivots are the later columns in the order of elimination, which begins with the largest factor."""
     centre = basis.centre
     assert centre is not None
-    scale = _plain_scales(basis, len(free))
+    scale = plain_scales(basis, len(free))
     has_intercept = source.sample(basis).rows.design.intercept
     relations = None
     for round_ in range(ROUNDS):

@@ -43,6 +43,7 @@ class Influence(Table):
         columns = fit._likelihood.within(piece)[1]
         for k, own in enumerate(scores):
             moves = columns.predict(covariances[:, k])
+            moves[:, own == 0] = 0  # Within columns are not to be had in a row that is separated.
             changes += np.multiply(moves, own, out=moves)
         changes[estimate.without_error] = np.nan
         return np.moveaxis(fit._shaped(changes), -1, 0)

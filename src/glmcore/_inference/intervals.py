@@ -35,6 +35,7 @@ class PredictorErrors:
     """Standard errors of functions of each row's predictors. None rests on separated columns, or is blind."""
 
     def __init__(self, estimate: Estimate, robust: Robust | None, piece: Piece) -> None:
+        self.dispersion = estimate.dispersion
         self.likelihood = likelihood_of(estimate)
         piece = self.likelihood.within(piece.take(slice(0)))[1] if estimate.absorbed else piece  # for its layout
         self.probes = None if robust is None else robust.probes
@@ -59,7 +60,7 @@ class PredictorErrors:
 
         needs_model = self.robust is None or estimate.separation or self.probes is not None
         unit = errors(self.model) if needs_model else np.zeros(0)
-        se = unit * estimate.dispersion**0.5 if self.robust is None else errors(self.robust)
+        se = unit * self.dispersion**0.5 if self.robust is None else errors(self.robust)
         if estimate.separation is not None:
             se[np.abs(moves(separation_probe(estimate))) > unit] = np.nan
         if self.probes is not None:

@@ -67,6 +67,11 @@ class NamedColumns:
             raise self.unknown(name)
         return self.native[self._keys[name]] if name in self._keys else self._added[name]
 
+    def as_dict(self) -> dict[str, Any]:
+        """Every column. Those of pandas keep their index, so that it is still compared with other arguments'."""
+        has_index = hasattr(type(self.native), "iloc")
+        return {name: self.native[self._keys[name]] if has_index else self.series(name) for name in self.names}
+
     def read(self, name: str, as_labels: bool = False) -> Column:
         title = f"Column {name!r}"
         values = self.series(name)

@@ -37,7 +37,7 @@ def read_inputs(table: NamedColumns, wanted: Iterable[Lookup], gaps: Gaps, *, in
     complete = _complete_matrices(columns.values(), table.n) if table.n >= LONG and (gaps.drop or in_formula) else None
     for lookup, column in columns.items():
         if not (complete and id(getattr(column, "base", None)) in complete):
-            gaps.look(column, lookup.name, always=in_formula)
+            gaps.look(column, lookup.name, always=in_formula or lookup.as_labels)
     if in_formula and gaps.skip is not None:
         return {lookup: with_booleans(table, lookup, column, gaps.skip) for lookup, column in columns.items()}
     return columns

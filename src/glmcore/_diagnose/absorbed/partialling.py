@@ -17,7 +17,7 @@ from ..._linalg.levels.information import padded
 from ..._linalg.semidefinite import solve_semidefinite
 from ..._types import Floats, Indices, Mask
 from ..conditioning import eliminate
-from ..rank import RANK_TOLERANCE, ROUNDING_TOLERANCE, ROUNDS, ZERO_TOLERANCE
+from ..rank import RANK_TOLERANCE, ROUNDING_TOLERANCE, ROUNDS, ZERO_TOLERANCE, plain_scales
 
 TIGHT = 3e-6  # the relative error of a partialled column. The information has its square, which leaves a wide margin.
 LEAST_LEFT = 1e-9  # of a column's square. A solve goes on until it shows that no more than this is left.
@@ -140,9 +140,9 @@ class _Sizes:
 
     def tolerances(self, columns: Indices, combinations: Floats) -> Floats:
         cancelled = np.abs(combinations[:, : len(self.centred)]) @ self.uncentred
-        allowed = np.maximum(RANK_TOLERANCE * self.centred[columns], ROUNDING_TOLERANCE * cancelled)
         own = np.abs(combinations[np.arange(len(columns)), columns])  # 1, unless the column has been rescaled
-        return np.asarray(np.maximum(allowed * own, ZERO_TOLERANCE))
+        allowed = np.maximum(RANK_TOLERANCE * self.centred[columns] * own, ROUNDING_TOLERANCE * cancelled)
+        return np.asarray(np.maximum(allowed, ZERO_TOLERANCE))
 
 
 def find_dependence(source: Source, basis: Basis, columns: Indices, width: int) -> Dependence:
@@ -158,7 +158,9 @@ def find_dependence(source: Source, basis: Basis, columns: Indices, width: int) 
     for _ in range(ROUNDS):
         found = least_squares_pass(source, basis, _unweighted)
         roots = np.sqrt(found.piece.matrix_of(found.sums).diagonal()[:width] / max(found.sums[kernel.WEIGHT], 1))
-        sizes = sizes or _Sizes(roots, roots + np.abs(centre[:width]))
+        if sizes is None:
+            plain = roots / plain_scales(basis, len(centre))[:width]
+            sizes = _Sizes(plain, plain + np.abs(centre[:width]))
         if (derived := basis.derived) is not None and (combinations := basis.combinations) is not None:
             has_vanished = (roots[derived] <= sizes.tolerances(derived, combinations)) & np.isin(derived, columns)
             pivots = np.r_[pivots, derived[has_vanished]]

@@ -59,6 +59,10 @@ class AbsorbedSearch(Search):
         free[self.columns] = True
         return free
 
+    @property
+    def _is_column(self) -> Mask:
+        return self.free & (np.arange(len(self.working)) < self.width)
+
     def linear_system(self) -> Iterative:
         """The last one, with all that it has learnt, unless the columns have changed."""
         last = getattr(self, "system", None)
@@ -123,8 +127,7 @@ class AbsorbedSearch(Search):
 
     def mend_start(self, run: Run) -> bool:
         self.problem.explain()
-        is_column = np.isin(np.arange(len(self.working)), self.columns)
-        if run.status == kernel.NOT_FINITE and not self.rescale(is_column):
+        if run.status == kernel.NOT_FINITE and not self.rescale(self._is_column):
             return False
         self.working = np.nan_to_num(self.working, posinf=0, neginf=0)
         return self.restart()
@@ -137,6 +140,8 @@ class AbsorbedSearch(Search):
         """Hold the dependent columns at 0. Those that are so only in the rows that remain are not aliased."""
         if self.rank_is_settled or (run is not None and run.status != kernel.SINGULAR):
             return False
+        if self.rescale(self._is_column & (self.system.latest.piece.matrix_of(self.system.sums).diagonal() == 0)):
+            return True
         self.rank_is_settled = True
         self.aliased = self.aliased or self.find_dependence(self.moving, in_all_rows=True)
         self.columns = np.setdiff1d(self.moving, self.aliased.pivots)

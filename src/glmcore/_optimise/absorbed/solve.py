@@ -110,11 +110,11 @@ class Turns:
         partialled, self.information = self._partialled(basis, columns)
         self.curvature = partialled.information
         residuals = partialled.completed(np.eye(len(columns)))
+        self.in_working = np.eye(len(columns))  # each plain column, as a combination of the working ones
         if basis.derived is not None:
             residuals = basis.to_plain(residuals)
-            unmixing = np.linalg.inv(residuals[:, columns])
-            residuals = unmixing @ residuals
-            self.curvature = unmixing @ self.curvature @ unmixing.T
+            self.in_working = np.linalg.inv(residuals[:, columns])
+            residuals = self.in_working @ residuals
         plain = search.basis.to_plain(search.working)
         mixes = np.eye(width)[:, columns]
         for each in reversed(found):
@@ -134,7 +134,7 @@ class Turns:
         """How far the ordinary solver went from the search, in tolerances."""
         tol = self.problem.control.tol
         step = found.finite - before
-        step = step if within.mixes is None else step @ within.mixes
+        step = (step if within.mixes is None else step @ within.mixes) @ self.in_working
         sums = self.search.system.sums
         rounding = ETA_ROUNDING * (1 + sums[kernel.ETA_SIZE]) * np.sqrt(sums[kernel.WEIGHT])  # It ends a perfect fit.
         move = float(np.sqrt(abs(step @ self.curvature @ step)) / np.fmax(tol * np.sqrt(found.dispersion), rounding))
