@@ -88,7 +88,9 @@ def _sum_clusters(
     return _ClusterSums(piece_meat(estimate, scales, piece, groups), shares, leverages)
 
 
-def _probes(estimate: Estimate, source: Source, clusters: Clusters, ways: int, sums: _ClusterSums, meat: Symmetric) -> Any:
+def _probes(
+    estimate: Estimate, source: Source, clusters: Clusters, ways: int, sums: _ClusterSums, meat: Symmetric
+) -> Floats | None:
     from .._inference.blind_spots import blind_probes, may_be_blind, split_information
 
     if estimate.absorbed is not None:

@@ -110,10 +110,10 @@ class Turns:
         partialled, self.information = self._partialled(basis, columns)
         self.curvature = partialled.information
         residuals = partialled.completed(np.eye(len(columns)))
-        self.in_working = np.eye(len(columns))  # each plain column, as a combination of the working ones
+        self.in_working: Floats = np.eye(len(columns))  # each plain column, as a combination of the working ones
         if basis.derived is not None:
             residuals = basis.to_plain(residuals)
-            self.in_working = np.linalg.inv(residuals[:, columns])
+            self.in_working = np.asarray(np.linalg.inv(residuals[:, columns]), float)
             residuals = self.in_working @ residuals
         plain = search.basis.to_plain(search.working)
         mixes = np.eye(width)[:, columns]
