@@ -15,7 +15,6 @@ include "_kernel/model/values.pxi"
 include "_kernel/model/links.pxi"
 include "_kernel/model/families.pxi"
 include "_kernel/model/deviances.pxi"
-include "_kernel/model/pairs.pxi"
 
 # from the caller's arrays to tiles and their products
 include "_kernel/rows/stored.pxi"

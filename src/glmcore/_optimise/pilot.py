@@ -25,7 +25,6 @@ from .problem import Problem, pose
 from .run import Shrinkage, run_loop
 
 MOST_SURPRISE = 4.0  # the deviance a row that all rows may have, beside the sample's
-MOST_GUIDED_STEPS = 4  # each costs a read, and two are usual
 SAMPLE_TOL = 1e-9  # in the sample's standard errors, which may be a hundred times those of all rows
 
 
@@ -52,54 +51,36 @@ class Passes:
 
 
 def _can_guide(pilot: Estimate) -> bool:
-    """One Newton step ends a Gaussian fit from anywhere. A user's model may have no observed information."""
-    model = pilot.family._model
-    is_quadratic = model.canonical and pilot.family.link.name == "identity"
+    """One Newton step ends a Gaussian fit from anywhere. Under a link that is not canonical, no pass is saved."""
     is_inside = pilot.separation is None and not pilot.boundary
-    return is_inside and not is_quadratic and (model.canonical or model.is_built_in)
+    return is_inside and pilot.family._model.canonical and pilot.family.link.name != "identity"
 
 
-def _quadratic_model(problem: Problem, pilot: Estimate, working: Floats) -> tuple[Floats, Symmetric, float]:
-    """The score, the curvature and the deviance there. The deviance is infinite if some mean is invalid."""
-    curvature = kernel.WITH_EXPECTED if problem.family._model.canonical else kernel.WITH_OBSERVED
-    sums = sums_at(problem.source, problem.family, pilot.basis, working, kernel.WITH_DEVIANCE | curvature)
+def _quadratic_model(problem: Problem, pilot: Estimate) -> tuple[Floats, Symmetric, float]:
+    """The score, the information and the deviance at the pilot. The deviance is infinite if some mean is invalid."""
+    request = kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED
+    sums = sums_at(problem.source, problem.family, pilot.basis, pilot.working, request)
     piece = problem.source.sample(pilot.basis)
     deviance = float(sums[kernel.DEVIANCE]) if np.isfinite(sums).all() else inf
     return piece.score_of(sums), piece.matrix_of(sums), deviance
 
 
-def _bent(sample: Problem, pilot: Estimate, working: Floats, step: Floats) -> Floats | None:
-    """Where Newton's step leads once the sample has corrected it, if it can.
+def _guided_start(problem: Problem, sample: Problem, pilot: Estimate, passes: Passes) -> Floats:
+    """Where Newton's first step over all rows leads, once the sample has corrected it. That saves a read.
 
     The step d leaves an error of the order of d^2, from the third derivatives, and the sample has nearly the same ones.
-    So go to where the sample's own score has fallen by H d, with H its information. That saves a pass.
+    So go to where the sample's own score has fallen by H d, with H its information.
     """
-    score, matrix, _ = _quadratic_model(sample, pilot, working)
+    score, matrix, deviance = _quadratic_model(problem, pilot)
+    step = block_solver(matrix, pilot.is_free)(score) if isfinite(deviance) else score * np.nan
+    length = float(np.sqrt(abs(score @ step) / np.float64(pilot.dispersion)))
+    passes(Iteration(passes.count + 1, 1.0, deviance, length))
+    if not isfinite(length):
+        return pilot.finite
+    score, matrix, _ = _quadratic_model(sample, pilot)
     tilt = Shrinkage(linear=score - matrix.times(step))
-    run = run_loop(sample, pilot.basis, working, free=pilot.free, shrinkage=tilt)
-    return run.working if run.has_converged else None
-
-
-def _guided_start(problem: Problem, sample: Problem, pilot: Estimate, passes: Passes) -> Floats:
-    """Take bent steps over all rows, until the loop's first pass may well be its last.
-
-    Under a canonical link the loop's passes do as well as any after the first. Under another its last has only the
-    expected information, and must find nothing left to do.
-    """
-    working = pilot.working
-    piece = sample.source.sample(pilot.basis)
-    for _ in range(1 if pilot.family._model.canonical else MOST_GUIDED_STEPS):
-        score, matrix, deviance = _quadratic_model(problem, pilot, working)
-        step = block_solver(matrix, pilot.is_free)(score) if isfinite(deviance) else score * np.nan
-        length = float(np.sqrt(abs(score @ step) / np.float64(pilot.dispersion)))
-        passes(Iteration(passes.count + 1, 1.0, deviance, length))
-        if not isfinite(length) or (bent := _bent(sample, pilot, working, step)) is None:
-            break
-        working = bent
-        largest_move = np.nanmax(np.abs(piece.predictors(step)), initial=0)
-        if length * largest_move < problem.control.tol:
-            break
-    return pilot.basis.to_caller(working)
+    run = run_loop(sample, pilot.basis, pilot.working, free=pilot.free, shrinkage=tilt)
+    return pilot.basis.to_caller(run.working) if run.has_converged else pilot.finite
 
 
 def from_pilot(problem: Problem, solve: Callable[[Problem], Estimate], is_plain: bool) -> Estimate:

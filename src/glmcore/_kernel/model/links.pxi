@@ -1,6 +1,6 @@
 # The links: from eta to the mean and its derivatives. No mean is ever clamped.
 # Each has two stages. link_functions takes exp, log and their like over a whole tile, into `first` and `second`.
-# link_algebra then needs only arithmetic, so that the compiler can fuse it with the family's (see pairs.pxi).
+# link_algebra then needs only arithmetic, which the compiler vectorises.
 
 from libc.math cimport pow, tan
 

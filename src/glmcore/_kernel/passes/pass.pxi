@@ -110,9 +110,7 @@ cdef int add_glm_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, 
         add_theta_scan(data, tile, coef + data.shape.size, sums + matrix_at(data.shape))
         return 0
 
-    cdef bint has_theta = data.theta_slot and model.family == NEGATIVE_BINOMIAL
-    if request != SCORE or has_theta or model.barrier > 0 or not common_pair_terms(model, r, n):
-        add_row_terms(data, model, tile, coef, request, sums)
+    add_row_terms(data, model, tile, coef, request, sums)
     sums[WEIGHT] += tile_sum(r.expected, n)
     if request & WITH_MATRIX:
         choose_information(model, r, n, request, sums)
