@@ -85,18 +85,26 @@ def _statsmodels(problem: FrameProblem, tol: float) -> Call:
     )
 
 
-def _pyfixest(problem: FrameProblem, tol: float) -> Call:
-    from pyfixest import MapDemeaner, fepois
+def fereg_call(
+    formula: str, frame: Any, family: str, tol: float, offset: str | None = None, cluster: str | None = None
+) -> Call:
+    """It keeps nothing for each row, so the deviance is its own."""
+    import fereg
 
-    formula = f"y ~ {' + '.join(problem.numbers)} | {' + '.join(problem.factors)}"
-    fastest = {"fixef_rm": "none", "separation_check": [], "copy_data": False, "store_data": False}
-    demeaner = MapDemeaner(fixef_tol=min(100 * tol, 0.1))  # the inner loop can be far looser
+    fastest = {"vcov": {"CRV1": cluster} if cluster else "iid", "copy_data": False, "store_data": False, "lean": True}
+    fastest["fixef_tol"] = min(100 * tol, 0.1)  # The inner loop can be far looser.
+    if family == "gaussian":
+        return Call(lambda: fereg.feols(formula, frame, **fastest), lambda fitted: fitted._N * fitted._rmse**2)
+    family = family.replace("binomial", "logit")
     return Call(
-        lambda: fepois(
-            formula, problem.frame, "iid", offset=problem.offset, iwls_tol=tol, demeaner=demeaner, **fastest
-        ),
-        lambda fitted: problem.deviance(fitted.predict(type="response")),
+        lambda: fereg.feglm(formula, frame, family, offset=offset, iwls_tol=tol, **fastest),
+        lambda fitted: fitted.deviance,
     )
+
+
+def _fereg(problem: FrameProblem, tol: float) -> Call:
+    formula = f"y ~ {' + '.join(problem.numbers)} | {' + '.join(problem.factors)}"
+    return fereg_call(formula, problem.frame, problem.family, tol, problem.offset)
 
 
 def _has_fixed_effects(problem: FrameProblem) -> bool:
@@ -117,7 +125,7 @@ _OTHERS = [
     STATSMODELS,
 ]
 
-PYFIXEST = Contender("pyfixest fepois", "pyfixest.estimation", _pyfixest, decades(-1, -8), _has_fixed_effects)
+FEREG = Contender("fereg", "fereg", _fereg, decades(-1, -8), _has_fixed_effects)
 FRAME_PEERS = [
     Contender("glum IRLS", "glum", partial(_glum, "irls-ls"), decades(-1, -9), _GLUM),
     Contender("glum L-BFGS", "glum", partial(_glum, "lbfgs"), decades(-3, -9), _GLUM),

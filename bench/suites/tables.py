@@ -35,16 +35,14 @@ _small = partial(datasets.poisson_frame, 200, (4,), 2)
 _sparse = partial(datasets.sparse_logistic, 1_000_000, 500, 0.02)
 
 WORKLOADS = [
-    Race(
-        "freMTPL2, Poisson with exposure", datasets.motor_claims, ours.FRAME, [*frames.FRAME_PEERS, frames.PYFIXEST], 6
-    ),
+    Race("freMTPL2, Poisson with exposure", datasets.motor_claims, ours.FRAME, [*frames.FRAME_PEERS, frames.FEREG], 6),
     Race("flights formula, pandas text", datasets.flights, ours.FORMULA, frames.FORMULA_PEERS, 6),
     Race("flights formula, Polars", partial(datasets.flights, polars=True), ours.FORMULA, frames.FORMULA_PEERS, 6),
     Race(
         "Poisson, factors of 5,000, 50 and 10 levels",
         _many_levels,
         ours.FRAME,
-        [frames.PYFIXEST, *frames.FRAME_PEERS],
+        [frames.FEREG, *frames.FRAME_PEERS],
         6,
     ),
     Race("logistic, sparse at 2%", _sparse, ours.MATRIX, matrices.PEERS, 6),

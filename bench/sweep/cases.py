@@ -78,9 +78,9 @@ class Case:
         if self.draw.form in SPARSE:
             posed = [(self.numbers, matrices.PEERS)]
         elif models.has_one_predictor(self.numbers) and self.draw.form in FORMULAS:
-            posed = [(self._table(), [*frames.FORMULA_PEERS, frames.PYFIXEST])]
+            posed = [(self._table(), [*frames.FORMULA_PEERS, frames.FEREG])]
         elif models.has_one_predictor(self.numbers) and self.codes:
-            posed = [(self._table(), [*frames.FRAME_PEERS, frames.PYFIXEST])]
+            posed = [(self._table(), [*frames.FRAME_PEERS, frames.FEREG])]
         for problem, peers in posed:
             if able := [peer for peer in peers if peer.supports(problem)]:
                 return problem, able

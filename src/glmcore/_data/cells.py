@@ -113,7 +113,7 @@ def level_pass(
 
 def _products(terms: Callable[[Piece], tuple[Floats, Floats]], piece: Piece) -> CellSums:
     response, weights = terms(piece)
-    response = np.where(weights > 0, response, 0.0)
+    response[weights == 0] = 0
     weighted = response * weights
     sums = piece.products(weighted, weights)
     sums[kernel.PEARSON] = weighted @ response

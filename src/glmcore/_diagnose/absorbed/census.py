@@ -26,7 +26,7 @@ class Census:
     """Each vector has a total for each cell."""
 
     cells: Cells
-    rows: Floats  # of positive weight, each counted by its frequency weight
+    rows: Array  # of positive weight, each counted by its frequency weight
     weights: Floats
     responses: Floats  # weighted
     short: dict[float, Mask]  # for the sign of each limit that the mean has, the cells with a response that is not it
@@ -50,7 +50,7 @@ class Census:
 
     def uninformative_levels(self) -> Mask:
         """Those that go when singletons and separated levels are dropped, again and again, as fixest drops them."""
-        tallies = [*self.short.values(), np.ceil(self.rows).clip(0, 2)]
+        tallies = [*self.short.values(), np.ceil(self.rows, dtype=float).clip(0, 2)]
         return np.asarray(self._peel(tallies, [1] * len(self.short) + [2])[1] >= 0)
 
 

@@ -58,13 +58,12 @@ class Cells:
         """The factor's levels."""
         return slice(*self.firsts[factor : factor + 2])
 
-    def from_rows(self, cell_of: Array | None, values: Array) -> Floats:
+    def from_rows(self, cell_of: Array | None, values: Array) -> Array:
         """Each cell's total of its rows' values."""
-        values = np.require(values, float, ["C", "A"])
         if cell_of is None:
             return values
         totals = np.zeros(len(self))
-        add_rows(cell_of, values, totals)
+        add_rows(cell_of, np.require(values, float, "A"), totals)
         return totals
 
     def by_level(self, values: Array) -> Floats:

@@ -42,7 +42,8 @@ def _towards_response(family: Family, means: Floats, working: Floats, piece: Pie
     eta = piece.row_values(model, kernel.ROW_ETA, mu, out=mu)
     weights = piece.row_values(model, kernel.ROW_EXPECTED, eta, remaining_weights(piece))
     eta += piece.row_values(model, kernel.ROW_WORKING_RESIDUAL, eta)
-    eta -= piece.predict(working, offset=True)
+    if working.any() or rows.offset is not None:
+        eta -= piece.predict(working, offset=True)
     return eta, np.where(np.isfinite(eta) & (weights < EXTREME_WEIGHT), weights, 0.0)
 
 
