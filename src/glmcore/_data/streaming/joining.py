@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._design.columns.grouping import code_type
-from ..._design.columns.values import Factor, merged_levels, missing_rows, positions
+from ..._design.columns.values import Factor, are_text, merged_levels, missing_rows, positions
 from ..._types import Mask
 from ...errors import InputError
 from ..reading import readers
@@ -22,7 +22,7 @@ _SPARSE_WIDTH = 16
 
 def _kind(column: Any) -> str:
     if isinstance(column, Factor):
-        return "text" if any(isinstance(level, str) for level in column.levels) else "labels that are numbers"
+        return "text" if column.levels and are_text(column.levels) else "labels that are numbers"
     layout = "numbers" if isinstance(column, np.ndarray) else "sparse numbers"
     return layout if column.ndim == 1 else f"{column.shape[1]} column(s) of {layout}"
 
@@ -47,7 +47,7 @@ def _join_columns(columns: Sequence[Any]) -> Any:
         from scipy.sparse import vstack
 
         return vstack(columns, format="csr")
-    levels = reduce(merged_levels, (column.levels for column in columns))
+    levels = merged_levels(*(column.levels for column in columns))
     position = positions(levels)
     codes = np.concatenate(
         [column.recode(position) for column in columns], dtype=code_type(len(levels)), casting="unsafe"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from .joining import check_alike, join
 
 MOST_ROWS = 2**21  # A larger sample would cost more to fit than its better start saves.
 FEWEST_ROWS = 256  # Even very wide rows need a sample to learn from.
-MOST_LEVELS = 1_000_000  # Each label is held as a Python object, with a row of its own in the sample.
+MOST_LEVELS = 4_000_000  # Each label is held as a Python object, with a row of its own in the sample.
 MOST_LOOSE = 32  # parts before they are joined, since each has its own copy of the levels
 ROW_BITS = 36  # a row's number is its batch's position, shifted by these, plus its own
 OVERFILL = 1.5  # times its size, before the sample is thinned: more takes memory, and less copies it more often
@@ -59,7 +60,9 @@ class Reservoir:
     def absorb(self, later: Reservoir) -> Reservoir:
         check_alike(self.drawn[0].batch, later.drawn[0].batch)
         self.drawn += later.drawn
-        self.firsts = {name: later.firsts.get(name, {}) | rows for name, rows in (later.firsts | self.firsts).items()}
+        for name, rows in later.firsts.items():
+            known = self.firsts.setdefault(name, {})
+            known.update({label: row for label, row in rows.items() if label not in known})
         self.rate = min(self.rate, later.rate)
         self.seen += later.seen
         self._check_levels()
@@ -82,7 +85,7 @@ class Reservoir:
     def _thin(self) -> None:
         """Cut the sample down to its size."""
         self.rate = min(self.rate, self.size / self.seen)
-        firsts = np.unique([self.drawn[0].numbers[0], *(row for rows in self.firsts.values() for row in rows.values())])
+        firsts = np.sort([self.drawn[0].numbers[0], *chain(*map(dict.values, self.firsts.values()))])
         for i, part in enumerate(self.drawn):
             chosen = part.tickets < self.rate
             if not chosen.all():  # The numbers are in order, within the parts and between them.
@@ -130,8 +133,10 @@ def draw(
     tickets = random.random(len(lucky), np.float32) * rate * BELOW_RATE
 
     firsts = {name: first_rows(factor, kept) for name, factor in factors.items()}
-    needed = np.array([0 if kept is None else kept[0], *(row for rows in firsts.values() for row in rows.values())])
-    unlucky = np.unique(needed[lucky.searchsorted(needed) == lucky.searchsorted(needed, "right")])
+    is_needed = np.zeros(batch.n, bool)
+    is_needed[[0 if kept is None else kept[0], *chain(*map(dict.values, firsts.values()))]] = True
+    is_needed[lucky] = False
+    unlucky = np.flatnonzero(is_needed)
     at = lucky.searchsorted(unlucky)
     rows = np.insert(lucky, at, unlucky)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from functools import reduce
 from itertools import groupby
 from typing import Any
 
@@ -110,4 +109,4 @@ def _coded(array: Any, declared: bool) -> Column:
     # Arrow puts a level that only a later chunk has at the end, wherever that chunk declares it.
     dictionaries = (dictionary for dictionary, _ in groupby(chunk.dictionary for chunk in array.chunks))
     orders = (labelled(codes[:0], _labels(each), None, declared=True, sort=False).levels for each in dictionaries)
-    return factor.with_levels(reduce(merged_levels, orders, ()))
+    return factor.with_levels(merged_levels((), *orders))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress, pairwise
+from itertools import chain, compress, pairwise, repeat
+from operator import lt
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -42,10 +43,15 @@ class Factor:
 
     def recode(self, position: Mapping[Any, int]) -> Array:
         """Each row's position among other levels: -1 where it has none, and anything where it is missing."""
-        table = [position.get(level, -1) for level in self.levels]
-        if table == list(range(len(table))):
-            return self.codes
-        return np.array(table, dtype=code_type(len(position))).take(self.codes, mode="clip")
+        return self.through(self.table(position))
+
+    def table(self, position: Mapping[Any, int]) -> Array:
+        """Each level's position among other levels, or -1."""
+        return np.fromiter(map(position.get, self.levels, repeat(-1)), code_type(len(position)), len(self.levels))
+
+    def through(self, table: Array) -> Array:
+        """Each row's entry in a table of the levels."""
+        return self.codes if (table == np.arange(len(table))).all() else table.take(self.codes, mode="clip")
 
     def with_levels(self, levels: tuple[Any, ...]) -> Factor:
         codes = self.codes if levels == self.levels else self.recode(positions(levels))
@@ -82,35 +88,40 @@ SomeColumn = TypeVar("SomeColumn", bound=Column)
 
 
 def positions(levels: tuple[Any, ...]) -> dict[Any, int]:
-    return {level: i for i, level in enumerate(levels)}
+    return dict(zip(levels, range(len(levels)), strict=True))
 
 
 def in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
+    """Numbers, and then text."""
+    levels = list(levels)
+    if len(set(map(type, levels))) == 1:  # Comparisons are several times as fast without a key.
+        return tuple(sorted(levels))
     return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
 
 
 def _is_sorted(levels: Sequence[Any]) -> bool:
-    return all(type(a) is type(b) and a < b for a, b in pairwise(levels))
+    return len(set(map(type, levels))) <= 1 and all(map(lt, levels, levels[1:]))
 
 
-def merged_levels(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The levels of both, in the order that each gives its own. If they disagree, they have none but the sorted one."""
+def merged_levels(*each: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The levels of all, in the order that each gives its own. If they disagree, they have none but the sorted one."""
     from graphlib import CycleError, TopologicalSorter
 
-    if first == second:
-        return first
-    if not (_is_sorted(first) and _is_sorted(second)):
-        order: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(first + second, ()))
-        for earlier, later in (*pairwise(first), *pairwise(second)):
+    if all(levels == each[0] for levels in each[1:]):
+        return each[0]
+    distinct = dict.fromkeys(chain(*each), ())
+    if not all(map(_is_sorted, each)):
+        order: TopologicalSorter[Any] = TopologicalSorter(distinct)
+        for earlier, later in chain(*map(pairwise, each)):
             order.add(later, earlier)
         with suppress(CycleError):
             return tuple(order.static_order())
-    return in_order({*first, *second})
+    return in_order(distinct)
 
 
 def are_text(levels: tuple[Any, ...]) -> bool:
     """Whether labels are other than numbers. No labels at all count as text, whose levels a saved model may omit."""
-    return not levels or any(isinstance(level, str) for level in levels)
+    return not levels or any(issubclass(kind, str) for kind in set(map(type, levels)))
 
 
 def decoded(value: Any) -> Any:

@@ -83,8 +83,9 @@ class FactorPart:
 
     def recode(self, factor: Factor, skip: Mask | None) -> tuple[Array, Mask | None]:
         """Return each row's code among these levels, and the rows in use that have a new level, if any do."""
-        codes = factor.recode(self._position)
-        if all(level in self._position for level in factor.levels):
+        table = factor.table(self._position)
+        codes = factor.through(table)
+        if (table >= 0).all():
             return codes, None
         ignored = either(skip, factor.missing)
         new = codes < 0 if ignored is None else (codes < 0) & ~ignored
