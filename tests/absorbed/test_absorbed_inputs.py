@@ -57,6 +57,19 @@ def test_fit_and_predict_take_absorb(columns, absorb):
     assert_allclose(fit.predict(columns, absorb=absorb), EXPECTED.fitted, rtol=1e-8)
 
 
+def test_predict_matches_absorb_by_name_or_else_by_position():
+    named = glmcore.fit(X, DATA["poisson"], "poisson", absorb=DATA[["a", "b"]])
+    unnamed = glmcore.fit(X, DATA["poisson"], "poisson", absorb=DATA[["a", "b"]].to_numpy())
+    assert_allclose(named.predict(X, absorb=DATA[["b", "a"]]), EXPECTED.fitted)
+    assert_allclose(named.predict(DATA.assign(a=0), absorb=DATA[["a", "b"]].to_numpy()), EXPECTED.fitted)
+    assert_allclose(unnamed.predict(DATA, absorb=["a", "b"]), EXPECTED.fitted)
+    for wrong in (DATA["a"], DATA[["b", "c"]]):
+        with pytest.raises(glmcore.InputError, match="the model absorbs 'a', 'b'"):
+            named.predict(X, absorb=wrong)
+    by_text = glmcore.fit(X, DATA["poisson"], "poisson", absorb=list(DATA["g"]))
+    assert_allclose(by_text.predict(X[:2], absorb=["p", "q"]), by_text.predict(X[:2], absorb=np.array(["p", "q"])))
+
+
 def test_absorb_may_name_columns_or_be_one_vector():
     fit = glmcore.fit(DATA[["x", "a", "z", "b"]], DATA["poisson"], "poisson", absorb=["a", "b"])
     assert fit.names == ("x", "z")

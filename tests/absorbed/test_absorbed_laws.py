@@ -209,6 +209,20 @@ def test_poorly_connected_levels(factors, monkeypatch):
     assert_allclose(fit.fitted, dense.fitted, rtol=1e-6)
 
 
+@pytest.mark.parametrize("firms", [2, 46, 200])
+@pytest.mark.parametrize("weight", [1e-5, 1e-9])
+def test_a_link_of_little_weight_is_fitted_exactly(firms, weight):
+    """Each worker is in one firm, but for one light row that joins each firm to the next, and so has no residual."""
+    rng = np.random.default_rng(0)
+    workers = np.arange(firms * 5).repeat(4)
+    links = np.arange(firms - 1)
+    data = pd.DataFrame({"a": np.r_[workers, links * 5], "b": np.r_[workers // 5, links + 1]})
+    data["w"] = np.where(data.index < len(workers), 1, weight)
+    data[["x", "y"]] = rng.normal(size=(len(data), 2))
+    fit = glmcore.glm("y ~ x | a + b", data, weights="w")
+    assert_allclose(fit.fitted[len(workers) :], data["y"][len(workers) :], atol=1e-6 / np.sqrt(weight))
+
+
 def test_the_order_of_the_rows_is_irrelevant():
     data = panel(300, (80, 20, 3))
     shuffled = data.sample(frac=1, random_state=0)

@@ -193,6 +193,9 @@ def test_new_levels_and_combinations():
     with pytest.raises(glmcore.InputError, match=r"a has the level 999.*b:c has a new combination of levels at row 1"):
         fit.predict(new)
     assert_array_equal(np.isnan(fit.predict(new, unseen="nan")), [True, True, False])
+    for row in (0, 1):
+        with pytest.raises(glmcore.InputError, match="no baseline"):
+            fit.predict(new[row:][:1], unseen="base")
 
 
 def test_a_copy_predicts_and_holds_no_rows():
@@ -232,4 +235,4 @@ def test_what_needs_the_levels_covariance_says_when_there_is_none(monkeypatch):
 def test_plots():
     fit = glmcore.glm("poisson ~ x + g | a + b", panel(), "poisson")
     for draw in (glmcore.plot.effects, glmcore.plot.diagnostics, glmcore.plot.coefficients, glmcore.plot.calibration):
-        assert draw(fit) is not None
+        assert all(axes.has_data() for axes in draw(fit).figure.axes if axes.get_visible())

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from absorbed_tools import panel, quietly
 from numpy.testing import assert_allclose, assert_array_equal
+from pyarrow.dataset import dataset
 
 import glmcore
 from glmcore._optimise import plain, solve
-from glmcore._optimise.absorbed.dummies import Deferred
+from glmcore._optimise.absorbed.deferred import Deferred
 
 
 def ordinary(monkeypatch, *arguments, **options):
@@ -36,7 +37,34 @@ def test_the_same_fit(family, sizes, zeros, monkeypatch):
     data = panel(4000, sizes)
     data.loc[data["a"].isin(zeros), family] = 0
     model = f"{family} ~ x + C(a) + g + C(b, base=2)", data, family
-    assert_same(quietly(glmcore.glm, *model), ordinary(monkeypatch, *model))
+    fit = quietly(glmcore.glm, *model)
+    if sizes[1] > 200 and family != "binomial":  # Its levels are separated in combination too.
+        assert isinstance(fit._estimate, Deferred)
+    assert_same(fit, ordinary(monkeypatch, *model))
+
+
+@pytest.mark.parametrize("first", ["cov", "robust", "pickle"])
+@pytest.mark.parametrize(
+    "change",
+    [{"z": lambda d: d["x"] + 1e-5 * d["z"]}, {"t": lambda d: np.where(d["a"] == 0, 1e-7, 1)}, {}],
+    ids=["nearly dependent", "a light baseline", "as drawn"],
+)
+def test_whatever_needs_the_covariance_first(change, first, monkeypatch):
+    model = "gaussian ~ x + z + C(a) + C(b)", panel(4000, (300, 220, 3)).assign(**change)
+    read = {
+        "cov": lambda fit: fit.cov.diagonal(),
+        "robust": lambda fit: fit.robust("HC1").se,
+        "pickle": lambda fit: pickle.loads(pickle.dumps(fit)).predict_interval(model[1])["se"],
+    }[first]
+    expected = ordinary(monkeypatch, *model, weights="t")
+    assert_allclose(read(glmcore.glm(*model, weights="t")), read(expected), rtol=1e-5)
+
+
+def test_two_large_terms_on_a_file(tmp_path):
+    data = panel(4000, (300, 220, 3))
+    data.to_parquet(tmp_path / "panel.parquet", row_group_size=500)
+    formula = "gaussian ~ x + C(a) + C(b)"
+    assert_allclose(glmcore.glm(formula, dataset(tmp_path)).se, glmcore.glm(formula, data).se, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,14 @@ def written_out(piece: Piece) -> Rows:
     return replace(piece.rows, design=piece.rows.design.written_out())
 
 
+def written_out_source(source: Source, basis: Basis) -> tuple[Source, Basis]:
+    """Its rows with a column for every level, and the basis that centres them."""
+    whole = source.transform(basis, written_out)
+    centred = Basis()
+    centred.centre = whole.sample(centred).data.centre
+    return whole, centred
+
+
 def remaining_weights(piece: Piece) -> Floats:
     """Each row's weight, or 0 if the basis's direction moves it."""
     weights = piece.rows.total_weights()
@@ -91,8 +99,8 @@ def remaining_weights(piece: Piece) -> Floats:
     return weights
 
 
-def _level_sums(source: Source, basis: Basis, task: Callable[[Piece], CellSums]) -> LevelSums:
-    found = source.reduce(basis, task, CellSums.absorb)
+def level_sums(source: Source, basis: Basis, found: CellSums) -> LevelSums:
+    """From the totals of a pass over the source, whose one value for each row was its weight."""
     cells, (weights,) = found.totals()
     assert found.sums is not None
     return LevelSums(source.sample(basis), found.sums, LevelInformation(cells, weights, source.threads))
@@ -108,10 +116,11 @@ def level_pass(
     source: Source, family: Family, basis: Basis, slot_coef: Floats, request: int, barrier: Barrier = NO_BARRIER
 ) -> LevelSums:
     """As `take_pass`, for a request with a matrix."""
-    return _level_sums(source, basis, partial(_pass, family, slot_coef, request, barrier))
+    task = partial(_pass, family, slot_coef, request, barrier)
+    return level_sums(source, basis, source.reduce(basis, task, CellSums.absorb))
 
 
-def _products(terms: Callable[[Piece], tuple[Floats, Floats]], piece: Piece) -> CellSums:
+def least_squares_sums(terms: Callable[[Piece], tuple[Floats, Floats]], piece: Piece) -> CellSums:
     response, weights = terms(piece)
     response[weights == 0] = 0
     weighted = response * weights
@@ -123,4 +132,4 @@ def _products(terms: Callable[[Piece], tuple[Floats, Floats]], piece: Piece) -> 
 
 def least_squares_pass(source: Source, basis: Basis, terms: Callable[[Piece], tuple[Floats, Floats]]) -> LevelSums:
     """The same sums for a regression, whose response and weights `terms` gives."""
-    return _level_sums(source, basis, partial(_products, terms))
+    return level_sums(source, basis, source.reduce(basis, partial(least_squares_sums, terms), CellSums.absorb))

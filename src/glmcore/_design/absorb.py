@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
 
+from .._messages import listed
 from ..errors import InputError
 from .arrays import read_matrix
-from .columns.tables import open_table
+from .columns.tables import open_table, require_table
 
 
 def names_in(absorb: Any) -> tuple[str, ...] | None:
@@ -32,6 +33,14 @@ def _factors(absorb: Any) -> dict[str, Any]:
     return dict(zip(map(str, names), vectors, strict=True))
 
 
+def _columns(X: Any) -> dict[str, Any]:
+    if (table := open_table(X, "X")) is not None:
+        return table.as_dict()
+    matrix = np.empty((0, 0)) if X is None else read_matrix(X)
+    matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()  # Partialling out fills it anyway.
+    return {f"x{j}": column for j, column in enumerate(matrix.T)}
+
+
 def with_absorbed(X: Any, absorb: Any) -> tuple[Any, tuple[str, ...]]:
     """A table of X's columns and the factors, and the names of the factors in it.
 
@@ -40,19 +49,31 @@ def with_absorbed(X: Any, absorb: Any) -> tuple[Any, tuple[str, ...]]:
     names = names_in(absorb)
     if absorb is None or names == ():
         return X, ()
-    table = open_table(X, "X")
     if names is not None:
-        if table is None:
+        if (table := open_table(X, "X")) is None:
             raise InputError(f"absorb={absorb!r:.60} names columns, but X is not a table. Give an array of labels.")
         table.require(names)
         return X, names
     factors = _factors(absorb)
-    if table is not None:
-        columns = table.as_dict()
-    else:
-        matrix = np.empty((0, 0)) if X is None else read_matrix(X)
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()  # Partialling out fills it anyway.
-        columns = {f"x{j}": column for j, column in enumerate(matrix.T)}
+    columns = _columns(X)
     for name in factors.keys() & columns.keys():
         raise InputError(f"X and absorb both have a column {name!r}. The factor would explain it: drop it from X.")
     return columns | factors, tuple(factors)
+
+
+def with_new_absorbed(X: Any, absorb: Any, fitted: Sequence[str]) -> dict[str, Any]:
+    """A table of new rows, with the factors under the names that the fit gave them. Other names go by position."""
+    columns = _columns(X)
+    names = names_in(absorb)
+    is_named = names is not None and (isinstance(absorb, str) or columns.keys() >= set(names))
+    if names is not None and is_named:
+        require_table(X, "X").require(names)
+        factors = {name: columns[name] for name in names}
+    else:
+        factors = _factors(absorb)
+    if factors.keys() >= set(fitted):
+        return columns | {name: factors[name] for name in fitted}
+    is_misplaced = any(new in fitted and new != old for new, old in zip(factors, fitted, strict=False))
+    if len(factors) != len(fitted) or is_misplaced:
+        raise InputError(f"absorb= has {listed(factors)}, but the model absorbs {listed(fitted)}.")
+    return columns | dict(zip(fitted, factors.values(), strict=True))

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from operator import add
-from typing import TypeVar
 
 import numpy as np
 
 from .._data.basis import Basis
-from .._data.cells import CellSums, level_pass, written_out
+from .._data.cells import CellSums, LevelSums, least_squares_sums, level_pass, level_sums, written_out_source
 from .._data.cluster_ids import Clusters, Membership
 from .._data.piece import Piece
 from .._data.source import Source
 from .._design.blocks import Rows
-from .._diagnose.absorbed.partialling import Partialled, find_dependence, tightly
+from .._diagnose.absorbed.dependence import find_dependence, unweighted
+from .._diagnose.absorbed.partialling import Partialled
 from .._diagnose.rank import leaving_out
 from .._host.memory import usable_memory
 from .._host.threads import serial_blas
@@ -29,7 +28,6 @@ from .._optimise.estimate import Estimate
 from .._types import Floats
 from .blind_spots import PROBES
 
-T = TypeVar("T")
 MOST_DENSE_LEVELS = 15_000  # beside the largest factor's. Inverting their matrix takes about a minute.
 DENSE_COPIES = 5  # of that matrix, while it is inverted
 # A cluster that alone informs some function has all of its information, but for what the levels spread to others.
@@ -63,11 +61,6 @@ def unseparated(estimate: Estimate, piece: Piece) -> Rows:
     return replace(leaving_out(piece.rows, np.isinf(eta)), offset=eta, shares=None)
 
 
-def _written_out(source: Source, basis: Basis) -> tuple[Source, Basis]:
-    whole = source.transform(basis, written_out)
-    return whole, Basis(whole.sample(Basis()).data.centre)
-
-
 @np.errstate(all="ignore")
 def absorbed_score_statistic(
     small: Estimate, big: Estimate, source: Source, embed: Callable[[Floats], Floats]
@@ -77,48 +70,22 @@ def absorbed_score_statistic(
     moves = small.absorbed.column_moves
     absorbed = replace(small.absorbed, column_moves=None if moves is None else embed(moves))
     embedded = replace(small, basis=big.basis.plain(), working=embed(small.finite), absorbed=absorbed)
-    whole, basis = _written_out(source.transform(embedded.basis, partial(unseparated, embedded)), embedded.basis)
+    remaining = source.transform(embedded.basis, partial(unseparated, embedded))
+    whole, basis = written_out_source(remaining, embedded.basis)
     at_offset = np.zeros(whole.sample(basis).data.shape[0])
     with serial_blas:
         sums = level_pass(whole, small.family, basis, at_offset, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED)
-        return Partialled(sums, np.flatnonzero(big.is_counted) + 1, tightly).solution()[1]
+        return Partialled.tightly(sums, np.flatnonzero(big.is_counted) + 1).solution()[1]
 
 
-class _WithoutCluster(Source):
-    """The written-out rows that are neither separated nor in one cluster. It serves only to be reduced."""
-
-    def __init__(self, estimate: Estimate, whole: Source, clusters: Clusters, way: int, number: int) -> None:
-        self.whole = whole
-        self.threads = whole.threads
-        self.clusters = clusters
-        self.basis = estimate.basis
-        self.rows = partial(_outside, estimate, way, number)
-
-    def sample(self, basis: Basis) -> Piece:
-        return self.whole.sample(basis)
-
-    def reduce(self, basis: Basis, task: Callable[[Piece], T], combine: Callable[[T, T], T] = add) -> T:
-        return self.clusters.reduce(self.basis, partial(_on_rows, self.rows, basis, task), combine)
-
-    def transform(self, basis: Basis, change: Callable[[Piece], Rows]) -> Source:
-        raise NotImplementedError
-
-
-def _outside(estimate: Estimate, way: int, number: int, piece: Piece, groups: list[Membership]) -> Rows:
+def _sums_outside(
+    estimate: Estimate, way: int, number: int, basis: Basis, piece: Piece, groups: list[Membership]
+) -> CellSums:
+    """Over the written-out rows that are neither separated nor in that cluster."""
     is_inside = np.zeros(piece.data.n, bool)
     is_inside[live_rows(piece.rows)] = (groups[way].numbers == number)[groups[way].codes]
     rows = leaving_out(unseparated(estimate, piece), is_inside)
-    return replace(rows, design=rows.design.written_out())
-
-
-def _on_rows(
-    rows: Callable[[Piece, list[Membership]], Rows],
-    basis: Basis,
-    task: Callable[[Piece], T],
-    piece: Piece,
-    groups: list[Membership],
-) -> T:
-    return task(Piece(rows(piece, groups), basis, piece.threads))
+    return least_squares_sums(unweighted, Piece(replace(rows, design=rows.design.written_out()), basis, piece.threads))
 
 
 def cluster_leverages(estimate: Estimate, piece: Piece, group: Membership, count: int) -> Floats:
@@ -136,14 +103,19 @@ def absorbed_probes(estimate: Estimate, source: Source, clusters: Clusters, leve
 
     So each cluster of high leverage is left out in turn, to see which columns the levels then explain.
     """
-    whole, basis = _written_out(source, estimate.basis)
-    width = estimate.width + 1
+    whole, basis = written_out_source(source, estimate.basis)
+    columns = np.flatnonzero(estimate.is_free) + 1
+
+    def sums_without(way: int, number: int, trial: Basis) -> LevelSums:
+        task = partial(_sums_outside, estimate, way, number, trial)
+        return level_sums(whole, trial, clusters.reduce(estimate.basis, task, CellSums.absorb))
+
     found = []
     for way, each in enumerate(leverages):
         for number in np.flatnonzero(each > SUSPECT_LEVERAGE).tolist():
-            others = _WithoutCluster(estimate, whole, clusters, way, number)
             with serial_blas:
-                found += [*find_dependence(others, basis, np.flatnonzero(estimate.is_free) + 1, width).in_columns()]
+                dependence = find_dependence(partial(sums_without, way, number), basis, columns, estimate.width + 1)
+            found += [*dependence.in_columns()]
     if not found:
         return None
     moves = estimate.basis.from_caller(np.array(found)[:, 1:])

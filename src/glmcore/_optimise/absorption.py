@@ -42,7 +42,7 @@ class Absorption:
         return replace(self, level_probe=self.probe, overlap=None)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The cells are as many as the rows, and no other process needs them."""
+        """The cells are as many as the rows, and no other process needs them. Leverages do need the covariance."""
         return vars(self._without_cells())
 
     def without_rows(self) -> Absorption:

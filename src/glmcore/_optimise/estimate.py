@@ -1,4 +1,4 @@
-"""What the solver finds. It holds no rows."""
+"""What the solver finds. `without_rows` gives the part that may leave the process."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def estimate_of(search: Search, run: Run, boundary: bool) -> Estimate:
     if finite is None or unit_se is None or basis.derived is not None or basis.layout.intercepts:
         with np.errstate(all="ignore"):
             finite = basis.to_caller(search.working)
-            unit_se = _standard_errors(basis, inverse)
+            unit_se = standard_errors(basis, inverse)
     return estimate_at(search, run.sums, run.fingerprint, finite, unit_se, inverse, boundary)
 
 
@@ -101,7 +101,7 @@ def estimate_at(
     )
 
 
-def _standard_errors(basis: Basis, inverse: Inverse) -> Floats:
+def standard_errors(basis: Basis, inverse: Inverse) -> Floats:
     """Of the caller's coefficients, in time that is linear in the levels of the eliminated factor.
 
     A change of basis mixes in only the head, so the caller's are E b + U' b[head], where E keeps the tail.

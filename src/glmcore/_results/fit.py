@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .._data.dataset import Dataset
-from .._design.absorb import with_absorbed
+from .._design.absorb import with_new_absorbed
 from .._design.columns.tables import require_table
 from .._inference import disclosure
 from .._inference.wald import check_level
@@ -88,11 +88,11 @@ class Fit(FittedModel):
         """New data with the columns that `absorb=` gives them."""
         if absorb is None:
             return X
-        if not self._schema.absorbed_names:
+        if not (names := self._schema.absorbed_names):
             raise InputError("The model was fitted without absorbed factors, so it takes no absorb=.")
-        if self._is_lazy(X):
-            raise InputError("Data that are read in pieces must hold their absorbed factors, as columns of a table.")
-        return with_absorbed(X, absorb)[0]
+        if self._is_lazy(X) or not {each.name for each in self._schema.variables} >= set(names):
+            raise InputError(f"Give the new rows as a table that holds the columns of {listed(names)}, not absorb=.")
+        return with_new_absorbed(X, absorb, names)
 
     def _is_lazy(self, X: Any) -> bool:
         return (Dataset if self._training is None else self._training.dataset).is_lazy(X)

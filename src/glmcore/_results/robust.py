@@ -140,7 +140,7 @@ def row_sandwich(training: Training, kind: str) -> Robust:
     if kind == FIXEST:
         from .._inference.fixest import fixest_counts
 
-        sums *= fixest_counts(estimate, training.source()).factor
+        sums[:-1] *= fixest_counts(estimate, training.source()).factor
     if pinned := int(sums[-1]):
         label += f", with the model's variance in {pinned:,} row{'s' * (pinned > 1)} of leverage 1"
         warn(

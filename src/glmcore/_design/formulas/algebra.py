@@ -220,7 +220,7 @@ def expand_terms(formula: str, dot: tuple[str, ...]) -> Expansion:
 def expand_absorbed(formula: str) -> Expansion:
     """What follows the bar, if there is one, in the order written."""
     tokens = _parts(formula)[1][1:] if _parts(formula)[1] else ["1"]
-    if "." in tokens or "^" in tokens or any(token.endswith("]") for token in tokens):
+    if "." in tokens or "^" in tokens or any(re.fullmatch(r"\w+\[[\w ,]+\]", token) for token in tokens):
         raise InputError(
             f"After the | of {formula!r}, name each factor, and write their combinations as a:b. "
             "A slope for each level is a term before the |, as in C(g):x."

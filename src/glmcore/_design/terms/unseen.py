@@ -101,7 +101,14 @@ class Unseen:
             is_new = is_new & ~known
         if is_new.any():
             count = counted_rows(int(np.count_nonzero(is_new)))
+            self.new_levels[name] = is_new
             self._note(is_new, f"{name} has a new combination of levels {at_row(first(is_new))}; {count} in all.")
+
+    def refuse_base(self, name: str, parts: list[str]) -> None:
+        """An absorbed term's first level is no baseline: it is arbitrary, and may be separated."""
+        if self.new_levels.keys() & {name, *parts}:
+            remedy = f'{name} is absorbed, so it has no baseline to put in their place. Predict with unseen="nan".'
+            raise InputError(" ".join([*self._findings, remedy]))
 
     def without_value(self, policy: str) -> Mask | None:
         """The rows that get no prediction under the policy, which is "raise", "nan" or "base"."""

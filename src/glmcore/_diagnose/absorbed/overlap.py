@@ -17,6 +17,7 @@ from ..._types import Array, Floats, Mask
 
 EXACT_LEVELS = 300  # beside the largest factor's, up to which a dense factorisation counts the rank of any factors
 PROBE_SIZE = 1e9  # of a random shift. Two of them differ by less than 1 about once in so many.
+PROJECTED_SIZE = 5e6  # of a random vector whose null part is found by a solve, and so has an error
 NULL_ERROR = 1e-12  # relative, of a projection on the null space, so that a row in the span stays far below 1
 
 
@@ -82,7 +83,7 @@ class Overlap:
             probe[cells.span(first)] += shifts[self._parts(first, second)]
             probe[cells.span(second)] -= shifts[self._parts(second, first)]
         if cells.n_factors > 2:
-            probe += self._null_part(PROBE_SIZE**0.75 * random.random(cells.n_levels))
+            probe += self._null_part(PROJECTED_SIZE * random.random(cells.n_levels))
         return probe + PROBE_SIZE * ~self.is_used
 
     def _null_part(self, vector: Floats) -> Floats:

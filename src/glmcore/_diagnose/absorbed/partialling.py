@@ -1,23 +1,19 @@
-"""The columns less their regression on the absorbed levels, and which of them depend on the others."""
+"""The columns less their regression on the absorbed levels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.basis import Basis
-from ..._data.cells import LevelSums, least_squares_pass, remaining_weights
-from ..._data.piece import Piece
-from ..._data.source import Source
+from ..._data.cells import LevelSums
 from ..._kernel import kernel
 from ..._linalg.levels.information import padded
 from ..._linalg.semidefinite import solve_semidefinite
 from ..._types import Floats, Indices, Mask
+from ...errors import InputError
 from ..conditioning import eliminate
-from ..rank import RANK_TOLERANCE, ROUNDING_TOLERANCE, ROUNDS, ZERO_TOLERANCE, plain_scales
 
 TIGHT = 3e-6  # the relative error of a partialled column. The information has its square, which leaves a wide margin.
 LEAST_LEFT = 1e-9  # of a column's square. A solve goes on until it shows that no more than this is left.
@@ -28,8 +24,29 @@ NOISE = 1e-14  # the rounding in a sum, beside its terms, which no solve can tak
 Accuracy = Callable[[float], float]
 
 
-def tightly(_: float) -> float:
-    return TIGHT
+def _products(found: LevelSums, slots: Indices, with_score: bool) -> Floats:
+    """D'WZ, where Z is the working residual and then the columns in those slots, padded for the solver."""
+    matrix = found.piece.matrix_of(found.sums)
+    used = len(slots) + 1
+    products = matrix.rows[matrix.head :].take(np.pad(slots, (1, padded(used) - used)), axis=1)
+    products[:, 0] = _level_scores(found) if with_score else 0
+    products[:, used:] = 0
+    return products
+
+
+def _level_scores(found: LevelSums) -> Floats:
+    size, head = found.piece.data.shape
+    return found.sums[kernel.HEADER + head : kernel.HEADER + size]
+
+
+def _gram(scores: Floats, block: Floats) -> Floats:
+    """Z'WZ in the same order, but for the residual's own square."""
+    used = len(scores) + 1
+    gram = np.zeros((padded(used),) * 2)
+    gram[0, 1:used] = scores
+    gram[1:used, 0] = scores
+    gram[1:used, 1:used] = block
+    return gram
 
 
 class Partialled:
@@ -49,19 +66,11 @@ class Partialled:
         piece, sums, levels = found
         self.columns = columns
         self.count = piece.data.count
-        head = piece.data.shape[1]
-        slots = piece.data.slots[columns]
-        matrix = piece.matrix_of(sums)
         self.used = used = len(columns) + 1
-        self.level_scores = sums[kernel.HEADER + head : kernel.HEADER + matrix.size]
+        slots = piece.data.slots[columns]
+        self.level_scores = _level_scores(found)
         self.scores = sums[kernel.HEADER + slots]
-        width = padded(used)
-        products = matrix.rows[head:].take(np.pad(slots, (1, width - used)), axis=1)
-        products[:, 0] = self.level_scores if with_score else 0
-        products[:, used:] = 0
-        gram = np.zeros((width, width))
-        gram[0, 1:used] = gram[1:used, 0] = self.scores
-        gram[1:used, 1:used] = matrix.block(columns, columns)
+        gram = _gram(self.scores, piece.matrix_of(sums).block(columns, columns))
         squares = np.abs(gram.diagonal())
         noise = NOISE**2 * np.r_[np.nan_to_num(sums[kernel.PEARSON], posinf=0), squares[1:]]
 
@@ -70,11 +79,22 @@ class Partialled:
             left = np.maximum(np.abs(squares - explained), LEAST_LEFT * squares)
             return np.asarray(np.maximum(self.error**2 * left, noise))
 
-        self.shares, explained, self.is_reached = levels.regress(products, enough, start)
+        self.shares, explained, self.is_reached = levels.regress(_products(found, slots, with_score), enough, start)
         left = (gram - explained)[1:used, :used]
         self.squares = squares[1:used]
         self.score = left[:, 0]
         self.information = left[:, 1:]
+
+    @staticmethod
+    def tightly(found: LevelSums, columns: Indices, start: Floats | None = None, with_score: bool = True) -> Partialled:
+        """For an answer, where a step could have made do with less."""
+        partialled = Partialled(found, columns, lambda _: TIGHT, start, with_score)
+        if not partialled.is_reached:
+            raise InputError(
+                "The absorbed levels are linked by too little weight to be told apart. "
+                "Drop the rows of negligible weight, or absorb fewer factors."
+            )
+        return partialled
 
     def completed(self, coef: Floats) -> Floats:
         """Each row of the columns' coefficients, with the levels' that cancel as much of it as they can."""
@@ -102,76 +122,3 @@ class Partialled:
         """One in which each poor column is replaced by its residual, if there are any."""
         terms, is_poor = self.residuals()
         return basis.with_derived(self.columns[is_poor], self.completed(terms[is_poor])) if is_poor.any() else None
-
-
-class Dependence(NamedTuple):
-    """The columns that the levels and earlier columns explain."""
-
-    basis: Basis  # in which the others are well conditioned
-    pivots: Indices
-    relations: Floats  # plain coefficients that give every row 0, with 1 at one pivot and 0 at the others
-    tolerances: Floats  # the root mean square that each may leave
-    sizes: Floats  # that of the intercept and each centred column
-
-    def in_columns(self) -> Floats:
-        """The relations' terms in the intercept and the columns, without those that are only rounding."""
-        terms = self.relations[:, : len(self.sizes)]
-        is_trace = np.abs(terms) * self.sizes <= self.tolerances[:, None]
-        is_trace[np.arange(len(terms)), self.pivots] = False
-        return np.where(is_trace, 0.0, terms)
-
-    def remove_from(self, plain: Floats) -> Floats:
-        """Coefficients with the same linear predictor that are 0 at the pivots."""
-        moved: Floats = plain - plain[self.pivots] @ self.relations
-        moved[self.pivots] = 0
-        return moved
-
-
-def _unweighted(piece: Piece) -> tuple[Floats, Floats]:
-    return np.zeros(piece.data.n), (remaining_weights(piece) > 0).astype(float)
-
-
-@dataclass(slots=True)
-class _Sizes:
-    """Root mean squares over the rows in use."""
-
-    centred: Floats
-    uncentred: Floats
-
-    def tolerances(self, columns: Indices, combinations: Floats) -> Floats:
-        cancelled = np.abs(combinations[:, : len(self.centred)]) @ self.uncentred
-        own = np.abs(combinations[np.arange(len(columns)), columns])  # 1, unless the column has been rescaled
-        allowed = np.maximum(RANK_TOLERANCE * self.centred[columns] * own, ROUNDING_TOLERANCE * cancelled)
-        return np.asarray(np.maximum(allowed, ZERO_TOLERANCE))
-
-
-def find_dependence(source: Source, basis: Basis, columns: Indices, width: int) -> Dependence:
-    """Among these of the first `width` coefficients, in the rows that the basis's direction leaves.
-
-    As in `rank.py`, a doubtful column is replaced by its residual and summed again, until it is sound or has vanished.
-    """
-    centre = basis.centre
-    assert centre is not None
-    pivots = np.empty(0, np.intp)
-    relations = np.empty((0, len(centre)))
-    sizes = None
-    for _ in range(ROUNDS):
-        found = least_squares_pass(source, basis, _unweighted)
-        roots = np.sqrt(found.piece.matrix_of(found.sums).diagonal()[:width] / max(found.sums[kernel.WEIGHT], 1))
-        if sizes is None:
-            plain = roots / plain_scales(basis, len(centre))[:width]
-            sizes = _Sizes(plain, plain + np.abs(centre[:width]))
-        if (derived := basis.derived) is not None and (combinations := basis.combinations) is not None:
-            has_vanished = (roots[derived] <= sizes.tolerances(derived, combinations)) & np.isin(derived, columns)
-            pivots = np.r_[pivots, derived[has_vanished]]
-            relations = np.vstack([relations, combinations[has_vanished]])
-            columns = np.setdiff1d(columns, pivots)
-            basis = replace(basis, derived=derived[~has_vanished], combinations=combinations[~has_vanished])
-        if (better := Partialled(found, columns, tightly).better_basis(basis)) is None:
-            break
-        basis = better
-    assert sizes is not None
-    if basis.derived is not None and not len(basis.derived):
-        basis = basis.plain()
-    own = relations[np.arange(len(pivots)), pivots]
-    return Dependence(basis, pivots, relations / own[:, None], sizes.tolerances(pivots, relations) / own, sizes.centred)

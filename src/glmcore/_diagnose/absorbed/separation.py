@@ -23,7 +23,7 @@ from .partialling import Partialled
 
 SUSPECT = 1e-3  # a move in eta. A diverging step moves the rows that it is about to fit by some 0.1 to 1.
 STILL = 1e-9  # the move of any other row, beside the least of a suspect's
-MOST_ROUNDS = 30
+MOST_ROUNDS = 30  # Each clears some suspects, and a true direction shows within a few.
 EXACTLY = 1e-11  # the relative error of a solve
 
 

@@ -18,7 +18,7 @@ from ..._types import Array, Floats, Indices, Mask
 T = TypeVar("T")
 SHORTEST_RANGE = 100_000  # cells that are worth handing to another thread
 CELLS_A_LEVEL = 8  # in a range, for each level of the rest. With fewer, adding up the ranges would be the main cost.
-MOST_RANGES = 8
+MOST_RANGES = 8  # A sweep is bound by memory, which more threads than that only share.
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ class Cells:
     def of(codes: Array, firsts: Indices) -> tuple[Cells, Array | None]:
         """The cells of rows that have these codes in each factor; and each row's, unless the cells are the rows.
 
-        They are in a panel that is sorted by its largest factor.
+        That is so in a panel with one row a cell which is sorted by its largest factor.
         """
         levels, starts, cell_of = find_cells(codes, firsts)
         are_rows = len(levels) == len(cell_of) and (cell_of[1:] > cell_of[:-1]).all()
@@ -85,7 +85,7 @@ class Cells:
     def _bounds(self) -> list[int]:
         """Of ranges of groups with about as many cells each. Threads have no say in them, and so none in the bits."""
         count = np.clip(len(self) // max(SHORTEST_RANGE, CELLS_A_LEVEL * self.n_rest), 1, MOST_RANGES)
-        count -= count % 2 * (count > 1)
+        count = max(count // 2 * 2, 1)  # An even number keeps two threads equally busy.
         inner = self.starts.searchsorted(np.arange(1, count) * len(self) // count)
         return [0, *inner.tolist(), len(self.starts) - 1]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -17,7 +17,9 @@ from .laplacian import PairInverse
 
 PATIENCE = 15  # products with a preconditioner, which is about what a better one costs to make
 MOST_PRODUCTS = 3000  # with a new one
-FEW_LEVELS = 50  # So few take no more products than that, however poorly they are connected.
+FEW_LEVELS = 50  # So few take no more products than that, however long the chain that links them.
+# Beside the heaviest cell. A residual that is scaled by the diagonal shows no error across a link that is lighter.
+WEAK_LINK = 1e-7
 
 # The squared residual to leave in each column, from the squared length of what the dummies have explained of it.
 Enough = Callable[[Floats], Floats]
@@ -57,8 +59,13 @@ class LevelInformation:
             pair.add_solution(residuals, solutions)
         return solutions
 
+    @cached_property
+    def _may_have_weak_links(self) -> bool:
+        weights = self.weights
+        return bool(weights.min(where=weights > 0, initial=np.inf) < WEAK_LINK * weights.max(initial=0))
+
     def _renew_pairs(self) -> None:
-        large = np.flatnonzero(np.diff(self.cells.firsts) > FEW_LEVELS).tolist()
+        large = np.flatnonzero(self._may_have_weak_links | (np.diff(self.cells.firsts) > FEW_LEVELS)).tolist()
         self.pairs = [PairInverse(self.cells, self.weights, *pair) for pair in combinations(large, 2)]
         self._is_fresh = True
 
@@ -75,6 +82,8 @@ class LevelInformation:
         shares = np.empty(products.shape)
         shares[:rest] = 0 if start is None else start
         residuals, explained = self._complete(products, shares)
+        if rest and not self.pairs and self._may_have_weak_links:
+            self._renew_pairs()
         while True:
             is_last = self._is_fresh
             wanted = partial(_beyond, enough, explained.diagonal())

@@ -4,7 +4,7 @@
     start      where it begins
     search     the remedies
     solve      from there to an estimate of the columns alone, which `conclusion` completes
-    dummies    the same means for a model that has large factors as terms
+    dummies    the same means for a model that has large factors as terms, with `baselines` and `deferred`
 """
 
 from .solve import solve_absorbed

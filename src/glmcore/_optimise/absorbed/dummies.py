@@ -7,81 +7,41 @@ Whatever else the data hold is left to the ordinary search.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import fields, replace
-from functools import partial, reduce
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..._data.basis import Basis
-from ..._data.piece import Piece, design_fingerprint
-from ..._design.blocks import Absorbed, Design, Indicators, Rows
+from ..._data.piece import Piece
+from ..._design.blocks import Absorbed, Design, Rows
 from ..._diagnose.absorbed.census import Census, take_census
 from ..._diagnose.absorbed.overlap import Overlap
 from ..._diagnose.findings import Separation
 from ..._kernel import kernel
-from ..._types import Floats, Mask
-from ...errors import ConvergenceError, RowsUnavailableError
+from ..._types import Mask
+from ...errors import ConvergenceError
 from ..estimate import Estimate
 from ..large_factors import LargeFactors
 from ..plain import begin_search, estimate_of
 from ..problem import Problem
 from ..search import Search
+from .baselines import Baselines, factors_at, sum_of_limits
 from .conclusion import separated_rows
-from .solve import Solver, Turns
+from .deferred import Deferred
+from .solve import Alternation, Solver
 from .start import level_means
+
+LIGHTEST_BASELINE = 1e-8  # of all the weight. A lighter one leaves the intercept and the levels nearly dependent.
 
 
 def _absorbing(positions: list[int], piece: Piece) -> Rows:
     """The rows with those blocks absorbed."""
     design = piece.rows.design
-    factors = [block for k in positions if isinstance(block := design.blocks[k], Indicators)]
+    factors = factors_at(design, positions)
     absorbed = Absorbed.of([block.codes for block in factors], [block.n_levels for block in factors])
     others = tuple(block for k, block in enumerate(design.blocks) if k not in positions)
     return replace(piece.rows, design=Design(design.n, False, others, absorbed))
-
-
-def _sum_of_limits(first: Floats, second: Floats) -> Floats:
-    """Its sign, from theirs. Each is 0 if finite, and NaN if open."""
-    return np.where(first == 0, second, np.where((second == 0) | (second == first), first, np.nan))
-
-
-class Baselines:
-    """From values for every level to the model's coefficients, which are differences from the baselines."""
-
-    def __init__(self, design: Design, positions: list[int]) -> None:
-        starts = np.cumsum([1, *(block.width for block in design.blocks)])
-        factors = [block for k in positions if isinstance(block := design.blocks[k], Indicators)]
-        firsts = np.cumsum([0, *(block.n_levels for block in factors)])
-        self.width = design.width
-        self.spans = [slice(*firsts[k : k + 2]) for k in range(len(factors))]
-        self.columns = np.concatenate([np.arange(starts[k], starts[k + 1]) for k in positions])
-        self.levels = np.concatenate([block.columns + first for block, first in zip(factors, firsts, strict=False)])
-        self.absent = np.flatnonzero(np.bincount(self.levels, minlength=firsts[-1]) == 0)
-        self.bases = self.absent.repeat([block.width for block in factors])  # of each of those columns
-        self.others = np.delete(np.arange(design.width), np.r_[0, self.columns])
-
-    def coefficients(self, effects: Floats, add: Callable[[Any, Any], Any] = np.add) -> Floats:
-        coef = np.zeros(self.width)
-        coef[0] = reduce(add, effects[self.absent])
-        coef[self.columns] = add(effects[self.levels], -effects[self.bases])
-        return coef
-
-    def references(self, is_informed: Mask) -> list[int]:
-        """For each factor, its baseline or, if that is separated, the first level that is not."""
-        pairs = zip(self.absent.tolist(), self.spans, strict=True)
-        return [base if is_informed[base] else span.start + int(is_informed[span].argmax()) for base, span in pairs]
-
-    def start(self, effects: Floats, is_informed: Mask) -> Floats:
-        """Coefficients that give the levels with rows these effects, and are 0 at the references and other levels."""
-        gaps = np.zeros(len(effects))
-        references = self.references(is_informed)
-        for span, reference in zip(self.spans, references, strict=True):
-            gaps[span] = effects[span] - effects[reference]
-        coef = self.coefficients(gaps * is_informed)
-        coef[0] = effects[references].sum()
-        return coef
 
 
 def _take_counted_limit(search: Search, census: Census, baselines: Baselines) -> Mask:
@@ -100,48 +60,8 @@ def _take_counted_limit(search: Search, census: Census, baselines: Baselines) ->
     search.basis = replace(search.basis, direction=baselines.coefficients(moves))
     search.free = np.ones(baselines.width, bool)
     search.free[baselines.columns] = ~is_held[baselines.levels]
-    search.separation = Separation(baselines.coefficients(signs, _sum_of_limits), separated_rows(search))
+    search.separation = Separation(baselines.coefficients(signs, sum_of_limits), separated_rows(search))
     return is_informed
-
-
-class Deferred(Estimate):
-    """An estimate whose `inverse` and `unit_se` are left unset until they are read."""
-
-    __slots__ = ("search",)
-    search: Search
-
-    @staticmethod
-    def of(search: Search, known: Estimate) -> Deferred:
-        """At the search's coefficients, with the sums of the estimate that absorbed the factors."""
-        estimate = Deferred(**{each.name: getattr(known, each.name) for each in fields(known)})
-        problem = search.problem
-        estimate.basis = search.basis
-        estimate.working = search.working
-        estimate.free = search.free
-        estimate.finite = search.basis.to_caller(search.working)
-        estimate.fingerprints = design_fingerprint(problem.source.sample(search.basis)), known.fingerprints[1]
-        estimate.separation = search.separation
-        estimate.absorbed = None
-        estimate.search = search
-        del estimate.inverse, estimate.unit_se
-        return estimate
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("inverse", "unit_se"):
-            raise AttributeError(name)
-        search = self.search.fork(self.search.problem)
-        piece = search.problem.source.sample(search.basis)
-        if (design_fingerprint(piece), piece.survey()[kernel.RESPONSE_FINGERPRINT]) != self.fingerprints:
-            raise RowsUnavailableError(
-                "The data have changed since the fit, whose standard errors are computed on first use. "
-                "Fit again, or ask for them before you change the data."
-            )
-        found = estimate_of(search, search.converge(search.run(is_close=True)), False)
-        self.basis = found.basis
-        self.working = found.basis.from_plain(self.search.basis.to_plain(self.working))
-        self.inverse = found.inverse
-        self.unit_se = found.unit_se
-        return getattr(self, name)
 
 
 def _stand_at(search: Search, found: Estimate, baselines: Baselines, is_informed: Mask) -> None:
@@ -164,6 +84,14 @@ def _is_clean(found: Estimate, search: Search, census: Census, is_informed: Mask
     return bool(overlap.rank == is_informed.sum() - cells.n_factors + 1)
 
 
+def _suits_plain_basis(found: Estimate, inner: Alternation, references: list[int]) -> bool:
+    """Whether the model's own columns are well enough conditioned for the inversion to wait."""
+    levels = inner.search.system.latest.levels
+    weights = levels.cells.by_level(levels.weights)
+    is_heavy = weights[references].min() > LIGHTEST_BASELINE * levels.weights.sum()
+    return bool(is_heavy) and found.basis.derived is None and inner.search.basis.derived is None
+
+
 @np.errstate(all="ignore")
 def solve_with_large_factors(problem: Problem, factors: LargeFactors, solve: Solver) -> Estimate:
     """`solve` is the ordinary way."""
@@ -175,14 +103,17 @@ def solve_with_large_factors(problem: Problem, factors: LargeFactors, solve: Sol
     census = take_census(source, inner.basis, search.problem.family)
     is_informed = _take_counted_limit(search, census, baselines)
     if factors.are_several:
+        alternation = Alternation(inner, census, None, None, solve)
         try:
-            found = Turns(inner, census, None, None, solve).estimate()
+            found = alternation.estimate()
         except ConvergenceError:
             return solve(problem, None, None)
         _stand_at(search, found, baselines, is_informed)
         if _is_clean(found, search, census, is_informed):
-            estimate = Deferred.of(search, found)
-            return estimate if source.is_at_hand else replace(estimate)
+            if source.is_at_hand and _suits_plain_basis(found, alternation, baselines.references(is_informed)):
+                return Deferred.of(search, found)
+            estimate = estimate_of(search, search.converge(search.run(is_close=True)), False)
+            return replace(estimate, family_parameters=found.family_parameters, theta_se=found.theta_se)
         start = search.basis.to_caller(search.working)
         return solve(problem if found.separation is not None else problem.starting_at(start), None, None)
     if problem.control.start is None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
 
-from ..._data.basis import Basis
-from ..._data.cells import written_out
+from ..._data.cells import least_squares_pass, written_out_source
 from ..._diagnose.absorbed.census import Census
-from ..._diagnose.absorbed.partialling import Dependence, find_dependence, tightly
+from ..._diagnose.absorbed.dependence import Dependence, find_dependence, unweighted
+from ..._diagnose.absorbed.partialling import TIGHT
 from ..._diagnose.absorbed.separation import find_direction
 from ..._diagnose.shape import can_separate
 from ..._kernel import kernel
@@ -33,25 +34,23 @@ class AbsorbedSearch(Search):
     least_patience = 10  # Among many levels a few are always slow, and that looks like divergence.
     may_mix_columns = False  # so that a barrier pins no rows
     starts = (Target.WEIGHTED_RESPONSE, Target.MEAN)
-    is_guided = False  # whether it took more than counting to find the separation
     aliased: Dependence | None = None  # in all rows
     dependence: Dependence | None = None  # among the other columns, in the rows that are not separated
-    system: Iterative
+    system: Iterative  # of the latest run
 
     def __init__(self, problem: Problem, census: Census, moving: Mask) -> None:
-        source = problem.source.transform(problem.basis, written_out)
-        basis = Basis()
-        basis.centre = source.sample(basis).data.centre
+        source, basis = written_out_source(problem.source, problem.basis)
         self.width = len(moving) + 1
         self.census = census
         self.moving = np.flatnonzero(moving) + 1
-        working = np.zeros(len(basis.centre))
+        working = np.zeros(source.sample(basis).data.count)
         if problem.control.start is not None:
             working[1 : self.width] = problem.start_in(problem.basis)
         if can_separate(problem.family, problem.survey) and (moves := census.separating_moves) is not None:
             basis = replace(basis, direction=np.pad(moves, (self.width, 0)))
         super().__init__(replace(problem, source=source, basis=basis), basis, working)
         self.columns = self.moving
+        self.system = Iterative(self.problem, basis, self.columns, self.full_barrier)
 
     @property
     def free(self) -> Mask:  # type: ignore[override]
@@ -65,17 +64,16 @@ class AbsorbedSearch(Search):
 
     def linear_system(self) -> Iterative:
         """The last one, with all that it has learnt, unless the columns have changed."""
-        last = getattr(self, "system", None)
+        last = self.system
         self.system = Iterative(self.problem, self.basis, self.columns, self.full_barrier)
         self.system.stops_if_collinear = self.rebases < SUSPECT_REBASES
-        if last is not None:
-            self.system.pairs = last.pairs
-            self.system.shares = last.shares if last.basis is self.basis and last.columns is self.columns else None
+        self.system.pairs = last.pairs
+        self.system.shares = last.shares if last.basis is self.basis and last.columns is self.columns else None
         return self.system
 
     def run(self, subsample: bool = False, *, stop_at_boundary: bool = False, is_close: bool = False) -> Run:
         try:
-            return super().run()
+            return super().run(subsample, stop_at_boundary=stop_at_boundary, is_close=is_close)
         except Collinear:
             system = self.system
             self.working = system.working
@@ -96,6 +94,7 @@ class AbsorbedSearch(Search):
     def go_to(self, family: Family, plain: Floats) -> None:
         """Stand at these coefficients, for a run under that family."""
         self.problem = replace(self.problem, family=family)
+        self.has_maximum = False
         for each in (self.aliased, self.dependence):
             plain = plain if each is None else each.remove_from(plain)
         self.working = self.basis.from_plain(plain)
@@ -109,7 +108,7 @@ class AbsorbedSearch(Search):
         self.drop_aliases(None)
         move_inside(self)
         stage, touching = follow_path(self)
-        vars(self).update(vars(stage.search))
+        vars(self).update(vars(stage.search))  # The path ends on a fork of this search, which others refer to.
         if not touching:
             self.barrier = 0.0
             self.converge(self.run())
@@ -134,7 +133,8 @@ class AbsorbedSearch(Search):
 
     def find_dependence(self, columns: Indices, *, in_all_rows: bool = False) -> Dependence:
         basis = replace(self.simplest_basis, direction=None) if in_all_rows else self.simplest_basis
-        return find_dependence(self.problem.source, basis, columns, self.width)
+        sums_in = partial(least_squares_pass, self.problem.source, terms=unweighted)
+        return find_dependence(sums_in, basis, columns, self.width)
 
     def drop_aliases(self, run: Run | None) -> bool:
         """Hold the dependent columns at 0. Those that are so only in the rows that remain are not aliased."""
@@ -169,7 +169,7 @@ class AbsorbedSearch(Search):
         direction = find_direction(problem.source, problem.family, self.basis, step, self.columns)
         if direction is not None:
             self.basis = replace(self.basis, direction=direction)
-            self.is_guided = True
+            self.has_maximum = False
             self.rank_is_settled = False
             self.limit_is_settled = False
             self.patience = 0
@@ -185,7 +185,7 @@ class AbsorbedSearch(Search):
             return False
         self.rebases += 1
         if self.rebases < SUSPECT_REBASES:
-            self.change_basis(self.system.partialled(tightly).better_basis(self.basis))
+            self.change_basis(self.system.partialled(lambda _: TIGHT).better_basis(self.basis))
         return self.rebases <= SUSPECT_REBASES
 
     def fail(self, run: Run) -> NoReturn:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from math import inf, log
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ from ..._data.cells import level_pass
 from ..._data.piece import Piece
 from ..._data.within import Within
 from ..._diagnose.absorbed.census import Census, take_census
-from ..._diagnose.absorbed.partialling import Dependence, Partialled, tightly
+from ..._diagnose.absorbed.dependence import Dependence
+from ..._diagnose.absorbed.partialling import Partialled
 from ..._host.memory import usable_memory
 from ..._kernel import kernel
 from ..._linalg.levels.information import LevelInformation
@@ -64,7 +65,16 @@ def _restrained(problem: Problem, penalty: Penalty | None, bounds: Bounds | None
     return terms.is_shrunk | terms.is_bounded
 
 
-class Turns:
+class Transformation(NamedTuple):
+    """The within transformation at some coefficients, with what was summed to find it."""
+
+    within: Within
+    levels: LevelInformation
+    information: Floats  # of the independent working columns, once the levels are partialled out
+    in_working: Floats  # each of those plain columns, as a combination of the working ones
+
+
+class Alternation:
     """The search and the ordinary solver, in turn."""
 
     def __init__(
@@ -99,22 +109,21 @@ class Turns:
             request = kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED
             latest = level_pass(source, search.problem.family, basis, slot_coef, request, search.full_barrier)
             latest.levels.pairs = system.pairs
-        return Partialled(latest, columns, tightly, system.shares if is_same else None, with_score=False), latest.levels
+        return Partialled.tightly(latest, columns, system.shares if is_same else None, with_score=False), latest.levels
 
-    def within(self) -> Within:
-        """The transformation at the search's coefficients."""
+    def _transformation(self) -> Transformation:
+        """At the search's coefficients."""
         search = self.search
         width = search.width
         basis, found = self._dependence()
         columns = np.setdiff1d(np.arange(1, width), [pivot for each in found for pivot in each.pivots])
-        partialled, self.information = self._partialled(basis, columns)
-        self.curvature = partialled.information
+        partialled, levels = self._partialled(basis, columns)
         residuals = partialled.completed(np.eye(len(columns)))
-        self.in_working: Floats = np.eye(len(columns))  # each plain column, as a combination of the working ones
+        in_working: Floats = np.eye(len(columns))
         if basis.derived is not None:
             residuals = basis.to_plain(residuals)
-            self.in_working = np.asarray(np.linalg.inv(residuals[:, columns]), float)
-            residuals = self.in_working @ residuals
+            in_working = np.asarray(np.linalg.inv(residuals[:, columns]), float)
+            residuals = in_working @ residuals
         plain = search.basis.to_plain(search.working)
         mixes = np.eye(width)[:, columns]
         for each in reversed(found):
@@ -123,21 +132,23 @@ class Turns:
         offset = plain - plain[columns] @ residuals
         offset[:width] = 0
         assert basis.centre is not None
-        return Within(basis.centre, residuals, mixes[1:] if len(columns) < width - 1 else None, offset, basis.direction)
+        is_dependent = len(columns) < width - 1
+        within = Within(basis.centre, residuals, mixes[1:] if is_dependent else None, offset, basis.direction)
+        return Transformation(within, levels, partialled.information, in_working)
 
-    def _fit_columns(self, within: Within, family: Family) -> Estimate:
+    def _columns_problem(self, within: Within, family: Family) -> Problem:
         problem = self.problem.starting_at(self.search.coef).with_control(progress=False)
-        self.columns = replace(problem, source=problem.source.transform(problem.basis, within.rows), family=family)
-        return self.solve(self.columns, self.penalty, self.bounds)
+        return replace(problem, source=problem.source.transform(problem.basis, within.rows), family=family)
 
-    def _move(self, found: Estimate, within: Within, before: Floats) -> float:
+    def _move(self, found: Estimate, transformation: Transformation) -> float:
         """How far the ordinary solver went from the search, in tolerances."""
+        within, _, information, in_working = transformation
         tol = self.problem.control.tol
-        step = found.finite - before
-        step = (step if within.mixes is None else step @ within.mixes) @ self.in_working
+        step = found.finite - self.search.coef
+        step = (step if within.mixes is None else step @ within.mixes) @ in_working
         sums = self.search.system.sums
         rounding = ETA_ROUNDING * (1 + sums[kernel.ETA_SIZE]) * np.sqrt(sums[kernel.WEIGHT])  # It ends a perfect fit.
-        move = float(np.sqrt(abs(step @ self.curvature @ step)) / np.fmax(tol * np.sqrt(found.dispersion), rounding))
+        move = float(np.sqrt(abs(step @ information @ step)) / np.fmax(tol * np.sqrt(found.dispersion), rounding))
         old = self.search.problem.family._parameter
         if found.family_parameters and (new := found.family._parameter) != old:
             move = max(move, abs(log(new) - log(old)) / (tol * np.fmax(TOL_SHARE, found.theta_se / new)))
@@ -147,36 +158,38 @@ class Turns:
         """With few rows a level, the likelihood may peak both at a finite theta and at the Poisson model."""
         search = self.search
         search.begin()
-        estimate = self._settle()
+        estimate, columns = self._settle()
         family = estimate.family
         if not (estimate.family_parameters and family._is_ancillary and family._parameter < inf) or self.penalty:
             return estimate
-        loss = comparable_loss(self.columns, estimate)
+        loss = comparable_loss(columns, estimate)
         poisson = family._with_parameter(inf)
         with suppress(ConvergenceError):
             search.go_to(poisson, search.basis.to_plain(search.working))
             search.maximise()
-            rival = self._fit_columns(self.within(), poisson)
-            if comparable_loss(self.columns, rival) < loss:
-                return self._settle()
+            columns = self._columns_problem(self._transformation().within, poisson)
+            if comparable_loss(columns, self.solve(columns, self.penalty, self.bounds)) < loss:
+                return self._settle()[0]
         return estimate
 
-    def _settle(self) -> Estimate:
+    def _settle(self) -> tuple[Estimate, Problem]:
+        """Take turns until nothing moves. The problem is the last one that the ordinary solver was given."""
         search = self.search
         last_move = inf
         for _ in range(MOST_ROUNDS):
             is_on_edge = search.maximise()
-            within = self.within()
-            before = search.coef
-            found = self._fit_columns(within, self.problem.family)
+            transformation = self._transformation()
+            within = transformation.within
+            columns = self._columns_problem(within, self.problem.family)
+            found = self.solve(columns, self.penalty, self.bounds)
             if found.basis.direction is not None:  # Only columns under bounds can diverge unseen by the search.
                 if search.follow(search.basis.from_plain(within.plain(found.basis.direction))):
                     continue
                 break
-            move = self._move(found, within, before)
+            move = self._move(found, transformation)
             is_rounding = last_move <= move < ROUNDING_MOVE / self.problem.control.tol
             if move <= 1 or is_rounding:
-                return conclude(self.problem, search, found, within, self.information, is_on_edge)
+                return conclude(self.problem, search, found, within, transformation.levels, is_on_edge), columns
             last_move = move
             search.go_to(found.family, within.offset + within.plain(found.finite))
         raise ConvergenceError("The columns and the absorbed levels did not settle.", search.coef, search.iterations)
@@ -197,9 +210,9 @@ def solve_absorbed(problem: Problem, penalty: Penalty | None, bounds: Bounds | N
     census = take_census(problem.source, problem.basis, problem.family._first_guess)
     if bounds is not None and not (isinstance(penalty, ElasticNet) or bounds.fixes_any):
         with suppress(ConvergenceError):  # Bounds that are not reached leave the usual inference valid.
-            if not bounds.broken(estimate := Turns(problem, census, penalty, None, solve).estimate()).any():
+            if not bounds.broken(estimate := Alternation(problem, census, penalty, None, solve).estimate()).any():
                 return estimate
-    return Turns(problem, census, penalty, bounds, solve).estimate()
+    return Alternation(problem, census, penalty, bounds, solve).estimate()
 
 
 def _centres(problem: Problem) -> Floats:

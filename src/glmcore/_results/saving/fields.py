@@ -171,4 +171,9 @@ def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Ma
         raise ValueError("its family and classes do not suit its coefficients")
     if (estimate.absorbed is None) == bool(attributes["schema"].absorbed_names):
         raise ValueError("its absorbed factors and their levels do not go together")
+    if (absorbed := estimate.absorbed) is not None:
+        if (absorbed.column_moves is None) != (absorbed.level_moves is None):
+            raise ValueError("it has only part of a separating direction")
+        if max(absorbed.rank, absorbed.singletons) > len(absorbed.effects):
+            raise ValueError("it counts more absorbed levels than it has")
     return {name if name in _PUBLIC else f"_{name}": value for name, value in attributes.items()}
