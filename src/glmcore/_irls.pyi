@@ -35,6 +35,8 @@ WITH_EXPECTED: int
 WITH_AUDIT: int
 WITH_MATRIX: int
 WITH_JEFFREYS: int
+LEVERAGES: int
+WITH_INVERSE: int
 THETA_SCAN: int
 POISSON_LIMIT: int
 FLOORED: int
@@ -162,6 +164,8 @@ class Data:
     @property
     def band(self) -> int: ...
     @property
+    def predictors(self) -> int: ...
+    @property
     def matrix_at(self) -> int: ...
     @property
     def theta_slot(self) -> int: ...
@@ -203,11 +207,21 @@ class LoopState:
 def by_rows(csc: Any) -> tuple[Floats, Array, Array]:
     """The data, indices and indptr of the CSR form of a valid, canonical CSC array."""
 
-def inverse_of(matrix: Any, is_free: Mask, ridge: float) -> Floats | None:
-    """The stored entries of a Symmetric's inverse on the free slots, with that share added to its diagonal.
+class Factorisation:
+    """Cholesky's, of a Symmetric on its free slots, with a share `ridge` added to its diagonal."""
 
-    None if it is not positive definite.
-    """
+    is_definite: bool
+    log_determinant: float
+
+    def __init__(self, matrix: Any, is_free: Mask, ridge: float = 0.0) -> None: ...
+    def solve(self, vectors: Floats) -> Floats:
+        """For each vector over the slots along the last axis. A solution is 0 at the slots that are not free."""
+
+    def invert(self) -> Floats:
+        """The entries of the inverse that the matrix has room for. This uses up the factor."""
+
+def times(matrix: Any, vector: Floats) -> Floats:
+    """A Symmetric times a vector over its slots."""
 
 def add_sums(total: Floats, part: Floats) -> Floats: ...
 def add_surveys(total: Floats, part: Floats) -> Floats: ...

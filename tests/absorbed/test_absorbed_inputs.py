@@ -70,6 +70,19 @@ def test_predict_matches_absorb_by_name_or_else_by_position():
     assert_allclose(by_text.predict(X[:2], absorb=["p", "q"]), by_text.predict(X[:2], absorb=np.array(["p", "q"])))
 
 
+def test_ids_beyond_64_bits_stay_apart():
+    data = DATA.assign(a=pd.Series([10**20 + int(a) for a in DATA["a"]], dtype=object))
+    assert_allclose(glmcore.glm("poisson ~ x + z | a + b", data, "poisson").coef, EXPECTED.coef)
+
+
+def test_dask_arrays_take_absorb():
+    import dask.array as da
+
+    columns, y, a, b = (da.from_array(each.to_numpy(), 150) for each in (X, DATA["poisson"], DATA["a"], DATA["b"]))
+    fit = glmcore.fit(columns, y, "poisson", absorb=[a, b])
+    assert_allclose(fit.predict(columns, absorb=[a, b]).compute(), EXPECTED.fitted, rtol=1e-6)
+
+
 def test_absorb_may_name_columns_or_be_one_vector():
     fit = glmcore.fit(DATA[["x", "a", "z", "b"]], DATA["poisson"], "poisson", absorb=["a", "b"])
     assert fit.names == ("x", "z")

@@ -223,6 +223,15 @@ def test_a_link_of_little_weight_is_fitted_exactly(firms, weight):
     assert_allclose(fit.fitted[len(workers) :], data["y"][len(workers) :], atol=1e-6 / np.sqrt(weight))
 
 
+@pytest.mark.parametrize("link", ["probit", "cloglog"])
+@pytest.mark.parametrize("seed", range(6))
+def test_light_rows_far_in_a_tail_do_not_end_the_solves(link, seed):
+    data = panel(200, (40, 6, 3), seed)
+    data["w"] = np.ceil(np.exp(np.random.default_rng(seed).normal(3, 3, 200)))
+    fit, dummies = both("binomial ~ x + z | a + b", data, "binomial", link=link, freq_weights="w")
+    assert_allclose(fit.deviance, dummies.deviance, rtol=1e-8)
+
+
 def test_the_order_of_the_rows_is_irrelevant():
     data = panel(300, (80, 20, 3))
     shuffled = data.sample(frac=1, random_state=0)

@@ -140,6 +140,16 @@ def test_contrasts_profiles_and_scores(family, link):
     assert_allclose(fit.score, 0, atol=1e-5)
 
 
+def test_the_score_test_of_a_column_that_varies_mostly_between_levels():
+    fits = both("poisson ~ v | a + b", panel().assign(v=lambda d: 1e5 * np.sin(d["a"]) + d["x"]), "poisson")
+    assert_allclose(*(glmcore.drop1(fit, "v", test="score")["statistic"] for fit in fits), rtol=1e-5)
+
+
+def test_overdispersion_counts_the_levels_leverage():
+    fits = both("negative_binomial ~ x + g | a + b", panel(), "poisson")
+    assert_allclose(*(glmcore.overdispersion(fit)["statistic"] for fit in fits), rtol=1e-5)
+
+
 def test_step_keeps_the_factors():
     chosen = glmcore.step(glmcore.glm("poisson ~ x + t | a + b:c", panel(), "poisson"), criterion="bic")
     assert chosen.formula == "poisson ~ x | a + b:c"

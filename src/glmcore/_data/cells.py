@@ -125,7 +125,7 @@ def least_squares_sums(terms: Callable[[Piece], tuple[Floats, Floats]], piece: P
     response[weights == 0] = 0
     weighted = response * weights
     sums = piece.products(weighted, weights)
-    sums[kernel.PEARSON] = weighted @ response
+    sums[[kernel.PEARSON, kernel.DEVIANCE]] = weighted @ response
     sums[kernel.WEIGHT] = weights.sum()
     return CellSums.of(piece, [weights], sums)
 

@@ -135,7 +135,7 @@ class Piece:
         return self.reduce_ranges(
             lambda start, stop: self.data.sums(model, barrier, slot_coef, request, stride, start, stop, row_weights),
             kernel.add_sums,
-            *self._summing_costs(bool(request & (kernel.WITH_MATRIX | kernel.WITH_JEFFREYS))),
+            *self._summing_costs(bool(request & (kernel.WITH_MATRIX | kernel.WITH_INVERSE))),
             stride,
         )
 
@@ -163,7 +163,7 @@ class Piece:
         data = self.data
         width = self.data.width
         count = coef.size // width if width else int(np.prod(coef.shape[:-1]))
-        spread = np.zeros((count, data.shape[0] // data.band))
+        spread = np.zeros((count, data.shape[0] // data.predictors))
         spread[:, data.column_slots] = coef.reshape(count, width)
         out = np.empty((*coef.shape[:-1], data.n))
         fingerprint = self.reduce_ranges(

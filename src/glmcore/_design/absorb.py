@@ -20,13 +20,23 @@ def names_in(absorb: Any) -> tuple[str, ...] | None:
     return tuple(absorb) if is_text and len(set(absorb)) == len(absorb) else None
 
 
+def _are_vectors(absorb: Any) -> bool:
+    return isinstance(absorb, list | tuple) and isinstance(absorb[0], Sized) and not isinstance(absorb[0], str)
+
+
+def for_chunks(absorb: Any) -> Any:
+    """The argument in a form that can be cut into rows."""
+    return np.stack(absorb, axis=1) if _are_vectors(absorb) else absorb
+
+
 def _factors(absorb: Any) -> dict[str, Any]:
     if (table := open_table(absorb, "absorb")) is not None:
         return table.as_dict()
+    if np.isscalar(absorb):
+        raise InputError(f"absorb={absorb!r:.60} is one value. Give a label for each row, or the name of a column.")
     if isinstance(absorb, np.ndarray) and absorb.ndim == 2:
         absorb = list(absorb.T)
-    is_several = isinstance(absorb, list | tuple) and isinstance(absorb[0], Sized) and not isinstance(absorb[0], str)
-    vectors = absorb if is_several else [absorb]
+    vectors = absorb if _are_vectors(absorb) else [absorb]
     names = [getattr(vector, "name", None) for vector in vectors]
     if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
         names = [f"a{k}" for k in range(len(vectors))]

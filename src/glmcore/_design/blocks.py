@@ -15,6 +15,7 @@ import numpy as np
 
 from .._types import Array, Floats, Indices, Mask
 from ..errors import InputError
+from .pieces import Pieces
 
 RowIndex: TypeAlias = "slice | Indices"
 _CHUNK = 1 << 18
@@ -43,6 +44,7 @@ class Numeric:
 
     is_dense: ClassVar[bool] = True
     is_factor: ClassVar[bool] = False
+    is_spline: ClassVar[bool] = False
 
     values: Array
     columns: Indices | None = None
@@ -75,11 +77,13 @@ class Indicators:
 
     is_dense: ClassVar[bool] = False
     is_factor: ClassVar[bool] = True
+    is_spline: ClassVar[bool] = False
 
     codes: Array
     n_levels: int
     columns: Indices
     by: Array | None = None
+    group: str = ""  # Blocks that share a name here have the same codes and columns, and are eliminated together.
 
     @property
     def width(self) -> int:
@@ -110,6 +114,7 @@ class Contrasts:
 
     is_dense: ClassVar[bool] = True
     is_factor: ClassVar[bool] = True
+    is_spline: ClassVar[bool] = False
 
     codes: Array
     table: Floats
@@ -135,6 +140,7 @@ class Sparse:
 
     is_dense: ClassVar[bool] = False
     is_factor: ClassVar[bool] = False
+    is_spline: ClassVar[bool] = False
 
     csr: Any
     columns: Indices
@@ -157,7 +163,47 @@ class Sparse:
         return self.csr[:, self.columns].astype(float)
 
 
-Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse
+@dataclass(slots=True, eq=False)
+class Spline:
+    """Column j is the product over the margins m of their functions picks[j, m] of arguments[m], times `by`.
+
+    A product of several has shifts[j] taken off before `by` multiplies it.
+    """
+
+    is_dense: ClassVar[bool] = True
+    is_factor: ClassVar[bool] = False
+    is_spline: ClassVar[bool] = True
+
+    arguments: tuple[Array, ...]
+    margins: tuple[Pieces, ...]
+    picks: Indices
+    shifts: Floats
+    by: Array | None = None
+
+    @staticmethod
+    def of(arguments: Sequence[Array], margins: Sequence[Pieces]) -> Spline:
+        """Every product, with the last margin varying fastest."""
+        picks = np.indices([margin.width for margin in margins]).reshape(len(margins), -1).T
+        return Spline(tuple(arguments), tuple(margins), picks, np.zeros(len(picks)))
+
+    @property
+    def width(self) -> int:
+        return len(self.picks)
+
+    def select(self, columns: Indices) -> Spline:
+        return replace(self, picks=self.picks[columns], shifts=self.shifts[columns])
+
+    def take(self, rows: RowIndex) -> Spline:
+        return replace(self, arguments=tuple(values[rows] for values in self.arguments), by=some(self.by, rows))
+
+    @np.errstate(all="ignore")
+    def matrix(self) -> Floats:
+        each = zip(self.margins, self.arguments, self.picks.T, strict=True)
+        products = reduce(np.multiply, (margin(values)[:, picks] for margin, values, picks in each))
+        return _times(products - self.shifts, self.by)
+
+
+Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse | Spline
 
 
 @dataclass(eq=False)

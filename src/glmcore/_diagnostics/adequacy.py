@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.piece import Piece
 from .._kernel import kernel
+from .._likelihoods import likelihood_of
 from .._likelihoods.one_mean import MeanLikelihood
 from .._likelihoods.row_values import informative_values, weights_at
 from .._optimise.estimate import Estimate
@@ -80,7 +81,9 @@ def _excess_score(estimate: Estimate, piece: Piece, eta: Floats) -> Floats:
     given = piece.rows
     information = informative_values(estimate, piece, kernel.ROW_EXPECTED, eta)
     rows = np.flatnonzero(information > 0)
-    leverage = MeanLikelihood(estimate).leverages(piece, eta, information)[rows]
+    likelihood = likelihood_of(estimate)
+    assert isinstance(likelihood, MeanLikelihood)
+    leverage = likelihood.leverages(piece, eta, information)[rows]
     repeats = weights_at(given.freq_weights, rows)
     quantities = (kernel.ROW_MEAN, kernel.ROW_VARIANCE, kernel.ROW_RESPONSE_RESIDUAL)
     mu, variance, residual = (piece.row_values(model, what, eta)[rows] for what in quantities)
@@ -106,6 +109,7 @@ def overdispersion(fit: Fit) -> Table:
     if not isinstance(fit.family, Poisson | Binomial):
         raise InputError(f"Overdispersion is tested on a Poisson or binomial fit, and this one is {fit.family.name}.")
     _require_residuals(fit)
+    training.find_level_covariance("The test of overdispersion")
     score, variance = training.reduce(partial(_excess_score, training.estimate))
     if not variance > 0:
         raise InputError("Single trials, or counts that are all 0, cannot show overdispersion. Group the rows.")

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from .._data.basis import Basis
-from .._data.cells import CellSums, LevelSums, least_squares_sums, level_pass, level_sums, written_out_source
+from .._data.cells import CellSums, LevelSums, least_squares_pass, least_squares_sums, level_pass, level_sums, written_out_source
 from .._data.cluster_ids import Clusters, Membership
 from .._data.piece import Piece
 from .._data.source import Source
@@ -67,15 +67,19 @@ def absorbed_score_statistic(
 ) -> float:
     """As `hypotheses.score_statistic`, for models that absorb the same factors."""
     assert small.absorbed is not None
+    if small.boundary:
+        return np.nan
     moves = small.absorbed.column_moves
     absorbed = replace(small.absorbed, column_moves=None if moves is None else embed(moves))
     embedded = replace(small, basis=big.basis.plain(), working=embed(small.finite), absorbed=absorbed)
     remaining = source.transform(embedded.basis, partial(unseparated, embedded))
     whole, basis = written_out_source(remaining, embedded.basis)
-    at_offset = np.zeros(whole.sample(basis).data.shape[0])
+    columns = np.flatnonzero(big.is_counted) + 1
     with serial_blas:
-        sums = level_pass(whole, small.family, basis, at_offset, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED)
-        return Partialled.tightly(sums, np.flatnonzero(big.is_counted) + 1).solution()[1]
+        found = find_dependence(partial(least_squares_pass, whole, terms=unweighted), basis, columns, big.width + 1)
+        at_offset = np.zeros(whole.sample(found.basis).data.shape[0])
+        sums = level_pass(whole, small.family, found.basis, at_offset, kernel.WITH_DEVIANCE | kernel.WITH_EXPECTED)
+        return Partialled.tightly(sums, np.setdiff1d(columns, found.pivots)).solution()[1]
 
 
 def _sums_outside(

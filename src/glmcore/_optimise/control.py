@@ -65,6 +65,7 @@ ELSEWHERE = {  # other libraries' keywords
     "sample_weight": " Give weights for precisions, or freq_weights for repeated rows.",
     "var_weights": " Did you mean 'weights'?",
     "fit_intercept": " Did you mean 'intercept'?",
+    "absorb": " In a formula, write the factors after a bar, as in 'y ~ x | firm'. For arrays, use fit.",
     "alpha": " Give penalty=ElasticNet(alpha).",
 }
 

@@ -10,7 +10,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .._data.dataset import Dataset
-from .._design.absorb import with_new_absorbed
+from .._design.absorb import for_chunks, names_in, with_new_absorbed
 from .._design.columns.tables import require_table
 from .._inference import disclosure
 from .._inference.wald import check_level
@@ -51,6 +51,10 @@ def _on_training_rows(
     return with_kept(result, kept, fit)
 
 
+def _with_absorbed(function: Callable[..., Any], fit: FittedModel, X: Any, absorb: Any, **given: Any) -> Any:
+    return function(fit, with_new_absorbed(X, absorb, fit._schema.absorbed_names), **given)
+
+
 class Fit(FittedModel):
     """A fitted model. It is immutable, and its vectors are in the order of `names`.
 
@@ -70,6 +74,13 @@ class Fit(FittedModel):
         self, wanted: str, function: Callable[..., Any], X: Any, shape: tuple[int, ...] | None, keep: Any, **given: Any
     ) -> Any:
         """function(fit, X, **given) for new data of any kind, or for the training rows. A Table has no `shape`."""
+        if (absorb := given.pop("absorb")) is not None:
+            self._check_absorb(X)
+            if self._is_lazy(X) and names_in(absorb) is None:
+                given["absorb"] = for_chunks(absorb)
+                function = partial(_with_absorbed, function)
+            else:
+                function = partial(_with_absorbed, function, absorb=absorb)
         if X is None:
             return self._per_row(f"{wanted} without X", partial(function, X=None), keep, **given)
         if self._is_lazy(X):
@@ -84,15 +95,11 @@ class Fit(FittedModel):
         table = require_table(X, "X")
         return with_kept(result, {name: table.series(name) for name in read_keep(keep)}, self)
 
-    def _with_absorbed(self, X: Any, absorb: Any) -> Any:
-        """New data with the columns that `absorb=` gives them."""
-        if absorb is None:
-            return X
+    def _check_absorb(self, X: Any) -> None:
         if not (names := self._schema.absorbed_names):
             raise InputError("The model was fitted without absorbed factors, so it takes no absorb=.")
-        if self._is_lazy(X) or not {each.name for each in self._schema.variables} >= set(names):
+        if X is None or not {each.name for each in self._schema.variables} >= set(names):
             raise InputError(f"Give the new rows as a table that holds the columns of {listed(names)}, not absorb=.")
-        return with_new_absorbed(X, absorb, names)
 
     def _is_lazy(self, X: Any) -> bool:
         return (Dataset if self._training is None else self._training.dataset).is_lazy(X)
@@ -149,8 +156,8 @@ class Fit(FittedModel):
         function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN))
         columns = len(self._likelihood.headings(self.classes, mean=mean))
         shape = (columns,) if columns else ()
-        X = self._with_absorbed(X, absorb)
-        return cast(Floats, self._predicted("predict", function, X, shape, keep, offset=offset, exposure=exposure))
+        given = {"offset": offset, "exposure": exposure, "absorb": absorb}
+        return cast(Floats, self._predicted("predict", function, X, shape, keep, **given))
 
     def predict_interval(
         self,
@@ -185,9 +192,8 @@ class Fit(FittedModel):
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
         self._allow_level_errors("An interval for a prediction")
-        X = self._with_absorbed(X, absorb)
         function = partial(interval_table, target="link" if on_link else kind, level=level, unseen=unseen)
-        given = {"offset": offset, "exposure": exposure, "weights": weights}
+        given = {"offset": offset, "exposure": exposure, "absorb": absorb, "weights": weights}
         return cast(Table, self._predicted("predict_interval", function, X, None, keep, **given))
 
     def robust(self, kind: str | None = None, cluster: Any = None, *, small_sample: str | None = None) -> Self:

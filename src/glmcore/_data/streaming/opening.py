@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._design.absorb import names_in
+from ..._design.absorb import for_chunks, names_in
 from ..._design.blocks import Design, Rows
 from ..._design.checks import explain_bad_values
 from ..._design.columns.vectors import check_not_empty
@@ -64,7 +64,7 @@ def stream_arrays(wanted: Wanted, inputs: Inputs, intercept: bool, absorb: Any) 
     if (names := names_in(absorb)) is not None:
         plan = replace(plan, absorbed=names)
     elif absorb is not None:
-        inputs = replace(inputs, arguments={**inputs.arguments, "absorb": absorb})
+        inputs = replace(inputs, arguments={**inputs.arguments, "absorb": for_chunks(absorb)})
     warn_of_lost_order(getattr(inputs.arguments["y"], "dtype", None), "y", wanted.family)
     return _open(wanted, plan, _reader(plan, inputs), inputs)
 

@@ -120,6 +120,8 @@ def _kept_whole(items: list[Any], numbers: Array, as_labels: bool) -> Column:
     """The items in their own type if all are whole numbers or Booleans, which labels show. Otherwise the `numbers`."""
     missing = np.isnan(numbers)
     whole = np.array([0 if gap else item for item, gap in zip(items, missing.flat, strict=True)])
+    if whole.dtype.kind not in "biu" and as_labels and numbers.ndim == 1 and set(map(type, items)) <= {int, type(None)}:
+        return labelled(*_numbered(items), None, declared=False, sort=True)  # Beyond 64 bits, floats would merge them.
     if whole.dtype.kind not in "biu":
         return numbers
     whole = whole.reshape(numbers.shape)

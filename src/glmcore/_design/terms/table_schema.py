@@ -179,8 +179,8 @@ class TableSchema(Schema):
         for term in self.absorbed:
             if term.keys is not None:
                 found.combinations(term.name(self.parts), term.codes(self.parts, values) < 0, skip)
-            if unseen == "base":
-                found.refuse_base(term.name(self.parts), [self.parts[position].name for position in term.parts])
+        for term in self.absorbed if unseen != "nan" else ():
+            found.refuse_base(term.name(self.parts), [self.parts[position].name for position in term.parts])
         rows = self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
         if self.all_levels and unseen == "base" and found.new_levels:
             rows.design = replace(rows.design, blocks=tuple(self._without_effects(values, found.new_levels)))

@@ -107,7 +107,7 @@ class Unseen:
     def refuse_base(self, name: str, parts: list[str]) -> None:
         """An absorbed term's first level is no baseline: it is arbitrary, and may be separated."""
         if self.new_levels.keys() & {name, *parts}:
-            remedy = f'{name} is absorbed, so it has no baseline to put in their place. Predict with unseen="nan".'
+            remedy = f'{name} is absorbed, so it has no baseline. Correct such rows, or predict with unseen="nan".'
             raise InputError(" ".join([*self._findings, remedy]))
 
     def without_value(self, policy: str) -> Mask | None:

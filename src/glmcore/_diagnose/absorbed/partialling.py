@@ -72,7 +72,9 @@ class Partialled:
         self.scores = sums[kernel.HEADER + slots]
         gram = _gram(self.scores, piece.matrix_of(sums).block(columns, columns))
         squares = np.abs(gram.diagonal())
-        noise = NOISE**2 * np.r_[np.nan_to_num(sums[kernel.PEARSON], posinf=0), squares[1:]]
+        # One row far in a tail can make Pearson's statistic enormous, though its score is of an ordinary size.
+        residual_square = np.nan_to_num(np.fmin(sums[kernel.PEARSON], sums[kernel.DEVIANCE]), posinf=0)
+        noise = NOISE**2 * np.r_[residual_square, squares[1:]]
 
         def enough(explained: Floats) -> Floats:
             self.error = accuracy(abs(explained[0]))

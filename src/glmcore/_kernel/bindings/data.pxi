@@ -72,16 +72,17 @@ cdef class Data:
 
     cdef int lay_out(self, blocks, bint eliminate) except -1:
         cdef DataSpec* data = &self.spec
-        cdef Py_ssize_t j, at = data.intercept, read = 0, width, tail
+        cdef Py_ssize_t j, at = data.intercept, read = 0, width
         cdef Arena arena = Arena(NULL, 0)
         self.width = data.intercept
-        scattered = []
+        scattered = []  # each with what it is sorted by
         for block in blocks:
             width = block.width
             if block.is_dense:
                 data.n_read += width
             else:
-                scattered.append((block.n_slots if block.is_factor else -1, self.width, block))
+                size = (block.n_slots, block.group) if block.is_factor else (-1, "")
+                scattered.append((size, self.width, block))
             self.width += width
         data.dense = max(4, round_up(data.intercept + data.n_read + data.n_derived + data.n_ancillary, 4))
         data.slots = data.dense
@@ -103,27 +104,40 @@ cdef class Data:
                 read += width
             at += width
         find_runs(data)
-        tail = len(scattered) - data.n_absorbed  # where it begins among those blocks
-        scattered[:tail] = sorted(scattered[:tail])  # the sparse block first, and the largest factor last
-        if eliminate and not data.n_absorbed and tail and scattered[tail - 1][0] >= LEVELS_WORTH_ELIMINATING:
-            tail -= 1
+        self.lay_out_scattered(scattered, eliminate)
+        data.shape.size = data.slots * data.predictors
+        data.shape.head = data.gram.head * data.predictors
+        data.shape.band = data.gram.band * data.predictors
+        return 0
+
+    cdef int lay_out_scattered(self, list scattered, bint eliminate) except -1:
+        """The sparse block comes first, and the largest factor last, with any others of its group."""
+        cdef DataSpec* data = &self.spec
+        cdef Py_ssize_t j, at, step, count = len(scattered)
+        cdef Py_ssize_t tail = count - data.n_absorbed  # where it begins among the blocks
+        scattered[:tail] = sorted(scattered[:tail])
+        data.gram.band = 1
+        if eliminate and count and not data.n_absorbed:
+            size = scattered[count - 1][0]
+            if size[0] >= LEVELS_WORTH_ELIMINATING:
+                data.gram.band = [entry[0] for entry in scattered].count(size) if size[1] else 1
+                tail -= data.gram.band
+        data.n_in_tail = count - tail
         # The matrix's rows are a multiple of 4 long: a register that straddles cache lines is slow to add to.
-        for j, (_levels, at, block) in enumerate(scattered):
+        for j, (_size, at, block) in enumerate(scattered):
             if j == tail:
                 data.slots = data.gram.head = round_up(data.slots, 4)
-            self.column_slots[at:at + block.width] = block.columns + data.slots
+            step = data.gram.band if j >= tail else 1
+            first = data.gram.head + j - tail if step > 1 else data.slots
+            self.column_slots[at:at + block.width] = block.columns * step + first if step > 1 else block.columns + first
             if block.is_factor:
-                self.bind_factor(block)
+                self.bind_factor(block, first, step)
             else:
                 self.bind_sparse(block.csr)
             data.slots += block.n_slots
-        if tail == len(scattered):
+        if tail == count:
             data.slots = data.gram.head = round_up(data.slots, 4)
         data.gram.size = data.slots
-        data.gram.band = 1
-        data.shape.size = data.slots * data.predictors
-        data.shape.head = data.gram.head * data.predictors
-        data.shape.band = data.predictors
         return 0
 
     cdef int bind_dense(self, block, DenseColumn* columns, Py_ssize_t width) except -1:
@@ -132,6 +146,8 @@ cdef class Data:
         cdef const Py_ssize_t* chosen = NULL
         cdef const double* table
         memset(columns, 0, width * sizeof(DenseColumn))
+        if block.is_spline:
+            return self.bind_spline(block, columns, width)
         if block.is_factor:
             table = doubles(self.keep(np.ascontiguousarray(block.table, dtype=np.float64)), 0)
             codes = self.keep(block.codes)
@@ -152,12 +168,41 @@ cdef class Data:
             columns[j].values.data += (j if chosen == NULL else chosen[j]) * matrix.column_stride
         return 0
 
-    cdef int bind_factor(self, block) except -1:
+    cdef int bind_spline(self, block, DenseColumn* columns, Py_ssize_t width) except -1:
+        cdef Py_ssize_t j, functions = 0, count = len(block.margins)
+        cdef Spline* spline = <Spline*>doubles(self.keep(zeros((sizeof(Spline) + count * sizeof(Margin)) // 8)), 0)
+        cdef Margin* margin = <Margin*>(spline + 1)
+        spline.margins = margin
+        picks = block.picks.astype(np.intp, order="C")
+        for j, (values, pieces) in enumerate(zip(block.arguments, block.margins, strict=True)):
+            view_vector(self.keep(values, True), self.spec.n, &margin.values)
+            margin.n_pieces = len(pieces.origins)
+            margin.width = round_up(pieces.width, 4)
+            margin.origins = doubles(self.keep(pieces.origins), 1)
+            margin.table = doubles(self.keep(pieces.padded), margin.n_pieces * CUBIC_TERMS * margin.width)
+            margin.scale = pieces.scale
+            margin.period = pieces.period
+            picks[:, j] += functions
+            functions += margin.width
+            margin += 1
+        spline.picks = indices(self.keep(picks), width * count)
+        spline.shifts = doubles(self.keep(block.shifts), width)
+        spline.n_margins = count
+        spline.width = width
+        view_vector(self.keep(block.by), self.spec.n, &spline.by)
+        self.spec.margin_columns = max(self.spec.margin_columns, functions)
+        for j in range(width):
+            columns[j].spline = spline
+            columns[j].values = spline.margins.values
+        return 0
+
+    cdef int bind_factor(self, block, Py_ssize_t first_slot, Py_ssize_t step) except -1:
         cdef Factor* factor = self.spec.factors + self.spec.n_factors
         view_vector(self.keep(block.codes), self.spec.n, &factor.codes)
         view_vector(self.keep(block.by), self.spec.n, &factor.by)
         factor.levels = block.n_slots
-        factor.first_slot = self.spec.slots
+        factor.first_slot = first_slot
+        factor.step = step
         factor.n_parts = 0
         self.spec.n_factors = self.spec.n_given = self.spec.n_factors + 1
         self.spec.has_slopes |= block.by is not None
@@ -232,6 +277,10 @@ cdef class Data:
     @property
     def band(self):
         return self.spec.shape.band
+
+    @property
+    def predictors(self):
+        return self.spec.predictors
 
     @property
     def matrix_at(self):

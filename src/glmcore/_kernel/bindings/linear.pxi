@@ -1,21 +1,66 @@
-# The loop's factorisation, for matrices that Python holds.
+# The loop's linear algebra, for matrices that Python holds. Vectors are over the slots.
 
-def inverse_of(matrix, is_free, double ridge):
+cdef Shape shape_of(matrix) except *:
     cdef Shape shape = Shape(matrix.size, matrix.head, matrix.band)
     if not (0 <= shape.head <= shape.size and shape.band > 0):
         raise ValueError("The head must lie within the matrix.")
-    cdef const double* values = doubles(matrix.values, matrix_size(shape))
+    return shape
+
+
+@cython.final
+cdef class Factorisation:
+    """Cholesky's, of a Symmetric on its free slots."""
+
     cdef Cholesky factor
-    cdef Arena arena = Arena(NULL, 0)
-    cdef bint is_definite
-    carve_cholesky(&arena, shape, &factor)
-    cdef Memory _memory = allocate(&arena)
-    carve_cholesky(&arena, shape, &factor)
-    choose_free(&factor, <uint8_t*>contiguous(is_free, BOOLEAN, shape.size))
-    inverse = empty(matrix_size(shape))
-    cdef double* out = doubles(inverse, 0)
+    cdef Memory memory
+    cdef readonly bint is_definite
+    cdef readonly double log_determinant
+    cdef bint is_usable
+
+    def __init__(self, matrix, is_free, double ridge=0):
+        cdef Shape shape = shape_of(matrix)
+        cdef const double* values = doubles(matrix.values, matrix_size(shape))
+        cdef Arena arena = Arena(NULL, 0)
+        carve_cholesky(&arena, shape, &self.factor)
+        self.memory = allocate(&arena)
+        carve_cholesky(&arena, shape, &self.factor)
+        choose_free(&self.factor, <uint8_t*>contiguous(is_free, BOOLEAN, shape.size))
+        with nogil:
+            self.is_definite = factorise(&self.factor, values, ridge)
+        self.is_usable = self.is_definite
+        self.log_determinant = log_determinant(&self.factor) if self.is_definite else NAN
+
+    cdef int check(self) except -1:
+        if not self.is_usable:
+            raise ValueError("The matrix is not definite, or its factor has been used up.")
+        return 0
+
+    def solve(self, vectors):
+        self.check()
+        solutions = np.array(vectors, np.float64, order="C")
+        cdef Py_ssize_t k, size = self.factor.shape.size, count = solutions.size // size
+        cdef double* x = doubles(solutions, count * size)
+        with nogil:
+            for k in range(count):
+                solve(&self.factor, x + k * size)
+        return solutions
+
+    def invert(self):
+        self.check()
+        self.is_usable = False
+        inverse = empty(matrix_size(self.factor.shape))
+        cdef double* out = doubles(inverse, 0)
+        with nogil:
+            invert(&self.factor, out)
+        return inverse
+
+
+def times(matrix, vector):
+    cdef Shape shape = shape_of(matrix)
+    cdef const double* values = doubles(matrix.values, matrix_size(shape))
+    cdef const double* x = doubles(vector, shape.size)
+    product = empty(shape.size)
+    cdef double* out = doubles(product, 0)
     with nogil:
-        is_definite = factorise(&factor, values, ridge)
-        if is_definite:
-            invert(&factor, out)
-    return inverse if is_definite else None
+        times_matrix(shape, values, x, out)
+    return product

@@ -21,6 +21,7 @@ cdef Py_ssize_t group_factors(DataSpec* data, Py_ssize_t most_cells) noexcept no
             data.n_joint = g + 1
             group.levels = 1
             group.n_parts = 0
+            group.step = 1
             group.by.kind = ABSENT
         group.parts[group.n_parts] = f
         group.n_parts = group.n_parts + 1
@@ -47,7 +48,7 @@ cdef void plan_joint_factors(DataSpec* data) noexcept nogil:
 
 
 cdef inline bint joint_factors_pay(const DataSpec* data, int request, Py_ssize_t rows) noexcept nogil:
-    return data.n_joint and not request & (WITH_JEFFREYS | THETA_SCAN) and (
+    return data.n_joint and not request & (WITH_INVERSE | THETA_SCAN) and (
         rows > 4 * data.joint_shape.size + (matrix_size(data.joint_shape) // 16 if request & WITH_MATRIX else 0)
     )
 
@@ -142,6 +143,7 @@ cdef int run_joint_pass(const DataSpec* data, const ModelSpec* model, Tile* tile
     cdef double* cells = second + room
     joint.factors = data.joint
     joint.n_factors = data.n_joint
+    joint.n_in_tail = 1
     joint.slots = shape.size
     joint.gram = shape
     joint.shape = shape

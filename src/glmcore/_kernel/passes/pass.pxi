@@ -3,6 +3,8 @@
 cdef enum:
     FEWEST_TO_HIDE_FETCH = 12  # dense columns, above which the matrix's products take as long as fetching the next tile
 
+cdef double ETA_STEP = 1e-4  # of a central difference, whose errors from rounding and from curvature are then both tiny
+
 
 cdef bint mend_dead_rows(const DataSpec* data, Tile* tile) noexcept nogil:
     """Give rows of weight 0 a live row's eta and y, so that they add exact zeros. False if no row is live."""
@@ -44,6 +46,37 @@ cdef void add_jeffreys_score(const DataSpec* data, const ModelSpec* model, Tile*
     for i in range(tile.padded):
         rate = 2 * r.bend[i] - r.rise[i] + (r.fall[i] if model.family == BINOMIAL else 0.0)
         r.score[i] += 0.5 * r.expected[i] * r.scratch[i] * rate if (r.prior[i] > 0) & (r.expected[i] > 0) else 0.0
+
+
+cdef int add_leverage_terms(const DataSpec* data, const ModelSpec* model, Tile* tile, double* inverse,
+                            double* sums) except -1 nogil:
+    """With w each row's information and h = x'Cx, add sum h w to the weight and X'(h dw / d eta) to the score.
+
+    The second is the gradient of log det(X'WX + S) if C is its inverse. A central difference serves every family.
+    """
+    cdef RowValues* r = tile.r
+    cdef const double* information = &r.observed[0] if model.has_observed else &r.expected[0]
+    cdef double forms[TILE]
+    cdef double steps[TILE]
+    cdef double above[TILE]
+    cdef Py_ssize_t i, n = tile.padded
+    tile_quadratic_form(data, tile, inverse, forms)
+    fill(steps, ETA_STEP, n)
+    for i in range(n if has_edge(model) else 0):
+        steps[i] *= gap_to_edge(model, r.eta[i])
+    add_multiple(r.eta, 1, steps, n)
+    link_means(model, r, n)
+    family_terms(model, r, n)
+    copy(above, information, n)
+    add_multiple(r.eta, -2, steps, n)
+    link_means(model, r, n)
+    family_terms(model, r, n)
+    for i in range(n):
+        forms[i] = 0.5 * forms[i] * r.prior[i] if r.prior[i] > 0 else 0.0
+        r.score[i] = forms[i] * (above[i] - information[i]) / steps[i]
+    sums[WEIGHT] += dot(forms, above, n) + dot(forms, information, n)
+    tile_score(data, tile, r.score, sums + HEADER)
+    return 0
 
 
 cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile, const double* coef, int request,
@@ -110,6 +143,9 @@ cdef int add_glm_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, 
         add_theta_scan(data, tile, coef + data.shape.size, sums + matrix_at(data.shape))
         return 0
 
+    if request & LEVERAGES:
+        return add_leverage_terms(data, model, tile, <double*>coef + data.shape.size, sums)
+
     add_row_terms(data, model, tile, coef, request, sums)
     sums[WEIGHT] += tile_sum(r.expected, n)
     if request & WITH_MATRIX:
@@ -167,7 +203,7 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
         current.family_parameter = exp(coef[data.theta_slot])
         request &= ~POISSON_LIMIT
     cdef Sums sums = open_sums(data, tile, coef, request, out)
-    begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_JEFFREYS), request & WITH_MATRIX)
+    begin_tiles(data, tile, request & (WITH_MATRIX | WITH_AUDIT | WITH_INVERSE), request & WITH_MATRIX)
     start = next_sampled(start, stride)
     while start < stop and (out[CLOSENESS] < INFINITY or request & WITH_AUDIT):
         load_tile(data, tile, start, stop)

@@ -12,6 +12,8 @@ cpdef enum:  # requests, which combine with |
     THETA_SCAN = 32     # a grid of log(theta) follows the coefficients, and its scores take the place of the matrix
     POISSON_LIMIT = 64  # take theta as infinite, whatever its slot holds
     FLOORED = 128       # give no row less observed information than its expected
+    LEVERAGES = 256     # in place of the score and the weight, the sums of `add_leverage_terms`
+    WITH_INVERSE = 272  # either of the requests that have an inverse after their coefficients
 
 
 cdef enum:
@@ -58,7 +60,7 @@ cdef inline Py_ssize_t sums_size(Shape shape, int request) noexcept nogil:
 cdef inline Py_ssize_t coef_size(Shape shape, int request) noexcept nogil:
     if request & THETA_SCAN:
         return shape.size + THETA_GRID
-    return shape.size + (matrix_size(shape) if request & WITH_JEFFREYS else 0)
+    return shape.size + (matrix_size(shape) if request & WITH_INVERSE else 0)
 
 
 cdef inline double add_fingerprints(double total, uint64_t more) noexcept nogil:

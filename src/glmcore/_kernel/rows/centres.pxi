@@ -52,7 +52,7 @@ cdef void choose_centres(DataSpec* data) noexcept nogil:
     cdef double value
     for j in range(data.n_read):
         count = 0
-        for i in range(found):
+        for i in range(found if data.columns[j].spline == NULL else 0):  # A spline's columns lie about 0 already.
             read_dense_column(data.columns + j, rows[i], 1, 0, &value)
             if isfinite(value):
                 k = count

@@ -8,6 +8,26 @@
 cdef enum:
     MOST_PARTS = 6        # of a joint factor
     ORDINAL_VECTORS = 10  # that its row formulas keep in a tile
+    CUBIC_TERMS = 4
+
+
+cdef struct Margin:
+    # Cubic functions of one number, piece by piece. The first piece lies left of its origin, and the others right.
+    Vector values
+    const double* origins
+    const double* table    # for each piece and power of (value - origin) * scale, the term in each function
+    Py_ssize_t n_pieces, width  # The functions are padded to a multiple of 4.
+    double scale
+    double period          # 0 unless they repeat
+
+
+cdef struct Spline:
+    # A column is the product of one function from each margin. A product of several has its shift taken off.
+    const Margin* margins
+    const Py_ssize_t* picks  # for each column and margin, numbered through all the margins' functions
+    const double* shifts
+    Py_ssize_t n_margins, width
+    Vector by
 
 
 cdef struct DenseColumn:
@@ -15,6 +35,7 @@ cdef struct DenseColumn:
     const double* table    # the value of each code
     Py_ssize_t table_stride, table_size
     Vector by
+    const Spline* spline   # that writes this column with its others, or NULL
     Py_ssize_t run         # how many columns from this one lie side by side in each row
 
 
@@ -22,13 +43,15 @@ cdef struct Factor:
     Vector codes
     Vector by
     Py_ssize_t levels, first_slot
+    Py_ssize_t step            # between the slots of two levels
     Py_ssize_t n_parts         # not 0 for a joint factor, whose levels are the cells of these given ones
     Py_ssize_t parts[MOST_PARTS]
 
 
 cdef struct Shape:
     # A symmetric matrix over `size` slots is stored as `size` rows of `head` entries, lower triangle only.
-    # The other slots are the tail: the levels of one factor, each with `band` slots in a row, one for each predictor.
+    # The other slots are the tail: the levels of one factor, each with `band` slots in a row, one for each predictor
+    # or, in a random factor, for its intercept and each slope.
     # No two levels share a row of the data, so the tail's own block is a band. It follows the rows, as `band` entries
     # for each slot, from the diagonal leftwards. Absorbed factors are all in the tail, and their cells are kept apart.
     Py_ssize_t size, head, band
@@ -38,13 +61,15 @@ cdef struct DataSpec:
     Py_ssize_t n
     Py_ssize_t intercept, n_read, n_derived, dense, slots
     DenseColumn* columns
+    Py_ssize_t margin_columns  # the most that a spline has
     double* centres            # of the columns that are read
     const double* derived      # for each derived column, its combination of the slots
     Vector indptr, indices, values
     Py_ssize_t sparse_width, sparse_entries
     Py_ssize_t n_factors
     Factor* factors
-    Py_ssize_t n_absorbed      # the last factors, whose products with each other the matrix leaves out
+    Py_ssize_t n_absorbed      # whose products with each other the matrix leaves out
+    Py_ssize_t n_in_tail       # the last factors. Unless they are absorbed, they have the same codes
     Py_ssize_t n_given, n_joint
     Factor* given              # the same factors, except in the pass over the joint ones
     Factor* joint
@@ -71,6 +96,7 @@ cdef struct Tile:
     bint may_have_dead         # rows of weight 0, padding included
     double* dense              # column by column
     double* spare              # as large: a scaled or transposed copy
+    double* margins            # the functions of one spline's margins
     int32_t* first_entry       # the sparse entries, row by row in increasing slots
     int32_t* entry_row
     int32_t* entry_slot
@@ -144,6 +170,7 @@ cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile, bint with_m
     tile.r = <RowValues*>carve(arena, sizeof(RowValues) // sizeof(double))
     tile.dense = carve(arena, data.dense * span)
     tile.spare = carve(arena, data.dense * span)
+    tile.margins = carve(arena, data.margin_columns * span)
     tile.first_entry = <int32_t*>carve(arena, TILE // 2 + 1)
     tile.entry_row = <int32_t*>carve(arena, data.tile_entries // 2 + GROUP)
     tile.entry_slot = <int32_t*>carve(arena, data.tile_entries // 2 + 1)

@@ -20,6 +20,8 @@ cdef void read_levels(const DataSpec* data, const Factor* factor, const Tile* ti
     if factor.n_parts:
         part = data.given + factor.parts[0]
     read_codes(&part.codes, tile.start, tile.rows, part.levels, factor.first_slot, out)
+    for i in range(tile.rows if factor.step > 1 else 0):
+        out[i] += (out[i] - <int32_t>factor.first_slot) * <int32_t>(factor.step - 1)
     step = <int32_t>part.levels
     for k in range(1, factor.n_parts):
         part = data.given + factor.parts[k]
@@ -139,7 +141,10 @@ cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, c
             weighted = tile.r.scratch
             for i in range(tile.rows):
                 tile.r.scratch[i] = v[i] * tile.level_value[f * SPAN + i]
-        scatter_factors(data, tile, min(f, factors - data.n_absorbed), slot, head, weighted, out)
+        scatter_factors(data, tile, min(f, factors - data.n_in_tail), slot, head, weighted, out)
+        for k in range(factors - data.n_in_tail, 0 if data.n_absorbed else f):
+            for i in range(tile.rows):
+                out[entry_index(data.gram, slot[i], slot[i] - (f - k))] += weighted[i] * level_value(data, tile, k, i)
         for k in range(entries_in(tile) if data.sparse_width else 0):
             i = tile.entry_row[k]
             out[slot[i] * head + tile.entry_slot[k]] += weighted[i] * tile.entry_value[k]
@@ -150,10 +155,11 @@ cdef void factor_gram(const DataSpec* data, Tile* tile, const double* by_rows, c
 
 cdef void finish_factor_gram(const DataSpec* data, double* out) noexcept nogil:
     """An indicator is its own square, so its diagonal entry is its product with the intercept."""
-    cdef Py_ssize_t f, slot
+    cdef Py_ssize_t f, level, slot
     for f in range(data.n_factors if data.intercept else 0):
         if data.factors[f].by.kind == ABSENT:
-            for slot in range(data.factors[f].first_slot, data.factors[f].first_slot + data.factors[f].levels):
+            for level in range(data.factors[f].levels):
+                slot = data.factors[f].first_slot + level * data.factors[f].step
                 out[diagonal_index(data.gram, slot)] = out[slot * data.gram.head]
 
 
@@ -170,7 +176,7 @@ cdef void factor_quadratic_form(const DataSpec* data, const Tile* tile, const do
             row = matrix + slot * data.gram.head
             cross = dot(row, by_rows + i * data.dense, data.dense)
             for k in range(f):
-                cross += row[level_slots(tile, k)[i]] * level_value(data, tile, k, i)
+                cross += matrix[entry_index(data.gram, slot, level_slots(tile, k)[i])] * level_value(data, tile, k, i)
             if data.sparse_width:
                 for k in range(tile.first_entry[i], tile.first_entry[i + 1]):
                     cross += row[tile.entry_slot[k]] * tile.entry_value[k]

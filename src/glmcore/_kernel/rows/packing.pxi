@@ -12,9 +12,13 @@ cdef inline lanes load_real(const Real* first, Py_ssize_t row, Py_ssize_t stride
         return lanes_load_float(<const float*>(<const char*>first + row * stride))
 
 
+cdef inline bint is_stored(const DenseColumn* column) noexcept nogil:
+    return column.table == NULL and column.spline == NULL
+
+
 cdef inline bint is_read_in_place(const Tile* tile, const DenseColumn* column) noexcept nogil:
     return tile.in_place and (
-        column.run >= LANES or column.table == NULL and column.values.kind == FLOAT64 and column.values.stride == 8
+        column.run >= LANES or is_stored(column) and column.values.kind == FLOAT64 and column.values.stride == 8
     )
 
 
@@ -71,6 +75,10 @@ cdef void pack_dense(const DataSpec* data, Tile* tile) noexcept nogil:
     cdef const char* first
     while j < data.n_read:
         column = data.columns + j
+        if column.spline != NULL:
+            pack_spline(column.spline, data.centres + j, tile, out + j * span)
+            j += column.spline.width
+            continue
         if is_read_in_place(tile, column):
             j += column.run if column.run >= LANES else 1
             continue

@@ -61,8 +61,8 @@ class Deferred(Estimate):
         information = information_at(source, self.family, self.basis, self.working)
         is_free = np.zeros(information.size, bool)
         is_free[information.slots] = self.is_free
-        if (values := kernel.inverse_of(information, is_free, 0.0)) is not None:
-            inverse = information.with_inverse(values)
+        if (factor := kernel.Factorisation(information, is_free)).is_definite:
+            inverse = information.with_inverse(factor.invert())
             if (inverse.diagonal() * information.diagonal()).max() <= MOST_INFLATION:
                 return inverse
         raise InputError(

@@ -94,8 +94,8 @@ def _shrunk_away(information: Symmetric, active: Mask, shrinkage: Shrinkage) -> 
     total.values[total.places(everything, everything)] += shrinkage.l2
     is_free = np.isin(np.arange(total.size), total.slots[active])
     for jitter in JITTERS:
-        if (inverse := kernel.inverse_of(total, is_free, jitter)) is not None:
-            return shrinkage.trace_with(total.like(inverse))
+        if (factor := kernel.Factorisation(total, is_free, jitter)).is_definite:
+            return shrinkage.trace_with(total.like(factor.invert()))
     return np.nan
 
 
