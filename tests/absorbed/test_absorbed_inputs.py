@@ -96,7 +96,7 @@ def test_absorb_may_name_columns_or_be_one_vector():
     ("right", "options", "message"),
     [
         ("x | a | b", {}, "out of place"),
-        ("x + (1 | a)", {}, "no random effects"),
+        ("x + (1 | a) | b", {}, "cannot go beside"),
         ("x |", {}, "expected a term"),
         ("x | a^b", {}, "combinations as a:b"),
         ("x | a[z]", {}, "slope for each level"),

@@ -241,7 +241,7 @@ def test_b_splines_extrapolate_only_on_request():
         ("y ~ x +", "Cannot read"),
         ("y ~ log(x", "Cannot read"),
         ("my y ~ x", "backticks"),
-        ("y ~ x + (1 | g)", "random effects"),
+        ("y ~ x * (1 | g)", "a term by itself"),
         ("y ~ x ~ g", "second ~"),
         ("y ~ x + x^2", r"I\(x\^2\)"),
         ("y ~ (a + log(x)**2)", "to no effect"),

@@ -21,7 +21,7 @@ from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from ..errors import InputError, RowsUnavailableError
 from ..families import Family
-from ..penalties import Penalty, Quadratic
+from ..penalties import Firth, Penalty, Quadratic
 from .sampled import as_sampled, mark_sampled
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Request:
     control: Control
     penalty: Any = None
     bounds: Any = None
+    method: str | None = None
 
     @property
     def coverage(self) -> Coverage | None:
@@ -70,12 +71,17 @@ def pose_request(request: Request, dataset: Dataset) -> Problem:
 
 def constraints_of(request: Request, prepared: Prepared) -> tuple[Penalty | None, Bounds | None]:
     """The penalty and the bounds, as the optimiser takes them."""
+    prepared.is_bounded = prepared.schema.signs is not None
+    if prepared.schema.shrunk or request.method is not None:
+        from .smoothing import read_smoothing
+
+        return read_smoothing(request.family, request.method, (request.penalty, request.bounds), prepared), None
     if request.penalty is None and request.bounds is None:
         return None, None
     from .constraints import read_constraints
 
     penalty, bounds = read_constraints(request.family, request.penalty, request.bounds, prepared.schema)
-    prepared.is_bounded = bounds is not None
+    prepared.is_bounded |= bounds is not None
     return penalty, bounds
 
 
@@ -94,14 +100,26 @@ def fit_of(estimate: Estimate, problem: Problem, dataset: Dataset, *, quiet: boo
     return Fit(Training(estimate, dataset))
 
 
+def _solve(problem: Problem, penalty: Penalty | None, bounds: Bounds | None, schema: Schema) -> Estimate:
+    if schema.signs is None:
+        return solve(problem, penalty, bounds)
+    from .._optimise.shapes import solve_with_shapes
+
+    problem.family._require_one_mean("A term with a shape")
+    if isinstance(penalty, Firth):
+        raise InputError("Firth's penalty cannot be combined with a shape. Leave out one of them.")
+    return solve_with_shapes(problem, penalty, bounds, schema.signs)
+
+
 def conclude(request: Request, dataset: Dataset, *, quiet: bool = False) -> Fit:
     problem = pose_request(request, dataset)
+    prepared = dataset.prepared
     try:
-        estimate = solve(as_sampled(problem, dataset.prepared.rows), *constraints_of(request, dataset.prepared))
+        estimate = _solve(as_sampled(problem, prepared.rows), *constraints_of(request, prepared), prepared.schema)
     except MatrixTooLarge as error:
         from .._design.selection import absorbing_advice
 
-        raise InputError(f"{error}{absorbing_advice(dataset.prepared.schema)}") from None
+        raise InputError(f"{error}{absorbing_advice(prepared.schema)}") from None
     return fit_of(estimate, problem, dataset, quiet=quiet)
 
 

@@ -69,6 +69,7 @@ def glm(
     exposure: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    method: str | None = None,
     penalty: Any = None,
     bounds: Any = None,
     persist: bool | None = None,
@@ -76,11 +77,13 @@ def glm(
 ) -> Fit:
     """Fit the model that a formula such as "claims ~ age + region" describes. The keywords are those of `fit`.
 
-    Factors after a bar, as in "y ~ x | firm + year", are absorbed.
+    Factors after a bar, as in "y ~ x | firm + year", are absorbed. Smooths such as s(x) and te(x, z), and random
+    effects such as (1 | g), choose their own strengths by `method`: "reml", which is the default with any smooth or a
+    Gaussian response, or "ml".
     The weights, `offset` and `exposure` may name columns of the data, and `subset` may be an expression such as
     "age >= 18". A Polars lazy frame, a PyArrow dataset or a Dask frame is read in pieces.
     """
-    request = Request(get_family(family, link), read_options(options), penalty, bounds)
+    request = Request(get_family(family, link), read_options(options), penalty, bounds, method)
     context = callers_names()
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     wanted = request.of_data(missing)

@@ -97,17 +97,18 @@ def contrast(
     equations = read_equations(hypotheses, fit._labels, value)
     _refuse_undetermined(fit, equations)
     working = estimate.basis.row_from_caller(equations.matrix)
-    reach = t_reach(fit.reference_df, level)
+    df = fit._df_of(working)
+    reach = t_reach(df, level)
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))
-    columns = wald_columns(centre, se, reach, partial(t_pvalues, fit.reference_df), equations.values, exponentiate)
+    columns = wald_columns(centre, se, reach, partial(t_pvalues, df), equations.values, exponentiate)
     table = {"hypothesis": equations.labels, **columns}
     if len(centre) == 1 and se[0] > 0:  # the joint test is that one
         ratio = columns["statistic"].item()
         return ContrastTable(table, "", JointTest(ratio * ratio, 1, columns["pvalue"].item()), fit._wald_notes())
     chi_square, rank = wald_statistic(estimate, fit._working_covariance_times, equations.matrix, equations.values)
-    statistic, pvalue, name = wald_significance(fit, chi_square, rank)
+    statistic, pvalue, name = wald_significance(fit, chi_square, rank, equations.matrix)
     joint = JointTest(float(statistic), rank, float(pvalue))
     title = f"Together: {name} {joint.statistic:.4g} on {rank} df, p-value {format_pvalue(joint.pvalue)}"
     return ContrastTable(table, title if len(centre) > 1 else "", joint, fit._wald_notes([rank]))

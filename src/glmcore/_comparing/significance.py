@@ -29,9 +29,14 @@ def gaussian_chi_square(rise: Floats, deviance: Any, nobs: Any) -> Floats:
     return np.asarray(nobs * np.log1p(rise / deviance))
 
 
-def wald_significance(fit: Fit, chi_square: Any, df: Any) -> tuple[Floats, Floats, str]:
-    """The statistic, p-value and name of a Wald test. On one coefficient it agrees with `fit.pvalues`."""
+def wald_significance(fit: Fit, chi_square: Any, df: Any, rows: Floats | None = None) -> tuple[Floats, Floats, str]:
+    """The statistic, p-value and name of a Wald test. On one coefficient it agrees with `fit.pvalues`.
+
+    `rows` are the linear functions of the caller's coefficients that it tests. Random effects need them.
+    """
     denominator = fit.reference_df
+    if rows is not None:
+        denominator = float(np.min(fit._df_of(fit._estimate.basis.row_from_caller(rows)), initial=denominator))
     chi_square = np.where(df > fit._most_constraints, np.nan, chi_square)
     name = "Wald chi-square" if denominator == inf else "Wald F"
     covariance = "" if fit._robust is None else f" ({fit._robust.label})"

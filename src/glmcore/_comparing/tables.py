@@ -22,6 +22,7 @@ from .._table import Table
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Gaussian
+from . import shrunk
 from .each_fit import cautions_of_each, default_test, drop1_each
 from .likelihoods import check_comparable
 from .nesting import ComparedModel, Embedding, find_embedding, model_of
@@ -45,8 +46,6 @@ def _read_test(test: str) -> str:
 
 
 def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
-    for fit in fits:
-        require_fit(fit, wanted)
     if test is None:
         robust = any(fit._robust is not None for fit in fits)
         test = "wald" if robust else "lrt" if fits[0].family.fixed_dispersion else "f"
@@ -137,8 +136,13 @@ def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
 
     `test` is "lrt", "f", "score" or "wald". The default is "lrt" if the dispersion is fixed, "f" if it is estimated,
     and "wald" for a robust fit. `df` and `deviance` are the change due to the term. Under Firth's penalty, "lrt" is
-    the penalised likelihood ratio.
+    the penalised likelihood ratio. With smooths or random effects, each term is tested beside all the others.
     """
+    fits = [require_fit(each, "anova") for each in (fit, *others)]
+    if any(each._schema.shrunk for each in fits):
+        shrunk.check_test(test, fits, "anova")
+        fits.sort(key=lambda each: each._estimate.width)
+        return shrunk.nested_fits(fits) if others else shrunk.each_term(fit, fit._schema.terms)
     test = _choose_test(test, (fit, *others), "anova")
     return _nested(sorted((fit, *others), key=lambda each: each.rank), test) if others else _sequential(fit, test)
 
@@ -243,8 +247,12 @@ def drop1(fit: Fit | Fits, terms: Any = None, *, test: str | None = None) -> Tab
         tests = drop1_each(fit, terms, test)
         notes = cautions_of_each(fit, test, int(tests["df"].max(initial=1)))
         return Table(tests, f"{title}: {TESTS[test]} tests", notes=notes)
+    every = require_fit(fit, "drop1")._schema.terms
+    chosen = droppable(every) if terms is None else read_terms(terms, "terms", every)
+    if fit._schema.shrunk:
+        shrunk.check_test(test, (fit,), "drop1")
+        return shrunk.each_term(fit, chosen)
     test = _choose_test(test, (fit,), "drop1")
-    chosen = droppable(fit._schema.terms) if terms is None else read_terms(terms, "terms", fit._schema.terms)
     names = [term.name for term in chosen]
     rows = (unit_rows(len(fit._estimate.finite), _positions(fit, term)) for term in chosen)
     if test == "wald":

@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
+from .._kernel import kernel
 from .._types import Array, Floats, Indices, Mask
 from ..errors import InputError
 from .pieces import Pieces
@@ -83,7 +84,7 @@ class Indicators:
     n_levels: int
     columns: Indices
     by: Array | None = None
-    group: str = ""  # Blocks that share a name here have the same codes and columns, and are eliminated together.
+    group: str = ""  # of a random effect. Those of one group have the same codes, and are eliminated together.
 
     @property
     def width(self) -> int:
@@ -186,6 +187,14 @@ class Spline:
         picks = np.indices([margin.width for margin in margins]).reshape(len(margins), -1).T
         return Spline(tuple(arguments), tuple(margins), picks, np.zeros(len(picks)))
 
+    @staticmethod
+    def tensor(arguments: Sequence[Array], margins: Sequence[Sequence[Any]], shifts: Floats) -> Spline:
+        """Every product but the first, of margins that are given as `Pieces.of` takes them."""
+        whole = Spline.of(arguments, [Pieces.of(*each) for each in margins])
+        if shifts.shape != (whole.width - 1,) or len(arguments) != len(margins):
+            raise ValueError("its margins and shifts do not go together")
+        return replace(whole, picks=whole.picks[1:], shifts=np.ascontiguousarray(shifts, float))
+
     @property
     def width(self) -> int:
         return len(self.picks)
@@ -196,6 +205,13 @@ class Spline:
     def take(self, rows: RowIndex) -> Spline:
         return replace(self, arguments=tuple(values[rows] for values in self.arguments), by=some(self.by, rows))
 
+    def totals(self, counts: Floats | None) -> Floats:
+        """Of each column, with each row counted so many times."""
+        n = len(self.arguments[0])
+        data = kernel.Data(Rows(Design(n, False, (self,))))
+        sums = data.products(np.broadcast_to(1.0, n) if counts is None else counts, None, 0, n)
+        return sums[kernel.HEADER + data.slots]
+
     @np.errstate(all="ignore")
     def matrix(self) -> Floats:
         each = zip(self.margins, self.arguments, self.picks.T, strict=True)
@@ -204,6 +220,10 @@ class Spline:
 
 
 Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse | Spline
+
+
+def is_random(block: Block) -> TypeGuard[Indicators]:
+    return isinstance(block, Indicators) and bool(block.group)
 
 
 @dataclass(eq=False)
@@ -275,6 +295,11 @@ class Design:
         n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
         absorbed = None if self.absorbed is None else self.absorbed.take(rows)
         return Design(n, self.intercept, tuple(block.take(rows) for block in self.blocks), absorbed, self.in_tail)
+
+    def without_random(self) -> Design:
+        """The design with zeros in the columns of its random effects."""
+        zeros = np.broadcast_to(0.0, self.n)
+        return replace(self, blocks=tuple(replace(b, by=zeros) if is_random(b) else b for b in self.blocks))
 
     def written_out(self) -> Design:
         """The design with a column for every absorbed level. Its intercept is there to let the others be centred."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._types import Floats
 from .blocks import Rows
 from .columns.values import Column
+
+if TYPE_CHECKING:
+    from .expressions.transforms import Roughness
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,24 @@ class Variable:
     terms: tuple[str, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Shrunk:
+    """Columns that have penalties of their own: one curve of a smooth, or with no `roughness` a random effect."""
+
+    name: str
+    term: str
+    columns: slice
+    roughness: Roughness | None
+
+    @property
+    def is_random(self) -> bool:
+        return self.roughness is None
+
+    @property
+    def n_strengths(self) -> int:
+        return 1 if self.roughness is None else len(self.roughness.penalties)
+
+
 class Schema(ABC):
     """The recipe for a design. It holds no rows, and it pickles."""
 
@@ -60,6 +81,26 @@ class Schema(ABC):
     def absorbed_names(self) -> tuple[str, ...]:
         """Of the factors that the model absorbs."""
         return ()
+
+    @property
+    def shrunk(self) -> tuple[Shrunk, ...]:
+        """The smooths' curves and then the random effects, whose columns come last."""
+        return ()
+
+    @property
+    def unshrunk_names(self) -> tuple[str, ...]:
+        """Of the columns before those. A random effect's can be millions."""
+        return self.names
+
+    @property
+    def signs(self) -> Floats | None:
+        """That each coefficient must have, or 0, if any term has a shape."""
+        return None
+
+    @property
+    def without_random(self) -> Schema:
+        """The schema that reads no groups of random effects, and gives each row a new level."""
+        return self
 
     @property
     def has_offset(self) -> bool:

@@ -130,7 +130,7 @@ def _recoded(schema: TableSchema, prepared: Prepared) -> Design | None:
     skip = prepared.rows.skip
     sample = Sample({lookup: prepared.inputs[lookup.name] for node in nodes for lookup in lookups(node)}, n, skip)
     pairs = zip(schema.parts, nodes, strict=True)
-    return schema.design([part.encode(sample.value(node, part.name), skip) for part, node in pairs], n)
+    return schema.design([part.encode(sample.compact_value(node, part.name), skip) for part, node in pairs], n)
 
 
 def select_terms(prepared: Prepared, terms: Collection[str], *, whole: bool) -> tuple[Prepared, Indices | None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 from itertools import pairwise
 from math import prod
 from operator import index
@@ -13,11 +14,13 @@ import numpy as np
 from ..errors import InputError
 from .arrays import ArraySchema
 from .expressions.state import node_from_state, node_state, value_from_state, value_state
+from .expressions.transforms import Roughness
 from .schema import Schema
 from .selection import SelectedSchema
 from .terms.absorbed import MOST_KEYS, AbsorbedTerm
 from .terms.codings import Coding
 from .terms.parts import FactorPart, NumberPart, Part
+from .terms.shrunk import RandomTerm, SmoothTerm, random_term, smooth_term
 from .terms.table_schema import TableSchema
 
 
@@ -39,12 +42,14 @@ def schema_state(schema: Schema) -> dict[str, Any]:
         "whole_offset": schema.whole_offset,
         "all_levels": schema.all_levels,
         "free_terms": list(schema.free_terms),
-        "absorbed": [{"parts": list(term.parts), "keys": _listed(term.keys)} for term in schema.absorbed],
+        "absorbed": [_group_state(term) for term in schema.absorbed],
+        "smooths": [asdict(term) for term in schema.smooths],
+        "random": [{"group": _group_state(term.group), "slope": term.slope} for term in schema.random],
     }
 
 
-def _listed(keys: Any) -> Any:
-    return None if keys is None else keys.tolist()
+def _group_state(group: AbsorbedTerm) -> dict[str, Any]:
+    return {"parts": list(group.parts), "keys": None if group.keys is None else group.keys.tolist()}
 
 
 def _part_state(part: Part) -> dict[str, Any]:
@@ -52,6 +57,8 @@ def _part_state(part: Part) -> dict[str, Any]:
     if isinstance(part, FactorPart):
         coding = {"kind": part.coding.kind, "options": value_state(part.coding.options)}
         return state | {"levels": value_state(part.levels), "coding": coding}
+    if part.roughness is not None:
+        state["roughness"] = {key: value_state(value) for key, value in vars(part.roughness).items()}
     return state | {"labels": value_state(part.labels), "spans_intercept": part.spans_intercept}
 
 
@@ -85,6 +92,8 @@ def _table_schema(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Tab
         tuple(map(str, state.get("free_terms", ()))),
     )
     schema.absorbed = tuple(_absorbed_term(term, schema.parts) for term in state.get("absorbed", ()))
+    schema.smooths = tuple(_smooth_term(term, schema.parts) for term in state.get("smooths", ()))
+    schema.random = tuple(_random_term(term, schema.parts) for term in state.get("random", ()))
     _ = schema.terms  # Lays the columns out, so that damage shows now.
     return schema
 
@@ -102,10 +111,36 @@ def _absorbed_term(state: Mapping[str, Any], parts: tuple[Part, ...]) -> Absorbe
     return AbsorbedTerm(positions, np.array(keys, np.int64))
 
 
+def _position(state: Any, parts: tuple[Part, ...]) -> int | None:
+    return None if state is None else range(len(parts))[state]
+
+
+def _smooth_term(state: Mapping[str, Any], parts: tuple[Part, ...]) -> SmoothTerm:
+    position = range(len(parts))[state["part"]]
+    if getattr(parts[position], "roughness", None) is None:
+        raise ValueError("a smooth has no penalty")
+    term = smooth_term(position, _position(state["by"], parts), parts, ())
+    return replace(term, has_constant=term.has_constant and bool(state["has_constant"]))
+
+
+def _random_term(state: Mapping[str, Any], parts: tuple[Part, ...]) -> RandomTerm:
+    return random_term(_absorbed_term(state["group"], parts), _position(state["slope"], parts), parts)
+
+
+def _roughness(state: Mapping[str, Any], width: int) -> Roughness:
+    given = (value_from_state(state[key]) for key in ("penalties", "root", "signs"))
+    penalties, root, signs = (None if each is None else np.asarray(each, float) for each in given)
+    shapes = [None if each is None else each.shape for each in (root, signs)]
+    if penalties is None or penalties.shape[1:] != (width,) or shapes not in ([None, None], [(width, width), (width,)]):
+        raise ValueError("the penalty of a smooth does not suit its columns")
+    return Roughness(penalties, root, signs)
+
+
 def _number_part(state: Mapping[str, Any], functions: Mapping[str, Any]) -> NumberPart:
     node = None if state["expression"] is None else node_from_state(state["expression"], functions)
     labels = None if state.get("labels") is None else tuple(state["labels"])
-    return NumberPart(state["name"], node, labels, bool(state.get("spans_intercept")))
+    roughness = _roughness(state["roughness"], len(labels or ())) if "roughness" in state else None
+    return NumberPart(state["name"], node, labels, bool(state.get("spans_intercept")), roughness)
 
 
 def _part(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Part:

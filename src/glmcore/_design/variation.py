@@ -69,7 +69,8 @@ class Variation:
         self._values: dict[int, Array] = {}
         self._readers: dict[str, list[int]] = {}
         self._products: dict[int, list[int]] = {}
-        for k, positions in enumerate(self._table.products):
+        self._terms = [*self._table.products, *(term.reads for term in self._table.shrunk_terms)]
+        for k, positions in enumerate(self._terms):
             for position in positions:
                 self._products.setdefault(position, []).append(k)
         for position, part in enumerate(self._parts):
@@ -136,14 +137,9 @@ class Variation:
         base = part.coding.base_position(part.levels, part.name)
         return {str(part.levels[code]): lows[code] for code in sorted(lows, key=lambda code: code != base)}
 
-    @cached_property
-    def _edges(self) -> Indices:
-        """The column at which each product starts, and the last one ends."""
-        return np.cumsum([self._table.intercept, *(sum(each.width for each in term) for term in self._table._layout)])
-
-    def _matrix(self, products: list[int], values: Any) -> Any:
-        """The columns of these products. `values` needs only their own parts."""
-        blocks = (block for k in products for each in self._table._layout[k] for block in each.blocks(values))
+    def _matrix(self, terms: list[int], values: Any) -> Any:
+        """The columns of these terms. `values` needs only their own parts."""
+        blocks = (block for k in terms for block in self._table.term_blocks(k, values))
         return Design(self.rows.design.n, False, tuple(blocks)).matrix()
 
     def _offset_shift(self, changed: Mapping[int, Array]) -> Any:
@@ -153,9 +149,9 @@ class Variation:
     def shift(self, name: str, column: Column, moved: Collection[int]) -> Shift:
         """`with_variable` minus the rows as they were. It reads only the terms that move."""
         chosen = sorted({k for position in moved for k in self._products.get(position, ())})
-        before = {position: self._value(position) for k in chosen for position in self._table.products[k]}
+        before = {position: self._value(position) for k in chosen for position in self._terms[k]}
         changed = {position: self._evaluate(position, {name: column}) for position in moved}
-        columns = np.array([j for k in chosen for j in range(*self._edges[k : k + 2])], np.intp)
+        columns = np.array([j for k in chosen for j in range(*self._table.starts[k : k + 2])], np.intp)
         matrix = self._matrix(chosen, before | changed) - self._matrix(chosen, before)
         if isinstance(schema := self.prepared.schema, SelectedSchema):
             is_kept = np.isin(columns, schema.columns)

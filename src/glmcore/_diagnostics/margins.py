@@ -17,13 +17,13 @@ from .._design.variation import Seen, Variation
 from .._host.threads import serial_blas
 from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
-from .._inference.wald import t_pvalues, t_reach, wald_columns
+from .._inference.wald import check_level, t_pvalues, t_reach, wald_columns
 from .._messages import listed, nearest
 from .._optimise.estimate import Estimate
 from .._results.fit import Fit, require_fit
 from .._results.variables import baseline, indirect_uses
 from .._table import Table
-from .._types import Floats, Indices
+from .._types import Array, Floats, Indices
 from ..errors import GLMWarning, InputError, warn
 from .counterfactuals import Counterfactuals, Effect, exposed_rows
 
@@ -252,6 +252,15 @@ def _title(fit: Fit, level: float, large: list[str]) -> str:
     return f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
 
 
+def _test_df(fit: Fit, names: Array) -> Floats | float:
+    """Beside random effects, a variable's is the least among the coefficients of its terms."""
+    if not isinstance(each := fit._coef_df, np.ndarray):
+        return each
+    least = {term.name: each[list(term.columns)].min() for term in fit._schema.terms}
+    terms = {variable.name: variable.terms for variable in fit._schema.variables}
+    return np.array([min((least[term] for term in terms[name]), default=np.inf) for name in names.tolist()])
+
+
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
     """How the mean changes with each variable, through every term that reads it, averaged over the rows by weight.
 
@@ -262,7 +271,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     require_fit(fit, "marginal_effects")._allow_inference("A marginal effect")
     if fit._estimate.absorbed is not None:
         raise InputError("A marginal effect rests on every absorbed level. Write them as terms, such as C(firm).")
-    reach = t_reach(fit.reference_df, level)
+    check_level(level)
     chosen = _chosen(fit, variables)
     with serial_blas, np.errstate(all="ignore"):
         margins = _Margins(fit, chosen, MOST_LEVELS if variables is None else np.inf)
@@ -273,7 +282,8 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     columns = {"variable": names, "change": changes}
     if classes:
         columns["class"] = np.array(classes * len(found), object)
-    columns |= wald_columns(values, se, reach, partial(t_pvalues, fit.reference_df))
+    df = _test_df(fit, names)
+    columns |= wald_columns(values, se, t_reach(df, level), partial(t_pvalues, df))
     is_assumed = np.isin(names, margins.assumed())
     columns["statistic"][is_assumed] = columns["pvalue"][is_assumed] = np.nan
     if np.isnan(se).any():

@@ -9,7 +9,15 @@ from functools import partial
 import numpy as np
 
 from .._data.basis import Basis
-from .._data.cells import CellSums, LevelSums, least_squares_pass, least_squares_sums, level_pass, level_sums, written_out_source
+from .._data.cells import (
+    CellSums,
+    LevelSums,
+    least_squares_pass,
+    least_squares_sums,
+    level_pass,
+    level_sums,
+    written_out_source,
+)
 from .._data.cluster_ids import Clusters, Membership
 from .._data.piece import Piece
 from .._data.source import Source

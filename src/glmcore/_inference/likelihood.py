@@ -9,10 +9,11 @@ import numpy as np
 
 from .._data.piece import Piece
 from .._data.source import Source
-from .._design.blocks import Design, RowIndex, Rows
+from .._design.blocks import Design, Rows
 from .._likelihoods import likelihood_of
-from .._likelihoods.row_values import in_ranges, live_rows, weights_at
+from .._likelihoods.row_values import live_rows, weights_at
 from .._optimise.estimate import Estimate
+from .._optimise.parameters.saturated import has_likelihood, saturated_loglik
 from .._optimise.problem import pose
 from .._optimise.solve import solve
 from ..errors import InputError
@@ -39,21 +40,6 @@ def null_deviance(estimate: Estimate, source: Source) -> float:
         return np.nan
 
 
-def _saturated(family: ExponentialFamily, dispersion: float, piece: Piece) -> float:
-    rows = piece.rows
-    y = piece.rows.y
-    assert y is not None
-
-    def total(part: RowIndex) -> float:
-        weights = np.ones(1) if rows.weights is None else rows.weights[part].astype(float, copy=False)
-        trials = None if rows.trials is None else rows.trials[part]
-        each = family._saturated(y[part].astype(float, copy=False), weights, dispersion, trials)
-        return float((each if rows.freq_weights is None else each * rows.freq_weights[part]).sum())
-
-    is_plain = rows.weights is None and rows.freq_weights is None and rows.skip is None
-    return in_ranges(piece, total, 20, None if is_plain else rows.total_weights() > 0)
-
-
 def _users_loglik(estimate: Estimate, dispersion: float, piece: Piece) -> float:
     rows = piece.rows
     live = live_rows(piece.rows)
@@ -72,11 +58,25 @@ def reads_design(family: Family) -> bool:
     return not isinstance(family, ExponentialFamily) or overrides(family, ExponentialFamily, "loglik")
 
 
+def marginal_loglik(estimate: Estimate, source: Source) -> float:
+    """By Laplace's approximation. Without a likelihood, only its differences at one dispersion mean anything."""
+    strengths = estimate.strengths
+    assert strengths is not None
+    if not has_likelihood(estimate.family):
+        return -strengths.loss
+    return saturated_loglik(source, estimate.basis, estimate.family)(strengths.dispersion) - strengths.loss
+
+
 def loglik(estimate: Estimate, source: Source) -> float:
-    """As in R, a free dispersion is taken at deviance / nobs. The Tweedie's is taken at its maximum."""
+    """As in R, a free dispersion is taken at deviance / nobs. The Tweedie's is taken at its maximum.
+
+    Random effects are integrated out, unless there are smooths beside them.
+    """
     if estimate.is_sampled:
         return np.nan
     family = estimate.family
+    if estimate.strengths is not None and not estimate.strengths.has_smooths:
+        return marginal_loglik(estimate, source) if has_likelihood(family) else np.nan
     dispersion = 1.0 if family.fixed_dispersion else estimate.deviance / estimate.nobs
     if reads_design(family):
         return source.reduce(estimate.basis, partial(_users_loglik, estimate, dispersion))
@@ -87,4 +87,4 @@ def loglik(estimate: Estimate, source: Source) -> float:
         return best_loglik(source, estimate)
     if not family.has_likelihood or dispersion == 0:
         return np.inf if family.has_likelihood else np.nan
-    return source.reduce(estimate.basis, partial(_saturated, family, dispersion)) - estimate.deviance / (2 * dispersion)
+    return saturated_loglik(source, estimate.basis, family)(dispersion) - estimate.deviance / (2 * dispersion)

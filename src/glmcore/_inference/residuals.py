@@ -8,11 +8,11 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
+from .._data.ranges import in_ranges
 from .._data.source import Source
 from .._design.blocks import RowIndex, Rows, dense_matrix, row_chunks
 from .._design.schema import Term
 from .._kernel import kernel
-from .._likelihoods.row_values import in_ranges
 from .._messages import at_row
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Indices

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.piece import Piece
+from .._data.ranges import in_ranges
 from .._design.blocks import RowIndex
 from .._kernel import kernel
 from .._optimise.estimate import Estimate
 from .._types import Floats
 from ..families import Binomial
 from ..families.anscombe import anscombe_scores
-from .row_values import in_ranges
 
 NANOSECONDS_A_ROW = 40
 

@@ -77,7 +77,7 @@ class Likelihood(ABC):
         return self.estimate, piece
 
     def level_variances(self, piece: Piece) -> Floats | float:
-        """What any absorbed levels add to the variance of each row's predictor, at dispersion 1."""
+        """What any absorbed levels, or new random ones, add to each row's variance of eta, at dispersion 1."""
         return 0.0
 
     @abstractmethod

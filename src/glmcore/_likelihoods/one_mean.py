@@ -11,6 +11,7 @@ import numpy as np
 from .._data.basis import Basis
 from .._data.piece import Piece
 from .._data.source import Source
+from .._design.blocks import is_random
 from .._diagnose.shape import limits_of
 from .._kernel import kernel
 from .._types import Floats, Mask
@@ -66,6 +67,18 @@ class MeanLikelihood(Likelihood):
 
     def scores(self, piece: Piece, eta: Floats, weights: Floats | None = None) -> Floats:
         return self._values(piece, kernel.ROW_SCORE, eta, weights)[None]
+
+    def level_variances(self, piece: Piece) -> Floats | float:
+        """A new level of a random effect has the last code, and all of that effect's variance."""
+        if (strengths := self.estimate.strengths) is None:
+            return 0.0
+        effects = filter(is_random, reversed(piece.rows.design.blocks))
+        variances = (~strengths.is_infinite / strengths.values)[::-1]
+        total = np.zeros(piece.data.n)
+        for block, variance in zip(effects, variances, strict=False):
+            squares = 1.0 if block.by is None else np.square(block.by, dtype=float)
+            total += np.where(block.codes == block.n_levels - 1, variance * squares, 0.0)
+        return total
 
     def leverages(self, piece: Piece, eta: Floats, information: Floats) -> Floats:
         """w x'Cx, from each row's expected information w. One that is near 1 is 1 if its row has no residual."""
@@ -126,7 +139,7 @@ class MeanLikelihood(Likelihood):
         studentized += shift
         np.copysign(np.sqrt(studentized, out=studentized), deviance, out=studentized)
         shift /= room
-        shift /= estimate.dispersion * estimate.rank
+        shift /= estimate.dispersion * estimate.df
         deviance /= np.sqrt(room, out=room)
         if not family.fixed_dispersion or isinstance(family, NegativeBinomial):  # by the scale without the row, as in R
             spare = estimate.df_resid - 1 if estimate.df_resid > 1 else np.nan

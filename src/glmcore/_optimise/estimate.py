@@ -13,6 +13,7 @@ from .._types import Floats, Indices, Mask
 from ..families import Family
 from ..families.layout import Layout
 from .absorption import Absorption
+from .smoothing import Strengths
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +25,7 @@ class Penalised:
     withheld: str | None = None  # why there is no covariance; the estimate's inverse is then empty
     shrunk: Mask | None = None  # under a quadratic penalty, which the inverse then includes
     is_firth: bool = False
+    strengths: Strengths | None = None  # if they were chosen, for smooths and random effects
 
 
 def no_inverse() -> Inverse:
@@ -114,8 +116,20 @@ class Estimate:
 
     @property
     def n_parameters(self) -> float:
-        """What AIC counts: the coefficients, a free dispersion, and an estimated theta or power."""
-        return self.df + (not self.family.fixed_dispersion) + self.family_parameters
+        """What AIC counts: the coefficients, a free dispersion, and an estimated theta or power.
+
+        Random effects that the likelihood integrates out count only by their variances.
+        """
+        count = self.df
+        if (strengths := self.strengths) is not None and strengths.has_smooths:
+            count += strengths.extra_df
+        elif strengths is not None:
+            count = int((self.is_counted & ~self.is_untested).sum()) + len(strengths.values)
+        return count + (not self.family.fixed_dispersion) + self.family_parameters
+
+    @property
+    def strengths(self) -> Strengths | None:
+        return None if self.penalised is None else self.penalised.strengths
 
     @property
     def df_resid(self) -> float:
@@ -125,6 +139,8 @@ class Estimate:
     def dispersion(self) -> float:
         if self.family.fixed_dispersion:
             return 1.0
+        if self.strengths is not None and not self.strengths.is_restricted:
+            return self.strengths.dispersion
         return self.pearson / self.df_resid if self.df_resid > 0 else np.nan
 
     @property

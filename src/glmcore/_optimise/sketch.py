@@ -16,7 +16,7 @@ import numpy as np
 from .._data.basis import Basis
 from .._data.piece import Piece
 from .._data.source import InMemory, Source
-from .._design.blocks import Design, Rows
+from .._design.blocks import Block, Design, Rows, Spline
 from .._types import Floats
 
 T = TypeVar("T")
@@ -52,9 +52,15 @@ def _joined(first: T, second: T, names: tuple[str, ...]) -> T:
     return replace(first, **changes)  # type: ignore[type-var]
 
 
+def _join_blocks(first: Block, second: Block) -> Block:
+    if isinstance(first, Spline) and isinstance(second, Spline):
+        first = replace(first, arguments=tuple(map(np.append, first.arguments, second.arguments)))
+    return _joined(first, second, ("values", "codes", "by", "csr"))
+
+
 def _join_rows(first: Rows, second: Rows) -> Rows:
     pairs = zip(first.design.blocks, second.design.blocks, strict=True)
-    blocks = tuple(_joined(one, other, ("values", "codes", "by", "csr")) for one, other in pairs)
+    blocks = tuple(_join_blocks(one, other) for one, other in pairs)
     design = Design(first.design.n + second.design.n, first.design.intercept, blocks)
     return replace(_joined(first, second, ("y", "weights", "freq_weights", "offset")), design=design)
 

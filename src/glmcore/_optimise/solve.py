@@ -14,6 +14,7 @@ from .parameters import solve_with_parameter
 from .pilot import from_pilot
 from .plain import solve_plain
 from .problem import Problem
+from .smoothing import Smoothing
 
 if TYPE_CHECKING:
     from .penalised import Bounds
@@ -40,7 +41,7 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
     if source.is_at_hand and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
         return _solve(problem, penalty, bounds)
     with serial_blas:
-        if source.is_at_hand or not problem.control.subsample:
+        if source.is_at_hand or not problem.control.subsample or isinstance(penalty, Smoothing):
             return _solve(problem, penalty, bounds)
         is_plain = penalty is None and bounds is None and not problem.family._is_open
         return from_pilot(problem, partial(_solve, penalty=penalty, bounds=bounds), is_plain)
@@ -48,6 +49,10 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
 
 def _solve(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> Estimate:
     """The penalised solver is imported when it is needed, since it loads more of SciPy."""
+    if isinstance(penalty, Smoothing):
+        from .strengths import solve_strengths
+
+        return solve_strengths(problem, penalty)
     if penalty is not None or bounds is not None:
         from .penalised import solve_penalised
 

@@ -273,6 +273,8 @@ def glm_path(
         dataset = open_formula(wanted, formula, data, callers_names(), per_row, persist)
         if dataset.prepared.schema.absorbed_names:
             raise InputError("A path absorbs no factors. Write them as terms, or call glm with each penalty.")
+        if dataset.prepared.schema.shrunk or dataset.prepared.schema.signs is not None:
+            raise InputError("A path takes no smooths, random effects or shapes. Use glm, or write bs() and C().")
         return dataset
 
     return _path(open_data, family, l1_ratio, alphas, cv, missing=missing, **keywords)

@@ -10,8 +10,10 @@ import numpy as np
 from .._design.schema import Schema
 from .._inference.cautions import wald_cautions
 from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
+from .._inference.satterthwaite import satterthwaite_df
 from .._inference.wald import reference_df, t_pvalues
 from .._likelihoods import Likelihood, likelihood_of
+from .._linalg.unit_rows import unit_rows
 from .._messages import listed
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Mask
@@ -40,6 +42,11 @@ class Coefficients:
         return None if self._estimate.penalised is None else self._estimate.penalised.withheld
 
     def _refuse_penalty(self, wanted: str) -> None:
+        if self._estimate.strengths is not None:
+            raise InputError(
+                f"{wanted} rests on the likelihood without a penalty, and smooths and random effects have one. "
+                "Use this fit's own tests and limits, or fit with ns() and plain factors."
+            )
         if (penalised := self._estimate.penalised) is not None:
             profile = "summary(method='profile'), test='lrt', " * penalised.is_firth
             raise InputError(
@@ -127,6 +134,27 @@ class Coefficients:
         return np.inf if self._robust is None or self._robust.clusters is None else self._robust.clusters - 1
 
     @property
+    def _has_random(self) -> bool:
+        return self._estimate.strengths is not None and self._schema.shrunk[-1].is_random
+
+    def _df_of(self, functions: Floats) -> Floats | float:
+        """The degrees of freedom of a Wald test of each linear function of the working coefficients."""
+        if not self._has_random or self._withheld:
+            return self.reference_df
+        return satterthwaite_df(self._estimate, self._schema.shrunk, functions)
+
+    @lazy
+    def _coef_df(self) -> Floats | float:
+        """The same for each coefficient. Those that are shrunk, or in a large factor, keep `reference_df`."""
+        if not self._has_random or self._withheld:
+            return self.reference_df
+        estimate = self._estimate
+        chosen = np.flatnonzero(~(estimate.is_untested | estimate.without_error | estimate.inverse.in_tail))
+        df = np.full(estimate.width, self.reference_df)
+        df[chosen] = self._df_of(estimate.basis.row_from_caller(unit_rows(estimate.width, chosen)))
+        return df
+
+    @property
     def _likelihood(self) -> Likelihood:
         return likelihood_of(self._estimate)
 
@@ -205,7 +233,7 @@ class Coefficients:
 
     @lazy
     def pvalues(self) -> Floats:
-        return t_pvalues(self.reference_df, self.statistic)
+        return t_pvalues(self._coef_df, self.statistic)
 
     @lazy
     def information(self) -> Floats:
@@ -258,7 +286,7 @@ class Coefficients:
     @property
     def reference_df(self) -> float:
         """The degrees of freedom of every Wald test and interval: one less than the fewest clusters, or else `df_resid`
-        if the dispersion is estimated, or else infinity."""
+        if the dispersion is estimated, or else infinity. Beside random effects, each test has at most so many."""
         return reference_df(self._estimate, self._robust)
 
     @property

@@ -95,6 +95,12 @@ class Fit(FittedModel):
         table = require_table(X, "X")
         return with_kept(result, {name: table.series(name) for name in read_keep(keep)}, self)
 
+    def _reading(self, random: bool) -> Self:
+        """The fit, with a schema that reads the groups of random effects only if they are wanted."""
+        if random not in (True, False):
+            raise InputError(f"random must be True or False, not {random!r}.")
+        return self if random else self._with(_schema=self._schema.without_random)
+
     def _check_absorb(self, X: Any) -> None:
         if not (names := self._schema.absorbed_names):
             raise InputError("The model was fitted without absorbed factors, so it takes no absorb=.")
@@ -141,6 +147,7 @@ class Fit(FittedModel):
         exposure: Any = None,
         absorb: Any = None,
         unseen: str = "raise",
+        random: bool = True,
         scale: str = "response",
         keep: str | Sequence[str] | None = None,
     ) -> Floats:
@@ -150,14 +157,15 @@ class Fit(FittedModel):
         `absorb` has the new rows' absorbed factors, as `fit` took them, unless X is a table that holds them.
         `unseen` is for a new level, or a value beyond a spline or bands: "raise", "nan", or "base" for the baseline or
         the nearest end. For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
+        A new level of a random effect has an effect of 0. `random=False` gives every row that, and reads no groups.
         `keep` names columns of the data, such as keys: the result is then a Table of those and `prediction`.
         """
         mean = choose("scale", scale, ("response", "link")) == "response"
-        function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN))
+        function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN), random=random)
         columns = len(self._likelihood.headings(self.classes, mean=mean))
         shape = (columns,) if columns else ()
         given = {"offset": offset, "exposure": exposure, "absorb": absorb}
-        return cast(Floats, self._predicted("predict", function, X, shape, keep, **given))
+        return cast(Floats, self._reading(random)._predicted("predict", function, X, shape, keep, **given))
 
     def predict_interval(
         self,
@@ -167,6 +175,7 @@ class Fit(FittedModel):
         exposure: Any = None,
         absorb: Any = None,
         unseen: str = "raise",
+        random: bool = True,
         scale: str = "response",
         level: float = 0.95,
         kind: str = "mean",
@@ -192,9 +201,11 @@ class Fit(FittedModel):
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)
         self._allow_level_errors("An interval for a prediction")
-        function = partial(interval_table, target="link" if on_link else kind, level=level, unseen=unseen)
+        function = partial(
+            interval_table, target="link" if on_link else kind, level=level, unseen=unseen, random=random
+        )
         given = {"offset": offset, "exposure": exposure, "absorb": absorb, "weights": weights}
-        return cast(Table, self._predicted("predict_interval", function, X, None, keep, **given))
+        return cast(Table, self._reading(random)._predicted("predict_interval", function, X, None, keep, **given))
 
     def robust(self, kind: str | None = None, cluster: Any = None, *, small_sample: str | None = None) -> Self:
         """This fit with a sandwich covariance: HC0 to HC3, by default HC3, or with clusters HC0 or HC1, by default HC0.

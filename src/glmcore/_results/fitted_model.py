@@ -18,11 +18,13 @@ from .._inference.wald import check_level, t_reach
 from .._likelihoods import likelihood_of
 from .._messages import choose
 from .._optimise.estimate import Estimate
+from .._table import Table
 from .._types import Floats
 from ..errors import InputError, RowsUnavailableError
 from .coefficients import Coefficients
 from .lazy import lazy, obtainable
 from .robust import row_sandwich
+from .shrunk import random_tables, smooths_table, variances_table
 from .training import Training
 
 
@@ -105,6 +107,21 @@ class FittedModel(Coefficients):
             )
         self._rows(f"With absorbed factors, {wanted[:1].lower()}{wanted[1:]}").find_level_covariance(wanted)
 
+    @lazy
+    def smooths(self) -> Table:
+        """Each smooth's `edf`, `strength`, and test that it is zero, with a row for each level of any `by`."""
+        return smooths_table(self)
+
+    @lazy
+    def variances(self) -> Table:
+        """Each random term's `levels` and standard deviation `sd`, which may be 0."""
+        return variances_table(self)
+
+    @lazy
+    def random(self) -> dict[str, Table]:
+        """Each random term's `level`, its `estimate` and `se`, and the `credibility` of its own rows."""
+        return random_tables(self)
+
     # What costs another pass.
 
     @lazy
@@ -151,7 +168,7 @@ class FittedModel(Coefficients):
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         if not self.boundary:  # where the limits are NaN, as the standard errors are
             self._allow_inference("A confidence interval")
-        reach = np.array([-1, 1]) * t_reach(self.reference_df, level)
+        reach = np.multiply.outer(t_reach(self._coef_df, level), [-1, 1])
         return np.asarray(self.coef[..., None] + self.se[..., None] * reach)
 
 

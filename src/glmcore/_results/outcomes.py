@@ -17,6 +17,8 @@ from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning,
 
 
 def _cure(estimate: Estimate) -> str:
+    if estimate.strengths is not None:
+        return "make a factor among them a random effect"
     if estimate.penalised is not None:
         return "penalise them too"
     has_firth = estimate.family.name in ("binomial", "poisson") and not np.isfinite(estimate.family._model.etas).any()

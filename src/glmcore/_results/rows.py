@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,19 +65,28 @@ def partial_residuals(fit: FittedModel, centres: Floats) -> Floats:
 
 
 def _predicted_rows(
-    fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str, mean: bool
+    fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str, mean: bool, random: bool
 ) -> tuple[Piece, Floats]:
-    if X is None and offset is None and exposure is None:
+    if X is None and offset is None and exposure is None and random:
         return fit._rows("predict without X").each_row(mean=mean)
     piece = new_piece(fit, X, offset, exposure, unseen)
+    if not random:
+        piece = Piece(replace(piece.rows, design=piece.rows.design.without_random()), piece.basis, piece.threads)
     return piece, _checked_predictions(fit._estimate, piece, fit._schema.names, mean)
 
 
 def predictions(
-    fit: FittedModel, X: Any, offset: Any = None, exposure: Any = None, *, mean: bool, unseen: str = "raise"
+    fit: FittedModel,
+    X: Any,
+    offset: Any = None,
+    exposure: Any = None,
+    *,
+    mean: bool,
+    unseen: str = "raise",
+    random: bool = True,
 ) -> Floats:
     check_labels(fit, X, offset=offset, exposure=exposure)
-    values = _predicted_rows(fit, X, offset, exposure, unseen, mean)[1]
+    values = _predicted_rows(fit, X, offset, exposure, unseen, mean, random)[1]
     return with_log_of_zero(values) if fit._has_exposure and not mean else values
 
 
@@ -130,11 +140,20 @@ def _observation_weights(piece: Piece, weights: Any) -> Array:
 
 
 def interval_table(
-    fit: FittedModel, X: Any, offset: Any, exposure: Any, weights: Any, *, target: str, level: float, unseen: str
+    fit: FittedModel,
+    X: Any,
+    offset: Any,
+    exposure: Any,
+    weights: Any,
+    *,
+    target: str,
+    level: float,
+    unseen: str,
+    random: bool,
 ) -> Table:
     """`target` is "link", "mean" or "observation"."""
     check_labels(fit, X, offset=offset, exposure=exposure, weights=weights)
-    piece, eta = _predicted_rows(fit, X, offset, exposure, unseen, mean=False)
+    piece, eta = _predicted_rows(fit, X, offset, exposure, unseen, False, random)
     estimate = fit._estimate
     robust = fit._robust
     if isinstance(weights, str):

@@ -26,16 +26,27 @@ Facts = list[tuple[str, str]]
 
 
 class Summary(Table):
-    """The whole table of coefficients. It prints between the facts of the model and those of its fit."""
+    """The whole table of coefficients. It prints between the facts of the model and those of its fit.
+
+    Smooths and random effects have no rows in it, and print as tables of their own.
+    """
 
     def __init__(
-        self, columns: Mapping[str, Any], heading: str, model: Facts, fit: Facts, notes: list[str], shown: Sequence[int]
+        self,
+        columns: Mapping[str, Any],
+        heading: str,
+        model: Facts,
+        fit: Facts,
+        notes: list[str],
+        shown: Sequence[int],
+        tables: Sequence[Table],
     ) -> None:
         super().__init__(columns, notes=notes)
         self.heading = heading
         self._model = model
         self._fit = fit
         self._shown = shown
+        self._tables = tables
 
     def _shown_rows(self) -> Sequence[int]:
         return self._shown
@@ -49,7 +60,8 @@ class Summary(Table):
             )
             return "\n".join(wrapped)
 
-        return [f"{printable(self.heading)}\n{lines(self._model)}", *super()._text_blocks(), lines(self._fit)]
+        tables = [*super()._text_blocks(), *(block for each in self._tables for block in each._text_blocks())]
+        return [f"{printable(self.heading)}\n{lines(self._model)}", *tables, lines(self._fit)]
 
     def _html_blocks(self) -> list[str]:
         def table(facts: Facts) -> str:
@@ -59,7 +71,8 @@ class Summary(Table):
             )
             return f"<table>\n{''.join(rows)}</table>"
 
-        return [f"<p><b>{escape(self.heading)}</b></p>", table(self._model), *super()._html_blocks(), table(self._fit)]
+        tables = [*super()._html_blocks(), *(block for each in self._tables for block in each._html_blocks())]
+        return [f"<p><b>{escape(self.heading)}</b></p>", table(self._model), *tables, table(self._fit)]
 
     def _repr_html_(self) -> str:
         return f"<div {NO_MATHS}>\n{super()._repr_html_()}\n</div>"
@@ -88,6 +101,8 @@ def ratio_name(fit: FittedModel) -> str:
 
 def _tests(fit: FittedModel, method: str) -> dict[str, Any]:
     """The statistics and p-values that agree with the method's limits."""
+    if method == "wald" and fit._has_random:
+        return {"t": fit._flat_statistic, "df": np.broadcast_to(fit._coef_df, len(fit.coef)), "pvalue": fit.pvalues}
     if method == "wald":
         return {"z" if fit.reference_df == np.inf else "t": fit._flat_statistic, "pvalue": fit.pvalues.T.ravel()}
     from .._inference.profile import profile_statistics
@@ -99,24 +114,22 @@ def _tests(fit: FittedModel, method: str) -> dict[str, Any]:
 @np.errstate(all="ignore")
 def _coefficients(fit: FittedModel, exponentiate: bool, method: str) -> dict[str, Any]:
     scale = np.exp if exponentiate else np.asarray
-    columns = {
-        "term": np.array(fit._labels, dtype=object),
-        ratio_name(fit) if exponentiate else "estimate": scale(fit._estimate.coef),
-    }
+    columns = {ratio_name(fit) if exponentiate else "estimate": scale(fit._estimate.coef)}
     if has_errors := not (fit._withheld or fit.boundary):
         columns[se_name(exponentiate)] = fit._flat_se
     if has_errors or method == "profile":
         lower, upper = scale(fit.conf_int(method=method).T.reshape(2, -1))
         columns |= _tests(fit, method) | {"lower": lower, "upper": upper}
-    return columns
+    labels = fit._schema.unshrunk_names if fit._schema.shrunk else fit._labels
+    return {"term": np.array(labels, dtype=object)} | {name: values[: len(labels)] for name, values in columns.items()}
 
 
-def _shown(fit: FittedModel) -> list[int]:
+def _shown(fit: FittedModel, count: int) -> list[int]:
     """The coefficients to print. Long terms are cut first, so that the others all appear."""
-    shown = np.ones(len(fit._labels), dtype=bool)
+    shown = np.ones(count, dtype=bool)
     if len(shown) > MOST_COEFFICIENTS:
         for term in fit._schema.terms:
-            if len(term.columns) > LONG_TERM:
+            if len(term.columns) > LONG_TERM and term.columns[0] < count:
                 shown[fit._estimate.positions_of(np.array(term.columns[ENDS:-ENDS]))] = False
     rows: list[int] = np.flatnonzero(shown).tolist()
     return rows if len(rows) <= MOST_COEFFICIENTS else rows[:30] + rows[-10:]
@@ -137,9 +150,9 @@ def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if fit._has_exposure:
         yield "Exposure", fit._exposure_column or "given for each row"
     if (penalised := fit._estimate.penalised) is not None:
-        yield "Penalty", penalised.label
+        yield "Penalty" if penalised.strengths is None else "Method", penalised.label
         if not penalised.is_firth:
-            yield "Effective size", f"{_count(penalised.df)} of {len(fit._labels):,} coefficients"
+            yield "Effective size", f"{_count(penalised.df)} of {len(fit._estimate.finite):,} coefficients"
     if fit._robust is not None:
         yield "Standard errors", f"robust ({fit._robust.label})"
         if fit._robust.clusters is not None:
@@ -152,21 +165,42 @@ def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[s
     yield "Deviance", f"{_amount(fit.deviance)} on {_count(fit.df_resid)} degrees of freedom"
     if "null_deviance" in known:
         yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
-    yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else 'Pearson estimate'})"
+    strengths = fit._estimate.strengths
+    source = "Pearson estimate" if strengths is None or strengths.is_restricted else "estimated with the variances"
+    yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else source})"
     if name := family._parameter_name:
         error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
         limit = ": the Poisson model" if family._parameter == np.inf else ""
         yield name.title(), f"{_amount(family._parameter)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
     if "loglik" in known and not np.isnan(fit.loglik):
-        yield "Log-likelihood", _amount(fit.loglik)
+        is_restricted = strengths is not None and strengths.is_restricted and not strengths.has_smooths
+        yield (
+            "Log-likelihood",
+            _amount(fit.loglik) + " (restricted: it compares only the same fixed terms)" * is_restricted,
+        )
         yield "AIC", _amount(fit.aic)
         yield "BIC", _amount(fit.bic)
+
+
+def _penalty_notes(fit: FittedModel) -> Iterator[str]:
+    estimate = fit._estimate
+    if fit._has_random:
+        yield "df is Satterthwaite's, which allows for the error of the variances."
+    if estimate.penalised is not None and estimate.penalised.shrunk is not None and estimate.strengths is None:
+        yield "They take the penalty as a prior. The coefficients that it shrinks have no tests."
+    if estimate.fixed is None:
+        return
+    has_shape = np.zeros(len(estimate.fixed), bool) if fit._schema.signs is None else fit._schema.signs != 0
+    if (by_bounds := estimate.fixed & ~has_shape).any():
+        yield f"Fixed by bounds, and so not estimated: {listed(np.array(fit._labels)[by_bounds])}."
+    if held := int((estimate.fixed & has_shape).sum()):
+        yield f"A shape holds {held:,} of the coefficients at 0. All tests and limits take that as given."
 
 
 def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     family = fit.family
     columns = _coefficients(fit, exponentiate, method)
-    shown = _shown(fit)
+    shown = _shown(fit, len(columns["term"]))
     name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if method == "profile":
@@ -174,15 +208,13 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
         notes += ratio_cautions(fit._estimate, fit._rows("A profile test").dataset.source)
     elif "lower" in columns:
         notes += fit._wald_notes()
-    if fit._estimate.penalised is not None and fit._estimate.penalised.shrunk is not None:
-        notes.append("They take the penalty as a prior. The coefficients that it shrinks have no tests.")
-    if fit._estimate.fixed is not None:
-        notes.append(f"Fixed by bounds, and so not estimated: {listed(np.array(fit._labels)[fit._estimate.fixed])}.")
-    if len(shown) < len(fit._labels):
+    notes += _penalty_notes(fit)
+    if len(shown) < len(columns["term"]):
         notes.append("summary().to_pandas() holds every coefficient.")
     notes += [message for message, _ in outcomes(fit._estimate, fit._schema, fit.classes)]
     notes += [fit._withheld] if fit._withheld else []
     known = obtainable(fit, fit._KEPT)
     notes += left_out(fit._KEPT, known)
+    tables = [table for table in (fit.smooths, fit.variances) if table.n_rows] if fit._schema.shrunk else []
     heading = f"{name[:1].upper()}{name[1:]} GLM, {family.link.name} link"
-    return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit, known)), notes, shown)
+    return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit, known)), notes, shown, tables)

@@ -131,7 +131,8 @@ def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings
     keys = [key for request in (plan.formula.response, *plan.formula.offsets) for key in lookups(request.node)]
     intercept = prepared.rows.design.has_constant
     rows = replace(prepared.rows, design=Design(prepared.rows.design.n, intercept, ()))
-    bare = replace(prepared, rows=rows, schema=replace(schema, intercept=intercept, parts=(), products=(), absorbed=()))
+    schema = replace(schema, intercept=intercept, parts=(), products=(), absorbed=(), smooths=(), random=())
+    bare = replace(prepared, rows=rows, schema=schema)
     return Chunked(_narrow(read, found, [*keys, *PER_ROW]).map(_encoder(plan, bare)), found.n, InMemory(rows))
 
 

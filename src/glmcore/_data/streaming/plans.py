@@ -62,7 +62,7 @@ class Plan(ABC):
 
     @property
     def crossed(self) -> Sequence[Sequence[PartRequest]]:
-        """The factors of each absorbed interaction, whose levels are the combinations that occur."""
+        """The factors of each absorbed or random interaction, whose levels are the combinations that occur."""
         return ()
 
     def names(self, keys: Collection[Key] | None) -> list[str] | None:
@@ -205,7 +205,8 @@ class FormulaPlan(Plan):
 
     @property
     def crossed(self) -> Sequence[Sequence[PartRequest]]:
-        return [[self.formula.factors[k] for k in term] for term in self.formula.absorbed if len(term) > 1]
+        groups = dict.fromkeys([*self.formula.absorbed, *(group for group, _ in self.formula.random)])
+        return [[self.formula.factors[k] for k in group] for group in groups if len(group) > 1]
 
     def _keys(self, keys: Collection[Key] | None) -> list[Key]:
         every: list[Key] = [

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._design.checks import refuse_non_finite
 from ..._design.expressions.functions import as_floats
-from ..._design.expressions.summaries import Observed, quantile_ranks
+from ..._design.expressions.summaries import MOST_DISTINCT, Observed, TooManyValues, quantile_ranks
 from ..._design.expressions.trees import Node, lookups
 from ..._types import Floats
 from ..chunks import Parts
@@ -25,7 +25,6 @@ from .first_pass import Findings
 
 T = TypeVar("T")
 MOST_EDGES = 2**14  # of a histogram: more make each batch's counts longer, and leave fewer values to fetch
-MOST_DISTINCT = 2**22  # values, which are all held at once and sorted again for each batch
 
 
 def _ask(node: Node, weighted: bool, question: Callable[[Observed], T], batch: ColumnBatch) -> T:
@@ -71,7 +70,7 @@ def _between(bounds: Floats, x: Observed) -> Observed:
 def _union(first: Floats, second: Floats) -> Floats:
     both = np.union1d(first, second)
     if len(both) > MOST_DISTINCT:
-        raise ValueError(
+        raise TooManyValues(
             f"it has over {MOST_DISTINCT:,} distinct values to place knots among. Give knots, or use ns()."
         )
     return both
@@ -91,6 +90,9 @@ class Everywhere(Observed):
 
     def total(self, terms: Callable[[Floats], Any]) -> Any:
         return self._fold(partial(Observed.total, terms=terms), add)
+
+    def summed(self, question: Callable[[Observed], Any]) -> Any:
+        return self._fold(question, add)
 
     @cached_property
     def range(self) -> Floats:

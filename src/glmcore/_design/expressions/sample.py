@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 
 from ..._messages import at_row
-from ..._types import Array, Mask
+from ..._types import Array, Floats, Mask
 from ...errors import InputError
+from ..blocks import Spline
 from ..checks import refuse_non_finite
 from ..columns.grouping import LONG
 from ..columns.text_checks import misread_numbers
 from ..columns.values import Column, Factor, decoded, first, missing_rows, positions, short_range, take
-from ..columns.vectors import read_column
+from ..columns.vectors import read_column, read_numbers
+from ..pieces import HIGHEST_DEGREE, Pieces
 from .comparisons import in_precision_of
-from .transforms import LEARNERS
+from .transforms import LEARNERS, accepted_range
 from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, has_to_learn, learn, lookups, walk
 
 _FEWEST_PROBED = 2  # rows, since some functions take a single one for a scalar
@@ -29,7 +31,7 @@ _ROWS_PER_LEVEL = 8  # With fewer, working an expression out for each level save
 # Vectorised code may round a row differently in another place, and a sum that cancels magnifies that.
 _SINGLE_ROUNDING = 1e-4
 _DOUBLE_ROUNDING = 1e-9
-_COSTLY = frozenset({*LEARNERS, "learned.spline", "learned.orthogonal", "learned.powers", "cut"})
+_COSTLY = frozenset({*LEARNERS, "s", "learned.spline", "learned.orthogonal", "learned.powers", "cut"})
 
 
 @contextmanager
@@ -179,12 +181,47 @@ class Sample:
             )
         return lesson._replace(value=column)
 
+    def learn_spline(self, node: Node, name: str) -> Lesson:
+        """`learn`, without the value."""
+        if (distinct := self._distinct(node)) is not None:
+            with suppress(InputError):
+                return distinct[0].learn_spline(node, name)
+        counts = None if self._counts is None else self._in_use(self._counts).astype(np.float64, copy=False)
+        with evaluating(name, lambda: self._bad_cells(node)):
+            return learn(self.in_precision(node), self._operand, self.n_kept, counts, self._population, lazily=True)
+
+    def compact_value(self, node: Node, name: str) -> Column | Spline:
+        """`value`, but a spline comes as a block, which holds only its arguments."""
+        if not (isinstance(node, Call) and node.function is None and node.name in ("learned.spline", "learned.tensor")):
+            return self.value(node, name)
+        constants = [arg.value for arg in node.args if isinstance(arg, Constant)]
+        arguments = [self._argument(arg, name) for arg in node.args if not isinstance(arg, Constant)]
+        if node.name == "learned.tensor":
+            return Spline.tensor(arguments, *constants)
+        knots, _, degree, outside = constants
+        if degree > HIGHEST_DEGREE or (outside == "raise" and self._is_beyond(arguments[0], knots, degree)):
+            return self.value(node, name)
+        return Spline.of(arguments, [Pieces.of(*constants)])
+
+    def _argument(self, node: Node, name: str) -> Array:
+        values = read_numbers(self.value(node, name), name)
+        if values.ndim != 1:
+            raise InputError(f"The argument of {name} has shape {values.shape}, but a spline takes one number a row.")
+        if not self.allows_infinity:
+            title = f"Column {node.name!r}" if isinstance(node, Lookup) else f"The argument of {name}"
+            refuse_non_finite(values, title, self.skip, allow_nan=not isinstance(node, Lookup))
+        return values
+
+    def _is_beyond(self, values: Array, knots: Floats, degree: int) -> bool:
+        low, high = accepted_range(knots, degree)
+        return bool(self._in_use((values < np.float64(low)) | (values > np.float64(high))).any())
+
     def is_row_wise(self, node: Node, column: Column) -> bool:
         """Whether a learned expression gives every row the same value when it sees other company.
 
         A caller's function that standardises, ranks, lags or fills gaps does not, and would predict wrongly.
         """
-        if isinstance(node, Lookup) or not any(map(self._is_foreign, walk(node))):
+        if isinstance(node, Lookup) or not self.is_foreign(node):
             return True
         return all(self._agrees(node, column, rows) for rows in self._probes(node, column))
 
@@ -202,6 +239,10 @@ class Sample:
             values = self._in_use(each.codes if isinstance(each, Factor) else each.reshape(self.n, -1)[:, 0])
             extremes |= {values.argmin(), values.argmax()}
         yield from (np.full(_FEWEST_PROBED, extreme if rows is None else rows[extreme]) for extreme in extremes)
+
+    def is_foreign(self, node: Node) -> bool:
+        """Whether it holds a function or a vector of the caller's."""
+        return any(map(self._is_foreign, walk(node)))
 
     def _is_foreign(self, node: Node) -> bool:
         if isinstance(node, Constant):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,11 @@ from ..._types import Floats
 
 TIED = 1e-9  # relatively: sums of fractional counts that differ by less are equal but for rounding
 _FIRST_VALUES = 1000  # These mostly show enough different values, which saves sorting them all.
+MOST_DISTINCT = 2**22  # values in pieces, which are all held at once and sorted again for each batch
+
+
+class TooManyValues(ValueError):
+    """There are more than MOST_DISTINCT."""
 
 
 def quantile_ranks(counts: Floats | int, shares: Any) -> tuple[Any, Any]:
@@ -42,6 +48,10 @@ class Observed:
         """The sum of a function that gives a value, or a row of them, for each value."""
         return terms(self.values).sum(axis=0) if self.counts is None else self.counts @ terms(self.values)
 
+    def summed(self, question: Callable[[Observed], Any]) -> Any:
+        """The sum of the question's answers for parts that make up the values."""
+        return question(self)
+
     @cached_property
     def range(self) -> Floats:
         """The least value and the greatest."""
@@ -71,6 +81,18 @@ class Observed:
         places = ranks.astype(np.intp) if self.counts is None else counts.cumsum().searchsorted(ranks, "right")
         low, high = values.take(places, mode="clip")
         return np.where(fraction > 0, low + fraction * (high - low), low)[()]
+
+    def even_knots(self, count: int, lower: float, upper: float) -> Floats:
+        """Quantiles of the distinct values and the bounds. Beyond MOST_DISTINCT, ties are left in."""
+        shares = np.linspace(0, 1, count)
+        with suppress(TooManyValues):
+            if len(distinct := self.distinct()) <= MOST_DISTINCT:
+                inner = distinct[distinct.searchsorted(lower, "right") : distinct.searchsorted(upper)]
+                values = np.r_[lower, inner, upper]
+                ranks, fraction = quantile_ranks(len(values), shares)
+                low, high = values.take(ranks.astype(np.intp), mode="clip")
+                return np.asarray(low + fraction * (high - low))
+        return np.unique(np.r_[lower, self.quantiles(shares[1:-1], lower, upper), upper])
 
     def mean(self) -> Any:
         return self.total(np.positive) / self.size

@@ -6,6 +6,7 @@ Each learns once and names a function, with constants, that then treats every ro
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from ..._messages import choose
 from ..._types import Floats
+from ..blocks import Spline
 from .summaries import Observed
 
 # Of a spline's range. A value at its end may come back just beyond it, as a float32 or a sum in another order does.
@@ -21,16 +23,45 @@ HIGHEST_DEGREE = 25  # Polynomials of a higher degree are inaccurate.
 _MOST_DF = 1000  # A spline has a dense column for each, so more is likely to be a mistake that exhausts the memory.
 
 
+@dataclass(frozen=True, eq=False)
+class Roughness:
+    """A smooth's penalties, a row for each. They are diagonal in its coefficients, or else in `root` times those.
+
+    It has its shape if each coefficient has its sign in `signs`, where 0 allows both.
+    """
+
+    penalties: Floats
+    root: Floats | None = None
+    signs: Floats | None = None
+
+    @property
+    def width(self) -> int:
+        return int(self.penalties.shape[1])
+
+    def matrix(self, strengths: Floats) -> Floats:
+        root = np.eye(self.width) if self.root is None else self.root
+        return np.asarray(root.T * (strengths @ self.penalties) @ root)
+
+    def after_free_column(self) -> Roughness:
+        penalties = np.pad(self.penalties, ((0, 0), (1, 0)))
+        if self.root is None or self.signs is None:
+            return Roughness(penalties)
+        root = np.pad(self.root, (1, 0))
+        root[0, 0] = 1
+        return Roughness(penalties, root, np.pad(self.signs, (1, 0)))
+
+
 class Learned(NamedTuple):
-    """The transform is APPLIERS[function](x, *constants). Its columns are labelled from `first_label`."""
+    """The transform is APPLIERS[function](*columns, *constants). Its columns are labelled from `first_label`."""
 
     function: str
     constants: tuple[Any, ...]
     first_label: int = 1
     spans_intercept: bool = False
+    roughness: Roughness | None = None
 
 
-def _count(name: str, value: Any, least: int, most: int = _MOST_DF) -> int:
+def whole_number(name: str, value: Any, least: int, most: int = _MOST_DF) -> int:
     if value != int(value) or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
     return int(value)
@@ -85,7 +116,7 @@ def orthogonal_columns(x: Floats, centres: Floats, norms: Floats) -> Floats:
 
 
 def poly(x: Observed, degree: int = 1, raw: bool = False) -> Learned:
-    degree = _count("degree", degree, 1, HIGHEST_DEGREE)
+    degree = whole_number("degree", degree, 1, HIGHEST_DEGREE)
     if raw:
         return Learned("powers", (np.arange(1.0, degree + 1),), 0)
     if (distinct := len(x.distinct(degree + 1))) <= degree:
@@ -151,6 +182,10 @@ def _spline(x: Floats, knots: Floats, coefficients: Floats, degree: int, outside
     return columns
 
 
+def _tensor(*arguments: Any) -> Floats:
+    return Spline.tensor(arguments[:-2], *arguments[-2:]).matrix()
+
+
 def bs(
     x: Observed,
     df: int | None = None,
@@ -162,9 +197,9 @@ def bs(
     extrapolation: str = "raise",
 ) -> Learned:
     """B-splines, as in R."""
-    degree = _count("degree", degree, 0, HIGHEST_DEGREE)
+    degree = whole_number("degree", degree, 0, HIGHEST_DEGREE)
     fewest = degree + bool(include_intercept)
-    n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
+    n_inner = None if df is None else whole_number("df", df, max(fewest, 1)) - fewest
     padded = np.pad(_knots(x, n_inner, knots, lower_bound, upper_bound), degree, mode="edge")
     dropped = int(not include_intercept)
     outside = choose("extrapolation", extrapolation, ("raise", "extend", "clip"))
@@ -187,7 +222,7 @@ def ns(
     """R's natural cubic splines: the B-splines with no curvature at the bounds, and straight beyond them."""
     from scipy.interpolate import BSpline
 
-    n_inner = None if df is None else _count("df", df, 1) - 1
+    n_inner = None if df is None else whole_number("df", df, 1) - 1
     padded = np.pad(_knots(x, n_inner, knots, lower_bound, upper_bound), 3, mode="edge")
     basis = np.eye(len(padded) - 4)[:, 1:]
     curvature = BSpline(padded, basis, 3)(padded[[0, -1]], nu=2)
@@ -208,7 +243,7 @@ def _cardinal(cyclic: bool) -> Callable[..., Learned]:
 
         centred = constraints is not None and bool(choose("constraints", constraints, ("center",)))
         fewest = 2 - centred - cyclic
-        n_inner = None if df is None else _count("df", df, max(fewest, 1)) - fewest
+        n_inner = None if df is None else whole_number("df", df, max(fewest, 1)) - fewest
         points = _knots(Observed(x.distinct()) if n_inner else x, n_inner, knots, lower_bound, upper_bound)
         values = np.eye(len(points) - cyclic)[np.arange(len(points)) % (len(points) - cyclic)]
         spline = make_interp_spline(points, values, bc_type="periodic" if cyclic else "natural")
@@ -222,6 +257,7 @@ def _cardinal(cyclic: bool) -> Callable[..., Learned]:
     return learn
 
 
+SPLINES = ("bs", "ns", "cr", "cs", "cc")
 LEARNERS: dict[str, Callable[..., Learned]] = {
     "center": lambda x: scale(x, scale=False),
     "scale": scale,
@@ -238,4 +274,5 @@ APPLIERS: dict[str, Callable[..., Any]] = {
     "orthogonal": orthogonal_columns,
     "powers": _powers,
     "spline": _spline,
+    "tensor": _tensor,
 }

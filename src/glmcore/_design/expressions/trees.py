@@ -6,7 +6,7 @@ left treats each row by itself, and is what a schema keeps.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -16,6 +16,7 @@ import numpy as np
 from ..._types import Array, Floats
 from ..columns.values import decoded
 from .functions import FUNCTIONS, as_floats, call_as
+from .smooths import SMOOTHS, s, te
 from .summaries import SUMMARIES, Observed
 from .transforms import LEARNERS, Learned
 
@@ -47,7 +48,7 @@ class Call:
     @property
     def learns(self) -> bool:
         """Whether it is one of glmcore's functions that look at the rows as a whole."""
-        return self.function is None and (self.name in LEARNERS or self.name in SUMMARIES)
+        return self.function is None and (self.name in LEARNERS or self.name in SUMMARIES or self.name in SMOOTHS)
 
     def with_each(self, change: Callable[[Node], Node]) -> Call:
         """The same call with each of its arguments changed."""
@@ -110,6 +111,11 @@ class Population(Protocol):
         """The values of a learned expression in all rows, from those in the sample."""
 
 
+def is_own_call(node: Node, names: Container[str]) -> bool:
+    """Whether it is a call of one of these functions of glmcore's."""
+    return isinstance(node, Call) and node.function is None and node.name in names
+
+
 def has_to_learn(node: Node) -> bool:
     return any(isinstance(call, Call) and call.learns for call in walk(node))
 
@@ -119,8 +125,16 @@ def calls_own(node: Node) -> bool:
     return any(isinstance(call, Call) and call.function is not None for call in walk(node))
 
 
-def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: Population | None = None) -> Lesson:
-    """`counts` are the frequency weights of the n rows, if they have any."""
+def learn(
+    node: Node,
+    read: Reader,
+    n: int,
+    counts: Floats | None,
+    population: Population | None = None,
+    *,
+    lazily: bool = False,
+) -> Lesson:
+    """`counts` are the frequency weights of the n rows, if they have any. `lazily` leaves a transform's value out."""
     if not isinstance(node, Call):
         return Lesson(node, evaluate(node, read))
     args = [learn(arg, read, n, counts, population) for arg in node.args]
@@ -128,9 +142,21 @@ def learn(node: Node, read: Reader, n: int, counts: Floats | None, population: P
     values = [arg.value for arg in args]
     options = {key: lesson.value for key, lesson in keywords.items()}
     call = Call(node.name, tuple(arg.node for arg in args), {k: v.node for k, v in keywords.items()}, node.function)
-    if call.learns and (lookups(call) or call.name in LEARNERS):
-        return _learn_from_column(call, values, options, counts, population)
-    return _learn_from_value(call, call.apply(values, options), n, population)
+    if not (call.learns and (lookups(call) or call.name in LEARNERS)):
+        return _learn_from_value(call, call.apply(values, options), n, population)
+    columns = _columns_of(call, values)
+    each = [_observed(arg, x, counts, population) for arg, x in zip(call.args, columns, strict=False)]
+    if call.name in SUMMARIES:
+        summary = call_as(call.name, SUMMARIES[call.name], each[0], *values[1:], **options)
+        return Lesson(Constant(summary, f"{call.name}(...)"), summary)
+    if call.name == "te":
+        together = _observed(Call("cbind", call.args, {}), np.array(columns).T, counts, population)
+        transform = call_as(call.name, te, each, together, **options)
+    else:
+        transform = call_as(call.name, LEARNERS.get(call.name, s), each[0], *values[1:], **options)
+    arguments = (*call.args[: len(columns)], *map(Constant, transform.constants))
+    learned = Call(f"learned.{transform.function}", arguments, {})
+    return Lesson(learned, None if lazily else learned.apply([*columns, *transform.constants], {}), transform)
 
 
 def _learn_from_value(call: Call, value: Any, n: int, population: Population | None) -> Lesson:
@@ -144,19 +170,17 @@ def _learn_from_value(call: Call, value: Any, n: int, population: Population | N
     return Lesson(Constant(value, f"{call.name}(...)"), value)
 
 
-def _learn_from_column(
-    call: Call, values: list[Any], options: dict[str, Any], counts: Floats | None, population: Population | None
-) -> Lesson:
-    """A summary becomes a constant, and a transform a call with constants."""
-    x = as_floats(decoded(values[0])) if values else None
-    if x is None or x.ndim != 1 or lookups(replace(call, args=call.args[1:])):
-        raise TypeError(f"{call.name} takes one column, and then its options.")
-    observed = Observed(x, counts) if population is None else population.observe(call.args[0], Observed(x, counts))
-    if call.name in SUMMARIES:
-        summary = call_as(call.name, SUMMARIES[call.name], observed, *values[1:], **options)
-        return Lesson(Constant(summary, f"{call.name}(...)"), summary)
-    if not np.isfinite(x).all():
-        raise ValueError(f"the argument of {call.name} is {x[~np.isfinite(x)][0]} in some rows.")
-    transform = call_as(call.name, LEARNERS[call.name], observed, *values[1:], **options)
-    learned = Call(f"learned.{transform.function}", (call.args[0], *map(Constant, transform.constants)), {})
-    return Lesson(learned, learned.apply([x, *transform.constants], {}), transform)
+def _columns_of(call: Call, values: list[Any]) -> list[Floats]:
+    """The values that a summary or a transform learns from."""
+    count = len(values) if call.name == "te" else 1
+    columns = [as_floats(decoded(value)) for value in values[:count]]
+    if not columns or any(x.ndim != 1 for x in columns) or lookups(replace(call, args=call.args[count:])):
+        raise TypeError(f"{call.name} takes {'one column' if count == 1 else 'columns'}, and then its options.")
+    for x in () if call.name in SUMMARIES else columns:
+        if not np.isfinite(x).all():
+            raise ValueError(f"the argument of {call.name} is {x[~np.isfinite(x)][0]} in some rows.")
+    return columns
+
+
+def _observed(node: Node, x: Floats, counts: Floats | None, population: Population | None) -> Observed:
+    return Observed(x, counts) if population is None else population.observe(node, Observed(x, counts))

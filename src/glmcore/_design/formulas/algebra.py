@@ -180,7 +180,7 @@ class _TermParser:
         if token in ("~", "|"):
             return InputError(
                 f"The formula {self.formula!r} has a second ~, or a | out of place. One | may follow the terms, "
-                "and comes before the factors to absorb. A GLM has no random effects."
+                "and comes before the factors to absorb. A random effect is a term by itself, as in x + (1 | g)."
             )
         return SyntaxError(f"expected {wanted}, but found {repr(token) if token else 'the end'}")
 
@@ -206,6 +206,35 @@ def _parts(formula: str) -> tuple[list[str], list[str]]:
     return tokens[:bar], tokens[bar:]
 
 
+@lru_cache(maxsize=256)
+def _fixed_and_random(formula: str) -> tuple[list[str], list[list[str]]]:
+    """The tokens of the ordinary terms, and those inside each pair of parentheses that has a bar."""
+    fixed: list[str] = []
+    groups = []
+    opened = []
+    tokens = _parts(formula)[0]
+    for token, after in zip(tokens, [*tokens[1:], "+"], strict=False):
+        fixed.append(token)
+        if token == "(":
+            opened.append(len(fixed) - 1)
+        elif token == ")" and opened:
+            start = opened.pop()
+            is_added = fixed[start - 1 : start] in ([], ["+"]) and after in "+-"
+            if "|" in fixed[start:] and is_added and not opened:
+                groups.append(fixed[start + 1 : -1])
+                del fixed[max(start - 1, 0) :]
+    return fixed or ["1"] * bool(groups), groups
+
+
+def random_groups(formula: str) -> list[list[str]]:
+    return _fixed_and_random(formula)[1]
+
+
+def expand_tokens(formula: str, tokens: Sequence[str]) -> Expansion:
+    """A part of the formula, in the order written."""
+    return _expand(formula, tokens, (), lambda _: 0)
+
+
 def has_dot(formula: str) -> bool:
     return "." in _parts(formula)[0]
 
@@ -213,7 +242,7 @@ def has_dot(formula: str) -> bool:
 @lru_cache(maxsize=256)
 def expand_terms(formula: str, dot: tuple[str, ...]) -> Expansion:
     """The right side, with `.` standing for the columns in `dot`. Terms of a lower order come first."""
-    return _expand(formula, _parts(formula)[0], dot, len)
+    return _expand(formula, _fixed_and_random(formula)[0], dot, len)
 
 
 @lru_cache(maxsize=256)
@@ -225,7 +254,7 @@ def expand_absorbed(formula: str) -> Expansion:
             f"After the | of {formula!r}, name each factor, and write their combinations as a:b. "
             "A slope for each level is a term before the |, as in C(g):x."
         )
-    absorbed = _expand(formula, tokens, (), lambda _: 0)
+    absorbed = expand_tokens(formula, tokens)
     if absorbed.offsets:
         raise InputError(f"An offset in {formula!r} comes after the |. Put it among the terms before that.")
     return absorbed

@@ -13,15 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from ..._messages import nearest
+from ..._messages import choose, nearest
 from ...errors import InputError
 from ..columns.tables import NamedColumns
 from ..expressions.functions import COMPARISONS, FUNCTIONS, METHODS, call_as
 from ..expressions.sample import evaluating
+from ..expressions.smooths import SMOOTHS
 from ..expressions.summaries import SUMMARIES
 from ..expressions.transforms import LEARNERS
 from ..expressions.trees import Call, Constant, Lookup, Node, lookups
-from ..terms.codings import CONTRASTS, Coding, custom, treatment
+from ..terms.codings import CONTRASTS, MONOTONE, Coding, custom, treatment
 from ..terms.parts import PartRequest
 from .text import Expression, reveal
 
@@ -123,8 +124,8 @@ def _factor_options(syntax: ast.Call) -> dict[str, ast.expr]:
     if any(keyword.arg in given for keyword in syntax.keywords):
         raise TypeError(f"{maker} is given its {second} twice.")
     given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
-    if unknown := given.keys() - {"contrasts", "levels", "base", "ref"}:
-        raise TypeError(f"{maker} takes contrasts, levels or base, not {min(unknown)}.")
+    if unknown := given.keys() - {"contrasts", "levels", "base", "ref", "shape"}:
+        raise TypeError(f"{maker} takes contrasts, levels, base or shape, not {min(unknown)}.")
     return given
 
 
@@ -164,6 +165,30 @@ class Binder:
             raise InputError(f"{expression.name} uses no column of the data. Add its values to the data as a column.")
         return request
 
+    def is_smooth(self, expression: Expression) -> bool:
+        """Whether it calls `s` or `te`, and the caller has no function of that name."""
+        return any(expression.calls(name) and not _overrides(name, self._outside(name)) for name in SMOOTHS)
+
+    def smooth(self, expression: Expression) -> tuple[PartRequest, PartRequest | None]:
+        """What it asks for, and any `by`."""
+        syntax = expression.syntax
+        assert isinstance(syntax, ast.Call)
+        name = str(_dotted(syntax.func))
+        if len(syntax.args) != 1 if name == "s" else len(syntax.args) < 2:
+            raise InputError(
+                f"{expression.name}: s takes one column and te several, as in s(x, k=10) and te(x, z, k=5). "
+                "Name their options."
+            )
+        options = {str(keyword.arg): keyword.value for keyword in syntax.keywords}
+        by = options.pop("by", None)
+        columns = [self.request(Expression(reveal(ast.unparse(arg)), arg)) for arg in syntax.args]
+        if any(column.coding is not None for column in columns):
+            raise InputError(f"{expression.name} needs numbers. For a curve in each level of a factor, give it as by=.")
+        with evaluating(expression.name):
+            keywords = {key: self._bind(value, is_option=True) for key, value in options.items()}
+        request = PartRequest(expression.name, Call(name, tuple(column.node for column in columns), keywords))
+        return request, None if by is None else self.request(Expression(reveal(ast.unparse(by)), by))
+
     def _request(self, name: str, syntax: ast.expr) -> PartRequest:
         if isinstance(syntax, ast.Call) and _dotted(syntax.func) in _FACTOR_MAKERS and syntax.args:
             return self._factor_request(name, syntax)
@@ -177,6 +202,10 @@ class Binder:
         given = _factor_options(syntax)
         coding = self._coding(given.pop("contrasts")) if "contrasts" in given else inner.coding or Coding()
         options = {key: _value(self._bind(value, is_option=True)) for key, value in given.items()}
+        if options.get("shape") is not None:
+            if coding != Coding():
+                raise TypeError("a factor with a shape has contrasts of its own.")
+            coding = Coding(choose("shape", options["shape"], MONOTONE))
         coding = _with_baseline(coding, options.get("base", options.get("ref")))
         levels = inner.levels if options.get("levels") is None else np.array(options["levels"], object).tolist()
         node = Lookup(inner.node.name, True) if isinstance(inner.node, Lookup) else inner.node
@@ -279,6 +308,8 @@ class Binder:
             return Call(f"np.{short}", (), {})
         if name in _OWN and not _overrides(name, function):
             return Call(name, (), {})
+        if name in SMOOTHS and not callable(function):
+            raise InputError(f"{name}(...) must be a term by itself. For a curve in each level, write s(x, by=g).")
         if not callable(function):
             raise InputError(f"There is no function {name!r}.{nearest(name, _OWN)} Define it before the call.")
         return Call(name, (), {}, function)

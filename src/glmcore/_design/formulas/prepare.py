@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,13 +22,16 @@ from ..missing import Gaps
 from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_row, weightless
 from ..response import read_response, wants_labels, warn_of_lost_order
 from ..schema import Coverage, Labels, Prepared
+from ..terms.absorbed import learn_term
 from ..terms.coverage import under_penalty
 from ..terms.learning import absorbing, as_absorbed, columns_used, learn_requests, read_inputs
 from ..terms.parts import PartRequest, learn_levels
+from ..terms.shrunk import random_term, smooth_term
 from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
-from .algebra import expand_absorbed, expand_terms, has_dot
+from .algebra import Expansion, expand_absorbed, expand_terms, has_dot
 from .binding import Binder
+from .random import expand_random
 from .subset import chosen_rows, rows_with_trials
 from .text import Expression, read_expression, reveal, split_formula
 
@@ -47,6 +50,8 @@ class BoundFormula:
     labels: Labels
     written: dict[str, PartRequest]  # the per-row arguments that were given as text
     absorbed: tuple[tuple[int, ...], ...]  # as `terms`
+    smooths: tuple[tuple[int, int | None], ...]  # each with its `by`
+    random: tuple[tuple[tuple[int, ...], int | None], ...]  # each group with its slope
 
     @property
     def requests(self) -> list[PartRequest]:
@@ -89,11 +94,47 @@ class BoundFormula:
             self.intercept, parts, self.terms, offsets, texts, is_whole, formula=self.text, compared=compared
         )
         schema = absorbing(schema, self.absorbed, taught, sample.skip)
+        if self.smooths or self.random:
+            schema.smooths = tuple(smooth_term(*each, parts, self.terms) for each in self.smooths)
+            groups = {group: learn_term(group, parts, values, sample.skip) for group, _ in self.random}
+            schema.random = tuple(random_term(groups[group], slope, parts) for group, slope in self.random)
+            coverage = None  # No other penalty goes with theirs.
         schema, values = under_penalty(schema, values, declared, coverage)
         rows = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)
         classes = complete_rows(rows, y, vectors, family, self.labels, self.headings)
         column = lookups(self.written["exposure"].node)[0].name if "exposure" in self.written else None
         return Prepared(rows, schema, self.labels, classes, 0, inputs, exposure_column=column)
+
+
+class _Factors:
+    """The parts that a formula asks for. Adding one gives its position."""
+
+    def __init__(self, binder: Binder) -> None:
+        self.binder = binder
+        self.requests: list[PartRequest] = []
+        self._grouping: dict[str, int] = {}
+
+    def add(self, request: PartRequest) -> int:
+        self.requests.append(request)
+        return len(self.requests) - 1
+
+    def add_terms(self, model: Expansion) -> tuple[tuple[tuple[int, ...], ...], tuple[tuple[int, int | None], ...]]:
+        """The ordinary terms and the smooths. They come first, so that they keep their positions."""
+        binder = self.binder
+        smooths = {k: binder.smooth(factor) for k, factor in enumerate(model.factors) if binder.is_smooth(factor)}
+        for k, factor in enumerate(model.factors):
+            self.add(smooths[k][0] if k in smooths else binder.request(factor))
+        for k in smooths.keys() & {k for term in model.terms if len(term) > 1 for k in term}:
+            raise InputError(f"{self.requests[k].name} is part of an interaction. Write s(x, by=g), or te(x, z).")
+        terms = tuple(term for term in model.terms if term[0] not in smooths)
+        return terms, tuple((k, by and self.add(by)) for k, (_, by) in smooths.items())
+
+    def add_group(self, factors: Sequence[Expression]) -> tuple[int, ...]:
+        """Factors whose combinations are absorbed or random. A column of any type is read as labels."""
+        for factor in factors:
+            if factor.name not in self._grouping:
+                self._grouping[factor.name] = self.add(as_absorbed(self.binder.request(factor)))
+        return tuple(self._grouping[factor.name] for factor in factors)
 
 
 def check_is_text(formula: object) -> None:
@@ -108,14 +149,18 @@ def bind_formula(
     binder = Binder(table, context)
     sides = split_formula(formula)
     response = binder.request(sides.response)
+    factors = _Factors(binder)
     after_bar = expand_absorbed(formula)
-    hidden = [as_absorbed(binder.request(expression)) for expression in after_bar.factors]
-    model = expand_terms(formula, _other_columns(table, [response, *hidden]) if has_dot(formula) else ())
-    factors = [*map(binder.request, model.factors), *hidden]
-    absorbed = tuple(tuple(len(model.factors) + k for k in term) for term in after_bar.terms)
+    effects = expand_random(formula)
+    hidden = [*after_bar.factors, *(factor for effect in effects for factor in effect.group)]
+    dot = _other_columns(table, [response, *map(binder.request, hidden)]) if has_dot(formula) else ()
+    model = expand_terms(formula, dot)
+    terms, smooths = factors.add_terms(model)
+    absorbed = tuple(factors.add_group([after_bar.factors[k] for k in term]) for term in after_bar.terms)
+    random = tuple((factors.add_group(group), slope and factors.add(binder.request(slope))) for group, slope in effects)
     offsets = [binder.request(expression) for expression in model.offsets]
     table.require(model.removed)  # Or a misspelling in `. - id` would leave the column in the model.
-    if any(factor.name == response.name for factor in factors):
+    if any(factor.name == response.name for factor in factors.requests):
         raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
     if isinstance(response.node, Lookup) and wants_labels(family):
         response = response._replace(node=Lookup(response.node.name, True))
@@ -130,12 +175,12 @@ def bind_formula(
     if len(headings) > 1 and not has_to_learn(response.node):
         written["trials"] = response
         given["trials"] = response.name
-    terms = model.intercept, model.terms
-    return BoundFormula(formula, response, factors, offsets, *terms, headings, labels, written, absorbed), given
+    arguments = formula, response, factors.requests, offsets, model.intercept, terms, headings, labels, written
+    return BoundFormula(*arguments, absorbed, smooths, random), given
 
 
 def _other_columns(table: NamedColumns, others: list[PartRequest]) -> tuple[str, ...]:
-    """What `.` stands for: the columns that neither the response nor an absorbed factor reads."""
+    """What `.` stands for: the columns that neither the response nor a factor after a bar reads."""
     taken = {lookup.name for lookup in columns_used(others)}
     return tuple(name for name in table.names if name not in taken)
 

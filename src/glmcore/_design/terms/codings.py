@@ -16,6 +16,7 @@ from ..expressions.transforms import HIGHEST_DEGREE, orthogonal_columns, orthogo
 
 _MOST_ENTRIES = 2**26  # A dense table of so many contrasts takes 512 MiB.
 _MOST_OFFERED = 12  # levels in a message, which more would make hard to read
+MONOTONE = {"increasing": 1, "decreasing": -1}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Coding:
 
     kind: str = "treatment"
     options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def sign(self) -> int:
+        """That all its coefficients must have, or 0."""
+        return MONOTONE.get(self.kind, 0)
 
     def apply(self, levels: tuple[Any, ...], name: str) -> tuple[list[str], Indices | Floats]:
         """Each column's label, with either the levels that have an indicator or a table with a row for each level."""
@@ -78,6 +84,11 @@ def _diff(levels: tuple[Any, ...], backward: bool) -> tuple[list[str], Floats]:
     return [f"D.{level}" for level in (levels[1:] if backward else levels[:-1])], table if backward else -table
 
 
+def _steps(levels: tuple[Any, ...]) -> tuple[list[str], Floats]:
+    """Each level against the one before it, with the first as the baseline."""
+    return [f"D.{level}" for level in levels[1:]], np.tri(len(levels))[:, 1:]
+
+
 def _poly(levels: tuple[Any, ...], scores: list[float] | None) -> tuple[list[str], Floats]:
     points = np.array(range(len(levels)) if scores is None else scores, dtype=float)
     if len(set(points)) != len(levels):
@@ -101,6 +112,7 @@ _TABLES: dict[str, Callable[..., tuple[list[str], Floats]]] = {
     "diff": _diff,
     "poly": _poly,
     "custom": _custom,
+    **dict.fromkeys(MONOTONE, _steps),
 }
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import pairwise, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._types import Array, Indices
 from ...errors import InputError
-from ..blocks import Block, Contrasts, Indicators, Numeric
+from ..blocks import Block, Contrasts, Indicators, Numeric, Spline
 from ..columns.grouping import code_type
 from .codings import check_table_size
 from .parts import FactorPart, NumberPart, Part
@@ -64,8 +64,10 @@ class Numbers:
     def names(self) -> list[str]:
         return _slot(self._position, self._part, self._reduced).names()
 
-    def blocks(self, values: Sequence[Array]) -> list[Block]:
+    def blocks(self, values: Sequence[Any]) -> list[Block]:
         matrix = values[self._position]
+        if isinstance(matrix, Spline):
+            return [matrix.select(np.arange(self._reduced, matrix.width))] if self.width else []
         columns = np.arange(1, self.width + 1) if self._reduced and matrix.ndim == 2 else None
         return [Numeric(matrix[:, None] if matrix.ndim == 1 else matrix, columns)] if self.width else []
 
@@ -137,10 +139,11 @@ class Product:
         names = [":".join(reversed(words)) for words in product(*(slot.names() for slot in reversed(self._slots)))]
         return names if self._order is None else [names[j] for j in self._order]
 
-    def blocks(self, values: Sequence[Array]) -> Iterator[Block]:
+    def blocks(self, values: Sequence[Any]) -> Iterator[Block]:
         """The columns for rows whose parts have these codes and numbers."""
+        numbers = [own.matrix() if isinstance(own := values[slot.part], Spline) else own for slot in self._numbers]
         codes = self._codes(values) if self._factors and self.width else None
-        slopes = {picks: self._slope(values, picks) for picks in {picks for _, picks in self._runs}}
+        slopes = {picks: _slope(numbers, picks) for picks in {picks for _, picks in self._runs}}
         for cells, picks in self._runs:
             by = slopes[picks]
             if codes is not None:
@@ -158,13 +161,13 @@ class Product:
             np.add(codes, values[slot.part], out=codes, dtype=codes.dtype, casting="unsafe")
         return codes
 
-    def _slope(self, values: Sequence[Array], picks: tuple[int, ...]) -> Array | None:
-        chosen = [(values[slot.part], j) for slot, j in zip(self._numbers, picks, strict=True)]
-        vectors = [_column(numbers, j) for numbers, j in chosen]
-        if len(vectors) < 2:
-            return vectors[0] if vectors else None
-        with np.errstate(all="ignore"):
-            return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), vectors)
+
+def _slope(numbers: Sequence[Array], picks: tuple[int, ...]) -> Array | None:
+    vectors = [_column(own, j) for own, j in zip(numbers, picks, strict=True)]
+    if len(vectors) < 2:
+        return vectors[0] if vectors else None
+    with np.errstate(all="ignore"):
+        return reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), vectors)
 
 
 def _column(numbers: Array, j: int) -> Array:

@@ -11,15 +11,19 @@ import numpy as np
 from ..._messages import at_row, listed, nearest
 from ..._types import Array, Mask
 from ...errors import InputError
+from ..blocks import Spline
 from ..checks import refuse_non_finite
 from ..columns.text_checks import check_spelling, check_text
-from ..columns.values import Column, Factor, as_factor, either, first, positions
+from ..columns.values import Column, Factor, are_text, as_factor, either, first, positions
 from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
-from ..expressions.trees import Lookup, Node, lookups
+from ..expressions.smooths import SMOOTHS
+from ..expressions.transforms import SPLINES, Learned, Roughness
+from ..expressions.trees import Call, Lookup, Node, is_own_call, lookups
 from .codings import Coding
 
 MOST_LISTED = 20  # new levels of one factor in a message
+NEW_LEVEL = -1  # the code
 _TREATMENT = Coding()
 
 
@@ -47,12 +51,15 @@ class NumberPart:
     node: Node | None
     labels: tuple[str, ...] | None = None
     spans_intercept: bool = False
+    roughness: Roughness | None = None  # if it is a smooth
 
     @property
     def is_boolean(self) -> bool:
         return self.labels is None and self.spans_intercept
 
-    def encode(self, column: Column, skip: Mask | None) -> Array:
+    def encode(self, column: Column | Spline, skip: Mask | None) -> Any:
+        if isinstance(column, Spline):
+            return column
         values = read_numbers(column, self.name) if isinstance(column, Factor) else column
         if values.shape[1:] != (() if self.labels is None else (len(self.labels),)):
             raise InputError(f"{self.name} has shape {values.shape}, with other columns than it had in the fit.")
@@ -74,7 +81,7 @@ class FactorPart:
     def _position(self) -> dict[Any, int]:
         return positions(self.levels)
 
-    def encode(self, column: Column, skip: Mask | None) -> Array:
+    def encode(self, column: Column | Spline, skip: Mask | None) -> Array:
         factor = labels_of(column, self.name, skip)
         codes, new = self.recode(factor, skip)
         if new is not None:
@@ -90,6 +97,12 @@ class FactorPart:
         ignored = either(skip, factor.missing)
         new = codes < 0 if ignored is None else (codes < 0) & ~ignored
         return codes, new if new.any() else None
+
+    def codes_or_new(self, factor: Factor) -> Array:
+        """Each row's code, or NEW_LEVEL. Labels of another type would all be new, which can only be a mistake."""
+        if factor.levels and isinstance(factor.levels[0], str) != isinstance(self.levels[0], str):
+            raise InputError(f"{self.name} has changed its type: the model's levels are like {self.levels[0]!r}.")
+        return factor.through(factor.table(self._position))
 
     def describe_new(self, factor: Factor, new: Mask) -> str:
         """Return a sentence on the first of the `new` rows, and one that counts the rows of each new level."""
@@ -116,8 +129,9 @@ def counted_rows(count: int) -> str:
     return f"{count:,} row{'s' if count > 1 else ''}"
 
 
-def labels_of(column: Column, name: str, skip: Mask | None) -> Factor:
+def labels_of(column: Column | Spline, name: str, skip: Mask | None) -> Factor:
     """The column as a factor, with a level for each number if it is numbers."""
+    column = column.matrix() if isinstance(column, Spline) else column
     if isinstance(column, Factor):
         return column
     if column.ndim != 1:
@@ -134,6 +148,9 @@ def learn_levels(request: PartRequest, node: Node, column: Column, sample: Sampl
         check_text(levels, factor, f"Column {request.name!r}", sample.n_all)
     elif isinstance(column, Factor) and not (factor.declared or request.as_spelt):
         check_spelling(levels, factor, request.name)
+    is_ordered = factor.declared or request.levels or not (request.coding and request.coding.sign and are_text(levels))
+    if not is_ordered:
+        raise InputError(f"{request.name} is text, which has no order. Give it one with levels=[...].")
     if _are_widened_integers(levels, node, sample):
         levels = tuple(map(int, levels))
     if request.levels is not None:
@@ -150,8 +167,27 @@ def _are_widened_integers(levels: tuple[Any, ...], node: Node, sample: Sample) -
     return all(isinstance(column, Factor) or column.dtype.kind != "f" for column in columns)
 
 
-def learn_part(request: PartRequest, sample: Sample) -> tuple[Part, Array, tuple[Any, ...]]:
+def _matrix_part(name: str, node: Node | None, width: int, transform: Learned | None) -> NumberPart:
+    if transform is None:
+        return NumberPart(name, node, tuple(map(str, range(width))))
+    labels = tuple(map(str, np.arange(width) + transform.first_label))
+    return NumberPart(name, node, labels, transform.spans_intercept, transform.roughness)
+
+
+def _learn_spline(request: PartRequest, sample: Sample) -> tuple[NumberPart, Any]:
+    node, _, transform = sample.learn_spline(request.node, request.name)
+    assert isinstance(node, Call)
+    value: Any = sample.compact_value(node, request.name)
+    arguments = (arg for arg in node.args if isinstance(arg, Call) and sample.is_foreign(arg))
+    is_row_wise = all(sample.is_row_wise(arg, sample.value(arg, request.name)) for arg in arguments)
+    width = value.width if isinstance(value, Spline) else value.shape[1]
+    return _matrix_part(request.name, node if is_row_wise else None, width, transform), value
+
+
+def learn_part(request: PartRequest, sample: Sample) -> tuple[Part, Any, tuple[Any, ...]]:
     """The part, its codes or numbers on the training rows, and any levels that the caller declared, used or not."""
+    if request.coding is None and is_own_call(request.node, (*SPLINES, *SMOOTHS)):
+        return *_learn_spline(request, sample), ()
     node, column, transform = sample.learn(request.node, request.name)
     kept = node if sample.is_row_wise(node, column) else None
     if request.coding is not None or isinstance(column, Factor):
@@ -160,6 +196,4 @@ def learn_part(request: PartRequest, sample: Sample) -> tuple[Part, Array, tuple
         return FactorPart(request.name, kept, factor.levels, request.coding or _TREATMENT), factor.codes, declared
     if column.ndim == 1:
         return NumberPart(request.name, kept, None, column.dtype.kind == "b"), column, ()
-    start = 0 if transform is None else transform.first_label
-    labels = tuple(map(str, np.arange(column.shape[1]) + start))
-    return NumberPart(request.name, kept, labels, transform is not None and transform.spans_intercept), column, ()
+    return _matrix_part(request.name, kept, column.shape[1], transform), column, ()

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from ..._types import Array, Mask
+from ..._types import Array, Floats, Mask
 from ...errors import InputError
 from ..arrays import check_width, read_matrix
 from ..blocks import Block, Contrasts, Design, Indicators, Offsets, Rows, total_offset
@@ -19,11 +20,12 @@ from ..columns.vectors import read_numbers
 from ..expressions.comparisons import check_compared_text, stray_rows
 from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
-from ..schema import Schema, Term, Variable
+from ..schema import Schema, Shrunk, Term, Variable
 from .absorbed import AbsorbedTerm, absorbed_of
 from .layout import Numbers, Product, lay_out
-from .parts import FactorPart, NumberPart, Part
+from .parts import NEW_LEVEL, FactorPart, NumberPart, Part, labels_of
 from .scopes import scopes, unspanned
+from .shrunk import RandomTerm, SmoothTerm
 from .unseen import Unseen
 
 
@@ -48,6 +50,9 @@ class TableSchema(Schema):
     compared: dict[str, tuple[str, ...]] = field(default_factory=dict)
     free_terms: tuple[str, ...] = ()
     absorbed: tuple[AbsorbedTerm, ...] = ()  # They stand in for the intercept, and have no columns.
+    smooths: tuple[SmoothTerm, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    unread: frozenset[int] = frozenset()  # the parts that `without_random` leaves out
 
     def levels_to_keep(self) -> dict[str, tuple[Any, ...]]:
         """`text_levels` for a file or a pickle. A column that is only read inside expressions may hold names or
@@ -84,9 +89,13 @@ class TableSchema(Schema):
         return replace(self, free_terms=()) if self.free_terms else self
 
     @cached_property
-    def names(self) -> tuple[str, ...]:
+    def unshrunk_names(self) -> tuple[str, ...]:
         names = (name for term in self._layout for product in term for name in product.names())
         return ("Intercept",) * self.intercept + tuple(names)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return *self.unshrunk_names, *(name for term in self.shrunk_terms for name in term.names(self.parts))
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -97,19 +106,68 @@ class TableSchema(Schema):
             if width := sum(product.width for product in layout):
                 terms.append(Term(self._term_name(positions), tuple(range(start, start + width)), frozenset(factors)))
             start += width
+        for term in self.shrunk_terms:
+            name = term.name(self.parts)
+            width = term.width(self.parts)
+            terms.append(Term(name, tuple(range(start, start + width)), frozenset([name])))
+            start += width
         return tuple(terms)
+
+    @property
+    def shrunk_terms(self) -> tuple[SmoothTerm | RandomTerm, ...]:
+        return *self.smooths, *self.random
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first column of each product and then of each shrunk term, and the number of columns."""
+        widths = [sum(product.width for product in layout) for layout in self._layout]
+        widths += [term.width(self.parts) for term in self.shrunk_terms]
+        return list(accumulate(widths, initial=int(self.intercept)))
+
+    @cached_property
+    def shrunk(self) -> tuple[Shrunk, ...]:
+        starts = zip(self.shrunk_terms, self.starts[len(self.products) :], strict=False)
+        return tuple(each for term, start in starts for each in term.shrunk(self.parts, start))
+
+    @cached_property
+    def signs(self) -> Floats | None:
+        curves = ((each.columns, each.roughness.signs) for each in self.shrunk if each.roughness is not None)
+        given: list[tuple[slice, Floats | int]] = [(columns, signs) for columns, signs in curves if signs is not None]
+        for product, (start, stop) in zip(self.products, pairwise(self.starts), strict=False):
+            for part in (self.parts[position] for position in product):
+                if isinstance(part, FactorPart) and part.coding.sign:
+                    if len(product) > 1 or stop - start != len(part.levels) - 1:
+                        raise InputError(f"{part.name} has a shape, so it must stand alone, beside an intercept.")
+                    given.append((slice(start, stop), part.coding.sign))
+        if not given:
+            return None
+        signs = np.zeros(self.starts[-1])
+        for columns, own in given:
+            signs[columns] = own
+        return signs
+
+    @property
+    def without_random(self) -> TableSchema:
+        return replace(self, unread=frozenset(position for term in self.random for position in term.reads))
+
+    @property
+    def _parts_read(self) -> list[Part]:
+        return [part for position, part in enumerate(self.parts + self.offsets) if position not in self.unread]
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         readers: dict[str, set[str]] = {}
         levels = dict(self.text_levels)
-        for part in (*self.parts, *self.offsets):
+        factors = {term.name: term.factors for term in self.terms}
+        for term in self.shrunk_terms:
+            factors[term.name(self.parts)] = frozenset(self.parts[position].name for position in term.reads)
+        for part in self._parts_read:
             for lookup in [] if part.node is None else lookups(part.node):
                 readers.setdefault(lookup.name, set()).add(part.name)
             if isinstance(part, FactorPart) and isinstance(part.node, Lookup):
                 levels[part.node.name] = part.levels
         return tuple(
-            Variable(name, levels.get(name), tuple(term.name for term in self.terms if term.factors & parts))
+            Variable(name, levels.get(name), tuple(term for term, own in factors.items() if own & parts))
             for name, parts in readers.items()
         )
 
@@ -137,9 +195,15 @@ class TableSchema(Schema):
         """Whether the columns are all numbers as they stand, whose NaN reach a prediction without being looked for."""
         return all(isinstance(part, NumberPart) and isinstance(part.node, Lookup) for part in self.parts + self.offsets)
 
+    def term_blocks(self, k: int, values: Sequence[Any]) -> Iterable[Block]:
+        """Of the term that begins at starts[k]."""
+        if k < len(self.products):
+            return (block for product in self._layout[k] for block in product.blocks(values))
+        return self.shrunk_terms[k - len(self.products)].blocks(self.parts, values)
+
     def design(self, values: Sequence[Array], n: int) -> Design:
         """The design of rows whose parts have these codes and numbers."""
-        blocks = (block for term in self._layout for product in term for block in product.blocks(values))
+        blocks = (block for k in range(len(self.starts) - 1) for block in self.term_blocks(k, values))
         absorbed = absorbed_of(self.absorbed, self.parts, values) if self.absorbed else None
         return Design(n, self.intercept, tuple(blocks), absorbed)
 
@@ -153,7 +217,7 @@ class TableSchema(Schema):
 
     def encode(self, data: Any, *, unseen: str = "raise") -> Rows:
         table = self._open(data)
-        wanted = {key: None for part in self.parts + self.offsets for key in lookups(_reusable(part))}
+        wanted = {key: None for part in self._parts_read for key in lookups(_reusable(part))}
         columns = {lookup: self._read(table, lookup) for lookup in wanted}
         table.check_indexes((lookup.name for lookup in columns), {})
         skip = None if self._shows_gaps else reduce(either, map(missing_rows, columns.values()), None)
@@ -168,12 +232,17 @@ class TableSchema(Schema):
         skip = sample.skip
         values = []
         found = Unseen(sample)
-        for part in self.parts + self.offsets:
+        groups = {position for term in self.random for position in term.group.parts}
+        for position, part in enumerate(self.parts + self.offsets):
+            if position in self.unread:
+                values.append(np.full(sample.n, NEW_LEVEL, np.int8))
+                continue
             node = _reusable(part)
             column = found.value(node, part.name)
             if isinstance(part, FactorPart):
-                skip = skip if isinstance(node, Lookup) else either(skip, missing_rows(column))
-                values.append(found.codes(part, column))
+                factor = labels_of(column, part.name, sample.skip)
+                skip = skip if isinstance(node, Lookup) else either(skip, factor.missing)
+                values.append(part.codes_or_new(factor) if position in groups else found.codes(part, factor))
             else:
                 values.append(part.encode(column, sample.skip))
         for term in self.absorbed:

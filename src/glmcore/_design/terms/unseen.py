@@ -10,12 +10,13 @@ import numpy as np
 from ..._messages import at_row
 from ..._types import Array, Mask
 from ...errors import InputError
-from ..columns.values import Column, decoded, either, first
+from ..blocks import Spline
+from ..columns.values import Column, Factor, decoded, either, first
 from ..expressions.functions import as_floats
 from ..expressions.sample import Sample
 from ..expressions.transforms import accepted_range
 from ..expressions.trees import Call, Constant, Node
-from .parts import FactorPart, counted_rows, labels_of
+from .parts import FactorPart, counted_rows
 
 
 def _limits(call: Call) -> tuple[float, float, str] | None:
@@ -53,16 +54,16 @@ class Unseen:
         self._rows = either(self._rows, rows)
         self._findings.append(finding)
 
-    def value(self, node: Node, name: str) -> Column:
+    def value(self, node: Node, name: str) -> Column | Spline:
         """The value of a learned expression. Ranges are looked at only once it has refused the rows as they are."""
         try:
-            return self._sample.value(node, name)
+            return self._sample.compact_value(node, name)
         except InputError:
             known = len(self._findings)
             within = self._within_range(self._sample.in_precision(node), name)
             if len(self._findings) == known:
                 raise
-        return self._sample.value(within, name)
+        return self._sample.compact_value(within, name)
 
     @np.errstate(over="ignore")
     def _within_range(self, node: Node, name: str) -> Node:
@@ -85,9 +86,8 @@ class Unseen:
         clipped = Call("clip", (call.args[0], Constant(low), Constant(high)), {})
         return replace(call, args=(clipped, *call.args[1:]))
 
-    def codes(self, part: FactorPart, column: Column) -> Array:
+    def codes(self, part: FactorPart, factor: Factor) -> Array:
         """Each row's code among the part's levels."""
-        factor = labels_of(column, part.name, self._sample.skip)
         codes, new = part.recode(factor, self._sample.skip)
         if new is not None:
             self._note(new, part.describe_new(factor, new))

@@ -21,6 +21,7 @@ from ..._data.piece import Piece
 from ..._data.within import Within
 from ..._diagnose.absorbed.census import Census, take_census
 from ..._diagnose.absorbed.dependence import Dependence
+from ..._diagnose.absorbed.overlap import Overlap
 from ..._diagnose.absorbed.partialling import Partialled
 from ..._host.memory import usable_memory
 from ..._kernel import kernel
@@ -33,6 +34,7 @@ from ..estimate import Estimate
 from ..parameters.alternation import MOST_ROUNDS, ROUNDING_MOVE, TOL_SHARE
 from ..parameters.theta import comparable_loss
 from ..problem import Problem
+from ..smoothing import Smoothing
 from .conclusion import conclude
 from .search import AbsorbedSearch
 
@@ -57,8 +59,11 @@ def _check_size(problem: Problem) -> None:
 
 def _restrained(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> Mask:
     """The columns that the penalty shrinks or the bounds hold."""
+    width = problem.source.sample(problem.basis).data.width
+    if isinstance(penalty, Smoothing):
+        return np.asarray(penalty.penalties(width).any(axis=0))
     if penalty is None and bounds is None:
-        return np.zeros(problem.source.sample(problem.basis).data.width, bool)
+        return np.zeros(width, bool)
     from ..penalised.terms import terms_of
 
     terms = terms_of(problem, problem.basis, penalty, bounds)
@@ -208,6 +213,8 @@ def solve_absorbed(problem: Problem, penalty: Penalty | None, bounds: Bounds | N
         centred = replace(problem.basis, centre=_centres(problem))
         problem = replace(problem, deviations=standard_deviations(problem.source, centred, problem.survey))
     census = take_census(problem.source, problem.basis, problem.family._first_guess)
+    if isinstance(penalty, Smoothing):
+        penalty = replace(penalty, absorbed_rank=Overlap(census.cells, census.rows > 0).rank)
     if bounds is not None and not (isinstance(penalty, ElasticNet) or bounds.fixes_any):
         with suppress(ConvergenceError):  # Bounds that are not reached leave the usual inference valid.
             if not bounds.broken(estimate := Alternation(problem, census, penalty, None, solve).estimate()).any():

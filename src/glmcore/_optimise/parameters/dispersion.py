@@ -12,6 +12,7 @@ from math import exp, inf, log, sqrt
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from ..._data.basis import Basis
 from ..._data.piece import Piece
 from ..._data.source import Source
 from ..._design.blocks import Design, row_chunks
@@ -43,6 +44,15 @@ class Bins:
         sums = [np.bincount(places, each, len(numbers)) for each in np.hstack([self.sums, other.sums])]
         return Bins(numbers, np.array(sums))
 
+    def saturated(self, family: Tweedie, log_dispersion: float) -> float:
+        """The log-likelihood of giving each row its own response. Two points stand for each bin."""
+        count, first, second, log_y = self.sums
+        mean = first / count
+        spread = np.sqrt(np.maximum(second / count - mean**2, 0))
+        scales = (self.numbers + mean + np.array([spread, -spread])) / BINS_PER_UNIT
+        densities = family._log_unit_density(scales.ravel() + log_dispersion).reshape(scales.shape)
+        return float(densities.sum(axis=0) @ count / 2 - log_y.sum())
+
 
 def _bin_responses(power: float, piece: Piece) -> Bins:
     vectors = replace(piece.rows, design=Design(piece.data.n, False, ()))
@@ -65,12 +75,16 @@ def _bin_responses(power: float, piece: Piece) -> Bins:
     return bins
 
 
+def bin_responses(source: Source, basis: Basis, family: Tweedie) -> Bins:
+    return source.reduce(basis, partial(_bin_responses, family.power))
+
+
 def best_loglik(source: Source, estimate: Estimate) -> float:
     """The log-likelihood at the best dispersion, from one pass over the responses. It is infinite for an exact fit."""
     family = estimate.family
     assert isinstance(family, Tweedie)
-    bins = source.reduce(estimate.basis, partial(_bin_responses, family.power))
-    count, first, second, log_y = bins.sums
+    bins = bin_responses(source, estimate.basis, family)
+    count = bins.sums[0]
     if not len(count):  # zeros grow ever more certain as the dispersion grows
         return 0.0
     # In the saddlepoint approximation, only the positive responses pay for a larger dispersion.
@@ -78,13 +92,9 @@ def best_loglik(source: Source, estimate: Estimate) -> float:
     start = log(max(estimate.deviance / positives, TINY))
     if start + bins.numbers[-1] / BINS_PER_UNIT <= log(ROUNDING_ONLY):
         return inf
-    mean = first / count
-    spread = np.sqrt(np.maximum(second / count - mean**2, 0))
-    scales = (bins.numbers + mean + np.array([spread, -spread])) / BINS_PER_UNIT
 
     def loss(shift: float) -> float:
-        densities = family._log_unit_density(scales.ravel() + start + shift).reshape(scales.shape)
-        return float(positives * exp(-shift) - densities.sum(axis=0) @ count) / 2
+        return positives * exp(-shift) / 2 - bins.saturated(family, start + shift)
 
     best = 0.0
     if family.power < COMB_BELOW:
@@ -93,4 +103,4 @@ def best_loglik(source: Source, estimate: Estimate) -> float:
     # The tolerance is relative to the argument, which is why that is kept near 1.
     bracket = (1, 1 + FIRST_STEP * min(family.power - 1, 1))
     least = minimize_scalar(lambda x: loss(best + x - 1), bracket=bracket, tol=DISPERSION_TOL).fun
-    return -float(least + log_y.sum())
+    return -float(least)

@@ -19,6 +19,7 @@ from ..._inference.sandwich import Robust
 from ..._linalg.symmetric import Inverse
 from ..._optimise.absorption import Absorption
 from ..._optimise.estimate import Estimate, Penalised, no_inverse
+from ..._optimise.smoothing import Strengths
 from ..._types import Array
 from ..fitted_model import FittedModel
 from .codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
@@ -65,6 +66,18 @@ _INVERSE = Codec(
     lambda inverse: INVERSE.write(inverse) if inverse.size else None,
     lambda state, path, reader: _no_inverse(reader) if state is None else INVERSE.read(state, path, reader),
 )
+_STRENGTHS = record(
+    Strengths,
+    values=array(np.float64, "strengths", finite=True),
+    is_infinite=array(np.bool_, "strengths"),
+    is_restricted=FLAG,
+    has_smooths=FLAG,
+    dispersion=NUMBER,
+    loss=NUMBER,
+    extra_df=NUMBER,
+    covariance=array(np.float64, "strengths + 1", "strengths + 1"),
+    total_weight=NUMBER,
+)
 _PENALISED = record(
     Penalised,
     label=TEXT,
@@ -72,6 +85,7 @@ _PENALISED = record(
     withheld=optional(TEXT),
     shrunk=optional(array(np.bool_, "coefficients")),
     is_firth=FLAG,
+    strengths=optional(_STRENGTHS),
 )
 _ABSORPTION = record(
     Absorption,
@@ -171,6 +185,8 @@ def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Ma
         raise ValueError("its family and classes do not suit its coefficients")
     if (estimate.absorbed is None) == bool(attributes["schema"].absorbed_names):
         raise ValueError("its absorbed factors and their levels do not go together")
+    if (estimate.strengths is None) == bool(attributes["schema"].shrunk):
+        raise ValueError("its smooths or random effects and their strengths do not go together")
     if (absorbed := estimate.absorbed) is not None:
         if (absorbed.column_moves is None) != (absorbed.level_moves is None):
             raise ValueError("it has only part of a separating direction")

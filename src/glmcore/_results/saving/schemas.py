@@ -54,6 +54,11 @@ def _check_size(state: Any, columns: int) -> None:
     cells = sum(prod(_cells(parts[i]) for i in product) for product in products)
     varying = {frozenset(i for i in product if _cells(parts[i]) > 1) for product in products} - {frozenset()}
     fewest = state.get("width", 0) + sum(prod(_fewest_columns(parts[i]) for i in term) for term in varying)
+    for term in state.get("smooths", ()):
+        by = {} if term["by"] is None else parts[term["by"]]
+        fewest += _cells(parts[term["part"]]) * _cells(by)
+    for term in state.get("random", ()):
+        fewest += len(term["group"]["keys"] or ()) or _cells(parts[term["group"]["parts"][0]])
     if fewest > columns or max(cells - SPARE_CELLS, subsets - SPARE_SUBSETS) > PER_COLUMN * columns:
         raise ValueError("it describes more columns than it has coefficients")
 
@@ -108,6 +113,8 @@ def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
             raise ValueError("an offset has several columns")
         for part in (*table.parts, *table.offsets):
             _check_part(part)
+        reader.sizes["strengths"] = sum(group.n_strengths for group in table.shrunk)
+        reader.sizes["strengths + 1"] = reader.sizes["strengths"] + 1
         reader.sizes["levels"] = sum(term.size(table.parts) for term in table.absorbed)
     # The names are not built, since each repeats its factor's name and together they can take gigabytes.
     reader.sizes["columns"] = schema.intercept + sum(len(term.columns) for term in schema.terms)

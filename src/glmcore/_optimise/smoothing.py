@@ -1,0 +1,53 @@
+"""The penalty of a model that has smooths or random effects, and the strengths that were chosen for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._design.schema import Shrunk
+from .._types import Floats, Mask
+from ..families import Family
+from ..penalties import Penalty
+
+
+@dataclass(slots=True, eq=False)
+class Strengths:
+    """One for each penalty of each `Shrunk`, in order. They multiply a penalty that is added to the deviance."""
+
+    values: Floats  # One that is infinite is here only so large that it leaves nothing.
+    is_infinite: Mask
+    is_restricted: bool  # whether by REML, or else by maximum likelihood
+    has_smooths: bool  # or else only random effects
+    dispersion: float  # chosen with them. A random effect's variance is this over its strength.
+    loss: float  # the saturated log-likelihood less the marginal one
+    extra_df: float  # that choosing them has cost
+    covariance: Floats  # of their logs, and then that of the dispersion. What lies on a bound is taken as known.
+    total_weight: float  # of the rows
+
+
+@dataclass(slots=True, eq=False)
+class Smoothing(Penalty):
+    groups: tuple[Shrunk, ...]
+    is_restricted: bool
+    is_held: Mask | None = None  # the strengths that are to be infinite
+    dispersion: float | None = None  # if it is given, for a family with no likelihood
+    absorbed_rank: int = 0  # of any factors that have been partialled out of the columns
+    latest: tuple[Strengths, Family] | None = None  # If it is solved for again, that sets out from here.
+
+    def penalties(self, width: int) -> Floats:
+        """The diagonal of each, over all the columns."""
+        diagonals = np.zeros((sum(group.n_strengths for group in self.groups), width))
+        for group, own in with_positions(self.groups):
+            diagonals[own, group.columns] = 1 if group.roughness is None else group.roughness.penalties
+        return diagonals
+
+
+def with_positions(groups: Sequence[Shrunk]) -> Iterator[tuple[Shrunk, slice]]:
+    """Each with where its strengths are."""
+    first = 0
+    for group in groups:
+        yield group, slice(first, first + group.n_strengths)
+        first += group.n_strengths

@@ -1,0 +1,160 @@
+"""The estimate at the chosen strengths, and what their own uncertainty adds to it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import nan
+
+import numpy as np
+
+from ..._data.passes import sums_at
+from ..._kernel import kernel
+from ..._linalg.symmetric import Symmetric
+from ..._types import Floats, Mask
+from ...errors import InputError
+from ..estimate import Estimate, Penalised
+from ..plain import estimate_at, standard_errors
+from ..search import Search
+from ..smoothing import Smoothing, Strengths
+from .expansion import Point, diagonal_places, factorise, head_columns
+from .newton import root_of
+from .passes import Mode, Passes
+
+PROBE = 1e-4  # standard errors, by which a parameter is moved to see how the gradient changes
+
+
+def _exact_hessian(passes: Passes, point: Point) -> Floats:
+    """By differences of the gradient, a pass for each parameter. Constant weights need none for the coefficients."""
+    parameters = passes.parameters
+    hessian = point.hessian
+    is_probed = parameters.is_inside(point.x)
+    is_probed[parameters.of_coef] = not passes.has_constant_weights
+    probed = np.flatnonzero(is_probed)
+    # Directions that are uncorrelated in the expansion keep their digits, even if some columns are nearly dependent.
+    root = root_of(hessian[np.ix_(probed, probed)]) if len(probed) else np.empty((0, 0))
+    changes = np.empty(root.shape)
+    for k, direction in enumerate(np.linalg.inv(root).T):
+        x = point.x.copy()
+        x[probed] += PROBE * direction
+        if not parameters.is_inside(x)[probed].all():
+            return hessian
+        moved = passes.expand(x, passes.pass_at(x, point.coef_at(x)))[1]
+        changes[k] = (moved.gradient - point.gradient)[probed] / PROBE
+    exact = root.T @ changes
+    hessian[np.ix_(probed, probed)] = (exact + exact.T) / 2
+    return hessian
+
+
+def _covariance(hessian: Floats, is_inside: Mask) -> Floats:
+    """Of the parameters. One that lies on a bound is taken as known."""
+    covariance = np.zeros(hessian.shape)
+    if is_inside.any():
+        half = np.linalg.inv(root_of(hessian[np.ix_(is_inside, is_inside)]))
+        covariance[np.ix_(is_inside, is_inside)] = half @ half.T
+    return covariance
+
+
+def _log_covariance(passes: Passes, point: Point, covariance: Floats) -> Floats:
+    """As `Strengths` keeps it."""
+    count = passes.parameters.of_dispersion.stop
+    rates = point.rates[0][:count]
+    kept = np.zeros((passes.parameters.of_strengths.stop + 1,) * 2)
+    kept[:count, :count] = covariance[:count, :count] * rates * rates[:, None]
+    return kept
+
+
+def _extra_df(passes: Passes, point: Point, information: Symmetric, covariance: Floats) -> float:
+    """What the uncertainty of the strengths adds to tr(cov H), to first order (Wood, Pya and Säfken 2016)."""
+    own = passes.parameters.of_strengths
+    moves = point.moves[own]
+    products = np.array([kernel.times(information, move) for move in moves]) @ moves.T
+    extra = float((covariance[own, own] * products).sum()) / passes.parameters.dispersion(point.x)
+    return max(min(extra, point.most_extra_df), 0.0)
+
+
+def _with_marginal_errors(passes: Passes, point: Point, information: Symmetric, covariance: Floats) -> None:
+    """Change the information of the coefficients in x, so that its inverse has their marginal covariance."""
+    parameters = passes.parameters
+    own = parameters.of_coef
+    conditional = head_columns(information, parameters.outer) @ point.log_moves[own].T
+    marginal = parameters.dispersion(point.x) * np.linalg.inv(covariance[own, own])
+    information.rows[np.ix_(parameters.outer, parameters.outer)] += marginal - conditional
+
+
+def _require_definite(factor: kernel.Factorisation) -> kernel.Factorisation:
+    if not factor.is_definite:
+        raise InputError(
+            "The smooths or random effects fit the response all but exactly, so their errors are lost in rounding. "
+            "Drop a term, or make a random factor a plain one."
+        )
+    return factor
+
+
+def _theta_se(passes: Passes, point: Point, covariance: Floats) -> float:
+    parameters = passes.parameters
+    own = parameters.of_family
+    if not (passes.problem.family._is_ancillary and parameters.is_inside(point.x)[own].any()):
+        return nan
+    return float(
+        parameters.family(point.x)._parameter * np.sqrt(covariance[own, own].item()) / -np.expm1(-point.x[own].item())
+    )
+
+
+def conclude(
+    passes: Passes, search: Search, smoothing: Smoothing, x: Floats, mode: Mode, fingerprint: float
+) -> Estimate:
+    """`search` has the faults of the columns, and comes to stand at the mode."""
+    parameters = passes.parameters
+    piece = passes.piece
+    slots = piece.data.slots
+    run, system = mode
+    is_marginal = not smoothing.is_restricted
+    expansion, point = passes.expand(x, system, with_tilt=is_marginal)
+    covariance = _covariance(_exact_hessian(passes, point) if is_marginal else point.hessian, parameters.is_inside(x))
+    strengths = parameters.strengths(x)
+    is_infinite = (x == parameters.lower)[parameters.of_strengths]
+    l2 = parameters.l2(x)
+
+    search.problem = system.problem
+    search.working = np.where((is_infinite @ parameters.penalties)[slots] > 0, 0.0, run.working)
+    search.iterations += passes.iterations
+    information = expansion.information
+    if not (is_marginal or system.request & kernel.WITH_EXPECTED):
+        problem = system.problem
+        information = piece.matrix_of(
+            sums_at(problem.source, problem.family, passes.basis, run.working, kernel.WITH_EXPECTED)
+        )
+    has_smooths = not all(group.is_random for group in smoothing.groups)
+    extra_df = _extra_df(passes, point, information, covariance) if has_smooths else 0.0
+    if is_marginal and len(parameters.outer):
+        _with_marginal_errors(passes, point, information, covariance)
+    factor = _require_definite(factorise(information, l2, parameters.is_free))
+    places = diagonal_places(information)
+    information.values[places] += l2
+    inverse = information.with_inverse(factor.invert())
+
+    finite = passes.basis.to_caller(search.working)
+    estimate = estimate_at(
+        search, run.sums, fingerprint, finite, standard_errors(passes.basis, inverse), inverse, False
+    )
+    found = Strengths(
+        values=strengths,
+        is_infinite=is_infinite,
+        is_restricted=smoothing.is_restricted,
+        has_smooths=has_smooths,
+        dispersion=parameters.dispersion(x),
+        loss=float(point.value + point.saturated),
+        extra_df=extra_df,
+        covariance=_log_covariance(passes, point, covariance),
+        total_weight=passes.problem.total_weight,
+    )
+    is_shrunk = np.zeros(len(slots), bool)
+    for group in smoothing.groups:
+        is_shrunk[group.columns] = True
+    df = estimate.rank - float(inverse.values[places] @ l2)
+    return replace(
+        estimate,
+        penalised=Penalised("REML" if smoothing.is_restricted else "ML", df, shrunk=is_shrunk, strengths=found),
+        family_parameters=int(passes.problem.family._is_open),
+        theta_se=_theta_se(passes, point, covariance),
+    )
