@@ -77,9 +77,13 @@ class Symmetric:
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
         """The entries between any coefficients and some that are not in the tail."""
-        first = self.slots[rows][:, None]
-        second = self.slots[columns][None, :]
-        return self.rows[np.maximum(first, second), np.minimum(first, second)]
+        first = self.slots[rows]
+        second = self.slots[columns]
+        entries: Floats = self.rows[first].take(second, axis=1)
+        if (in_head := np.flatnonzero(first < self.head)).size:  # Only their lower triangle is stored.
+            above = self.rows[second].take(first[in_head], axis=1).T
+            entries[in_head] = np.where(first[in_head, None] < second, above, entries[in_head])
+        return entries
 
     @property
     def level_places(self) -> Indices:

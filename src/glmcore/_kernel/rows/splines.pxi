@@ -4,18 +4,23 @@ from libc.math cimport floor
 
 
 cdef void locate(const Margin* margin, Py_ssize_t rows, double* x, int32_t* pieces) noexcept nogil:
-    """Find each row's piece by bisection, and leave in x its distance from that piece's origin. NaN stays NaN."""
-    cdef Py_ssize_t i
-    cdef int32_t half, count = <int32_t>margin.n_pieces
+    """Find each row's piece, and leave in x its distance from that piece's origin. NaN stays NaN.
+
+    Counting the origins vectorises, as bisection does not, and costs less than writing a column for each.
+    """
+    cdef double counts[TILE]
+    cdef double origin
+    cdef Py_ssize_t i, k
     cdef const double* origins = margin.origins
     for i in range(rows if margin.period else 0):
         x[i] -= margin.period * floor((x[i] - origins[0]) / margin.period)
-    memset(pieces, 0, rows * sizeof(int32_t))
-    while count > 1:
-        half = count // 2
+    fill(counts, 0, rows)
+    for k in range(1, margin.n_pieces):
+        origin = origins[k]
         for i in range(rows):
-            pieces[i] += half * (x[i] >= origins[pieces[i] + half])
-        count -= half
+            counts[i] += 1.0 if x[i] >= origin else 0.0
+    for i in range(rows):
+        pieces[i] = <int32_t>counts[i]
     for i in range(rows):
         x[i] = (x[i] - origins[pieces[i]]) * margin.scale
 
