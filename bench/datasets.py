@@ -95,11 +95,16 @@ def _scaled(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     return kept.reset_index(drop=True)
 
 
-def motor_claims(options: Options) -> FrameProblem:
-    """freMTPL2freq, from CASdatasets (Dutang and Charpentier), with both ages as capped factors."""
+def motor_policies(options: Options) -> pd.DataFrame:
+    """freMTPL2freq, from CASdatasets (Dutang and Charpentier)."""
     if not options.fremtpl2.exists():
         raise Skipped(f"{options.fremtpl2} is absent; name the file with --fremtpl2 or GLMCORE_FREMTPL2")
-    policies = _scaled(pd.read_parquet(options.fremtpl2), options)
+    return _scaled(pd.read_parquet(options.fremtpl2), options)
+
+
+def motor_claims(options: Options) -> FrameProblem:
+    """With both ages as capped factors."""
+    policies = motor_policies(options)
     policies = policies.assign(
         y=policies["ClaimNb"],
         VehAge=policies["VehAge"].clip(upper=20),

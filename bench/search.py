@@ -24,8 +24,9 @@ _LONGEST = 600.0
 class Search:
     effort = Effort(repeats=2, seconds=0.2, patience=1.0)
 
-    def __init__(self, problem: Any) -> None:
+    def __init__(self, problem: Any, slack: float = SLACK) -> None:
         self.problem = problem
+        self.slack = slack
         self.trials: dict[tuple[str, Setting], Trial] = {}
 
     @property
@@ -33,7 +34,7 @@ class Search:
         return min((found.deviance for found in self.trials.values()), default=math.inf)
 
     def accurate(self, found: Trial) -> bool:
-        return math.isfinite(found.deviance) and found.deviance <= self.lowest + SLACK
+        return math.isfinite(found.deviance) and found.deviance <= self.lowest + self.slack
 
     def ranking(self) -> list[Trial]:
         return sorted(filter(self.accurate, self.trials.values()), key=lambda found: found.value)
@@ -77,6 +78,12 @@ class Search:
         working = {found.name for found in self.trials.values() if not found.error}
         return list({found.name: found for found in self.trials.values() if found.name not in working}.values())
 
+    def disqualified(self, peers: Sequence[Contender]) -> list[Trial]:
+        """Fits at a peer's tightest tolerance that would have been the fastest, had they been accurate. One a peer."""
+        tightest = {peer.name: peer.tolerances[-1] for peer in peers}
+        faster = (found for found in self.trials.values() if found.value < self.best())
+        return list({found.name: found for found in faster if found.setting.tolerance == tightest[found.name]}.values())
+
     def run(self, peers: Sequence[Contender]) -> None:
         # One tight fit sets the lowest deviance. Should another fall below it, earlier verdicts are reopened.
         for peer in peers:
@@ -115,7 +122,7 @@ def _restore(saved: dict[str, Any]) -> Tuning:
     return Tuning(ranking, saved["notes"])
 
 
-def tuning(name: str, peers: Sequence[Contender], problem: Any, options: Options) -> Tuning:
+def tuning(name: str, peers: Sequence[Contender], problem: Any, options: Options, slack: float = SLACK) -> Tuning:
     """From the cache, or by a search that fills it.
 
     Tolerances belong to one draw of the data, but being hopeless does not: a new draw searches among the contending.
@@ -133,9 +140,13 @@ def tuning(name: str, peers: Sequence[Contender], problem: Any, options: Options
         contending = {found.name for found in full.ranking if found.value <= CONTENDING * full.ranking[0].value}
         peers, notes = [peer for peer in peers if peer.name in contending], full.notes
 
-    search, load = Search(problem), LoadMeter()
+    search, load = Search(problem, slack), LoadMeter()
     search.run(peers)
     notes += [f"{found.name} could not run: {found.error}" for found in search.broken()]
+    notes += [
+        f"{found.name} was faster, but its deviance is {found.deviance - search.lowest:.3g} above the lowest"
+        for found in search.disqualified(peers)
+    ]
     if load.share() > BUSY:
         notes.append("the peers were tuned on a busy machine, which handicaps threads; use --retune")
     result = Tuning(search.ranking(), list(dict.fromkeys(notes)))

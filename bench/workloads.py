@@ -60,6 +60,7 @@ class Race:
     peers: Sequence[Contender]
     target: float
     has_limit: bool = True  # false where the call is not one fit
+    slack: float = SLACK  # how far above the lowest deviance a result still counts
 
     def run(self, options: Options, machine: Machine) -> Row:
         problem = self.problem(options)
@@ -67,16 +68,16 @@ class Race:
         if self.has_limit:
             row.limit = machine.limit(problem.work)
         peers = {peer.name: peer for peer in self.peers if peer.supports(problem)}
-        tuned = tuning(self.name, list(peers.values()), problem, options)
+        tuned = tuning(self.name, list(peers.values()), problem, options, self.slack)
         ranking, row.notes = tuned.ranking, tuned.notes
         lowest = min((found.deviance for found in ranking), default=math.inf)
 
         if not options.only_peers:
             ours = trial(self.glmcore, problem)
             row.ours = row.value_of(ours)
-            if not ours.error and ours.deviance > lowest + SLACK:
+            if not ours.error and ours.deviance > lowest + self.slack:
                 row.fail(f"glmcore's deviance is {ours.deviance - lowest:.3g} above the lowest")
-            if ranking and ours.deviance < lowest - SLACK:
+            if ranking and ours.deviance < lowest - self.slack:
                 row.notes.append(f"the best peer's deviance is {lowest - ours.deviance:.3g} above glmcore's")
 
         if not ranking:
@@ -88,7 +89,7 @@ class Race:
         else:
             timed = (trial(peers[found.name], problem, found.setting) for found in _finalists(ranking))
             fastest = min(timed, key=lambda found: found.value)
-            if not fastest.error and fastest.deviance > lowest + SLACK:
+            if not fastest.error and fastest.deviance > lowest + self.slack:
                 row.fail("the remembered search does not fit these data; run with --retune")
         row.theirs, row.setting = row.value_of(fastest), str(fastest.setting)
         row.rival = fastest.name + " (remembered)" * options.only_glmcore
