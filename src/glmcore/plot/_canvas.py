@@ -26,6 +26,10 @@ def label(text: object) -> str:
     return shortened(text, LONGEST_LABEL)
 
 
+def shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else label(value)
+
+
 def class_names(fit: Fit, mean: bool = True) -> list[str] | None:
     """Those of the columns of the mean or the linear predictor, if it has several."""
     return list(map(str, fit._likelihood.headings(fit.classes, mean=mean))) or None

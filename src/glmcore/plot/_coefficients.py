@@ -12,6 +12,7 @@ from .._results.summary import ratio_name
 from .._types import Floats, Indices
 from ..errors import InputError, import_extra
 from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, name_ticks, panels
+from ._spelling import full_name
 from ._thinning import largest
 
 MOST_SHOWN = 50
@@ -23,7 +24,13 @@ WIDEST_EVEN_RATIO = 6  # A narrower log axis has too few ticks at 1, 2 and 5, so
 
 def _chosen_columns(fit: Fit, terms: Any, intercept: bool) -> Indices:
     schema = fit._schema
-    chosen = schema.terms if terms is None else read_terms(terms, "terms", schema.terms)
+    if terms is None:
+        shrunk = {each.term for each in schema.shrunk}
+        chosen = [term for term in schema.terms if term.name not in shrunk]
+    else:
+        names = [terms] if isinstance(terms, str) else terms
+        names = [full_name(schema, name) for name in names] if isinstance(names, list | tuple) else names
+        chosen = read_terms(names, "terms", schema.terms)
     columns = [0] * (schema.intercept and (intercept or not chosen)) + [j for term in chosen for j in term.columns]
     if not columns:
         raise InputError("There are no coefficients to plot.")
@@ -75,6 +82,7 @@ def coefficients(
 
     `exponentiate` shows odds or rate ratios. Of more than 50 coefficients, those furthest from 0 in standard errors
     are shown. An arrow marks one that diverges. A fit that withholds its intervals gets points alone.
+    Smooths and random effects are left out unless `terms` names them.
     """
     require_fit(fit, "plot.coefficients")
     chosen = _chosen_columns(fit, terms, intercept)

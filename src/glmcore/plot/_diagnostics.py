@@ -92,16 +92,16 @@ def _quantile_panel(ax: Any, data: _Residuals) -> None:
     _name_rows(ax, scores[ranks], heights, data.rows[worst])
 
 
-def _leverage_panel(ax: Any, data: _Residuals, rank: int) -> None:
+def _leverage_panel(ax: Any, data: _Residuals, edf: float) -> None:
     ax.axhline(0, **GUIDE)
     ax.update_datalim([(0, 0)])
     _against(ax, data, data.leverage, data.standard_pearson, data.cooks_distance)
     right, (bottom, top) = ax.get_xlim()[1], ax.get_ylim()
     ax.set(xlim=(0, right), ylim=(bottom, top))
     h = np.linspace(0, min(right, 1), 200)[1:]
-    for distance in (0.5, 1.0):  # Cook's distance is r^2 h / (rank (1 - h))
+    for distance in (0.5, 1.0):  # Cook's distance is r^2 h / (edf (1 - h))
         for sign in (1, -1):
-            curve = sign * np.sqrt(distance * rank * (1 - h) / h)
+            curve = sign * np.sqrt(distance * edf * (1 - h) / h)
             ax.plot(h, curve, **(GUIDE | {"linestyle": ":"}))
             if bottom < curve[-1] < top and right < 1:
                 ax.text(right, curve[-1], f" {distance:g}", size=8, color=GUIDE["color"], va="center")
@@ -126,7 +126,7 @@ def diagnostics(fit: Fit, *, ax: Any = None) -> Any:
     third.update_datalim([(data.eta[0], 0)])
     _against(third, data, data.eta, spread, spread)
     name_axes(third, "Linear predictor", "\N{SQUARE ROOT}|Std. Pearson residual|", "Scale and location")
-    _leverage_panel(fourth, data, fit.rank)
+    _leverage_panel(fourth, data, fit.edf)
     name_axes(fourth, "Leverage", "Std. Pearson residual", "Residuals against leverage, with Cook's distance")
     fourth.locator_params(axis="x", nbins=5)
     return figure

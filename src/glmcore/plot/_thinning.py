@@ -79,7 +79,7 @@ def normal_quantiles(values: Floats, repeats: Array | None) -> tuple[Floats, Flo
     return ndtri((counts.cumsum() - counts / 2)[ranks] / counts.sum()), values[order[ranks]]
 
 
-def evenly(values: Floats, count: int) -> Floats:
+def evenly(values: Array, count: int) -> Array:
     """At most so many of the values, evenly spaced by position, with the first and the last."""
     return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(np.intp)]
 
