@@ -36,6 +36,7 @@ WITH_AUDIT: int
 WITH_MATRIX: int
 WITH_JEFFREYS: int
 LEVERAGES: int
+BY_EXPECTED: int
 WITH_INVERSE: int
 THETA_SCAN: int
 POISSON_LIMIT: int
@@ -218,7 +219,7 @@ class Factorisation:
         """For each vector over the slots along the last axis. A solution is 0 at the slots that are not free."""
 
     def invert(self) -> Floats:
-        """The entries of the inverse that the matrix has room for. This uses up the factor."""
+        """The entries of the inverse that the matrix has room for."""
 
 def times(matrix: Any, vector: Floats) -> Floats:
     """A Symmetric times a vector over its slots."""

@@ -12,6 +12,7 @@ from .._design.schema import Schema
 from .._diagnose.shape import has_one_peak
 from .._messages import listed
 from .._optimise.estimate import Estimate
+from .._optimise.smoothing import with_positions
 from .._types import Mask
 from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning, SeparationWarning, warn
 
@@ -47,9 +48,9 @@ def _baselines(estimate: Estimate, schema: Schema) -> Iterator[str]:
 
 def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple[str, type[GLMWarning]]]:
     """A sentence or two for each, with its kind of warning."""
-    names = estimate.layout.names(schema.names, classes)
 
     def named(mask: Mask) -> str:
+        names = estimate.layout.names(schema.names, classes)
         by_name = estimate.layout.shaped(mask).reshape(len(names), -1)
         return listed(names[j] for j in np.flatnonzero(by_name.any(axis=1)).tolist())
 
@@ -66,6 +67,14 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
             f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, {effect}. "
             "The other results are their limits. For finite estimates, merge or drop those columns, or "
             f"{_cure(estimate)}.{''.join(islice(_baselines(estimate, schema), 3))}",
+            SeparationWarning,
+        )
+    if estimate.strengths is not None and estimate.strengths.is_vanishing.any():
+        is_vanishing = estimate.strengths.is_vanishing
+        terms = [group.name for group, own in with_positions(schema.shrunk) if is_vanishing[own].any()]
+        yield (
+            f"{listed(terms)} can fit the response, or separate its outcomes, all but exactly. The penalty is the least "
+            "that can be computed with, and the errors and tests mean little. Lower k, or drop a term.",
             SeparationWarning,
         )
     if estimate.boundary:
@@ -86,6 +95,6 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
 
 
 def warn_of_outcomes(estimate: Estimate, schema: Schema, classes: Any) -> None:
-    if estimate.peaks > 1 or not estimate.is_regular:
+    if estimate.peaks > 1 or not estimate.is_regular or estimate.strengths is not None:
         for message, category in outcomes(estimate, schema, classes):
             warn(message, category)

@@ -7,6 +7,14 @@ cdef Shape shape_of(matrix) except *:
     return shape
 
 
+cdef Memory make_cholesky(Shape shape, Cholesky* factor):
+    cdef Arena arena = Arena(NULL, 0)
+    carve_cholesky(&arena, shape, factor)
+    cdef Memory memory = allocate(&arena)
+    carve_cholesky(&arena, shape, factor)
+    return memory
+
+
 @cython.final
 cdef class Factorisation:
     """Cholesky's, of a Symmetric on its free slots."""
@@ -15,24 +23,19 @@ cdef class Factorisation:
     cdef Memory memory
     cdef readonly bint is_definite
     cdef readonly double log_determinant
-    cdef bint is_usable
 
     def __init__(self, matrix, is_free, double ridge=0):
         cdef Shape shape = shape_of(matrix)
         cdef const double* values = doubles(matrix.values, matrix_size(shape))
-        cdef Arena arena = Arena(NULL, 0)
-        carve_cholesky(&arena, shape, &self.factor)
-        self.memory = allocate(&arena)
-        carve_cholesky(&arena, shape, &self.factor)
+        self.memory = make_cholesky(shape, &self.factor)
         choose_free(&self.factor, <uint8_t*>contiguous(is_free, BOOLEAN, shape.size))
         with nogil:
             self.is_definite = factorise(&self.factor, values, ridge)
-        self.is_usable = self.is_definite
         self.log_determinant = log_determinant(&self.factor) if self.is_definite else NAN
 
     cdef int check(self) except -1:
-        if not self.is_usable:
-            raise ValueError("The matrix is not definite, or its factor has been used up.")
+        if not self.is_definite:
+            raise ValueError("The matrix is not positive definite.")
         return 0
 
     def solve(self, vectors):
@@ -47,11 +50,18 @@ cdef class Factorisation:
 
     def invert(self):
         self.check()
-        self.is_usable = False
-        inverse = empty(matrix_size(self.factor.shape))
+        cdef const Cholesky* kept = &self.factor
+        cdef Cholesky spare = self.factor
+        cdef Shape shape = spare.shape
+        cdef Memory _memory = make_cholesky(shape, &spare)
+        inverse = empty(matrix_size(shape))
         cdef double* out = doubles(inverse, 0)
-        with nogil:
-            invert(&self.factor, out)
+        spare.free = kept.free
+        spare.tail = kept.tail
+        with nogil:  # Inverting uses up these two parts of a factor.
+            copy(spare.lower, kept.lower, shape.head * shape.head)
+            copy(spare.cross, kept.cross, (kept.n_free - kept.order) * kept.order)
+            invert(&spare, out)
         return inverse
 
 

@@ -48,14 +48,14 @@ cdef void add_jeffreys_score(const DataSpec* data, const ModelSpec* model, Tile*
         r.score[i] += 0.5 * r.expected[i] * r.scratch[i] * rate if (r.prior[i] > 0) & (r.expected[i] > 0) else 0.0
 
 
-cdef int add_leverage_terms(const DataSpec* data, const ModelSpec* model, Tile* tile, double* inverse,
+cdef int add_leverage_terms(const DataSpec* data, const ModelSpec* model, Tile* tile, double* inverse, int request,
                             double* sums) except -1 nogil:
     """With w each row's information and h = x'Cx, add sum h w to the weight and X'(h dw / d eta) to the score.
 
     The second is the gradient of log det(X'WX + S) if C is its inverse. A central difference serves every family.
     """
     cdef RowValues* r = tile.r
-    cdef const double* information = &r.observed[0] if model.has_observed else &r.expected[0]
+    cdef const double* information = &r.expected[0] if request & BY_EXPECTED else &r.observed[0]
     cdef double forms[TILE]
     cdef double steps[TILE]
     cdef double above[TILE]
@@ -144,7 +144,7 @@ cdef int add_glm_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, 
         return 0
 
     if request & LEVERAGES:
-        return add_leverage_terms(data, model, tile, <double*>coef + data.shape.size, sums)
+        return add_leverage_terms(data, model, tile, <double*>coef + data.shape.size, request, sums)
 
     add_row_terms(data, model, tile, coef, request, sums)
     sums[WEIGHT] += tile_sum(r.expected, n)

@@ -11,14 +11,14 @@ from ..._data.passes import sums_at
 from ..._kernel import kernel
 from ..._linalg.symmetric import Symmetric
 from ..._types import Floats, Mask
-from ...errors import InputError
 from ..estimate import Estimate, Penalised
 from ..plain import estimate_at, standard_errors
 from ..search import Search
 from ..smoothing import Smoothing, Strengths
-from .expansion import Point, diagonal_places, factorise, head_columns
+from .expansion import Point
+from .matrices import diagonal_places, factorise, head_columns
 from .newton import root_of
-from .passes import Mode, Passes
+from .passes import Mode, Passes, Singular
 
 PROBE = 1e-4  # standard errors, by which a parameter is moved to see how the gradient changes
 
@@ -26,7 +26,7 @@ PROBE = 1e-4  # standard errors, by which a parameter is moved to see how the gr
 def _exact_hessian(passes: Passes, point: Point) -> Floats:
     """By differences of the gradient, a pass for each parameter. Constant weights need none for the coefficients."""
     parameters = passes.parameters
-    hessian = point.hessian
+    hessian = point.hessian.copy()
     is_probed = parameters.is_inside(point.x)
     is_probed[parameters.of_coef] = not passes.has_constant_weights
     probed = np.flatnonzero(is_probed)
@@ -38,7 +38,7 @@ def _exact_hessian(passes: Passes, point: Point) -> Floats:
         x[probed] += PROBE * direction
         if not parameters.is_inside(x)[probed].all():
             return hessian
-        moved = passes.expand(x, passes.pass_at(x, point.coef_at(x)))[1]
+        moved = passes.expand(x, passes.pass_at(x, point.coef_at(x)))
         changes[k] = (moved.gradient - point.gradient)[probed] / PROBE
     exact = root.T @ changes
     hessian[np.ix_(probed, probed)] = (exact + exact.T) / 2
@@ -57,7 +57,7 @@ def _covariance(hessian: Floats, is_inside: Mask) -> Floats:
 def _log_covariance(passes: Passes, point: Point, covariance: Floats) -> Floats:
     """As `Strengths` keeps it."""
     count = passes.parameters.of_dispersion.stop
-    rates = point.rates[0][:count]
+    rates = point.rates[:count]
     kept = np.zeros((passes.parameters.of_strengths.stop + 1,) * 2)
     kept[:count, :count] = covariance[:count, :count] * rates * rates[:, None]
     return kept
@@ -66,7 +66,7 @@ def _log_covariance(passes: Passes, point: Point, covariance: Floats) -> Floats:
 def _extra_df(passes: Passes, point: Point, information: Symmetric, covariance: Floats) -> float:
     """What the uncertainty of the strengths adds to tr(cov H), to first order (Wood, Pya and Säfken 2016)."""
     own = passes.parameters.of_strengths
-    moves = point.moves[own]
+    moves = point.log_moves[own] * point.rates[own, None]
     products = np.array([kernel.times(information, move) for move in moves]) @ moves.T
     extra = float((covariance[own, own] * products).sum()) / passes.parameters.dispersion(point.x)
     return max(min(extra, point.most_extra_df), 0.0)
@@ -79,15 +79,6 @@ def _with_marginal_errors(passes: Passes, point: Point, information: Symmetric, 
     conditional = head_columns(information, parameters.outer) @ point.log_moves[own].T
     marginal = parameters.dispersion(point.x) * np.linalg.inv(covariance[own, own])
     information.rows[np.ix_(parameters.outer, parameters.outer)] += marginal - conditional
-
-
-def _require_definite(factor: kernel.Factorisation) -> kernel.Factorisation:
-    if not factor.is_definite:
-        raise InputError(
-            "The smooths or random effects fit the response all but exactly, so their errors are lost in rounding. "
-            "Drop a term, or make a random factor a plain one."
-        )
-    return factor
 
 
 def _theta_se(passes: Passes, point: Point, covariance: Floats) -> float:
@@ -109,16 +100,17 @@ def conclude(
     slots = piece.data.slots
     run, system = mode
     is_marginal = not smoothing.is_restricted
-    expansion, point = passes.expand(x, system, with_tilt=is_marginal)
+    point = passes.expand(x, system, with_tilt=is_marginal)
     covariance = _covariance(_exact_hessian(passes, point) if is_marginal else point.hessian, parameters.is_inside(x))
     strengths = parameters.strengths(x)
     is_infinite = (x == parameters.lower)[parameters.of_strengths]
     l2 = parameters.l2(x)
 
+    loss = point.value + point.saturated
     search.problem = system.problem
     search.working = np.where((is_infinite @ parameters.penalties)[slots] > 0, 0.0, run.working)
     search.iterations += passes.iterations
-    information = expansion.information
+    information = point.expansion.information
     if not (is_marginal or system.request & kernel.WITH_EXPECTED):
         problem = system.problem
         information = piece.matrix_of(
@@ -128,7 +120,10 @@ def conclude(
     extra_df = _extra_df(passes, point, information, covariance) if has_smooths else 0.0
     if is_marginal and len(parameters.outer):
         _with_marginal_errors(passes, point, information, covariance)
-    factor = _require_definite(factorise(information, l2, parameters.is_free))
+    is_same = information is point.expansion.information and not is_marginal
+    factor = point.factor if is_same else factorise(information, l2, parameters.is_free)
+    if not factor.is_definite:
+        raise Singular
     places = diagonal_places(information)
     information.values[places] += l2
     inverse = information.with_inverse(factor.invert())
@@ -140,10 +135,11 @@ def conclude(
     found = Strengths(
         values=strengths,
         is_infinite=is_infinite,
+        is_vanishing=((x == parameters.upper) & (x > parameters.lower))[parameters.of_strengths],
         is_restricted=smoothing.is_restricted,
         has_smooths=has_smooths,
         dispersion=parameters.dispersion(x),
-        loss=float(point.value + point.saturated),
+        loss=float(loss),
         extra_df=extra_df,
         covariance=_log_covariance(passes, point, covariance),
         total_weight=passes.problem.total_weight,

@@ -1,7 +1,8 @@
 """The minimum of the criterion. Each step goes to the minimum of its expansion, and expands it again there.
 
-An expansion holds the weights, so the steps shrink only linearly: fast if there are many rows for each degree of
-freedom, and slowly for binary rows in small groups. Anderson's (1965) extrapolation makes up for that.
+An expansion holds the weights, so it lacks some curvature: little if there are many rows for each degree of freedom,
+and much for binary rows in small groups. The gradients that it fails to foretell supply that, as in NL2SOL (Dennis, Gay
+and Welsch 1981), and a trust region keeps it to where it has done well.
 """
 
 from __future__ import annotations
@@ -15,56 +16,41 @@ import numpy as np
 from ..._types import Floats
 from ...errors import ConvergenceError
 from ..control import Iteration
-from .expansion import Expansion, Point
-from .newton import VALUE_ROUNDING, Target, minimise, root_of
+from .expansion import Point
+from .newton import VALUE_ROUNDING, Target, Trust, minimise
 from .parameters import Parameters
-from .passes import Passes
+from .passes import Passes, Singular
 
 MOST_STEPS = 100  # A dozen are seldom needed.
-MOST_HALVINGS = 8
 TOL_MARGIN = 0.3  # the share of the tolerance that an error, being only estimated, may take
 MOST_SHARE = 0.1  # of a step, that the search within an expansion or for a mode may leave undone
 LOOSEST_MODE = 0.5  # standard errors
 VALUE_ERROR = 0.05  # of the fall to the mode that an expansion foretells
 LONGEST_LAST_STEP = 0.3  # standard errors. A longer one is checked by a pass, however well it seems to be foretold.
-STALLED = 0.1  # standard errors. A shorter step that lowers nothing is the error of the gradient.
-REMEMBERED = 5  # steps
-NEARLY_LINEAR = 0.5  # the most that a step may change a log(strength) or its like, to be extrapolated from
+NEARLY_LINEAR = 1.0  # the most that a step may change a log(strength) or its like, to show the curvature
+LEAST_ALIGNMENT = 0.05  # of a step with its surprise, below which the update would magnify noise
+POOR_GAIN = 0.25  # beside the one that was foretold
+SHRINKING = 0.3  # The trust region is so many times a poor step,
+GROWING = 2.5  # and so many times a good one.
+LEAST_UNIT = 0.3  # standard errors that a unit of log(strength) counts as in that region, however flat the criterion is
 
 
 class Standing(NamedTuple):
-    expansion: Expansion
     point: Point
     decrement: float  # the squared distance from the pass to the mode, in standard errors
 
 
-class History:
-    """The last few steps."""
+def _units(parameters: Parameters, point: Point) -> Floats:
+    """About how many standard errors a unit of each parameter is."""
+    return np.asarray(np.maximum(np.sqrt(np.abs(point.hessian.diagonal())), LEAST_UNIT * parameters.is_curved))
 
-    def __init__(self, parameters: Parameters) -> None:
-        self.parameters = parameters
-        self.steps: list[tuple[Floats, Floats]] = []  # each with its end
 
-    def extrapolated(self, point: Point, target: Floats) -> Floats:
-        """The mixture of their ends, and this one's, from which the next step would be shortest."""
-        parameters = self.parameters
-        step = target - point.x
-        if np.abs(step[np.isfinite(parameters.longest)]).max() > NEARLY_LINEAR:
-            self.steps = []
-            return target
-        earlier = self.steps
-        self.steps = [*earlier[-min(REMEMBERED, len(step)) :], (step, target)][-min(REMEMBERED, len(step)) :]
-        if not earlier:
-            return target
-        step_changes, end_changes = (np.array([step, target]) - np.array(earlier)).swapaxes(0, 1)
-        root = root_of(point.hessian)
-        shares = np.linalg.lstsq(root @ step_changes.T, root @ step)[0]
-        ahead = target - shares @ end_changes * parameters.is_inside(target)
-        return np.asarray(
-            ahead.clip(target - parameters.longest, target + parameters.longest).clip(
-                parameters.lower, parameters.upper
-            )
-        )
+def _learnt(curvature: Floats, step: Floats, surprise: Floats, units: Floats) -> Floats:
+    """By the symmetric update of rank one, so that it would have foretold the gradient at the step's end."""
+    alignment = surprise @ step
+    if not abs(alignment) > LEAST_ALIGNMENT * np.linalg.norm(surprise / units) * np.linalg.norm(step * units):
+        return curvature
+    return np.asarray(curvature + np.outer(surprise, surprise) / alignment)
 
 
 class Criterion:
@@ -81,9 +67,12 @@ class Criterion:
         mode = self.passes.mode(x, coef, min(max(MOST_SHARE * length, self.tol), LOOSEST_MODE))
         if mode is None:
             return None
-        expansion, point = self.passes.expand(x, mode.system)
+        try:
+            point = self.passes.expand(x, mode.system)
+        except Singular:
+            return None
         decrement = mode.system.decrement / self.parameters.dispersion(x)
-        return Standing(expansion, point, decrement) if np.isfinite(point.gradient).all() else None
+        return Standing(point, decrement) if np.isfinite(point.gradient).all() else None
 
     def _coupling(self, point: Point) -> float:
         """Roughly how far a step changes the weights that it was foretold with."""
@@ -91,55 +80,49 @@ class Criterion:
             return 0.0
         return min(sqrt((abs(point.df.sum()) + 1) / self.passes.problem.observations), 1.0)
 
-    def _lower(self, here: Standing, x: Floats, coef: Floats, length: float) -> Standing | None:
-        """The standing at x, unless the criterion is higher there."""
-        there = self.stand_at(x, coef, length) or self.stand_at(x, here.expansion.coef, length)
-        if there is None:
-            return None
-        value = here.point.value
-        error = VALUE_ERROR * (here.decrement + there.decrement) + VALUE_ROUNDING * abs(value)
-        return there if there.point.value <= value + error else None
-
-    def _advance(self, here: Standing, target: Target, ahead: Floats, history: History) -> Standing | None:
+    def _judged(self, here: Standing, there: Standing | None, target: Target, trust: Trust) -> tuple[bool, Trust]:
+        """Whether the step is taken, and what it has shown."""
+        parameters = self.parameters
         point = here.point
-        if ahead is not target.x:
-            coef = target.coef + point.coef_at(ahead) - point.coef_at(target.x)
-            if (there := self._lower(here, ahead, coef, target.length)) is not None:
-                return there
-            history.steps = history.steps[-1:]
-        x, coef, length = target
-        for _ in range(MOST_HALVINGS):
-            if (there := self._lower(here, x, coef, length)) is not None:
-                return there
-            x = (x + point.x) / 2
-            coef = (coef + point.coef) / 2
-            length /= 2
-        return None
+        step = target.x - point.x
+        units = _units(parameters, point)
+        size = np.abs(step * units).max()
+        if there is None:
+            return False, trust._replace(reach=SHRINKING * size / units)
+        error = VALUE_ERROR * (here.decrement + there.decrement) + VALUE_ROUNDING * abs(point.value)
+        gain = point.value - there.point.value + error
+        curvature = np.zeros(trust.curvature.shape)
+        if np.abs(step[parameters.is_curved]).max() <= NEARLY_LINEAR:
+            surprise = (there.point.gradient - target.gradient) * parameters.is_inside(target.x)
+            curvature = _learnt(trust.curvature, step, surprise, units)
+        radius = GROWING * (size if target.is_cut_short else max(size, 1.0))
+        radius = radius if gain > POOR_GAIN * target.gain else SHRINKING * size
+        return gain >= 0, Trust(curvature, radius / (_units(parameters, there.point) if gain >= 0 else units))
 
     def minimise(self, here: Standing, may_stay: bool = False) -> tuple[Floats, Floats]:
         """The parameters, and a guess at the mode there. With `may_stay`, a start within the tolerance is the end."""
-        history = History(self.parameters)
+        trust = Trust.whole(self.parameters.size)
         last_length = inf
         for _ in range(MOST_STEPS):
             point = here.point
             coupling = self._coupling(point)
-            target = minimise(here.expansion, point, TOL_MARGIN * self.tol, min(coupling, MOST_SHARE))
+            target = minimise(point, trust, TOL_MARGIN * self.tol, MOST_SHARE * coupling)
             length = target.length + coupling * sqrt(here.decrement)
             self.steps += 1
             if self.show is not None:
-                self.show(Iteration(self.steps, 1.0, here.expansion.deviance, length))
+                self.show(Iteration(self.steps, 1.0, point.expansion.deviance, length))
             if may_stay and last_length == inf and length <= self.tol:
                 return point.x, point.coef
-            ahead = history.extrapolated(point, target.x)
-            rate = min(max(coupling, length / last_length), 1.0)
+            rate = 1.0 if target.is_cut_short else min(max(coupling, length / last_length), 1.0)
             if length * rate <= TOL_MARGIN * self.tol and length <= LONGEST_LAST_STEP:
                 return target.x, target.coef
-            last_length = length
-            if (there := self._advance(here, target, ahead, history)) is None:
-                if target.length <= STALLED:
-                    return point.x, point.coef
-                break
-            here = there
+            there = self.stand_at(target.x, target.coef, length) or self.stand_at(
+                target.x, point.expansion.coef, length
+            )
+            is_taken, trust = self._judged(here, there, target, trust)
+            last_length = length if is_taken else TOL_MARGIN * self.tol
+            if is_taken and there is not None:
+                here = there
         raise ConvergenceError(
             "The strengths of the smooths and random effects did not settle. Under a link that can leave the valid "
             "means, try one that cannot. Otherwise try fewer such terms, or a lower k.",

@@ -7,11 +7,14 @@ out, the criterion is minus the log of Laplace's approximation to the marginal l
 
 at the b that minimises D + b'Sb. Here D is quadratic in b, and H is held at the pass's. The `tilt` restores the slope
 of log|H + S| in b. So the value and the gradient are exact where the pass was taken, and elsewhere need no rows.
+
+H is the observed information. Where that can be negative its determinant can vanish, so the expected one stands in.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from math import log, pi
 from typing import NamedTuple
 
@@ -19,7 +22,8 @@ import numpy as np
 
 from ..._kernel import kernel
 from ..._linalg.symmetric import Symmetric
-from ..._types import Floats, Indices, Mask
+from ..._types import Floats
+from .matrices import diagonal_places, factorise, head_columns, paired_traces
 from .parameters import Parameters
 
 TINY = 1e-300  # so that the deviance of a perfect fit has a logarithm
@@ -50,83 +54,6 @@ class FamilySlopes(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Point:
-    """The criterion at x. Its derivatives are in x, but for those of `log_gradient` and `log_hessian`."""
-
-    x: Floats
-    coef: Floats
-    value: float
-    saturated: float  # the log-likelihood, as far as `value` has it
-    log_gradient: Floats  # in the logs of the strengths, and the rest of x
-    log_hessian: Floats
-    log_moves: Floats  # the derivatives of `coef`, a row for each of those
-    rates: tuple[Floats, Floats]  # `Parameters.log_rates`
-    inverse: Symmetric  # of H + S
-    variances: Floats  # its diagonal
-    penalised_deviance: float
-    roughness: Floats  # b'Sb / phi for each penalty
-    df: Floats  # that each penalty leaves to what it covers
-    most_extra_df: float  # tr(F) - tr(F^2) for the hat matrix F of the coefficients
-
-    @property
-    def gradient(self) -> Floats:
-        return self.log_gradient * self.rates[0]
-
-    @property
-    def hessian(self) -> Floats:
-        first, second = self.rates
-        return np.asarray(self.log_hessian * first * first[:, None] + np.diag(self.log_gradient * second))
-
-    @property
-    def moves(self) -> Floats:
-        return self.log_moves * self.rates[0][:, None]
-
-    def coef_at(self, x: Floats) -> Floats:
-        """To first order."""
-        return np.asarray(self.coef + ((x - self.x) * self.rates[0]) @ self.log_moves)
-
-
-def diagonal_places(matrix: Symmetric) -> Indices:
-    head = matrix.head
-    in_tail = np.arange(matrix.size * head, len(matrix.values), matrix.band)
-    return np.concatenate([np.arange(0, head * head, head + 1), in_tail])
-
-
-def factorise(matrix: Symmetric, l2: Floats, is_free: Mask) -> kernel.Factorisation:
-    """Of the matrix with that added to its diagonal. The matrix may be large, so it is changed and put back."""
-    places = diagonal_places(matrix)
-    diagonal = matrix.values[places]
-    matrix.values[places] = diagonal + l2
-    factor = kernel.Factorisation(matrix, is_free)
-    matrix.values[places] = diagonal
-    return factor
-
-
-def head_columns(matrix: Symmetric, slots: Indices) -> Floats:
-    """A row for each of these slots of the head, with its entries at all slots."""
-    columns: Floats = matrix.rows.T[slots]
-    is_before = np.arange(matrix.head) < slots[:, None]
-    columns[:, : matrix.head][is_before] = matrix.rows[slots][is_before]
-    return columns
-
-
-def _paired_traces(inverse: Symmetric, penalties: Floats) -> Floats:
-    """tr(C S_j C S_k). It leaves out the entries of C between two levels of the tail, which are small."""
-    head = inverse.head
-    in_head = penalties[:, :head]
-    traces = np.zeros((len(penalties),) * 2)
-    if in_head.any():
-        squares = np.square(inverse.rows)
-        squares[:head] = np.tril(squares[:head], -1) + np.diag(squares.diagonal() / 2)
-        traces += penalties @ squares @ in_head.T
-    in_tail = penalties[:, head:]
-    for gap, entries in enumerate(inverse.values[inverse.size * head :].reshape(-1, inverse.band).T):
-        shares = np.square(entries[gap:]) / (1 if gap else 2)
-        traces += in_tail[:, gap:] * shares @ in_tail[:, : in_tail.shape[1] - gap].T
-    return np.asarray(traces + traces.T)
-
-
-@dataclass(slots=True, eq=False)
 class Expansion:
     """A pass at `coef`, under the family that `x` gives. Vectors run over the kernel's slots."""
 
@@ -138,6 +65,7 @@ class Expansion:
     information: Symmetric
     saturated: Parabola  # in the log of the dispersion, and theta or the power
     slopes: FamilySlopes
+    expected: Symmetric | None = None  # if it stands in
     tilt: Floats | None = None  # None if the weights are constant, or their slopes have not been summed
     outer_rows: Floats = field(init=False)  # of the information, for the coefficients in x
 
@@ -147,98 +75,169 @@ class Expansion:
     def at(self, x: Floats) -> Point | None:
         """None if H + S is not positive definite."""
         factor = factorise(self.information, self.parameters.l2(x), self.parameters.is_integrated)
-        return self.tilted(self.level(x, factor)) if factor.is_definite else None
+        point = Point(self, x, factor) if factor.is_definite else None
+        return point if point is not None and point.determinant.is_definite else None
 
-    def level(self, x: Floats, factor: kernel.Factorisation) -> Point:
-        """Without the tilt. This uses up the factor of H + S."""
-        parameters = self.parameters
-        penalties = parameters.strengths(x)[:, None] * parameters.penalties
-        l2 = penalties.sum(axis=0)
-        coef, moves, loss, gradient, hessian = self._least_loss(x, factor, penalties, l2)
 
-        dispersion = parameters.dispersion(x)
-        value = loss / dispersion
-        gradient /= dispersion
-        hessian /= dispersion
-        roughness = 2 * gradient[parameters.of_strengths]
-        own = parameters.of_dispersion
-        gradient[own] = -value
-        hessian[own] = -gradient
-        hessian[:, own] = -gradient[:, None]
-        value -= parameters.n_flat * log(2 * pi * dispersion) / 2
-        gradient[own] -= parameters.n_flat / 2
+class Point:
+    """An expansion at x. What is called `log_` is a derivative in the logs of the strengths, and the rest of x.
 
-        own = parameters.of_likelihood
-        saturated, slope = self.saturated.at(x[own])
-        value -= saturated
-        gradient[own] -= slope
-        hessian[own, own] -= self.saturated.hessian
+    The loss is (D + b'Sb) / 2. Whatever has the tilt in it is worked out on first use.
+    """
 
-        own = parameters.of_strengths
-        is_shrunk = parameters.is_shrunk
-        value += (factor.log_determinant - np.log(l2[is_shrunk]).sum()) / 2
-        inverse = self.information.like(factor.invert())
-        variances = inverse.values[diagonal_places(inverse)]
-        shares = penalties / np.where(is_shrunk, l2, 1.0)
-        df = shares @ (1 - variances * l2)
-        traces = _paired_traces(inverse, penalties)
-        gradient[own] -= df / 2
-        hessian[own, own] += (shares @ shares.T - traces - np.diag(df)) / 2
-        spare = float(variances @ l2 - traces.sum())
-        rates = parameters.log_rates(x)
-        found = coef, value, saturated, gradient, hessian, moves, rates, inverse, variances, 2 * loss, roughness, df
-        return Point(x, *found, spare)
+    def __init__(self, expansion: Expansion, x: Floats, factor: kernel.Factorisation) -> None:
+        """The factor is that of H + S."""
+        parameters = expansion.parameters
+        self.expansion = expansion
+        self.parameters = parameters
+        self.x = x
+        self.factor = factor
+        self.dispersion = parameters.dispersion(x)
+        self.rates, self.bends = parameters.log_rates(x)
+        self.penalties = parameters.strengths(x)[:, None] * parameters.penalties
+        self.l2 = self.penalties.sum(axis=0)
+        self.determinant = factor  # of the H that the criterion has
+        if expansion.expected is not None:
+            self.determinant = factorise(expansion.expected, self.l2, parameters.is_integrated)
+        self.family_change = (x - expansion.x)[parameters.of_family]
+        self.coef, self.loss, self.loss_gradient = self._least_loss()
+        self.saturated, self.saturated_gradient = expansion.saturated.at(x[parameters.of_likelihood])
 
-    def _least_loss(
-        self, x: Floats, factor: kernel.Factorisation, penalties: Floats, l2: Floats
-    ) -> tuple[Floats, Floats, float, Floats, Floats]:
-        """The coefficients that minimise (D + b'Sb) / 2 and their derivatives; and that minimum, with its first two."""
+    def _least_loss(self) -> tuple[Floats, float, Floats]:
+        """The coefficients that minimise it, that minimum, and its `log_` gradient."""
+        expansion = self.expansion
         parameters = self.parameters
         outer = parameters.outer
-        slopes = self.slopes
-        change = (x - self.x)[parameters.of_family]
-        score = self.score + change @ slopes.score
-        deviance_slope = slopes.deviance + slopes.deviance_bend * change
-        deviance = self.deviance + (slopes.deviance + deviance_slope) @ change / 2
-        given = x[parameters.of_coef] - self.coef[outer]
-        pushed = given @ self.outer_rows
-        pull = score - pushed - l2 * self.coef
-        move = factor.solve(pull)
-        loss = (deviance + l2 @ self.coef**2 - move @ pull + given @ (pushed - 2 * score)[outer]) / 2
+        slopes = expansion.slopes
+        score = expansion.score + self.family_change @ slopes.score
+        deviance_slope = slopes.deviance + slopes.deviance_bend * self.family_change
+        deviance = expansion.deviance + (slopes.deviance + deviance_slope) @ self.family_change / 2
+        given = self.x[parameters.of_coef] - expansion.coef[outer]
+        pushed = given @ expansion.outer_rows
+        pull = score - pushed - self.l2 * expansion.coef
+        move = self.factor.solve(pull)
+        loss = (deviance + self.l2 @ expansion.coef**2 - move @ pull + given @ (pushed - 2 * score)[outer]) / 2
         move[outer] = given
-        coef = self.coef + move
-
-        # How each parameter changes the gradient of the loss in b.
-        shrinking = penalties * coef
-        cross = np.vstack(
-            [shrinking, np.zeros((len(x[parameters.of_dispersion]), len(coef))), -slopes.score, self.outer_rows]
-        )
-        moves = factor.solve(cross)
-        np.negative(moves, out=moves)
-        moves[np.arange(parameters.size)[parameters.of_coef], outer] = 1
+        coef = expansion.coef + move
         gradient = np.zeros(parameters.size)
-        bends = np.zeros(parameters.size)
-        gradient[parameters.of_strengths] = bends[parameters.of_strengths] = shrinking @ coef / 2
+        gradient[parameters.of_strengths] = self.penalties @ coef**2 / 2
         gradient[parameters.of_family] = deviance_slope / 2 - slopes.score @ move
-        bends[parameters.of_family] = slopes.deviance_bend / 2
-        gradient[parameters.of_coef] = self.outer_rows @ move - score[outer]
-        upper = np.triu(cross @ moves.T)
-        return coef, moves, max(float(loss), TINY), gradient, upper + upper.T + np.diag(bends - upper.diagonal())
+        gradient[parameters.of_coef] = expansion.outer_rows @ move - score[outer]
+        return coef, max(float(loss), TINY), gradient
 
-    def tilted(self, point: Point) -> Point:
-        if self.tilt is None:
-            return point
+    @cached_property
+    def _pulls(self) -> Floats:
+        """For each parameter, its `log_` derivative of the loss's gradient in b."""
+        none = np.zeros((len(self.x[self.parameters.of_dispersion]), len(self.coef)))
+        return np.concatenate(
+            [self.penalties * self.coef, none, -self.expansion.slopes.score, self.expansion.outer_rows]
+        )
+
+    @cached_property
+    def log_moves(self) -> Floats:
+        """The derivatives of `coef`, a row for each parameter."""
+        moves = self.factor.solve(self._pulls)
+        np.negative(moves, out=moves)
+        moves[np.arange(len(moves))[self.parameters.of_coef], self.parameters.outer] = 1
+        return moves
+
+    def coef_at(self, x: Floats) -> Floats:
+        """To first order."""
+        return np.asarray(self.coef + ((x - self.x) * self.rates) @ self.log_moves)
+
+    @cached_property
+    def inverse(self) -> Symmetric:
+        return self.expansion.information.like(self.determinant.invert())
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Each penalty's share of each coefficient's."""
+        return np.asarray(self.penalties / np.where(self.parameters.is_shrunk, self.l2, 1.0))
+
+    @cached_property
+    def _lost(self) -> Floats:
+        """The share of a degree of freedom that each coefficient loses to its penalty."""
+        return np.asarray(self.inverse.values[diagonal_places(self.inverse)] * self.l2)
+
+    @property
+    def df(self) -> Floats:
+        """That each penalty leaves to what it covers."""
+        return np.asarray(self._shares @ (1 - self._lost))
+
+    @property
+    def roughness(self) -> Floats:
+        """b'Sb / phi for each penalty. At the minimum it is about `df`."""
+        return 2 * self.loss_gradient[self.parameters.of_strengths] / self.dispersion
+
+    @cached_property
+    def _traces(self) -> Floats:
+        return paired_traces(self.expansion.expected or self.expansion.information, self.inverse, self.penalties)
+
+    @property
+    def most_extra_df(self) -> float:
+        """tr(F) - tr(F^2), for the hat matrix F of the coefficients."""
+        return float(self._lost.sum() - self._traces.sum())
+
+    @cached_property
+    def value(self) -> float:
+        expansion = self.expansion
+        parameters = self.parameters
+        determinants = self.determinant.log_determinant - np.log(self.l2[parameters.is_shrunk]).sum()
+        if expansion.tilt is not None:
+            determinants += expansion.tilt @ (self.coef - expansion.coef)
+            determinants += expansion.slopes.log_determinant @ self.family_change
+        flat = parameters.n_flat * log(2 * pi * self.dispersion)
+        return float(self.loss / self.dispersion - self.saturated + (determinants - flat) / 2)
+
+    @cached_property
+    def _tilt_terms(self) -> tuple[Floats, Floats]:
+        """The solution for the tilt, and the `log_` gradient of what the tilt adds to the determinant."""
+        parameters = self.parameters
+        if (tilt := self.expansion.tilt) is None:
+            return np.zeros(len(self.coef)), np.zeros(parameters.size)
+        solution = self.factor.solve(tilt)
+        gradient = -(self._pulls @ solution)
+        gradient[parameters.of_coef] += tilt[parameters.outer]
+        gradient[parameters.of_family] += self.expansion.slopes.log_determinant
+        return solution, gradient
+
+    @cached_property
+    def _log_gradient(self) -> Floats:
+        parameters = self.parameters
+        gradient = self.loss_gradient / self.dispersion + self._tilt_terms[1] / 2
+        gradient[parameters.of_strengths] -= self.df / 2
+        gradient[parameters.of_dispersion] = -self.loss / self.dispersion - parameters.n_flat / 2
+        gradient[parameters.of_likelihood] -= self.saturated_gradient
+        return gradient
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return self._log_gradient * self.rates
+
+    def _loss_hessian(self) -> Floats:
+        """Of the loss over the dispersion, as a `log_` derivative."""
+        parameters = self.parameters
+        own = np.zeros(parameters.size)
+        own[parameters.of_strengths] = self.loss_gradient[parameters.of_strengths]
+        own[parameters.of_family] = self.expansion.slopes.deviance_bend / 2
+        # The coefficients in x come last, and only their columns have the terms in which no other coefficient moves.
+        products = self._pulls @ self.log_moves.T
+        hessian = np.where(parameters.is_upper, products, products.T) + np.diag(own)
+        slopes = -self.loss_gradient
+        slopes[parameters.of_dispersion] = self.loss
+        hessian[parameters.of_dispersion] = slopes
+        hessian[:, parameters.of_dispersion] = slopes[:, None]
+        return np.asarray(hessian / self.dispersion)
+
+    @cached_property
+    def hessian(self) -> Floats:
         parameters = self.parameters
         own = parameters.of_strengths
-        change = (point.x - self.x)[parameters.of_family]
-        value = self.tilt @ (point.coef - self.coef) + self.slopes.log_determinant @ change
-        gradient = point.log_moves @ self.tilt
-        # The coefficients' second derivatives, with the inverse taken for its diagonal. That is exact where it matters,
-        # at a large strength.
-        bent = parameters.strengths(point.x)[:, None] * parameters.penalties * (point.variances * self.tilt)
-        half = bent @ point.log_moves[own].T
-        hessian = point.log_hessian.copy()
-        hessian[own, own] += (np.diag(gradient[own]) - half - half.T) / 2
-        gradient[parameters.of_family] += self.slopes.log_determinant
-        gradient = point.log_gradient + gradient / 2
-        return replace(point, value=point.value + float(value) / 2, log_gradient=gradient, log_hessian=hessian)
+        hessian = self._loss_hessian()
+        hessian[parameters.of_likelihood, parameters.of_likelihood] -= self.expansion.saturated.hessian
+        solution, tilted = self._tilt_terms
+        hessian[own, own] += (self._shares @ self._shares.T - self._traces + np.diag(tilted[own] - self.df)) / 2
+        half = (self.penalties * solution) @ self.log_moves.T / 2
+        hessian[own] -= half
+        hessian[:, own] -= half.T
+        return np.asarray(hessian * self.rates * self.rates[:, None] + np.diag(self._log_gradient * self.bends))

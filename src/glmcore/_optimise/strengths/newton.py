@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._types import Floats
-from .expansion import Expansion, Point
+from .expansion import Point
 
 MOST_STEPS = 60  # Each can change a strength by a factor of e or more.
 MOST_HALVINGS = 12
@@ -17,10 +17,45 @@ FLAT = 1e-12  # an entry on that diagonal, beside which a parameter changes noth
 VALUE_ROUNDING = 1e-13  # relative
 
 
+class Trust(NamedTuple):
+    """What earlier steps have shown of an expansion."""
+
+    curvature: Floats  # that it lacks, since it holds the weights
+    reach: Floats  # how far each parameter may go from the origin
+
+    @staticmethod
+    def whole(size: int) -> Trust:
+        return Trust(np.zeros((size, size)), np.full(size, np.inf))
+
+
 class Target(NamedTuple):
     x: Floats
     coef: Floats
-    length: float  # of the way there, in standard errors
+    gain: float  # that is foretold for the criterion
+    gradient: Floats  # likewise
+    is_cut_short: bool  # by the reach
+
+    @property
+    def length(self) -> float:
+        """Of the way there, in standard errors."""
+        return sqrt(2 * max(self.gain, 0))
+
+
+class _Local(NamedTuple):
+    """A point of the expansion, with the curvature that it lacks added."""
+
+    point: Point
+    value: float
+    gradient: Floats
+    hessian: Floats
+
+    @staticmethod
+    def of(point: Point, origin: Point, trust: Trust) -> _Local:
+        move = point.x - origin.x
+        slope = trust.curvature @ move
+        return _Local(
+            point, point.value + float(slope @ move) / 2, point.gradient + slope, point.hessian + trust.curvature
+        )
 
 
 def root_of(hessian: Floats) -> Floats:
@@ -30,56 +65,60 @@ def root_of(hessian: Floats) -> Floats:
     return np.asarray(np.sqrt(np.abs(values).clip(LEAST_CURVATURE))[:, None] * vectors.T * sizes)
 
 
-def _step(point: Point, lower: Floats, upper: Floats) -> Floats:
-    """Newton's, between these. An entry that would pass one is held there, and the others are solved for again."""
-    gradient = point.gradient
-    is_free = np.where(gradient > 0, lower < 0, upper > 0)
-    root = root_of(np.where(is_free & is_free[:, None], point.hessian, np.eye(len(is_free))))
+def _step(local: _Local, lower: Floats, upper: Floats) -> tuple[Floats, float]:
+    """Newton's step between these, and its gain. An entry that would pass one is held there."""
+    gradient = local.gradient
+    may_move = np.where(gradient > 0, lower < 0, upper > 0)
+    root = root_of(np.where(may_move & may_move[:, None], local.hessian, np.eye(len(gradient))))
     hessian = root.T @ root
     step = np.zeros(len(gradient))
-    may_move = is_free.copy()
+    is_free = may_move.copy()
     while is_free.any():
         pull = gradient + hessian @ (step * ~is_free)
-        step[is_free] = -np.linalg.solve(hessian[np.ix_(is_free, is_free)], pull[is_free])
+        step[is_free] = -np.linalg.solve(hessian[is_free][:, is_free], pull[is_free])
         if not (is_beyond := (step < lower) | (step > upper)).any():
             break
         step = step.clip(lower, upper)
         is_free &= ~is_beyond
-    if gradient @ step + step @ hessian @ step / 2 < 0:
-        return step
-    return np.asarray((-gradient * may_move / hessian.diagonal() / len(step)).clip(lower, upper))
+    # Holding entries can lose the way, which a short step down the gradient never does.
+    cautious = (-gradient * may_move / hessian.diagonal() / len(step)).clip(lower, upper)
+    gains = [-float((gradient + hessian @ each / 2) @ each) for each in (step, cautious)]
+    return (step, gains[0]) if gains[0] >= gains[1] else (cautious, gains[1])
 
 
-def _along(expansion: Expansion, point: Point, x: Floats) -> Point | None:
+def _along(origin: Point, trust: Trust, local: _Local, x: Floats) -> _Local | None:
     """The first point on the way back from x that is lower."""
     for _ in range(MOST_HALVINGS):
-        trial = expansion.at(x)
-        if trial is not None and trial.value <= point.value + VALUE_ROUNDING * abs(point.value):
-            return trial
-        x = (x + point.x) / 2
+        if (point := origin.expansion.at(x)) is not None:
+            trial = _Local.of(point, origin, trust)
+            if trial.value <= local.value + VALUE_ROUNDING * abs(local.value):
+                return trial
+        x = (x + local.point.x) / 2
     return None
 
 
-def minimise(expansion: Expansion, origin: Point, tol: float, share: float) -> Target:
+def minimise(origin: Point, trust: Trust, tol: float, share: float) -> Target:
     """To within `tol` standard errors, or that share of the way."""
-    parameters = expansion.parameters
-    is_curved = np.isfinite(parameters.longest)
+    parameters = origin.parameters
     # The expansion is only quadratic in the family's parameter, so that may take one step's length in all.
-    reach = np.full(parameters.size, np.inf)
-    reach[parameters.of_family] = parameters.longest[parameters.of_family]
+    reach = trust.reach.copy()
+    reach[parameters.of_family] = np.minimum(reach, parameters.longest)[parameters.of_family]
     lower = np.maximum(parameters.lower, origin.x - reach)
     upper = np.minimum(parameters.upper, origin.x + reach)
-    point = origin
+    local = _Local.of(origin, origin, trust)
     for _ in range(MOST_STEPS):
-        least = np.maximum(lower - point.x, -parameters.longest)
-        step = _step(point, least, np.minimum(upper - point.x, parameters.longest))
-        x = np.where(step == lower - point.x, lower, np.minimum(point.x + step, upper))
-        decrement = max(-float(point.gradient @ step), 0.0)
-        length = sqrt(max(2 * (origin.value - point.value), 0) + decrement)
-        error = sqrt(decrement) * min(np.abs(step[is_curved]).max(), 1)
-        if error <= max(tol, share * length):
-            return Target(x, point.coef_at(x), length)
-        if (lower_point := _along(expansion, point, x)) is None:
+        x = local.point.x
+        step, gain = _step(local, np.maximum(lower - x, -parameters.longest), np.minimum(upper - x, parameters.longest))
+        x = np.where(step == lower - x, lower, np.where(step == upper - x, upper, x + step))
+        error = sqrt(2 * gain) * min(np.abs(step[parameters.is_curved]).max(), 1)
+        if error <= max(tol, share * sqrt(2 * max(origin.value - local.value + gain, 0))):
             break
-        point = lower_point
-    return Target(point.x, point.coef, sqrt(max(2 * (origin.value - point.value), 0)))
+        if (better := _along(origin, trust, local, x)) is None:
+            x = local.point.x
+            gain = 0.0
+            break
+        local = better
+        gain = 0.0
+    is_cut_short = bool((((x == lower) | (x == upper)) & parameters.is_inside(x)).any())
+    gradient = local.gradient + local.hessian @ (x - local.point.x)
+    return Target(x, local.point.coef_at(x), origin.value - local.value + gain, gradient, is_cut_short)

@@ -20,8 +20,7 @@ from ..problem import Problem
 from ..smoothing import Smoothing
 
 ALL_BUT_ZERO = 1e-6  # The penalty then leaves a coefficient that share of a degree of freedom. Less would be rounding.
-WEAKEST = 1e-9  # strength, beside the information of a typical column, so that the matrix can still be factorised
-LEAST_DISPERSION = 1e-25  # beside the first guess, which ends the search in a perfect fit
+WEAKEST = 1e-10  # strength, beside the information of a typical column, so that the matrix can still be factorised
 LEAST_THETA = 1e-12  # beside the mean response
 POWERS_WITH_ZEROS = (1.01, 1.999)
 POWERS_WITHOUT_ZEROS = (1.01, 20.0)
@@ -40,7 +39,7 @@ class Parameters:
         """`diagonal` is that of the information, and `free` marks the coefficients that are estimated."""
         slots = piece.data.slots
         self.open_family = problem.family
-        self.mean_response = problem.survey[kernel.TOTAL_Y] / problem.total_weight
+        self.mean_response = problem.survey[kernel.TOTAL_Y] / problem.total_weight or 1.0
         self.is_free = piece.in_slots(np.ones(len(slots)) if free is None else free.astype(float)) > 0
         self.penalties = np.array([piece.in_slots(each) for each in smoothing.penalties(len(slots))])
         self.is_shrunk: Mask = np.asarray(self.penalties.any(axis=0))
@@ -55,6 +54,7 @@ class Parameters:
         self.of_strengths, self.of_dispersion, self.of_family, self.of_coef = map(slice, ends, ends[1:])
         self.of_likelihood = slice(ends[1], ends[3])
         self.size: int = ends[-1]
+        self.is_upper = np.tri(self.size, dtype=bool).T
         self.known_dispersion = 1.0  # unless x holds it
 
         ratios = [diagonal[own > 0] / own[own > 0] for own in self.penalties]
@@ -72,6 +72,7 @@ class Parameters:
         else:
             powers = POWERS_WITH_ZEROS if problem.survey[kernel.Y_LOW] == 0 else POWERS_WITHOUT_ZEROS
             self._limit(self.of_family, *powers, LONGEST_POWER_STEP)
+        self.is_curved = np.isfinite(self.longest)  # The expansion is quadratic in the others.
 
     def _limit(self, part: slice, lower: float, upper: Floats | float, longest: float) -> None:
         self.lower[part] = lower
@@ -79,13 +80,11 @@ class Parameters:
         self.longest[part] = longest
 
     def vector(self, strengths: Floats, dispersion: float, family: Family, coef: Floats) -> Floats:
-        """The first x. It also sets how small the dispersion may become."""
         x = np.empty(self.size)
         x[self.of_strengths] = np.log1p(self.scales / strengths)
         x[self.of_dispersion] = log(dispersion)
         x[self.of_family] = log1p(self.mean_response / family._parameter) if family._is_ancillary else family._parameter
         x[self.of_coef] = coef[self.outer]
-        self.lower[self.of_dispersion] = log(dispersion) + log(LEAST_DISPERSION)
         return x.clip(self.lower, self.upper)
 
     def strengths(self, x: Floats) -> Floats:

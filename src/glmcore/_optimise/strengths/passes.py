@@ -9,13 +9,16 @@ import numpy as np
 
 from ..._data.basis import Basis
 from ..._data.passes import take_pass
+from ..._diagnose.shape import has_one_peak
 from ..._kernel import kernel
 from ..._types import Floats
+from ...errors import InputError
 from ...families import Family, Gamma, Tweedie
 from ..parameters.saturated import saturated_loglik
 from ..problem import Problem
 from ..run import LinearSystem, Run, Shrinkage, Step, run_loop
-from .expansion import Expansion, FamilySlopes, Parabola, Point, factorise
+from .expansion import Expansion, FamilySlopes, Parabola, Point
+from .matrices import factorise
 from .parameters import Parameters
 
 DIFFERENCE = 1e-4  # in theta's entry of x, the power or log(dispersion). Rounding and curvature then both err little.
@@ -23,8 +26,14 @@ SHIFTS = DIFFERENCE * np.array([-1.0, 0.0, 1.0])
 LOOSE_CHANGE = 0.1  # in the weights, that a step which is left to the expansion may cause
 
 
-class Singular(Exception):
+class Singular(InputError):
     """Even the expected information is, with the penalty added."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The smooths or random effects fit the response all but exactly, so their errors are lost in rounding. "
+            "Drop a term, lower k, or make a random factor a plain one."
+        )
 
 
 class Modal(LinearSystem):
@@ -89,6 +98,7 @@ class Passes:
         self.piece = problem.source.sample(basis)
         self.iterations = 0
         family = problem.family._first_guess
+        self.is_concave = family._model.has_observed and has_one_peak(family)
         self.has_constant_weights = family._model.canonical and family.link.name == "identity"
 
     def mode(self, x: Floats, coef: Floats, tol: float | None = None) -> Mode | None:
@@ -122,19 +132,25 @@ class Passes:
         system.factorise(coef)
         return system
 
-    def expand(self, x: Floats, system: Modal, with_tilt: bool = True) -> tuple[Expansion, Point]:
+    def expand(self, x: Floats, system: Modal, with_tilt: bool = True) -> Point:
         """About the system's last pass."""
         expansion = self.untilted(x, system.coef, system.sums)
-        point = expansion.level(x, system.factor)
+        family = system.problem.family
+        if not self.is_concave:
+            expansion.expected = self.piece.matrix_of(self._sums(family, system.coef, kernel.WITH_EXPECTED))
+        point = Point(expansion, x, system.factor)
+        if not point.determinant.is_definite:
+            raise Singular
         if self.has_constant_weights or not with_tilt:
-            return expansion, point
+            return point
+        request = kernel.LEVERAGES | (0 if self.is_concave else kernel.BY_EXPECTED)
         given = np.concatenate([system.coef, point.inverse.values])
-        expansion.tilt = self._score(self._sums(system.problem.family, given, kernel.LEVERAGES))
+        expansion.tilt = self._score(self._sums(family, given, request))
         if self.problem.family._is_open:
             below, _, above = self._families(x)
-            below_sum, above_sum = (self._sums(each, given, kernel.LEVERAGES)[kernel.WEIGHT] for each in (below, above))
+            below_sum, above_sum = (self._sums(each, given, request)[kernel.WEIGHT] for each in (below, above))
             expansion.slopes.log_determinant[:] = (above_sum - below_sum) / (2 * DIFFERENCE)
-        return expansion, expansion.tilted(point)
+        return point
 
     def untilted(self, x: Floats, coef: Floats, sums: Floats) -> Expansion:
         found = sums[kernel.DEVIANCE], self._score(sums), self.piece.matrix_of(sums)

@@ -16,9 +16,10 @@ from ..plain import check_memory
 from ..problem import Problem
 from ..smoothing import Smoothing
 from .conclusion import conclude
-from .criterion import MOST_SHARE, Criterion
-from .expansion import TINY, diagonal_places
-from .newton import minimise
+from .criterion import Criterion
+from .expansion import TINY
+from .matrices import diagonal_places
+from .newton import Trust, minimise
 from .parameters import Parameters
 from .passes import Passes
 from .start import FirstFit, first_fit, rescaled
@@ -26,7 +27,8 @@ from .start import FirstFit, first_fit, rescaled
 MOST_DENSE_LEVELS = 5000  # of the random factors beside the largest. Each step takes time as the cube of this.
 MOST_MARGINAL = 500  # unpenalised coefficients under maximum likelihood, whose errors take a pass for each
 MOST_DISPERSIONS = 20  # that are tried in turn for a family with no likelihood. Three or four are usual.
-ROUGH_START = 0.01  # the share of the way that the first search may leave
+ETA_ROUNDING = 1e-12  # relative. No dispersion is less than this would leave, which ends a perfect fit.
+ROUGH_START = 0.01  # standard errors, or the share of the way, that the first search may leave
 
 
 def _sized(problem: Problem, smoothing: Smoothing) -> Problem:
@@ -68,7 +70,9 @@ def _begin(problem: Problem, smoothing: Smoothing, first: FirstFit) -> tuple[Pas
 
     family = search.problem.family
     spare = max(problem.observations - parameters.n_flat, 1)
-    dispersion = 1.0 if family.fixed_dispersion else max((sums[kernel.PEARSON] + l2 @ coef**2) / spare, TINY)
+    least = sums[kernel.WEIGHT] / problem.observations * (ETA_ROUNDING * (sums[kernel.ETA_SIZE] or 1)) ** 2
+    parameters.lower[parameters.of_dispersion] = log(least := max(least, TINY))
+    dispersion = 1.0 if family.fixed_dispersion else max((sums[kernel.PEARSON] + l2 @ coef**2) / spare, least)
     dispersion = smoothing.dispersion or dispersion
     if smoothing.latest is not None:
         parameters.known_dispersion = dispersion = smoothing.latest[0].dispersion
@@ -78,7 +82,8 @@ def _begin(problem: Problem, smoothing: Smoothing, first: FirstFit) -> tuple[Pas
     expansion = passes.untilted(x, coef, sums)
     if (point := expansion.at(x)) is None:
         return passes, x, coef, 0.0
-    return passes, *minimise(expansion, rescaled(expansion, point), MOST_SHARE**2, ROUGH_START)
+    target = minimise(rescaled(point), Trust.whole(len(x)), ROUGH_START, ROUGH_START)
+    return passes, target.x, target.coef, target.length
 
 
 def _unreachable(passes: Passes, coef: Floats) -> ConvergenceError:
@@ -113,7 +118,7 @@ def solve_strengths(problem: Problem, smoothing: Smoothing) -> Estimate:
             raise _unreachable(passes, coef)
         if family.fixed_dispersion or has_likelihood(family) or smoothing.dispersion:
             break
-        point = passes.expand(x, passes.pass_at(x, mode.system.coef), with_tilt=False)[1]
+        point = passes.expand(x, mode.system, with_tilt=False)
         df = point.df.sum() + parameters.n_flat + len(parameters.outer)
         dispersion = max(mode.run.sums[kernel.PEARSON] / max(problem.observations - df, 1), TINY)
         if abs(log(dispersion / parameters.known_dispersion)) * sqrt(df) <= criterion.tol:

@@ -14,7 +14,7 @@ from ..problem import Problem
 from ..run import Run, Shrinkage, run_loop
 from ..search import Search
 from ..smoothing import Smoothing
-from .expansion import Expansion, Point
+from .expansion import Point
 
 ROUGH_TOL = 0.02  # standard errors. A diverging fit still never meets it.
 GUESSING_ROWS = 20_000
@@ -76,9 +76,9 @@ def first_fit(problem: Problem, smoothing: Smoothing) -> FirstFit:
     return FirstFit(descent, run, strengths)
 
 
-def rescaled(expansion: Expansion, point: Point) -> Point:
+def rescaled(point: Point) -> Point:
     """With any strength that is far too large brought down, by the update of Fellner (1986) and Schall (1991)."""
-    parameters = expansion.parameters
+    parameters = point.parameters
     own = parameters.of_strengths
     for _ in range(MOST_RESCALINGS):
         if not (is_large := point.roughness > OVERSHRUNK * point.df).any():
@@ -86,7 +86,7 @@ def rescaled(expansion: Expansion, point: Point) -> Point:
         strengths = parameters.strengths(point.x) * np.where(is_large, point.df.clip(0) / point.roughness, 1)
         x = point.x.copy()
         x[own] = np.log1p(parameters.scales / strengths).clip(parameters.lower[own], parameters.upper[own])
-        if (better := expansion.at(x)) is None or not better.value < point.value:
+        if (better := point.expansion.at(x)) is None or not better.value < point.value:
             break
         point = better
     return point

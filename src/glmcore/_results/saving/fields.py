@@ -70,6 +70,7 @@ _STRENGTHS = record(
     Strengths,
     values=array(np.float64, "strengths", finite=True),
     is_infinite=array(np.bool_, "strengths"),
+    is_vanishing=array(np.bool_, "strengths"),
     is_restricted=FLAG,
     has_smooths=FLAG,
     dispersion=NUMBER,
