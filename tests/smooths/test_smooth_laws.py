@@ -137,7 +137,8 @@ def test_a_line_that_separates_is_a_limit():
 
 def test_a_curve_that_separates_is_finite():
     y = (DATA["x"] - 0.5).abs() < 0.2
-    fit = glmcore.glm("y ~ s(x)", DATA.assign(y=y), "binomial")
+    with pytest.warns(glmcore.SeparationWarning, match="all but exactly"):
+        fit = glmcore.glm("y ~ s(x)", DATA.assign(y=y), "binomial")
     assert np.isfinite(fit.coef).all()
     assert ((fit.fitted > 0.5) == y).mean() > 0.98
 

@@ -18,7 +18,7 @@ from .._table import Table, format_pvalue
 from ..errors import InputError
 from .each_fit import cautions_of_each, referred, wald_chi_squares
 from .equations import Equations, read_equations
-from .significance import wald_significance
+from .wald import wald_significance
 
 
 class JointTest(NamedTuple):

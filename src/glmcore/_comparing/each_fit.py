@@ -12,11 +12,11 @@ from .._batches.fits import Fits
 from .._batches.reduced import has_likelihood_ratios, run_with_terms
 from .._batches.reference import is_estimated
 from .._design.schema import Term
+from .._inference.significance import gaussian_chi_square, significance
 from .._linalg.unit_rows import unit_rows
 from .._types import Array, Floats
 from ..errors import InputError
 from ..families import Gaussian
-from .significance import gaussian_chi_square, significance
 from .terms import droppable, read_terms
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from .._design.schema import Term
 from .._inference.hypotheses import wald_statistic
 from .._inference.likelihood import marginal_loglik
+from .._inference.significance import significance
 from .._linalg.unit_rows import unit_rows
 from .._optimise.parameters.saturated import has_likelihood
 from .._optimise.problem import pose
@@ -22,7 +23,7 @@ from .._table import Table
 from ..errors import InputError
 from .likelihoods import check_comparable
 from .nesting import find_embedding, model_of
-from .significance import significance, wald_significance
+from .wald import wald_significance
 
 NO_GAIN = 1e-5  # a likelihood ratio that is only the tolerance of the two fits
 _NOTES = {
@@ -70,7 +71,7 @@ def _variances(fit: Fit, terms: Sequence[Term]) -> Test:
     source = fit._rows("A test of a variance").source()
     family = estimate.family._with_parameter(None) if estimate.family_parameters else estimate.family
     given = None if has_likelihood(estimate.family) else strengths.dispersion
-    smoothing = Smoothing(fit._schema.shrunk, strengths.is_restricted, is_held, given)
+    smoothing = Smoothing(fit._schema.shrunk, strengths.is_restricted, is_held=is_held, dispersion=given)
     ratio = 2 * (marginal_loglik(estimate, source) - marginal_loglik(solve(pose(source, family), smoothing), source))
     if ratio < NO_GAIN:
         return Test(name, "variance", len(terms), 0.0, 1.0)

@@ -14,6 +14,7 @@ from .._inference.cautions import ratio_cautions
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
 from .._inference.refit import DEVIANCE_TOL, refit, with_fixed
+from .._inference.significance import gaussian_chi_square, significance
 from .._linalg.unit_rows import unit_rows
 from .._messages import choose
 from .._optimise.control import DEFAULT
@@ -26,8 +27,8 @@ from . import shrunk
 from .each_fit import cautions_of_each, default_test, drop1_each
 from .likelihoods import check_comparable
 from .nesting import ComparedModel, Embedding, find_embedding, model_of
-from .significance import gaussian_chi_square, significance, wald_significance
 from .terms import droppable, read_terms
+from .wald import wald_significance
 
 TESTS = {"lrt": "likelihood-ratio chi-square", "f": "F", "score": "score chi-square", "wald": "Wald"}
 R_SPELLINGS = {"chisq": "lrt", "rao": "score"}

@@ -8,7 +8,6 @@ from math import inf, prod
 
 import numpy as np
 
-from .._comparing.significance import significance
 from .._data.basis import Basis
 from .._data.passes import sums_at
 from .._data.piece import Piece
@@ -16,6 +15,7 @@ from .._design.blocks import Design, Rows, Spline
 from .._design.pieces import HIGHEST_DEGREE, Pieces
 from .._design.schema import Shrunk
 from .._inference.absorbed import unseparated
+from .._inference.significance import significance
 from .._kernel import kernel
 from .._linalg.semidefinite import block_solver
 from .._linalg.unit_rows import unit_rows

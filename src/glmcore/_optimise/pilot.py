@@ -32,7 +32,7 @@ class Misled(Exception):
     """Rows that the sample missed carry most of the deviance. Newton's method would need many passes to undo that."""
 
 
-class Passes:
+class Tally:
     """The progress of one fit, whose iterations are shared among several runs."""
 
     def __init__(self, control: Control) -> None:
@@ -65,7 +65,7 @@ def _quadratic_model(problem: Problem, pilot: Estimate) -> tuple[Floats, Symmetr
     return piece.score_of(sums), piece.matrix_of(sums), deviance
 
 
-def _guided_start(problem: Problem, sample: Problem, pilot: Estimate, passes: Passes) -> Floats:
+def _guided_start(problem: Problem, sample: Problem, pilot: Estimate, tally: Tally) -> Floats:
     """Where Newton's first step over all rows leads, once the sample has corrected it. That saves a read.
 
     The step d leaves an error of the order of d^2, from the third derivatives, and the sample has nearly the same ones.
@@ -74,7 +74,7 @@ def _guided_start(problem: Problem, sample: Problem, pilot: Estimate, passes: Pa
     score, matrix, deviance = _quadratic_model(problem, pilot)
     step = block_solver(matrix, pilot.is_free)(score) if isfinite(deviance) else score * np.nan
     length = float(np.sqrt(abs(score @ step) / np.float64(pilot.dispersion)))
-    passes(Iteration(passes.count + 1, 1.0, deviance, length))
+    tally(Iteration(tally.count + 1, 1.0, deviance, length))
     if not isfinite(length):
         return pilot.finite
     score, matrix, _ = _quadratic_model(sample, pilot)
@@ -87,9 +87,9 @@ def from_pilot(problem: Problem, solve: Callable[[Problem], Estimate], is_plain:
     """`solve` the problem from where its sample points. `is_plain` says that this maximises the likelihood itself."""
     control = problem.control
     rereads = problem.source.rereads
-    passes = Passes(control)
+    tally = Tally(control)
     # Where each pass is a read, one over a subsample or without the matrix would cost as much as an exact one.
-    problem = problem.with_control(progress=passes, subsample=not rereads)
+    problem = problem.with_control(progress=tally, subsample=not rereads)
     if control.start is not None:
         return solve(problem)
     try:
@@ -103,10 +103,10 @@ def from_pilot(problem: Problem, solve: Callable[[Problem], Estimate], is_plain:
     most_deviance = MOST_SURPRISE * pilot.deviance * problem.observations / sample.observations if is_part else inf
     with suppress(Misled), np.errstate(all="ignore"):
         if is_plain and is_part and rereads and _can_guide(pilot):
-            passes.most_deviance = most_deviance
-            start = _guided_start(problem, sample.with_control(tol=SAMPLE_TOL, subsample=False), pilot, passes)
-        passes.most_deviance = most_deviance
+            tally.most_deviance = most_deviance
+            start = _guided_start(problem, sample.with_control(tol=SAMPLE_TOL, subsample=False), pilot, tally)
+        tally.most_deviance = most_deviance
         estimate = solve(problem.starting_at(start).with_control(start_is_a_guess=True, subsample=not rereads))
-        return replace(estimate, n_iter=passes.count)
-    passes.most_deviance = inf
+        return replace(estimate, n_iter=tally.count)
+    tally.most_deviance = inf
     return solve(problem)

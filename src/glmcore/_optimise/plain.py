@@ -32,11 +32,11 @@ def solve_plain(problem: Problem) -> Estimate:
     return estimate_of(*find_maximum(search, first_run(search)))
 
 
-def check_memory(size: int, head: int) -> None:
+def check_memory(size: int, head: int, copies: int = MATRIX_COPIES) -> None:
     needed = 8 * size * head
-    if size * head > ALWAYS_FITS and MATRIX_COPIES * needed > (memory := usable_memory()):
+    if size * head > ALWAYS_FITS and copies * needed > (memory := usable_memory()):
         raise MatrixTooLarge(
-            f"X'WX would be {size:,} by {head:,}, which is {needed / 1e9:,.1f} GB. A fit holds {MATRIX_COPIES} such "
+            f"X'WX would be {size:,} by {head:,}, which is {needed / 1e9:,.1f} GB. A fit holds {copies} such "
             f"matrices, and this process may use {memory / 1e9:,.1f} GB. "
             "Use fewer columns, or give dummies as one factor."
         )

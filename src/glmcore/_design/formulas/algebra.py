@@ -29,7 +29,7 @@ Factors: TypeAlias = tuple[int, ...]
 Sum: TypeAlias = dict[frozenset[int], Factors]
 
 
-class Expansion(NamedTuple):
+class ExpandedFormula(NamedTuple):
     """Each term is a product of the `factors` at some positions. `removed` has the names that no term kept."""
 
     intercept: bool
@@ -230,7 +230,7 @@ def random_groups(formula: str) -> list[list[str]]:
     return _fixed_and_random(formula)[1]
 
 
-def expand_tokens(formula: str, tokens: Sequence[str]) -> Expansion:
+def expand_tokens(formula: str, tokens: Sequence[str]) -> ExpandedFormula:
     """A part of the formula, in the order written."""
     return _expand(formula, tokens, (), lambda _: 0)
 
@@ -240,13 +240,13 @@ def has_dot(formula: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def expand_terms(formula: str, dot: tuple[str, ...]) -> Expansion:
+def expand_terms(formula: str, dot: tuple[str, ...]) -> ExpandedFormula:
     """The right side, with `.` standing for the columns in `dot`. Terms of a lower order come first."""
     return _expand(formula, _fixed_and_random(formula)[0], dot, len)
 
 
 @lru_cache(maxsize=256)
-def expand_absorbed(formula: str) -> Expansion:
+def expand_absorbed(formula: str) -> ExpandedFormula:
     """What follows the bar, if there is one, in the order written."""
     tokens = _parts(formula)[1][1:] if _parts(formula)[1] else ["1"]
     if "." in tokens or "^" in tokens or any(re.fullmatch(r"\w+\[[\w ,]+\]", token) for token in tokens):
@@ -260,7 +260,9 @@ def expand_absorbed(formula: str) -> Expansion:
     return absorbed
 
 
-def _expand(formula: str, tokens: Sequence[str], dot: tuple[str, ...], order: Callable[[Factors], int]) -> Expansion:
+def _expand(
+    formula: str, tokens: Sequence[str], dot: tuple[str, ...], order: Callable[[Factors], int]
+) -> ExpandedFormula:
     try:
         parser = _TermParser(formula, tokens, dot)
         products = sorted(filter(None, parser.sum("").values()), key=order)
@@ -273,7 +275,7 @@ def _expand(formula: str, tokens: Sequence[str], dot: tuple[str, ...], order: Ca
     factors = tuple(used[number] for number in position)
     terms = tuple(tuple(position[number] for number in product) for product in products)
     removed = tuple(each.name for number, each in enumerate(parser.factors) if number not in used and _is_name(each))
-    return Expansion(parser.intercept, factors, terms, tuple(offsets.values()), removed)
+    return ExpandedFormula(parser.intercept, factors, terms, tuple(offsets.values()), removed)
 
 
 def _without_offsets(products: list[Factors], offsets: Container[int], formula: str) -> list[Factors]:

@@ -29,7 +29,7 @@ from ..terms.parts import PartRequest, learn_levels
 from ..terms.shrunk import random_term, smooth_term
 from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
-from .algebra import Expansion, expand_absorbed, expand_terms, has_dot
+from .algebra import ExpandedFormula, expand_absorbed, expand_terms, has_dot
 from .binding import Binder
 from .random import expand_random
 from .subset import chosen_rows, rows_with_trials
@@ -118,7 +118,9 @@ class _Factors:
         self.requests.append(request)
         return len(self.requests) - 1
 
-    def add_terms(self, model: Expansion) -> tuple[tuple[tuple[int, ...], ...], tuple[tuple[int, int | None], ...]]:
+    def add_terms(
+        self, model: ExpandedFormula
+    ) -> tuple[tuple[tuple[int, ...], ...], tuple[tuple[int, int | None], ...]]:
         """The ordinary terms and the smooths. They come first, so that they keep their positions."""
         binder = self.binder
         smooths = {k: binder.smooth(factor) for k, factor in enumerate(model.factors) if binder.is_smooth(factor)}

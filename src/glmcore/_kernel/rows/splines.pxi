@@ -1,6 +1,6 @@
 # Writing a spline's columns into a tile, from the one number a row that each of its margins reads.
 
-from libc.math cimport floor
+from libc.math cimport floor as round_down
 
 
 cdef void locate(const Margin* margin, Py_ssize_t rows, double* x, int32_t* pieces) noexcept nogil:
@@ -13,7 +13,7 @@ cdef void locate(const Margin* margin, Py_ssize_t rows, double* x, int32_t* piec
     cdef Py_ssize_t i, k
     cdef const double* origins = margin.origins
     for i in range(rows if margin.period else 0):
-        x[i] -= margin.period * floor((x[i] - origins[0]) / margin.period)
+        x[i] -= margin.period * round_down((x[i] - origins[0]) / margin.period)
     fill(counts, 0, rows)
     for k in range(1, margin.n_pieces):
         origin = origins[k]

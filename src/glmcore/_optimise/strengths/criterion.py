@@ -17,7 +17,7 @@ from ..._types import Floats
 from ...errors import ConvergenceError
 from ..control import Iteration
 from .expansion import Point
-from .newton import VALUE_ROUNDING, Target, Trust, minimise
+from .newton import VALUE_ROUNDING, Proposal, Trust, minimise
 from .parameters import Parameters
 from .passes import Passes, Singular
 
@@ -80,11 +80,11 @@ class Criterion:
             return 0.0
         return min(sqrt((abs(point.df.sum()) + 1) / self.passes.problem.observations), 1.0)
 
-    def _judged(self, here: Standing, there: Standing | None, target: Target, trust: Trust) -> tuple[bool, Trust]:
+    def _judged(self, here: Standing, there: Standing | None, proposal: Proposal, trust: Trust) -> tuple[bool, Trust]:
         """Whether the step is taken, and what it has shown."""
         parameters = self.parameters
         point = here.point
-        step = target.x - point.x
+        step = proposal.x - point.x
         units = _units(parameters, point)
         size = np.abs(step * units).max()
         if there is None:
@@ -93,10 +93,10 @@ class Criterion:
         gain = point.value - there.point.value + error
         curvature = np.zeros(trust.curvature.shape)
         if np.abs(step[parameters.is_curved]).max() <= NEARLY_LINEAR:
-            surprise = (there.point.gradient - target.gradient) * parameters.is_inside(target.x)
+            surprise = (there.point.gradient - proposal.gradient) * parameters.is_inside(proposal.x)
             curvature = _learnt(trust.curvature, step, surprise, units)
-        radius = GROWING * (size if target.is_cut_short else max(size, 1.0))
-        radius = radius if gain > POOR_GAIN * target.gain else SHRINKING * size
+        radius = GROWING * (size if proposal.is_cut_short else max(size, 1.0))
+        radius = radius if gain > POOR_GAIN * proposal.gain else SHRINKING * size
         return gain >= 0, Trust(curvature, radius / (_units(parameters, there.point) if gain >= 0 else units))
 
     def minimise(self, here: Standing, may_stay: bool = False) -> tuple[Floats, Floats]:
@@ -106,20 +106,20 @@ class Criterion:
         for _ in range(MOST_STEPS):
             point = here.point
             coupling = self._coupling(point)
-            target = minimise(point, trust, TOL_MARGIN * self.tol, MOST_SHARE * coupling)
-            length = target.length + coupling * sqrt(here.decrement)
+            proposal = minimise(point, trust, TOL_MARGIN * self.tol, MOST_SHARE * coupling)
+            length = proposal.length + coupling * sqrt(here.decrement)
             self.steps += 1
             if self.show is not None:
                 self.show(Iteration(self.steps, 1.0, point.expansion.deviance, length))
             if may_stay and last_length == inf and length <= self.tol:
                 return point.x, point.coef
-            rate = 1.0 if target.is_cut_short else min(max(coupling, length / last_length), 1.0)
+            rate = 1.0 if proposal.is_cut_short else min(max(coupling, length / last_length), 1.0)
             if length * rate <= TOL_MARGIN * self.tol and length <= LONGEST_LAST_STEP:
-                return target.x, target.coef
-            there = self.stand_at(target.x, target.coef, length) or self.stand_at(
-                target.x, point.expansion.coef, length
+                return proposal.x, proposal.coef
+            there = self.stand_at(proposal.x, proposal.coef, length) or self.stand_at(
+                proposal.x, point.expansion.coef, length
             )
-            is_taken, trust = self._judged(here, there, target, trust)
+            is_taken, trust = self._judged(here, there, proposal, trust)
             last_length = length if is_taken else TOL_MARGIN * self.tol
             if is_taken and there is not None:
                 here = there

@@ -28,7 +28,7 @@ class Trust(NamedTuple):
         return Trust(np.zeros((size, size)), np.full(size, np.inf))
 
 
-class Target(NamedTuple):
+class Proposal(NamedTuple):
     x: Floats
     coef: Floats
     gain: float  # that is foretold for the criterion
@@ -97,7 +97,7 @@ def _along(origin: Point, trust: Trust, local: _Local, x: Floats) -> _Local | No
     return None
 
 
-def minimise(origin: Point, trust: Trust, tol: float, share: float) -> Target:
+def minimise(origin: Point, trust: Trust, tol: float, share: float) -> Proposal:
     """To within `tol` standard errors, or that share of the way."""
     parameters = origin.parameters
     # The expansion is only quadratic in the family's parameter, so that may take one step's length in all.
@@ -121,4 +121,4 @@ def minimise(origin: Point, trust: Trust, tol: float, share: float) -> Target:
         gain = 0.0
     is_cut_short = bool((((x == lower) | (x == upper)) & parameters.is_inside(x)).any())
     gradient = local.gradient + local.hessian @ (x - local.point.x)
-    return Target(x, local.point.coef_at(x), origin.value - local.value + gain, gradient, is_cut_short)
+    return Proposal(x, local.point.coef_at(x), origin.value - local.value + gain, gradient, is_cut_short)

@@ -26,6 +26,7 @@ from .start import FirstFit, first_fit, rescaled
 
 MOST_DENSE_LEVELS = 5000  # of the random factors beside the largest. Each step takes time as the cube of this.
 MOST_MARGINAL = 500  # unpenalised coefficients under maximum likelihood, whose errors take a pass for each
+MATRIX_COPIES = 10  # The information, its factor and its inverse are held at up to three points at once.
 MOST_DISPERSIONS = 20  # that are tried in turn for a family with no likelihood. Three or four are usual.
 ETA_ROUNDING = 1e-12  # relative. No dispersion is less than this would leave, which ends a perfect fit.
 ROUGH_START = 0.01  # standard errors, or the share of the way, that the first search may leave
@@ -49,7 +50,7 @@ def _sized(problem: Problem, smoothing: Smoothing) -> Problem:
         )
     if not smoothing.is_restricted and in_tail[:first_shrunk].any():
         problem = replace(problem, basis=replace(problem.basis, eliminate=False))
-    check_memory(*problem.source.sample(problem.basis).data.shape)
+    check_memory(*problem.source.sample(problem.basis).data.shape, MATRIX_COPIES)
     return problem
 
 
@@ -82,8 +83,8 @@ def _begin(problem: Problem, smoothing: Smoothing, first: FirstFit) -> tuple[Pas
     expansion = passes.untilted(x, coef, sums)
     if (point := expansion.at(x)) is None:
         return passes, x, coef, 0.0
-    target = minimise(rescaled(point), Trust.whole(len(x)), ROUGH_START, ROUGH_START)
-    return passes, target.x, target.coef, target.length
+    proposal = minimise(rescaled(point), Trust.whole(len(x)), ROUGH_START, ROUGH_START)
+    return passes, proposal.x, proposal.coef, proposal.length
 
 
 def _unreachable(passes: Passes, coef: Floats) -> ConvergenceError:

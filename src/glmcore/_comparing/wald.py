@@ -1,4 +1,4 @@
-"""From a chi-square to the statistic that is reported, and its p-value."""
+"""The reference distribution and the name of a fit's Wald test."""
 
 from __future__ import annotations
 
@@ -7,26 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._inference.significance import significance
 from .._results.fit import Fit
 from .._types import Floats
-
-
-def significance(chi_square: Any, df: Any, denominator_df: Floats | float | None) -> tuple[Floats, Floats]:
-    """The chi-square itself or, given a denominator's degrees of freedom, F. A test of nothing has neither."""
-    from scipy.special import chdtrc, fdtrc
-
-    df = np.asarray(df, dtype=float)
-    chi_square = np.where(df > 0, np.maximum(chi_square, 0), np.nan)
-    if denominator_df is None:
-        return chi_square, chdtrc(df, chi_square)
-    ratio = chi_square / df
-    return ratio, np.where(denominator_df == inf, chdtrc(df, chi_square), fdtrc(df, denominator_df, ratio))[()]
-
-
-@np.errstate(all="ignore")
-def gaussian_chi_square(rise: Floats, deviance: Any, nobs: Any) -> Floats:
-    """The exact likelihood ratio for a rise in the residual sum of squares, which R's drop1 takes."""
-    return np.asarray(nobs * np.log1p(rise / deviance))
 
 
 def wald_significance(fit: Fit, chi_square: Any, df: Any, rows: Floats | None = None) -> tuple[Floats, Floats, str]:
