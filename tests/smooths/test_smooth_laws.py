@@ -293,3 +293,13 @@ def test_a_second_large_factor_is_refused_at_once():
 def test_what_would_ignore_the_penalty_is_refused(call):
     with pytest.raises(glmcore.InputError, match="smooths"):
         call(glmcore.glm("gaussian ~ s(x)", DATA))
+
+
+@pytest.mark.parametrize("family", ["binomial", "quasibinomial"])
+@pytest.mark.parametrize("terms", ["te(x, z)", "f + s(x, by=f)", "s(x) + (1 | h)", "s(x, bs='ps') + s(z) + s(u)"])
+def test_so_few_rows_that_the_terms_all_but_separate_them(family, terms):
+    for seed in range(8):
+        data = curved(n=30, seed=seed)
+        data["y"] = 4 * np.sin(6 * data["x"]) + np.random.default_rng(seed).logistic(size=30) > 0
+        fit = quietly(glmcore.glm, f"y ~ {terms}", data, family)
+        assert fit.deviance < fit.null_deviance

@@ -19,7 +19,7 @@ class Strengths:
 
     values: Floats  # One that is infinite is here only so large that it leaves nothing.
     is_infinite: Mask
-    is_vanishing: Mask  # The criterion still falls where the strength is too small to compute with.
+    is_vanishing: Mask  # The criterion still falls at the least strength that is allowed.
     is_restricted: bool  # whether by REML, or else by maximum likelihood
     has_smooths: bool  # or else only random effects
     dispersion: float  # chosen with them. A random effect's variance is this over its strength.

@@ -97,7 +97,9 @@ class Criterion:
             curvature = _learnt(trust.curvature, step, surprise, units)
         radius = GROWING * (size if proposal.is_cut_short else max(size, 1.0))
         radius = radius if gain > POOR_GAIN * proposal.gain else SHRINKING * size
-        return gain >= 0, Trust(curvature, radius / (_units(parameters, there.point) if gain >= 0 else units))
+        # A step that mostly serves to reach the mode is judged by that.
+        is_taken = gain >= 0 or max(proposal.gain, there.decrement) < here.decrement
+        return is_taken, Trust(curvature, radius / (_units(parameters, there.point) if is_taken else units))
 
     def minimise(self, here: Standing, may_stay: bool = False) -> tuple[Floats, Floats]:
         """The parameters, and a guess at the mode there. With `may_stay`, a start within the tolerance is the end."""

@@ -66,7 +66,7 @@ def root_of(hessian: Floats) -> Floats:
 
 
 def _step(local: _Local, lower: Floats, upper: Floats) -> tuple[Floats, float]:
-    """Newton's step between these, and its gain. An entry that would pass one is held there."""
+    """Newton's step between these, and its gain. It turns at each that it meets, and holds that entry."""
     gradient = local.gradient
     may_move = np.where(gradient > 0, lower < 0, upper > 0)
     root = root_of(np.where(may_move & may_move[:, None], local.hessian, np.eye(len(gradient))))
@@ -74,16 +74,17 @@ def _step(local: _Local, lower: Floats, upper: Floats) -> tuple[Floats, float]:
     step = np.zeros(len(gradient))
     is_free = may_move.copy()
     while is_free.any():
-        pull = gradient + hessian @ (step * ~is_free)
-        step[is_free] = -np.linalg.solve(hessian[is_free][:, is_free], pull[is_free])
-        if not (is_beyond := (step < lower) | (step > upper)).any():
+        move = np.zeros(len(gradient))
+        move[is_free] = -np.linalg.solve(hessian[is_free][:, is_free], (gradient + hessian @ step)[is_free])
+        ends = np.where(move > 0, upper, lower)
+        shares = np.where(move != 0, (ends - step) / move, np.inf)
+        first = shares.argmin()
+        step += min(shares[first], 1) * move
+        if not shares[first] < 1:
             break
-        step = step.clip(lower, upper)
-        is_free &= ~is_beyond
-    # Holding entries can lose the way, which a short step down the gradient never does.
-    cautious = (-gradient * may_move / hessian.diagonal() / len(step)).clip(lower, upper)
-    gains = [-float((gradient + hessian @ each / 2) @ each) for each in (step, cautious)]
-    return (step, gains[0]) if gains[0] >= gains[1] else (cautious, gains[1])
+        step[first] = ends[first]
+        is_free[first] = False
+    return step, -float((gradient + hessian @ step / 2) @ step)
 
 
 def _along(origin: Point, trust: Trust, local: _Local, x: Floats) -> _Local | None:
@@ -110,7 +111,7 @@ def minimise(origin: Point, trust: Trust, tol: float, share: float) -> Proposal:
         x = local.point.x
         step, gain = _step(local, np.maximum(lower - x, -parameters.longest), np.minimum(upper - x, parameters.longest))
         x = np.where(step == lower - x, lower, np.where(step == upper - x, upper, x + step))
-        error = sqrt(2 * gain) * min(np.abs(step[parameters.is_curved]).max(), 1)
+        error = sqrt(2 * max(gain, 0)) * min(np.abs(step[parameters.is_curved]).max(), 1)
         if error <= max(tol, share * sqrt(2 * max(origin.value - local.value + gain, 0))):
             break
         if (better := _along(origin, trust, local, x)) is None:

@@ -12,6 +12,7 @@ from math import exp, expm1, inf, log, log1p
 import numpy as np
 
 from ..._data.piece import Piece
+from ..._diagnose.shape import can_separate
 from ..._kernel import kernel
 from ..._types import Floats, Mask
 from ...families import Family
@@ -21,6 +22,9 @@ from ..smoothing import Smoothing
 
 ALL_BUT_ZERO = 1e-6  # The penalty then leaves a coefficient that share of a degree of freedom. Less would be rounding.
 WEAKEST = 1e-10  # strength, beside the information of a typical column, so that the matrix can still be factorised
+# Where a term can separate the outcomes, Laplace's approximation fails, and the criterion falls without end as the
+# penalty fades. So its prior may give the linear predictor at most about this standard deviation from a typical column.
+WIDEST_PRIOR = 30.0
 LEAST_THETA = 1e-12  # beside the mean response
 POWERS_WITH_ZEROS = (1.01, 1.999)
 POWERS_WITHOUT_ZEROS = (1.01, 20.0)
@@ -34,9 +38,12 @@ class Parameters:
     """Vectors that are not x run over the kernel's slots."""
 
     def __init__(
-        self, problem: Problem, piece: Piece, smoothing: Smoothing, free: Mask | None, diagonal: Floats
+        self, problem: Problem, piece: Piece, smoothing: Smoothing, free: Mask | None, diagonal: Floats, weight: float
     ) -> None:
-        """`diagonal` is that of the information, and `free` marks the coefficients that are estimated."""
+        """`free` marks the coefficients that are estimated, and `diagonal` is that of the information.
+
+        `weight` is the sum of the working weights, over a guess at the dispersion.
+        """
         slots = piece.data.slots
         self.open_family = problem.family
         self.mean_response = problem.survey[kernel.TOTAL_Y] / problem.total_weight or 1.0
@@ -59,7 +66,9 @@ class Parameters:
 
         ratios = [diagonal[own > 0] / own[own > 0] for own in self.penalties]
         self.scales = np.array([each.max() if each.max() > 0 else 1.0 for each in ratios])
-        weakest = WEAKEST * np.array([np.median(each[each > 0]) if each.max() > 0 else 1.0 for each in ratios])
+        is_separable = can_separate(family, problem.survey)
+        share = max(WEAKEST, 1 / (1 + weight * WIDEST_PRIOR**2) if is_separable else 0.0)
+        weakest = share * np.array([np.median(each[each > 0]) if each.max() > 0 else 1.0 for each in ratios])
         self.lower = np.full(self.size, -inf)
         self.upper = np.full(self.size, inf)
         self.longest = np.full(self.size, inf)

@@ -65,15 +65,18 @@ def _begin(problem: Problem, smoothing: Smoothing, first: FirstFit) -> tuple[Pas
     matrix = piece.matrix_of(sums)
     matrix.values[diagonal_places(matrix)] -= l2
     sums[kernel.HEADER : kernel.HEADER + len(l2)] = l2 * coef
-    parameters = Parameters(problem, piece, smoothing, search.free, matrix.values[diagonal_places(matrix)])
+    family = search.problem.family
+    least = max(sums[kernel.WEIGHT] / problem.observations * (ETA_ROUNDING * (sums[kernel.ETA_SIZE] or 1)) ** 2, TINY)
+    dispersion = max((sums[kernel.PEARSON] + l2 @ coef**2) / problem.observations, least)
+    dispersion = 1.0 if family.fixed_dispersion else dispersion
+    diagonal = matrix.values[diagonal_places(matrix)]
+    parameters = Parameters(problem, piece, smoothing, search.free, diagonal, sums[kernel.WEIGHT] / dispersion)
+    parameters.lower[parameters.of_dispersion] = log(least)
     passes = Passes(problem, search.basis, parameters, sums[: piece.data.matrix_at].copy())
     passes.iterations = run.iterations
 
-    family = search.problem.family
-    spare = max(problem.observations - parameters.n_flat, 1)
-    least = sums[kernel.WEIGHT] / problem.observations * (ETA_ROUNDING * (sums[kernel.ETA_SIZE] or 1)) ** 2
-    parameters.lower[parameters.of_dispersion] = log(least := max(least, TINY))
-    dispersion = 1.0 if family.fixed_dispersion else max((sums[kernel.PEARSON] + l2 @ coef**2) / spare, least)
+    if not family.fixed_dispersion:
+        dispersion *= problem.observations / max(problem.observations - parameters.n_flat, 1)
     dispersion = smoothing.dispersion or dispersion
     if smoothing.latest is not None:
         parameters.known_dispersion = dispersion = smoothing.latest[0].dispersion
@@ -122,7 +125,7 @@ def solve_strengths(problem: Problem, smoothing: Smoothing) -> Estimate:
         point = passes.expand(x, mode.system, with_tilt=False)
         df = point.df.sum() + parameters.n_flat + len(parameters.outer)
         dispersion = max(mode.run.sums[kernel.PEARSON] / max(problem.observations - df, 1), TINY)
-        if abs(log(dispersion / parameters.known_dispersion)) * sqrt(df) <= criterion.tol:
+        if abs(log(dispersion / parameters.known_dispersion)) * sqrt(max(df, 1)) <= criterion.tol:
             break
         parameters.known_dispersion = dispersion
         length = 0.0
