@@ -1,5 +1,5 @@
 """Every study, in the order of the tables."""
 
-from . import batches, single
+from . import batches, shrunk, single
 
-STUDIES = [*single.STUDIES, *batches.STUDIES]
+STUDIES = [*single.STUDIES, *shrunk.STUDIES, *batches.STUDIES]

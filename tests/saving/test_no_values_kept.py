@@ -24,7 +24,7 @@ def test_no_training_value_is_in_a_pickle(live):
     assert occurring(X, pickle.dumps(glmcore.fit(X, y, weights=np.arange(60) < live))) == []
 
 
-@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"splines"}))  # whose knots are values
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"splines", "smooths", "shapes"}))  # whose knots are values
 def test_no_kind_of_model_pickles_a_value_or_a_fingerprint(kind):
     fit, rows = fitted(kind)[0], sample(400)
     fingerprints = [mark for mark in fit._estimate.fingerprints if mark]

@@ -89,3 +89,16 @@ def test_the_reference_of_a_fractional_rank(whole, fraction):
     weights = np.r_[np.ones(whole - 1), (1 + fraction + root) / 2, (1 + fraction - root) / 2]
     draws = np.random.default_rng(0).chisquare(1, (200_000, whole + 1)) @ weights
     assert_allclose(_mixture_tail(np.quantile(draws, 0.9), whole, fraction, np.inf), 0.1, rtol=0.02)
+
+
+@pytest.mark.parametrize("method", ["reml", "ml"])
+def test_a_term_between_balanced_levels_has_the_t_test_of_their_means(method):
+    rng = np.random.default_rng(3)
+    g = np.arange(8).repeat(5)
+    data = {"g": g, "arm": g % 2, "y": 2 * rng.normal(size=8)[g] + rng.normal(size=40)}
+    means = data["y"].reshape(8, 5).mean(axis=1)
+    exact = stats.ttest_ind(means[1::2], means[::2])
+    fit = glmcore.glm("y ~ arm + (1 | g)", data, method=method)
+    found = fit.pvalues[1], glmcore.contrast(fit, "arm")["pvalue"][0], glmcore.drop1(fit, "arm")["pvalue"][0]
+    assert_allclose([*found, glmcore.marginal_effects(fit, "arm")["pvalue"][0]], exact.pvalue, rtol=1e-3)
+    assert_allclose(fit.conf_int()[1], exact.confidence_interval(), rtol=1e-3)

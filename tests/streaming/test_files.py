@@ -116,7 +116,9 @@ def test_a_csv_dataset_keeps_its_options_and_names_a_file_that_breaks_its_schema
 
 
 @pytest.mark.parametrize("library", ["arrow", "polars", "dask"])
-@pytest.mark.parametrize(("formula", "family"), [(FORMULA, "poisson"), ("band ~ scale(age) + region", "multinomial")])
+@pytest.mark.parametrize(
+    ("formula", "family"), [(FORMULA, "poisson"), ("band ~ scale(age) + region", "multinomial")]
+)
 def test_a_fit_from_memory_or_from_a_file_predicts_lazily(dataset, library, formula, family, tmp_path):
     lazy = {"arrow": ds.dataset, "polars": pl.scan_parquet, "dask": dd.read_parquet}[library](dataset.files)
     fit = glmcore.glm(formula, FRAME, family)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from .._batches.fits import Fits
 from .._batches.reference import is_estimated
 from .._inference.hypotheses import independent_equations, undetermined, wald_statistic
-from .._inference.wald import t_pvalues, t_reach, table_columns, wald_columns
+from .._inference.wald import table_columns, wald_columns
 from .._messages import listed
 from .._results.fit import Fit, require_fit
 from .._table import Table, format_pvalue
@@ -97,12 +96,10 @@ def contrast(
     equations = read_equations(hypotheses, fit._labels, value)
     _refuse_undetermined(fit, equations)
     working = estimate.basis.row_from_caller(equations.matrix)
-    df = fit._df_of(working)
-    reach = t_reach(df, level)
     with np.errstate(all="ignore"):
         centre = working @ estimate.working
         se = np.sqrt((fit._working_covariance_times(working) * working).sum(axis=1))
-    columns = wald_columns(centre, se, reach, partial(t_pvalues, df), equations.values, exponentiate)
+    columns = wald_columns(centre, se, fit._reference_of(working), level, equations.values, exponentiate)
     table = {"hypothesis": equations.labels, **columns}
     if len(centre) == 1 and se[0] > 0:  # the joint test is that one
         ratio = columns["statistic"].item()

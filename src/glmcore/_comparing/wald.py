@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._inference.significance import significance
+from .._inference.wald import Reference
 from .._results.fit import Fit
 from .._types import Floats
 
@@ -17,10 +18,10 @@ def wald_significance(fit: Fit, chi_square: Any, df: Any, rows: Floats | None = 
 
     `rows` are the linear functions of the caller's coefficients that it tests. Random effects need them.
     """
-    denominator = fit.reference_df
-    if rows is not None:
-        denominator = float(np.min(fit._df_of(fit._estimate.basis.row_from_caller(rows)), initial=denominator))
-    chi_square = np.where(df > fit._most_constraints, np.nan, chi_square)
+    denominator, widening = Reference(fit.reference_df)
+    if rows is not None and len(rows):
+        denominator, widening = fit._reference_of(fit._estimate.basis.row_from_caller(rows)).most_cautious()
+    chi_square = np.where(df > fit._most_constraints, np.nan, chi_square / widening**2)
     name = "Wald chi-square" if denominator == inf else "Wald F"
     covariance = "" if fit._robust is None else f" ({fit._robust.label})"
     return *significance(chi_square, df, None if denominator == inf else denominator), name + covariance

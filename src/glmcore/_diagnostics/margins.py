@@ -17,7 +17,7 @@ from .._design.variation import Seen, Variation
 from .._host.threads import serial_blas
 from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
-from .._inference.wald import check_level, t_pvalues, t_reach, wald_columns
+from .._inference.wald import Reference, check_level, wald_columns
 from .._messages import listed, nearest
 from .._optimise.estimate import Estimate
 from .._results.fit import Fit, require_fit
@@ -252,13 +252,14 @@ def _title(fit: Fit, level: float, large: list[str]) -> str:
     return f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
 
 
-def _test_df(fit: Fit, names: Array) -> Floats | float:
-    """Beside random effects, a variable's is the least among the coefficients of its terms."""
-    if not isinstance(each := fit._coef_df, np.ndarray):
-        return each
-    least = {term.name: each[list(term.columns)].min() for term in fit._schema.terms}
-    terms = {variable.name: variable.terms for variable in fit._schema.variables}
-    return np.array([min((least[term] for term in terms[name]), default=np.inf) for name in names.tolist()])
+def _reference(fit: Fit, names: Array) -> Reference:
+    """Beside random effects, a variable's is the most cautious among the coefficients of its terms."""
+    if not fit._has_random:
+        return fit._reference
+    columns = {term.name: term.columns for term in fit._schema.terms}
+    own = {each.name: [j for term in each.terms for j in columns[term]] for each in fit._schema.variables}
+    cautious = {name: fit._reference.most_cautious(own[name]) for name in set(names.tolist())}
+    return Reference(*np.reshape([cautious[name] for name in names.tolist()], (-1, 2)).T)
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:
@@ -282,8 +283,7 @@ def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, 
     columns = {"variable": names, "change": changes}
     if classes:
         columns["class"] = np.array(classes * len(found), object)
-    df = _test_df(fit, names)
-    columns |= wald_columns(values, se, t_reach(df, level), partial(t_pvalues, df))
+    columns |= wald_columns(values, se, _reference(fit, names), level)
     is_assumed = np.isin(names, margins.assumed())
     columns["statistic"][is_assumed] = columns["pvalue"][is_assumed] = np.nan
     if np.isnan(se).any():

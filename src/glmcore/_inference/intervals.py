@@ -70,11 +70,10 @@ class PredictorErrors:
 
 @np.errstate(all="ignore")
 def confidence_interval(
-    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, level: float, *, mean: bool
+    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, reach: float, *, mean: bool
 ) -> dict[str, Floats]:
-    """For eta or the mean."""
+    """For eta or the mean, to `reach` standard errors."""
     errors = PredictorErrors(estimate, robust, piece)
-    reach = t_reach(reference_df(estimate, robust), level)
     if mean:
         return likelihood_of(estimate).mean_interval(piece, eta, errors, reach)
     se = errors(piece, None) if eta.ndim == 1 else errors(piece, np.eye(eta.shape[1])[..., None]).T
@@ -94,7 +93,8 @@ def observation_interval(
 
     family = estimate.family
     require_distribution(family, "An interval for an observation", "Ask for kind='mean', or fit a full family.")
-    of_mean = confidence_interval(estimate, robust, piece, eta, level, mean=True)
+    reach = t_reach(reference_df(estimate), level)
+    of_mean = confidence_interval(estimate, robust, piece, eta, reach, mean=True)
     mu = of_mean["estimate"]
     mean_se = of_mean["se"]
     rows = np.flatnonzero(np.isfinite(mean_se) & (weights > 0))
@@ -103,7 +103,6 @@ def observation_interval(
         require_whole(precision, rows, "The number of trials", "Give whole numbers as weights=.")
         precision = np.round(precision)
     # The normal tail beyond t's critical value allows for an estimated dispersion, exactly so for the Gaussian.
-    reach = t_reach(reference_df(estimate), level)
     tail = max(float(ndtr(-reach)), 1e-300)
     total_se, lower, upper = np.full((3, len(mu)), np.nan)
     total_se[rows] = np.sqrt(family.variance(mu[rows]) / precision + mean_se[rows] ** 2)

@@ -1,4 +1,4 @@
-"""The degrees of freedom of a Wald test beside random effects, whose variances may rest on few levels."""
+"""The reference distribution of a Wald test beside random effects, whose variances may rest on few levels."""
 
 from __future__ import annotations
 
@@ -9,14 +9,18 @@ import numpy as np
 from .._design.schema import Shrunk
 from .._optimise.estimate import Estimate
 from .._types import Floats
-from .wald import reference_df
+from .wald import Reference, reference_df
 
 FEWEST_DF = 1.0
 
 
 @np.errstate(all="ignore")
-def satterthwaite_df(estimate: Estimate, groups: Sequence[Shrunk], functions: Floats) -> Floats:
-    """2 / var(log v), for the variance v of each linear function of the working coefficients (Satterthwaite 1946)."""
+def satterthwaite(estimate: Estimate, groups: Sequence[Shrunk], functions: Floats) -> Reference:
+    """For each linear function of the working coefficients, with variance v, df is 2 / var(log v) (Satterthwaite 1946).
+
+    Maximum likelihood divides a sum of squares by all its degrees of freedom, and so leaves v too small by the share
+    that the other coefficients take up. Giving that back makes the test exact in a balanced Gaussian design.
+    """
     strengths = estimate.strengths
     assert strengths is not None
     random = [group for group in groups if group.is_random]
@@ -26,4 +30,6 @@ def satterthwaite_df(estimate: Estimate, groups: Sequence[Shrunk], functions: Fl
     slopes = np.column_stack([-shares / np.vecdot(columns, functions)[:, None], np.ones(len(functions))])
     covariance = strengths.covariance[-len(random) - 1 :, -len(random) - 1 :]
     df = 2 / np.abs(np.vecdot(slopes @ covariance, slopes))
-    return np.asarray(np.fmax(np.fmin(df, reference_df(estimate)), FEWEST_DF))
+    shortfall = np.nan_to_num(slopes @ strengths.shortfall[-len(random) - 1 :])
+    kept = np.fmin(np.fmax(1 - shortfall, FEWEST_DF / df), 1)
+    return Reference(np.fmax(np.fmin(df * kept, reference_df(estimate)), FEWEST_DF), 1 / np.sqrt(kept))

@@ -14,7 +14,8 @@ from .._linalg.unit_rows import unit_rows
 from .._optimise.estimate import Estimate
 from .._optimise.smoothing import with_positions
 from .._types import Floats
-from .wald import reference_df
+from .satterthwaite import satterthwaite
+from .wald import Reference, reference_df
 
 NODES = 32  # in each of the two integrals for a p-value, which gives it about five digits
 LEAST_VARIANCE = 1e-12  # an eigenvalue of a correlation matrix
@@ -99,9 +100,12 @@ def _test_curve(estimate: Estimate, groups: Sequence[Shrunk], curve: Shrunk) -> 
     working = basis.from_caller(units)
     information = estimate.inverse.of.times(working) @ working.T - penalty
     scores = _scores(estimate.finite[chosen], covariance, information) / sqrt(estimate.dispersion)
-    denominator = reference_df(estimate)
-    chi_square, pvalue = _test(scores, rank, denominator)
-    return SmoothTest(max(edf, 0.0), rank, chi_square if denominator == inf else chi_square / rank, pvalue)
+    reference = Reference(reference_df(estimate))
+    divisor = 1 if reference.df == inf else rank
+    if groups[-1].is_random:
+        reference = satterthwaite(estimate, groups, basis.row_from_caller(units)).most_cautious()
+    chi_square, pvalue = _test(scores / reference.widening, rank, reference.df)
+    return SmoothTest(max(edf, 0.0), rank, chi_square / divisor, pvalue)
 
 
 def smooth_tests(estimate: Estimate, groups: Sequence[Shrunk]) -> Iterator[SmoothTest]:

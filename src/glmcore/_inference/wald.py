@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,22 @@ def reference_df(estimate: Estimate, robust: Robust | None = None) -> float:
     return inf if estimate.family.fixed_dispersion and not estimate.is_sampled else estimate.df_resid
 
 
+class Reference(NamedTuple):
+    """What Wald's ratio is under the null: `widening` times Student's t. Each is one number, or one for each test."""
+
+    df: Any
+    widening: Any = 1.0
+
+    def reach(self, level: float) -> Any:
+        return self.widening * t_reach(self.df, level)
+
+    def most_cautious(self, chosen: Any = slice(None)) -> Reference:
+        """For one test that rests on these."""
+        if not isinstance(self.df, np.ndarray):
+            return self
+        return Reference(float(self.df[chosen].min(initial=inf)), float(self.widening[chosen].max(initial=1)))
+
+
 def se_name(exponentiate: bool) -> str:
     """The heading of standard errors, which stay on the log scale beside exponentiated estimates."""
     return "se_of_log" if exponentiate else "se"
@@ -72,11 +88,12 @@ def table_columns(
 def wald_columns(
     centre: Floats,
     se: Floats,
-    reach: Any,
-    pvalues: Callable[[Floats], Floats],
+    reference: Reference,
+    level: float,
     null: Floats | float = 0.0,
     exponentiate: bool = False,
 ) -> dict[str, Floats]:
-    """A table's columns, for tests that the truth is `null` and limits that lie `reach` standard errors away."""
-    ratio = (centre - null) / se
-    return table_columns(centre, se, ratio, pvalues(ratio), (centre - reach * se, centre + reach * se), exponentiate)
+    """A table's columns, with tests that the truth is `null`."""
+    t = (centre - null) / (se * reference.widening)
+    reach = reference.reach(level) * se
+    return table_columns(centre, se, t, t_pvalues(reference.df, t), (centre - reach, centre + reach), exponentiate)

@@ -26,6 +26,7 @@ class Strengths:
     loss: float  # the saturated log-likelihood less the marginal one
     extra_df: float  # that choosing them has cost
     covariance: Floats  # of their logs, and then that of the dispersion. What lies on a bound is taken as known.
+    shortfall: Floats  # of the same logs: how far one Newton step towards REML would move them
     total_weight: float  # of the rows
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from .._design.schema import Schema
 from .._inference.cautions import wald_cautions
 from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
-from .._inference.satterthwaite import satterthwaite_df
-from .._inference.wald import reference_df, t_pvalues
+from .._inference.satterthwaite import satterthwaite
+from .._inference.wald import Reference, reference_df, t_pvalues
 from .._likelihoods import Likelihood, likelihood_of
 from .._linalg.unit_rows import unit_rows
 from .._messages import listed
@@ -137,22 +137,24 @@ class Coefficients:
     def _has_random(self) -> bool:
         return self._estimate.strengths is not None and self._schema.shrunk[-1].is_random
 
-    def _df_of(self, functions: Floats) -> Floats | float:
-        """The degrees of freedom of a Wald test of each linear function of the working coefficients."""
+    def _reference_of(self, functions: Floats) -> Reference:
+        """For a Wald test of each linear function of the working coefficients."""
         if not self._has_random or self._withheld:
-            return self.reference_df
-        return satterthwaite_df(self._estimate, self._schema.shrunk, functions)
+            return Reference(self.reference_df)
+        return satterthwaite(self._estimate, self._schema.shrunk, functions)
 
     @lazy
-    def _coef_df(self) -> Floats | float:
+    def _reference(self) -> Reference:
         """The same for each coefficient. Those that are shrunk, or in a large factor, keep `reference_df`."""
         if not self._has_random or self._withheld:
-            return self.reference_df
+            return Reference(self.reference_df)
         estimate = self._estimate
         chosen = np.flatnonzero(~(estimate.is_untested | estimate.without_error | estimate.inverse.in_tail))
         df = np.full(estimate.width, self.reference_df)
-        df[chosen] = self._df_of(estimate.basis.row_from_caller(unit_rows(estimate.width, chosen)))
-        return df
+        widening = np.ones(estimate.width)
+        functions = estimate.basis.row_from_caller(unit_rows(estimate.width, chosen))
+        df[chosen], widening[chosen] = self._reference_of(functions)
+        return Reference(df, widening)
 
     @property
     def _likelihood(self) -> Likelihood:
@@ -227,13 +229,13 @@ class Coefficients:
     @lazy
     def _flat_statistic(self) -> Floats:
         with np.errstate(all="ignore"):
-            ratios = self._estimate.coef / self._flat_se
+            ratios: Floats = self._estimate.coef / (self._flat_se * self._reference.widening)
         ratios[self._estimate.is_untested] = np.nan
         return ratios
 
     @lazy
     def pvalues(self) -> Floats:
-        return t_pvalues(self._coef_df, self.statistic)
+        return t_pvalues(self._reference.df, self.statistic)
 
     @lazy
     def information(self) -> Floats:

@@ -14,7 +14,7 @@ from .._data.dataset import Dataset
 from .._data.piece import Piece
 from .._data.predictors import total_scores
 from .._inference import disclosure, likelihood
-from .._inference.wald import check_level, t_reach
+from .._inference.wald import check_level
 from .._likelihoods import likelihood_of
 from .._messages import choose
 from .._optimise.estimate import Estimate
@@ -168,7 +168,7 @@ class FittedModel(Coefficients):
             return self._shaped(profile_intervals(self._estimate, self._rows("A profile interval").source(), level))
         if not self.boundary:  # where the limits are NaN, as the standard errors are
             self._allow_inference("A confidence interval")
-        reach = np.multiply.outer(t_reach(self._coef_df, level), [-1, 1])
+        reach = np.multiply.outer(self._reference.reach(level), [-1, 1])
         return np.asarray(self.coef[..., None] + self.se[..., None] * reach)
 
 

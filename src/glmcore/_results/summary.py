@@ -21,6 +21,7 @@ from .outcomes import outcomes
 
 MOST_COEFFICIENTS = 100  # that are printed
 LONG_TERM, ENDS = 12, 3  # if there are more, a term with over 12 columns shows only 3 at each end
+NOTICEABLE_WIDENING = 1.005  # Less is lost in the rounding of a printed t.
 
 Facts = list[tuple[str, str]]
 
@@ -102,7 +103,11 @@ def ratio_name(fit: FittedModel) -> str:
 def _tests(fit: FittedModel, method: str) -> dict[str, Any]:
     """The statistics and p-values that agree with the method's limits."""
     if method == "wald" and fit._has_random:
-        return {"t": fit._flat_statistic, "df": np.broadcast_to(fit._coef_df, len(fit.coef)), "pvalue": fit.pvalues}
+        return {
+            "t": fit._flat_statistic,
+            "df": np.broadcast_to(fit._reference.df, len(fit.coef)),
+            "pvalue": fit.pvalues,
+        }
     if method == "wald":
         return {"z" if fit.reference_df == np.inf else "t": fit._flat_statistic, "pvalue": fit.pvalues.T.ravel()}
     from .._inference.profile import profile_statistics
@@ -186,6 +191,8 @@ def _penalty_notes(fit: FittedModel) -> Iterator[str]:
     estimate = fit._estimate
     if fit._has_random:
         yield "df is Satterthwaite's, which allows for the error of the variances."
+    if np.max(fit._reference.widening) > NOTICEABLE_WIDENING:
+        yield "t and the limits also allow for the bias of those under ML, so t is less than estimate / se."
     if estimate.penalised is not None and estimate.penalised.shrunk is not None and estimate.strengths is None:
         yield "They take the penalty as a prior. The coefficients that it shrinks have no tests."
     if estimate.fixed is None:

@@ -35,7 +35,8 @@ def _bands(fit: Fit, piece: Piece, level: float | None, mean: bool) -> Floats:
     bands = np.full((*centre.shape, 3), np.nan)
     bands[..., 0] = centre
     if level is not None and not (fit._withheld or fit.boundary):
-        interval = confidence_interval(estimate, fit._robust, piece, eta, level, mean=mean)
+        reach = fit._reference.most_cautious().reach(level)
+        interval = confidence_interval(estimate, fit._robust, piece, eta, reach, mean=mean)
         bands[..., 1] = interval["lower"]
         bands[..., 2] = interval["upper"]
     if eta.ndim == 1 and mean:

@@ -63,6 +63,14 @@ def _log_covariance(passes: Passes, point: Point, covariance: Floats) -> Floats:
     return kept
 
 
+def _restriction_slopes(passes: Passes, point: Point, covariance: Floats) -> Floats:
+    """Of what REML would add to the log-likelihood, which is log|cov| / 2 for the coefficients in x, in those logs."""
+    own = passes.parameters.of_coef
+    moves = point.log_moves[own]
+    spread = np.vecdot(moves.T, moves.T @ covariance[own, own]) / point.dispersion
+    return np.append(-point.penalties @ spread / 2, len(moves) / 2)
+
+
 def _extra_df(passes: Passes, point: Point, information: Symmetric, covariance: Floats) -> float:
     """What the uncertainty of the strengths adds to tr(cov H), to first order (Wood, Pya and Säfken 2016)."""
     own = passes.parameters.of_strengths
@@ -132,6 +140,7 @@ def conclude(
     estimate = estimate_at(
         search, run.sums, fingerprint, finite, standard_errors(passes.basis, inverse), inverse, False
     )
+    log_covariance = _log_covariance(passes, point, covariance)
     found = Strengths(
         values=strengths,
         is_infinite=is_infinite,
@@ -141,7 +150,8 @@ def conclude(
         dispersion=parameters.dispersion(x),
         loss=float(loss),
         extra_df=extra_df,
-        covariance=_log_covariance(passes, point, covariance),
+        covariance=log_covariance,
+        shortfall=log_covariance @ _restriction_slopes(passes, point, covariance),
         total_weight=passes.problem.total_weight,
     )
     is_shrunk = np.zeros(len(slots), bool)

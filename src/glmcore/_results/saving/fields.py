@@ -77,6 +77,7 @@ _STRENGTHS = record(
     loss=NUMBER,
     extra_df=NUMBER,
     covariance=array(np.float64, "strengths + 1", "strengths + 1"),
+    shortfall=array(np.float64, "strengths + 1"),
     total_weight=NUMBER,
 )
 _PENALISED = record(
