@@ -70,8 +70,9 @@ def test_smooths_agree_with_gam(case):
     assert_allclose(fit.edf, answer["edf"], atol=tol.edf)
     assert_allclose(fit.smooths["edf"], answer["smooth_edf"], atol=tol.edf)
 
-    # tw() reports the dispersion that REML finds, and not Pearson's.
-    scale = np.sqrt(answer["dispersion"] / fit.dispersion) if case.response == "tweedie" else 1
+    # tw() reports the dispersion that REML finds, and not Pearson's. Beside random effects it is the other way round.
+    is_other = case.response == "tweedie" or "|" in case.terms
+    scale = np.sqrt(answer["dispersion"] / fit.dispersion) if is_other else 1
     assert_allclose(fit.se[plain] * scale, answer["se"][plain], rtol=tol.se)
     assert_allclose(fit.predict_interval(scale="link")["se"][:PREDICTED_ROWS] * scale, answer["eta_se"], rtol=tol.se)
     if "bs='cc'" not in case.terms:  # gam tests a smooth that is wholly penalised as it does a random effect.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from math import comb, inf
 from typing import NamedTuple
@@ -11,13 +12,14 @@ import numpy as np
 
 from .._design.schema import Term
 from .._inference.hypotheses import wald_statistic
-from .._inference.likelihood import marginal_loglik
+from .._inference.likelihood import conditional_loglik, marginal_loglik
 from .._inference.significance import significance
+from .._inference.smooths import smooth_test
 from .._linalg.unit_rows import unit_rows
-from .._optimise.parameters.saturated import has_likelihood
+from .._optimise.parameters.saturated import has_density
 from .._optimise.problem import pose
+from .._optimise.shapes import solve_without_shapes
 from .._optimise.smoothing import Smoothing, with_positions
-from .._optimise.solve import solve
 from .._results.fit import Fit
 from .._table import Table
 from ..errors import InputError
@@ -28,6 +30,7 @@ from .wald import wald_significance
 NO_GAIN = 1e-5  # a likelihood ratio that is only the tolerance of the two fits
 _NOTES = {
     "variance": "A variance is tested by its likelihood ratio, allowing for the bound at 0.",
+    "Bonferroni": "Variances and other terms are tested apart. The row has the stronger test, with twice its p-value.",
     "deviance": "A test by deviance takes the strengths as known, and so is approximate.",
 }
 
@@ -40,13 +43,17 @@ class Test(NamedTuple):
     pvalue: float
 
 
+def _joined(terms: Sequence[Term]) -> str:
+    return " + ".join(term.name for term in terms)
+
+
 def _wald(fit: Fit, terms: Sequence[Term]) -> Test:
     estimate = fit._estimate
     columns = np.concatenate([term.columns for term in terms])
     rows = unit_rows(estimate.width, columns[estimate.is_counted[columns]])
     chi_square, df = wald_statistic(estimate, fit._working_covariance_times, rows, np.zeros(len(rows)))
     statistic, pvalue, name = wald_significance(fit, chi_square, df, rows)
-    return Test(" + ".join(term.name for term in terms), name, df, float(statistic), float(pvalue))
+    return Test(_joined(terms), name, df, float(statistic), float(pvalue))
 
 
 def _curves(fit: Fit, term: Term) -> list[Test]:
@@ -57,22 +64,26 @@ def _curves(fit: Fit, term: Term) -> list[Test]:
 
 
 def _variances(fit: Fit, terms: Sequence[Term]) -> Test:
-    """The model is fitted again with those variances at 0. Each of them is 0 in half of the fits under the null."""
+    """The model is fitted again with those variances at 0. Each of them is 0 in half of the fits under the null.
+
+    The test leaves out any shapes, as the choice of the variances did.
+    """
     estimate = fit._estimate
     strengths = estimate.strengths
     assert strengths is not None
     names = [term.name for term in terms]
-    name = " + ".join(names)
-    if fit._schema.signs is not None:
-        return Test(name, "variance", len(terms), np.nan, np.nan)
+    name = _joined(terms)
     is_held = np.zeros(len(strengths.values), bool)
     for group, own in with_positions(fit._schema.shrunk):
         is_held[own] = group.term in names
     source = fit._rows("A test of a variance").source()
     family = estimate.family._with_parameter(None) if estimate.family_parameters else estimate.family
-    given = None if has_likelihood(estimate.family) else strengths.dispersion
-    smoothing = Smoothing(fit._schema.shrunk, strengths.is_restricted, is_held=is_held, dispersion=given)
-    ratio = 2 * (marginal_loglik(estimate, source) - marginal_loglik(solve(pose(source, family), smoothing), source))
+    given = None if has_density(estimate.family) else strengths.dispersion
+    problem = pose(source, family)
+    smoothing = Smoothing(fit._schema.shrunk, strengths.is_restricted, dispersion=given)
+    full = estimate if fit._schema.signs is None else solve_without_shapes(problem, smoothing)
+    held = solve_without_shapes(problem, replace(smoothing, is_held=is_held))
+    ratio = 2 * (marginal_loglik(full, source) - marginal_loglik(held, source))
     if ratio < NO_GAIN:
         return Test(name, "variance", len(terms), 0.0, 1.0)
     counts = range(1, len(terms) + 1)
@@ -123,10 +134,28 @@ def _by_likelihood(small: Fit, big: Fit, name: str) -> Test:
 
 def _by_deviance(small: Fit, big: Fit, name: str) -> Test:
     df = max(_test_df(big) - _test_df(small), 1.0)
-    gain = 2 * (big.loglik - small.loglik) if big._estimate.family_parameters else None
-    chi_square = (small.deviance - big.deviance) / big.dispersion if gain is None else gain
+    chi_square = (small.deviance - big.deviance) / big.dispersion
+    if big._estimate.family_parameters:  # The deviances are on different scales.
+        before, after = (conditional_loglik(fit._estimate, fit._rows("anova").source()) for fit in (small, big))
+        chi_square = 2 * (after - before)
     denominator = None if big.reference_df == inf else big.reference_df
     return Test(name, "deviance", df, *map(float, significance(chi_square, df, denominator)))
+
+
+def _together(fit: Fit, terms: Sequence[Term]) -> Test:
+    """That all these terms are zero."""
+    kinds = _kinds(fit)
+    random = [term for term in terms if kinds[term.name] == "random"]
+    fixed = [term for term in terms if kinds[term.name] != "random"]
+    if random and fixed:
+        stronger = min(_together(fit, fixed), _variances(fit, random), key=lambda test: test.pvalue)
+        return stronger._replace(term=_joined(terms), test="Bonferroni", pvalue=min(2 * stronger.pvalue, 1))
+    if random:
+        return _variances(fit, random)
+    if all(kinds[term.name] == "plain" for term in fixed):
+        return _wald(fit, fixed)
+    found = smooth_test(fit._estimate, fit._schema.shrunk, np.concatenate([term.columns for term in fixed]))
+    return Test(_joined(terms), "smooth", found.df, found.statistic, found.pvalue)
 
 
 def _added(small: Fit, big: Fit) -> Test:
@@ -135,14 +164,10 @@ def _added(small: Fit, big: Fit) -> Test:
     added = [term for term in big._schema.terms if term.name not in small.terms]
     if not added or small._schema.absorbed_names != big._schema.absorbed_names:
         raise InputError("The fits must differ in their terms, and absorb the same factors. Compare them by AIC.")
-    kinds = {_kinds(big)[term.name] for term in added}
     if set(small.terms) <= set(big.terms):
-        if kinds != {"smooth"} and len(kinds) == 1:
-            return (_wald if kinds == {"plain"} else _variances)(big, added)
-        if len(added) == 1 and len(curves := _curves(big, added[0])) == 1:
-            return curves[0]
-    has_smooths = "smooth" in _kinds(big).values()
-    return (_by_deviance if has_smooths else _by_likelihood)(small, big, " + ".join(term.name for term in added))
+        return _together(big, added)
+    is_by_deviance = "smooth" in _kinds(big).values() or not has_density(big._estimate.family)
+    return (_by_deviance if is_by_deviance else _by_likelihood)(small, big, _joined(added))
 
 
 def nested_fits(fits: Sequence[Fit]) -> Table:

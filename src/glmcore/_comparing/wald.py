@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._inference.significance import significance
-from .._inference.wald import Reference
+from .._inference.wald import WaldReference
 from .._results.fit import Fit
 from .._types import Floats
 
@@ -18,7 +18,7 @@ def wald_significance(fit: Fit, chi_square: Any, df: Any, rows: Floats | None = 
 
     `rows` are the linear functions of the caller's coefficients that it tests. Random effects need them.
     """
-    denominator, widening = Reference(fit.reference_df)
+    denominator, widening = WaldReference(fit.reference_df)
     if rows is not None and len(rows):
         denominator, widening = fit._reference_of(fit._estimate.basis.row_from_caller(rows)).most_cautious()
     chi_square = np.where(df > fit._most_constraints, np.nan, chi_square / widening**2)

@@ -168,7 +168,7 @@ class Sparse:
 class Spline:
     """Column j is the product over the margins m of their functions picks[j, m] of arguments[m], times `by`.
 
-    A product of several has shifts[j] taken off before `by` multiplies it.
+    A product of several has shifts[j] taken off before `by` multiplies it. One margin has shifts of 0.
     """
 
     is_dense: ClassVar[bool] = True
@@ -191,7 +191,7 @@ class Spline:
     def tensor(arguments: Sequence[Array], margins: Sequence[Sequence[Any]], shifts: Floats) -> Spline:
         """Every product but the first, of margins that are given as `Pieces.of` takes them."""
         whole = Spline.of(arguments, [Pieces.of(*each) for each in margins])
-        if shifts.shape != (whole.width - 1,) or len(arguments) != len(margins):
+        if shifts.shape != (whole.width - 1,) or not 1 < len(arguments) == len(margins):
             raise ValueError("its margins and shifts do not go together")
         return replace(whole, picks=whole.picks[1:], shifts=np.ascontiguousarray(shifts, float))
 
@@ -299,7 +299,18 @@ class Design:
     def without_random(self) -> Design:
         """The design with zeros in the columns of its random effects."""
         zeros = np.broadcast_to(0.0, self.n)
-        return replace(self, blocks=tuple(replace(b, by=zeros) if is_random(b) else b for b in self.blocks))
+
+        def emptied(block: Indicators) -> Indicators:
+            return replace(block, codes=np.full(self.n, block.n_levels - 1, np.int32), by=zeros)
+
+        return replace(self, blocks=tuple(emptied(block) if is_random(block) else block for block in self.blocks))
+
+    def lacks_level(self) -> Mask:
+        """The rows in which some random effect has the last code, for a new level or for none."""
+        lacks = np.zeros(self.n, bool)
+        for block in filter(is_random, self.blocks):
+            lacks |= block.codes == block.n_levels - 1
+        return lacks
 
     def written_out(self) -> Design:
         """The design with a column for every absorbed level. Its intercept is there to let the others be centred."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._types import Array, Floats
 
-HIGHEST_DEGREE = 3
+CUBIC = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +35,10 @@ class Pieces:
         length = breaks[-1] - lower
         origins = np.r_[lower, breaks]
         spline = BSpline((knots - lower) / length, coefficients, degree)
-        table = np.zeros((len(origins), HIGHEST_DEGREE + 1, coefficients.shape[1]))
+        table = np.zeros((len(origins), CUBIC + 1, coefficients.shape[1]))
         for power in range(degree + 1):
             table[:, power] = spline((origins - lower) / length, nu=power) / factorial(power)
-        kept_terms = {"linear": 2, "raise": 1, "clip": 1}.get(outside, HIGHEST_DEGREE + 1)
+        kept_terms = {"linear": 2, "raise": 1, "clip": 1}.get(outside, CUBIC + 1)
         table[[0, -1], kept_terms:] = 0
         return Pieces(origins, table, 1 / length, length if outside == "periodic" else 0.0)
 
@@ -63,8 +63,8 @@ class Pieces:
             x = x - self.period * np.floor((x - self.origins[0]) / self.period)
         piece = self.origins[1:].searchsorted(x, "right")
         t = ((x - self.origins[piece]) * self.scale)[:, None]
-        total = self.table[piece, HIGHEST_DEGREE]
-        for power in reversed(range(HIGHEST_DEGREE)):
+        total = self.table[piece, CUBIC]
+        for power in reversed(range(CUBIC)):
             total *= t
             total += self.table[piece, power]
         return np.asarray(total)

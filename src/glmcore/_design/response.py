@@ -14,7 +14,7 @@ from ..families import Family
 from .blocks import Rows
 from .checks import check_weights, refuse_non_finite, refuse_where
 from .columns.text_checks import check_spelling
-from .columns.values import Column, Factor, as_factor, in_order, positions
+from .columns.values import Column, Factor, as_factor, positions
 from .columns.vectors import read_column, read_numbers
 from .schema import Labels
 
@@ -114,10 +114,7 @@ def _set_counts(rows: Rows, counts: Array, labels: Labels, multinomial: bool) ->
 
 
 def _check_order(factor: Factor, classes: tuple[Any, ...], name: str) -> None:
-    """Labels that are merely alphabetical were most likely sorted by some library, and not ranked by the caller."""
-    if factor.is_ordered or not any(isinstance(label, str) for label in classes):
-        return
-    if not factor.declared or factor.levels == in_order(set(factor.levels)):
+    if not factor.ranks(classes):
         raise InputError(
             f"{name} is text ({listed(classes, 4)}), which has no order. For the ordinal family give numbers, an "
             "ordered pandas Categorical or a Polars Enum, or in a formula C(y, levels=[...]) from the lowest class up."

@@ -53,6 +53,10 @@ class Shrunk:
         return self.roughness is None
 
     @property
+    def width(self) -> int:
+        return int(self.columns.stop - self.columns.start)
+
+    @property
     def n_strengths(self) -> int:
         return 1 if self.roughness is None else len(self.roughness.penalties)
 

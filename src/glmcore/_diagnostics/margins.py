@@ -17,7 +17,7 @@ from .._design.variation import Seen, Variation
 from .._host.threads import serial_blas
 from .._inference.cautions import effect_cautions
 from .._inference.intervals import separation_probe
-from .._inference.wald import Reference, check_level, wald_columns
+from .._inference.wald import WaldReference, check_level, wald_columns
 from .._messages import listed, nearest
 from .._optimise.estimate import Estimate
 from .._results.fit import Fit, require_fit
@@ -32,8 +32,8 @@ MOST_LEVELS = 100  # each costs a pass, so a larger factor takes part only when 
 
 def _chosen(fit: Fit, names: Any) -> list[Variable]:
     known = {variable.name: variable for variable in fit._schema.variables if variable.terms}
-    if names is None:
-        return list(known.values())
+    if names is None:  # The levels of a random effect are no contrasts that anyone chose.
+        return [known[each.name] for each in fit._schema.without_random.variables if each.terms]
     names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     for name in names:
         if not isinstance(name, str) or name not in known:
@@ -252,14 +252,14 @@ def _title(fit: Fit, level: float, large: list[str]) -> str:
     return f"Average marginal effects on the {subject}, with {100 * level:.10g}% intervals{left_out}"
 
 
-def _reference(fit: Fit, names: Array) -> Reference:
+def _reference(fit: Fit, names: Array) -> WaldReference:
     """Beside random effects, a variable's is the most cautious among the coefficients of its terms."""
     if not fit._has_random:
         return fit._reference
     columns = {term.name: term.columns for term in fit._schema.terms}
     own = {each.name: [j for term in each.terms for j in columns[term]] for each in fit._schema.variables}
     cautious = {name: fit._reference.most_cautious(own[name]) for name in set(names.tolist())}
-    return Reference(*np.reshape([cautious[name] for name in names.tolist()], (-1, 2)).T)
+    return WaldReference(*np.reshape([cautious[name] for name in names.tolist()], (-1, 2)).T)
 
 
 def marginal_effects(fit: Fit, variables: str | Iterable[str] | None = None, *, level: float = 0.95) -> Table:

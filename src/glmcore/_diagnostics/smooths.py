@@ -12,7 +12,7 @@ from .._data.basis import Basis
 from .._data.passes import sums_at
 from .._data.piece import Piece
 from .._design.blocks import Design, Rows, Spline
-from .._design.pieces import HIGHEST_DEGREE, Pieces
+from .._design.pieces import CUBIC, Pieces
 from .._design.schema import Shrunk
 from .._inference.absorbed import unseparated
 from .._inference.significance import significance
@@ -20,7 +20,7 @@ from .._kernel import kernel
 from .._linalg.semidefinite import block_solver
 from .._linalg.unit_rows import unit_rows
 from .._optimise.estimate import Estimate
-from .._optimise.smoothing import with_positions
+from .._optimise.smoothing import penalty_blocks
 from .._results.fit import Fit, require_fit
 from .._table import Table
 from ..errors import InputError
@@ -33,8 +33,8 @@ def _finer(margin: Pieces, parts: int) -> Pieces:
     """Cubic B-splines, with each interval cut into so many."""
     breaks = margin.origins[1:]
     finer = np.interp(np.arange((len(breaks) - 1) * parts + 1) / parts, np.arange(len(breaks)), breaks)
-    knots = np.pad(finer, HIGHEST_DEGREE, mode="edge")
-    return Pieces.of(knots, np.eye(len(finer) + HIGHEST_DEGREE - 1), HIGHEST_DEGREE, "linear")
+    knots = np.pad(finer, CUBIC, mode="edge")
+    return Pieces.of(knots, np.eye(len(finer) + CUBIC - 1), CUBIC, "linear")
 
 
 def _with_finer(estimate: Estimate, curve: Shrunk, piece: Piece) -> Rows:
@@ -49,6 +49,8 @@ def _with_finer(estimate: Estimate, curve: Shrunk, piece: Piece) -> Rows:
 
 def _score_test(fit: Fit, curve: Shrunk) -> tuple[float, int]:
     """The chi-square and its degrees of freedom. The curve's own penalty is lifted, and the others stay."""
+    from scipy.sparse import coo_array
+
     estimate = fit._estimate
     assert estimate.strengths is not None
     source = fit._rows("check_smooths").source().transform(estimate.basis, partial(_with_finer, estimate, curve))
@@ -58,16 +60,12 @@ def _score_test(fit: Fit, curve: Shrunk) -> tuple[float, int]:
     sums = sums_at(source, estimate.family, basis, np.zeros(width), kernel.WITH_EXPECTED)
     score = piece.score_of(sums)
     matrix = piece.matrix_of(sums)
-    for group, own in with_positions(fit._schema.shrunk):
-        columns = np.arange(width)[group.columns]
-        strengths = estimate.strengths.values[own] * (group is not curve)
-        if group.roughness is None:
-            matrix.values[matrix.places(columns, columns)] += strengths
-            score[columns] -= strengths * estimate.finite[columns]
-        else:
-            penalty = group.roughness.matrix(strengths)
-            matrix.add_entries(columns.repeat(len(columns)), np.tile(columns, len(columns)), penalty.ravel())
-            score[columns] -= penalty @ estimate.finite[columns]
+    for group, block in penalty_blocks(fit._schema.shrunk, estimate.strengths):
+        if group is not curve:
+            penalty = coo_array(block)
+            first = group.columns.start
+            matrix.add_entries(first + penalty.row, first + penalty.col, penalty.data)
+            score[group.columns] -= block @ estimate.finite[group.columns]
     new = np.arange(estimate.width, width)
     crossed = matrix.times(unit_rows(width, new))
     shares = block_solver(matrix, np.arange(width) < estimate.width)(crossed)
@@ -94,6 +92,6 @@ def check_smooths(fit: Fit) -> Table:
         chi_square, df = np.array([_score_test(fit, curve) for curve in curves]).T
         statistic, pvalue = significance(chi_square, df, None if fit.reference_df == inf else fit.reference_df)
     columns = {name: fit.smooths[name] for name in ("term", "edf")}
-    columns["most_edf"] = np.array([curve.columns.stop - curve.columns.start for curve in curves])
+    columns["most_edf"] = np.array([curve.width for curve in curves])
     tests = {"df": df.astype(int), "statistic": statistic, "pvalue": pvalue}
     return Table(columns | tests, "Score tests of what twice as many knots would add")

@@ -5,9 +5,13 @@ The functions return sentences. `df` is the degrees of freedom of the largest te
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .._data.source import Source
+from .._design.schema import Shrunk
 from .._likelihoods import likelihood_of
 from .._optimise.estimate import Estimate
+from .._optimise.smoothing import with_positions
 from ..families import Binomial, Family, Gamma, Gaussian, InverseGaussian, Poisson
 from .sandwich import Robust
 
@@ -54,6 +58,18 @@ def _theta_cautions(estimate: Estimate, df: int) -> list[str]:
     return [
         "Theta is taken as known, and with so few rows for each coefficient its estimate is too high. Tests can reject "
         "too often and limits be too narrow. The quasi-Poisson family and robust() allow for that."
+    ]
+
+
+def variance_cautions(estimate: Estimate, groups: Sequence[Shrunk]) -> list[str]:
+    """A variance on its bound gives the tests nothing to allow for, and maximum likelihood often puts it there."""
+    if (strengths := estimate.strengths) is None or strengths.is_restricted:
+        return []
+    return [
+        f"The variance of {group.name} is 0, which with {group.width} levels may be chance. Tests of what varies only "
+        "between them can then reject too often. method='reml' does better."
+        for group, own in with_positions(groups)
+        if group.is_random and strengths.is_infinite[own].all() and group.width < FEW_CLUSTERS
     ]
 
 

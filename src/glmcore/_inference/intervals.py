@@ -70,7 +70,7 @@ class PredictorErrors:
 
 @np.errstate(all="ignore")
 def confidence_interval(
-    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, reach: float, *, mean: bool
+    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, reach: Floats | float, *, mean: bool
 ) -> dict[str, Floats]:
     """For eta or the mean, to `reach` standard errors."""
     errors = PredictorErrors(estimate, robust, piece)
@@ -83,9 +83,18 @@ def confidence_interval(
 
 @np.errstate(all="ignore")
 def observation_interval(
-    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, level: float, weights: Array
+    estimate: Estimate,
+    robust: Robust | None,
+    piece: Piece,
+    eta: Floats,
+    level: float,
+    weights: Array,
+    mean_reach: Floats | float,
 ) -> dict[str, Floats]:
-    """For a new response of each prior weight. `se` becomes that of the response minus its prediction."""
+    """For a new response of each prior weight. `se` becomes that of the response minus its prediction.
+
+    `mean_reach` is that of the mean's own interval, which counts here where there are random effects.
+    """
     from scipy.special import ndtr
 
     from ..families.distributions import prediction_limit, require_distribution
@@ -106,8 +115,11 @@ def observation_interval(
     tail = max(float(ndtr(-reach)), 1e-300)
     total_se, lower, upper = np.full((3, len(mu)), np.nan)
     total_se[rows] = np.sqrt(family.variance(mu[rows]) / precision + mean_se[rows] ** 2)
+    if estimate.strengths is not None:
+        mean_se = mean_se * mean_reach / reach
     for limits, is_upper in ((lower, False), (upper, True)):
         limits[rows] = prediction_limit(family, mu[rows], mean_se[rows], precision, tail, is_upper)
     if family.support.low == -np.inf:  # t itself, whose tail may be too far out for the normal's
-        lower, upper = (mu + side * reach * total_se for side in (-1, 1))
+        spread = np.sqrt(total_se**2 + (mean_se**2 - of_mean["se"] ** 2))
+        lower, upper = (mu + side * reach * spread for side in (-1, 1))
     return {"estimate": mu, "se": total_se, "lower": lower, "upper": upper}

@@ -13,7 +13,7 @@ from .._design.blocks import Design, Rows
 from .._likelihoods import likelihood_of
 from .._likelihoods.row_values import live_rows, weights_at
 from .._optimise.estimate import Estimate
-from .._optimise.parameters.saturated import has_likelihood, saturated_loglik
+from .._optimise.parameters.saturated import has_density, saturated_loglik
 from .._optimise.problem import pose
 from .._optimise.solve import solve
 from ..errors import InputError
@@ -62,7 +62,7 @@ def marginal_loglik(estimate: Estimate, source: Source) -> float:
     """By Laplace's approximation. Without a likelihood, only its differences at one dispersion mean anything."""
     strengths = estimate.strengths
     assert strengths is not None
-    if not has_likelihood(estimate.family):
+    if not has_density(estimate.family):
         return -strengths.loss
     return saturated_loglik(source, estimate.basis, estimate.family)(strengths.dispersion) - strengths.loss
 
@@ -70,13 +70,18 @@ def marginal_loglik(estimate: Estimate, source: Source) -> float:
 def loglik(estimate: Estimate, source: Source) -> float:
     """As in R, a free dispersion is taken at deviance / nobs. The Tweedie's is taken at its maximum.
 
-    Random effects are integrated out, unless there are smooths beside them.
+    Random effects are integrated out, unless there are smooths or shapes beside them.
     """
     if estimate.is_sampled:
         return np.nan
+    if estimate.strengths is not None and estimate.strengths.is_loglik_marginal:
+        return marginal_loglik(estimate, source) if has_density(estimate.family) else np.nan
+    return conditional_loglik(estimate, source)
+
+
+def conditional_loglik(estimate: Estimate, source: Source) -> float:
+    """At the fitted means."""
     family = estimate.family
-    if estimate.strengths is not None and not estimate.strengths.has_smooths:
-        return marginal_loglik(estimate, source) if has_likelihood(family) else np.nan
     dispersion = 1.0 if family.fixed_dispersion else estimate.deviance / estimate.nobs
     if reads_design(family):
         return source.reduce(estimate.basis, partial(_users_loglik, estimate, dispersion))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import inf, nan, sqrt
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ from scipy.special import chdtrc, fdtrc
 from .._design.schema import Shrunk
 from .._linalg.unit_rows import unit_rows
 from .._optimise.estimate import Estimate
-from .._optimise.smoothing import with_positions
-from .._types import Floats
+from .._optimise.smoothing import penalty_blocks
+from .._types import Floats, Indices
 from .satterthwaite import satterthwaite
-from .wald import Reference, reference_df
+from .wald import WaldReference, reference_df
 
 NODES = 32  # in each of the two integrals for a p-value, which gives it about five digits
 LEAST_VARIANCE = 1e-12  # an eigenvalue of a correlation matrix
@@ -32,12 +32,8 @@ def penalties_times(estimate: Estimate, groups: Sequence[Shrunk], vectors: Float
     """Each row of the caller's coefficients, times the whole penalty."""
     assert estimate.strengths is not None
     products = np.zeros(vectors.shape)
-    for group, own in with_positions(groups):
-        strengths = estimate.strengths.values[own]
-        part = vectors[:, group.columns]
-        products[:, group.columns] = (
-            part * strengths if group.roughness is None else part @ group.roughness.matrix(strengths)
-        )
+    for group, block in penalty_blocks(groups, estimate.strengths):
+        products[:, group.columns] = vectors[:, group.columns] @ block
     return products
 
 
@@ -83,10 +79,13 @@ def _scores(coef: Floats, covariance: Floats, information: Floats) -> Floats:
     return np.asarray((coef / sizes) @ vectors / roots @ axes)
 
 
-def _test_curve(estimate: Estimate, groups: Sequence[Shrunk], curve: Shrunk) -> SmoothTest:
+@np.errstate(all="ignore")
+def smooth_test(estimate: Estimate, groups: Sequence[Shrunk], columns: Indices | slice) -> SmoothTest:
+    """That the function which these columns add up to is zero. They are one curve's, or several terms'."""
+    assert estimate.strengths is not None
     basis = estimate.basis
-    chosen = np.arange(estimate.width)[curve.columns][estimate.is_free[curve.columns]]
-    if estimate.separated[curve.columns].any() or not estimate.inverse.size:
+    chosen = np.arange(estimate.width)[columns][estimate.is_free[columns]]
+    if estimate.separated[columns].any() or not estimate.inverse.size:
         return SmoothTest(nan, nan, nan, nan)
     if not len(chosen):  # Its shape holds it flat.
         return SmoothTest(0.0, 0.0, 0.0, 1.0)
@@ -100,15 +99,9 @@ def _test_curve(estimate: Estimate, groups: Sequence[Shrunk], curve: Shrunk) -> 
     working = basis.from_caller(units)
     information = estimate.inverse.of.times(working) @ working.T - penalty
     scores = _scores(estimate.finite[chosen], covariance, information) / sqrt(estimate.dispersion)
-    reference = Reference(reference_df(estimate))
+    reference = WaldReference(reference_df(estimate))
     divisor = 1 if reference.df == inf else rank
-    if groups[-1].is_random:
+    if estimate.strengths.is_random.any():
         reference = satterthwaite(estimate, groups, basis.row_from_caller(units)).most_cautious()
     chi_square, pvalue = _test(scores / reference.widening, rank, reference.df)
     return SmoothTest(max(edf, 0.0), rank, chi_square / divisor, pvalue)
-
-
-def smooth_tests(estimate: Estimate, groups: Sequence[Shrunk]) -> Iterator[SmoothTest]:
-    """Of each curve among the groups."""
-    with np.errstate(all="ignore"):
-        yield from [_test_curve(estimate, groups, group) for group in groups if not group.is_random]

@@ -47,7 +47,7 @@ def reference_df(estimate: Estimate, robust: Robust | None = None) -> float:
     return inf if estimate.family.fixed_dispersion and not estimate.is_sampled else estimate.df_resid
 
 
-class Reference(NamedTuple):
+class WaldReference(NamedTuple):
     """What Wald's ratio is under the null: `widening` times Student's t. Each is one number, or one for each test."""
 
     df: Any
@@ -56,11 +56,11 @@ class Reference(NamedTuple):
     def reach(self, level: float) -> Any:
         return self.widening * t_reach(self.df, level)
 
-    def most_cautious(self, chosen: Any = slice(None)) -> Reference:
+    def most_cautious(self, chosen: Any = slice(None)) -> WaldReference:
         """For one test that rests on these."""
         if not isinstance(self.df, np.ndarray):
             return self
-        return Reference(float(self.df[chosen].min(initial=inf)), float(self.widening[chosen].max(initial=1)))
+        return WaldReference(float(self.df[chosen].min(initial=inf)), float(self.widening[chosen].max(initial=1)))
 
 
 def se_name(exponentiate: bool) -> str:
@@ -88,7 +88,7 @@ def table_columns(
 def wald_columns(
     centre: Floats,
     se: Floats,
-    reference: Reference,
+    reference: WaldReference,
     level: float,
     null: Floats | float = 0.0,
     exponentiate: bool = False,

@@ -119,7 +119,7 @@ class Likelihood(ABC):
         """The scores whose Newton step is the change from leaving each row out."""
 
     @abstractmethod
-    def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: float) -> dict[str, Floats]:
+    def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: Any) -> dict[str, Floats]:
         """Each mean's `estimate` and `se`, and `lower` and `upper` at so many standard errors on a link's scale."""
 
     @abstractmethod

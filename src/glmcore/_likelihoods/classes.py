@@ -180,7 +180,7 @@ class ClassLikelihood(Likelihood):
     def deletion_scores(self, piece: Piece, eta: Floats, leverage: Floats) -> Floats:
         return np.where(np.isnan(leverage), np.nan, self._corrected(piece, eta, 1.0))
 
-    def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: float) -> dict[str, Floats]:
+    def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: Any) -> dict[str, Floats]:
         """It rests on the log odds of each class against all the others."""
         own = np.eye(self.classes)[..., None]
         log_mu, se, lower, upper = np.empty((4, self.classes, len(eta)))

@@ -155,7 +155,7 @@ class MeanLikelihood(Likelihood):
         pull = np.copysign(pull, self._values(piece, kernel.ROW_SCORE, eta))
         return np.asarray(pull / np.where(leverage < 1, 1 - leverage, np.nan))[None]
 
-    def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: float) -> dict[str, Floats]:
+    def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: Any) -> dict[str, Floats]:
         """The means of the valid part of eta's interval. A mean that the family does not allow has no error."""
         family = self.estimate.family
         model = family._model

@@ -121,7 +121,7 @@ class Estimate:
         Random effects that the likelihood integrates out count only by their variances.
         """
         count = self.df
-        if (strengths := self.strengths) is not None and strengths.has_smooths:
+        if (strengths := self.strengths) is not None and not strengths.is_loglik_marginal:
             count += strengths.extra_df
         elif strengths is not None:
             count = int((self.is_counted & ~self.is_untested).sum()) + len(strengths.values)
@@ -139,7 +139,7 @@ class Estimate:
     def dispersion(self) -> float:
         if self.family.fixed_dispersion:
             return 1.0
-        if self.strengths is not None and not self.strengths.is_restricted:
+        if self.strengths is not None and self.strengths.gives_dispersion:
             return self.strengths.dispersion
         return self.pearson / self.df_resid if self.df_resid > 0 else np.nan
 

@@ -19,11 +19,12 @@ from .._data.piece import Piece
 from .._design.blocks import Rows, Spline
 from .._design.schema import Shrunk
 from .._types import Floats
+from ..errors import ConvergenceError, InputError
 from ..penalties import ElasticNet, Penalty, Quadratic
 from .estimate import Estimate
 from .penalised import Bounds
 from .problem import Problem
-from .smoothing import Smoothing, Strengths, with_positions
+from .smoothing import Smoothing, Strengths, penalty_blocks
 from .solve import solve
 
 MOST_REFITS = 3  # Rounding may bring one more coefficient to 0.
@@ -46,13 +47,8 @@ def _diagonalised(groups: Sequence[Shrunk], piece: Piece) -> Rows:
 
 def _quadratic(problem: Problem, groups: Sequence[Shrunk], strengths: Strengths) -> Quadratic:
     intercept = problem.source.sample(problem.basis).rows.design.intercept
-    blocks: list[Any] = [sparse.csr_array((groups[0].columns.start - intercept,) * 2)]
-    for group, own in with_positions(groups):
-        values = strengths.values[own]
-        width = group.columns.stop - group.columns.start
-        blocks.append(
-            sparse.eye_array(width) * values[0] if group.roughness is None else group.roughness.matrix(values)
-        )
+    blocks = [sparse.csr_array((groups[0].columns.start - intercept,) * 2)]
+    blocks += [block for _, block in penalty_blocks(groups, strengths)]
     return Quadratic(sparse.block_diag(blocks, format="csr") / problem.total_weight)
 
 
@@ -70,14 +66,32 @@ def _within_signs(problem: Problem, penalty: Penalty | None, bounds: Bounds | No
     return estimate
 
 
+def solve_without_shapes(problem: Problem, smoothing: Smoothing) -> Estimate:
+    """Its coefficients are not the caller's, if any curve has a shape."""
+    diagonal = problem.on(problem.source.transform(problem.basis, partial(_diagonalised, smoothing.groups)))
+    return solve(diagonal.with_control(start=None), smoothing)
+
+
 def solve_with_shapes(problem: Problem, penalty: Penalty | None, bounds: Bounds | None, signs: Floats) -> Estimate:
     if not isinstance(penalty, Smoothing):
         return _within_signs(problem, penalty, bounds, signs)
-    diagonal = problem.on(problem.source.transform(problem.basis, partial(_diagonalised, penalty.groups)))
-    free = solve(diagonal.with_control(start=None), penalty)
+    free = solve_without_shapes(problem, penalty)
     assert free.penalised is not None and free.penalised.strengths is not None
     quadratic = _quadratic(problem, penalty.groups, free.penalised.strengths)
-    estimate = _within_signs(replace(problem, family=free.family), quadratic, bounds, signs)
+    try:
+        estimate = _within_signs(replace(problem, family=free.family), quadratic, bounds, signs)
+    except ConvergenceError:
+        if free.separation is None:
+            raise
+        raise InputError(
+            "A smooth with a shape separates the outcomes, so it has no finite estimate. Leave out the shape to see "
+            "the limit."
+        ) from None
     assert estimate.penalised is not None
-    penalised = replace(free.penalised, df=estimate.penalised.df, withheld=estimate.penalised.withheld)
+    strengths = replace(free.penalised.strengths, is_loglik_marginal=False)
+    if not free.family.fixed_dispersion and free.deviance > 0:  # It takes in what the shapes fail to fit.
+        strengths.dispersion *= (estimate.deviance / estimate.df_resid) / (free.deviance / free.df_resid)
+    penalised = replace(
+        estimate.penalised, label=free.penalised.label, shrunk=free.penalised.shrunk, strengths=strengths
+    )
     return replace(estimate, penalised=penalised, family_parameters=free.family_parameters, theta_se=free.theta_se)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,11 @@ class Strengths:
     """One for each penalty of each `Shrunk`, in order. They multiply a penalty that is added to the deviance."""
 
     values: Floats  # One that is infinite is here only so large that it leaves nothing.
+    is_random: Mask  # or else a smooth's
     is_infinite: Mask
     is_vanishing: Mask  # The criterion still falls at the least strength that is allowed.
     is_restricted: bool  # whether by REML, or else by maximum likelihood
-    has_smooths: bool  # or else only random effects
+    is_loglik_marginal: bool  # as with random effects alone. Beside a smooth or a shape, it is at the fitted means.
     dispersion: float  # chosen with them. A random effect's variance is this over its strength.
     loss: float  # the saturated log-likelihood less the marginal one
     extra_df: float  # that choosing them has cost
@@ -29,15 +31,27 @@ class Strengths:
     shortfall: Floats  # of the same logs: how far one Newton step towards REML would move them
     total_weight: float  # of the rows
 
+    @property
+    def gives_dispersion(self) -> bool:
+        """Whether the errors take it in place of Pearson's, which would scale the variances of random effects too."""
+        return not self.is_restricted or bool(self.is_random.any())
 
-@dataclass(slots=True, eq=False)
+
+class WarmStart(NamedTuple):
+    """What was chosen for nearly the same rows. It stands if it is within the tolerance."""
+
+    strengths: Strengths
+    family: Family
+
+
+@dataclass(frozen=True, eq=False)
 class Smoothing(Penalty):
     groups: tuple[Shrunk, ...]
     is_restricted: bool
     is_held: Mask | None = None  # the strengths that are to be infinite
     dispersion: float | None = None  # if it is given, for a family with no likelihood
     absorbed_rank: int = 0  # of any factors that have been partialled out of the columns
-    latest: tuple[Strengths, Family] | None = None  # If it is solved for again, that sets out from here.
+    start: WarmStart | None = None
 
     def penalties(self, width: int) -> Floats:
         """The diagonal of each, over all the columns."""
@@ -45,6 +59,15 @@ class Smoothing(Penalty):
         for group, own in with_positions(self.groups):
             diagonals[own, group.columns] = 1 if group.roughness is None else group.roughness.penalties
         return diagonals
+
+
+def penalty_blocks(groups: Sequence[Shrunk], strengths: Strengths) -> Iterator[tuple[Shrunk, Any]]:
+    """Each with its part of the whole penalty, which is sparse for a random effect."""
+    from scipy.sparse import eye_array
+
+    for group, own in with_positions(groups):
+        values = strengths.values[own]
+        yield group, eye_array(group.width) * values[0] if group.roughness is None else group.roughness.matrix(values)
 
 
 def with_positions(groups: Sequence[Shrunk]) -> Iterator[tuple[Shrunk, slice]]:

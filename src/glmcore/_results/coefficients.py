@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .._design.blocks import Design
 from .._design.schema import Schema
-from .._inference.cautions import wald_cautions
+from .._inference.cautions import variance_cautions, wald_cautions
 from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
 from .._inference.satterthwaite import satterthwaite
-from .._inference.wald import Reference, reference_df, t_pvalues
+from .._inference.wald import WaldReference, reference_df, t_pvalues
 from .._likelihoods import Likelihood, likelihood_of
 from .._linalg.unit_rows import unit_rows
 from .._messages import listed
@@ -119,7 +120,7 @@ class Coefficients:
 
     def _wald_notes(self, df: Iterable[float] = ()) -> list[str]:
         """For a table of Wald tests, some perhaps joint ones on `df`: why any is NaN, or may reject too often."""
-        notes = self._blind_notes() + self._few_cluster_notes()
+        notes = self._blind_notes() + self._few_cluster_notes() + variance_cautions(self._estimate, self._schema.shrunk)
         sizes = {1, *map(int, df)}
         if untestable := {size for size in sizes if size > self._most_constraints}:
             notes.append(
@@ -135,26 +136,33 @@ class Coefficients:
 
     @property
     def _has_random(self) -> bool:
-        return self._estimate.strengths is not None and self._schema.shrunk[-1].is_random
+        return self._estimate.strengths is not None and bool(self._estimate.strengths.is_random.any())
 
-    def _reference_of(self, functions: Floats) -> Reference:
+    def _reference_of(self, functions: Floats) -> WaldReference:
         """For a Wald test of each linear function of the working coefficients."""
         if not self._has_random or self._withheld:
-            return Reference(self.reference_df)
+            return WaldReference(self.reference_df)
         return satterthwaite(self._estimate, self._schema.shrunk, functions)
 
     @lazy
-    def _reference(self) -> Reference:
+    def _reference(self) -> WaldReference:
         """The same for each coefficient. Those that are shrunk, or in a large factor, keep `reference_df`."""
         if not self._has_random or self._withheld:
-            return Reference(self.reference_df)
+            return WaldReference(self.reference_df)
         estimate = self._estimate
         chosen = np.flatnonzero(~(estimate.is_untested | estimate.without_error | estimate.inverse.in_tail))
         df = np.full(estimate.width, self.reference_df)
         widening = np.ones(estimate.width)
         functions = estimate.basis.row_from_caller(unit_rows(estimate.width, chosen))
         df[chosen], widening[chosen] = self._reference_of(functions)
-        return Reference(df, widening)
+        return WaldReference(df, widening)
+
+    def _prediction_reach(self, design: Design, level: float) -> Floats | float:
+        """In standard errors. A level's own rows inform its prediction, but any other may rest on few levels."""
+        usual: float = WaldReference(self.reference_df).reach(level)
+        if not self._has_random:
+            return usual
+        return np.where(design.lacks_level(), self._reference.most_cautious().reach(level), usual)
 
     @property
     def _likelihood(self) -> Likelihood:

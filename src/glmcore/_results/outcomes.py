@@ -74,7 +74,7 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
         terms = [group.name for group, own in with_positions(schema.shrunk) if is_vanishing[own].any()]
         yield (
             f"{listed(terms)} can fit the response, or separate its outcomes, all but exactly. The penalty is the "
-            "least allowed, and the errors and tests mean little. Lower k, or drop a term.",
+            "least allowed, and the errors and tests mean little. Drop a term, or lower a smooth's k.",
             SeparationWarning,
         )
     if estimate.boundary:

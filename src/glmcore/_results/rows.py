@@ -16,7 +16,6 @@ from .._design.columns.tables import require_table
 from .._design.columns.vectors import read_vector
 from .._host.memory import usable_memory
 from .._inference import intervals
-from .._inference.wald import Reference
 from .._likelihoods import likelihood_of
 from .._messages import at_row
 from .._optimise.estimate import Estimate
@@ -160,15 +159,12 @@ def interval_table(
     if isinstance(weights, str):
         table = training_table(fit._rows("weights").prepared, "weights") if X is None else require_table(X, "X")
         weights = table.read(weights)
+    reach = fit._prediction_reach(piece.rows.design, level)
     if target == "observation":
         weights = _observation_weights(piece, weights)
-        columns = intervals.observation_interval(estimate, robust, piece, eta, level, weights)
+        columns = intervals.observation_interval(estimate, robust, piece, eta, level, weights, reach)
     else:
-        # A level's own rows inform its prediction, but the typical level's may rest on few levels.
-        reference = Reference(fit.reference_df) if random else fit._reference.most_cautious()
-        columns = intervals.confidence_interval(
-            estimate, robust, piece, eta, reference.reach(level), mean=target == "mean"
-        )
+        columns = intervals.confidence_interval(estimate, robust, piece, eta, reach, mean=target == "mean")
     if target == "link" and fit._has_exposure:
         columns |= {name: with_log_of_zero(columns[name]) for name in ("estimate", "lower", "upper")}
     subject = {"link": "the linear predictor", "mean": "the mean", "observation": "a new observation"}[target]

@@ -15,7 +15,7 @@ from .._table import Table
 from .coefficients import Coefficients
 
 NEARLY_FULL = 0.9  # the share of its columns that a curve's edf is, from which k may be holding it back
-FEW_TRIALS = 10  # for each level, below which Laplace's approximation understates a variance by a tenth or so
+FEW_TRIALS = 10  # for each level, below which Laplace's approximation misses a variance by a tenth or more
 
 
 class RandomEffects(dict[str, Table]):
@@ -38,18 +38,15 @@ def _strengths(fit: Coefficients, *, random: bool) -> Iterator[tuple[Shrunk, flo
             yield group, float(np.where(found.is_infinite[own], inf, found.values[own]).min())
 
 
-def _width(group: Shrunk) -> int:
-    return int(group.columns.stop - group.columns.start)
-
-
 def smooths_table(fit: Coefficients) -> Table:
-    from .._inference.smooths import smooth_tests  # which loads scipy.special
+    from .._inference.smooths import smooth_test  # which loads scipy.special
 
     curves = list(_strengths(fit, random=False))
-    edf, df, statistic, pvalue = np.reshape(list(smooth_tests(fit._estimate, fit._schema.shrunk)), (-1, 4)).T
+    tests = [smooth_test(fit._estimate, fit._schema.shrunk, curve.columns) for curve, _ in curves]
+    edf, df, statistic, pvalue = np.reshape(tests, (-1, 4)).T
     names = np.array([curve.name for curve, _ in curves], object)
     columns = {"term": names, "edf": edf, "df": df, "statistic": statistic, "pvalue": pvalue}
-    is_full = edf > NEARLY_FULL * np.array([_width(curve) for curve, _ in curves])
+    is_full = edf > NEARLY_FULL * np.array([curve.width for curve, _ in curves])
     notes = [f"k may be too low for {listed(names[is_full])}. See glmcore.check_smooths."] if is_full.any() else []
     title = f"Smooths: {'chi-square' if fit.reference_df == inf else 'F'} tests that each is zero"
     return Table(columns | {"strength": np.array([strength for _, strength in curves])}, title, notes=notes)
@@ -60,15 +57,15 @@ def variances_table(fit: Coefficients) -> Table:
     found = fit._estimate.strengths
     columns = {
         "term": np.array([effect.name for effect, _ in effects], object),
-        "levels": np.array([_width(effect) for effect, _ in effects], int),
+        "levels": np.array([effect.width for effect, _ in effects], int),
         "sd": np.sqrt((1.0 if found is None else found.dispersion) / np.array([strength for _, strength in effects])),
     }
     notes = []
     trials = found.total_weight / columns["levels"].max() if effects and found is not None else inf
     if fit.family.response == "binomial" and trials < FEW_TRIALS:
         notes.append(
-            f"There are only {trials:.3g} trials for each level. Laplace's approximation then understates a "
-            "standard deviation, and somewhat the coefficients."
+            f"With only {trials:.3g} trials for each level, Laplace's approximation is rough. It tends to understate a "
+            "standard deviation, but under ML, with rare events, can make it far too large. Compare method='reml'."
         )
     return Table(columns, "Random effects", notes=notes)
 

@@ -171,14 +171,16 @@ def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[s
     if "null_deviance" in known:
         yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
     strengths = fit._estimate.strengths
-    source = "Pearson estimate" if strengths is None or strengths.is_restricted else "estimated with the variances"
+    source = (
+        "Pearson estimate" if strengths is None or not strengths.gives_dispersion else "estimated with the variances"
+    )
     yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else source})"
     if name := family._parameter_name:
         error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
         limit = ": the Poisson model" if family._parameter == np.inf else ""
         yield name.title(), f"{_amount(family._parameter)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
     if "loglik" in known and not np.isnan(fit.loglik):
-        is_restricted = strengths is not None and strengths.is_restricted and not strengths.has_smooths
+        is_restricted = strengths is not None and strengths.is_restricted and strengths.is_loglik_marginal
         yield (
             "Log-likelihood",
             _amount(fit.loglik) + " (restricted: it compares only the same fixed terms)" * is_restricted,
@@ -223,5 +225,6 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     known = obtainable(fit, fit._KEPT)
     notes += left_out(fit._KEPT, known)
     tables = [table for table in (fit.smooths, fit.variances) if table.n_rows] if fit._schema.shrunk else []
+    notes += [note for table in tables for note in table.notes]
     heading = f"{name[:1].upper()}{name[1:]} GLM, {family.link.name} link"
     return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit, known)), notes, shown, tables)

@@ -41,6 +41,12 @@ class Factor:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def ranks(self, labels: Sequence[Any]) -> bool:
+        """Whether these of its labels have an order. An alphabetical one was most likely made by some library."""
+        if self.is_ordered or not any(isinstance(label, str) for label in labels):
+            return True
+        return self.declared and self.levels != in_order(set(self.levels))
+
     def recode(self, position: Mapping[Any, int]) -> Array:
         """Each row's position among other levels: -1 where it has none, and anything where it is missing."""
         return self.through(self.table(position))

@@ -20,7 +20,7 @@ from ..columns.grouping import LONG
 from ..columns.text_checks import misread_numbers
 from ..columns.values import Column, Factor, decoded, first, missing_rows, positions, short_range, take
 from ..columns.vectors import read_column, read_numbers
-from ..pieces import HIGHEST_DEGREE, Pieces
+from ..pieces import CUBIC, Pieces
 from .comparisons import in_precision_of
 from .transforms import LEARNERS, accepted_range
 from .trees import Call, Constant, Lesson, Lookup, Node, Population, evaluate, has_to_learn, learn, lookups, walk
@@ -199,7 +199,7 @@ class Sample:
         if node.name == "learned.tensor":
             return Spline.tensor(arguments, *constants)
         knots, _, degree, outside = constants
-        if degree > HIGHEST_DEGREE or (outside == "raise" and self._is_beyond(arguments[0], knots, degree)):
+        if degree > CUBIC or (outside == "raise" and self._is_beyond(arguments[0], knots, degree)):
             return self.value(node, name)
         return Spline.of(arguments, [Pieces.of(*constants)])
 

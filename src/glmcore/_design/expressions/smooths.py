@@ -15,15 +15,14 @@ import numpy as np
 from ..._messages import choose
 from ..._types import Floats
 from ..blocks import Spline
-from ..pieces import Pieces
+from ..pieces import CUBIC, Pieces
 from .summaries import Observed
-from .transforms import Learned, Roughness, whole_number
+from .transforms import Learned, Roughness, cardinal_splines, whole_number
 
 SMOOTHS = ("s", "te")
 SHAPES = {"increasing": 1, "decreasing": -1, "convex": 1, "concave": -1}  # the sign of each one's coefficients
 USUAL_K = {"s": 10, "te": 5}
 MOST_K = 1000  # functions in one smooth, whose products are dense
-CUBIC = 3
 WIDENING = 0.001  # of a P-spline's range at each end, as in mgcv
 GAUSS_POINTS = (1 + np.array([-1, 1]) / np.sqrt(3)) / 2  # in (0, 1). They integrate a squared line exactly.
 
@@ -67,14 +66,9 @@ def _curvature_root(knots: Floats, coefficients: Floats) -> Floats:
 
 
 def _regression_spline(points: Floats, is_cyclic: bool) -> Margin:
-    """Each function is 1 at one knot and 0 at the others."""
-    from scipy.interpolate import make_interp_spline
-
     length = points[-1] - points[0]
     unit = (points - points[0]) / length
-    count = len(points) - is_cyclic
-    values = np.eye(count)[np.arange(len(points)) % count]
-    spline = make_interp_spline(unit, values, bc_type="periodic" if is_cyclic else "natural")
+    spline = cardinal_splines(unit, is_cyclic)
     knots = points[0] + length * spline.t
     root = _curvature_root(spline.t, spline.c)
     return Margin(knots, spline.c, "periodic" if is_cyclic else "linear", None if is_cyclic else unit, root)
@@ -136,6 +130,8 @@ def s(
     upper_bound: float | None = None,
 ) -> Learned:
     """A curve that sums to 0 over the rows."""
+    if str(bs).lower() == "re":
+        raise ValueError("a random effect is written (1 | g).")
     kind = choose("bs", bs, ("cr", "ps", "cc"))
     shape = None if shape is None else choose("shape", shape, SHAPES)
     margin = _margin(x, k, USUAL_K["s"], kind, (lower_bound, upper_bound), shape is not None)

@@ -229,6 +229,15 @@ def ns(
     return Learned("spline", (padded, basis @ _orthogonal_to(curvature), 3, "linear"))
 
 
+def cardinal_splines(points: Floats, is_cyclic: bool) -> Any:
+    """Natural or cyclic cubics, as one BSpline. Each is 1 at one of the points and 0 at the others."""
+    from scipy.interpolate import make_interp_spline
+
+    count = len(points) - is_cyclic
+    values = np.eye(count)[np.arange(len(points)) % count]
+    return make_interp_spline(points, values, bc_type="periodic" if is_cyclic else "natural")
+
+
 def _cardinal(cyclic: bool) -> Callable[..., Learned]:
     def learn(
         x: Observed,
@@ -239,14 +248,11 @@ def _cardinal(cyclic: bool) -> Callable[..., Learned]:
         constraints: str | None = None,
     ) -> Learned:
         """mgcv's cubic regression splines, whose coefficients are the curve's values at the knots."""
-        from scipy.interpolate import make_interp_spline
-
         centred = constraints is not None and bool(choose("constraints", constraints, ("center",)))
         fewest = 2 - centred - cyclic
         n_inner = None if df is None else whole_number("df", df, max(fewest, 1)) - fewest
         points = _knots(Observed(x.distinct()) if n_inner else x, n_inner, knots, lower_bound, upper_bound)
-        values = np.eye(len(points) - cyclic)[np.arange(len(points)) % (len(points) - cyclic)]
-        spline = make_interp_spline(points, values, bc_type="periodic" if cyclic else "natural")
+        spline = cardinal_splines(points, cyclic)
         outside = "periodic" if cyclic else "linear"
         coefficients = spline.c
         if centred:

@@ -193,6 +193,13 @@ def _is_name(expression: Expression) -> bool:
     return isinstance(syntax, ast.Name)
 
 
+def _first_bar(tokens: Sequence[str]) -> int | None:
+    """The place of the first that is outside all parentheses."""
+    depths = accumulate((token == "(") - (token == ")") for token in tokens)
+    bars = (k for k, (token, depth) in enumerate(zip(tokens, depths, strict=True)) if token == "|" and not depth)
+    return next(bars, None)
+
+
 @lru_cache(maxsize=256)
 def _parts(formula: str) -> tuple[list[str], list[str]]:
     """The tokens of the terms, and those after a bar outside all parentheses, with that bar."""
@@ -200,10 +207,8 @@ def _parts(formula: str) -> tuple[list[str], list[str]]:
         tokens = list(_tokens(split_formula(formula).right))
     except SyntaxError as error:
         raise unreadable(formula, error) from error
-    depths = accumulate((token == "(") - (token == ")") for token in tokens)
-    bars = (k for k, (token, depth) in enumerate(zip(tokens, depths, strict=True)) if token == "|" and not depth)
-    bar = next(bars, len(tokens))
-    return tokens[:bar], tokens[bar:]
+    bar = _first_bar(tokens)
+    return (tokens, []) if bar is None else (tokens[:bar], tokens[bar:])
 
 
 @lru_cache(maxsize=256)
@@ -220,7 +225,7 @@ def _fixed_and_random(formula: str) -> tuple[list[str], list[list[str]]]:
         elif token == ")" and opened:
             start = opened.pop()
             is_added = fixed[start - 1 : start] in ([], ["+"]) and after in "+-"
-            if "|" in fixed[start:] and is_added and not opened:
+            if _first_bar(fixed[start + 1 : -1]) is not None and is_added and not opened:
                 groups.append(fixed[start + 1 : -1])
                 del fixed[max(start - 1, 0) :]
     return fixed or ["1"] * bool(groups), groups

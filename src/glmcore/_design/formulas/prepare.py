@@ -26,7 +26,7 @@ from ..terms.absorbed import learn_term
 from ..terms.coverage import under_penalty
 from ..terms.learning import absorbing, as_absorbed, columns_used, learn_requests, read_inputs
 from ..terms.parts import PartRequest, learn_levels
-from ..terms.shrunk import random_term, smooth_term
+from ..terms.shrunk import check_distinct, random_term, smooth_terms
 from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
 from .algebra import ExpandedFormula, expand_absorbed, expand_terms, has_dot
@@ -95,9 +95,10 @@ class BoundFormula:
         )
         schema = absorbing(schema, self.absorbed, taught, sample.skip)
         if self.smooths or self.random:
-            schema.smooths = tuple(smooth_term(*each, parts, self.terms) for each in self.smooths)
+            schema.smooths = smooth_terms(self.smooths, parts, self.terms)
             groups = {group: learn_term(group, parts, values, sample.skip) for group, _ in self.random}
             schema.random = tuple(random_term(groups[group], slope, parts) for group, slope in self.random)
+            check_distinct(schema.random, parts)
             coverage = None  # No other penalty goes with theirs.
         schema, values = under_penalty(schema, values, declared, coverage)
         rows = with_weightless(schema.rows(values, shares, sample.n, sample.skip), schema, sample, idle)

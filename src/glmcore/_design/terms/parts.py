@@ -14,7 +14,7 @@ from ...errors import InputError
 from ..blocks import Spline
 from ..checks import refuse_non_finite
 from ..columns.text_checks import check_spelling, check_text
-from ..columns.values import Column, Factor, are_text, as_factor, either, first, positions
+from ..columns.values import Column, Factor, as_factor, either, first, positions
 from ..columns.vectors import read_numbers
 from ..expressions.sample import Sample
 from ..expressions.smooths import SMOOTHS
@@ -148,9 +148,8 @@ def learn_levels(request: PartRequest, node: Node, column: Column, sample: Sampl
         check_text(levels, factor, f"Column {request.name!r}", sample.n_all)
     elif isinstance(column, Factor) and not (factor.declared or request.as_spelt):
         check_spelling(levels, factor, request.name)
-    is_ordered = factor.declared or request.levels or not (request.coding and request.coding.sign and are_text(levels))
-    if not is_ordered:
-        raise InputError(f"{request.name} is text, which has no order. Give it one with levels=[...].")
+    if request.coding and request.coding.sign and not (request.levels or factor.ranks(levels)):
+        raise InputError(f"{request.name} is text, which has no order. Give it levels=[...], or an ordered type.")
     if _are_widened_integers(levels, node, sample):
         levels = tuple(map(int, levels))
     if request.levels is not None:

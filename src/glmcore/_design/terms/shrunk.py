@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -91,6 +92,17 @@ def smooth_term(part: int, by: int | None, parts: Sequence[Part], products: Sequ
     return SmoothTerm(part, by)
 
 
+def smooth_terms(
+    requests: Sequence[tuple[int, int | None]], parts: Sequence[Part], products: Sequence[tuple[int, ...]]
+) -> tuple[SmoothTerm, ...]:
+    """From the position of each one's part, and of its `by`. Only the first smooth by a number brings its column."""
+    terms: list[SmoothTerm] = []
+    for part, by in requests:
+        brought = [(term.by,) for term in terms if term.has_constant and term.by is not None]
+        terms.append(smooth_term(part, by, parts, [*products, *brought]))
+    return tuple(terms)
+
+
 @dataclass(frozen=True, eq=False)
 class RandomTerm:
     """An intercept, or a slope in one part, for each level of a group.
@@ -142,3 +154,14 @@ def random_term(group: AbsorbedTerm, slope: int | None, parts: Sequence[Part]) -
     if group.size(parts) < 2:
         raise InputError(f"{name} has one level, which shows no variance. Leave it out.")
     return term
+
+
+def check_distinct(terms: Sequence[RandomTerm], parts: Sequence[Part]) -> None:
+    """A group that refines another, and has no more levels, is the same group."""
+    for one, other in permutations(terms, 2):
+        is_finer = one.slope == other.slope and set(one.group.parts) > set(other.group.parts)
+        if is_finer and one.width(parts) == other.width(parts):
+            raise InputError(
+                f"{one.name(parts)} has the same levels as {other.name(parts)}, so their variances cannot be told "
+                "apart. Keep one of them."
+            )

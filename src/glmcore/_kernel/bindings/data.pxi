@@ -182,6 +182,8 @@ cdef class Data:
             margin.table = doubles(self.keep(pieces.padded), margin.n_pieces * CUBIC_TERMS * margin.width)
             margin.scale = pieces.scale
             margin.period = pieces.period
+            if not ((0 <= picks[:, j]) & (picks[:, j] < pieces.width)).all():
+                raise ValueError("A spline picks a function that its margin does not have.")
             picks[:, j] += functions
             functions += margin.width
             margin += 1

@@ -97,7 +97,7 @@ cdef int evaluate_in_spin_pool(void* context, const double* coef, int request, P
     cdef Py_ssize_t k, size = sums_size(board.data.shape, request), n = board.data.n, ranges, length
     cdef double score_cost, matrix_cost, work, patience
     estimate_costs(board.data, &score_cost, &matrix_cost)
-    work = n * (matrix_cost if request & (WITH_MATRIX | WITH_JEFFREYS | THETA_SCAN) else score_cost) / stride
+    work = n * (matrix_cost if request & (WITH_MATRIX | WITH_INVERSE | THETA_SCAN) else score_cost) / stride
     ranges = <Py_ssize_t>(work / max(NANOSECONDS_PER_RANGE, NANOSECONDS_PER_SUM * size))
     ranges = min(max(ranges // 2 * 2, 1), MOST_RANGES)
     length = round_up((n + ranges - 1) // ranges, TILE * stride)

@@ -14,7 +14,7 @@ cpdef enum:  # requests, which combine with |
     FLOORED = 128       # give no row less observed information than its expected
     LEVERAGES = 256     # in place of the score and the weight, the sums of `add_leverage_terms`
     BY_EXPECTED = 512   # those sums are of the expected information, and not the observed
-    WITH_INVERSE = 272  # either of the requests that have an inverse after their coefficients
+    WITH_INVERSE = WITH_JEFFREYS | LEVERAGES  # the requests that have an inverse after their coefficients
 
 
 cdef enum:

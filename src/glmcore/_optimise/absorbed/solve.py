@@ -34,7 +34,7 @@ from ..estimate import Estimate
 from ..parameters.alternation import MOST_ROUNDS, ROUNDING_MOVE, TOL_SHARE
 from ..parameters.theta import comparable_loss
 from ..problem import Problem
-from ..smoothing import Smoothing
+from ..smoothing import Smoothing, WarmStart
 from .conclusion import conclude
 from .search import AbsorbedSearch
 
@@ -187,6 +187,8 @@ class Alternation:
             within = transformation.within
             columns = self._columns_problem(within, self.problem.family)
             found = self.solve(columns, self.penalty, self.bounds)
+            if isinstance(self.penalty, Smoothing) and found.strengths is not None:
+                self.penalty = replace(self.penalty, start=WarmStart(found.strengths, found.family))
             if found.basis.direction is not None:  # Only columns under bounds can diverge unseen by the search.
                 if search.follow(search.basis.from_plain(within.plain(found.basis.direction))):
                     continue

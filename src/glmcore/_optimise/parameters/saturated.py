@@ -33,7 +33,7 @@ def _of_piece(family: ExponentialFamily, dispersion: float, piece: Piece) -> flo
     return in_ranges(piece, total, ROW_COST, None if is_plain else rows.total_weights() > 0)
 
 
-def has_likelihood(family: Family) -> bool:
+def has_density(family: Family) -> bool:
     """Whether it is built in and has a density at every dispersion that it allows."""
     is_lattice = isinstance(family, Tweedie) and family.power == 1
     return isinstance(family, ExponentialFamily) and family.has_likelihood and not is_lattice

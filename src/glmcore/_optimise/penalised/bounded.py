@@ -22,7 +22,8 @@ from .screening import minimise
 from .smoothing import drop_shared_aliases, solve_smooth
 from .terms import Bounds
 
-MOST_LIFTINGS = 4  # Each lifts the bounds of at least one more column, and one or two are usual.
+SAME_DEVIANCE = 1e-8  # Two fits of one limit differ by less, relatively or absolutely.
+MOST_LIFTINGS = 5  # Each lifts the bounds of at least one more column, and one or two are usual.
 IDLE_SCORE = 1e-16  # a squared score, beside its information times the deviance, that is only rounding
 LEAST_TERM = 1e-7  # of a relation, beside its largest. To solve for a smaller one would magnify rounding.
 OVERSTEP = 1e-9  # the share of a move by which rounding may pass a bound
@@ -97,6 +98,7 @@ def solve_bounded(problem: Problem, penalty: Penalty | None, bounds: Bounds) -> 
     all is the one that was asked for."""
     enforced = bounds
     failure = None
+    most_deviance = np.inf
     for _ in range(MOST_LIFTINGS):
         descent = Descent(problem, penalty, enforced)
         run = None
@@ -110,9 +112,16 @@ def solve_bounded(problem: Problem, penalty: Penalty | None, bounds: Bounds) -> 
                 run = minimise(descent)
             if found is None:
                 estimate = without_covariance(descent, run.sums, penalty)
+                if estimate.deviance > most_deviance:
+                    break
                 if not bounds.broken(estimate).any():
                     return _with_inference(descent, penalty, estimate)
-                break
+                # A limit may allow a coefficient any value. It is put on its bound, which must leave the same limit.
+                if not (is_open := bounds.broken(estimate) & estimate.layout.in_any(np.isnan(estimate.coef))).any():
+                    break
+                most_deviance = (estimate.deviance + SAME_DEVIANCE) * (1 + SAME_DEVIANCE)
+                enforced = enforced.fixing(is_open, np.where(np.isfinite(bounds.lower), bounds.lower, bounds.upper))
+                continue
         except ConvergenceError as error:
             failure = error
         if not (lifted := loose & ~descent.by_column(_is_held(descent, run))).any():

@@ -38,6 +38,9 @@ class Bounds(NamedTuple):
     def fixes_any(self) -> bool:
         return bool((self.lower == self.upper).any())
 
+    def fixing(self, columns: Mask, values: Floats) -> Bounds:
+        return Bounds(np.where(columns, values, self.lower), np.where(columns, values, self.upper))
+
     def only(self, columns: Mask) -> Bounds:
         return Bounds(np.where(columns, self.lower, -np.inf), np.where(columns, self.upper, np.inf))
 

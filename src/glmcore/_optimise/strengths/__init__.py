@@ -10,7 +10,7 @@ The modules, in reading order:
     criterion     the steps from one such minimum to the next
     start         the first fit
     conclusion    the estimate, and what the uncertainty of the strengths adds to it
-    solve         the door
+    solve         all of that, from a problem to its estimate
 """
 
 from .solve import solve_strengths

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._data.passes import sums_at
 from ..._kernel import kernel
-from ..._linalg.symmetric import Symmetric
+from ..._linalg.symmetric import Inverse, Symmetric
 from ..._types import Floats, Mask
 from ..estimate import Estimate, Penalised
 from ..plain import estimate_at, standard_errors
@@ -55,7 +55,7 @@ def _covariance(hessian: Floats, is_inside: Mask) -> Floats:
 
 
 def _log_covariance(passes: Passes, point: Point, covariance: Floats) -> Floats:
-    """As `Strengths` keeps it."""
+    """Of the logs of the strengths and then of the dispersion, which has zeros if it is not among the parameters."""
     count = passes.parameters.of_dispersion.stop
     rates = point.rates[:count]
     kept = np.zeros((passes.parameters.of_strengths.stop + 1,) * 2)
@@ -64,7 +64,10 @@ def _log_covariance(passes: Passes, point: Point, covariance: Floats) -> Floats:
 
 
 def _restriction_slopes(passes: Passes, point: Point, covariance: Floats) -> Floats:
-    """Of what REML would add to the log-likelihood, which is log|cov| / 2 for the coefficients in x, in those logs."""
+    """REML adds log|cov| / 2 to the log-likelihood, for the covariance of the coefficients in x.
+
+    These are the derivatives of that in the logs of the strengths, and then of the dispersion.
+    """
     own = passes.parameters.of_coef
     moves = point.log_moves[own]
     spread = np.vecdot(moves.T, moves.T @ covariance[own, own]) / point.dispersion
@@ -80,7 +83,7 @@ def _extra_df(passes: Passes, point: Point, information: Symmetric, covariance: 
     return max(min(extra, point.most_extra_df), 0.0)
 
 
-def _with_marginal_errors(passes: Passes, point: Point, information: Symmetric, covariance: Floats) -> None:
+def _make_marginal(passes: Passes, point: Point, information: Symmetric, covariance: Floats) -> None:
     """Change the information of the coefficients in x, so that its inverse has their marginal covariance."""
     parameters = passes.parameters
     own = parameters.of_coef
@@ -99,68 +102,80 @@ def _theta_se(passes: Passes, point: Point, covariance: Floats) -> float:
     )
 
 
+def _expected_information(passes: Passes, point: Point, mode: Mode) -> Symmetric:
+    if mode.system.request & kernel.WITH_EXPECTED:
+        return point.expansion.information
+    problem = mode.system.problem
+    sums = sums_at(problem.source, problem.family, passes.basis, mode.run.working, kernel.WITH_EXPECTED)
+    return passes.piece.matrix_of(sums)
+
+
+def _penalised_inverse(passes: Passes, point: Point, information: Symmetric) -> Inverse:
+    """Of H + S. The matrix may be large, so it is H itself that becomes that sum."""
+    parameters = passes.parameters
+    is_factorised = information is point.expansion.information and not len(parameters.outer)
+    factor = point.factor if is_factorised else factorise(information, point.l2, parameters.is_free)
+    if not factor.is_definite:
+        raise Singular
+    information.values[diagonal_places(information)] += point.l2
+    return information.with_inverse(factor.invert())
+
+
+def _chosen(
+    passes: Passes, smoothing: Smoothing, point: Point, information: Symmetric, covariance: Floats
+) -> Strengths:
+    parameters = passes.parameters
+    x = point.x
+    is_random = parameters.is_random
+    log_covariance = _log_covariance(passes, point, covariance)
+    return Strengths(
+        values=parameters.strengths(x),
+        is_random=is_random,
+        is_infinite=(x == parameters.lower)[parameters.of_strengths],
+        is_vanishing=((x == parameters.upper) & (x > parameters.lower))[parameters.of_strengths],
+        is_restricted=smoothing.is_restricted,
+        is_loglik_marginal=bool(is_random.all()),
+        dispersion=point.dispersion,
+        loss=float(point.value + point.saturated),
+        extra_df=0.0 if is_random.all() else _extra_df(passes, point, information, covariance),
+        covariance=log_covariance,
+        shortfall=log_covariance @ _restriction_slopes(passes, point, covariance),
+        total_weight=passes.problem.total_weight,
+    )
+
+
 def conclude(
     passes: Passes, search: Search, smoothing: Smoothing, x: Floats, mode: Mode, fingerprint: float
 ) -> Estimate:
     """`search` has the faults of the columns, and comes to stand at the mode."""
     parameters = passes.parameters
-    piece = passes.piece
-    slots = piece.data.slots
-    run, system = mode
+    slots = passes.piece.data.slots
     is_marginal = not smoothing.is_restricted
-    point = passes.expand(x, system, with_tilt=is_marginal)
-    covariance = _covariance(_exact_hessian(passes, point) if is_marginal else point.hessian, parameters.is_inside(x))
-    strengths = parameters.strengths(x)
-    is_infinite = (x == parameters.lower)[parameters.of_strengths]
-    l2 = parameters.l2(x)
+    point = passes.expand(x, mode.system, with_tilt=is_marginal)
+    is_inside = parameters.is_inside(x)
+    has_variance = (x > parameters.lower)[parameters.of_strengths].any()
+    covariance = _covariance(
+        _exact_hessian(passes, point) if is_marginal and has_variance else point.hessian, is_inside
+    )
+    information = point.expansion.information if is_marginal else _expected_information(passes, point, mode)
+    found = _chosen(passes, smoothing, point, information, covariance)
+    if len(parameters.outer):
+        _make_marginal(passes, point, information, covariance)
+    inverse = _penalised_inverse(passes, point, information)
 
-    loss = point.value + point.saturated
-    search.problem = system.problem
-    search.working = np.where((is_infinite @ parameters.penalties)[slots] > 0, 0.0, run.working)
+    search.problem = mode.system.problem
+    search.working = np.where((found.is_infinite @ parameters.penalties)[slots] > 0, 0.0, mode.run.working)
     search.iterations += passes.iterations
-    information = point.expansion.information
-    if not (is_marginal or system.request & kernel.WITH_EXPECTED):
-        problem = system.problem
-        information = piece.matrix_of(
-            sums_at(problem.source, problem.family, passes.basis, run.working, kernel.WITH_EXPECTED)
-        )
-    has_smooths = not all(group.is_random for group in smoothing.groups)
-    extra_df = _extra_df(passes, point, information, covariance) if has_smooths else 0.0
-    if is_marginal and len(parameters.outer):
-        _with_marginal_errors(passes, point, information, covariance)
-    is_same = information is point.expansion.information and not is_marginal
-    factor = point.factor if is_same else factorise(information, l2, parameters.is_free)
-    if not factor.is_definite:
-        raise Singular
-    places = diagonal_places(information)
-    information.values[places] += l2
-    inverse = information.with_inverse(factor.invert())
-
     finite = passes.basis.to_caller(search.working)
-    estimate = estimate_at(
-        search, run.sums, fingerprint, finite, standard_errors(passes.basis, inverse), inverse, False
-    )
-    log_covariance = _log_covariance(passes, point, covariance)
-    found = Strengths(
-        values=strengths,
-        is_infinite=is_infinite,
-        is_vanishing=((x == parameters.upper) & (x > parameters.lower))[parameters.of_strengths],
-        is_restricted=smoothing.is_restricted,
-        has_smooths=has_smooths,
-        dispersion=parameters.dispersion(x),
-        loss=float(loss),
-        extra_df=extra_df,
-        covariance=log_covariance,
-        shortfall=log_covariance @ _restriction_slopes(passes, point, covariance),
-        total_weight=passes.problem.total_weight,
-    )
+    unit_se = standard_errors(passes.basis, inverse)
+    estimate = estimate_at(search, mode.run.sums, fingerprint, finite, unit_se, inverse, False)
     is_shrunk = np.zeros(len(slots), bool)
     for group in smoothing.groups:
         is_shrunk[group.columns] = True
-    df = estimate.rank - float(inverse.values[places] @ l2)
+    df = estimate.rank - float(inverse.values[diagonal_places(inverse)] @ point.l2)
     return replace(
         estimate,
-        penalised=Penalised("REML" if smoothing.is_restricted else "ML", df, shrunk=is_shrunk, strengths=found),
+        penalised=Penalised("ML" if is_marginal else "REML", df, shrunk=is_shrunk, strengths=found),
         family_parameters=int(passes.problem.family._is_open),
         theta_se=_theta_se(passes, point, covariance),
     )

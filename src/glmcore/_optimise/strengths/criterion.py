@@ -105,6 +105,7 @@ class Criterion:
         """The parameters, and a guess at the mode there. With `may_stay`, a start within the tolerance is the end."""
         trust = Trust.whole(self.parameters.size)
         last_length = inf
+        was_refused = False
         for _ in range(MOST_STEPS):
             point = here.point
             coupling = self._coupling(point)
@@ -115,14 +116,15 @@ class Criterion:
                 self.show(Iteration(self.steps, 1.0, point.expansion.deviance, length))
             if may_stay and last_length == inf and length <= self.tol:
                 return point.x, point.coef
-            rate = 1.0 if proposal.is_cut_short else min(max(coupling, length / last_length), 1.0)
+            # The share of this step that the next would be. Nothing is assumed where the expansion is in doubt.
+            rate = 1.0 if proposal.is_cut_short or was_refused else min(max(coupling, length / last_length), 1.0)
             if length * rate <= TOL_MARGIN * self.tol and length <= LONGEST_LAST_STEP:
                 return proposal.x, proposal.coef
-            there = self.stand_at(proposal.x, proposal.coef, length) or self.stand_at(
-                proposal.x, point.expansion.coef, length
-            )
+            there = self.stand_at(proposal.x, proposal.coef, length)
+            there = there or self.stand_at(proposal.x, point.expansion.coef, length)
             is_taken, trust = self._judged(here, there, proposal, trust)
-            last_length = length if is_taken else TOL_MARGIN * self.tol
+            last_length = length
+            was_refused = not is_taken
             if is_taken and there is not None:
                 here = there
         raise ConvergenceError(

@@ -75,17 +75,26 @@ class Expansion:
     def at(self, x: Floats) -> Point | None:
         """None if H + S is not positive definite."""
         factor = factorise(self.information, self.parameters.l2(x), self.parameters.is_integrated)
-        point = Point(self, x, factor) if factor.is_definite else None
-        return point if point is not None and point.determinant.is_definite else None
+        if not (factor.is_definite and (determinant := self.determinant(x, factor)).is_definite):
+            return None
+        return Point(self, x, factor, determinant)
+
+    def determinant(self, x: Floats, factor: kernel.Factorisation) -> kernel.Factorisation:
+        """The factor of the H + S whose determinant the criterion has. It is usually the one that is given."""
+        if self.expected is None:
+            return factor
+        return factorise(self.expected, self.parameters.l2(x), self.parameters.is_integrated)
 
 
 class Point:
     """An expansion at x. What is called `log_` is a derivative in the logs of the strengths, and the rest of x.
 
-    The loss is (D + b'Sb) / 2. Whatever has the tilt in it is worked out on first use.
+    The loss is (D + b'Sb) / 2.
     """
 
-    def __init__(self, expansion: Expansion, x: Floats, factor: kernel.Factorisation) -> None:
+    def __init__(
+        self, expansion: Expansion, x: Floats, factor: kernel.Factorisation, determinant: kernel.Factorisation
+    ) -> None:
         """The factor is that of H + S."""
         parameters = expansion.parameters
         self.expansion = expansion
@@ -96,9 +105,7 @@ class Point:
         self.rates, self.bends = parameters.log_rates(x)
         self.penalties = parameters.strengths(x)[:, None] * parameters.penalties
         self.l2 = self.penalties.sum(axis=0)
-        self.determinant = factor  # of the H that the criterion has
-        if expansion.expected is not None:
-            self.determinant = factorise(expansion.expected, self.l2, parameters.is_integrated)
+        self.determinant = determinant
         self.family_change = (x - expansion.x)[parameters.of_family]
         self.coef, self.loss, self.loss_gradient = self._least_loss()
         self.saturated, self.saturated_gradient = expansion.saturated.at(x[parameters.of_likelihood])

@@ -8,6 +8,7 @@ large. So the criterion is smooth at an infinite strength, which is a bound like
 from __future__ import annotations
 
 from math import exp, expm1, inf, log, log1p
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,16 @@ from ..._diagnose.shape import can_separate
 from ..._kernel import kernel
 from ..._types import Floats, Mask
 from ...families import Family
-from ..parameters.saturated import has_likelihood
+from ..parameters.saturated import has_density
 from ..problem import Problem
 from ..smoothing import Smoothing
 
 ALL_BUT_ZERO = 1e-6  # The penalty then leaves a coefficient that share of a degree of freedom. Less would be rounding.
 WEAKEST = 1e-10  # strength, beside the information of a typical column, so that the matrix can still be factorised
+ALL_BUT_FREE = 1e-7  # the same beside the roughest column, which very uneven knots put far from the typical one
 # Where a term can separate the outcomes, Laplace's approximation fails, and the criterion falls without end as the
-# penalty fades. So its prior may give the linear predictor at most about this standard deviation from a typical column.
+# penalty fades. So this is about the most standard deviation that the prior of a random effect, or of a smooth's
+# roughest column, may give the linear predictor.
 WIDEST_PRIOR = 30.0
 LEAST_THETA = 1e-12  # beside the mean response
 POWERS_WITH_ZEROS = (1.01, 1.999)
@@ -34,48 +37,56 @@ LONGEST_THETA_STEP = 1.5
 LONGEST_POWER_STEP = 0.15
 
 
+class Sizes(NamedTuple):
+    """What the first fit shows of the problem's units."""
+
+    diagonal: Floats  # of the information
+    weight: float  # the sum of the working weights
+    dispersion: float  # a guess
+    least_dispersion: float
+
+
 class Parameters:
     """Vectors that are not x run over the kernel's slots."""
 
-    def __init__(
-        self, problem: Problem, piece: Piece, smoothing: Smoothing, free: Mask | None, diagonal: Floats, weight: float
-    ) -> None:
-        """`free` marks the coefficients that are estimated, and `diagonal` is that of the information.
-
-        `weight` is the sum of the working weights, over a guess at the dispersion.
-        """
+    def __init__(self, problem: Problem, piece: Piece, smoothing: Smoothing, free: Mask | None, sizes: Sizes) -> None:
+        """`free` marks the coefficients that are estimated."""
         slots = piece.data.slots
         self.open_family = problem.family
         self.mean_response = problem.survey[kernel.TOTAL_Y] / problem.total_weight or 1.0
         self.is_free = piece.in_slots(np.ones(len(slots)) if free is None else free.astype(float)) > 0
         self.penalties = np.array([piece.in_slots(each) for each in smoothing.penalties(len(slots))])
         self.is_shrunk: Mask = np.asarray(self.penalties.any(axis=0))
+        self.is_random = np.array([group.is_random for group in smoothing.groups for _ in range(group.n_strengths)])
         self.is_integrated = self.is_free if smoothing.is_restricted else self.is_shrunk
         self.outer = np.flatnonzero(self.is_free & ~self.is_integrated)
         # Each coefficient that is integrated out under a flat prior takes up an observation.
         self.n_flat = int(np.count_nonzero(self.is_integrated & ~self.is_shrunk)) + smoothing.absorbed_rank
 
         family = problem.family._first_guess
-        counts = len(self.penalties), has_likelihood(family) and not family.fixed_dispersion, problem.family._is_open
+        counts = len(self.penalties), has_density(family) and not family.fixed_dispersion, problem.family._is_open
         ends = np.cumsum([0, *counts, len(self.outer)]).tolist()
         self.of_strengths, self.of_dispersion, self.of_family, self.of_coef = map(slice, ends, ends[1:])
         self.of_likelihood = slice(ends[1], ends[3])
         self.size: int = ends[-1]
         self.is_upper = np.tri(self.size, dtype=bool).T
-        self.known_dispersion = 1.0  # unless x holds it
+        self.least_dispersion = sizes.least_dispersion
+        self.known_dispersion = sizes.dispersion  # unless x holds it
 
-        ratios = [diagonal[own > 0] / own[own > 0] for own in self.penalties]
-        self.scales = np.array([each.max() if each.max() > 0 else 1.0 for each in ratios])
-        is_separable = can_separate(family, problem.survey)
-        share = max(WEAKEST, 1 / (1 + weight * WIDEST_PRIOR**2) if is_separable else 0.0)
-        weakest = share * np.array([np.median(each[each > 0]) if each.max() > 0 else 1.0 for each in ratios])
+        ratios = [sizes.diagonal[own > 0] / own[own > 0] for own in self.penalties]
+        ratios = [each[each > 0] if each.max() > 0 else np.ones(1) for each in ratios]
+        self.scales = np.array([each.max() for each in ratios])
+        weakest = np.array([min(WEAKEST * np.median(each), ALL_BUT_FREE * each.min()) for each in ratios])
+        if can_separate(family, problem.survey):
+            spreads = np.where(self.is_random, [each.sum() for each in ratios], [each.min() for each in ratios])
+            weakest = np.maximum(weakest, spreads / (1 + sizes.weight / sizes.dispersion * WIDEST_PRIOR**2))
         self.lower = np.full(self.size, -inf)
         self.upper = np.full(self.size, inf)
         self.longest = np.full(self.size, inf)
         self._limit(self.of_strengths, ALL_BUT_ZERO, np.log1p(self.scales / weakest), LONGEST_LOG_STEP)
         if smoothing.is_held is not None:
-            self.upper[self.of_strengths][smoothing.is_held] = ALL_BUT_ZERO
-        self._limit(self.of_dispersion, -inf, inf, LONGEST_LOG_STEP)
+            self.hold(smoothing.is_held)
+        self._limit(self.of_dispersion, log(sizes.least_dispersion), inf, LONGEST_LOG_STEP)
         if problem.family._is_ancillary:
             self._limit(self.of_family, 0, -log(LEAST_THETA), LONGEST_THETA_STEP)
         else:
@@ -87,6 +98,10 @@ class Parameters:
         self.lower[part] = lower
         self.upper[part] = upper
         self.longest[part] = longest
+
+    def hold(self, is_held: Mask) -> None:
+        """Keep these strengths infinite."""
+        self.upper[self.of_strengths][is_held] = ALL_BUT_ZERO
 
     def vector(self, strengths: Floats, dispersion: float, family: Family, coef: Floats) -> Floats:
         x = np.empty(self.size)

@@ -27,7 +27,7 @@ LOOSE_CHANGE = 0.1  # in the weights, that a step which is left to the expansion
 
 
 class Singular(InputError):
-    """Even the expected information is, with the penalty added."""
+    """H + S is singular, even with the expected information in place of the observed."""
 
     def __init__(self, *_: object) -> None:
         super().__init__(
@@ -138,18 +138,21 @@ class Passes:
         family = system.problem.family
         if not self.is_concave:
             expansion.expected = self.piece.matrix_of(self._sums(family, system.coef, kernel.WITH_EXPECTED))
-        point = Point(expansion, x, system.factor)
-        if not point.determinant.is_definite:
+        determinant = expansion.determinant(x, system.factor)
+        if not determinant.is_definite:
             raise Singular
         if self.has_constant_weights or not with_tilt:
-            return point
+            return Point(expansion, x, system.factor, determinant)
         request = kernel.LEVERAGES | (0 if self.is_concave else kernel.BY_EXPECTED)
-        given = np.concatenate([system.coef, point.inverse.values])
+        inverse = expansion.information.like(determinant.invert())
+        given = np.concatenate([system.coef, inverse.values])
         expansion.tilt = self._score(self._sums(family, given, request))
         if self.problem.family._is_open:
             below, _, above = self._families(x)
             below_sum, above_sum = (self._sums(each, given, request)[kernel.WEIGHT] for each in (below, above))
             expansion.slopes.log_determinant[:] = (above_sum - below_sum) / (2 * DIFFERENCE)
+        point = Point(expansion, x, system.factor, determinant)
+        point.inverse = inverse
         return point
 
     def untilted(self, x: Floats, coef: Floats, sums: Floats) -> Expansion:

@@ -69,10 +69,11 @@ _INVERSE = Codec(
 _STRENGTHS = record(
     Strengths,
     values=array(np.float64, "strengths", finite=True),
+    is_random=array(np.bool_, "strengths"),
     is_infinite=array(np.bool_, "strengths"),
     is_vanishing=array(np.bool_, "strengths"),
     is_restricted=FLAG,
-    has_smooths=FLAG,
+    is_loglik_marginal=FLAG,
     dispersion=NUMBER,
     loss=NUMBER,
     extra_df=NUMBER,
