@@ -21,7 +21,7 @@ class Strengths:
     values: Floats  # One that is infinite is here only so large that it leaves nothing.
     is_random: Mask  # or else a smooth's
     is_infinite: Mask
-    is_vanishing: Mask  # The criterion still falls at the least strength that is allowed.
+    is_vanishing: Mask  # The term all but fits the response, so that no strength is best.
     is_restricted: bool  # whether by REML, or else by maximum likelihood
     is_loglik_marginal: bool  # as with random effects alone. Beside a smooth or a shape, it is at the fitted means.
     dispersion: float  # chosen with them. A random effect's variance is this over its strength.

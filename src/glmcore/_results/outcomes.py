@@ -73,8 +73,8 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
         is_vanishing = estimate.strengths.is_vanishing
         terms = [group.name for group, own in with_positions(schema.shrunk) if is_vanishing[own].any()]
         yield (
-            f"{listed(terms)} can fit the response, or separate its outcomes, all but exactly. The penalty is the "
-            "least allowed, and the errors and tests mean little. Drop a term, or lower a smooth's k.",
+            f"{listed(terms)} can fit the response, or separate its outcomes, all but exactly. No strength is best, "
+            "and the errors and tests mean little. Drop a term, or lower a smooth's k.",
             SeparationWarning,
         )
     if estimate.boundary:

@@ -132,7 +132,7 @@ def _chosen(
         values=parameters.strengths(x),
         is_random=is_random,
         is_infinite=(x == parameters.lower)[parameters.of_strengths],
-        is_vanishing=((x == parameters.upper) & (x > parameters.lower))[parameters.of_strengths],
+        is_vanishing=parameters.is_vanishing(x),
         is_restricted=smoothing.is_restricted,
         is_loglik_marginal=bool(is_random.all()),
         dispersion=point.dispersion,

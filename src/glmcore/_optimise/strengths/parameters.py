@@ -28,6 +28,8 @@ ALL_BUT_FREE = 1e-7  # the same beside the roughest column, which very uneven kn
 # penalty fades. So this is about the most standard deviation that the prior of a random effect, or of a smooth's
 # roughest column, may give the linear predictor.
 WIDEST_PRIOR = 30.0
+# When every level has one outcome, the approximation makes a false minimum, at a standard deviation above this.
+SEPARATING_SD = 10.0
 LEAST_THETA = 1e-12  # beside the mean response
 POWERS_WITH_ZEROS = (1.01, 1.999)
 POWERS_WITHOUT_ZEROS = (1.01, 20.0)
@@ -77,7 +79,9 @@ class Parameters:
         ratios = [each[each > 0] if each.max() > 0 else np.ones(1) for each in ratios]
         self.scales = np.array([each.max() for each in ratios])
         weakest = np.array([min(WEAKEST * np.median(each), ALL_BUT_FREE * each.min()) for each in ratios])
+        self.vanishing_margin = np.zeros(len(ratios))  # in x, from its upper bound
         if can_separate(family, problem.survey):
+            self.vanishing_margin[self.is_random] = 2 * log(WIDEST_PRIOR / SEPARATING_SD)
             spreads = np.where(self.is_random, [each.sum() for each in ratios], [each.min() for each in ratios])
             weakest = np.maximum(weakest, spreads / (1 + sizes.weight / sizes.dispersion * WIDEST_PRIOR**2))
         self.lower = np.full(self.size, -inf)
@@ -102,6 +106,11 @@ class Parameters:
     def hold(self, is_held: Mask) -> None:
         """Keep these strengths infinite."""
         self.upper[self.of_strengths][is_held] = ALL_BUT_ZERO
+
+    def is_vanishing(self, x: Floats) -> Mask:
+        """Which strengths are at the least that is allowed, or as good as."""
+        own = self.of_strengths
+        return (x[own] >= self.upper[own] - self.vanishing_margin) & (x[own] > self.lower[own])
 
     def vector(self, strengths: Floats, dispersion: float, family: Family, coef: Floats) -> Floats:
         x = np.empty(self.size)
