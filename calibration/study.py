@@ -125,5 +125,5 @@ def run(study, most_trials=MOST_TRIALS, seed=0):
 def _outcomes(test, trial):
     try:
         return np.asarray(test(trial))
-    except glmcore.InputError:  # A refusal is no answer.
+    except (glmcore.InputError, glmcore.ConvergenceError):  # A refusal is no answer.
         return np.array(np.nan)

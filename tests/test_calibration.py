@@ -1,5 +1,6 @@
 """A quick, seeded part of the null simulation. It finds a test that is far from its level; the whole finds the rest."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def test_true_hypotheses_are_seldom_rejected(calibration, name):
     tallies = calibration.study.run(study, most_trials=100)
     assert sum(tallies["drop1"].answered) == 100
     assert calibration.report.faults(study, tallies) == []
+
+
+def test_a_band_covers_a_curve_that_is_often_fitted_as_a_line(calibration):
+    (study,) = (
+        each for each in calibration.shrunk.STUDIES if (each.group, each.name) == ("smooths of 200 rows", "binary")
+    )
+    tallies = calibration.study.run(replace(study, tests={"band": study.tests["band"]}), most_trials=150)
+    assert 0.01 < tallies["band"].rate < 0.09
 
 
 def test_the_simulation_tells_a_valid_test_from_one_that_rejects_twice_as_often(calibration):

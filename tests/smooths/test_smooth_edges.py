@@ -90,3 +90,12 @@ def test_levels_that_separate_the_outcomes_are_warned_of():
 def test_the_summary_says_where_laplace_is_rough():
     pairs = DATA.assign(pair=DATA.index // 2)
     assert "Laplace's approximation" in str(glmcore.glm("binomial ~ (1 | pair)", pairs, "binomial").summary())
+
+
+@pytest.mark.parametrize("others", ["", "+ (v || g)", "| g"])
+def test_the_band_of_a_line_allows_for_a_bend(others):
+    data = DATA.loc[DATA.index.repeat(2)].assign(y=lambda rows: rows["x"] + np.tile([-1, 1], len(DATA)))
+    fits = [glmcore.glm(f"y ~ {term} {others}", data) for term in ("x", "s(x)", "bs(x, df=9)")]
+    line, smooth, spline = (np.mean(band["upper"] - band["lower"]) for band in (fit.predict_interval() for fit in fits))
+    assert fits[1].smooths["strength"][0] == np.inf
+    assert 1.01 * line < smooth < spline

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._design.schema import Term
+from .._inference.cautions import smooth_cautions
 from .._inference.hypotheses import wald_statistic
 from .._inference.likelihood import conditional_loglik, marginal_loglik
 from .._inference.significance import significance
@@ -99,6 +100,7 @@ def _kinds(fit: Fit) -> dict[str, str]:
 def _table(title: str, tests: Sequence[Test], fit: Fit) -> Table:
     columns = {name: np.array([test[k] for test in tests]) for k, name in enumerate(Test._fields)}
     notes = [note for kind, note in _NOTES.items() if kind in columns["test"].tolist()]
+    notes += smooth_cautions(fit._estimate) if "smooth" in columns["test"].tolist() else []
     return Table(columns, title, notes=notes + fit._wald_notes())
 
 

@@ -22,6 +22,7 @@ ROWS_PER_DF = 3  # of a variance that comes from skewed residuals, or weights th
 SKEWED_SANDWICH_ROWS = 10  # for each degree of freedom, if it does both
 SKEWED_DISPERSION = 0.5  # of the gamma: with less, Wald tests hold their level from 30 residual degrees of freedom
 FEW_TRIALS = 50  # for each absorbed level: with fewer, the bias in a logit coefficient passes 2%
+FEW_ROWS_FOR_SMOOTHS = 100  # residual degrees of freedom: with fewer, a smooth's F test rejects 7% or more
 FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one degree of freedom rejects 7%
 FEW_EVENTS_FOR_EFFECTS = 12  # the same for a marginal effect, whose standard error shrinks as it grows
 
@@ -71,6 +72,13 @@ def variance_cautions(estimate: Estimate, groups: Sequence[Shrunk]) -> list[str]
         for group, own in with_positions(groups)
         if group.is_random and strengths.is_infinite[own].all() and group.width < FEW_CLUSTERS
     ]
+
+
+def smooth_cautions(estimate: Estimate) -> list[str]:
+    """A curve that follows the noise also lowers the dispersion that it is tested against."""
+    if estimate.family.fixed_dispersion or estimate.df_resid >= FEW_ROWS_FOR_SMOOTHS:
+        return []
+    return ["With so few rows, the F test of a smooth can reject too often: up to about 10% at the 5% level."]
 
 
 def is_skewed(family: Family, dispersion: float) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.piece import Piece
 from .._data.predictors import PredictorCovariance
 from .._likelihoods import likelihood_of
+from .._linalg.symmetric import Symmetric
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats
 from ..families import Binomial
@@ -34,12 +35,15 @@ def separation_probe(estimate: Estimate) -> Floats:
 class PredictorErrors:
     """Standard errors of functions of each row's predictors. None rests on separated columns, or is blind."""
 
-    def __init__(self, estimate: Estimate, robust: Robust | None, piece: Piece) -> None:
+    def __init__(
+        self, estimate: Estimate, robust: Robust | None, piece: Piece, inverse: Symmetric | None = None
+    ) -> None:
+        """An `inverse` takes the place of the estimate's."""
         self.dispersion = estimate.dispersion
         self.likelihood = likelihood_of(estimate)
         piece = self.likelihood.within(piece.take(slice(0)))[1] if estimate.absorbed else piece  # for its layout
         self.probes = None if robust is None else robust.probes
-        self.model = PredictorCovariance(piece, estimate.inverse)
+        self.model = PredictorCovariance(piece, inverse or estimate.inverse)
         self.robust = None if robust is None else PredictorCovariance(piece, robust.stored, robust.is_difference)
 
     def __call__(self, piece: Piece, gradients: Floats | None) -> Floats:
@@ -69,6 +73,13 @@ class PredictorErrors:
 
 
 @np.errstate(all="ignore")
+def widening(estimate: Estimate, cautious: Symmetric, piece: Piece) -> Floats:
+    """How many times as large each row's error is under the `cautious` inverse."""
+    usual, wider = (PredictorErrors(estimate, None, piece, inverse)(piece, None) for inverse in (None, cautious))
+    return np.where(usual > 0, wider / usual, 1.0)
+
+
+@np.errstate(all="ignore")
 def confidence_interval(
     estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, reach: Floats | float, *, mean: bool
 ) -> dict[str, Floats]:
@@ -93,7 +104,7 @@ def observation_interval(
 ) -> dict[str, Floats]:
     """For a new response of each prior weight. `se` becomes that of the response minus its prediction.
 
-    `mean_reach` is that of the mean's own interval, which counts here where there are random effects.
+    `mean_reach` is that of the mean's own interval, which counts here where there are smooths or random effects.
     """
     from scipy.special import ndtr
 

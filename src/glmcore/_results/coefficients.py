@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._design.blocks import Design
+from .._data.piece import Piece
 from .._design.schema import Schema
+from .._inference.bands import cautious_inverse
 from .._inference.cautions import variance_cautions, wald_cautions
+from .._inference.intervals import widening
 from .._inference.sandwich import LEFT_BEHIND, Robust, is_blind
 from .._inference.satterthwaite import satterthwaite
 from .._inference.wald import WaldReference, reference_df, t_pvalues
 from .._likelihoods import Likelihood, likelihood_of
+from .._linalg.symmetric import Symmetric
 from .._linalg.unit_rows import unit_rows
 from .._messages import listed
 from .._optimise.estimate import Estimate
@@ -157,12 +160,18 @@ class Coefficients:
         df[chosen], widening[chosen] = self._reference_of(functions)
         return WaldReference(df, widening)
 
-    def _prediction_reach(self, design: Design, level: float) -> Floats | float:
+    @lazy
+    def _cautious_inverse(self) -> Symmetric:
+        return cautious_inverse(self._estimate, self._schema.shrunk)
+
+    def _prediction_reach(self, piece: Piece, level: float) -> Floats | float:
         """In standard errors. A level's own rows inform its prediction, but any other may rest on few levels."""
-        usual: float = WaldReference(self.reference_df).reach(level)
-        if not self._has_random:
-            return usual
-        return np.where(design.lacks_level(), self._reference.most_cautious().reach(level), usual)
+        reach: Floats | float = WaldReference(self.reference_df).reach(level)
+        if self._has_random:
+            reach = np.where(piece.rows.design.lacks_level(), self._reference.most_cautious().reach(level), reach)
+        if not all(group.is_random for group in self._schema.shrunk):
+            reach = reach * widening(self._estimate, self._cautious_inverse, piece)
+        return reach
 
     @property
     def _likelihood(self) -> Likelihood:

@@ -159,7 +159,7 @@ def interval_table(
     if isinstance(weights, str):
         table = training_table(fit._rows("weights").prepared, "weights") if X is None else require_table(X, "X")
         weights = table.read(weights)
-    reach = fit._prediction_reach(piece.rows.design, level)
+    reach = fit._prediction_reach(piece, level)
     if target == "observation":
         weights = _observation_weights(piece, weights)
         columns = intervals.observation_interval(estimate, robust, piece, eta, level, weights, reach)

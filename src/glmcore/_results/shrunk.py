@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._design.schema import Shrunk
+from .._inference.cautions import smooth_cautions
 from .._messages import listed, nearest
 from .._optimise.smoothing import with_positions
 from .._table import Table
@@ -48,6 +49,7 @@ def smooths_table(fit: Coefficients) -> Table:
     columns = {"term": names, "edf": edf, "df": df, "statistic": statistic, "pvalue": pvalue}
     is_full = edf > NEARLY_FULL * np.array([curve.width for curve, _ in curves])
     notes = [f"k may be too low for {listed(names[is_full])}. See glmcore.check_smooths."] if is_full.any() else []
+    notes += smooth_cautions(fit._estimate) if curves else []
     title = f"Smooths: {'chi-square' if fit.reference_df == inf else 'F'} tests that each is zero"
     return Table(columns | {"strength": np.array([strength for _, strength in curves])}, title, notes=notes)
 

@@ -35,7 +35,7 @@ def _bands(fit: Fit, piece: Piece, level: float | None, mean: bool) -> Floats:
     bands = np.full((*centre.shape, 3), np.nan)
     bands[..., 0] = centre
     if level is not None and not (fit._withheld or fit.boundary):
-        reach = fit._prediction_reach(piece.rows.design, level)
+        reach = fit._prediction_reach(piece, level)
         interval = confidence_interval(estimate, fit._robust, piece, eta, reach, mean=mean)
         bands[..., 1] = interval["lower"]
         bands[..., 2] = interval["upper"]
