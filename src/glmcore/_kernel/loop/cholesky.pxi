@@ -5,7 +5,7 @@
 
 cdef enum:
     SMALL_MATRIX = 48  # up to this order LAPACK's overhead, and its lock, cost more than the arithmetic
-    SPARSE_CROSS = 25  # entries of E for each that is not 0, from which skipping the zeros is faster than BLAS
+    SPARSE_CROSS = 6   # entries of E for each that is not 0, from which skipping the zeros is faster than BLAS
 
 
 # These are pivots, beside their diagonal entries.
@@ -162,9 +162,23 @@ cdef void subtract_cross(Cholesky* c) noexcept nogil:
                 c.lower[places[j] * head + places[m]] -= row[places[j]] * row[places[m]]
 
 
+cdef void add_picked_rows(double* out, const double* x, const Py_ssize_t* places, Py_ssize_t count,
+                          const double* matrix, Py_ssize_t ld, Py_ssize_t k) noexcept nogil:
+    """out += x @ matrix, where x is 0 but at those places. Four rows at a time spare the stores."""
+    cdef const double* rows[4]
+    cdef double times[4]
+    cdef Py_ssize_t i, j, m
+    for j in range(0, count, 4):
+        for m in range(4):
+            rows[m] = matrix + places[min(j + m, count - 1)] * ld
+            times[m] = x[places[j + m]] if j + m < count else 0.0
+        for i in range(k):
+            out[i] += (times[0] * rows[0][i] + times[1] * rows[1][i]) + (times[2] * rows[2][i] + times[3] * rows[3][i])
+
+
 cdef void cross_times_inverse(Cholesky* c, double* rows) noexcept nogil:
     """rows = E S^-1, where `lower` holds that inverse."""
-    cdef Py_ssize_t i, j, k = c.order, levels = c.n_free - c.order, head = c.shape.head
+    cdef Py_ssize_t i, j, count, k = c.order, levels = c.n_free - c.order, head = c.shape.head
     cdef Py_ssize_t* places = <Py_ssize_t*>c.work
     if not c.is_sparse:
         times_symmetric(rows, c.cross, <int>levels, c.lower, <int>head, <int>k)
@@ -174,8 +188,8 @@ cdef void cross_times_inverse(Cholesky* c, double* rows) noexcept nogil:
             c.lower[j * head + i] = c.lower[i * head + j]
     fill(rows, 0, levels * k)
     for i in range(levels):
-        for j in range(find_nonzeros(c.cross + i * k, k, places)):
-            add_multiple(rows + i * k, c.cross[i * k + places[j]], c.lower + places[j] * head, k)
+        count = find_nonzeros(c.cross + i * k, k, places)
+        add_picked_rows(rows + i * k, c.cross + i * k, places, count, c.lower, head, k)
 
 
 cdef bint factorise(Cholesky* c, const double* matrix, double ridge=0) noexcept nogil:
