@@ -244,3 +244,16 @@ def test_a_threshold_beside_a_separation_has_the_profile_of_the_rest(link):
     limits = whole.conf_int(method="profile")
     close(limits[[0, 2]], split.conf_int(method="profile")[[0, 2]], 1e-4)
     assert not np.isnan(limits).any()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("classes", [120, 80, 60, 5])
+def test_hc3_is_near_the_jackknife_however_few_rows_a_class_has(link, classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 2))
+    ranks = (X[:, 0] + rng.logistic(size=len(X))).argsort().argsort()
+    y = ranks * classes // len(X)
+    family = glmcore.Ordinal(link)
+    fit = glmcore.fit(X, y, family)
+    without = np.array([glmcore.fit(np.delete(X, i, 0), np.delete(y, i), family).coef[:2] for i in range(len(X))])
+    assert fit.robust().se[:2] == pytest.approx(np.linalg.norm(without - fit.coef[:2], axis=0), rel=0.1)

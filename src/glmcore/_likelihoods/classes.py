@@ -34,6 +34,7 @@ class Leverages(NamedTuple):
     predictors: Indices  # that these rows depend on
     information: Floats
     covariance: Floats
+    gaps: Floats | None  # between two predictors that cannot cross
 
     @property
     def entries(self) -> tuple[Indices, ...]:
@@ -45,7 +46,22 @@ class Leverages(NamedTuple):
         return np.asarray(np.einsum("kjn,jmn->kmn", self.information, self.covariance))
 
     def corrected(self, scores: Floats, power: float) -> Floats:
-        """(I - H)^-power times these rows' scores. It is NaN where some leverage is 1."""
+        """(I - H)^-power times these rows' scores. It is NaN where some leverage is 1.
+
+        Deleting a row moves its predictors by minus Q times this. For the only row of an ordered class, that would
+        take its thresholds far past each other, so a Lagrange multiplier stops them where they meet.
+        """
+        result = self._inflated(scores, power)
+        if self.gaps is None:
+            return result
+        closing = self.covariance[1] - self.covariance[0]
+        excess = (closing * result).sum(axis=0) - self.gaps
+        if not (crosses := excess > 0).any():
+            return result
+        pull = self._inflated(np.outer([-1.0, 1.0], crosses), power)
+        return result - pull * np.where(crosses, excess / (closing * pull).sum(axis=0), 0.0)
+
+    def _inflated(self, scores: Floats, power: float) -> Floats:
         blocks = self.blocks
         result = scores.copy()
         term = scores
@@ -125,9 +141,10 @@ class ClassLikelihood(Likelihood):
             for part in row_chunks(len(group), self._values_a_row):
                 rows = group[part]
                 some = piece.take(rows)
-                information = self._rows(some, eta[rows]).information(class_shares(some.rows, self.classes))
+                formulas = self._rows(some, eta[rows])
+                information = formulas.information(class_shares(some.rows, self.classes))
                 information = information[np.ix_(used, used)] * weights_at(piece.rows.weights, rows)
-                yield Leverages(rows, used, information, covariance(some, used.tolist()))
+                yield Leverages(rows, used, information, covariance(some, used.tolist()), formulas.gaps(used))
 
     @np.errstate(all="ignore")
     def _corrected(self, piece: Piece, eta: Floats, power: float) -> Floats:

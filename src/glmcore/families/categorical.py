@@ -43,6 +43,10 @@ class ClassRows(ABC):
     def information(self, y: Floats) -> Floats:
         """Between each two predictors, at unit weight, as the kernel sums it."""
 
+    def gaps(self, predictors: Indices) -> Floats | None:
+        """How far the second of a class's own predictors is above the first, if they are two that cannot cross."""
+        return None
+
     def limits(self, log_odds: Floats, reach: Floats) -> tuple[Floats, Floats]:
         """Of each class's probability, from its log odds against the others and a multiple of their error."""
         return 1 / (1 + np.exp(reach - log_odds)), 1 / (1 + np.exp(-reach - log_odds))

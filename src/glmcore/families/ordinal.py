@@ -112,6 +112,10 @@ class OrdinalRows(ClassRows):
         return information
 
     @np.errstate(all="ignore")
+    def gaps(self, predictors: Indices) -> Floats | None:
+        return np.diff(self.eta[predictors], axis=0)[0] if len(predictors) == 2 else None
+
+    @np.errstate(all="ignore")
     def limits(self, log_odds: Floats, reach: Floats) -> tuple[Floats, Floats]:
         """They are symmetric on the link's scale, on which the first and the last class have exact ones.
 
