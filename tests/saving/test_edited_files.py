@@ -130,3 +130,27 @@ def test_a_small_file_takes_little_memory_to_refuse(edit, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 100 * path.stat().st_size
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        (("schema", "parts", 0, "roughness", "penalties", "array", 0, 0), -1),
+        (("schema", "parts", 0, "roughness", "root", "array", 0, 0), {"float": "nan"}),
+        (("estimate", "penalised", "strengths", "values"), -1),
+        (("estimate", "penalised", "strengths", "is_random"), True),
+        (("estimate", "inverse", "matrix", "block"), 0),
+        (("estimate", "inverse", "of", "block"), np.inf),
+        (("estimate", "pearson"), -1),
+        (("estimate", "nobs"), 0),
+    ],
+)
+def test_a_smooth_that_no_fit_could_give_is_refused(field, value, tmp_path):
+    path = tmp_path / "model.glm"
+    description, members = opened(fitted("shapes")[0], path)
+    place = ("model", *field)
+    if (member := reduce(getitem, place, description)) in members:
+        value = np.full_like(np.load(io.BytesIO(members[member])), value)
+    write(path, *edited(description, members, place, value))
+    with pytest.raises(glmcore.InputError, match="damaged"):
+        glmcore.load(path)

@@ -133,6 +133,8 @@ def _roughness(state: Mapping[str, Any], width: int) -> Roughness:
     shapes = [None if each is None else each.shape for each in (root, signs)]
     if penalties is None or penalties.shape[1:] != (width,) or shapes not in ([None, None], [(width, width), (width,)]):
         raise ValueError("the penalty of a smooth does not suit its columns")
+    if (penalties < 0).any() or not all(np.isfinite(each).all() for each in (penalties, root) if each is not None):
+        raise ValueError("the penalty of a smooth is negative or not finite")
     return Roughness(penalties, root, signs)
 
 

@@ -6,7 +6,7 @@ To save a new field, give it a default in its class and a line below. Until then
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from ..._data.basis import Basis
 from ..._design.expressions.state import value_state
+from ..._design.schema import Shrunk
 from ..._diagnose.findings import Aliasing, Separation
 from ..._inference.sandwich import Robust
 from ..._linalg.symmetric import Inverse
@@ -177,6 +178,20 @@ def fit_state(fit: FittedModel) -> dict[str, Any]:
     return state
 
 
+def _check_strengths(estimate: Estimate, groups: Sequence[Shrunk]) -> None:
+    strengths = estimate.strengths
+    is_random = [each.is_random for each in groups for _ in range(each.n_strengths)]
+    if is_random != ([] if strengths is None else strengths.is_random.tolist()):
+        raise ValueError("its smooths or random effects and their strengths do not go together")
+    if strengths is None:
+        return
+    if (strengths.values < 0).any():
+        raise ValueError("it has a negative strength")
+    inverse = estimate.inverse
+    if inverse.size and not (inverse.diagonal()[estimate.is_free].all() and np.isfinite(inverse.of.values).all()):
+        raise ValueError("its covariance does not suit its smooths or random effects")
+
+
 def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Mapping[str, Any]) -> dict[str, Any]:
     attributes = _FIT.read(state, "", Reader(arrays, functions))
     if lacking := [name for name in _REQUIRED if name not in attributes]:
@@ -188,8 +203,9 @@ def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Ma
         raise ValueError("its family and classes do not suit its coefficients")
     if (estimate.absorbed is None) == bool(attributes["schema"].absorbed_names):
         raise ValueError("its absorbed factors and their levels do not go together")
-    if (estimate.strengths is None) == bool(attributes["schema"].shrunk):
-        raise ValueError("its smooths or random effects and their strengths do not go together")
+    if not estimate.nobs or estimate.pearson < 0:
+        raise ValueError("it has no observations, or a negative Pearson statistic")
+    _check_strengths(estimate, attributes["schema"].shrunk)
     if (absorbed := estimate.absorbed) is not None:
         if (absorbed.column_moves is None) != (absorbed.level_moves is None):
             raise ValueError("it has only part of a separating direction")
