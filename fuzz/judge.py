@@ -14,6 +14,7 @@ from .verdicts import Fault, Undecided, attempt, demand
 
 TOLERANCE = 1e-6
 FAR_TAIL_ERROR = 1e8  # of eta: a coefficient that only probabilities below 1e-16 inform has no digits to compare
+ROUNDING_MARGIN = 2  # for the oracle's own error, since in a far tail its estimate of rounding is no bound
 
 
 def _names(case):
@@ -150,7 +151,8 @@ def _compare(likelihood, best, fit, columns, finite, seed):
     dispersion = 1 if likelihood.model.fixed_dispersion else pearson / max(fit.df_resid, 1)
     allowed = TOLERANCE * np.sqrt(dispersion) + length
     if len(best.eta) <= 30 and seed % 3 == 0:
-        demand(likelihood.exact_decrement(best) <= allowed, "oracle differs from mpmath")
+        own_error = TOLERANCE * np.sqrt(dispersion) + ROUNDING_MARGIN * length
+        demand(likelihood.exact_decrement(best) <= own_error, "oracle differs from mpmath")
     error = (np.abs(fit.coef[columns] - best.coef) / se)[finite].max(initial=0)
     demand(error <= allowed, "coefficients", float(error / np.sqrt(dispersion)), float(allowed / np.sqrt(dispersion)))
     if likelihood.model.fixed_dispersion or (fit.df_resid > 0 and length**2 < pearson < 1e300):
