@@ -19,12 +19,12 @@ def main():
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seed", type=int, default=0, help="of the first case")
     parser.add_argument("--step", type=int, default=1, help="between seeds; multiples of 100 are the large cases")
-    parser.add_argument("--only", type=int, nargs="+", help="repeat these cases")
+    parser.add_argument("--only", type=int, nargs="+", help="repeat these cases, however long they take")
     parser.add_argument("--having", default="", help="keep to cases whose description holds this text")
     options = parser.parse_args()
     tally, end, faults = Counter(), time.monotonic() + options.seconds, 0
     for seed in options.only or count(options.seed, options.step):
-        if time.monotonic() > end:
+        if not options.only and time.monotonic() > end:
             break
         if options.having not in str(case := draw(seed)):
             continue
