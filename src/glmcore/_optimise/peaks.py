@@ -43,6 +43,7 @@ ROUGH_STEPS = 12  # under those weights, which only have to leave the old peak
 SKETCH_ROWS = 1000  # a group of a few in a thousand is then still seen
 SKETCH_ROWS_A_COEFFICIENT = 15  # With fewer, its peaks would be those of its own noise.
 WORTH_SKETCHING = 4  # times the sketch's rows
+ROWS_FOR_RIVALS = 5  # a column. With fewer, a plain fit's peaks are no guide to those of a penalised or larger model.
 MOST_CANDIDATES = 3  # that all rows climb from
 SKETCH_TOL = 1e-2  # standard errors
 SAME_ON_SKETCH = 1e-4  # a relative difference of deviance, which that tolerance can leave

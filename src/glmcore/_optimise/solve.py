@@ -9,6 +9,7 @@ from .._host.threads import serial_blas
 from ..penalties import ElasticNet, Penalty
 from .control import progress_bar
 from .estimate import Estimate
+from .guided import solve_guided
 from .large_factors import large_factors
 from .parameters import solve_with_parameter
 from .pilot import from_pilot
@@ -32,7 +33,10 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
         from .absorbed import solve_absorbed
 
         with serial_blas:
-            return solve_absorbed(problem, penalty, bounds, _solve)
+            return solve_guided(problem, penalty, bounds, partial(solve_absorbed, solve=_solve))
+    if isinstance(penalty, Smoothing):
+        with serial_blas:
+            return solve_guided(problem, penalty, bounds, _solve)
     if penalty is None and bounds is None and (factors := large_factors(problem)) is not None:
         from .absorbed.dummies import solve_with_large_factors
 
@@ -41,7 +45,7 @@ def solve(problem: Problem, penalty: Penalty | None = None, bounds: Bounds | Non
     if source.is_at_hand and source.sample(problem.basis).is_brief:  # BLAS would stay in one thread anyway
         return _solve(problem, penalty, bounds)
     with serial_blas:
-        if source.is_at_hand or not problem.control.subsample or isinstance(penalty, Smoothing):
+        if source.is_at_hand or not problem.control.subsample:
             return _solve(problem, penalty, bounds)
         is_plain = penalty is None and bounds is None and not problem.family._is_open
         return from_pilot(problem, partial(_solve, penalty=penalty, bounds=bounds), is_plain)

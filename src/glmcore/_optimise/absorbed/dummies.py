@@ -22,6 +22,7 @@ from ..._kernel import kernel
 from ..._types import Mask
 from ...errors import ConvergenceError
 from ..estimate import Estimate
+from ..guided import Solver
 from ..large_factors import LargeFactors
 from ..plain import begin_search, estimate_of
 from ..problem import Problem
@@ -29,7 +30,7 @@ from ..search import Search
 from .baselines import Baselines, factors_at, sum_of_limits
 from .conclusion import separated_rows
 from .deferred import Deferred
-from .solve import Alternation, Solver
+from .solve import Alternation
 from .start import level_means
 
 LIGHTEST_BASELINE = 1e-8  # of all the weight. A lighter one leaves the intercept and the levels nearly dependent.

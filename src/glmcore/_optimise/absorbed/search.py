@@ -24,7 +24,7 @@ from ..problem import Problem
 from ..run import Run
 from ..search import DOUBTING_PATIENCE, SUSPECT_REBASES, Search
 from ..starts import Target
-from .start import start_at
+from .start import shifted_inside, start_at
 from .system import Collinear, Iterative
 
 
@@ -33,7 +33,7 @@ class AbsorbedSearch(Search):
 
     least_patience = 10  # Among many levels a few are always slow, and that looks like divergence.
     may_mix_columns = False  # so that a barrier pins no rows
-    starts = (Target.WEIGHTED_RESPONSE, Target.MEAN)
+    starts = (Target.WEIGHTED_RESPONSE, Target.VALID, Target.MEAN)
     aliased: Dependence | None = None  # in all rows
     dependence: Dependence | None = None  # among the other columns, in the rows that are not separated
     system: Iterative  # of the latest run
@@ -115,14 +115,20 @@ class AbsorbedSearch(Search):
         return bool(touching)
 
     def start_at(self, target: Target) -> bool:
+        """The columns keep any start that was given, unless only the last resort is left."""
         self.patience = 0
         self.rebases = 0
         is_given = self.problem.control.chooses_peak and target is not Target.MEAN
         columns = self.columns[:0] if is_given else self.columns
         held = np.where(self.free, 0.0, self.working)
         held[self.columns] = self.working[self.columns] * is_given
-        self.working = start_at(target, self.problem, self.basis, self.census, held, columns)
-        return True
+        if target is not Target.VALID:
+            self.working = start_at(target, self.problem, self.basis, self.census, held, columns)
+            return True
+        inside = shifted_inside(self.problem, self.basis, self.census, held) if is_given else None
+        if inside is not None:
+            self.working = inside
+        return inside is not None
 
     def mend_start(self, run: Run) -> bool:
         self.problem.explain()

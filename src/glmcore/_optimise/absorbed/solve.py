@@ -7,7 +7,6 @@ anything, the two take turns. The columns are orthogonal to the levels, so few t
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from math import inf, log
@@ -31,6 +30,7 @@ from ...errors import ConvergenceError, InputError
 from ...families import Family
 from ...penalties import ElasticNet, Firth, Penalty
 from ..estimate import Estimate
+from ..guided import Solver
 from ..parameters.alternation import MOST_ROUNDS, ROUNDING_MOVE, TOL_SHARE
 from ..parameters.theta import comparable_loss
 from ..problem import Problem
@@ -41,7 +41,6 @@ from .search import AbsorbedSearch
 if TYPE_CHECKING:
     from ..penalised import Bounds
 
-Solver = Callable[[Problem, "Penalty | None", "Bounds | None"], Estimate]
 ETA_ROUNDING = 1e-13  # relative, after the sum of its terms
 TABLE_COPIES = 8  # of the table with a row for each level and a column for each column: the sums, shares and their like
 

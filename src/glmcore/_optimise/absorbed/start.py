@@ -11,7 +11,7 @@ from ..._data.cells import least_squares_pass, remaining_weights
 from ..._data.piece import Piece
 from ..._diagnose.absorbed.census import Census
 from ..._diagnose.absorbed.partialling import Partialled
-from ..._diagnose.shape import middle_eta
+from ..._diagnose.shape import middle_eta, middle_gap
 from ..._kernel import kernel
 from ..._types import Floats, Indices
 from ...families import Family
@@ -63,3 +63,22 @@ def start_at(
     error = CLOSELY if target is Target.MEAN else ROUGHLY
     found = Partialled(least_squares_pass(problem.source, basis, terms), columns, lambda _: error)
     return working + found.solution()[0]
+
+
+def _eta_range(working: Floats, piece: Piece) -> list[tuple[float, float]]:
+    eta = piece.predict(working, offset=True)[piece.rows.total_weights() > 0]
+    return [(eta.min(initial=np.inf), eta.max(initial=-np.inf))]
+
+
+def shifted_inside(problem: Problem, basis: Basis, census: Census, working: Floats) -> Floats | None:
+    """These coefficients, with the largest factor's levels moved together to make every mean valid, if that can."""
+    etas = np.array(problem.source.reduce(basis, partial(_eta_range, working)))
+    low, high = problem.family._model.etas
+    least = low - etas.min()
+    most = high - etas.max()
+    if not least < most or np.isinf([low, high]).all():
+        return None
+    gap = min(middle_gap(problem.family, problem.survey), (most - least) / 2)
+    shifted = working.copy()
+    shifted[census.cells.n_rest - census.cells.n_levels :] += least + gap if np.isfinite(low) else most - gap
+    return shifted

@@ -14,6 +14,7 @@ from ...families import Family
 from ...penalties import ElasticNet, Firth, Penalty
 from ..estimate import Estimate
 from ..parameters.alternation import alternate
+from ..peaks import ROWS_FOR_RIVALS
 from ..plain import solve_plain
 from ..problem import Problem
 from .bounded import solve_bounded
@@ -24,8 +25,6 @@ from .screening import minimise
 from .smoothing import solve_smooth
 from .terms import Bounds, terms_of
 
-# Other peaks are looked for without the penalty. With fewer rows a column than this, that fit is no guide to this one.
-ROWS_FOR_RIVALS = 5
 LOWER = 1e-9  # a relative fall in the loss that is more than rounding
 
 
