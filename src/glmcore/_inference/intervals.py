@@ -124,13 +124,14 @@ def observation_interval(
         precision = np.round(precision)
     # The normal tail beyond t's critical value allows for an estimated dispersion, exactly so for the Gaussian.
     tail = max(float(ndtr(-reach)), 1e-300)
-    total_se, lower, upper = np.full((3, len(mu)), np.nan)
-    total_se[rows] = np.sqrt(family.variance(mu[rows]) / precision + mean_se[rows] ** 2)
+    noise, lower, upper = np.full((3, len(mu)), np.nan)
+    noise[rows] = family.variance(mu[rows]) / precision
+    total_se = np.sqrt(noise + mean_se**2)
     if estimate.strengths is not None:
         mean_se = mean_se * mean_reach / reach
     for limits, is_upper in ((lower, False), (upper, True)):
         limits[rows] = prediction_limit(family, mu[rows], mean_se[rows], precision, tail, is_upper)
     if family.support.low == -np.inf:  # t itself, whose tail may be too far out for the normal's
-        spread = np.sqrt(total_se**2 + (mean_se**2 - of_mean["se"] ** 2))
+        spread = np.sqrt(noise + mean_se**2)
         lower, upper = (mu + side * reach * spread for side in (-1, 1))
     return {"estimate": mu, "se": total_se, "lower": lower, "upper": upper}

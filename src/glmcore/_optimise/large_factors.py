@@ -21,6 +21,15 @@ class LargeFactors(NamedTuple):
     are_several: bool  # or else only one is large
 
 
+def _is_worth_counting(problem: Problem, levels: int) -> bool:
+    """Whether a factor of so many levels is likely to have separated ones, which counting would find."""
+    family = problem.family._first_guess
+    total = problem.survey[kernel.TOTAL_Y]
+    events = min(total, problem.total_weight - total) if family.response == "binomial" else total
+    may_count = problem.source.is_at_hand and not problem.family._is_open and events < FEW_EVENTS * levels
+    return bool(may_count and can_separate(family, problem.survey) and has_one_peak(family))
+
+
 def large_factors(problem: Problem) -> LargeFactors | None:
     """None if the ordinary search is as fast, or if the likelihood has edges or peaks that need it."""
     design = problem.source.sample(problem.basis).rows.design
@@ -39,9 +48,4 @@ def large_factors(problem: Problem) -> LargeFactors | None:
     rest = sum(sizes.values()) - largest
     if rest >= FEWEST_LEVELS and (largest + rest) * rest**2 > DENSE_WORK * problem.source.n:
         return LargeFactors(positions, True) if has_one_peak(family) else None
-    total = problem.survey[kernel.TOTAL_Y]
-    events = min(total, problem.total_weight - total) if family.response == "binomial" else total
-    may_count = problem.source.is_at_hand and not problem.family._is_open and events < FEW_EVENTS * largest
-    if may_count and can_separate(family, problem.survey) and has_one_peak(family):
-        return LargeFactors(positions, False)
-    return None
+    return LargeFactors(positions, False) if _is_worth_counting(problem, largest) else None

@@ -70,6 +70,11 @@ def penalty_blocks(groups: Sequence[Shrunk], strengths: Strengths) -> Iterator[t
         yield group, eye_array(group.width) * values[0] if group.roughness is None else group.roughness.matrix(values)
 
 
+def random_strengths(groups: Sequence[Shrunk]) -> list[bool]:
+    """Whether each strength is a random effect's."""
+    return [group.is_random for group in groups for _ in range(group.n_strengths)]
+
+
 def with_positions(groups: Sequence[Shrunk]) -> Iterator[tuple[Shrunk, slice]]:
     """Each with where its strengths are."""
     first = 0

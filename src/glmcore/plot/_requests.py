@@ -140,6 +140,10 @@ class Planner:
                 return self._surfaces(smooth)
             if len(smooth.variables) == 1 and self.by != smooth.variables[0]:
                 return [self._curves_of(smooth)]
+        return self._of_variables(found, name)
+
+    def _of_variables(self, found: str, name: Any) -> Sequence[Request]:
+        """The panels for a variable, or for those that a term reads. `name` is how the caller spelt it."""
         read = [v for v in self.schema.variables if v.name == found]
         read = read or [v for v in self.schema.variables if found in v.terms]
         if not read:

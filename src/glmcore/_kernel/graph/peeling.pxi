@@ -47,6 +47,7 @@ def peel(const int32_t[:, ::1] levels, const uint8_t[:, ::1] tallies, const int3
                 peeled[n_peeled] = level
                 n_peeled += 1
         while n_cleared < n_peeled:
+            # The cells of the levels that were peeled in the last round go.
             for i in range(n_cleared, n_peeled):
                 cell = latest[peeled[i]]
                 f = 0
@@ -60,6 +61,7 @@ def peel(const int32_t[:, ::1] levels, const uint8_t[:, ::1] tallies, const int3
                     cell = earlier[cell, f]
             n_cleared = n_peeled
             round_ += 1
+            # All of them leave the counts before any level is judged, so that their order changes nothing.
             for i in range(n_counted, n_gone):
                 for f in range(factors):
                     for k in range(kinds):

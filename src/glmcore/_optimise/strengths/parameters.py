@@ -19,7 +19,7 @@ from ..._types import Floats, Mask
 from ...families import Family
 from ..parameters.saturated import has_density
 from ..problem import Problem
-from ..smoothing import Smoothing
+from ..smoothing import Smoothing, random_strengths
 
 ALL_BUT_ZERO = 1e-6  # The penalty then leaves a coefficient that share of a degree of freedom. Less would be rounding.
 WEAKEST = 1e-10  # strength, beside the information of a typical column, so that the matrix can still be factorised
@@ -59,7 +59,7 @@ class Parameters:
         self.is_free = piece.in_slots(np.ones(len(slots)) if free is None else free.astype(float)) > 0
         self.penalties = np.array([piece.in_slots(each) for each in smoothing.penalties(len(slots))])
         self.is_shrunk: Mask = np.asarray(self.penalties.any(axis=0))
-        self.is_random = np.array([group.is_random for group in smoothing.groups for _ in range(group.n_strengths)])
+        self.is_random = np.array(random_strengths(smoothing.groups))
         self.is_integrated = self.is_free if smoothing.is_restricted else self.is_shrunk
         self.outer = np.flatnonzero(self.is_free & ~self.is_integrated)
         # Each coefficient that is integrated out under a flat prior takes up an observation.
@@ -78,25 +78,32 @@ class Parameters:
         ratios = [sizes.diagonal[own > 0] / own[own > 0] for own in self.penalties]
         ratios = [each[each > 0] if each.max() > 0 else np.ones(1) for each in ratios]
         self.scales = np.array([each.max() for each in ratios])
-        weakest = np.array([min(WEAKEST * np.median(each), ALL_BUT_FREE * each.min()) for each in ratios])
         self.vanishing_margin = np.zeros(len(ratios))  # in x, from its upper bound
-        if can_separate(family, problem.survey):
-            self.vanishing_margin[self.is_random] = 2 * log(WIDEST_PRIOR / SEPARATING_SD)
-            spreads = np.where(self.is_random, [each.sum() for each in ratios], [each.min() for each in ratios])
-            weakest = np.maximum(weakest, spreads / (1 + sizes.weight / sizes.dispersion * WIDEST_PRIOR**2))
         self.lower = np.full(self.size, -inf)
         self.upper = np.full(self.size, inf)
         self.longest = np.full(self.size, inf)
-        self._limit(self.of_strengths, ALL_BUT_ZERO, np.log1p(self.scales / weakest), LONGEST_LOG_STEP)
+        self._limit_strengths(ratios, sizes, can_separate(family, problem.survey))
         if smoothing.is_held is not None:
             self.hold(smoothing.is_held)
         self._limit(self.of_dispersion, log(sizes.least_dispersion), inf, LONGEST_LOG_STEP)
+        self._limit_family(problem)
+        self.is_curved = np.isfinite(self.longest)  # The expansion is quadratic in the others.
+
+    def _limit_strengths(self, ratios: list[Floats], sizes: Sizes, is_separable: bool) -> None:
+        """For each strength, `ratios` has the information of each of its columns over that column's penalty."""
+        weakest = np.array([min(WEAKEST * np.median(each), ALL_BUT_FREE * each.min()) for each in ratios])
+        if is_separable:
+            self.vanishing_margin[self.is_random] = 2 * log(WIDEST_PRIOR / SEPARATING_SD)
+            spreads = np.where(self.is_random, [each.sum() for each in ratios], [each.min() for each in ratios])
+            weakest = np.maximum(weakest, spreads / (1 + sizes.weight / sizes.dispersion * WIDEST_PRIOR**2))
+        self._limit(self.of_strengths, ALL_BUT_ZERO, np.log1p(self.scales / weakest), LONGEST_LOG_STEP)
+
+    def _limit_family(self, problem: Problem) -> None:
         if problem.family._is_ancillary:
             self._limit(self.of_family, 0, -log(LEAST_THETA), LONGEST_THETA_STEP)
         else:
             powers = POWERS_WITH_ZEROS if problem.survey[kernel.Y_LOW] == 0 else POWERS_WITHOUT_ZEROS
             self._limit(self.of_family, *powers, LONGEST_POWER_STEP)
-        self.is_curved = np.isfinite(self.longest)  # The expansion is quadratic in the others.
 
     def _limit(self, part: slice, lower: float, upper: Floats | float, longest: float) -> None:
         self.lower[part] = lower

@@ -96,10 +96,10 @@ def _best_multiple(point: Point, own: slice) -> float:
     The curve's block of the inverse gives its information and its score, once all else is partialled out.
     """
     parameters = point.parameters
-    slots = np.flatnonzero(parameters.penalties[own].any(axis=0))
+    columns = np.flatnonzero(parameters.penalties[own, point.inverse.slots].any(axis=0))
+    slots = point.inverse.slots[columns]
     l2 = point.l2[slots]
-    lower = np.tril(point.inverse.rows[np.ix_(slots, slots)])
-    penalised = np.linalg.inv(lower + np.tril(lower, -1).T)
+    penalised = np.linalg.inv(point.inverse.block(columns, columns))
     score = penalised @ point.coef[slots]
     grid = np.arange(SCAN_STEP / 2, parameters.upper[own.start], SCAN_STEP)
     multiples = np.append(1.0, np.expm1(point.x[own.start]) / np.expm1(grid))

@@ -20,7 +20,7 @@ from ..._inference.sandwich import Robust
 from ..._linalg.symmetric import Inverse
 from ..._optimise.absorption import Absorption
 from ..._optimise.estimate import Estimate, Penalised, no_inverse
-from ..._optimise.smoothing import Strengths
+from ..._optimise.smoothing import Strengths, random_strengths
 from ..._types import Array
 from ..fitted_model import FittedModel
 from .codecs import COUNT, FLAG, NUMBER, TEXT, Codec, Reader, array, group, optional, plain, record, unsaved
@@ -180,8 +180,7 @@ def fit_state(fit: FittedModel) -> dict[str, Any]:
 
 def _check_strengths(estimate: Estimate, groups: Sequence[Shrunk]) -> None:
     strengths = estimate.strengths
-    is_random = [each.is_random for each in groups for _ in range(each.n_strengths)]
-    if is_random != ([] if strengths is None else strengths.is_random.tolist()):
+    if random_strengths(groups) != ([] if strengths is None else strengths.is_random.tolist()):
         raise ValueError("its smooths or random effects and their strengths do not go together")
     if strengths is None:
         return

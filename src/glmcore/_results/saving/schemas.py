@@ -44,6 +44,16 @@ def _fewest_columns(part: Any) -> int:
     return max(_cells(part) - _spans_intercept(part), 1)
 
 
+def _fewest_shrunk_columns(state: Any, parts: Any) -> int:
+    fewest = 0
+    for term in state.get("smooths", ()):
+        by = {} if term["by"] is None else parts[term["by"]]
+        fewest += _cells(parts[term["part"]]) * _cells(by)
+    for term in state.get("random", ()):
+        fewest += len(term["group"]["keys"] or ()) or _cells(parts[term["group"]["parts"][0]])
+    return fewest
+
+
 def _check_size(state: Any, columns: int) -> None:
     """Each distinct term adds at least the product of its parts' contrasts to those of the others."""
     parts = state.get("parts", ())
@@ -54,11 +64,7 @@ def _check_size(state: Any, columns: int) -> None:
     cells = sum(prod(_cells(parts[i]) for i in product) for product in products)
     varying = {frozenset(i for i in product if _cells(parts[i]) > 1) for product in products} - {frozenset()}
     fewest = state.get("width", 0) + sum(prod(_fewest_columns(parts[i]) for i in term) for term in varying)
-    for term in state.get("smooths", ()):
-        by = {} if term["by"] is None else parts[term["by"]]
-        fewest += _cells(parts[term["part"]]) * _cells(by)
-    for term in state.get("random", ()):
-        fewest += len(term["group"]["keys"] or ()) or _cells(parts[term["group"]["parts"][0]])
+    fewest += _fewest_shrunk_columns(state, parts)
     if fewest > columns or max(cells - SPARE_CELLS, subsets - SPARE_SUBSETS) > PER_COLUMN * columns:
         raise ValueError("it describes more columns than it has coefficients")
 
