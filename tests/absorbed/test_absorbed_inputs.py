@@ -103,6 +103,7 @@ def test_absorb_may_name_columns_or_be_one_vector():
         ("x | a + offset(z)", {}, "offset .* comes after"),
         ("x | frim", {}, "no column 'frim'"),
         ("x | a", {"family": "multinomial"}, "Write them as terms"),
+        ("x | a", {"family": "ordinal"}, "Write them as terms"),
         ("x | a", {"family": "poisson", "penalty": glmcore.Firth()}, "Write them as terms"),
     ],
 )

@@ -62,6 +62,8 @@ class Request:
 def pose_request(request: Request, dataset: Dataset) -> Problem:
     family = request.family
     prepared = dataset.prepared
+    if prepared.schema.absorbed_names:
+        family._require_one_mean("A model with absorbed factors", "Write them as terms, such as C(firm).")
     family._check_model(prepared.schema.intercept, prepared.rows.offset)
     layout = family._layout(len(prepared.classes or ()))
     if request.control.start is not None or request.penalty is not None:  # Names take time to make.

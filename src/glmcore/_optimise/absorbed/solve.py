@@ -204,7 +204,6 @@ class Alternation:
 @np.errstate(all="ignore")
 def solve_absorbed(problem: Problem, penalty: Penalty | None, bounds: Bounds | None, solve: Solver) -> Estimate:
     """`solve` fits rows that have no absorbed factors."""
-    problem.family._require_one_mean("A model with absorbed factors", "Write them as terms, such as C(firm).")
     if isinstance(penalty, Firth):
         raise InputError("Firth's penalty needs the leverages of all the levels. Write them as terms, such as C(firm).")
     _check_size(problem)
