@@ -10,10 +10,11 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from .models import LONG, Model
+from .models import LONG, UNIT_LINKS, Model
 from .verdicts import Undecided
 
 EPSILON = np.finfo(float).eps
+FLAT_ETA = 1e10  # Beyond it a bounded mean no longer moves, so Newton stops on a flat and not at a peak.
 
 
 def precise(X):
@@ -201,7 +202,7 @@ class Likelihood:
         """The local maximum that this start leads to, or None."""
         eta = self.eta(coef)
         found = self.newton(coef, eta, 0, 1e-11, 12 if self.edges else 50)
-        if found is not None and self.model.link == "log" and found[1].min() < -1e10:  # a flat, not a peak
+        if found is not None and self.model.link in ("log", *UNIT_LINKS) and abs(found[1]).max() > FLAT_ETA:
             return None
         if found is None and self.edges and self.loss(eta) < np.inf:
             return self.along_barrier(coef, eta)

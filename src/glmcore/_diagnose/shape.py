@@ -15,6 +15,9 @@ from ..families import Family
 PROBED_MEANS = (1e-4, 0.02, 0.3, 0.7, 0.98, 50, 1e4)  # above the lowest: both tails and the middle of any range
 FAR_RESPONSE = 1e6  # stands for an infinite end. The observed information is linear in y, so the ends decide.
 ROUNDING = 1e-6  # of the observed information, beside the expected
+PROBED_GAPS = (1e-9, 1e-12)  # from an edge, beside the mean's: near enough for a bounded score to have levelled off
+UNBOUNDED_PUSH = 2.0  # the score's growth between those. One that repels goes at least as a power of the gap,
+UNBOUNDED_PULL = 1.01  # and one that attracts as a power that may be close to 0
 
 
 def means_at_ends(family: Family) -> tuple[float, float]:
@@ -64,21 +67,35 @@ def middle_gap(family: Family, survey: Floats) -> float:
     return min(abs(middle - edge) for edge in family._model.etas)
 
 
+def _pushes(model: kernel.Model, middle: float, edges: Floats, y: Floats) -> list[Floats]:
+    """Each response's score away from its edge, at each of the probed gaps."""
+    inwards = middle - edges
+    return [elementwise(model, kernel.ROW_SCORE, edges + gap * inwards, y) * np.sign(inwards) for gap in PROBED_GAPS]
+
+
 def is_repelled(model: kernel.Model, middle: float, edges: Floats, y: Floats) -> Mask:
     """For each response, whether its score pushes away from its edge without bound."""
-    near, nearer = (
-        elementwise(model, kernel.ROW_SCORE, edges + gap * (middle - edges), y) * np.sign(middle - edges)
-        for gap in (1e-9, 1e-12)
-    )
-    return np.asarray((near > 0) & (nearer > 2 * near))
+    near, nearer = _pushes(model, middle, edges, y)
+    return np.asarray((near > 0) & (nearer > UNBOUNDED_PUSH * near))
+
+
+def _extreme_rows(family: Family, survey: Floats) -> tuple[kernel.Model, float, Floats, Floats]:
+    """The lowest and highest response at each edge. The score is linear in y, so they speak for all rows."""
+    model = family._model
+    edges = np.array(list(filter(np.isfinite, model.etas)))
+    y = survey[[kernel.Y_LOW, kernel.Y_HIGH]]
+    return model, middle_eta(family, survey), np.repeat(edges, 2), np.tile(y, len(edges))
 
 
 def can_peak_on_edge(family: Family, survey: Floats) -> bool:
-    """False if every row is repelled from each edge. The score is linear in y, so two rows tell."""
-    model = family._model
-    middle = middle_eta(family, survey)
-    y = survey[[kernel.Y_LOW, kernel.Y_HIGH]]
-    return not all(is_repelled(model, middle, np.full(2, edge), y).all() for edge in filter(np.isfinite, model.etas))
+    """False if every row is repelled from each edge."""
+    return not is_repelled(*_extreme_rows(family, survey)).all()
+
+
+def has_cusps(family: Family, survey: Floats) -> bool:
+    """Whether some row is drawn to an edge without bound, as a Tweedie's zero is. It never leaves once it is there."""
+    near, nearer = _pushes(*_extreme_rows(family, survey))
+    return bool(((near < 0) & (nearer < UNBOUNDED_PULL * near)).any())
 
 
 def has_one_peak(family: Family) -> bool:

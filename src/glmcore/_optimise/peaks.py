@@ -34,7 +34,9 @@ from .search import Search
 from .sketch import draw_sketch
 from .starts import Target
 
-SUSPECTS = 3  # rows that are reweighted one at a time
+SUSPECTS = 3  # rows that are always reweighted one at a time
+MOST_SUSPECTS = 30  # since each costs two climbs
+LARGE_BEND = 0.1  # of the curvature in a row's own eta. A row that bends it less is no further suspect.
 SUSPECT_SHARES = (0.01, 0.1)  # of the observations, that are reweighted together
 LIGHTER = 1e-3  # the factor that makes a row let go of the fit
 HEAVIER = 30.0  # and one that draws the fit to it
@@ -151,10 +153,12 @@ def _suspects(marked: Source, basis: Basis, one_by_one: bool) -> list[tuple[floa
     marks, repeats = np.hstack(marked.reduce(basis, _marks_and_repeats))
     if not len(marks):
         return []
-    highest = np.unique(marks)[-SUSPECTS:].tolist()
+    distinct = np.unique(marks)
+    highest = distinct[-SUSPECTS:].tolist()
+    singles = [mark for mark in distinct[-MOST_SUSPECTS:].tolist() if mark > LARGE_BEND or mark in highest]
     shares = np.quantile(marks, 1 - np.array(SUSPECT_SHARES), weights=repeats, method="inverted_cdf").tolist()
     groups = [(low, np.inf) for low in {highest[0], *shares} if low <= highest[0]]
-    return [(mark, mark) for mark in reversed(highest) if one_by_one] + sorted(groups, reverse=True)
+    return [(mark, mark) for mark in reversed(singles) if one_by_one] + sorted(groups, reverse=True)
 
 
 def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:

@@ -17,7 +17,7 @@ from .._design.blocks import Rows
 from .._diagnose.conditioning import orthogonalise, rescale
 from .._diagnose.findings import Aliasing, Separation
 from .._diagnose.rank import Relations, find_relations, unit_gram
-from .._diagnose.shape import can_peak_on_edge, can_separate, check_reach, has_one_peak, middle_gap
+from .._diagnose.shape import can_peak_on_edge, can_separate, check_reach, has_cusps, has_one_peak, middle_gap
 from .._kernel import kernel
 from .._linalg.symmetric import Symmetric
 from .._types import Floats, Mask
@@ -42,6 +42,7 @@ WIDE_DOUBTING_PATIENCE = 50  # With more, that waits for two more false alarms.
 HELD_ITERATIONS = 40
 HELD_NEARNESS = 1e4
 HELD_REBASES = 2  # that have not helped where the maximum may lie on a boundary
+TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
 # A fit is plunging while a step gains this share of its deviance. To wait for that pays only where a diagnosis is dear.
 PLUNGING_GAIN = 0.2
 PLUNGING_CELLS = 1e5  # rows times coefficients
@@ -131,6 +132,8 @@ class Search:
                 mended = self.mend_start(run)
             elif run.status == kernel.EXHAUSTED:
                 mended = False
+            elif self.is_caught_in_cusp(run):
+                return run
             # The faults of the data come first: a new basis would make a column of their rounding errors.
             elif self.drop_aliases(run) or self.take_limit(run):
                 mended = True
@@ -161,6 +164,12 @@ class Search:
         is_near = run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > HELD_NEARNESS
         has_limits = np.isfinite(self.problem.family._model.etas).any()
         return bool(is_near and has_limits and self.iterations > HELD_ITERATIONS)
+
+    def is_caught_in_cusp(self, run: Run) -> bool:
+        """Whether a row has fallen through the barrier to within rounding of an edge, where it has to be pinned."""
+        is_touching = run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] * TOUCHING >= 1
+        can_pin = self.barrier > 0 and self.may_mix_columns
+        return bool(is_touching and can_pin) and has_cusps(self.problem.family, self.problem.survey)
 
     @cached_property
     def has_edge(self) -> bool:

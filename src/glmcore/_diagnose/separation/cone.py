@@ -43,11 +43,14 @@ def product(left: Any, right: Any) -> Any:
 
 
 def _tilt(relations: Relations) -> float:
-    """The relative error that the relations' slopes may have: what they may leave, over the spread of their rows."""
-    sizes = relations.sizes[relations.pivots]
-    spreads = (relations.sizes * relations.variation)[relations.pivots]
-    varies = spreads > CONSTANT * sizes
-    return float(np.clip((relations.tolerances[varies] / spreads[varies]).max(initial=0), RANK_TOLERANCE, LARGEST_TILT))
+    """The relative error that the relations' slopes may have: what each may leave, over its most varied term.
+
+    That need not be the pivot's, which among nearly dependent columns can be tiny beside the others.
+    """
+    spreads = np.where(relations.variation > CONSTANT, relations.sizes * relations.variation, 0.0)
+    largest = row_peaks(relations.vectors.multiply(spreads))
+    varies = spreads[relations.pivots] > 0
+    return float(np.clip((relations.tolerances[varies] / largest[varies]).max(initial=0), RANK_TOLERANCE, LARGEST_TILT))
 
 
 def _null_rows(matrix: Floats) -> Floats:

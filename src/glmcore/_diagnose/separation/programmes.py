@@ -17,6 +17,8 @@ from ..rank import generic_vector
 
 EXACT = 1e-11  # a sum this small beside its terms is 0
 CANCELLED = 1e-5  # the same for a proof, which is checked in the rows' own coordinates
+OPTIMAL = 1e-8  # the slope that a least-squares solution may leave, on rows and a target of about unit size
+ROW_ROUNDING = 2e-15  # relative, in a row that is the sum of several products
 MOST_SHARED = 100
 MOST_ROWS_FOR_A_SIGN = 20_000
 SHORT_MOVE = 1 - 1e-3  # the least that a solution may move a row, for its rounding
@@ -38,10 +40,19 @@ def row_peaks(matrix: Any) -> Floats:
 
 
 def _nearest_in_cone(rows: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The u >= 0 that brings u @ rows nearest to the target, and what it leaves."""
-    from scipy.optimize import nnls
+    """The u >= 0 that brings u @ rows nearest to the target, and what it leaves.
 
-    shares = nnls(rows.T, target, maxiter=20 * sum(rows.shape))[0] if len(rows) else np.zeros(0)
+    Among many tied rows `nnls` can stop at a point that is not the nearest. Its answer is therefore checked: what is
+    left must be orthogonal to the rows that are used, and lean towards none.
+    """
+    from scipy.optimize import lsq_linear, nnls
+
+    if not len(rows):
+        return np.zeros(0), target
+    shares = nnls(rows.T, target, maxiter=20 * sum(rows.shape))[0]
+    leanings = rows @ (target - shares @ rows)
+    if np.where(shares > 0, np.abs(leanings), leanings).max() > OPTIMAL * (1 + shares.sum()):
+        shares = lsq_linear(rows.T, target, (0, np.inf), method="bvls", tol=np.finfo(float).eps).x
     return shares, target - shares @ rows
 
 
@@ -89,7 +100,7 @@ class Squares:
         """A separating z that makes the one function negative, or None if there is none."""
         white = rows @ self.whitener  # which magnifies the rows' rounding as much as it undoes their dependence
         growth = ((abs(rows) @ np.abs(self.whitener)).max(axis=1) / np.abs(white).max(axis=1)).max(initial=1)
-        ray = _ray(white, (functions @ self.whitener)[0], max(EXACT, np.finfo(float).eps * growth))
+        ray = _ray(white, (functions @ self.whitener)[0], max(EXACT, ROW_ROUNDING * growth))
         if ray is None:
             return None
         ray = self.whitener @ ray

@@ -234,15 +234,43 @@ def find_separation(
     """
     bare = replace(basis.plain(), direction=None)
     marked = source.transform(bare, partial(_mark, family, plain, step, basis.direction))
-    if not marked.reduce(bare, _count_marked):
+    if not (count := marked.reduce(bare, _count_marked)):
         return None
+    if known is not None:
+        theirs = sums_at(marked.transform(bare, _marked), family, basis, plain, kernel.WITH_EXPECTED)
+        known = _less(*known, theirs)
+    limit = _limit_among(marked, basis, plain, free, known)
+    if limit is None or limit.separation.rows == count or not _has_combinations(limit):
+        return limit
+    # Without the suspects that prove innocent, the other rows may be so few that their relations hold traces of
+    # unrelated columns, which would seem to diverge too.
+    return _limit_among(marked.transform(bare, partial(_moved, limit.direction)), basis, plain, free, None) or limit
+
+
+def _moved(direction: Floats, piece: Piece) -> Rows:
+    assert piece.rows.marks is not None
+    return replace(piece.rows, marks=piece.rows.marks * (np.abs(piece.predict(direction)) > HALF_MOVE))
+
+
+def _has_combinations(limit: Limit) -> bool:
+    return bool(limit.relations.vectors.nnz > len(limit.relations.pivots))
+
+
+def _less(matrix: Symmetric, weight: float, sums: Floats) -> tuple[Symmetric, float] | None:
+    """The matrix and the weight without the rows that have these sums, unless the subtraction loses too many digits."""
+    rest = matrix.like(matrix.values - sums[len(sums) - len(matrix.values) :])
+    share = rest.diagonal() / np.maximum(matrix.diagonal(), TINY)
+    if ((share > CANCELLED) & (share < SURVIVED)).any():
+        return None
+    return rest.without(share <= CANCELLED), weight - sums[kernel.WEIGHT]
+
+
+def _limit_among(
+    marked: Source, basis: Basis, plain: Floats, free: Mask, known: tuple[Symmetric, float] | None
+) -> Limit | None:
+    """The separation of some of the marked rows. `known` is the information of the others."""
+    bare = replace(basis.plain(), direction=None)
     suspects = marked.transform(bare, _marked)
-    if known is not None:  # the other rows' matrix, by subtraction
-        theirs = sums_at(suspects, family, basis, plain, kernel.WITH_EXPECTED)
-        rest = known[0].like(known[0].values - theirs[len(theirs) - len(known[0].values) :])
-        share = rest.diagonal() / np.maximum(known[0].diagonal(), TINY)
-        clear = not ((share > CANCELLED) & (share < SURVIVED)).any()
-        known = (rest.without(share <= CANCELLED), known[1] - theirs[kernel.WEIGHT]) if clear else None
     relations = find_relations(marked.transform(bare, _unmarked), basis, free, known)
     if relations is None:
         return None
@@ -251,9 +279,9 @@ def find_separation(
     if (limit := solve_cone(Suspects(suspects, bare), relations, bare, plain)) is None:
         return None
     # Columns that are zero in the other rows cannot move them. Combinations can, through their rounding.
-    watched = suspects if limit.relations.vectors.nnz == len(limit.relations.pivots) else marked
+    watched = marked if _has_combinations(limit) else suspects
     limit.separation.rows, wrong = watched.reduce(bare, partial(_count_moved, limit.direction)).tolist()
     if wrong:
         return None
-    limit.direction = _without_traces(source, bare, limit)
+    limit.direction = _without_traces(marked, bare, limit)
     return limit

@@ -20,7 +20,7 @@ from ..._types import Floats
 from ...errors import ConvergenceError
 from ...families import Family
 from ..run import Run
-from ..search import Search
+from ..search import TOUCHING, Search
 from ..starts import Target
 from .inside import become_valid, leave_edge, move_inside
 from .touching import GAP_MARGIN, on_edge, touches
@@ -28,8 +28,7 @@ from .touching import GAP_MARGIN, on_edge, touches
 FIRST = 1e-2  # the first barrier, beside a typical row's deviance
 FIRST_LOCAL = 1e-4  # one that is too weak to push a search off its peak
 SHRINK = 0.03  # of the barrier at each stage. A smaller share takes fewer stages, and more steps in each.
-TOUCHING = 1e-11  # a gap to the edge, beside the size of eta
-OFFSET_ROUNDING = 1e-14  # another, beside the mean offset, which the columns may all but cancel
+OFFSET_ROUNDING = 1e-14  # a gap to the edge, beside the mean offset, which the columns may all but cancel
 VANISHED = 1e-10  # a barrier, beside the first
 UNFELT = 1e-16  # one that the rounding of the score would soon hide
 UNPINNED = 1e-7  # one below which a search that cannot pin rows ends, since its matrix would lose too many digits
