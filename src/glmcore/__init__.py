@@ -19,7 +19,9 @@ from .errors import (
     SeparationWarning,
 )
 from .families import (
+    Beta,
     Binomial,
+    Distributional,
     Exponential,
     Family,
     Gamma,
@@ -78,9 +80,11 @@ __version__ = "0.3.0"
 
 __all__ = [
     "AliasingWarning",
+    "Beta",
     "Binomial",
     "BoundaryWarning",
     "ConvergenceError",
+    "Distributional",
     "ElasticNet",
     "Exponential",
     "Family",

@@ -27,6 +27,12 @@ TWEEDIE: int
 MULTINOMIAL: int
 ORDINAL: int
 USER_FAMILY: int
+BETA: int
+# how zeros arise
+AS_IN_FAMILY: int
+INFLATED: int
+HURDLE: int
+LIMIT_ETA: int
 # requests
 SCORE: int
 WITH_DEVIANCE: int
@@ -119,6 +125,8 @@ class Model:
         link_callbacks: tuple[Any, Any] = ...,
         family_callbacks: tuple[Any, Any] = ...,
     ) -> None: ...
+    def in_parts(self, zeros: int, models_dispersion: bool, weights_are_precisions: bool) -> Model: ...
+    def part_rows(self, etas: Floats, y: Array, weights: Array | None, out: Floats, start: int, stop: int) -> None: ...
     @property
     def etas(self) -> tuple[float, float]: ...
     @property

@@ -8,6 +8,7 @@ cimport cython
 include "_kernel/maths/vectors.pxi"
 include "_kernel/maths/elementary.pxi"
 include "_kernel/maths/each.pxi"
+include "_kernel/maths/stirling.pxi"
 include "_kernel/maths/blas.pxi"
 
 # from eta to each row's score, information and deviance
@@ -34,10 +35,14 @@ include "_kernel/rows/planning.pxi"
 # the pass, and the other passes over rows
 include "_kernel/passes/sums.pxi"
 include "_kernel/passes/survey.pxi"
+include "_kernel/passes/validity.pxi"
 include "_kernel/passes/predictors.pxi"
 include "_kernel/passes/multinomial.pxi"
 include "_kernel/passes/ordinal.pxi"
 include "_kernel/passes/theta_terms.pxi"
+include "_kernel/passes/densities.pxi"
+include "_kernel/passes/zeros.pxi"
+include "_kernel/passes/parts.pxi"
 include "_kernel/passes/pass.pxi"
 include "_kernel/passes/joint.pxi"
 include "_kernel/passes/products.pxi"

@@ -222,6 +222,10 @@ class Spline:
 Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse | Spline
 
 
+def ones(n: int) -> Numeric:
+    return Numeric(np.broadcast_to(1.0, (n, 1)))
+
+
 def is_random(block: Block) -> TypeGuard[Indicators]:
     return isinstance(block, Indicators) and bool(block.group)
 
@@ -262,13 +266,29 @@ class Absorbed:
 
 @dataclass(slots=True, eq=False)
 class Design:
-    """n rows of: a column of ones if `intercept`, then each block's columns. This is the order of `names`."""
+    """n rows of: a column of ones if `intercept`, then each block's columns. This is the order of `names`.
+
+    If the likelihood has several parts, the mean's columns come first, and each later part's follow. Such a part's
+    intercept is a block of `ones`.
+    """
 
     n: int
     intercept: bool
     blocks: tuple[Block, ...]
     absorbed: Absorbed | None = None  # factors that the model has beside these columns
     in_tail: int = 0  # how many of the last blocks are such factors, once they are `written_out`
+    owners: tuple[int, ...] = ()  # the part that each block belongs to, if there are several
+    offsets: tuple[Array | None, ...] = ()  # one for each part after the mean, whose own is in the Rows
+
+    @property
+    def n_parts(self) -> int:
+        return 1 + len(self.offsets)
+
+    @property
+    def column_owners(self) -> Indices:
+        """The part that each column belongs to."""
+        widths = [int(self.intercept), *(block.width for block in self.blocks)]
+        return np.repeat([0, *(self.owners or [0] * len(self.blocks))], widths)
 
     @property
     def width(self) -> int:
@@ -281,20 +301,33 @@ class Design:
 
     def select(self, columns: Indices) -> Design:
         """The design with only these columns, given in increasing order. No data are copied."""
-        blocks = []
+        blocks = {}
         first = int(self.intercept)
-        for block in self.blocks:
+        for k, block in enumerate(self.blocks):
             own = columns[(columns >= first) & (columns < first + block.width)] - first
             if len(own):
-                blocks.append(block.select(own))
+                blocks[k] = block.select(own)
             first += block.width
-        return Design(self.n, self.intercept and 0 in columns, tuple(blocks), self.absorbed)
+        intercept = self.intercept and 0 in columns
+        owners = self.owners and tuple(self.owners[k] for k in blocks)
+        return Design(self.n, intercept, tuple(blocks.values()), self.absorbed, owners=owners, offsets=self.offsets)
+
+    def without_terms(self) -> Design:
+        """The null model's: any constant of the mean, an intercept for each other part, and their offsets."""
+        owners = tuple(range(1, self.n_parts))
+        return Design(self.n, self.has_constant, (ones(self.n),) * len(owners), owners=owners, offsets=self.offsets)
+
+    def of_part(self, part: int) -> Design:
+        """That part's columns, as the design of a model that has no other."""
+        return replace(self.select(np.flatnonzero(self.column_owners == part)), owners=(), offsets=())
 
     def take(self, rows: RowIndex) -> Design:
         """The design with only these rows."""
         n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
         absorbed = None if self.absorbed is None else self.absorbed.take(rows)
-        return Design(n, self.intercept, tuple(block.take(rows) for block in self.blocks), absorbed, self.in_tail)
+        blocks = tuple(block.take(rows) for block in self.blocks)
+        offsets = tuple(some(offset, rows) for offset in self.offsets)
+        return Design(n, self.intercept, blocks, absorbed, self.in_tail, self.owners, offsets)
 
     def without_random(self) -> Design:
         """The design with zeros in the columns of its random effects."""

@@ -25,6 +25,7 @@ class Term:
     name: str
     columns: tuple[int, ...]
     factors: frozenset[str]
+    part: int = 0  # of the likelihood, if it has several. The mean is the first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,11 @@ class Schema(ABC):
     @abstractmethod
     def variables(self) -> tuple[Variable, ...]:
         """The columns that `encode` reads."""
+
+    @property
+    def intercepts(self) -> tuple[int, ...]:
+        """The columns that are in no term: the intercept of each part of the likelihood that has one."""
+        return (0,) * self.intercept
 
     @property
     def absorbed_names(self) -> tuple[str, ...]:

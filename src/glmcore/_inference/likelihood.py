@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.piece import Piece
 from .._data.source import Source
-from .._design.blocks import Design, Rows
+from .._design.blocks import Rows
 from .._likelihoods import likelihood_of
 from .._likelihoods.row_values import live_rows, weights_at
 from .._optimise.estimate import Estimate
@@ -23,8 +23,7 @@ from ..families.exponential_family import ExponentialFamily
 
 
 def _without_columns(piece: Piece) -> Rows:
-    design = piece.rows.design
-    return replace(piece.rows, design=Design(design.n, design.has_constant, ()))
+    return replace(piece.rows, design=piece.rows.design.without_terms())
 
 
 def null_deviance(estimate: Estimate, source: Source) -> float:

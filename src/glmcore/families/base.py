@@ -74,6 +74,7 @@ class Family(ABC):
     fixed_dispersion: bool
     default_link: ClassVar[str | Link] = "log"
     response: ClassVar[str] = "number"  # how y is read: "number", "binomial", "multinomial" or "ordinal"
+    parts: tuple[str, ...] = ("mean",)  # that each have their own columns and linear predictor
     has_classes: ClassVar[bool] = False  # whether a mean is the probabilities of several classes
     _parameter_name: ClassVar[str | None] = None  # of the attribute that a fit estimates if it is None
     _first_value: ClassVar[float]  # that such a fit tries
@@ -209,15 +210,15 @@ class Family(ABC):
 
     @cached_property
     def _model(self) -> kernel.Model:
-        return _build_model(self, self.link)
+        return build_model(self, self.link)
 
     @cached_property
     def _at_means(self) -> kernel.Model:
         """The family under the identity link, whose linear predictors are means."""
-        return _build_model(self, LINKS["identity"])
+        return build_model(self, LINKS["identity"])
 
 
-def _build_model(family: Family, link: Link) -> kernel.Model:
+def build_model(family: Family, link: Link) -> kernel.Model:
     family._check_description()
     low, high = max(family.mean_range[0], link.mean_range[0]), min(family.mean_range[1], link.mean_range[1])
     if not low < high:
@@ -229,7 +230,7 @@ def _build_model(family: Family, link: Link) -> kernel.Model:
     link_code, link_parameter = (link.code, link.parameter) if isinstance(link, KernelLink) else (kernel.USER_LINK, 0.0)
     pole = link_code in (kernel.INVERSE, kernel.NEGATIVE_INVERSE) and low < 0 < high
     curved_link = overrides(link, Link, "inverse_second_derivative")
-    curved_family = overrides(family, Family, "variance_derivative")
+    curved_family = code != kernel.USER_FAMILY or overrides(family, Family, "variance_derivative")
 
     @np.errstate(all="ignore")
     def link_values(eta: Floats) -> tuple[Any, ...]:

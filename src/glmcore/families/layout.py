@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -97,6 +97,36 @@ class Layout:
 
         positions, signs = self.positions(width)
         return csr_array((signs.ravel(), positions.ravel(), np.arange(signs.size + 1)))
+
+
+class ByPart(Layout):
+    """That of a likelihood in parts. Each column has one coefficient, and the design says in which part's predictor."""
+
+    @property
+    def is_plain(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Owned(Layout):
+    """The same coefficients as their predictors see them. Each predictor gives 0 to the columns of the others."""
+
+    owns: Mask = field(kw_only=True)  # a row for each predictor
+
+    def width(self, count: int) -> int:
+        return count
+
+    def spread(self, values: Array) -> Array:
+        return values
+
+    def by_predictor(self, flat: Floats) -> Floats:
+        return np.where(self.owns, flat[..., None, :], 0.0)
+
+    def flat(self, by_predictor: Floats) -> Floats:
+        return np.asarray(by_predictor.sum(axis=-2, where=self.owns))
+
+    def positions(self, width: int) -> tuple[Indices, Floats]:
+        return np.broadcast_to(np.arange(width), self.owns.shape), self.owns.astype(float)
 
 
 ONE_PREDICTOR = Layout()

@@ -10,11 +10,12 @@ from ..links import Link, plain_name
 from .base import Family
 from .continuous import Exponential, Gamma, Gaussian, InverseGaussian, Tweedie
 from .discrete import Binomial, NegativeBinomial, Poisson, QuasiBinomial, QuasiPoisson
+from .distributional import Beta
 from .exponential_family import ExponentialFamily
 from .multinomial import Multinomial
 from .ordinal import Ordinal
 
-FAMILIES: dict[str, type[ExponentialFamily]] = {
+FAMILIES: dict[str, type[ExponentialFamily | Beta]] = {
     family.label: family
     for family in (
         Gaussian,
@@ -29,6 +30,7 @@ FAMILIES: dict[str, type[ExponentialFamily]] = {
         QuasiBinomial,
         Multinomial,
         Ordinal,
+        Beta,
     )
 }
 # Class names count too, so the gaps between words are ignored.

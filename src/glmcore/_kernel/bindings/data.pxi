@@ -25,6 +25,7 @@ cdef class Data:
         data.n = design.n
         data.intercept = design.intercept
         data.predictors = predictors
+        data.n_parts = 1 + len(design.offsets)
         data.n_derived = 0 if derived is None else len(derived)
         data.n_ancillary = intercepts + with_theta
         if intercepts and not data.intercept or data.n_ancillary and predictors > 1:
@@ -35,18 +36,31 @@ cdef class Data:
         self.bind_vectors(rows)
         find_streams(data)
         plan_joint_factors(data)
-        self.bind_centre(centre)
+        self.bind_centre(centre, design)
         if data.n_derived:
             data.derived = self.spread_out(combinations, self.column_slots, data.n_derived)
-        self.place_coefficients(intercepts, derived, direction)
+        self.place_coefficients(design, intercepts, derived, direction)
+        if data.n_parts > 1:
+            self.bind_parts(design)
         estimate_costs(data, &self.score_cost, &self.matrix_cost)
 
-    cdef int place_coefficients(self, Py_ssize_t intercepts, derived, direction) except -1:
+    cdef int bind_parts(self, design) except -1:
+        cdef DataSpec* data = &self.spec
+        if data.n_parts > 1 + LATER_PARTS or data.predictors > 1 or data.n_ancillary:
+            raise ValueError("A likelihood in parts has at most three, and one coefficient for each column.")
+        data.owners = self.spread_out(design.column_owners, self.column_slots, 1)
+        for k, offset in enumerate(design.offsets):
+            view_vector(self.keep(offset, True), data.n, data.part_offsets + <Py_ssize_t>k)
+        return 0
+
+    cdef int place_coefficients(self, design, Py_ssize_t intercepts, derived, direction) except -1:
         """They run through the columns for each predictor. Ancillary `intercepts` follow, in place of the first."""
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, k
         if direction is not None:  # It is over the columns as they are read, before any is derived.
-            data.direction = self.spread_out(direction, self.predictor_slots(intercepts), data.predictors)
+            if data.n_parts > 1:
+                direction = np.where(design.column_owners == np.arange(data.n_parts)[:, None], direction, 0.0)
+            data.direction = self.spread_out(direction, self.predictor_slots(intercepts), count_predictors(data))
         if data.n_derived:
             self.column_slots[derived] = data.intercept + data.n_read + np.arange(data.n_derived)
         self.slots = self.predictor_slots(intercepts)
@@ -205,7 +219,7 @@ cdef class Data:
         factor.levels = block.n_slots
         factor.first_slot = first_slot
         factor.step = step
-        factor.n_parts = 0
+        factor.n_members = 0
         self.spec.n_factors = self.spec.n_given = self.spec.n_factors + 1
         self.spec.has_slopes |= block.by is not None
         return 0
@@ -239,17 +253,18 @@ cdef class Data:
         view_vector(self.keep(rows.skip), data.n, &data.skip)
         return 0
 
-    cdef int bind_centre(self, centre) except -1:
-        """Take the given centres, or choose some if there is an intercept to absorb them."""
+    cdef int bind_centre(self, centre, design) except -1:
+        """Take the given centres, or choose some if there is an intercept to absorb them, which only the mean's is."""
         cdef DataSpec* data = &self.spec
         cdef Py_ssize_t j, column
+        cdef Py_ssize_t own = self.width if data.n_parts == 1 else np.count_nonzero(design.column_owners == 0)
         self.centre = zeros(self.width) if centre is None else readable(centre)
         cdef double* values = doubles(self.centre, self.width)
         if centre is None and data.intercept:
             choose_centres(data)
         for j in range(data.intercept, self.width):
             column = self.column_slot[j] - data.intercept
-            if column < data.n_read and centre is None:
+            if column < data.n_read and centre is None and j < own:
                 values[j] = data.centres[column]
             elif column < data.n_read:
                 data.centres[column] = values[j]
@@ -260,6 +275,11 @@ cdef class Data:
         spread = zeros((count, self.spec.slots))
         spread[:, slots] = np.reshape(vectors, (count, len(slots)))
         return doubles(self.keep(spread), 0)
+
+    cdef int check_parts(self, Model model) except -1:
+        if count_parts(&model.spec) != self.spec.n_parts:
+            raise ValueError("The design and the likelihood have different parts.")
+        return 0
 
     cdef Memory make_tile(self, Tile* tile, bint with_matrix=False):
         cdef Arena arena = Arena(NULL, 0)
@@ -305,6 +325,7 @@ cdef class Data:
         cdef Tile tile
         cdef Memory _memory = self.make_tile(&tile, request & WITH_MATRIX)
         cdef ModelSpec spec = model.spec
+        self.check_parts(model)
         coef = readable(coef)
         cdef const double* b = doubles(coef, coef_size(self.spec.shape, request))
         sums = aligned(sums_size(self.spec.shape, request))

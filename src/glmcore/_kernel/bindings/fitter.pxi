@@ -82,6 +82,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
     """Set the objective and the options of an ordinary fit of the fitter's own rows."""
     cdef const ModelSpec* model = &f.model
     cdef bint has_theta = f.data.theta_slot != 0
+    cdef bint has_parts = f.data.n_parts > 1
     cdef double score_cost, matrix_cost
     estimate_costs(&f.data, &score_cost, &matrix_cost)
     matrix_cost += fixed_cost(f.data.shape) / rows
@@ -95,8 +96,9 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         expected_is_curvature=model.canonical and not has_theta,
         has_observed=model.has_observed,
         free_dispersion=model.free_dispersion,
-        is_least_squares=model.family == GAUSSIAN and model.link == IDENTITY,
-        sharpness=max(link_sharpness(model), 1.0 if has_theta else 0.0),  # a weight changes at most as fast as theta
+        is_least_squares=model.family == GAUSSIAN and model.link == IDENTITY and not has_parts,
+        has_deviance=not has_parts,
+        sharpness=max(link_sharpness(model), 1.0 if has_theta or has_parts else 0.0),  # as fast as a dispersion
         observations=observations,
         rows_to_sample=rows if subsample else 0,
         known_slots=f.data.known_slots,

@@ -1,7 +1,7 @@
 # The loop for Python: over rows in memory, or over whatever a Python function sums.
 
 cdef double BARRIER_CHANGE_TOL = 0.1       # a stage on the way to a boundary needs only the coefficients
-cdef double INFLATION_ACROSS_CLASSES = 1e10  # which no change of columns mends
+cdef double INFLATION_ACROSS_PREDICTORS = 1e10  # which no change of columns mends
 # A stage of a path needs its matrix only for the degrees of freedom. So its weights may change by this multiple of its
 # tolerance, up to the most that a last step can be trusted with.
 cdef double STAGE_CHANGE_PER_TOL = 5
@@ -229,6 +229,7 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
     cdef tuple setting = () if path is None else (data, model, barrier, None if is_free is None else is_free.tobytes())
     cdef bint resumes = state.has_converged and state.setting == setting and not is_smooth(loop)
     cdef int status
+    data.check_parts(model)
     survey = readable(survey)
     cdef const double* surveyed = doubles(survey, SURVEY_SIZE)
     if not resumes:
@@ -255,8 +256,8 @@ def maximise(Data data not None, Model model not None, start, survey, *, double 
         loop.options.change_tol = max(loop.options.change_tol, change_tol)
     if has_maximum:
         loop.options.rounding_change = INFINITY
-    if not check_rank and data.count > data.width:
-        loop.options.most_inflation = INFLATION_ACROSS_CLASSES
+    if not check_rank and (data.count > data.width or data.spec.n_parts > 1):
+        loop.options.most_inflation = INFLATION_ACROSS_PREDICTORS
     with nogil:
         status = resume(loop) if resumes else run_fitter(f, surveyed)
         if resumes and status == CONVERGED:

@@ -125,9 +125,20 @@ cdef class Model:
                  bint has_observed=True, bint free_dispersion=False, link_callbacks=(None, None),
                  family_callbacks=(None, None)):
         self.spec = ModelSpec(family, link, family_parameter, link_parameter, means[0], means[1], etas[0], etas[1],
-                              pole, canonical, has_observed, free_dispersion, 0, 0, <void*>self)
+                              pole, canonical, has_observed, free_dispersion, 0, 0, AS_IN_FAMILY, False, True,
+                              <void*>self)
         self.link_callback, self.eta_callback = link_callbacks
         self.variance_callback, self.deviance_callback = family_callbacks
+
+    def in_parts(self, int zeros, bint models_dispersion, bint weights_are_precisions):
+        """This built-in family and link as the base of a likelihood in parts."""
+        cdef Model other = Model.__new__(Model)
+        other.spec = self.spec
+        other.spec.zeros = zeros
+        other.spec.models_dispersion = models_dispersion
+        other.spec.weights_are_precisions = weights_are_precisions
+        other.spec.python = <void*>other
+        return other
 
     @property
     def etas(self):
@@ -170,3 +181,17 @@ cdef class Model:
         view_vector(weights, n, &ws)
         with nogil:
             row_values(&self.spec, values_in(&space), what, &etas, &ys, &ws, start, min(stop, n), target)
+
+    def part_rows(self, etas, y, weights, out, Py_ssize_t start, Py_ssize_t stop):
+        """For a likelihood in parts, fill the rows of `out`: the log-likelihood, each score, and each pair's information."""
+        cdef Vector ys, ws
+        cdef Py_ssize_t n = out.shape[1], parts = count_parts(&self.spec)
+        cdef const double* predictors = doubles(etas, parts * n)
+        cdef double* target = doubles(out, (1 + parts + pair_count(parts)) * n)
+        cdef RowSpace space
+        room = aligned(PARTS_VECTORS * SPAN)
+        cdef PartValues* values = <PartValues*>doubles(room, 0)
+        view_vector(y, n, &ys)
+        view_vector(weights, n, &ws)
+        with nogil:
+            part_row_values(&self.spec, values_in(&space), values, predictors, &ys, &ws, n, start, min(stop, n), target)

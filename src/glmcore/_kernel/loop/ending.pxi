@@ -29,7 +29,7 @@ cdef void take_last_step(Loop* loop) noexcept nogil:
     if loop.penalty != NULL:
         # A smooth penalty stays in the matrix, whose inverse is then the posterior covariance.
         sums[PENALTY] = add_penalty(loop.penalty, loop.coef, SCORE if is_smooth(loop) else WITH_MATRIX, -1, sums)
-    sums[DEVIANCE] = at_least(loss - sums[PENALTY], 0)
+    sums[DEVIANCE] = at_least(loss - sums[PENALTY], 0 if loop.objective.has_deviance else -INFINITY)
     sums[PEARSON] = at_least(sums[PEARSON] - (before - sums[DEVIANCE]), 0)
 
 

@@ -37,6 +37,7 @@ cdef struct Objective:
     bint has_observed
     bint free_dispersion
     bint is_least_squares
+    bint has_deviance       # or else -2 loglik takes its place, which can be 0 or less however poor the fit
     double sharpness        # |d log(weight) / d eta|, far from any boundary
     double observations
     double rows_to_sample
@@ -187,7 +188,8 @@ cdef inline double loss_of(const Loop* loop) noexcept nogil:
 
 cdef inline double size_of_loss(const Loop* loop) noexcept nogil:
     """The size of the terms in the loss, which sets its rounding."""
-    return fabs(loop.sums[DEVIANCE]) + fabs(loop.sums[PENALTY])
+    cdef double cancelled = 0 if loop.objective.has_deviance else loop.sums[WEIGHT]
+    return fabs(loop.sums[DEVIANCE]) + fabs(loop.sums[PENALTY]) + cancelled
 
 
 cdef inline bint is_smooth(const Loop* loop) noexcept nogil:

@@ -25,7 +25,7 @@ cdef double TOO_HEAVY = 4         # times the subsample's mean working weight
 
 
 cdef double sample_dispersion(const Loop* loop) noexcept nogil:
-    cdef double dispersion = loop.sums[PEARSON] / loop.sums[COUNT]
+    cdef double dispersion = loop.sums[PEARSON] / loop.sums[COUNT] if loop.objective.has_deviance else 1.0
     return dispersion if loop.objective.free_dispersion else min(dispersion, 1.0)
 
 
@@ -66,7 +66,9 @@ cdef void shrink_rare_levels(Loop* loop, double row_information) noexcept nogil:
 
 cdef inline bint fits_tolerably(const Loop* loop) noexcept nogil:
     """Rows that a subsample missed can carry most of the deviance, which Newton's method would be slow to undo."""
-    return loop.is_valid and not loss_of(loop) > TOO_DEVIANT * loop.origin.deviance * loop.sums[COUNT]
+    cdef double most = loop.origin.deviance * loop.sums[COUNT]
+    most += (TOO_DEVIANT - 1) * (most if loop.objective.has_deviance else loop.sums[WEIGHT])
+    return loop.is_valid and not loss_of(loop) > most
 
 
 cdef inline bint is_too_heavy(const Loop* loop) noexcept nogil:

@@ -64,20 +64,20 @@ cdef void binomial_deviances(const ModelSpec* model, RowValues* r, Py_ssize_t n)
 cdef void negative_binomial_deviances(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:
     """y log(y / (mu g)) - theta log(g), with g = (y + theta) / (mu + theta): neither part grows with y or theta."""
     cdef Py_ssize_t i
-    cdef double theta = model.family_parameter, scale
+    cdef double scale
     link_logs(model, r, n)
     for i in range(n):
-        scale = 1 / (r.mu[i] + theta)
-        r.first[i] = (r.y[i] + theta) * scale
+        scale = 1 / (r.mu[i] + r.theta[i])
+        r.first[i] = (r.y[i] + r.theta[i]) * scale
         r.second[i] = r.residual[i] * scale
     log_near_one_each(r.deviance, r.first, r.second, n)
     for i in range(n):
         r.share[i] = r.mu[i] * r.first[i]
-        set_ratio(r, i, r.y[i], r.share[i], theta * r.second[i])
+        set_ratio(r, i, r.y[i], r.share[i], r.theta[i] * r.second[i])
     log_near_one_each(r.scratch, r.first, r.second, n)
     for i in range(n):
         set_deviance(r, i, r.y[i] * log_ratio(r, i, r.y[i], r.share[i], r.log_mu[i] + r.deviance[i])
-                     - theta * r.deviance[i])
+                     - r.theta[i] * r.deviance[i])
 
 
 cdef void tweedie_deviances(const ModelSpec* model, RowValues* r, Py_ssize_t n) noexcept nogil:

@@ -51,11 +51,13 @@ cdef void family_functions(const ModelSpec* model, RowValues* r, Py_ssize_t n) n
     if model.family == TWEEDIE:
         link_logs(model, r, n)
         exp_each(r.share, r.log_mu, 2 - model.family_parameter, n)
+    elif model.family == NEGATIVE_BINOMIAL and not model.models_dispersion:
+        fill(r.theta, model.family_parameter, n)
 
 
 cdef inline void family_algebra(int family, double parameter, RowValues* r, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double mu, share, alpha, variance
+    cdef double mu, share, variance
     if family == GAUSSIAN:
         for i in range(n):
             set_terms(r, i, 1, (r.y[i] - r.mu[i]) * r.slope[i], r.slope[i] * r.slope[i], 0)
@@ -73,11 +75,10 @@ cdef inline void family_algebra(int family, double parameter, RowValues* r, Py_s
             share = 1 / mu
             set_positive_terms(r, i, mu * mu * mu, (r.y[i] - mu) * share * share, share, 3)
     elif family == NEGATIVE_BINOMIAL:
-        alpha = 1 / parameter
         for i in range(n):
             mu = r.mu[i]
-            share = 1 / (1 + mu * alpha)
-            set_positive_terms(r, i, mu * (1 + mu * alpha), (r.y[i] - mu) * share, mu * share, 2 - share)
+            share = r.theta[i] / (r.theta[i] + mu)
+            set_positive_terms(r, i, mu + mu * (mu / r.theta[i]), (r.y[i] - mu) * share, mu * share, 2 - share)
     else:
         for i in range(n):
             mu = r.mu[i]

@@ -26,6 +26,13 @@ cpdef enum:  # families
     MULTINOMIAL
     ORDINAL
     USER_FAMILY
+    BETA
+
+
+cpdef enum:  # how zeros arise
+    AS_IN_FAMILY
+    INFLATED
+    HURDLE
 
 
 cdef struct ModelSpec:
@@ -41,6 +48,9 @@ cdef struct ModelSpec:
     bint free_dispersion
     double barrier            # its strength: see add_barrier
     double barrier_reach
+    int zeros
+    bint models_dispersion    # its logarithm has a linear predictor
+    bint weights_are_precisions  # of a likelihood in parts. Otherwise they multiply its logarithm.
     void* python              # the Model, whose callbacks serve users' links and families
 
 
@@ -63,6 +73,7 @@ cdef struct RowValues:
     double log_complement[SPAN]
     # from the family, for a unit weight
     double share[SPAN]        # the Tweedie's mu^(2 - power)
+    double theta[SPAN]        # the negative binomial's
     double residual[SPAN]     # y - mu
     double variance[SPAN]
     double score[SPAN]        # d loglik / d eta
@@ -84,6 +95,10 @@ cdef inline RowValues* values_in(RowSpace* space) noexcept nogil:
 
 cdef inline bint has_edge(const ModelSpec* model) noexcept nogil:
     return model.pole or model.eta_low > -INFINITY or model.eta_high < INFINITY
+
+
+cdef inline int count_parts(const ModelSpec* model) noexcept nogil:
+    return 1 + (model.zeros != AS_IN_FAMILY) + model.models_dispersion
 
 
 cdef inline double gap_to_edge(const ModelSpec* model, double eta) noexcept nogil:

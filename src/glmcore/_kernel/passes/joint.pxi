@@ -13,18 +13,18 @@ cdef Py_ssize_t group_factors(DataSpec* data, Py_ssize_t most_cells) noexcept no
     for f in range(data.n_given - 1, -1, -1):
         g = 0
         while g < data.n_joint and (
-            data.joint[g].levels * data.given[f].levels > most_cells or data.joint[g].n_parts == MOST_PARTS
+            data.joint[g].levels * data.given[f].levels > most_cells or data.joint[g].n_members == MOST_MEMBERS
         ):
             g += 1
         group = data.joint + g
         if g == data.n_joint:
             data.n_joint = g + 1
             group.levels = 1
-            group.n_parts = 0
+            group.n_members = 0
             group.step = 1
             group.by.kind = ABSENT
-        group.parts[group.n_parts] = f
-        group.n_parts = group.n_parts + 1
+        group.members[group.n_members] = f
+        group.n_members = group.n_members + 1
         group.levels = group.levels * data.given[f].levels
         largest = g if group.levels > data.joint[largest].levels else largest
     data.joint[largest], data.joint[data.n_joint - 1] = data.joint[data.n_joint - 1], data.joint[largest]
@@ -37,7 +37,7 @@ cdef Py_ssize_t group_factors(DataSpec* data, Py_ssize_t most_cells) noexcept no
 
 cdef void plan_joint_factors(DataSpec* data) noexcept nogil:
     cdef Py_ssize_t most_cells = 1024, room = min(LARGEST_JOINT_MATRIX, data.n // 2)
-    if data.n_given < 2 or data.has_slopes or data.sparse_width or data.n_derived or data.predictors > 1:
+    if data.n_given < 2 or data.has_slopes or data.sparse_width or data.n_derived or count_predictors(data) > 1:
         return
     if data.n_absorbed:
         return
@@ -56,15 +56,15 @@ cdef inline bint joint_factors_pay(const DataSpec* data, int request, Py_ssize_t
 cdef inline void first_cell(const DataSpec* data, const Factor* group, Py_ssize_t* slots) noexcept nogil:
     """The slots of the levels that make up the cell."""
     cdef Py_ssize_t k
-    for k in range(group.n_parts):
-        slots[k] = data.given[group.parts[k]].first_slot
+    for k in range(group.n_members):
+        slots[k] = data.given[group.members[k]].first_slot
 
 
 cdef inline void next_cell(const DataSpec* data, const Factor* group, Py_ssize_t* slots) noexcept nogil:
     cdef Py_ssize_t k
     cdef const Factor* part
-    for k in range(group.n_parts):
-        part = data.given + group.parts[k]
+    for k in range(group.n_members):
+        part = data.given + group.members[k]
         slots[k] += 1
         if slots[k] < part.first_slot + part.levels:
             return
@@ -73,7 +73,7 @@ cdef inline void next_cell(const DataSpec* data, const Factor* group, Py_ssize_t
 
 cdef void spread_over_cells(const DataSpec* data, const double* coef, double* out) noexcept nogil:
     cdef Py_ssize_t g, cell, k
-    cdef Py_ssize_t slots[MOST_PARTS]
+    cdef Py_ssize_t slots[MOST_MEMBERS]
     cdef const Factor* group
     fill(out, 0, data.joint_shape.size)
     copy(out, coef, data.dense)
@@ -81,7 +81,7 @@ cdef void spread_over_cells(const DataSpec* data, const double* coef, double* ou
         group = data.joint + g
         first_cell(data, group, slots)
         for cell in range(group.first_slot, group.first_slot + group.levels):
-            for k in range(group.n_parts):
+            for k in range(group.n_members):
                 out[cell] += coef[slots[k]]
             next_cell(data, group, slots)
 
@@ -89,7 +89,7 @@ cdef void spread_over_cells(const DataSpec* data, const double* coef, double* ou
 cdef void gather_cells(const DataSpec* data, Py_ssize_t groups, const double* values, double* out) noexcept nogil:
     """The transpose of that, over the dense slots and the first few groups."""
     cdef Py_ssize_t g, cell, k
-    cdef Py_ssize_t slots[MOST_PARTS]
+    cdef Py_ssize_t slots[MOST_MEMBERS]
     cdef const Factor* group
     fill(out, 0, data.slots)
     copy(out, values, data.dense)
@@ -97,7 +97,7 @@ cdef void gather_cells(const DataSpec* data, Py_ssize_t groups, const double* va
         group = data.joint + g
         first_cell(data, group, slots)
         for cell in range(group.first_slot, group.first_slot + group.levels):
-            for k in range(group.n_parts):
+            for k in range(group.n_members):
                 out[slots[k]] += values[cell]
             next_cell(data, group, slots)
 
@@ -112,9 +112,9 @@ cdef void gather_group(const DataSpec* data, Py_ssize_t g, const double* cells, 
     cdef const Factor* group = data.joint + g
     cdef const Factor* part
     cdef Py_ssize_t k, other, level, cell, j, step = 1, head = data.joint_shape.head
-    cdef Py_ssize_t slots[MOST_PARTS]
-    for k in range(group.n_parts):
-        part = data.given + group.parts[k]
+    cdef Py_ssize_t slots[MOST_MEMBERS]
+    for k in range(group.n_members):
+        part = data.given + group.members[k]
         for level in range(part.levels):
             fill(row, 0, group.first_slot)
             for j in range(group.levels // part.levels):
@@ -127,7 +127,7 @@ cdef void gather_group(const DataSpec* data, Py_ssize_t g, const double* cells, 
         step *= part.levels
     first_cell(data, group, slots)
     for cell in range(group.first_slot, group.first_slot + group.levels):
-        for k in range(group.n_parts):
+        for k in range(group.n_members):
             for other in range(k + 1):
                 add_entry(data.shape, slots[k], slots[other], cells[diagonal_index(data.joint_shape, cell)], out)
         next_cell(data, group, slots)

@@ -6,37 +6,6 @@ cdef enum:
 cdef double ETA_STEP = 1e-4  # of a central difference, whose errors from rounding and from curvature are then both tiny
 
 
-cdef bint mend_dead_rows(const DataSpec* data, Tile* tile) noexcept nogil:
-    """Give rows of weight 0 a live row's eta and y, so that they add exact zeros. False if no row is live."""
-    cdef RowValues* r = tile.r
-    cdef Py_ssize_t i, live = 0
-    if not tile.may_have_dead:
-        return True
-    while live < tile.rows and not r.prior[live] > 0:
-        live += 1
-    if live == tile.rows:
-        return False
-    cdef double eta = r.eta[live], y = r.y[live]
-    for i in range(tile.padded):
-        r.eta[i] = r.eta[i] if r.prior[i] > 0 else eta
-        r.y[i] = r.y[i] if r.prior[i] > 0 else y
-    return True
-
-
-cdef double closeness(const ModelSpec* model, RowValues* r, Py_ssize_t n, double* sums) noexcept nogil:
-    """1 / the least gap between eta and its limits; infinite if some eta is beyond them."""
-    cdef double low = INFINITY, high = -INFINITY, gap
-    cdef Py_ssize_t i
-    widen_range(r.eta, n, &low, &high)
-    sums[ETA_SIZE] = max(sums[ETA_SIZE], -low, high)
-    gap = min(low - model.eta_low, model.eta_high - high)
-    if model.pole:
-        gap = min(gap, max(low, -high)) if low > 0 or high < 0 else gap
-        for i in range(0 if low > 0 or high < 0 else n):
-            gap = min(gap, fabs(r.eta[i]))
-    return 1 / gap if gap > 0 else INFINITY
-
-
 cdef void add_jeffreys_score(const DataSpec* data, const ModelSpec* model, Tile* tile, double* inverse) noexcept nogil:
     """The gradient of log det(X'WX) / 2 is X'(leverage * d log W / d eta) / 2. For the binomial and the Poisson."""
     cdef RowValues* r = tile.r
@@ -92,7 +61,7 @@ cdef int add_row_terms(const DataSpec* data, const ModelSpec* model, Tile* tile,
             r.scratch[i] = pearson_square(r, i)
         sums[PEARSON] += dot(r.prior, r.scratch, n)
     if data.theta_slot and model.family == NEGATIVE_BINOMIAL:
-        add_theta_terms(data, tile, model.family_parameter, request, sums)
+        add_theta_terms(data, tile, request, sums)
     if request & WITH_JEFFREYS:
         add_jeffreys_score(data, model, tile, <double*>coef + data.shape.size)
     if model.barrier > 0:
@@ -161,7 +130,9 @@ cdef int add_glm_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, 
 cdef int add_tile(const DataSpec* data, const ModelSpec* model, Tile* tile, int request,
                   const Sums* sums) except -1 nogil:
     """Add the tile's loss, scores and information, by the likelihood's own row formulas."""
-    if model.family == MULTINOMIAL:
+    if data.n_parts > 1:
+        add_parts_tile(data, model, tile, request, sums)
+    elif model.family == MULTINOMIAL:
         add_multinomial_tile(data, model, tile, request, sums)
     elif model.family == ORDINAL:
         add_ordinal_tile(data, model, tile, request, sums)
@@ -218,4 +189,6 @@ cdef int sum_tiles(const DataSpec* data, const ModelSpec* model, Tile* tile, con
         add_tile(data, &current, tile, request, &sums)
     out[FINGERPRINT] = add_fingerprints(0, print_)
     close_sums(data, tile, &sums, request)
+    if data.n_parts > 1 and has_units(model) and request & WITH_AUDIT and request & WITH_MATRIX:
+        measure_in_deviations(data, out)
     return 0

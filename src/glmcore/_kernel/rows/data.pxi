@@ -6,8 +6,10 @@
 # An ancillary coefficient, such as log(theta) or a threshold, has one of the dense slots of zeros.
 
 cdef enum:
-    MOST_PARTS = 6        # of a joint factor
+    MOST_MEMBERS = 6      # of a joint factor
     ORDINAL_VECTORS = 10  # that its row formulas keep in a tile
+    PARTS_VECTORS = 26    # and those of a likelihood in parts
+    LATER_PARTS = 2       # the most that follow the mean: the zeros and the dispersion
     CUBIC_TERMS = 4
 
 
@@ -44,8 +46,8 @@ cdef struct Factor:
     Vector by
     Py_ssize_t levels, first_slot
     Py_ssize_t step            # between the slots of two levels
-    Py_ssize_t n_parts         # not 0 for a joint factor, whose levels are the cells of these given ones
-    Py_ssize_t parts[MOST_PARTS]
+    Py_ssize_t n_members       # not 0 for a joint factor, whose levels are the cells of these given ones
+    Py_ssize_t members[MOST_MEMBERS]
 
 
 cdef struct Shape:
@@ -79,6 +81,9 @@ cdef struct DataSpec:
     Vector y, weights, freq_weights, offset, skip
     Py_ssize_t y_columns, y_column_stride
     Py_ssize_t predictors      # that each have a coefficient for every column
+    Py_ssize_t n_parts         # of the likelihood, whose predictors each have their own columns
+    const double* owners       # the part of each slot, if there are several
+    Vector part_offsets[LATER_PARTS]
     const double* direction    # for one predictor after another. Rows that it moves are at their limit
     Py_ssize_t first_ancillary, n_ancillary
     Py_ssize_t theta_slot      # if not 0, the ancillary coefficient there is log(theta)
@@ -142,6 +147,11 @@ cdef inline Py_ssize_t pair_count(Py_ssize_t predictors) noexcept nogil:
     return predictors * (predictors + 1) // 2
 
 
+cdef inline Py_ssize_t count_predictors(const DataSpec* data) noexcept nogil:
+    """Of a row. Either each has a coefficient for every column, or each has its own columns."""
+    return data.predictors * data.n_parts
+
+
 cdef inline bint is_scattered(const DataSpec* data) noexcept nogil:
     return data.slots > data.dense
 
@@ -163,8 +173,10 @@ cdef bint any_is_skipped(const DataSpec* data, Py_ssize_t start, Py_ssize_t rows
 
 
 cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile, bint with_matrix=True) noexcept nogil:
-    cdef bint has_several = data.predictors > 1
-    cdef Py_ssize_t pairs = pair_count(data.predictors) if has_several and with_matrix else 0
+    cdef Py_ssize_t predictors = count_predictors(data)
+    cdef bint has_several = predictors > 1
+    cdef Py_ssize_t own_vectors = PARTS_VECTORS if data.n_parts > 1 else max(3 * (predictors + 1), ORDINAL_VECTORS)
+    cdef Py_ssize_t pairs = pair_count(predictors) if has_several and with_matrix else 0
     cdef Py_ssize_t span = min(round_up(data.n, GROUP), TILE) + 8
     tile.row_weights = NULL
     tile.r = <RowValues*>carve(arena, sizeof(RowValues) // sizeof(double))
@@ -179,7 +191,7 @@ cdef void carve_tile(Arena* arena, const DataSpec* data, Tile* tile, bint with_m
     tile.level_slot = <int32_t*>carve(arena, data.n_factors * SPAN // 2)
     tile.level_value = carve(arena, data.n_factors * SPAN)
     tile.cross = carve(arena, data.n_ancillary * max(data.slots, data.joint_shape.size))
-    tile.by_predictor = carve(arena, 2 * (data.predictors + 1) * data.slots if has_several else 0)
+    tile.by_predictor = carve(arena, 2 * (predictors + 1) * data.slots if has_several else 0)
     tile.pairs = carve(arena, pairs * matrix_size(data.gram))
     tile.joint = carve(arena, (data.joint_shape.size + 8) * (data.joint_shape.head + 12) if data.n_joint else 0)
-    tile.classes = carve(arena, max(3 * (data.predictors + 1), ORDINAL_VECTORS) * SPAN)
+    tile.classes = carve(arena, own_vectors * SPAN)

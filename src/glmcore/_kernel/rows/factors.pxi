@@ -17,14 +17,14 @@ cdef void read_levels(const DataSpec* data, const Factor* factor, const Tile* ti
     cdef int32_t step
     cdef Py_ssize_t i, k
     cdef const Factor* part = factor
-    if factor.n_parts:
-        part = data.given + factor.parts[0]
+    if factor.n_members:
+        part = data.given + factor.members[0]
     read_codes(&part.codes, tile.start, tile.rows, part.levels, factor.first_slot, out)
     for i in range(tile.rows if factor.step > 1 else 0):
         out[i] += (out[i] - <int32_t>factor.first_slot) * <int32_t>(factor.step - 1)
     step = <int32_t>part.levels
-    for k in range(1, factor.n_parts):
-        part = data.given + factor.parts[k]
+    for k in range(1, factor.n_members):
+        part = data.given + factor.members[k]
         read_codes(&part.codes, tile.start, tile.rows, part.levels, 0, codes)
         for i in range(tile.rows):
             out[i] += step * codes[i]
