@@ -1,0 +1,137 @@
+"""Some rows of a likelihood in parts, at their linear predictors. The rows are on the last axis."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernel import kernel
+from .._kernel.elementwise import elementwise
+from .._types import Array, Floats
+from ..links import LINKS
+from .distributional import Beta, Distributional
+from .power_variance import variance_power
+
+
+class RowTerms(NamedTuple):
+    loglik: Floats
+    scores: Floats
+    pairs: Floats  # the observed information, in the order of a lower triangle
+
+    @property
+    def information(self) -> Floats:
+        """Between each two predictors."""
+        parts = np.arange(len(self.scores))
+        later = np.maximum.outer(parts, parts)
+        return self.pairs[later * (later + 1) // 2 + np.minimum.outer(parts, parts)]
+
+
+def row_terms(model: kernel.Model, eta: Floats, y: Array, weights: Array | None) -> RowTerms:
+    """The kernel's. An infinite predictor is at its limit, and has no derivatives."""
+    parts, n = eta.shape
+    out = np.empty((1 + parts + parts * (parts + 1) // 2, n))
+    model.part_rows(np.ascontiguousarray(eta), y, weights, out, 0, n)
+    return RowTerms(out[0], out[1 : 1 + parts], out[1 + parts :])
+
+
+class PartRows:
+    """`eta` has a row for each part, and is infinite at a limit. `precision` divides the dispersion."""
+
+    def __init__(self, family: Distributional, eta: Floats, precision: Floats | float = 1.0) -> None:
+        self.family = family
+        self.eta = eta
+        self.precision = precision
+
+    @cached_property
+    def _finite(self) -> Floats:
+        return np.where(np.isinf(self.eta), np.copysign(kernel.LIMIT_ETA, self.eta), self.eta)
+
+    @property
+    def _is_truncated(self) -> bool:
+        return self.family.zeros == "hurdle" and self.family.base.fixed_dispersion
+
+    @cached_property
+    def mu(self) -> Floats:
+        """The mean of the base family."""
+        return self.family.link.inverse(self.eta[0])
+
+    @cached_property
+    def chance(self) -> Floats:
+        """Of an extra zero, or of passing the hurdle."""
+        return LINKS["logit"].inverse(self.eta[1])
+
+    @cached_property
+    def dispersion(self) -> Floats:
+        """For counts it is 1 / theta."""
+        if self.family.models_dispersion:
+            return np.exp(self.eta[-1])
+        return np.full(self.eta.shape[1], 1 / getattr(self.family.base, "theta", np.inf))
+
+    def part(self, name: str) -> Floats:
+        """On its own scale."""
+        return self.mu if name == "mean" else self.dispersion if name == "dispersion" else self.chance
+
+    @cached_property
+    def _at_zero(self) -> RowTerms:
+        """Of the base family alone. Its scores are the mean's, and then any dispersion's."""
+        family = self.family
+        alone = family._model.in_parts(kernel.AS_IN_FAMILY, family.models_dispersion, False)
+        eta = self._finite[[0, -1][: 1 + family.models_dispersion]]
+        return row_terms(alone, eta, np.zeros(eta.shape[1]), None)
+
+    @property
+    def log_zero(self) -> Floats:
+        """The log probability of a count of 0 under the base family."""
+        return self._at_zero.loglik
+
+    @cached_property
+    def _share(self) -> Floats | float:
+        """What multiplies each moment of the base family."""
+        if self.family.zeros is None:
+            return 1.0
+        if self.family.zeros == "zero":
+            return LINKS["logit"].inverse(-self.eta[1])
+        return self.chance / -np.expm1(self.log_zero) if self._is_truncated else self.chance
+
+    @cached_property
+    def _shared_mu(self) -> Floats:
+        """A truncated count tends to 1 as mu vanishes, which only a finite stand-in shows."""
+        return np.exp(self._finite[0]) if self._is_truncated else self.mu
+
+    @cached_property
+    def mean(self) -> Floats:
+        """Of the response. It is 0 where zeros are certain, whatever is known of the other parts."""
+        mean = self._share * self._shared_mu
+        if self.family.zeros is not None:
+            mean[self.eta[1] == (np.inf if self.family.zeros == "zero" else -np.inf)] = 0
+        return mean
+
+    @property
+    def variance(self) -> Floats:
+        mu = self._shared_mu
+        base = self.family.base
+        if isinstance(self.family, Beta):
+            return mu * (1 - mu) / (1 + 1 / self.dispersion)
+        if base.fixed_dispersion:
+            own = (mu + self.dispersion * mu * mu) / self.precision
+        else:
+            own = self.dispersion * mu ** (variance_power(base) or 0) / self.precision
+        if self.family.zeros is None:
+            return own
+        return np.where(self.mean == 0, 0.0, (self._share * own + self.mean * (mu - self.mean)).clip(0))
+
+    def slopes(self) -> Floats:
+        """The mean's derivative in each predictor. It is 0 at a limit."""
+        family = self.family
+        slopes = np.zeros(self.eta.shape)
+        slopes[0] = self._share * elementwise(family.base._first_guess._model, kernel.ROW_SLOPE, self._finite[0])
+        if family.zeros == "zero":
+            slopes[1] = -self.mean * self.chance
+        elif family.zeros == "hurdle":
+            slopes[1] = self.mean * LINKS["logit"].inverse(-self.eta[1])
+        if self._is_truncated:
+            slopes[[0, -1][: 1 + family.models_dispersion]] += self.mean / np.expm1(-self.log_zero) * self._at_zero.scores
+        slopes[np.isinf(self.eta) | (self.mean == 0) & (family.zeros is not None)] = 0
+        return slopes
