@@ -6,11 +6,12 @@ from collections import ChainMap
 from typing import Any, Unpack
 
 from .._data.opening import open_arrays, open_formula
-from .._design.per_row import gather
+from .._design.per_row import gather, only_given
 from .._optimise.control import Options, read_options
 from .._results.fit import Fit
 from ..errors import callers_frame
 from ..families import Family, get_family
+from ..families.distributional import with_parts
 from ..links import Link
 from .conclude import Request, conclude, fit_callers_data
 
@@ -35,6 +36,9 @@ def fit(
     subset: Any = None,
     intercept: bool = True,
     absorb: Any = None,
+    zero: Any = None,
+    hurdle: Any = None,
+    dispersion: Any = None,
     missing: str = "raise",
     penalty: Any = None,
     bounds: Any = None,
@@ -47,13 +51,18 @@ def fit(
     `sampling_weights` are inverse probabilities of selection, and make the errors robust. The log of `exposure` is an
     offset apart from `offset`. Rows where `subset` is False, or any weight is 0, are left out unchecked.
     `absorb` has factors whose levels each get a coefficient that is not reported: a table, a vector or names in X.
+    `zero` has the columns for the logit of an extra zero, `hurdle` those for the logit of a positive response, and
+    `dispersion` those for the log of the dispersion: a matrix or a table, which gets an intercept if X does, or "~ 1".
     For Dask and files, `persist` says whether the rows are kept in memory or read again in each pass.
     The options are `start`, `tol`, `max_iter`, `threads`, `progress` and `subsample`.
     """
-    request = Request(get_family(family, link), read_options(options), penalty, bounds)
+    parts = only_given({"zero": zero, "hurdle": hurdle, "dispersion": dispersion})
+    request = Request(with_parts(get_family(family, link), **parts), read_options(options), penalty, bounds)
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     wanted = request.of_data(missing)
-    return fit_callers_data(request, lambda: open_arrays(wanted, X, y, intercept, per_row, persist, absorb), conclude)
+    return fit_callers_data(
+        request, lambda: open_arrays(wanted, X, y, intercept, per_row, persist, absorb, parts), conclude
+    )
 
 
 def glm(
@@ -68,6 +77,9 @@ def glm(
     offset: Any = None,
     exposure: Any = None,
     subset: Any = None,
+    zero: str | None = None,
+    hurdle: str | None = None,
+    dispersion: str | None = None,
     missing: str = "drop",
     method: str | None = None,
     penalty: Any = None,
@@ -80,11 +92,15 @@ def glm(
     Factors after a bar, as in "y ~ x | firm + year", are absorbed. Smooths such as s(x) and te(x, z), and random
     effects such as (1 | g), choose their own strengths by `method`: "reml", which is the default with any smooth or a
     Gaussian response, or "ml".
+    `zero`, `hurdle` and `dispersion` are formulas without a left side, such as "~ age + offset(log(t))" or "~ 1".
     The weights, `offset` and `exposure` may name columns of the data, and `subset` may be an expression such as
     "age >= 18". A Polars lazy frame, a PyArrow dataset or a Dask frame is read in pieces.
     """
-    request = Request(get_family(family, link), read_options(options), penalty, bounds, method)
+    parts = only_given({"zero": zero, "hurdle": hurdle, "dispersion": dispersion})
+    request = Request(with_parts(get_family(family, link), **parts), read_options(options), penalty, bounds, method)
     context = callers_names()
     per_row = gather(weights, freq_weights, sampling_weights, offset, exposure, subset)
     wanted = request.of_data(missing)
-    return fit_callers_data(request, lambda: open_formula(wanted, formula, data, context, per_row, persist), conclude)
+    return fit_callers_data(
+        request, lambda: open_formula(wanted, formula, data, context, per_row, persist, parts), conclude
+    )

@@ -11,22 +11,38 @@ from .reading import check_persist, is_in_pieces
 
 
 def open_arrays(
-    wanted: Wanted, X: Any, y: Any, intercept: bool, per_row: dict[str, Any], persist: Any, absorb: Any = None
+    wanted: Wanted,
+    X: Any,
+    y: Any,
+    intercept: bool,
+    per_row: dict[str, Any],
+    persist: Any,
+    absorb: Any = None,
+    parts: Mapping[str, Any] | None = None,
 ) -> Dataset:
+    """`parts` has what was given for later parts of the likelihood."""
     check_persist(persist)
     if is_in_pieces(X):
         from .reading.inputs import Inputs
         from .streaming.opening import stream_arrays
 
         inputs = Inputs({"X": X, "y": y, **per_row}, "X", wanted.threads, persist)
-        return stream_arrays(wanted, inputs, intercept, absorb)
+        return stream_arrays(wanted, inputs, intercept, absorb, parts or {})
     family, missing, coverage, threads = wanted
-    prepared = prepare(X, y, family, intercept=intercept, missing=missing, coverage=coverage, absorb=absorb, **per_row)
+    prepared = prepare(
+        X, y, family, intercept=intercept, missing=missing, coverage=coverage, absorb=absorb, parts=parts, **per_row
+    )
     return Dataset.of(prepared, threads)
 
 
 def open_formula(
-    wanted: Wanted, formula: str, data: Any, context: Mapping[str, Any], per_row: dict[str, Any], persist: Any
+    wanted: Wanted,
+    formula: str,
+    data: Any,
+    context: Mapping[str, Any],
+    per_row: dict[str, Any],
+    persist: Any,
+    parts: Mapping[str, Any] | None = None,
 ) -> Dataset:
     from .._design.formulas.prepare import prepare_formula
 
@@ -36,7 +52,9 @@ def open_formula(
         from .streaming.opening import stream_formula
 
         inputs = Inputs({"data": data, **per_row}, "data", wanted.threads, persist)
-        return stream_formula(wanted, formula, inputs, context)
+        return stream_formula(wanted, formula, inputs, context, parts or {})
     family, missing, coverage, threads = wanted
-    prepared = prepare_formula(formula, data, family, missing=missing, context=context, coverage=coverage, **per_row)
+    prepared = prepare_formula(
+        formula, data, family, missing=missing, context=context, coverage=coverage, parts=parts, **per_row
+    )
     return Dataset.of(prepared, threads)

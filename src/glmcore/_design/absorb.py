@@ -9,6 +9,7 @@ import numpy as np
 
 from .._messages import listed
 from ..errors import InputError
+from ..families import Family
 from .arrays import read_matrix
 from .columns.tables import open_table, require_table
 
@@ -49,6 +50,12 @@ def _columns(X: Any) -> dict[str, Any]:
     matrix = np.empty((0, 0)) if X is None else read_matrix(X)
     matrix = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()  # Partialling out fills it anyway.
     return {f"x{j}": column for j, column in enumerate(matrix.T)}
+
+
+def check_absorb(absorb: Any, family: Family) -> None:
+    """Before the columns are joined, since those of a likelihood in parts have no place for the factors."""
+    if len(family.parts) > 1 and absorb is not None and names_in(absorb) != ():
+        family._require_one_mean("A model with absorbed factors", "Give them as columns of X.")
 
 
 def with_absorbed(X: Any, absorb: Any) -> tuple[Any, tuple[str, ...]]:

@@ -13,8 +13,11 @@ from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
+from ..families.discrete import NegativeBinomial, Poisson
+from ..families.distributional import Beta, Distributional
 from .blocks import Design, Numeric, Rows, Sparse, row_chunks
 from .columns.values import first
+from .counts import fractions
 from .schema import Labels, Prepared
 
 _MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
@@ -116,6 +119,12 @@ def check_design(design: Design, names: Sequence[str], skip: Mask | None, *, all
 
 def _support_remedy(y: Array, family: Family, skip: Mask | None) -> str:
     needs = f"The {family.name} family needs a response in {family.support}."
+    if isinstance(family, Beta) and _find(y, lambda part: (part < 0) | (part > 1), skip) is None:
+        return (
+            f"{needs} Its density is 0 or infinite at exactly 0 and 1. Use the quasibinomial family, which allows "
+            "them; or model those rows apart; or, if they are only rounded, move all n responses inwards with "
+            "(y * (n - 1) + 0.5) / n."
+        )
     if family.response != "binomial":
         return f"{needs} Correct or remove such rows, or choose a family that allows them."
     if _find(y, lambda part: (part != 1) & (part != 2), skip) is None:
@@ -132,6 +141,20 @@ def _has_weight(rows: Rows) -> bool:
         return any((weights.take(part).total_weights() > 0).any() for part in row_chunks(rows.design.n))
 
 
+def check_whole_counts(rows: Rows, labels: Labels, family: Family) -> None:
+    """Where the zeros have a part of their own, the likelihood is of the counts themselves and not only their mean."""
+    if not (
+        isinstance(family, Distributional) and family.zeros and isinstance(family.base, Poisson | NegativeBinomial)
+    ):
+        return
+    if rows.y is not None and rows.y.dtype.kind == "f":
+        remedy = (
+            f"With {family.zeros}=, the {family.base.name} family needs whole counts. For rates, give the counts with "
+            "exposure=; for amounts, use the gamma family with hurdle=."
+        )
+        refuse_where(rows.y, fractions, labels.y, rows.skip, remedy)
+
+
 def refuse_bad_vectors(rows: Rows, labels: Labels, family: Family) -> None:
     """Raise at the first bad value of the response, the weights or the offset. Counts and labels come checked."""
     skip = rows.skip
@@ -142,6 +165,8 @@ def refuse_bad_vectors(rows: Rows, labels: Labels, family: Family) -> None:
     check_weights(rows.weights, labels.weights, skip)
     check_weights(rows.freq_weights, labels.freq_weights, skip)
     refuse_non_finite(rows.offset, labels.offset, skip)
+    for part, offset in zip(family.parts[1:], rows.design.offsets, strict=False):
+        refuse_non_finite(offset, f"The offset of {part}=", skip)
 
 
 def explain_bad_values(prepared: Prepared, family: Family) -> None:

@@ -16,7 +16,7 @@ from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
 from .blocks import Rows
-from .checks import check_exposure, check_weights
+from .checks import check_exposure, check_weights, check_whole_counts
 from .columns.grouping import LONG
 from .columns.values import Column, Factor, decoded, either, first, missing_rows
 from .columns.vectors import check_length, read_column, read_vector
@@ -159,8 +159,10 @@ def complete_rows(
     """`set_vectors` and then `set_response`, whose classes are returned."""
     set_vectors(rows, vectors, labels)
     classes = set_response(rows, y, family, labels, headings, classes)
+    check_whole_counts(rows, labels, family)
     if "exposure" in vectors:
-        family._require_one_mean("An exposure")
+        if len(family.parts) == 1:  # In a likelihood of several, it is the offset of the first.
+            family._require_one_mean("An exposure")
         if family.link.name not in RATE_LINKS:
             raise InputError(
                 f"The log of an exposure scales the mean only under a link such as log, and this is {family.link.name}."

@@ -10,7 +10,7 @@ import numpy as np
 from .._messages import first_index
 from ..errors import InputError
 from ..families import Family
-from .absorb import with_absorbed
+from .absorb import check_absorb, with_absorbed
 from .arrays import ArraySchema, matrix_design, read_matrix
 from .blocks import Rows
 from .columns.from_libraries import open_frame
@@ -18,6 +18,7 @@ from .columns.from_numpy import is_readable
 from .columns.tables import check_row_labels, open_table
 from .columns.vectors import check_length, check_not_empty
 from .missing import Gaps
+from .part_columns import with_part_columns
 from .per_row import Vectors, complete_rows, has_zero, normalised, only_given, read_per_row, trials_of, weightless
 from .response import read_response, wants_labels, warn_of_lost_order
 from .schema import Coverage, Labels, Prepared, Schema
@@ -35,14 +36,19 @@ def prepare(
     missing: str = "raise",
     coverage: Coverage | None = None,
     absorb: Any = None,
+    parts: Mapping[str, Any] | None = None,
     **per_row: Any,
 ) -> Prepared:
     """Check types and shapes. Values are left to the kernel, and to `explain_bad_values` if it objects.
 
     `coverage` is that of any penalty. `per_row` has any of the arguments in `PER_ROW`.
+    `parts` has what was given for later parts of the likelihood.
     """
     given = per_row and only_given(per_row)
-    if missing == "raise" and type(intercept) is bool and absorb is None and _are_ready(X, y, given, family):
+    if later := family.parts[1:]:
+        check_absorb(absorb, family)
+        X = with_part_columns(X, parts or {}, later)
+    elif missing == "raise" and type(intercept) is bool and absorb is None and _are_ready(X, y, given, family):
         rows = Rows(matrix_design(X, intercept), y, **given)
         return Prepared(rows, ArraySchema(X.shape[1], intercept), _LABELS)
     return _converted(*with_absorbed(X, absorb), y, given, family, intercept, Gaps(missing), coverage)
@@ -77,12 +83,12 @@ def _converted(
     for argument, vector in vectors.items():
         gaps.look_at_vector(argument, vector, argument)
     if table is None:
-        schema, rows = _matrix_rows(matrix, bool(intercept), gaps, vectors)
+        schema, rows = _matrix_rows(matrix, bool(intercept), gaps, vectors, family.parts[1:])
         inputs = None
     else:
         from .terms.learning import table_rows  # Imported here, to keep it out of `import glmcore`.
 
-        schema, rows, inputs = table_rows(table, absorbed, bool(intercept), coverage, gaps, vectors)
+        schema, rows, inputs = table_rows(table, absorbed, bool(intercept), coverage, gaps, vectors, family.parts[1:])
     counts = open_frame(y, "y") if family.response == "multinomial" else None
     headings = () if counts is None else tuple(counts.keys)
     scaled = normalised(vectors, _LABELS, gaps.skip, n)
@@ -105,9 +111,11 @@ def _are_ready(X: Any, y: Any, given: Mapping[str, Any], family: Family) -> bool
     return bool(y.shape == shape)
 
 
-def _matrix_rows(matrix: Any, intercept: bool, gaps: Gaps, vectors: Vectors) -> tuple[Schema, Rows]:
-    schema = ArraySchema(matrix.shape[1], intercept, type(matrix) is not np.ndarray)
-    design = matrix_design(matrix, intercept)
+def _matrix_rows(
+    matrix: Any, intercept: bool, gaps: Gaps, vectors: Vectors, later: tuple[str, ...]
+) -> tuple[Schema, Rows]:
+    schema = ArraySchema(matrix.shape[1], intercept, type(matrix) is not np.ndarray, later)
+    design = schema.design(matrix)
     if gaps.drop:
         gaps.look_at_design(design, schema.names)
     gaps.check_some_left(vectors)

@@ -14,6 +14,8 @@ from .columns.values import Column
 if TYPE_CHECKING:
     from .expressions.transforms import Roughness
 
+ONLY_INTERCEPT = "~ 1"
+
 
 @dataclass(frozen=True, slots=True)
 class Term:
@@ -88,6 +90,16 @@ class Schema(ABC):
         return (0,) * self.intercept
 
     @property
+    def part_formulas(self) -> dict[str, str]:
+        """Of each part of the likelihood after the mean, under its name."""
+        return {}
+
+    @property
+    def has_part_columns(self) -> bool:
+        """Whether those parts have columns that came apart from X, as they do in `fit`."""
+        return False
+
+    @property
     def absorbed_names(self) -> tuple[str, ...]:
         """Of the factors that the model absorbs."""
         return ()
@@ -144,11 +156,11 @@ class Coverage:
     """What a table's design has to know of a penalty, since the terms that it covers can have more columns."""
 
     all_levels: bool
-    width: int | None  # the columns, less the intercept, that its vector or matrix is for, if it has one
+    width: int | None  # the columns, less the intercepts, that its vector or matrix is for, if it has one
     strengths: Callable[[Schema], Floats]  # for each column of a schema that it suits; a free column has 0
 
     def suits(self, schema: Schema) -> bool:
-        return self.width in (None, len(schema.names) - schema.intercept)
+        return self.width in (None, len(schema.names) - len(schema.intercepts))
 
 
 @dataclass(slots=True, eq=False)

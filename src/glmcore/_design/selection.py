@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from .blocks import Design, Rows
 from .expressions.sample import Sample
 from .expressions.trees import lookups
 from .schema import Prepared, Schema, Term, Variable
+from .terms.later import LaterPart, formula_of
 from .terms.parts import FactorPart
 from .terms.table_schema import TableSchema
 
@@ -21,9 +22,9 @@ WORTH_ABSORBING = 200  # levels
 
 
 def columns_of(schema: Schema, terms: Collection[str]) -> Indices:
-    """The columns of the intercept and of these terms."""
+    """The columns of the intercepts and of these terms."""
     chosen = [column for term in schema.terms if term.name in terms for column in term.columns]
-    return np.array([0] * schema.intercept + chosen, dtype=np.intp)
+    return np.sort(np.array([*schema.intercepts, *chosen], dtype=np.intp))
 
 
 class SelectedSchema(Schema):
@@ -55,6 +56,20 @@ class SelectedSchema(Schema):
         return tuple(variable for variable in every if variable.terms or isinstance(self.whole, TableSchema))
 
     @property
+    def intercepts(self) -> tuple[int, ...]:
+        return tuple(self.columns.searchsorted(self.whole.intercepts).tolist())
+
+    @property
+    def part_formulas(self) -> dict[str, str]:
+        if not isinstance(self.whole, TableSchema):
+            return self.whole.part_formulas
+        return {part.name: part.formula for part in _smaller_later(self.whole, self.kept)}
+
+    @property
+    def has_part_columns(self) -> bool:
+        return self.whole.has_part_columns
+
+    @property
     def absorbed_names(self) -> tuple[str, ...]:
         return self.whole.absorbed_names
 
@@ -80,16 +95,44 @@ def table_of(schema: Schema) -> TableSchema | None:
     return whole if isinstance(whole, TableSchema) else None
 
 
+def _smaller_later(schema: TableSchema, terms: Collection[str]) -> list[LaterPart]:
+    """The later parts of the likelihood with only these terms. One that loses none keeps its formula as written."""
+    smaller = []
+    for owner, part in enumerate(schema.later, 1):
+        products = tuple(product for product in part.products if schema.term_name(owner, product) in terms)
+        words = [schema.term_name(0, product) for product in products] + [schema.parts[i].name for i in part.offsets]
+        formula = part.formula if products == part.products else formula_of(part.intercept, words)
+        smaller.append(replace(part, formula=formula, products=products))
+    return smaller
+
+
+def _renumbered(products: Iterable[tuple[int, ...]], used: list[int]) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(map(used.index, product)) for product in products)
+
+
+def without_terms(schema: TableSchema) -> TableSchema:
+    """The null model's, whose designs are those of `Design.without_terms`."""
+    intercept = schema.intercept or bool(schema.absorbed)
+    later = tuple(replace(part, intercept=True) for part in schema.later)
+    return _smaller_table(replace(schema, intercept=intercept, absorbed=(), smooths=(), random=(), later=later), ())
+
+
 def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
     """The schema that the smaller formula would have had. It does not read the columns that it has no use for."""
-    products = [product for product in schema.products if ":".join(schema.parts[i].name for i in product) in terms]
-    used = sorted({i for product in (*products, *(term.parts for term in schema.absorbed)) for i in product})
+    products = [product for product in schema.products if schema.term_name(0, product) in terms]
+    later = _smaller_later(schema, terms)
+    groups = *products, *(term.parts for term in schema.absorbed), *(part.reads for part in later)
+    used = sorted({i for group in groups for i in group})
     parts = tuple(schema.parts[i] for i in used)
     read = {lookup.name for part in (*parts, *schema.offsets) if part.node is not None for lookup in lookups(part.node)}
     return replace(
         schema,
         parts=parts,
-        products=tuple(tuple(map(used.index, product)) for product in products),
+        products=_renumbered(products, used),
+        later=tuple(
+            replace(part, products=_renumbered(part.products, used), offsets=tuple(map(used.index, part.offsets)))
+            for part in later
+        ),
         absorbed=tuple(replace(term, parts=tuple(map(used.index, term.parts))) for term in schema.absorbed),
         text_levels={name: levels for name, levels in schema.text_levels.items() if name in read},
         compared={name: labels for name, labels in schema.compared.items() if name in read},
@@ -98,17 +141,17 @@ def _smaller_table(schema: TableSchema, terms: Collection[str]) -> TableSchema:
 
 
 def _smaller_formula(schema: TableSchema, terms: Collection[str]) -> str:
-    words = [term.name for term in schema.terms if term.name in terms]
+    words = [term.name for term in schema.terms if term.name in terms and not term.part]
     words += [part.name for part in schema.formula_offsets]
-    right = " + ".join(words or ["1"] if schema.intercept or schema.absorbed else ["0", *words])
+    right = formula_of(schema.intercept or bool(schema.absorbed), words)
     if schema.absorbed:
         right += f" | {' + '.join(schema.absorbed_names)}"
-    return f"{str(schema.formula).partition('~')[0].strip()} ~ {right}"
+    return f"{str(schema.formula).partition('~')[0].strip()} {right}"
 
 
 def absorbing_advice(schema: Schema) -> str:
     """A sentence that shows the model with its large factors absorbed, if it has any."""
-    if not isinstance(schema, TableSchema):
+    if not isinstance(schema, TableSchema) or schema.later:
         return ""
     factors = {part.name for part in schema.parts if isinstance(part, FactorPart)}
     large = [term.name for term in schema.terms if len(term.columns) >= WORTH_ABSORBING and term.factors <= factors]

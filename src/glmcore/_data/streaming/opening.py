@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..._design.absorb import for_chunks, names_in
-from ..._design.blocks import Design, Rows
+from ..._design.absorb import check_absorb, for_chunks, names_in
+from ..._design.blocks import Rows
 from ..._design.checks import explain_bad_values
 from ..._design.columns.vectors import check_not_empty
 from ..._design.expressions.trees import calls_own, has_to_learn, lookups
 from ..._design.formulas.prepare import bind_formula, check_is_text
 from ..._design.missing import Gaps, nothing_left, warn_of_dropped
+from ..._design.part_columns import with_columns
 from ..._design.per_row import PER_ROW
 from ..._design.response import warn_of_lost_order
 from ..._design.schema import Coverage, Prepared
+from ..._design.selection import without_terms
 from ..._design.terms.parts import FactorPart, PartRequest
 from ..._design.terms.table_schema import TableSchema
 from ..._kernel import kernel
@@ -59,8 +61,12 @@ def _reader(plan: Plan, inputs: Inputs) -> Reader:
     return lambda keys: inputs.chunks(plan.names(keys)).map(partial(plan.read, keys=keys)).map(with_fingerprints)
 
 
-def stream_arrays(wanted: Wanted, inputs: Inputs, intercept: bool, absorb: Any) -> ChunkedDataset:
+def stream_arrays(
+    wanted: Wanted, inputs: Inputs, intercept: bool, absorb: Any, parts: Mapping[str, Any]
+) -> ChunkedDataset:
     plan = _argument_plan(wanted, intercept)
+    check_absorb(absorb, wanted.family)
+    inputs = replace(inputs, arguments={**inputs.arguments, **with_columns(parts)})
     if (names := names_in(absorb)) is not None:
         plan = replace(plan, absorbed=names)
     elif absorb is not None:
@@ -75,11 +81,13 @@ def stream_callers_chunks(wanted: Wanted, chunks: Callable[[], Iterable[Any]], i
     return _open(wanted, plan, lambda _: batches.map(with_fingerprints), None)
 
 
-def stream_formula(wanted: Wanted, formula: str, inputs: Inputs, context: Mapping[str, Any]) -> ChunkedDataset:
+def stream_formula(
+    wanted: Wanted, formula: str, inputs: Inputs, context: Mapping[str, Any], parts: Mapping[str, Any]
+) -> ChunkedDataset:
     Gaps(wanted.missing)
     check_is_text(formula)
     arguments = {name: value for name, value in inputs.arguments.items() if name in PER_ROW}
-    bound, given = bind_formula(formula, inputs.header(), wanted.family, arguments, context)
+    bound, given = bind_formula(formula, inputs.header(), wanted.family, arguments, context, parts)
     if "subset" in bound.written and has_to_learn(bound.written["subset"].node):
         raise InputError(f"{bound.labels.subset} needs all rows at once, and these come in pieces. Give it a number.")
     plan = FormulaPlan(wanted.family, wanted.missing, bound, tuple(given))
@@ -128,11 +136,11 @@ def _reads_narrowly(batches: Parts[Any]) -> bool:
 def _without_terms(plan: Plan, prepared: Prepared, read: Reader, found: Findings) -> Source | None:
     if not (isinstance(plan, FormulaPlan) and isinstance(schema := prepared.schema, TableSchema)):
         return None
-    keys = [key for request in (plan.formula.response, *plan.formula.offsets) for key in lookups(request.node)]
-    intercept = prepared.rows.design.has_constant
-    rows = replace(prepared.rows, design=Design(prepared.rows.design.n, intercept, ()))
-    schema = replace(schema, intercept=intercept, parts=(), products=(), absorbed=(), smooths=(), random=())
-    bare = replace(prepared, rows=rows, schema=schema)
+    formula = plan.formula
+    offsets = [*formula.offsets, *(formula.factors[k] for part in formula.later for k in part.offsets)]
+    keys = [key for request in (formula.response, *offsets) for key in lookups(request.node)]
+    rows = replace(prepared.rows, design=prepared.rows.design.without_terms())
+    bare = replace(prepared, rows=rows, schema=without_terms(schema))
     return Chunked(_narrow(read, found, [*keys, *PER_ROW]).map(_encoder(plan, bare)), found.n, InMemory(rows))
 
 

@@ -20,6 +20,7 @@ from ..._design.expressions.sample import needs_all_rows
 from ..._design.expressions.trees import Lookup, Population, has_to_learn, lookups
 from ..._design.formulas.prepare import BoundFormula
 from ..._design.missing import Gaps
+from ..._design.part_columns import with_part_columns
 from ..._design.per_row import (
     PER_ROW,
     SELECTING,
@@ -126,7 +127,8 @@ class Plan(ABC):
                 encoded = schema.encode_sample(table) if batch.n_kept else _skipped(blank, batch.n)
                 rows = with_weightless(encoded, schema, table, idle)
             else:
-                rows = Rows(matrix_design(batch.columns["X"], schema.intercept), skip=batch.skip, weightless=idle)
+                assert isinstance(schema, ArraySchema)
+                rows = Rows(schema.design(batch.columns["X"]), skip=batch.skip, weightless=idle)
             self._complete(rows, batch, classes)
         return rows
 
@@ -151,7 +153,9 @@ class ArgumentPlan(Plan):
 
     def _read(self, chunk: Chunk, keys: Collection[Key] | None) -> ColumnBatch:
         given = {name: value for name, value in chunk.arguments.items() if value is not None}
-        X, absorbed = with_absorbed(given.get("X"), given.get("absorb", self.absorbed))
+        later = self.family.parts[1:]
+        X = with_part_columns(given.get("X"), {part: given.get(part) for part in later}, later)
+        X, absorbed = with_absorbed(X, given.get("absorb", self.absorbed))
         table = open_table(X, "X")
         columns = dict[Key, Any]()
         check_indexes(given)
@@ -174,11 +178,12 @@ class ArgumentPlan(Plan):
 
     def learn(self, sample: ColumnBatch, population: Population, coverage: Coverage | None) -> tuple[Plan, Prepared]:
         schema: Schema
+        later = self.family.parts[1:]
         if (matrix := sample.columns.get("X")) is None:
-            schema, rows, inputs = learn_table(sample.table(population), self.intercept, coverage)
+            schema, rows, inputs = learn_table(sample.table(population), self.intercept, coverage, later)
         else:
-            schema = ArraySchema(matrix.shape[1], self.intercept, not isinstance(matrix, np.ndarray))
-            rows = Rows(matrix_design(matrix, self.intercept), skip=sample.skip)
+            schema = ArraySchema(matrix.shape[1], self.intercept, not isinstance(matrix, np.ndarray), later)
+            rows = Rows(schema.design(matrix), skip=sample.skip)
             inputs = None
         classes = self._complete(rows, sample, None)
         return self, Prepared(rows, schema, self.labels, classes, 0, inputs)

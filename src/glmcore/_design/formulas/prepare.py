@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,9 +21,10 @@ from ..expressions.trees import Lookup, Node, has_to_learn, lookups
 from ..missing import Gaps
 from ..per_row import Vectors, complete_rows, normalised, only_given, read_per_row, weightless
 from ..response import read_response, wants_labels, warn_of_lost_order
-from ..schema import Coverage, Labels, Prepared
+from ..schema import ONLY_INTERCEPT, Coverage, Labels, Prepared
 from ..terms.absorbed import learn_term
 from ..terms.coverage import under_penalty
+from ..terms.later import LaterPart
 from ..terms.learning import absorbing, as_absorbed, columns_used, learn_requests, read_inputs
 from ..terms.parts import PartRequest, learn_levels
 from ..terms.shrunk import check_distinct, random_term, smooth_terms
@@ -31,6 +32,7 @@ from ..terms.table_schema import TableSchema
 from ..weightless import response_with_weightless, with_weightless
 from .algebra import ExpandedFormula, expand_absorbed, expand_terms, has_dot
 from .binding import Binder
+from .later import refuse_bars, right_side
 from .random import expand_random
 from .subset import chosen_rows, rows_with_trials
 from .text import Expression, read_expression, reveal, split_formula
@@ -52,6 +54,7 @@ class BoundFormula:
     absorbed: tuple[tuple[int, ...], ...]  # as `terms`
     smooths: tuple[tuple[int, int | None], ...]  # each with its `by`
     random: tuple[tuple[tuple[int, ...], int | None], ...]  # each group with its slope
+    later: tuple[LaterPart, ...]  # Their offsets are among the `factors`.
 
     @property
     def requests(self) -> list[PartRequest]:
@@ -93,6 +96,9 @@ class BoundFormula:
         schema = TableSchema(
             self.intercept, parts, self.terms, offsets, texts, is_whole, formula=self.text, compared=compared
         )
+        if self.later:
+            schema.later = self.later
+            schema.check_later()
         schema = absorbing(schema, self.absorbed, taught, sample.skip)
         if self.smooths or self.random:
             schema.smooths = smooth_terms(self.smooths, parts, self.terms)
@@ -114,10 +120,32 @@ class _Factors:
         self.binder = binder
         self.requests: list[PartRequest] = []
         self._grouping: dict[str, int] = {}
+        self._shared: dict[tuple[str, type], int] = {}
 
     def add(self, request: PartRequest) -> int:
         self.requests.append(request)
         return len(self.requests) - 1
+
+    def share(self, factor: Expression) -> int:
+        """One that several parts of the likelihood use is learned once. A column may have the name of a call."""
+        if (key := (factor.name, type(factor.syntax))) not in self._shared:
+            self._shared[key] = self.add(self.binder.request(factor))
+        return self._shared[key]
+
+    def add_later(self, part: str, right: str, dot: Callable[[], tuple[str, ...]], title: str) -> LaterPart:
+        """A later part of the likelihood, from the right side of its formula."""
+        formula = f"{part} ~ {right}"
+        refuse_bars(formula, title)
+        model = expand_terms(formula, dot() if has_dot(formula) else ())
+        self.refuse_smooths(model, title)
+        self.binder.table.require(model.removed)
+        positions = [self.share(factor) for factor in model.factors]
+        products = tuple(tuple(positions[k] for k in term) for term in model.terms)
+        return LaterPart(part, f"~ {right}", model.intercept, products, tuple(map(self.share, model.offsets)))
+
+    def refuse_smooths(self, model: ExpandedFormula, title: str) -> None:
+        for factor in filter(self.binder.is_smooth, model.factors):
+            raise InputError(f"The {title} takes no smooths, such as {factor.name}. Use bs() or ns().")
 
     def add_terms(
         self, model: ExpandedFormula
@@ -126,7 +154,8 @@ class _Factors:
         binder = self.binder
         smooths = {k: binder.smooth(factor) for k, factor in enumerate(model.factors) if binder.is_smooth(factor)}
         for k, factor in enumerate(model.factors):
-            self.add(smooths[k][0] if k in smooths else binder.request(factor))
+            request = smooths[k][0] if k in smooths else binder.request(factor)
+            self._shared[factor.name, type(factor.syntax)] = self.add(request)
         for k in smooths.keys() & {k for term in model.terms if len(term) > 1 for k in term}:
             raise InputError(f"{self.requests[k].name} is part of an interaction. Write s(x, by=g), or te(x, z).")
         terms = tuple(term for term in model.terms if term[0] not in smooths)
@@ -146,9 +175,17 @@ def check_is_text(formula: object) -> None:
 
 
 def bind_formula(
-    formula: str, table: NamedColumns, family: Family, vectors: Mapping[str, Any], context: Mapping[str, Any]
+    formula: str,
+    table: NamedColumns,
+    family: Family,
+    vectors: Mapping[str, Any],
+    context: Mapping[str, Any],
+    parts: Mapping[str, Any],
 ) -> tuple[BoundFormula, dict[str, Any]]:
-    """The formula, and the per-row arguments that are still to be read: an offset's column joins the formula."""
+    """The formula, and the per-row arguments that are still to be read: an offset's column joins the formula.
+
+    `parts` has the formulas that were given for later parts of the likelihood.
+    """
     binder = Binder(table, context)
     sides = split_formula(formula)
     response = binder.request(sides.response)
@@ -158,6 +195,10 @@ def bind_formula(
     hidden = [*after_bar.factors, *(factor for effect in effects for factor in effect.group)]
     dot = _other_columns(table, [response, *map(binder.request, hidden)]) if has_dot(formula) else ()
     model = expand_terms(formula, dot)
+    title = f"{family.name} model with parts {' and '.join(family.parts)}"
+    if len(family.parts) > 1:
+        refuse_bars(formula, title)
+        factors.refuse_smooths(model, title)
     terms, smooths = factors.add_terms(model)
     absorbed = tuple(factors.add_group([after_bar.factors[k] for k in term]) for term in after_bar.terms)
     random = tuple((factors.add_group(group), slope and factors.add(binder.request(slope))) for group, slope in effects)
@@ -165,6 +206,12 @@ def bind_formula(
     table.require(model.removed)  # Or a misspelling in `. - id` would leave the column in the model.
     if any(factor.name == response.name for factor in factors.requests):
         raise InputError(f"The response {response.name} is also a term of {formula!r}. Remove it from the right side.")
+    later = []
+    for part in family.parts[1:]:
+        right = right_side(part, parts.get(part, ONLY_INTERCEPT))
+        later.append(factors.add_later(part, right, lambda: _other_columns(table, [response]), title))
+        if any(factor.name == response.name for factor in factors.requests):
+            raise InputError(f"The response {response.name} is also a term of {part}=. Remove it from there.")
     if isinstance(response.node, Lookup) and wants_labels(family):
         response = response._replace(node=Lookup(response.node.name, True))
     written = {key: _written(key, text, binder) for key, text in vectors.items() if isinstance(text, str)}
@@ -179,7 +226,7 @@ def bind_formula(
         written["trials"] = response
         given["trials"] = response.name
     arguments = formula, response, factors.requests, offsets, model.intercept, terms, headings, labels, written
-    return BoundFormula(*arguments, absorbed, smooths, random), given
+    return BoundFormula(*arguments, absorbed, smooths, random, tuple(later)), given
 
 
 def _other_columns(table: NamedColumns, others: list[PartRequest]) -> tuple[str, ...]:
@@ -219,14 +266,17 @@ def prepare_formula(
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
     coverage: Coverage | None = None,
+    parts: Mapping[str, Any] | None = None,
     **per_row: Any,
 ) -> Prepared:
-    """`context` is the caller's namespace. `coverage` is that of any penalty."""
+    """`context` is the caller's namespace. `coverage` is that of any penalty. `parts` is `bind_formula`'s."""
     gaps = Gaps(missing)
     check_is_text(formula)
     table = require_table(data, "data")
     check_not_empty(table.n)
-    bound, given = bind_formula(formula, table, family, only_given(per_row), {} if context is None else context)
+    bound, given = bind_formula(
+        formula, table, family, only_given(per_row), {} if context is None else context, parts or {}
+    )
     used = columns_used(bound.requests)
     table.check_indexes((lookup.name for lookup in used + columns_used(bound.written.values())), given)
     vectors = {argument: bound.read_per_row(argument, table, given) for argument in given}

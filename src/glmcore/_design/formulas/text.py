@@ -137,11 +137,17 @@ def unreadable(formula: str, error: SyntaxError) -> InputError:
     return InputError(f"Cannot read the formula {formula!r:.300}: {reveal(error.msg).rstrip('.')}. {remedy}")
 
 
+def find_tilde(text: str) -> int:
+    """The place of the first that is outside all brackets and quotations, or -1."""
+    return next((mark.start() for mark, depth in _marks(text, 0) if mark[0] == "~" and not depth), -1)
+
+
 @lru_cache(maxsize=256)
 def split_formula(formula: str) -> Sides:
     """As in R, the left side is arithmetic: `killed / exposed ~ dose` needs no I()."""
     text = formula.replace("\n", " ")
-    tilde = next((mark.start() for mark, depth in _marks(text, 0) if mark[0] == "~" and not depth), text.find("~"))
+    if (tilde := find_tilde(text)) < 0:
+        tilde = text.find("~")
     left = text[: max(tilde, 0)].strip()
     right = text[tilde + 1 :].strip()
     if not (left and right):

@@ -36,9 +36,9 @@ def _with_empty_levels(schema: TableSchema, declared: Sequence[tuple[Any, ...]],
     full = replace(schema, parts=parts)
     if coverage.width is not None:
         return full if coverage.suits(full) else schema
-    free = {name for term in _free_terms(full, coverage) for name in term.factors}
-    pairs = zip(parts, schema.parts, strict=True)
-    return replace(schema, parts=tuple(old if old.name in free else part for part, old in pairs))
+    terms = {term.name for term in _free_terms(full, coverage)}
+    free = {k for owner, product in full.owned_products if full.term_name(owner, product) in terms for k in product}
+    return replace(schema, parts=tuple(schema.parts[k] if k in free else part for k, part in enumerate(parts)))
 
 
 def under_penalty(

@@ -25,6 +25,7 @@ from ..weightless import with_weightless
 from .absorbed import learn_term
 from .codings import Coding
 from .coverage import under_penalty
+from .later import LaterPart, formula_of
 from .parts import FactorPart, NumberPart, Part, PartRequest, learn_part
 from .table_schema import TableSchema
 
@@ -139,20 +140,35 @@ def learn_offsets(requests: Sequence[PartRequest], sample: Sample) -> tuple[tupl
     return tuple(parts), vectors
 
 
+def _later_part(name: str, intercept: bool, parts: Sequence[Part], owners: Sequence[str]) -> LaterPart:
+    """One that has no columns has an intercept, whether or not the mean has."""
+    own = [position for position, owner in enumerate(owners) if owner == name]
+    intercept = intercept or not own
+    formula = formula_of(intercept, [parts[position].name for position in own])
+    return LaterPart(name, formula, intercept, tuple((position,) for position in own))
+
+
 def learn_table(
-    sample: Sample, intercept: bool, coverage: Coverage | None
+    sample: Sample, intercept: bool, coverage: Coverage | None, later: tuple[str, ...] = ()
 ) -> tuple[TableSchema, Rows, dict[str, Column]]:
     """Each column is a term, as in the formula `y ~ .`. Gives the schema, the rows and their variables.
 
-    Columns that were read `as_labels` are absorbed.
+    Columns that were read `as_labels` are absorbed. One such as `zero.z` belongs to that one of the `later` parts.
     """
     requests = [PartRequest(each.name, each, Coding() if each.as_labels else None) for each in sample.columns]
     taught = learn_requests(requests, (), sample)
-    products = tuple((position,) for position, each in enumerate(sample.columns) if not each.as_labels)
+    owners = [next((name for name in later if each.name.startswith(f"{name}.")), "") for each in sample.columns]
+    products = tuple((k,) for k, each in enumerate(sample.columns) if not (each.as_labels or owners[k]))
     absorbed = [(position,) for position, each in enumerate(sample.columns) if each.as_labels]
     # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
     parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)
-    schema = absorbing(TableSchema(intercept, parts, products, (), taught.text_levels), absorbed, taught, sample.skip)
+    if later:
+        pairs = zip(parts, owners, strict=True)
+        parts = tuple(replace(part, name=part.name[len(owner) + 1 :]) if owner else part for part, owner in pairs)
+        _check_names([part.name for part in parts])
+    others = tuple(_later_part(name, intercept, parts, owners) for name in later)
+    schema = TableSchema(intercept, parts, products, (), taught.text_levels, later=others)
+    schema = absorbing(schema, absorbed, taught, sample.skip)
     schema, values = under_penalty(schema, taught.values, taught.declared, coverage)
     return schema, Rows(schema.design(values, sample.n), skip=sample.skip), taught.inputs
 
@@ -164,10 +180,11 @@ def table_rows(
     coverage: Coverage | None,
     gaps: Gaps,
     vectors: Vectors,
+    later: tuple[str, ...],
 ) -> tuple[TableSchema, Rows, dict[str, Column]]:
     """`learn_table` for a whole table in memory, with these per-row arguments."""
     columns = read_inputs(table, (Lookup(name, name in absorbed) for name in table.names), gaps, in_formula=False)
     gaps.check_some_left(vectors)
     sample = Sample(columns, table.n, gaps.skip)
-    schema, rows, inputs = learn_table(sample, intercept, coverage)
+    schema, rows, inputs = learn_table(sample, intercept, coverage, later)
     return schema, with_weightless(rows, schema, sample, weightless(vectors)), inputs

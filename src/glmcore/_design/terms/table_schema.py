@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ..._types import Array, Floats, Mask
 from ...errors import InputError
 from ..arrays import check_width, read_matrix
-from ..blocks import Block, Contrasts, Design, Indicators, Offsets, Rows, total_offset
+from ..blocks import Block, Contrasts, Design, Indicators, Offsets, Rows, ones, total_offset
 from ..columns.tables import NamedColumns, open_table, require_table
 from ..columns.values import Column, Factor, are_text, either, missing_rows
 from ..columns.vectors import read_numbers
@@ -22,6 +22,7 @@ from ..expressions.sample import Sample
 from ..expressions.trees import Lookup, Node, lookups
 from ..schema import Schema, Shrunk, Term, Variable
 from .absorbed import AbsorbedTerm, absorbed_of
+from .later import LaterPart
 from .layout import Numbers, Product, lay_out
 from .parts import NEW_LEVEL, FactorPart, NumberPart, Part, labels_of
 from .scopes import scopes, unspanned
@@ -37,6 +38,9 @@ class TableSchema(Schema):
     with each column of plain text. `whole_offset` is false if part of the fit's offset came as an array. With
     `all_levels` only Booleans, and factors in the `free_terms`, have baselines. Columns follow from these fields alone,
     so `dataclasses.replace` with other levels in the parts gives the schema for those.
+
+    `intercept`, `products` and `offsets` are the mean's. Any `later` parts of the likelihood have their own, and then
+    there are no absorbed factors, smooths or random effects.
     """
 
     intercept: bool
@@ -53,6 +57,7 @@ class TableSchema(Schema):
     smooths: tuple[SmoothTerm, ...] = ()
     random: tuple[RandomTerm, ...] = ()
     unread: frozenset[int] = frozenset()  # the parts that `without_random` leaves out
+    later: tuple[LaterPart, ...] = ()
 
     def levels_to_keep(self) -> dict[str, tuple[Any, ...]]:
         """`text_levels` for a file or a pickle. A column that is only read inside expressions may hold names or
@@ -71,18 +76,45 @@ class TableSchema(Schema):
         return {each.name: getattr(self, each.name) for each in fields(self)} | {"text_levels": self.levels_to_keep()}
 
     @cached_property
+    def owned_products(self) -> list[tuple[int, tuple[int, ...]]]:
+        """Each part of the likelihood's number with each of its products. A later part's intercept is an empty one."""
+        each = [self.products, *(((),) * part.intercept + part.products for part in self.later)]
+        return [(owner, product) for owner, products in enumerate(each) for product in products]
+
+    @cached_property
     def _layout(self) -> list[list[Numbers | Product]]:
+        """Of each of the `owned_products`. An intercept's is empty."""
+        layout = self._lay_out(0, self.intercept or bool(self.absorbed), self.products)
+        for owner, part in enumerate(self.later, 1):
+            layout += [[]] * part.intercept + self._lay_out(owner, part.intercept, part.products)
+        return layout
+
+    def _lay_out(
+        self, owner: int, has_constant: bool, products: tuple[tuple[int, ...], ...]
+    ) -> list[list[Numbers | Product]]:
         spans = tuple(part.is_boolean if self.all_levels else part.spans_intercept for part in self.parts)
-        has_constant = self.intercept or bool(self.absorbed)
-        terms = dict(zip(self.products, scopes(has_constant, self.products, spans), strict=True))
+        terms = dict(zip(products, scopes(has_constant, products, spans), strict=True))
         if self.free_terms:  # A penalised term is shrunk, so only other free ones can stand in for their baselines.
-            free = [product for product in self.products if self._term_name(product) in self.free_terms]
+            free = [product for product in products if self.term_name(owner, product) in self.free_terms]
             spans = tuple(part.spans_intercept for part in self.parts)
             terms.update(zip(free, unspanned(has_constant, [terms[product] for product in free], spans), strict=True))
-        return [[lay_out(scope, self.parts) for scope in terms[product]] for product in self.products]
+        return [[lay_out(scope, self.parts) for scope in terms[product]] for product in products]
 
-    def _term_name(self, product: tuple[int, ...]) -> str:
-        return ":".join(self.parts[position].name for position in product)
+    def _prefix(self, owner: int) -> str:
+        return f"{self.later[owner - 1].name}." if owner else ""
+
+    def term_name(self, owner: int, product: tuple[int, ...]) -> str:
+        words = [self.parts[position].name for position in product] or ["Intercept"]
+        return self._prefix(owner) + ":".join(words)
+
+    def check_later(self) -> None:
+        """Refuse what only the learned columns show to be wrong with the later parts of the likelihood."""
+        for part in self.later:
+            part.check_offsets(self.parts)
+        own = {self.term_name(0, product) for product in self.products}
+        for name in (self.term_name(*each) for each in self.owned_products[len(self.products) :]):
+            if name in own:
+                raise InputError(f"The mean and another part both have a term called {name!r}. Rename that column.")
 
     @property
     def expanded(self) -> TableSchema:
@@ -90,8 +122,11 @@ class TableSchema(Schema):
 
     @cached_property
     def unshrunk_names(self) -> tuple[str, ...]:
-        names = (name for term in self._layout for product in term for name in product.names())
-        return ("Intercept",) * self.intercept + tuple(names)
+        names = ["Intercept"] * self.intercept
+        for (owner, product), layout in zip(self.owned_products, self._layout, strict=True):
+            own = (name for each in layout for name in each.names()) if product else ["Intercept"]
+            names += map(self._prefix(owner).__add__, own) if owner else own
+        return tuple(names)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -100,18 +135,28 @@ class TableSchema(Schema):
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         terms = []
-        start = int(self.intercept)
-        for positions, layout in zip(self.products, self._layout, strict=True):
-            factors = [self.parts[position].name for position in positions]
-            if width := sum(product.width for product in layout):
-                terms.append(Term(self._term_name(positions), tuple(range(start, start + width)), frozenset(factors)))
-            start += width
-        for term in self.shrunk_terms:
+        spans = [range(start, stop) for start, stop in pairwise(self.starts)]
+        for (owner, product), columns in zip(self.owned_products, spans, strict=False):
+            if product and columns:
+                factors = frozenset(self.term_name(owner, (position,)) for position in product)
+                terms.append(Term(self.term_name(owner, product), tuple(columns), factors, owner))
+        for term, columns in zip(self.shrunk_terms, spans[len(self.owned_products) :], strict=True):
             name = term.name(self.parts)
-            width = term.width(self.parts)
-            terms.append(Term(name, tuple(range(start, start + width)), frozenset([name])))
-            start += width
+            terms.append(Term(name, tuple(columns), frozenset([name])))
         return tuple(terms)
+
+    @cached_property
+    def intercepts(self) -> tuple[int, ...]:
+        later = (start for (_, product), start in zip(self.owned_products, self.starts, strict=False) if not product)
+        return (0,) * self.intercept + tuple(later)
+
+    @property
+    def part_formulas(self) -> dict[str, str]:
+        return {part.name: part.formula for part in self.later}
+
+    @property
+    def has_part_columns(self) -> bool:
+        return self.formula is None and any(part.products for part in self.later)
 
     @property
     def shrunk_terms(self) -> tuple[SmoothTerm | RandomTerm, ...]:
@@ -119,21 +164,22 @@ class TableSchema(Schema):
 
     @cached_property
     def starts(self) -> list[int]:
-        """The first column of each product and then of each shrunk term, and the number of columns."""
-        widths = [sum(product.width for product in layout) for layout in self._layout]
+        """The first column of each of the `owned_products` and then of each shrunk term, and the number of columns."""
+        pairs = zip(self.owned_products, self._layout, strict=True)
+        widths = [sum(each.width for each in layout) if product else 1 for (_, product), layout in pairs]
         widths += [term.width(self.parts) for term in self.shrunk_terms]
         return list(accumulate(widths, initial=int(self.intercept)))
 
     @cached_property
     def shrunk(self) -> tuple[Shrunk, ...]:
-        starts = zip(self.shrunk_terms, self.starts[len(self.products) :], strict=False)
+        starts = zip(self.shrunk_terms, self.starts[len(self.owned_products) :], strict=False)
         return tuple(each for term, start in starts for each in term.shrunk(self.parts, start))
 
     @cached_property
     def signs(self) -> Floats | None:
         curves = ((each.columns, each.roughness.signs) for each in self.shrunk if each.roughness is not None)
         given: list[tuple[slice, Floats | int]] = [(columns, signs) for columns, signs in curves if signs is not None]
-        for product, (start, stop) in zip(self.products, pairwise(self.starts), strict=False):
+        for (_, product), (start, stop) in zip(self.owned_products, pairwise(self.starts), strict=False):
             for part in (self.parts[position] for position in product):
                 if isinstance(part, FactorPart) and part.coding.sign:
                     if len(product) > 1 or stop - start != len(part.levels) - 1:
@@ -158,9 +204,11 @@ class TableSchema(Schema):
     def variables(self) -> tuple[Variable, ...]:
         readers: dict[str, set[str]] = {}
         levels = dict(self.text_levels)
-        factors = {term.name: term.factors for term in self.terms}
+        products = {self.term_name(owner, product): product for owner, product in self.owned_products}
+        reads = {term.name: products.get(term.name, ()) for term in self.terms}
         for term in self.shrunk_terms:
-            factors[term.name(self.parts)] = frozenset(self.parts[position].name for position in term.reads)
+            reads[term.name(self.parts)] = term.reads
+        factors = {term: {self.parts[position].name for position in own} for term, own in reads.items()}
         for part in self._parts_read:
             for lookup in [] if part.node is None else lookups(part.node):
                 readers.setdefault(lookup.name, set()).add(part.name)
@@ -196,16 +244,26 @@ class TableSchema(Schema):
         return all(isinstance(part, NumberPart) and isinstance(part.node, Lookup) for part in self.parts + self.offsets)
 
     def term_blocks(self, k: int, values: Sequence[Any]) -> Iterable[Block]:
-        """Of the term that begins at starts[k]."""
-        if k < len(self.products):
+        """Of the term that begins at starts[k]. An intercept has none here."""
+        if k < len(self._layout):
             return (block for product in self._layout[k] for block in product.blocks(values))
-        return self.shrunk_terms[k - len(self.products)].blocks(self.parts, values)
+        return self.shrunk_terms[k - len(self._layout)].blocks(self.parts, values)
 
     def design(self, values: Sequence[Array], n: int) -> Design:
         """The design of rows whose parts have these codes and numbers."""
-        blocks = (block for k in range(len(self.starts) - 1) for block in self.term_blocks(k, values))
-        absorbed = absorbed_of(self.absorbed, self.parts, values) if self.absorbed else None
-        return Design(n, self.intercept, tuple(blocks), absorbed)
+        return self._design_of([self.term_blocks(k, values) for k in range(len(self.starts) - 1)], values, n)
+
+    def _design_of(self, by_term: Iterable[Iterable[Block]], values: Sequence[Array], n: int) -> Design:
+        if not self.later:
+            absorbed = absorbed_of(self.absorbed, self.parts, values) if self.absorbed else None
+            return Design(n, self.intercept, tuple(chain.from_iterable(by_term)), absorbed)
+        blocks: list[Block] = []
+        owners: list[int] = []
+        for (owner, product), own in zip(self.owned_products, by_term, strict=True):
+            blocks += own if product else [ones(n)]
+            owners += [owner] * (len(blocks) - len(owners))
+        offsets = tuple(total_offset([values[position] for position in part.offsets]) for part in self.later)
+        return Design(n, self.intercept, tuple(blocks), owners=tuple(owners), offsets=offsets)
 
     def rows(self, values: Sequence[Array], offsets: Sequence[Array], n: int, skip: Mask | None) -> Rows:
         """The rows whose parts and offsets have these values."""
@@ -252,21 +310,27 @@ class TableSchema(Schema):
             found.refuse_base(term.name(self.parts), [self.parts[position].name for position in term.parts])
         rows = self.rows(values, values[len(self.parts) :], sample.n, either(skip, found.without_value(unseen)))
         if self.all_levels and unseen == "base" and found.new_levels:
-            rows.design = replace(rows.design, blocks=tuple(self._without_effects(values, found.new_levels)))
+            rows.design = self._design_of(self._without_effects(values, found.new_levels), values, sample.n)
         return rows
 
-    def _without_effects(self, values: Sequence[Array], new_levels: Mapping[str, Mask]) -> Iterator[Block]:
-        """The blocks, with zeros in each penalised term for its new levels, since it has no baseline to give them."""
-        for product, layout in zip(self.products, self._layout, strict=True):
+    def _without_effects(self, values: Sequence[Array], new_levels: Mapping[str, Mask]) -> Iterator[list[Block]]:
+        """Each term's blocks, with zeros for its new levels if it is penalised, since it then has no baseline."""
+        for k, (owner, product) in enumerate(self.owned_products):
             new = reduce(either, (new_levels.get(self.parts[position].name) for position in product), None)
-            is_penalised = self._term_name(product) not in self.free_terms
-            for block in (block for each in layout for block in each.blocks(values)):
+            is_penalised = self.term_name(owner, product) not in self.free_terms
+            blocks = list(self.term_blocks(k, values))
+            for block in blocks:
                 if new is not None and is_penalised and isinstance(block, Indicators | Contrasts):
                     block.by = np.where(new, 0.0, 1.0 if block.by is None else block.by)
-                yield block
+            yield blocks
 
     def _open(self, data: Any) -> NamedColumns:
-        if (table := open_table(data, "X")) is not None:
+        table = open_table(data, "X")
+        for part in self.later if self.has_part_columns else ():
+            names = (lookup.name for position in part.reads for lookup in lookups(_reusable(self.parts[position])))
+            if any(table is None or name not in table for name in names):
+                raise InputError(f"The model was fitted with {part.name}=. Give {part.name}= for the new rows too.")
+        if table is not None:
             return table
         if self.formula is None and self.absorbed:
             raise InputError("The model was fitted with absorb=. Give absorb= for the new rows too.")

@@ -1,0 +1,116 @@
+"""The arguments `zero=`, `hurdle=` and `dispersion=` of `fit`, joined to X as more columns of one table.
+
+A part's column z is called `zero.z` there, so it is never taken for a column of X.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._messages import check_indexes, listed
+from ..errors import InputError
+from .arrays import read_matrix
+from .columns.tables import open_table
+from .schema import Schema
+
+MOST_WRITTEN_OUT = 2**27  # values of a sparse matrix, which then take a gigabyte
+
+
+def with_columns(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the arguments that are more than "~ 1"."""
+    for part, given in parts.items():
+        if isinstance(given, str) and "".join(given.split()) not in ("~1", "1"):
+            raise InputError(
+                f"{part}={given!r:.60} is a formula, and only glm takes those. Give a matrix, a table or '~ 1'."
+            )
+    return {part: given for part, given in parts.items() if not (given is None or isinstance(given, str))}
+
+
+def _columns(given: Any, title: str) -> tuple[dict[str, Any], int]:
+    """Views of the columns under their names, and their length."""
+    if (table := open_table(given, title)) is not None:
+        return table.as_dict(), table.n
+    if np.isscalar(given):
+        raise InputError(f"{title}={given!r:.60} is one value. Give a matrix, a table or '~ 1'.")
+    matrix = read_matrix(given, title)
+    if not isinstance(matrix, np.ndarray):
+        if prod(matrix.shape) > MOST_WRITTEN_OUT:
+            raise InputError(
+                f"{title} is sparse, and too large to write out beside the columns of another part. "
+                "Give a table, whose factors take no such room."
+            )
+        matrix = matrix.toarray()
+    return {f"x{j}": column for j, column in enumerate(matrix.T)}, len(matrix)
+
+
+def _joined(X: Any, parts: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The columns of X and of each part, which have been found to be of the same rows."""
+    arguments = dict(parts) if X is None else {"X": X, **parts}
+    check_indexes(arguments)
+    found = {title: _columns(given, title) for title, given in arguments.items()}
+    lead = next(iter(found))
+    for title, (_, n) in found.items():
+        if n != found[lead][1]:
+            raise InputError(f"{title} has {n:,} rows, but {lead} has {found[lead][1]:,}. Give them the same rows.")
+    return {} if X is None else found["X"][0], {part: found[part][0] for part in parts}
+
+
+def with_part_columns(X: Any, parts: Mapping[str, Any], later: tuple[str, ...]) -> Any:
+    """X, with the columns of any of the `later` parts of the likelihood that have some."""
+    if later and (table := open_table(X, "X")) is not None:
+        prefixes = tuple(f"{part}." for part in later)
+        for name in (name for name in table.names if name.startswith(prefixes)):
+            raise InputError(f"X has a column {name!r}, named as another part's coefficients are. Rename it.")
+    if not (parts := with_columns(parts)):
+        return X
+    own, others = _joined(X, parts)
+    joined = own | {f"{part}.{name}": column for part, each in others.items() for name, column in each.items()}
+    return joined or X
+
+
+def part_variables(schema: Schema) -> dict[str, list[str]]:
+    """The columns that each part's argument of `fit` had, if the model reads any."""
+    names = [each.name for each in schema.variables] if schema.has_part_columns else []
+    own = {
+        part: [name.removeprefix(f"{part}.") for name in names if name.startswith(f"{part}.")]
+        for part in schema.part_formulas
+    }
+    return {part: columns for part, columns in own.items() if columns}
+
+
+def with_new_parts(X: Any, parts: Mapping[str, Any], schema: Schema) -> Any:
+    """A table of new rows, with each part's columns under the names that the fit gave them."""
+    fitted = part_variables(schema)
+    for part, given in parts.items():
+        if given is not None and part not in schema.part_formulas:
+            raise InputError(f"The model was fitted without {part}=, so it takes none.")
+        if given is not None and part not in fitted and not isinstance(given, str) and not schema.has_part_columns:
+            raise InputError(f"The model finds all that its {part} part needs in X, so it takes no {part}=.")
+    if not (parts := {part: given for part, given in with_columns(parts).items() if part in fitted}):
+        return X
+    columns, others = _joined(X, parts)
+    if X is not None and open_table(X, "X") is None:
+        prefixes = tuple(f"{part}." for part in fitted)
+        names = [each.name for each in schema.variables if not each.name.startswith(prefixes)]
+        columns = _by_position(columns, names, "X")
+    for part, own in others.items():
+        if open_table(parts[part], part) is None:
+            own = _by_position(own, fitted[part], part)
+        for name in fitted[part]:
+            if name not in own:
+                raise InputError(f"{part} has no column {name!r}. Its columns are {listed(own)}.")
+            columns[f"{part}.{name}"] = own[name]
+    return columns
+
+
+def _by_position(columns: dict[str, Any], names: list[str], title: str) -> dict[str, Any]:
+    """A matrix's columns under the fit's names. If the fit left out some of x0, x1 and so on, they keep their own."""
+    if len(columns) == len(names):
+        return dict(zip(names, columns.values(), strict=True))
+    if columns.keys() >= set(names) and names != list(columns)[: len(names)]:
+        return columns
+    raise InputError(f"{title} has {len(columns)} columns, but the model was fitted to {len(names)}.")
