@@ -25,7 +25,7 @@ def as_sampled(problem: Problem, rows: Rows) -> Problem:
     Precisions give it for the coefficients, and are what a sandwich needs. They would also narrow each row's
     distribution, so theta or a power is estimated with the weights as frequencies.
     """
-    if rows.sampling_weights is None or not problem.family._is_open:
+    if rows.sampling_weights is None or not (problem.family._is_open or len(problem.family.parts) > 1):
         return problem
     return problem.on(problem.source.transform(problem.basis, _as_repeats))
 
@@ -33,7 +33,7 @@ def as_sampled(problem: Problem, rows: Rows) -> Problem:
 def mark_sampled(estimate: Estimate, problem: Problem) -> None:
     """Make the estimate `as_sampled` one of the problem itself, without the errors that rest on a likelihood."""
     estimate.is_sampled = True
-    estimate.nobs = problem.observations if estimate.family_parameters else estimate.nobs
+    estimate.nobs = problem.observations
     estimate.fingerprints = estimate.fingerprints[0], int(problem.survey[kernel.RESPONSE_FINGERPRINT])
     estimate.theta_se = np.nan
     if estimate.penalised is not None:

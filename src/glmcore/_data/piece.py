@@ -16,6 +16,7 @@ from .._host.threads import serial_blas
 from .._kernel import kernel
 from .._linalg.symmetric import Symmetric
 from .._types import Array, Floats
+from ..families.layout import Layout, Owned
 from .basis import Basis
 
 T = TypeVar("T")
@@ -61,6 +62,14 @@ class Piece:
             basis.direction,
             basis.with_theta,
         )
+
+    @property
+    def layout(self) -> Layout:
+        """How the coefficients make up each of a row's predictors."""
+        design = self.rows.design
+        if design.n_parts == 1:
+            return self.basis.layout
+        return Owned(design.n_parts, owns=design.column_owners == np.arange(design.n_parts)[:, None])
 
     def of_columns(self) -> Piece:
         """These rows with one coefficient a column, as `products` and `quadratic_form` need them."""
@@ -179,7 +188,14 @@ class Piece:
 
     def predictors(self, flat: Floats) -> Floats:
         """Each linear predictor of each row, without the offset, for each vector of all the coefficients."""
-        return self.predict(self.basis.layout.by_predictor(flat))
+        return self.predict(self.layout.by_predictor(flat))
+
+    def with_offsets(self, predictors: Floats) -> Floats:
+        """Those of a likelihood in parts, with each one's offset added in place."""
+        for eta, offset in zip(predictors, (self.rows.offset, *self.rows.design.offsets), strict=True):
+            if offset is not None:
+                eta += offset
+        return predictors
 
     def quadratic_form(self, matrix: Symmetric) -> Floats:
         """Each row's x'Cx. For a basis of one predictor."""

@@ -39,12 +39,24 @@ def total_scores(piece: Piece, scores: Floats) -> Floats:
     for index in np.ndindex(scores.shape[:-1]):
         if scores[index].any():
             totals[index] = columns.score_of(columns.products(u=scores[index]))
-    return piece.basis.layout.total(totals)
+    return piece.layout.total(totals)
+
+
+def part_grams(piece: Piece, weights: Floats) -> Floats:
+    """The kernel's sums for X'WX. If the weights have a row for each part, it is 0 between different parts."""
+    if weights.ndim == 1:
+        return piece.products(v=weights)
+    owners = piece.rows.design.column_owners
+    each = [piece.products(v=own) for own in weights]
+    for part, sums in enumerate(each):
+        gram = piece.matrix_of(sums)
+        gram.values[:] = gram.without(owners != part).values
+    return np.asarray(np.sum(each, axis=0))
 
 
 def total_matrix(piece: Piece, between: Callable[[int, int], Floats]) -> Symmetric:
     """The matrix over the coefficients, from each row's entry between two predictors."""
-    layout = piece.basis.layout
+    layout = piece.layout
     if layout.is_plain:
         return piece.matrix_of(piece.products(v=between(0, 0)))
     columns = piece.of_columns()
@@ -70,7 +82,7 @@ class PredictorCovariance:
     def __init__(self, piece: Piece, covariance: Symmetric, is_difference: bool = False) -> None:
         self.is_difference = is_difference
         self.covariance = covariance
-        self.layout = piece.basis.layout
+        self.layout = piece.layout
         self.matrices = {(0, 0): covariance} if self.layout.is_plain else {}
         if not self.layout.is_plain:
             self.template = piece.of_columns().zero_matrix()

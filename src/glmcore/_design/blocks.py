@@ -222,8 +222,15 @@ class Spline:
 Block: TypeAlias = Numeric | Indicators | Contrasts | Sparse | Spline
 
 
-def ones(n: int) -> Numeric:
-    return Numeric(np.broadcast_to(1.0, (n, 1)))
+class Ones(Numeric):
+    """The intercept of a part after the mean."""
+
+    def take(self, rows: RowIndex) -> Numeric:
+        return ones(len(range(len(self.values))[rows]) if isinstance(rows, slice) else len(rows))
+
+
+def ones(n: int) -> Ones:
+    return Ones(np.broadcast_to(1.0, (n, 1)))
 
 
 def is_random(block: Block) -> TypeGuard[Indicators]:
@@ -316,6 +323,11 @@ class Design:
         """The null model's: any constant of the mean, an intercept for each other part, and their offsets."""
         owners = tuple(range(1, self.n_parts))
         return Design(self.n, self.has_constant, (ones(self.n),) * len(owners), owners=owners, offsets=self.offsets)
+
+    def is_constant(self, part: int) -> bool:
+        """Whether that later part has only an intercept."""
+        own = [block for block, owner in zip(self.blocks, self.owners, strict=True) if owner == part]
+        return self.offsets[part - 1] is None and len(own) == 1 and isinstance(own[0], Ones)
 
     def of_part(self, part: int) -> Design:
         """That part's columns, as the design of a model that has no other."""

@@ -99,9 +99,14 @@ def _unit_sums(piece: Piece) -> Floats:
 
 
 def unit_gram(source: Source, basis: Basis) -> tuple[Symmetric, float]:
-    """X'X over the rows of positive weight, and their number."""
+    """X'X over the rows of positive weight, and their number. It is 0 between the columns of different parts."""
     sums = source.reduce(basis, _unit_sums, kernel.add_sums)
-    return source.sample(basis).matrix_of(sums), float(sums[kernel.WEIGHT])
+    piece = source.sample(basis)
+    gram = piece.matrix_of(sums)
+    if piece.rows.design.n_parts > 1:
+        owners = piece.in_slots(piece.rows.design.column_owners.astype(float))
+        gram.rows[owners[:, None] != owners[: gram.head]] = 0
+    return gram, float(sums[kernel.WEIGHT])
 
 
 def _square_and_count(coef: Floats, piece: Piece) -> Floats:

@@ -88,8 +88,8 @@ def _extreme_rows(family: Family, survey: Floats) -> tuple[kernel.Model, float, 
 
 
 def can_peak_on_edge(family: Family, survey: Floats) -> bool:
-    """False if every row is repelled from each edge."""
-    return not is_repelled(*_extreme_rows(family, survey)).all()
+    """False if every row is repelled from each edge, as it is under the links of a likelihood in parts."""
+    return len(family.parts) == 1 and not is_repelled(*_extreme_rows(family, survey)).all()
 
 
 def has_cusps(family: Family, survey: Floats) -> bool:
@@ -99,6 +99,9 @@ def has_cusps(family: Family, survey: Floats) -> bool:
 
 
 def has_one_peak(family: Family) -> bool:
+    """A likelihood in parts is taken to have one, the nearest to the plain GLM, unless it is a mixture."""
+    if len(family.parts) > 1:
+        return "zero" not in family.parts
     return family._model.canonical or is_concave(family._model, family.support.low, family.support.high)
 
 

@@ -21,6 +21,7 @@ from scipy.sparse import diags_array
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._data.piece import Piece
+from .._data.predictors import part_grams
 from .._host.threads import serial_blas
 from .._likelihoods import likelihood_of
 from .._likelihoods.row_values import live_rows
@@ -44,7 +45,7 @@ def may_be_blind(estimate: Estimate, meat: Symmetric, ways: int) -> bool:
     if ways > 1 or meat.in_tail.any():
         return True
     free = np.flatnonzero(estimate.is_free)
-    least = LEAST_MEAT * estimate.pearson / estimate.nobs * estimate.inverse.of.block(free, free)
+    least = LEAST_MEAT * estimate.score_scale * estimate.inverse.of.block(free, free)
     return bool(dpotrf(meat.block(free, free) - least)[1])
 
 
@@ -54,10 +55,10 @@ def split_information(estimate: Estimate, piece: Piece, codes: Indices, clusters
     weights = likelihood.column_weights(piece, likelihood.predictor(piece)[0])
     vectors = np.random.default_rng(0).normal(size=(DIRECTIONS, clusters))
     vectors /= np.linalg.norm(vectors, axis=0)
-    cluster_of = np.zeros(len(weights), np.intp)
+    cluster_of = np.zeros(piece.data.n, np.intp)
     cluster_of[live_rows(piece.rows)] = codes
     single = piece.of_columns()
-    return np.array([single.products(v=weights * r[cluster_of]) for r in (np.ones(clusters), *vectors)])
+    return np.array([part_grams(single, weights * r[cluster_of]) for r in (np.ones(clusters), *vectors)])
 
 
 class _Whitening:

@@ -150,7 +150,7 @@ class Meat:
 
     def _totals(self, piece: Piece, rows: Indices, scores: Floats, codes: Indices) -> Totals:
         each = [self._column_totals(piece, rows, own[rows], codes) for own in scores]
-        layout = piece.basis.layout
+        layout = piece.layout
         if layout.is_plain:
             return each[0]
         spread = layout.matrix(len(self.is_dense))

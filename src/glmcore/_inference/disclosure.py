@@ -28,7 +28,7 @@ def without_rounding(robust: Robust, estimate: Estimate) -> Robust:
     if robust.probes is None or robust.is_difference:
         return robust
     meat = robust.require_meat()
-    is_zero = meat.diagonal() < NO_SCORE * estimate.pearson / estimate.nobs * estimate.inverse.of.diagonal()
+    is_zero = meat.diagonal() < NO_SCORE * estimate.score_scale * estimate.inverse.of.diagonal()
     return replace(robust, meat=meat.without(is_zero))
 
 

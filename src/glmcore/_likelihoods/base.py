@@ -101,7 +101,7 @@ class Likelihood(ABC):
 
     @abstractmethod
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
-        """Weights for X'WX that are positive in the rows which inform the coefficients."""
+        """Weights for X'WX that are positive in the rows which inform the coefficients, for each part if several."""
 
     @abstractmethod
     def certainties(self, piece: Piece) -> tuple[Mask, Mask]:

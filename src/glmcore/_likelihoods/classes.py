@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,70 +15,11 @@ from .._data.predictors import PredictorCovariance, class_shares, class_weights
 from .._data.source import Source
 from .._design.blocks import row_chunks
 from .._optimise.estimate import Estimate
-from .._types import Floats, Indices, Mask
-from ..errors import InputError
+from .._types import Floats, Mask
 from ..families.categorical import Categorical, ClassRows
-from .base import Errors, Likelihood, MeanRows, Measures
+from .base import Errors, MeanRows
 from .row_values import live_rows, unweighted, weights_at
-
-SMALL_LEVERAGE = 0.01
-SERIES_TERMS = 7  # below that leverage, so many give (I - H)^-power to rounding
-FULL_LEVERAGE = 1 - 1e-6  # The inverse predates the fit's last step, so a leverage of 1 comes out only near it.
-FEWEST_VALUES = 64  # that a row is reckoned to hold while its leverages are found, which bounds its copy
-
-
-class Leverages(NamedTuple):
-    """H = W Q for some rows, from each one's information W and the covariance Q of its predictors."""
-
-    rows: Indices
-    predictors: Indices  # that these rows depend on
-    information: Floats
-    covariance: Floats
-    gaps: Floats | None  # between two predictors that cannot cross
-
-    @property
-    def entries(self) -> tuple[Indices, ...]:
-        """Of their scores among all."""
-        return np.ix_(self.predictors, self.rows)
-
-    @property
-    def blocks(self) -> Floats:
-        return np.asarray(np.einsum("kjn,jmn->kmn", self.information, self.covariance))
-
-    def corrected(self, scores: Floats, power: float) -> Floats:
-        """(I - H)^-power times these rows' scores. It is NaN where some leverage is 1.
-
-        Deleting a row moves its predictors by minus Q times this. For the only row of an ordered class, that would
-        take its thresholds far past each other, so a Lagrange multiplier stops them where they meet.
-        """
-        result = self._inflated(scores, power)
-        if self.gaps is None:
-            return result
-        closing = self.covariance[1] - self.covariance[0]
-        excess = (closing * result).sum(axis=0) - self.gaps
-        if not (crosses := excess > 0).any():
-            return result
-        pull = self._inflated(np.outer([-1.0, 1.0], crosses), power)
-        return result - pull * np.where(crosses, excess / (closing * pull).sum(axis=0), 0.0)
-
-    def _inflated(self, scores: Floats, power: float) -> Floats:
-        blocks = self.blocks
-        result = scores.copy()
-        term = scores
-        for j in range(SERIES_TERMS):
-            term = (power + j) / (j + 1) * np.einsum("kmn,mn->kn", blocks, term)
-            result += term
-        high = np.flatnonzero(np.trace(blocks) > SMALL_LEVERAGE)  # They are few, as the traces add up to the rank.
-        values, axes = np.linalg.eigh(self.information[..., high].T)
-        roots = axes * np.sqrt(values.clip(0))[:, None]  # With W = R R', H has the eigenvalues of R'QR.
-        covariance = self.covariance[..., high].T
-        leverages, axes = np.linalg.eigh(roots.mT @ covariance @ roots)
-        roots = roots @ axes
-        leverages = np.where(leverages > FULL_LEVERAGE, np.nan, leverages.clip(np.finfo(float).tiny))
-        gains = np.expm1(-power * np.log1p(-leverages)) / leverages
-        own = scores[:, high].T[..., None]
-        result[:, high] = (own + roots @ (gains[..., None] * (roots.mT @ covariance @ own)))[..., 0].T
-        return result
+from .several import FEWEST_VALUES, Leverages, SeveralPredictors
 
 
 class Probabilities(MeanRows):
@@ -90,7 +31,7 @@ class Probabilities(MeanRows):
         return (self.rows.gradient(own[:, None] * self.means) for own in np.eye(len(self.means)))
 
 
-class ClassLikelihood(Likelihood):
+class ClassLikelihood(SeveralPredictors):
     def __init__(self, estimate: Estimate) -> None:
         super().__init__(estimate)
         assert isinstance(estimate.family, Categorical)
@@ -146,18 +87,6 @@ class ClassLikelihood(Likelihood):
                 information = information[np.ix_(used, used)] * weights_at(piece.rows.weights, rows)
                 yield Leverages(rows, used, information, covariance(some, used.tolist()), formulas.gaps(used))
 
-    @np.errstate(all="ignore")
-    def _corrected(self, piece: Piece, eta: Floats, power: float) -> Floats:
-        scores = self.scores(piece, eta)
-        for leverages in self._leverages(piece, eta):
-            scores[leverages.entries] = leverages.corrected(scores[leverages.entries], power)
-        return scores
-
-    def corrected_scores(self, piece: Piece, eta: Floats, power: float) -> tuple[Floats, int]:
-        if np.isnan(scores := self._corrected(piece, eta, power)).any():
-            raise InputError("Some rows have leverage 1, which leaves HC2 and HC3 undefined. Choose HC0 or HC1.")
-        return scores, 0
-
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
         """Which rows a coefficient moves is the same for every class, so the prior weights serve for all."""
         return piece.rows.total_weights()
@@ -172,30 +101,11 @@ class ClassLikelihood(Likelihood):
         shares = class_shares(piece.rows, self.classes)
         return self.family._residuals(kind, shares.T, self._rows(piece, eta).log_mu.T, weights)
 
-    @np.errstate(all="ignore")
-    def influence(self, piece: Piece, eta: Floats) -> Measures:
-        """A row's leverage is the trace of H, and det(I - H) takes the place of 1 - h (Lesaffre and Albert 1989)."""
-        measures = Measures(*np.full((len(Measures._fields), len(eta)), np.nan))
-        scores = self.scores(piece, eta)
+    def _deviance_residuals(self, piece: Piece, eta: Floats) -> Floats:
+        """A row of counts is measured against its own shares, as a binomial one is."""
         shares = class_shares(piece.rows, self.classes)
-        # A row of counts is measured against its own shares, as a binomial one is.
         squares = np.where(shares > 0, 2 * shares * (np.log(shares) - self._rows(piece, eta).log_mu), 0.0).sum(axis=0)
-        for leverages in self._leverages(piece, eta):
-            rows = leverages.rows
-            blocks = leverages.blocks
-            own = scores[leverages.entries]
-            corrected = leverages.corrected(own, 1.0)
-            shift = np.einsum("kmn,mn->kn", leverages.covariance, corrected)
-            square = squares[rows].clip(0) * weights_at(piece.rows.weights, rows)
-            room = np.where(np.isnan(corrected[0]), np.nan, np.linalg.det(np.eye(len(blocks)) - blocks.T))
-            measures.leverage[rows] = np.trace(blocks)
-            measures.cooks_distance[rows] = (corrected * shift).sum(axis=0) / self.estimate.rank
-            measures.standardized[rows] = np.sqrt(square / room)
-            measures.studentized[rows] = np.sqrt(square + (own * shift).sum(axis=0))
-        return measures
-
-    def deletion_scores(self, piece: Piece, eta: Floats, leverage: Floats) -> Floats:
-        return np.where(np.isnan(leverage), np.nan, self._corrected(piece, eta, 1.0))
+        return np.asarray(np.sqrt(squares.clip(0) * (1.0 if piece.rows.weights is None else piece.rows.weights)))
 
     def mean_interval(self, piece: Piece, eta: Floats, errors: Errors, reach: Any) -> dict[str, Floats]:
         """It rests on the log odds of each class against all the others."""

@@ -144,6 +144,11 @@ class Estimate:
         return self.pearson / self.df_resid if self.df_resid > 0 else np.nan
 
     @property
+    def score_scale(self) -> float:
+        """About how many times their information the scores' variance is. A likelihood in parts models that itself."""
+        return self.pearson / self.nobs if len(self.family.parts) == 1 else 1.0
+
+    @property
     def is_firth(self) -> bool:
         return self.penalised is not None and self.penalised.is_firth
 

@@ -129,6 +129,8 @@ def _standardising(search: Search) -> Symmetric:
 
 def _importance(family: Family, basis: Basis, working: Floats, inverse: Inverse | None, piece: Piece) -> list[Floats]:
     """A row can make a peak by its weight, its misfit, its bend, or its distance from the others."""
+    if not basis.layout.is_plain:  # Its peaks differ in what they make of the zeros.
+        return [_weighted(measure, piece.rows.total_weights()) for measure in (1.0, 1.0 * (piece.rows.y == 0))]
     model = family._model
     eta = piece.predict(working, offset=True)
     measures: list[Floats | float] = [1.0, piece.row_values(model, kernel.ROW_DEVIANCE, eta)]
@@ -197,6 +199,9 @@ def _starts(search: Search, peak: Peak | None) -> Iterator[Search]:
     """Searches that stand at other starts."""
     here = _quiet_fork(search)
     problem = here.problem
+    if (own := here.own_starts()) is not None:
+        yield from own
+        return
     for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
         rival = here.fork(problem)
         if rival.start_at(target) and (rival.is_valid() or become_valid(rival, WAY_INSIDE)):
@@ -235,8 +240,7 @@ def _candidates(search: Search, peak: Peak | None, size: int) -> Iterator[Search
         if is_new and candidate.deviance < highest_useful and len(seen) <= MOST_CANDIDATES:
             seen.append(candidate.deviance)
             rival = here.fork(problem)
-            plain = candidate.search.basis.to_plain(candidate.search.working)
-            rival.working = np.where(True if rival.free is None else rival.free, rival.basis.from_plain(plain), 0.0)
+            rival.stand_with(candidate.search)
             if rival.is_valid() or become_valid(rival, WAY_INSIDE):
                 yield rival
 
@@ -293,7 +297,7 @@ def _above_first(first: Peak) -> Peak:
     peaks = [first, *rivals]
     best = _best(peaks)
     higher = [failure for failure in failures if failure.deviance < best.deviance * (1 - SAME_PEAK)]
-    if higher and not search.has_edge:
+    if higher and not search.has_corners:
         raise min(higher, key=lambda failure: failure.deviance).error
     # Peaks far below the usual start's cast no doubt on it.
     most_deviance = best.deviance * (1 + COMPARABLE / search.problem.observations) if best is first else np.inf

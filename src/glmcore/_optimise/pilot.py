@@ -100,7 +100,8 @@ def from_pilot(problem: Problem, solve: Callable[[Problem], Estimate], is_plain:
         return solve(problem)
     start = pilot.finite
     is_part = not isclose(sample.observations, problem.observations)
-    most_deviance = MOST_SURPRISE * pilot.deviance * problem.observations / sample.observations if is_part else inf
+    can_surprise = is_part and pilot.deviance >= 0  # A log-likelihood in its place may have either sign.
+    most_deviance = MOST_SURPRISE * pilot.deviance * problem.observations / sample.observations if can_surprise else inf
     with suppress(Misled), np.errstate(all="ignore"):
         if is_plain and is_part and rereads and _can_guide(pilot):
             tally.most_deviance = most_deviance

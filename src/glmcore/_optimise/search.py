@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -75,6 +75,20 @@ class Search:
         self.problem = problem
         self.basis = basis
         self.working = working
+
+    @property
+    def has_corners(self) -> bool:
+        """Whether a climb can fail above every peak though one of those is the best answer that there is."""
+        return self.has_edge
+
+    def own_starts(self) -> Iterator[Self] | None:
+        """Searches that may lead to other peaks, if the likelihood has its own way to find them."""
+        return None
+
+    def stand_with(self, other: Search) -> None:
+        """Go to where another search of the same columns is."""
+        plain = other.basis.to_plain(other.working)
+        self.working = np.where(True if self.free is None else self.free, self.basis.from_plain(plain), 0.0)
 
     def fork(self, problem: Problem) -> Self:
         """A search of the same columns that begins where this one is."""

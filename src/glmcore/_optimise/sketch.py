@@ -16,7 +16,7 @@ import numpy as np
 from .._data.basis import Basis
 from .._data.piece import Piece
 from .._data.source import InMemory, Source
-from .._design.blocks import Block, Design, Rows, Spline
+from .._design.blocks import Block, Rows, Spline
 from .._types import Floats
 
 T = TypeVar("T")
@@ -61,7 +61,9 @@ def _join_blocks(first: Block, second: Block) -> Block:
 def _join_rows(first: Rows, second: Rows) -> Rows:
     pairs = zip(first.design.blocks, second.design.blocks, strict=True)
     blocks = tuple(_join_blocks(one, other) for one, other in pairs)
-    design = Design(first.design.n + second.design.n, first.design.intercept, blocks)
+    both = zip(first.design.offsets, second.design.offsets, strict=True)
+    offsets = tuple(None if one is None or other is None else np.append(one, other) for one, other in both)
+    design = replace(first.design, n=first.design.n + second.design.n, blocks=blocks, offsets=offsets)
     return replace(_joined(first, second, ("y", "weights", "freq_weights", "offset")), design=design)
 
 

@@ -13,9 +13,9 @@ from .guided import solve_guided
 from .large_factors import large_factors
 from .parameters import solve_with_parameter
 from .pilot import from_pilot
-from .plain import solve_plain
 from .problem import Problem
 from .smoothing import Smoothing
+from .unpenalised import solve_unpenalised
 
 if TYPE_CHECKING:
     from .penalised import Bounds
@@ -60,5 +60,11 @@ def _solve(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> 
     if penalty is not None or bounds is not None:
         from .penalised import solve_penalised
 
-        return solve_penalised(problem, penalty, bounds)
-    return solve_with_parameter(problem) if problem.family._is_open else solve_plain(problem)
+        estimate = solve_penalised(problem, penalty, bounds)
+    else:
+        estimate = solve_with_parameter(problem) if problem.family._is_open else solve_unpenalised(problem)
+    if len(problem.family.parts) == 1:
+        return estimate
+    from .parts import with_theta
+
+    return with_theta(estimate, problem)

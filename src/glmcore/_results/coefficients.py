@@ -311,7 +311,7 @@ class Coefficients:
     @property
     def df_null(self) -> float:
         has_constant = self._schema.intercept or self._estimate.absorbed is not None
-        return (self.nobs - has_constant) * self._estimate.layout.predictors
+        return (self.nobs - has_constant) * self._estimate.layout.predictors - (len(self.family.parts) - 1)
 
     @property
     def theta_se(self) -> float:

@@ -39,7 +39,7 @@ def _as_array(values: Any, name: str) -> Array:
 def with_kept(result: Array | Table, columns: Mapping[str, Any], fit: FittedModel) -> Table:
     """These columns, as their library holds them, and then the result for the same rows."""
     if not isinstance(result, Table):
-        is_mean = result.shape[1:] != (fit._estimate.layout.predictors,)
+        is_mean = result.shape[1:] != (len(fit._likelihood.headings(fit.classes, mean=False)),)
         shown = fit._likelihood.headings(fit.classes, mean=is_mean) if result.ndim > 1 else ()
         result = Table({"prediction": result}, classes=shown)
     for name in columns.keys() & result.keys():

@@ -72,6 +72,9 @@ class Distributional(Family):
             raise AttributeError(f"The {self.name} family has no theta.")
         return None if self.base.theta is None else float(self.base.theta)
 
+    def link_of(self, part: str) -> Link:
+        return self.link if part == "mean" else LINKS["log" if part == "dispersion" else "logit"]
+
     def _with_base(self, base: ExponentialFamily) -> Self:
         other = object.__new__(type(self))
         vars(other).update(self.__getstate__(), base=base, _link=base.link)
@@ -176,7 +179,9 @@ def with_parts(family: Family, **given: Any) -> Family:
     if isinstance(family, Beta) and asked in ([], ["dispersion"]):
         return family
     if isinstance(family, Distributional) and not isinstance(family, Beta):
-        raise InputError(f"Give the family {family.base.name!r}, and its parts as keywords, such as {family.parts[1]}=.")
+        raise InputError(
+            f"Give the family {family.base.name!r}, and its parts as keywords, such as {family.parts[1]}=."
+        )
     if not asked:
         return family
     if "zero" in asked and "hurdle" in asked:

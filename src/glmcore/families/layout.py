@@ -113,6 +113,10 @@ class Owned(Layout):
 
     owns: Mask = field(kw_only=True)  # a row for each predictor
 
+    @property
+    def copies(self) -> int:
+        return 1
+
     def width(self, count: int) -> int:
         return count
 

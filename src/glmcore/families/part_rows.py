@@ -69,10 +69,6 @@ class PartRows:
             return np.exp(self.eta[-1])
         return np.full(self.eta.shape[1], 1 / getattr(self.family.base, "theta", np.inf))
 
-    def part(self, name: str) -> Floats:
-        """On its own scale."""
-        return self.mu if name == "mean" else self.dispersion if name == "dispersion" else self.chance
-
     @cached_property
     def _at_zero(self) -> RowTerms:
         """Of the base family alone. Its scores are the mean's, and then any dispersion's."""
@@ -132,6 +128,8 @@ class PartRows:
         elif family.zeros == "hurdle":
             slopes[1] = self.mean * LINKS["logit"].inverse(-self.eta[1])
         if self._is_truncated:
-            slopes[[0, -1][: 1 + family.models_dispersion]] += self.mean / np.expm1(-self.log_zero) * self._at_zero.scores
+            slopes[[0, -1][: 1 + family.models_dispersion]] += (
+                self.mean / np.expm1(-self.log_zero) * self._at_zero.scores
+            )
         slopes[np.isinf(self.eta) | (self.mean == 0) & (family.zeros is not None)] = 0
         return slopes

@@ -239,12 +239,12 @@ def find_separation(
     if known is not None:
         theirs = sums_at(marked.transform(bare, _marked), family, basis, plain, kernel.WITH_EXPECTED)
         known = _less(*known, theirs)
-    limit = _limit_among(marked, basis, plain, free, known)
+    limit = limit_among(marked, basis, plain, free, known)
     if limit is None or limit.separation.rows == count or not _has_combinations(limit):
         return limit
     # Without the suspects that prove innocent, the other rows may be so few that their relations hold traces of
     # unrelated columns, which would seem to diverge too.
-    return _limit_among(marked.transform(bare, partial(_moved, limit.direction)), basis, plain, free, None) or limit
+    return limit_among(marked.transform(bare, partial(_moved, limit.direction)), basis, plain, free, None) or limit
 
 
 def _moved(direction: Floats, piece: Piece) -> Rows:
@@ -265,11 +265,13 @@ def _less(matrix: Symmetric, weight: float, sums: Floats) -> tuple[Symmetric, fl
     return rest.without(share <= CANCELLED), weight - sums[kernel.WEIGHT]
 
 
-def _limit_among(
+def limit_among(
     marked: Source, basis: Basis, plain: Floats, free: Mask, known: tuple[Symmetric, float] | None
 ) -> Limit | None:
     """The separation of some of the marked rows. `known` is the information of the others."""
     bare = replace(basis.plain(), direction=None)
+    if known is None and not marked.reduce(bare, _count_marked):
+        return None
     suspects = marked.transform(bare, _marked)
     relations = find_relations(marked.transform(bare, _unmarked), basis, free, known)
     if relations is None:

@@ -23,11 +23,12 @@ from ...penalties import ElasticNet, Penalty
 from ..control import DEFAULT
 from ..edge import follow_path
 from ..estimate import Estimate
-from ..plain import check_memory, solve_plain
+from ..plain import check_memory
 from ..problem import Problem
 from ..run import Run, run_loop
 from ..search import Search
 from ..starts import feasible_start
+from ..unpenalised import solve_unpenalised
 from .conjugate import MatrixFree
 from .narrowing import Narrow
 from .symmetric import WithoutBaseline, with_every_class
@@ -133,12 +134,12 @@ class Descent(Search):
             with_baseline = replace(narrow.basis, layout=ByClass(narrow.basis.layout.predictors - 1))
             alone = replace(alone, family=Multinomial(), basis=with_baseline)
         try:
-            found = solve_plain(alone)
+            found = solve_unpenalised(alone)
         except (InputError, ConvergenceError):  # They may need the others to reach valid means.
             problem.explain()
             if not self.basis.layout.is_plain:
                 raise
-            found = solve_plain(replace(alone, family=get_family("gaussian")))
+            found = solve_unpenalised(replace(alone, family=get_family("gaussian")))
             found.boundary = True
         found = with_every_class(found) if self.is_symmetric else found
         start = self.working

@@ -15,8 +15,8 @@ from ...penalties import ElasticNet, Firth, Penalty
 from ..estimate import Estimate
 from ..parameters.alternation import alternate
 from ..peaks import ROWS_FOR_RIVALS
-from ..plain import solve_plain
 from ..problem import Problem
+from ..unpenalised import solve_unpenalised
 from .bounded import solve_bounded
 from .descent import Descent
 from .estimates import without_covariance
@@ -48,7 +48,7 @@ def solve_alternating(problem: Problem, penalty: Penalty | None, bounds: Bounds 
 
 def _unbounded(problem: Problem, penalty: Penalty | None) -> Estimate:
     if penalty is None:
-        return solve_plain(problem)
+        return solve_unpenalised(problem)
     descent = Descent(problem, penalty, None)
     is_smooth = not isinstance(penalty, ElasticNet)
     if is_smooth and (estimate := solve_smooth(descent)):
@@ -76,7 +76,7 @@ def _lowest(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) ->
     if has_one_peak(problem.family) or problem.control.chooses_peak or not is_tall or first.peaks > 1:
         return first
     with suppress(ConvergenceError, InputError):
-        highest = solve_plain(problem.with_control(progress=False))
+        highest = solve_unpenalised(problem.with_control(progress=False))
         if highest.peaks > 1:
             second = _minimum(problem.starting_at(highest.finite), penalty, bounds)
             terms = terms_of(problem, problem.basis, penalty, bounds)

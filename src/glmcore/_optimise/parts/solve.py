@@ -1,0 +1,42 @@
+"""The maximum of a likelihood in parts, or its limit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._host.threads import serial_blas
+from ...families import Distributional, NegativeBinomial
+from ..estimate import Estimate
+from ..peaks import find_maximum
+from ..plain import check_memory, estimate_of
+from ..problem import Problem
+from .collapse import refuse_collapse
+from .search import PartSearch
+
+
+@np.errstate(all="ignore")
+def solve_parts(problem: Problem) -> Estimate:
+    check_memory(*problem.source.sample(problem.basis).data.shape)
+    search = PartSearch(problem, problem.basis, problem.start_in(problem.basis))
+    with serial_blas:
+        if problem.control.start is None:
+            search.restart()
+        peak = find_maximum(search, search.run(problem.control.subsample))
+        refuse_collapse(peak.search, has_failed=False)
+    return replace(estimate_of(*peak), pearson=np.nan)
+
+
+def with_theta(estimate: Estimate, problem: Problem) -> Estimate:
+    """The estimate with a family that gives the negative binomial's theta, if that is the same in every row."""
+    family = estimate.family
+    if not (
+        isinstance(family, Distributional) and isinstance(family.base, NegativeBinomial) and family.models_dispersion
+    ):
+        return estimate
+    design = problem.source.sample(problem.basis).rows.design
+    theta = float(np.exp(-estimate.coef[-1])) if design.is_constant(len(family.parts) - 1) else np.nan
+    base = family.base._with_parameter(theta if theta > 0 else None)
+    error = np.nan if estimate.without_error[-1] else theta * float(estimate.unit_se[-1])
+    return replace(estimate, family=family._with_base(base), theta_se=error)
