@@ -16,4 +16,4 @@ def likelihood_of(estimate: Estimate) -> Likelihood:
     return (ClassLikelihood if estimate.family.has_classes else MeanLikelihood)(estimate)
 
 
-__all__ = ["Likelihood", "likelihood_of"]
+__all__ = ["Likelihood", "PartLikelihood", "likelihood_of"]

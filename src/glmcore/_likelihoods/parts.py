@@ -77,7 +77,8 @@ class PartLikelihood(SeveralPredictors):
     def headings(self, classes: Any, *, mean: bool) -> tuple[Any, ...]:
         return () if mean else self.family.parts
 
-    def part(self, piece: Piece, eta: Floats, name: str, *, mean: bool) -> Floats:
+    def part(self, eta: Floats, name: str, *, mean: bool) -> Floats:
+        """That part's predictor, or its value on its own scale."""
         own = np.ascontiguousarray(eta[:, self.family.parts.index(name)])
         return self.family.link_of(name).inverse(own) if mean else own
 
@@ -164,12 +165,13 @@ class PartLikelihood(SeveralPredictors):
         ratios = np.exp(reach * se / rows.mean)
         return {"estimate": rows.mean, "se": se, "lower": rows.mean / ratios, "upper": rows.mean * ratios}
 
+    @np.errstate(all="ignore")
     def part_interval(
         self, piece: Piece, eta: Floats, name: str, errors: Errors, reach: Any, *, mean: bool
     ) -> dict[str, Floats]:
         """As `mean_interval`, for what `part` gives."""
         family = self.family
-        own = self.part(piece, eta, name, mean=False)
+        own = self.part(eta, name, mean=False)
         picks = np.array([[float(each == name)] for each in family.parts])
         se = np.where(np.isfinite(own), errors(piece, picks[None])[0], np.nan)
         if not mean:

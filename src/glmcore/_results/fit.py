@@ -101,6 +101,13 @@ class Fit(FittedModel):
             raise InputError(f"random must be True or False, not {random!r}.")
         return self if random else self._with(_schema=self._schema.without_random)
 
+    def _read_part(self, part: str | None) -> str | None:
+        """None for the whole, which the mean is where there is no other part."""
+        if part is None:
+            return None
+        part = choose(f"part of this {self.family.name} model", part, self.family.parts)
+        return part if len(self.family.parts) > 1 else None
+
     def _check_absorb(self, X: Any) -> None:
         if not (names := self._schema.absorbed_names):
             raise InputError("The model was fitted without absorbed factors, so it takes no absorb=.")
@@ -149,6 +156,7 @@ class Fit(FittedModel):
         unseen: str = "raise",
         random: bool = True,
         scale: str = "response",
+        part: str | None = None,
         keep: str | Sequence[str] | None = None,
     ) -> Floats:
         """The mean, or with scale="link" the linear predictor, of new rows. An incomplete row gives NaN.
@@ -158,12 +166,14 @@ class Fit(FittedModel):
         `unseen` is for a new level, or a value beyond a spline or bands: "raise", "nan", or "base" for the baseline or
         the nearest end. For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
         A new level of a random effect has an effect of 0. `random=False` gives every row that, and reads no groups.
+        `part` gives only the "mean", "zero", "hurdle" or "dispersion" of a model in parts, on its own scale.
         `keep` names columns of the data, such as keys: the result is then a Table of those and `prediction`.
         """
         mean = choose("scale", scale, ("response", "link")) == "response"
-        function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN), random=random)
+        part = self._read_part(part)
+        function = partial(predictions, mean=mean, unseen=choose("unseen", unseen, UNSEEN), random=random, part=part)
         columns = len(self._likelihood.headings(self.classes, mean=mean))
-        shape = (columns,) if columns else ()
+        shape = (columns,) if columns and part is None else ()
         given = {"offset": offset, "exposure": exposure, "absorb": absorb}
         return cast(Floats, self._reading(random)._predicted("predict", function, X, shape, keep, **given))
 
@@ -177,6 +187,7 @@ class Fit(FittedModel):
         unseen: str = "raise",
         random: bool = True,
         scale: str = "response",
+        part: str | None = None,
         level: float = 0.95,
         kind: str = "mean",
         weights: Any = None,
@@ -193,6 +204,8 @@ class Fit(FittedModel):
         check_level(level)
         if kind == "observation" and on_link:
             raise InputError("An observation has no value on the link scale. Use scale='response'.")
+        if (part := self._read_part(part)) is not None and kind == "observation":
+            raise InputError("An observation comes from all the parts together. Leave out part=.")
         if kind == "mean" and weights is not None:
             raise InputError("weights describe a new response, so they need kind='observation'.")
         self._allow_inference("An interval for a prediction")
@@ -202,7 +215,7 @@ class Fit(FittedModel):
             self._allow_inference("An interval for an observation", likelihood=True)
         self._allow_level_errors("An interval for a prediction")
         function = partial(
-            interval_table, target="link" if on_link else kind, level=level, unseen=unseen, random=random
+            interval_table, target="link" if on_link else kind, level=level, unseen=unseen, random=random, part=part
         )
         given = {"offset": offset, "exposure": exposure, "absorb": absorb, "weights": weights}
         return cast(Table, self._reading(random)._predicted("predict_interval", function, X, None, keep, **given))

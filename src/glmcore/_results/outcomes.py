@@ -15,6 +15,7 @@ from .._optimise.estimate import Estimate
 from .._optimise.smoothing import with_positions
 from .._types import Mask
 from ..errors import AliasingWarning, BoundaryWarning, GLMWarning, PeaksWarning, SeparationWarning, warn
+from .parts import limits_in_words
 
 
 def _cure(estimate: Estimate) -> str:
@@ -57,7 +58,13 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
     if estimate.aliasing is not None:
         others = "earlier columns" if estimate.absorbed is None else "the absorbed factors or earlier columns"
         yield f"Aliased with {others}, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
-    if estimate.separation is not None and estimate.separated.any():  # Absorbed levels alone are only counted.
+    if estimate.separation is not None and len(estimate.family.parts) > 1:
+        yield (
+            f"The likelihood has no finite maximum. The coefficients of {named(estimate.separated)} diverge, and the "
+            f"other results are their limits. {' '.join(limits_in_words(estimate, schema))}",
+            SeparationWarning,
+        )
+    elif estimate.separation is not None and estimate.separated.any():  # Absorbed levels alone are only counted.
         count = estimate.separation.rows
         effect = {
             "number": f"fitting exactly {count:,} of the rows, whose response is 0",
@@ -85,7 +92,13 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
             + doubt,
             BoundaryWarning,
         )
-    if estimate.peaks > 1:
+    if estimate.peaks > 1 and len(estimate.family.parts) > 1:
+        yield (
+            f"The likelihood has at least {estimate.peaks} local maxima, which put different zeros down to inflation. "
+            "This is the highest that was found, but a higher one may exist. Give zero= fewer terms, or use hurdle=.",
+            PeaksWarning,
+        )
+    elif estimate.peaks > 1:
         yield (
             f"The likelihood has at least {estimate.peaks} local maxima under the link {estimate.family.link.name}. "
             "This is the highest that was found, but a higher one may exist. Look for outlying rows, try other values "

@@ -16,7 +16,7 @@ from .._design.columns.tables import require_table
 from .._design.columns.vectors import read_vector
 from .._host.memory import usable_memory
 from .._inference import intervals
-from .._likelihoods import likelihood_of
+from .._likelihoods import PartLikelihood, likelihood_of
 from .._messages import at_row
 from .._optimise.estimate import Estimate
 from .._table import Table
@@ -84,9 +84,12 @@ def predictions(
     mean: bool,
     unseen: str = "raise",
     random: bool = True,
+    part: str | None = None,
 ) -> Floats:
     check_labels(fit, X, offset=offset, exposure=exposure)
-    values = _predicted_rows(fit, X, offset, exposure, unseen, mean, random)[1]
+    values = _predicted_rows(fit, X, offset, exposure, unseen, mean and part is None, random)[1]
+    if part is not None:
+        values = PartLikelihood(fit._estimate).part(values, part, mean=mean)
     return with_log_of_zero(values) if fit._has_exposure and not mean else values
 
 
@@ -150,6 +153,7 @@ def interval_table(
     level: float,
     unseen: str,
     random: bool,
+    part: str | None,
 ) -> Table:
     """`target` is "link", "mean" or "observation"."""
     check_labels(fit, X, offset=offset, exposure=exposure, weights=weights)
@@ -163,10 +167,14 @@ def interval_table(
     if target == "observation":
         weights = _observation_weights(piece, weights)
         columns = intervals.observation_interval(estimate, robust, piece, eta, level, weights, reach)
+    elif part is not None:
+        errors = intervals.PredictorErrors(estimate, robust, piece)
+        columns = PartLikelihood(estimate).part_interval(piece, eta, part, errors, reach, mean=target == "mean")
     else:
         columns = intervals.confidence_interval(estimate, robust, piece, eta, reach, mean=target == "mean")
     if target == "link" and fit._has_exposure:
         columns |= {name: with_log_of_zero(columns[name]) for name in ("estimate", "lower", "upper")}
     subject = {"link": "the linear predictor", "mean": "the mean", "observation": "a new observation"}[target]
-    classes = fit._likelihood.headings(fit.classes, mean=target != "link")
+    subject += f" of the {part} part" * (part is not None)
+    classes = fit._likelihood.headings(fit.classes, mean=target != "link") if part is None else ()
     return Table(columns, f"{100 * level:.10g}% intervals for {subject}", classes, fit._wald_notes())

@@ -13,11 +13,12 @@ from .._inference.cautions import ratio_cautions
 from .._inference.wald import se_name, t_pvalues
 from .._messages import listed
 from .._table import NO_MATHS, WIDTH, Table, printable
-from ..families import Binomial, NegativeBinomial, Poisson
+from ..families import Binomial, Distributional, NegativeBinomial, Poisson
 from .absorbed import absorbed_facts
 from .fitted_model import FittedModel
 from .lazy import left_out, obtainable
 from .outcomes import outcomes
+from .parts import sections
 
 MOST_COEFFICIENTS = 100  # that are printed
 LONG_TERM, ENDS = 12, 3  # if there are more, a term with over 12 columns shows only 3 at each end
@@ -29,7 +30,8 @@ Facts = list[tuple[str, str]]
 class Summary(Table):
     """The whole table of coefficients. It prints between the facts of the model and those of its fit.
 
-    Smooths and random effects have no rows in it, and print as tables of their own.
+    Smooths and random effects have no rows in it, and print as tables of their own. The coefficients of a
+    likelihood in parts print in a section for each.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Summary(Table):
         notes: list[str],
         shown: Sequence[int],
         tables: Sequence[Table],
+        sections: Sequence[Table],
     ) -> None:
         super().__init__(columns, notes=notes)
         self.heading = heading
@@ -48,6 +51,7 @@ class Summary(Table):
         self._fit = fit
         self._shown = shown
         self._tables = tables
+        self._sections = sections
 
     def _shown_rows(self) -> Sequence[int]:
         return self._shown
@@ -61,7 +65,8 @@ class Summary(Table):
             )
             return "\n".join(wrapped)
 
-        tables = [*super()._text_blocks(), *(block for each in self._tables for block in each._text_blocks())]
+        tables = [] if self._sections else super()._text_blocks()
+        tables += [block for each in (*self._sections, *self._tables) for block in each._text_blocks()]
         return [f"{printable(self.heading)}\n{lines(self._model)}", *tables, lines(self._fit)]
 
     def _html_blocks(self) -> list[str]:
@@ -72,7 +77,8 @@ class Summary(Table):
             )
             return f"<table>\n{''.join(rows)}</table>"
 
-        tables = [*super()._html_blocks(), *(block for each in self._tables for block in each._html_blocks())]
+        tables = [] if self._sections else super()._html_blocks()
+        tables += [block for each in (*self._sections, *self._tables) for block in each._html_blocks()]
         return [f"<p><b>{escape(self.heading)}</b></p>", table(self._model), *tables, table(self._fit)]
 
     def _repr_html_(self) -> str:
@@ -91,6 +97,8 @@ def ratio_name(fit: FittedModel) -> str:
     """What exp(coefficient) is."""
     family = fit.family
     link = fit.family.link.name
+    if len(family.parts) > 1:  # Each part has its own link.
+        return "exp_estimate"
     if link == "logit":
         return "odds_ratio"
     if isinstance(family, Binomial):
@@ -143,6 +151,8 @@ def _shown(fit: FittedModel, count: int) -> list[int]:
 def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
     if fit.formula:
         yield "Formula", " ".join(fit.formula.split())
+    for part, formula in fit._schema.part_formulas.items():
+        yield part.title(), " ".join(formula.split())
     if modelled := fit.family._modelled(fit.classes):
         yield "Modelled", modelled
     elif fit.family.response == "binomial":
@@ -166,7 +176,7 @@ def _model_facts(fit: FittedModel) -> Iterator[tuple[str, str]]:
 
 def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[str, str]]:
     family = fit.family
-    estimated = fit._estimate.family_parameters
+    estimated = bool(fit._estimate.family_parameters)
     yield "Deviance", f"{_amount(fit.deviance)} on {_count(fit.df_resid)} degrees of freedom"
     if "null_deviance" in known:
         yield "Null deviance", f"{_amount(fit.null_deviance)} on {_count(fit.df_null)} degrees of freedom"
@@ -174,8 +184,12 @@ def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[s
     source = (
         "Pearson estimate" if strengths is None or not strengths.gives_dispersion else "estimated with the variances"
     )
-    yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else source})"
-    if name := family._parameter_name:
+    if isinstance(family, Distributional):
+        estimated = family.models_dispersion and family.base.fixed_dispersion
+        family = family.base
+    else:
+        yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else source})"
+    if (name := family._parameter_name) and not family._is_open:
         error = f", se {_amount(fit.theta_se)}" if np.isfinite(fit.theta_se) else ""
         limit = ": the Poisson model" if family._parameter == np.inf else ""
         yield name.title(), f"{_amount(family._parameter)} ({'estimated' if estimated else 'fixed'}{error}){limit}"
@@ -210,7 +224,7 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     family = fit.family
     columns = _coefficients(fit, exponentiate, method)
     shown = _shown(fit, len(columns["term"]))
-    name = family.name.replace("_", " ").replace("gaussian", "Gaussian")
+    name = family.name.replace("zero_", "zero-").replace("_", " ").replace("gaussian", "Gaussian")
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if method == "profile":
         notes.append(f"z and pvalue are from the {'penalised ' * fit._estimate.is_firth}likelihood ratio.")
@@ -226,5 +240,7 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     notes += left_out(fit._KEPT, known)
     tables = [table for table in (fit.smooths, fit.variances) if table.n_rows] if fit._schema.shrunk else []
     notes += [note for table in tables for note in table.notes]
-    heading = f"{name[:1].upper()}{name[1:]} GLM, {family.link.name} link"
-    return Summary(columns, heading, list(_model_facts(fit)), list(_fit_facts(fit, known)), notes, shown, tables)
+    parts = sections(family, fit._schema, columns, shown) if isinstance(family, Distributional) else []
+    heading = f"{name[:1].upper()}{name[1:]} {'model' if parts else 'GLM'}, {family.link.name} link"
+    facts = list(_model_facts(fit)), list(_fit_facts(fit, known))
+    return Summary(columns, heading, *facts, notes, shown, tables, parts)

@@ -32,10 +32,15 @@ LEFT_TO_GAIN = 1e-6
 NEARLY_FLAT = 100  # times that, for what a step gains in all parts together
 LOSS_ROUNDING = 1e-12  # relative
 WELL_ON_THE_WAY = 8.0  # times a direction, where a search that is to find that limit for itself begins
+# These are logarithms of 1 / theta. Beyond the first, the loss is a parabola in theta. Newton's step in the logarithm is
+# then near 1 only if its slope at 0 is positive, so that 0 is a peak.
+NEARLY_LOG_SERIES = 6.0
+LOG_SERIES = 25.0
+LINEAR_STEP = 0.9
 INVOLVED = 1e-9  # a term of a relation, beside its largest
 CURES = {
     "zero": "The inflation may not be told apart from the rest: give zero= fewer terms, or fit without it.",
-    "hurdle": "Theta may be going to 0, as when the positive counts are mostly 1 but a few are huge. Give it a value.",
+    "hurdle": "Theta may be going to 0 in some rows. Give it a value, or give the parts fewer terms.",
     "dispersion": "Give the dispersion fewer terms, or look for outlying rows.",
 }
 
@@ -44,6 +49,7 @@ class PartSearch(Search):
     starts = (Target.MEAN,)
     has_edge = False  # Its links have none, or repel every row.
     has_corners = True
+    is_log_series = False
 
     @property
     def family(self) -> Distributional:
@@ -62,6 +68,7 @@ class PartSearch(Search):
         """Stand there, and at no limit."""
         self.basis = replace(self.basis, direction=None)
         self.separation = None
+        self.is_log_series = False
         self.patience = 0
         self.rebases = 0
         self.free = None
@@ -99,6 +106,8 @@ class PartSearch(Search):
         """The last step shows the way. Once it is lost in rounding, the coefficients do."""
         if not self.iterations:
             return False
+        if run is not None and self._take_log_series(run):
+            return True
         if run is None:
             guide = self.basis.to_plain(self.working) * (SUSPECT / FAR_OUT)
         elif run.step is not None and self._is_flat(run):
@@ -107,6 +116,36 @@ class PartSearch(Search):
             return False
         self.drop_aliases(None)
         return any([self._follow(part, guide) for part in range(len(self.family.parts))])  # noqa: C419
+
+    def _take_log_series(self, run: Run) -> bool:
+        """As theta and mu vanish together, a truncated negative binomial becomes Fisher's logarithmic series.
+
+        No predictor has that limit by itself, so theta is held at a value that the likelihood cannot tell from 0.
+        """
+        design = self.problem.source.sample(self.basis).rows.design
+        is_possible = self.family.parts == ("mean", "hurdle", "dispersion") and self.family.base.fixed_dispersion
+        if not (is_possible and design.intercept and design.is_constant(2)) or run.step is None:
+            return False
+        if not (self.working[-1] > NEARLY_LOG_SERIES and run.step[-1] > LINEAR_STEP):
+            return False
+        shift = np.zeros(len(self.working))
+        shift[[0, -1]] = self.working[-1] - LOG_SERIES, LOG_SERIES - self.working[-1]
+        at_limit = self.working + self.basis.from_plain(shift)
+        if not self.deviance_sums(at_limit)[kernel.DEVIANCE] <= run.loss + self._negligible(run.loss):
+            return False
+        self.drop_aliases(None)
+        self.working += self.basis.from_plain(shift)
+        self.is_log_series = True
+        self._hold_theta()
+        return True
+
+    def _hold_theta(self) -> None:
+        self.free = self.estimated & (np.arange(len(self.working)) < len(self.working) - 1)
+        self.working[-1] = LOG_SERIES
+        old = self.separation or Separation(np.zeros(len(self.working)), 0)
+        signs = old.signs.copy()
+        signs[[0, -1]] = -1, 1
+        self.separation = Separation(signs, old.rows)
 
     def _is_flat(self, run: Run) -> bool:
         """Whether the last step gains so little that a limit could be confirmed. This spares a diagnosis."""
@@ -150,6 +189,8 @@ class PartSearch(Search):
         self.separation = Separation(signs, rows)
         held = np.isin(np.arange(len(signs)), relations.pivots)
         self.hold_at_zero(relations.remove_from(self.basis.to_plain(self.working)), held)
+        if self.is_log_series:
+            self._hold_theta()
         self.patience = 0
         self.rebases = 0
 
