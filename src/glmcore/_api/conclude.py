@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._data.dataset import Dataset, Wanted
@@ -56,7 +57,7 @@ class Request:
         if self.control.start is not None:
             check_order("start", labels_in(self.control.start), names)
         if isinstance(self.penalty, Quadratic):
-            check_order("P", self.penalty._labels, schema.names[schema.intercept :])
+            check_order("P", self.penalty._labels, tuple(compress(schema.names, schema.is_slope)))
 
 
 def pose_request(request: Request, dataset: Dataset) -> Problem:

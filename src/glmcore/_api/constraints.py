@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._design.schema import Coverage, Schema
 from .._messages import nearest
 from .._optimise.penalised import Bounds, check_firth
-from .._types import Floats
+from .._types import Floats, Mask
 from ..errors import InputError
 from ..families import Family
 from ..penalties import ElasticNet, Firth, Penalty, Quadratic, frozen_numbers, is_named
@@ -34,15 +34,29 @@ def _by_name(given: Mapping[Any, Any], schema: Schema, argument: str) -> Iterato
 
 
 def _factors(penalty: ElasticNet, schema: Schema) -> Floats:
-    """The multiplier of each column but the intercept."""
+    """The multiplier of each column but the intercepts."""
     if isinstance(penalty.factors, np.ndarray):
         return penalty.factors
     factors = np.ones(len(schema.names))
     for columns, value in _by_name(penalty.factors, schema, "factors") if penalty.factors else ():
-        if schema.intercept and columns == [0] and value:
+        if columns[0] in schema.intercepts and value:
             raise InputError("factors names the intercept, which is never penalised. Leave it out.")
         factors[columns] = value
-    return factors[int(schema.intercept) :]
+    return factors[schema.is_slope]
+
+
+def _spread(values: Any, is_given: Mask) -> Any:
+    """A vector or a square matrix with these values, and zeros for the columns that it was not given for."""
+    if is_given.all():
+        return values
+    places = np.flatnonzero(is_given)
+    shape = (len(is_given),) * values.ndim
+    if not isinstance(values, np.ndarray):
+        entries = values.tocoo()
+        return type(values)((entries.data, (places[entries.row], places[entries.col])), shape=shape)
+    spread = np.zeros(shape)
+    spread[np.ix_(*[places] * values.ndim)] = values
+    return spread
 
 
 def _strengths(penalty: ElasticNet | Quadratic, schema: Schema) -> Floats:
@@ -50,7 +64,7 @@ def _strengths(penalty: ElasticNet | Quadratic, schema: Schema) -> Floats:
         strengths = penalty.alpha * _factors(penalty, schema)
     else:
         strengths = penalty.P if penalty.P.ndim == 1 else penalty.P.diagonal()
-    return np.pad(strengths, (int(schema.intercept), 0))
+    return _spread(strengths, schema.is_slope)
 
 
 def coverage_of(penalty: Any) -> Coverage | None:
@@ -63,18 +77,22 @@ def coverage_of(penalty: Any) -> Coverage | None:
 
 
 def _for_columns(values: Floats, name: str, schema: Schema, expanded: Schema) -> Floats:
-    """A vector or matrix for the expanded columns, less the zeros that a free term has to spare."""
-    if values.shape[0] != (count := len(expanded.names) - schema.intercept):
+    """A vector or matrix for the expanded columns, less the zeros that a free term has to spare.
+
+    The solver takes it for all columns but the mean's intercept, so those of later parts are put in as zeros.
+    """
+    if values.shape[0] != (count := len(expanded.names) - len(schema.intercepts)):
+        besides = ("", " besides the intercept, which is never penalised", " besides the intercepts of its parts")
         raise InputError(
             f"{name} is for {values.shape[0]:,} columns, but the model has {count:,}"
-            f"{' besides the intercept, which is never penalised' * schema.intercept}. A factor has a column for each "
+            f"{besides[min(len(schema.intercepts), 2)]}. A factor has a column for each "
             "level but the first, or with all_levels=True for every level."
         )
-    if expanded is schema:
-        return values
-    columns = {term.name: term.columns for term in expanded.terms}
-    kept = [j - schema.intercept for term in schema.terms for j in columns[term.name][: len(term.columns)]]
-    return values[np.ix_(*[kept] * values.ndim)]
+    if expanded is not schema:
+        columns = {term.name: term.columns for term in expanded.terms}
+        kept = [j for term in schema.terms for j in columns[term.name][: len(term.columns)]]
+        values = values[np.ix_(*[np.flatnonzero(expanded.is_slope).searchsorted(kept)] * values.ndim)]
+    return cast(Floats, _spread(values, schema.is_slope[int(schema.intercept) :]))
 
 
 def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:
@@ -84,7 +102,7 @@ def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:
             f"penalty must be glmcore.ElasticNet(alpha), glmcore.Quadratic(P) or glmcore.Firth(), not {penalty!r:.60}."
         )
     expanded = schema.expanded
-    if isinstance(penalty, ElasticNet) and penalty.factors is not None:
+    if isinstance(penalty, ElasticNet) and (penalty.factors is not None or schema.part_formulas):
         return replace(penalty, factors=_for_columns(_factors(penalty, expanded), "factors", schema, expanded))
     if isinstance(penalty, Quadratic) and (matrix := _for_columns(penalty.P, "P", schema, expanded)) is not penalty.P:
         return replace(penalty, P=matrix)
@@ -100,20 +118,21 @@ def _pair(given: Any) -> tuple[Any, Any]:
     return given[0], given[1]
 
 
-def _side(given: Any, absent: float, count: int, intercept: bool = False) -> Floats:
-    """One number leaves the intercept free, and so does a vector that is one short."""
+def _side(given: Any, absent: float, count: int, intercepts: tuple[int, ...] = ()) -> Floats:
+    """One number leaves the intercepts free, and so does a vector that is short of them."""
     if is_named(given):
         raise InputError("To give bounds by name, use a dict from each name to a pair (lower, upper).")
     if isinstance(given, tuple | list):
         given = [absent if value is None else value for value in given]
     values = frozen_numbers(absent if given is None else given, "bounds")
     side = np.full(count, absent)
-    if values.shape not in ((), (count,), (count - intercept,)):
+    if values.shape not in ((), (count,), (count - len(intercepts),)):
+        among = ("", " with the intercept", " with the intercepts")[min(len(intercepts), 2)]
         raise InputError(
-            f"A bound has shape {values.shape}, but is for {count:,} coefficients{' with the intercept' * intercept}."
+            f"A bound has shape {values.shape}, but is for {count:,} coefficients{among}."
             " Give one number, or one for each."
         )
-    side[0 if values.shape == (count,) else int(intercept) :] = values
+    side[np.delete(np.arange(count), [] if values.shape == (count,) else list(intercepts))] = values
     return side
 
 
@@ -129,12 +148,14 @@ def read_bounds(bounds: Any, schema: Schema) -> Bounds | None:
             upper[columns] = _side(high, np.inf, len(columns))
     else:
         low, high = _pair(bounds)
-        if count - schema.intercept == 2 and all(isinstance(side, tuple) and len(side) == 2 for side in (low, high)):
+        are_pairs = all(isinstance(side, tuple) and len(side) == 2 for side in (low, high))
+        if are_pairs and count - len(schema.intercepts) == 2:
             raise InputError(
                 "These bounds could be a pair for each column, or the lower and the upper bounds. "
                 "Give (lower, upper) as two lists, or a dict from names to pairs."
             )
-        lower, upper = _side(low, -np.inf, count, schema.intercept), _side(high, np.inf, count, schema.intercept)
+        lower = _side(low, -np.inf, count, schema.intercepts)
+        upper = _side(high, np.inf, count, schema.intercepts)
     for j in np.flatnonzero(~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)))[:1]:
         raise InputError(
             f"No coefficient of {schema.names[j]!r} lies between the bounds {lower[j]:g} and {upper[j]:g}. "

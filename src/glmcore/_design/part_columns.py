@@ -74,7 +74,7 @@ def with_part_columns(X: Any, parts: Mapping[str, Any], later: tuple[str, ...]) 
 
 def part_variables(schema: Schema) -> dict[str, list[str]]:
     """The columns that each part's argument of `fit` had, if the model reads any."""
-    names = [each.name for each in schema.variables] if schema.has_part_columns else []
+    names = [] if schema.has_formula else [each.name for each in schema.variables]
     own = {
         part: [name.removeprefix(f"{part}.") for name in names if name.startswith(f"{part}.")]
         for part in schema.part_formulas
@@ -82,16 +82,25 @@ def part_variables(schema: Schema) -> dict[str, list[str]]:
     return {part: columns for part, columns in own.items() if columns}
 
 
-def with_new_parts(X: Any, parts: Mapping[str, Any], schema: Schema) -> Any:
-    """A table of new rows, with each part's columns under the names that the fit gave them."""
+def new_part_columns(X: Any, parts: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+    """Those of a prediction's arguments, of which any may be None, that have columns for the model to read."""
+    if all(given is None for given in parts.values()):
+        return {}
+    for part in (part for part, given in parts.items() if given is not None and part not in schema.part_formulas):
+        raise InputError(f"The model was fitted without {part}=, so it takes none.")
     fitted = part_variables(schema)
-    for part, given in parts.items():
-        if given is not None and part not in schema.part_formulas:
-            raise InputError(f"The model was fitted without {part}=, so it takes none.")
-        if given is not None and part not in fitted and not isinstance(given, str) and not schema.has_part_columns:
-            raise InputError(f"The model finds all that its {part} part needs in X, so it takes no {part}=.")
-    if not (parts := {part: given for part, given in with_columns(parts).items() if part in fitted}):
-        return X
+    parts = with_columns(parts)
+    for part in parts:
+        if schema.has_formula:
+            raise InputError(f"The model has a formula, so it finds all of its columns in X, and takes no {part}=.")
+        if X is None and len(schema.variables) > sum(map(len, fitted.values())):
+            raise InputError(f"{part}= is for new rows, so it needs their X too.")
+    return {part: given for part, given in parts.items() if part in fitted}
+
+
+def with_new_parts(X: Any, parts: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+    """A table of new rows, with the `new_part_columns` under the names that the fit gave them."""
+    fitted = part_variables(schema)
     columns, others = _joined(X, parts)
     if X is not None and open_table(X, "X") is None:
         prefixes = tuple(f"{part}." for part in fitted)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._types import Floats
+import numpy as np
+
+from .._types import Floats, Mask
 from .blocks import Rows
 from .columns.values import Column
 
@@ -90,13 +92,20 @@ class Schema(ABC):
         return (0,) * self.intercept
 
     @property
+    def is_slope(self) -> Mask:
+        """Which columns are not `intercepts`. A penalty's vector or matrix is for these."""
+        is_slope = np.ones(len(self.names), bool)
+        is_slope[list(self.intercepts)] = False
+        return is_slope
+
+    @property
     def part_formulas(self) -> dict[str, str]:
         """Of each part of the likelihood after the mean, under its name."""
         return {}
 
     @property
-    def has_part_columns(self) -> bool:
-        """Whether those parts have columns that came apart from X, as they do in `fit`."""
+    def has_formula(self) -> bool:
+        """Otherwise the columns of those parts come apart from X, as they do in `fit`."""
         return False
 
     @property

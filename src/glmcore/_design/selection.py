@@ -66,8 +66,8 @@ class SelectedSchema(Schema):
         return {part.name: part.formula for part in _smaller_later(self.whole, self.kept)}
 
     @property
-    def has_part_columns(self) -> bool:
-        return self.whole.has_part_columns
+    def has_formula(self) -> bool:
+        return self.whole.has_formula
 
     @property
     def absorbed_names(self) -> tuple[str, ...]:
@@ -100,7 +100,8 @@ def _smaller_later(schema: TableSchema, terms: Collection[str]) -> list[LaterPar
     smaller = []
     for owner, part in enumerate(schema.later, 1):
         products = tuple(product for product in part.products if schema.term_name(owner, product) in terms)
-        words = [schema.term_name(0, product) for product in products] + [schema.parts[i].name for i in part.offsets]
+        words = [schema.term_name(owner, product).removeprefix(f"{part.name}.") for product in products]
+        words += [schema.parts[i].name for i in part.offsets]
         formula = part.formula if products == part.products else formula_of(part.intercept, words)
         smaller.append(replace(part, formula=formula, products=products))
     return smaller

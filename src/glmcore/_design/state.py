@@ -19,6 +19,7 @@ from .schema import Schema
 from .selection import SelectedSchema
 from .terms.absorbed import MOST_KEYS, AbsorbedTerm
 from .terms.codings import Coding
+from .terms.later import LaterPart
 from .terms.parts import FactorPart, NumberPart, Part
 from .terms.shrunk import RandomTerm, SmoothTerm, random_term, smooth_term
 from .terms.table_schema import TableSchema
@@ -26,7 +27,8 @@ from .terms.table_schema import TableSchema
 
 def schema_state(schema: Schema) -> dict[str, Any]:
     if isinstance(schema, ArraySchema):
-        return {"kind": "array", "width": schema.width, "intercept": schema.intercept, "sparse": schema.sparse}
+        state = {"kind": "array", "width": schema.width, "intercept": schema.intercept, "sparse": schema.sparse}
+        return state | {"later": list(schema.later)}
     if isinstance(schema, SelectedSchema):
         return {"kind": "selection", "whole": schema_state(schema.whole), "terms": [t.name for t in schema.terms]}
     assert isinstance(schema, TableSchema)
@@ -45,7 +47,12 @@ def schema_state(schema: Schema) -> dict[str, Any]:
         "absorbed": [_group_state(term) for term in schema.absorbed],
         "smooths": [asdict(term) for term in schema.smooths],
         "random": [{"group": _group_state(term.group), "slope": term.slope} for term in schema.random],
+        "later": [_later_state(part) for part in schema.later],
     }
+
+
+def _later_state(part: LaterPart) -> dict[str, Any]:
+    return asdict(part) | {"products": [list(product) for product in part.products], "offsets": list(part.offsets)}
 
 
 def _group_state(group: AbsorbedTerm) -> dict[str, Any]:
@@ -66,7 +73,8 @@ def schema_from_state(state: Mapping[str, Any], functions: Mapping[str, Any] | N
     """`functions` supplies the caller's own functions, under the names that the formula used."""
     try:
         if state["kind"] == "array":
-            return ArraySchema(int(state["width"]), bool(state["intercept"]), bool(state["sparse"]))
+            later = tuple(map(str, state.get("later", ())))
+            return ArraySchema(int(state["width"]), bool(state["intercept"]), bool(state["sparse"]), later)
         if state["kind"] == "selection":
             return SelectedSchema(schema_from_state(state["whole"], functions), [str(t) for t in state["terms"]])
         if state["kind"] != "table":
@@ -94,8 +102,25 @@ def _table_schema(state: Mapping[str, Any], functions: Mapping[str, Any]) -> Tab
     schema.absorbed = tuple(_absorbed_term(term, schema.parts) for term in state.get("absorbed", ()))
     schema.smooths = tuple(_smooth_term(term, schema.parts) for term in state.get("smooths", ()))
     schema.random = tuple(_random_term(term, schema.parts) for term in state.get("random", ()))
+    schema.later = tuple(_later_part(part, schema.parts) for part in state.get("later", ()))
+    if schema.later and (schema.absorbed or schema.shrunk_terms):
+        raise ValueError("a likelihood in parts has absorbed factors, smooths or random effects")
     _ = schema.terms  # Lays the columns out, so that damage shows now.
     return schema
+
+
+def _later_part(state: Mapping[str, Any], parts: tuple[Part, ...]) -> LaterPart:
+    places = range(len(parts))
+    products = tuple(tuple(places[position] for position in product) for product in state["products"])
+    offsets = tuple(places[position] for position in state["offsets"])
+    part = LaterPart(state["name"], state["formula"], state["intercept"], products, offsets)
+    if (type(part.name), type(part.formula), type(part.intercept)) != (str, str, bool) or not all(products):
+        raise ValueError("a part of the likelihood is not described")
+    try:
+        part.check_offsets(parts)
+    except InputError as error:
+        raise ValueError(error) from error
+    return part
 
 
 def _absorbed_term(state: Mapping[str, Any], parts: tuple[Part, ...]) -> AbsorbedTerm:

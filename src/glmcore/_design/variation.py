@@ -69,7 +69,8 @@ class Variation:
         self._values: dict[int, Array] = {}
         self._readers: dict[str, list[int]] = {}
         self._products: dict[int, list[int]] = {}
-        self._terms = [*self._table.products, *(term.reads for term in self._table.shrunk_terms)]
+        self._terms = [product for _, product in self._table.owned_products]
+        self._terms += [term.reads for term in self._table.shrunk_terms]
         for k, positions in enumerate(self._terms):
             for position in positions:
                 self._products.setdefault(position, []).append(k)
@@ -172,12 +173,14 @@ class Variation:
         """The rows with other values in one column of the design."""
         design = self.rows.design
         first = design.blocks[0]
-        if isinstance(first, Sparse):  # It is the only block, and the kernel would not take it in two halves.
-            blocks = (_with_sparse_column(first, j - design.intercept, values),)
+        if isinstance(first, Sparse):  # It is the mean's only block, and the kernel would not take it in two halves.
+            blocks = (_with_sparse_column(first, j - design.intercept, values), *design.blocks[1:])
             return replace(self.rows, design=replace(design, blocks=blocks))
         before = design.select(np.arange(j))
         after = design.select(np.arange(j + 1, design.width))
-        changed = Design(design.n, design.intercept, (*before.blocks, Numeric(values[:, None]), *after.blocks))
+        blocks = (*before.blocks, Numeric(values[:, None]), *after.blocks)
+        owners = design.owners and (*before.owners, int(design.column_owners[j]), *after.owners)
+        changed = Design(design.n, design.intercept, blocks, owners=owners, offsets=design.offsets)
         return replace(self.rows, design=changed)
 
 

@@ -40,7 +40,9 @@ def _columns_used(schema: Schema, inputs: Inputs, keep: Sequence[str]) -> Sequen
     if (names := inputs.names()) is None or isinstance(schema, ArraySchema):
         return names
     written = [name for name in inputs.arguments.values() if isinstance(name, str)]
-    used = list(dict.fromkeys([*(each.name for each in schema.variables), *written, *keep]))
+    apart = tuple(f"{part}." for part in schema.part_formulas if part in inputs.arguments)
+    own = [each.name for each in schema.variables if not each.name.startswith(apart)]
+    used = list(dict.fromkeys([*own, *written, *keep]))
     inputs.require(used)
     return used or names[:1]
 

@@ -12,12 +12,14 @@ import numpy as np
 from .._data.dataset import Dataset
 from .._design.absorb import for_chunks, names_in, with_new_absorbed
 from .._design.columns.tables import require_table
+from .._design.part_columns import new_part_columns, with_new_parts
 from .._inference import disclosure
 from .._inference.wald import check_level
 from .._messages import choose, listed
 from .._table import Table
 from .._types import Floats
 from ..errors import GLMWarning, InputError, warn
+from ..families.distributional import PARTS
 from .absorbed import level_tables
 from .fitted_model import Detached, FittedModel
 from .lazy import lazy
@@ -55,6 +57,11 @@ def _with_absorbed(function: Callable[..., Any], fit: FittedModel, X: Any, absor
     return function(fit, with_new_absorbed(X, absorb, fit._schema.absorbed_names), **given)
 
 
+def _with_parts(function: Callable[..., Any], parts: Sequence[str], fit: FittedModel, X: Any, **given: Any) -> Any:
+    columns = {part: given.pop(part) for part in parts}
+    return function(fit, with_new_parts(X, columns, fit._schema), **given)
+
+
 class Fit(FittedModel):
     """A fitted model. It is immutable, and its vectors are in the order of `names`.
 
@@ -81,7 +88,10 @@ class Fit(FittedModel):
                 function = partial(_with_absorbed, function)
             else:
                 function = partial(_with_absorbed, function, absorb=absorb)
-        if X is None:
+        if parts := new_part_columns(X, {part: given.pop(part, None) for part in PARTS[1:]}, self._schema):
+            given |= parts
+            function = partial(_with_parts, function, tuple(parts))
+        if X is None and not parts:
             return self._per_row(f"{wanted} without X", partial(function, X=None), keep, **given)
         if self._is_lazy(X):
             from .chunked import predict_lazily
@@ -153,6 +163,9 @@ class Fit(FittedModel):
         offset: Any = None,
         exposure: Any = None,
         absorb: Any = None,
+        zero: Any = None,
+        hurdle: Any = None,
+        dispersion: Any = None,
         unseen: str = "raise",
         random: bool = True,
         scale: str = "response",
@@ -163,6 +176,7 @@ class Fit(FittedModel):
 
         `offset` stands for the fit's own `offset=`, or if it had none for the formula's. `exposure=1` gives rates.
         `absorb` has the new rows' absorbed factors, as `fit` took them, unless X is a table that holds them.
+        `zero`, `hurdle` and `dispersion` have the new rows' columns for those parts, if `fit` was given any.
         `unseen` is for a new level, or a value beyond a spline or bands: "raise", "nan", or "base" for the baseline or
         the nearest end. For Dask, a Polars lazy frame or a PyArrow dataset the result is lazy too.
         A new level of a random effect has an effect of 0. `random=False` gives every row that, and reads no groups.
@@ -175,6 +189,7 @@ class Fit(FittedModel):
         columns = len(self._likelihood.headings(self.classes, mean=mean))
         shape = (columns,) if columns and part is None else ()
         given = {"offset": offset, "exposure": exposure, "absorb": absorb}
+        given |= {"zero": zero, "hurdle": hurdle, "dispersion": dispersion}
         return cast(Floats, self._reading(random)._predicted("predict", function, X, shape, keep, **given))
 
     def predict_interval(
@@ -184,6 +199,9 @@ class Fit(FittedModel):
         offset: Any = None,
         exposure: Any = None,
         absorb: Any = None,
+        zero: Any = None,
+        hurdle: Any = None,
+        dispersion: Any = None,
         unseen: str = "raise",
         random: bool = True,
         scale: str = "response",
@@ -218,6 +236,7 @@ class Fit(FittedModel):
             interval_table, target="link" if on_link else kind, level=level, unseen=unseen, random=random, part=part
         )
         given = {"offset": offset, "exposure": exposure, "absorb": absorb, "weights": weights}
+        given |= {"zero": zero, "hurdle": hurdle, "dispersion": dispersion}
         return cast(Table, self._reading(random)._predicted("predict_interval", function, X, None, keep, **given))
 
     def robust(self, kind: str | None = None, cluster: Any = None, *, small_sample: str | None = None) -> Self:

@@ -7,14 +7,17 @@ from typing import Any
 from .._design.expressions.trees import Lookup, lookups
 from .._design.schema import Schema, Term, Variable
 from .._design.terms.parts import FactorPart
+from .._design.terms.table_schema import TableSchema
 
 
 def indirect_uses(schema: Schema) -> tuple[set[str], set[str]]:
     """The variables that some expression or offset reads, and those among them that an expression cuts into levels."""
-    offsets = getattr(schema, "offsets", ())
+    parts = getattr(schema, "parts", ())
+    offsets = [*getattr(schema, "offsets", ())]
+    offsets += [parts[k] for each in schema.later for k in each.offsets] if isinstance(schema, TableSchema) else []
     read = set()
     cut = set()
-    for part in (*getattr(schema, "parts", ()), *offsets):
+    for part in (*parts, *offsets):
         if part.node is not None and (part in offsets or not isinstance(part.node, Lookup)):
             names = {lookup.name for lookup in lookups(part.node)}
             read |= names

@@ -144,8 +144,9 @@ def _later_part(name: str, intercept: bool, parts: Sequence[Part], owners: Seque
     """One that has no columns has an intercept, whether or not the mean has."""
     own = [position for position, owner in enumerate(owners) if owner == name]
     intercept = intercept or not own
-    formula = formula_of(intercept, [parts[position].name for position in own])
-    return LaterPart(name, formula, intercept, tuple((position,) for position in own))
+    words = [parts[position].name.removeprefix(f"{name}.") for position in own]
+    _check_names(words)
+    return LaterPart(name, formula_of(intercept, words), intercept, tuple((position,) for position in own))
 
 
 def learn_table(
@@ -162,10 +163,6 @@ def learn_table(
     absorbed = [(position,) for position, each in enumerate(sample.columns) if each.as_labels]
     # Without an intercept, Booleans are likely to be indicators that the caller has made, so each stays one column.
     parts = tuple(NumberPart(part.name, part.node) if part.is_boolean else part for part in taught.parts)
-    if later:
-        pairs = zip(parts, owners, strict=True)
-        parts = tuple(replace(part, name=part.name[len(owner) + 1 :]) if owner else part for part, owner in pairs)
-        _check_names([part.name for part in parts])
     others = tuple(_later_part(name, intercept, parts, owners) for name in later)
     schema = TableSchema(intercept, parts, products, (), taught.text_levels, later=others)
     schema = absorbing(schema, absorbed, taught, sample.skip)

@@ -100,12 +100,13 @@ class TableSchema(Schema):
             terms.update(zip(free, unspanned(has_constant, [terms[product] for product in free], spans), strict=True))
         return [[lay_out(scope, self.parts) for scope in terms[product]] for product in products]
 
-    def _prefix(self, owner: int) -> str:
-        return f"{self.later[owner - 1].name}." if owner else ""
+    def _prefix(self, owner: int, product: tuple[int, ...]) -> str:
+        """Without a formula, a later part's columns have it in their names already."""
+        return f"{self.later[owner - 1].name}." if owner and (self.formula is not None or not product) else ""
 
     def term_name(self, owner: int, product: tuple[int, ...]) -> str:
         words = [self.parts[position].name for position in product] or ["Intercept"]
-        return self._prefix(owner) + ":".join(words)
+        return self._prefix(owner, product) + ":".join(words)
 
     def check_later(self) -> None:
         """Refuse what only the learned columns show to be wrong with the later parts of the likelihood."""
@@ -125,7 +126,8 @@ class TableSchema(Schema):
         names = ["Intercept"] * self.intercept
         for (owner, product), layout in zip(self.owned_products, self._layout, strict=True):
             own = (name for each in layout for name in each.names()) if product else ["Intercept"]
-            names += map(self._prefix(owner).__add__, own) if owner else own
+            prefix = self._prefix(owner, product)
+            names += (prefix + name for name in own)
         return tuple(names)
 
     @cached_property
@@ -155,8 +157,8 @@ class TableSchema(Schema):
         return {part.name: part.formula for part in self.later}
 
     @property
-    def has_part_columns(self) -> bool:
-        return self.formula is None and any(part.products for part in self.later)
+    def has_formula(self) -> bool:
+        return self.formula is not None
 
     @property
     def shrunk_terms(self) -> tuple[SmoothTerm | RandomTerm, ...]:
@@ -326,7 +328,7 @@ class TableSchema(Schema):
 
     def _open(self, data: Any) -> NamedColumns:
         table = open_table(data, "X")
-        for part in self.later if self.has_part_columns else ():
+        for part in () if self.has_formula else self.later:
             names = (lookup.name for position in part.reads for lookup in lookups(_reusable(self.parts[position])))
             if any(table is None or name not in table for name in names):
                 raise InputError(f"The model was fitted with {part.name}=. Give {part.name}= for the new rows too.")

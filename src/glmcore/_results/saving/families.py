@@ -11,6 +11,8 @@ from ..._design.expressions.state import value_from_state, value_state
 from ..._types import Floats
 from ...errors import InputError
 from ...families import Family
+from ...families.distributional import Distributional, with_parts
+from ...families.exponential_family import ExponentialFamily
 from ...families.multinomial import BaselineLogit
 from ...families.names import FAMILIES
 from ...links import LINKS, KernelLink, Link, Power, negative_binomial_link
@@ -68,6 +70,8 @@ def _link_from_state(state: Any, functions: Mapping[str, Any]) -> Link:
 
 
 def family_state(family: Family) -> dict[str, Any]:
+    if type(family) is Distributional:
+        return {"base": family_state(family.base), "parts": list(family.parts)}
     built_in = FAMILIES.get(family.name)
     if built_in is None or type(family) is not built_in:
         return _own_state(family) | {"link": _link_state(family.link)}
@@ -75,7 +79,26 @@ def family_state(family: Family) -> dict[str, Any]:
     return {"name": family.name, "parameters": parameters, "link": _link_state(family.link)}
 
 
+def _in_parts(state: Any, functions: Mapping[str, Any]) -> Family:
+    """It is built as a fit builds it, so that a file cannot describe a likelihood that the kernel lacks."""
+    parts = tuple(state["parts"])
+    if "name" not in state["base"] or not isinstance(
+        base := family_from_state(state["base"], functions), ExponentialFamily
+    ):
+        raise ValueError("its family cannot have parts")
+    try:
+        family = with_parts(base, **dict.fromkeys(parts, True))
+        _ = family._model
+    except InputError as error:
+        raise ValueError(error) from error
+    if family.parts != parts:
+        raise ValueError(f"its family cannot have the parts {parts!r:.60}")
+    return family
+
+
 def family_from_state(state: Any, functions: Mapping[str, Any]) -> Family:
+    if "base" in state:
+        return _in_parts(state, functions)
     if "own" in state:
         own: Family = _supplied(state, Family, functions)
         return own.with_link(_link_from_state(state["link"], {type(own.link).__name__: own.link, **functions}))

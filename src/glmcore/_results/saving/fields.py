@@ -200,6 +200,8 @@ def attributes_from_state(state: Any, arrays: Mapping[str, Array], functions: Ma
     outcomes = 2 if classes is None and not estimate.family.has_classes else len(classes)
     if outcomes != estimate.layout.predictors + 1:
         raise ValueError("its family and classes do not suit its coefficients")
+    if tuple(attributes["schema"].part_formulas) != estimate.family.parts[1:]:
+        raise ValueError("its family and its columns do not have the same parts")
     if (estimate.absorbed is None) == bool(attributes["schema"].absorbed_names):
         raise ValueError("its absorbed factors and their levels do not go together")
     if not estimate.nobs or estimate.pearson < 0:

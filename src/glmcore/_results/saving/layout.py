@@ -28,7 +28,7 @@ def _empty_design(schema: Schema) -> Design:
     if isinstance(schema, SelectedSchema):
         return _empty_design(schema.whole).select(schema.columns)
     if not isinstance(schema, TableSchema):
-        return schema.encode(np.empty((0, len(schema.names) - schema.intercept))).design
+        return schema.encode(np.empty((0, len(schema.names) - len(schema.intercepts)))).design
     values = [
         np.empty(0, np.intp) if isinstance(part, FactorPart) else np.empty((0, len(part.labels)) if part.labels else 0)
         for part in schema.parts

@@ -57,14 +57,17 @@ def _fewest_shrunk_columns(state: Any, parts: Any) -> int:
 def _check_size(state: Any, columns: int) -> None:
     """Each distinct term adds at least the product of its parts' contrasts to those of the others."""
     parts = state.get("parts", ())
-    products = state.get("products", ())
+    later = state.get("later", ()) if state["kind"] == "table" else ()
+    by_owner = [state.get("products", ()), *(part["products"] for part in later)]
+    products = [product for own in by_owner for product in own]
     if any(len(set(product)) < len(product) or min(product) < 0 for product in products):
         raise ValueError("a term is not a product of distinct parts")
     subsets = sum(2 ** sum(_spans_intercept(parts[i]) for i in product) for product in products)
     cells = sum(prod(_cells(parts[i]) for i in product) for product in products)
-    varying = {frozenset(i for i in product if _cells(parts[i]) > 1) for product in products} - {frozenset()}
-    fewest = state.get("width", 0) + sum(prod(_fewest_columns(parts[i]) for i in term) for term in varying)
-    fewest += _fewest_shrunk_columns(state, parts)
+    fewest = state.get("width", 0) + _fewest_shrunk_columns(state, parts)
+    for own in by_owner:
+        varying = {frozenset(i for i in product if _cells(parts[i]) > 1) for product in own} - {frozenset()}
+        fewest += sum(prod(_fewest_columns(parts[i]) for i in term) for term in varying)
     if fewest > columns or max(cells - SPARE_CELLS, subsets - SPARE_SUBSETS) > PER_COLUMN * columns:
         raise ValueError("it describes more columns than it has coefficients")
 
@@ -123,7 +126,7 @@ def _read_schema(state: Any, path: str, reader: Reader) -> Schema:
         reader.sizes["strengths + 1"] = reader.sizes["strengths"] + 1
         reader.sizes["levels"] = sum(term.size(table.parts) for term in table.absorbed)
     # The names are not built, since each repeats its factor's name and together they can take gigabytes.
-    reader.sizes["columns"] = schema.intercept + sum(len(term.columns) for term in schema.terms)
+    reader.sizes["columns"] = len(schema.intercepts) + sum(len(term.columns) for term in schema.terms)
     return schema
 
 
