@@ -43,7 +43,14 @@ from .penalties import ElasticNet, Firth, Quadratic
 # A plain fit needs none of these, so they are imported on first use.
 _ON_USE = {
     "._batches": ("Fits", "Status", "fit_groups", "fit_many", "scan"),
-    "._diagnostics": ("check_smooths", "goodness_of_fit", "influence", "marginal_effects", "overdispersion"),
+    "._diagnostics": (
+        "check_smooths",
+        "goodness_of_fit",
+        "influence",
+        "marginal_effects",
+        "overdispersion",
+        "proportional_odds",
+    ),
     "._comparing": ("anova", "contrast", "drop1", "step"),
     "._paths": ("Path", "fit_path", "glm_path"),
     "._api.loading": ("load",),
@@ -58,7 +65,14 @@ if typing.TYPE_CHECKING:
     from ._api.loading import load
     from ._batches import Fits, Status, fit_groups, fit_many, scan
     from ._comparing import anova, contrast, drop1, step
-    from ._diagnostics import check_smooths, goodness_of_fit, influence, marginal_effects, overdispersion
+    from ._diagnostics import (
+        check_smooths,
+        goodness_of_fit,
+        influence,
+        marginal_effects,
+        overdispersion,
+        proportional_odds,
+    )
     from ._paths import Path, fit_path, glm_path
     from ._table import Table
     from .capi import get_include
@@ -137,6 +151,7 @@ __all__ = [
     "marginal_effects",
     "overdispersion",
     "plot",
+    "proportional_odds",
     "scan",
     "step",
 ]

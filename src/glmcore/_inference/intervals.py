@@ -12,11 +12,13 @@ from .._likelihoods import likelihood_of
 from .._linalg.symmetric import Symmetric
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats
-from ..families import Binomial
+from ..families import Binomial, Distributional
 from .sandwich import Robust, is_blind
 from .wald import reference_df, t_reach
 
 UNDETERMINED = 1e-6  # in standard errors: far above the rounding in a function that the data do determine
+LEAST_TAIL = 1e-300  # which keeps a limit finite
+MOST_DF = 1e12  # at which t is the normal
 
 
 def separation_probe(estimate: Estimate) -> Floats:
@@ -92,6 +94,36 @@ def confidence_interval(
     return {"estimate": eta, "se": se, "lower": eta - reach * se, "upper": eta + reach * se}
 
 
+def _observation_in_parts(
+    estimate: Estimate, robust: Robust | None, piece: Piece, eta: Floats, level: float, weights: Array
+) -> dict[str, Floats]:
+    """The error of the mean's part widens the distribution, and that of an amount's dispersion acts as in Student's t.
+
+    A mixture over the chance of a zero, or over theta, is close to the distribution at its estimate.
+    """
+    from scipy.special import ndtr
+
+    from ..families.part_rows import PartRows
+    from .fitted_distributions import fitted_distributions, precisions
+
+    family = estimate.family
+    assert isinstance(family, Distributional)
+    of_mean = confidence_interval(estimate, robust, piece, eta, 0.0, mean=True)
+    is_known = np.isfinite(of_mean["se"]) & np.isfinite(precision := precisions(family, weights)) & (precision > 0)
+    rows = np.flatnonzero(is_known)
+    errors = np.nan_to_num(confidence_interval(estimate, robust, piece, eta, 0.0, mean=False)["se"][rows])
+    mu_se = np.nan_to_num(errors[:, 0] * np.abs(family.link.inverse_derivative(eta[rows, 0])))
+    # The log of a variance on so many degrees of freedom has that error.
+    df = np.inf if family.base.fixed_dispersion else (2 / errors[:, -1] ** 2).clip(1, MOST_DF)
+    tail = np.broadcast_to(np.maximum(ndtr(-t_reach(df, level)), LEAST_TAIL), len(rows))
+    distributions = fitted_distributions(family, eta[rows], weights[rows])
+    lower, upper = np.full((2, len(eta)), np.nan)
+    lower[rows] = distributions.limit(mu_se, tail, False)
+    upper[rows] = distributions.limit(mu_se, tail, True)
+    se = np.sqrt(PartRows(family, eta.T, precision).variance + of_mean["se"] ** 2)
+    return {"estimate": of_mean["estimate"], "se": np.where(is_known, se, np.nan), "lower": lower, "upper": upper}
+
+
 @np.errstate(all="ignore")
 def observation_interval(
     estimate: Estimate,
@@ -112,6 +144,8 @@ def observation_interval(
     from .residuals import require_whole
 
     family = estimate.family
+    if isinstance(family, Distributional):
+        return _observation_in_parts(estimate, robust, piece, eta, level, weights)
     require_distribution(family, "An interval for an observation", "Ask for kind='mean', or fit a full family.")
     reach = t_reach(reference_df(estimate), level)
     of_mean = confidence_interval(estimate, robust, piece, eta, reach, mean=True)
@@ -123,7 +157,7 @@ def observation_interval(
         require_whole(precision, rows, "The number of trials", "Give whole numbers as weights=.")
         precision = np.round(precision)
     # The normal tail beyond t's critical value allows for an estimated dispersion, exactly so for the Gaussian.
-    tail = max(float(ndtr(-reach)), 1e-300)
+    tail = max(float(ndtr(-reach)), LEAST_TAIL)
     noise, lower, upper = np.full((3, len(mu)), np.nan)
     noise[rows] = family.variance(mu[rows]) / precision
     total_se = np.sqrt(noise + mean_se**2)

@@ -8,17 +8,20 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
+from .._data.predictors import class_shares
 from .._data.ranges import in_ranges
 from .._data.source import Source
 from .._design.blocks import RowIndex, Rows, dense_matrix, row_chunks
 from .._design.schema import Term
 from .._kernel import kernel
+from .._likelihoods import likelihood_of
 from .._messages import at_row
 from .._optimise.estimate import Estimate
 from .._types import Array, Floats, Indices
 from ..errors import InputError
-from ..families import Binomial
-from ..families.distributions import is_discrete, normal_scores, require_distribution
+from ..families import Binomial, Distributional, Ordinal
+from ..families.distributions import is_discrete, normal_scores, ordinal_scores, require_distribution
+from .fitted_distributions import fitted_distributions
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
 
@@ -30,10 +33,46 @@ def require_whole(counts: Array, rows: Indices, what: str, remedy: str) -> None:
         raise InputError(f"{what} must be whole, but is {counts[first]:g} {at_row(int(rows[first]))}. {remedy}")
 
 
+def _ordinal_residuals(estimate: Estimate, piece: Piece, eta: Floats, uniform: Floats) -> Floats:
+    likelihood = likelihood_of(estimate)
+    probabilities = likelihood.means_at(piece, eta)(0.0).means
+    residuals = ordinal_scores(class_shares(piece.rows, len(probabilities)), probabilities, uniform)
+    return _without_underflow(estimate, piece, eta, np.where(piece.rows.total_weights() > 0, residuals, np.nan))
+
+
+def _without_underflow(estimate: Estimate, piece: Piece, eta: Floats, residuals: Floats) -> Floats:
+    """Beyond 37 standard deviations the tail underflows, and the deviance residual is its leading term."""
+    if (far := np.isinf(residuals)).any():
+        deviances = likelihood_of(estimate).residuals(piece, eta, "deviance")
+        residuals[far] = np.copysign(deviances[far], residuals[far]) / estimate.dispersion**0.5
+    return residuals
+
+
+def _part_residuals(estimate: Estimate, family: Distributional, piece: Piece, eta: Floats, uniform: Floats) -> Floats:
+    assert piece.rows.y is not None
+    y = piece.rows.y.astype(float, copy=False)
+    distributions = fitted_distributions(family, eta, piece.rows.weights)
+    is_live = piece.rows.total_weights() > 0
+    if is_discrete(family.base):
+        counts = y[is_live] * distributions.precision[is_live]
+        require_whole(counts, np.flatnonzero(is_live), "For a quantile residual, the count", "Use Pearson residuals.")
+    residuals = np.full(len(eta), np.nan)
+
+    def fill(rows: RowIndex) -> None:
+        residuals[rows] = distributions.take(rows).normal_scores(y[rows], uniform[rows])
+
+    in_ranges(piece, fill, 100, is_live)
+    return _without_underflow(estimate, piece, eta, residuals)
+
+
 def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, uniform: Floats) -> Floats:
     """Dunn and Smyth's (1996): standard normal if the model is right. Rows without weight have no distribution."""
     family = estimate.family
     remedy = "Use deviance residuals."
+    if isinstance(family, Ordinal):
+        return _ordinal_residuals(estimate, piece, eta, uniform)
+    if isinstance(family, Distributional):
+        return _part_residuals(estimate, family, piece, eta, uniform)
     require_distribution(family, "A quantile residual", remedy)
     assert piece.rows.y is not None
     y = piece.rows.y.astype(float, copy=False)
@@ -56,11 +95,7 @@ def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, uniform: F
 
     if estimate.dispersion > 0:
         in_ranges(piece, fill, 100, is_live)
-        # Beyond 37 standard deviations the tail underflows, and the deviance residual is its leading term.
-        if (far := np.isinf(residuals)).any():
-            deviances = piece.row_values(family._model, kernel.ROW_DEVIANCE_RESIDUAL, eta, piece.rows.weights)
-            residuals[far] = deviances[far] / estimate.dispersion**0.5
-    return residuals
+    return _without_underflow(estimate, piece, eta, residuals)
 
 
 def _column_totals(piece: Piece) -> Floats:

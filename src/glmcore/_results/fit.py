@@ -148,7 +148,7 @@ class Fit(FittedModel):
         """
         kind = choose("kind of residual", kind, RESIDUAL_KINDS)
         training = self._rows("residuals")
-        if kind in ("quantile", "partial"):
+        if kind == "partial" or (kind == "quantile" and self.family.response == "multinomial"):
             self.family._require_one_mean(f"A {kind} residual", "Use deviance or Pearson ones.")
         if kind == "quantile":
             return cast(Floats, self._per_row("residuals", quantile_residuals, uniforms=training.dataset.uniforms(rng)))
@@ -227,7 +227,7 @@ class Fit(FittedModel):
         if kind == "mean" and weights is not None:
             raise InputError("weights describe a new response, so they need kind='observation'.")
         self._allow_inference("An interval for a prediction")
-        if kind == "observation":
+        if kind == "observation" and self.family.has_classes:
             self.family._require_one_mean("An interval for an observation", "Use kind='mean'.")
         if kind == "observation" and self._estimate.penalised is None:
             self._allow_inference("An interval for an observation", likelihood=True)

@@ -6,6 +6,8 @@ from functools import cached_property
 from math import inf
 from typing import Any, Self
 
+import numpy as np
+
 from .._kernel import kernel
 from .._types import Floats
 from ..errors import InputError
@@ -89,6 +91,30 @@ class Distributional(Family):
 
     def unit_deviance(self, y: Any, mu: Any) -> Floats:
         raise InputError(f"The deviance of the {self.name} family needs all of its parts. Use a fit's residuals.")
+
+    def loglik(
+        self, y: Any, mu: Any, weights: Any = None, dispersion: Any = None, *, zero: Any = None, hurdle: Any = None
+    ) -> float:
+        """The log-likelihood of all rows. `mu` and the other parts are as `predict(part=...)` gives them."""
+        from .given_parts import GivenParts
+
+        return GivenParts(self, self.base, y, mu, weights, dispersion=dispersion, zero=zero, hurdle=hurdle).loglik()
+
+    def sample(
+        self,
+        mu: Any,
+        weights: Any = None,
+        dispersion: Any = None,
+        rng: Any = None,
+        *,
+        zero: Any = None,
+        hurdle: Any = None,
+    ) -> Floats:
+        """A response for each row of the parts, which are as in `loglik`. `rng` is a Generator or a seed."""
+        from .given_parts import GivenParts
+
+        given = GivenParts(self, self.base, np.nan, mu, weights, dispersion=dispersion, zero=zero, hurdle=hurdle)
+        return given.sample(rng, self._weights_are_precisions)
 
     @property
     def _at_means(self) -> kernel.Model:  # type: ignore[override]

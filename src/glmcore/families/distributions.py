@@ -41,7 +41,7 @@ def _binomial_tail(count: Floats, trials: Floats, mu: Floats, upper: bool) -> Fl
     return np.where(count <= -1, float(upper), np.where(count >= trials, float(not upper), tail))
 
 
-def _count_tail(count: Floats, mean: Floats, excess: Any, upper: bool) -> Floats:
+def count_tail(count: Floats, mean: Floats, excess: Any, upper: bool) -> Floats:
     """The same for a negative binomial whose variance is mean + excess * mean^2."""
     if np.any(excess):
         size = np.minimum(1 / excess, POISSON_SIZE * (1 + mean))
@@ -81,7 +81,7 @@ def _compound_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> t
     return np.where(is_upper, 1 - tail, tail), np.where(is_upper, tail, 1 - tail)
 
 
-def _both_tails(tail: Callable[[Any, bool], Floats]) -> tuple[Floats, Floats]:
+def both_tails(tail: Callable[[Any, bool], Floats]) -> tuple[Floats, Floats]:
     """The lower and the upper, from tail(rows, upper)."""
     above = tail(slice(None), True)
     below = 1 - above
@@ -90,11 +90,11 @@ def _both_tails(tail: Callable[[Any, bool], Floats]) -> tuple[Floats, Floats]:
     return below, above
 
 
-def _continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> tuple[Floats, Floats]:
+def continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) -> tuple[Floats, Floats]:
     """P(Y <= y) and P(Y > y)."""
     if power == 2:
         amount = precision * y / mu
-        return _both_tails(
+        return both_tails(
             lambda at, upper: (special.gammaincc if upper else special.gammainc)(precision[at], amount[at])
         )
     if power == 3:
@@ -106,7 +106,7 @@ def _continuous_tails(power: float, y: Floats, mu: Floats, precision: Floats) ->
     return _compound_tails(power, y, mu, precision)
 
 
-def _normal_quantile(below: Floats, above: Floats) -> Floats:
+def normal_quantile(below: Floats, above: Floats) -> Floats:
     """From the nearer tail, which is the accurate one."""
     return np.asarray(np.copysign(special.ndtri(np.maximum(np.minimum(below, above), 0)), below - above))
 
@@ -123,19 +123,28 @@ def normal_scores(family: Family, y: Floats, mu: Floats, precision: Floats, unif
             if isinstance(family, Binomial):
                 at, before = _binomial_tail(counts, np.round(scale), mu[rows], upper)
             else:
-                at, before = _count_tail(counts, mu[rows] * scale, _excess(family, scale), upper)
+                at, before = count_tail(counts, mu[rows] * scale, _excess(family, scale), upper)
             return np.asarray(uniform[rows] * at + (1 - uniform[rows]) * before)
 
-        return _normal_quantile(*_both_tails(tail))
+        return normal_quantile(*both_tails(tail))
     if not (power := variance_power(family)):
         return (y - mu) * np.sqrt(precision)
-    below, above = _continuous_tails(power, y, mu, precision)
+    below, above = continuous_tails(power, y, mu, precision)
     if power < 2:
         below, above = np.where(y == 0, uniform * below, below), np.where(y == 0, 1 - uniform * below, above)
-    return _normal_quantile(below, above)
+    return normal_quantile(below, above)
 
 
-def _least_count(reaches: Callable[[Floats, Indices], Any], high: Floats) -> Floats:
+@np.errstate(all="ignore")
+def ordinal_scores(shares: Floats, probabilities: Floats, uniform: Floats) -> Floats:
+    """`normal_scores` for ordered classes, which are on the first axis. Each row's `shares` mark its own."""
+    reached = shares.cumsum(axis=0)
+    below = probabilities * (1 - reached + uniform * shares)
+    above = probabilities * (reached - shares + (1 - uniform) * shares)
+    return normal_quantile(below.sum(axis=0), above.sum(axis=0))
+
+
+def least_count(reaches: Callable[[Floats, Indices], Any], high: Floats) -> Floats:
     """For each row, the least count up to `high` that `reaches(counts, rows)`, by bisection."""
     rows = np.arange(len(high))
     low = np.full(len(high), -1.0)
@@ -150,12 +159,12 @@ def _least_count(reaches: Callable[[Floats, Indices], Any], high: Floats) -> Flo
         high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
 
 
-def _continuous_quantile(power: float, mu: Floats, precision: Floats, z: float, high: Floats) -> Floats:
+def _continuous_quantile(power: float, mu: Floats, precision: Floats, z: Floats, high: Floats) -> Floats:
     """The amount up to `high` whose normal score is z, by the Illinois method on a power that straightens it."""
     exponent = max(1 - power / 3, 0.1)
 
     def miss(values: Floats, rows: Indices) -> Floats:
-        return _normal_quantile(*_continuous_tails(power, values ** (1 / exponent), mu[rows], precision[rows])) - z
+        return normal_quantile(*continuous_tails(power, values ** (1 / exponent), mu[rows], precision[rows])) - z[rows]
 
     rows = np.arange(len(mu))
     old = np.zeros(len(mu))
@@ -179,11 +188,12 @@ def _continuous_quantile(power: float, mu: Floats, precision: Floats, z: float, 
 
 
 @np.errstate(all="ignore")
-def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, tail: float, upper: bool) -> Floats:
+def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, tail: Any, upper: bool) -> Floats:
     """The value that a new response falls below, or with `upper` exceeds, with probability `tail` at most.
 
     The mean's standard error widens the distribution. A count is mixed over a gamma mean and stays negative binomial;
     a gamma amount over the estimated mean is F; the other families lose the precision that matches the variance.
+    Only amounts can have a `tail` for each row.
     """
     power = variance_power(family)
     variance = family.variance(mu)
@@ -196,7 +206,7 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
         return np.asarray(mu / special.fdtri(*degrees[::-1], tail) if upper else mu * special.fdtri(*degrees, tail))
     high = mu + 2 * spread / np.sqrt(tail if upper else 1 - tail)  # well beyond Chebyshev's bound
     if power is not None and power > 1:
-        z = float(special.ndtri(tail)) * (-1 if upper else 1)
+        z = np.broadcast_to(special.ndtri(tail) * (-1 if upper else 1), len(mu))
         return _continuous_quantile(power, mu, variance / spread**2, z, high)
     excess = (own := _excess(family, precision)) + relative * (1 + own)
     # The trials that a beta-binomial is worth. A single trial has no room for more variance.
@@ -207,8 +217,8 @@ def prediction_limit(family: Family, mu: Floats, se: Floats, precision: Floats, 
             worth = trials[rows]
             chance = _binomial_tail((counts + 0.5) * worth / precision[rows] - 0.5, worth, mu[rows], upper)
         else:
-            chance = _count_tail(counts, mu[rows] * precision[rows], excess[rows], upper)
+            chance = count_tail(counts, mu[rows] * precision[rows], excess[rows], upper)
         return chance <= tail if upper else chance >= tail
 
     most = precision.copy() if isinstance(family, Binomial) else np.ceil(high * precision)
-    return _least_count(reaches, most) / precision
+    return least_count(reaches, most) / precision

@@ -5,5 +5,6 @@ from ._coefficients import coefficients
 from ._diagnostics import diagnostics
 from ._effects import effects
 from ._path import path
+from ._rootogram import rootogram
 
-__all__ = ["calibration", "coefficients", "diagnostics", "effects", "path"]
+__all__ = ["calibration", "coefficients", "diagnostics", "effects", "path", "rootogram"]
