@@ -115,11 +115,12 @@ def _read_cache(options: Options) -> dict[str, Any]:
 class Tuning:
     ranking: list[Trial]  # the accurate settings, fastest first
     notes: list[str]  # every reason to think that a peer was not at its best
+    is_remembered: bool = False
 
 
 def _restore(saved: dict[str, Any]) -> Tuning:
     ranking = [Trial(**{**found, "setting": Setting(**found["setting"])}) for found in saved["ranking"]]
-    return Tuning(ranking, saved["notes"])
+    return Tuning(ranking, saved["notes"], is_remembered=True)
 
 
 def tuning(name: str, peers: Sequence[Contender], problem: Any, options: Options, slack: float = SLACK) -> Tuning:

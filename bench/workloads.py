@@ -84,7 +84,8 @@ class Race:
             if not options.only_glmcore:
                 row.fail("no peer finished")
             return row
-        if options.only_glmcore:
+        was_just_timed = not tuned.is_remembered and ranking[0].value > Effort.patience  # It gets only one call.
+        if options.only_glmcore or was_just_timed:
             fastest = ranking[0]
         else:
             timed = (trial(peers[found.name], problem, found.setting) for found in _finalists(ranking))

@@ -9,8 +9,9 @@ from itertools import count
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .cases import draw
-from .judge import judge
+from . import cases, judge
+from .parts import cases as part_cases
+from .parts import judge as part_judge
 from .verdicts import LOWER_PEAKS, Fault, Undecided, admits_peaks
 
 
@@ -21,7 +22,9 @@ def main():
     parser.add_argument("--step", type=int, default=1, help="between seeds; multiples of 100 are the large cases")
     parser.add_argument("--only", type=int, nargs="+", help="repeat these cases, however long they take")
     parser.add_argument("--having", default="", help="keep to cases whose description holds this text")
+    parser.add_argument("--parts", action="store_true", help="draw ordered classes and likelihoods in parts instead")
     options = parser.parse_args()
+    draw, verdict = (part_cases.draw, part_judge.judge) if options.parts else (cases.draw, judge.judge)
     tally, end, faults = Counter(), time.monotonic() + options.seconds, 0
     for seed in options.only or count(options.seed, options.step):
         if not options.only and time.monotonic() > end:
@@ -29,7 +32,7 @@ def main():
         if options.having not in str(case := draw(seed)):
             continue
         try:
-            tally[judge(case, seed)] += 1
+            tally[verdict(case, seed)] += 1
             continue
         except Undecided as reason:
             tally[f"undecided: {reason}"] += 1

@@ -1,0 +1,1 @@
+"""The random search over ordered classes and likelihoods in parts."""
