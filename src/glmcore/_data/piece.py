@@ -191,7 +191,7 @@ class Piece:
         return self.predict(self.layout.by_predictor(flat))
 
     def with_offsets(self, predictors: Floats) -> Floats:
-        """Those of a likelihood in parts, with each one's offset added in place."""
+        """A row for each part of the likelihood, with each one's offset added in place."""
         for eta, offset in zip(predictors, (self.rows.offset, *self.rows.design.offsets), strict=True):
             if offset is not None:
                 eta += offset

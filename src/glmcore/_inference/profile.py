@@ -74,7 +74,9 @@ def _profile(estimate: Estimate, source: Source, j: int) -> _Profile:
 
 
 def _with_offset(plain: Floats, columns: Indices, piece: Piece) -> Rows:
-    return replace(piece.rows.select(columns), offset=piece.predict(plain, offset=True))
+    rows = piece.rows.select(columns)
+    offset, *others = piece.with_offsets(piece.predictors(plain))
+    return replace(rows, design=replace(rows.design, offsets=tuple(others)), offset=offset)
 
 
 def _sum_of_squares(plain: Floats, piece: Piece) -> Floats:
@@ -95,7 +97,7 @@ class _Profile:
         self.others = np.flatnonzero(~estimate.aliased & (self.unit == 0))
         self.trend: Floats | None = None  # how all coefficients move with this one
         # Under separation an intercept may be finite, and yet have given way to others in the centred columns.
-        if not estimate.without_error[j] and (estimate.is_free[j] or estimate.layout.is_plain):
+        if not estimate.without_error[j] and (estimate.is_free[j] or estimate.layout.has_one_each):
             moves = estimate.basis.to_caller(estimate.inverse.times(estimate.basis.row_from_caller(self.unit)))
             self.trend = moves / moves[j]
 
@@ -104,7 +106,7 @@ class _Profile:
         estimate = self.estimate
         guess = None if self.trend is None else estimate.finite + (value - estimate.finite[self.j]) * self.trend
         try:
-            deviance = (self._by_offset if estimate.layout.is_plain else self._by_holding)(value, guess)
+            deviance = (self._by_offset if estimate.layout.has_one_each else self._by_holding)(value, guess)
         except InputError:
             return inf
         return float(np.sqrt(np.maximum(deviance - estimate.deviance, 0) / estimate.dispersion))

@@ -16,6 +16,7 @@ from .._data.source import Source
 from .._design.blocks import row_chunks
 from .._optimise.estimate import Estimate
 from .._types import Floats, Mask
+from ..errors import InputError
 from ..families.categorical import Categorical, ClassRows
 from .base import Errors, MeanRows
 from .row_values import live_rows, unweighted, weights_at
@@ -86,6 +87,11 @@ class ClassLikelihood(SeveralPredictors):
                 information = formulas.information(class_shares(some.rows, self.classes))
                 information = information[np.ix_(used, used)] * weights_at(piece.rows.weights, rows)
                 yield Leverages(rows, used, information, covariance(some, used.tolist()), formulas.gaps(used))
+
+    def corrected_scores(self, piece: Piece, eta: Floats, power: float) -> tuple[Floats, int]:
+        if np.isnan(scores := self._corrected(piece, eta, power)).any():
+            raise InputError("Some rows have leverage 1, which leaves HC2 and HC3 undefined. Choose HC0 or HC1.")
+        return scores, 0
 
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
         """Which rows a coefficient moves is the same for every class, so the prior weights serve for all."""

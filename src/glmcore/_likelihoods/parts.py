@@ -110,6 +110,15 @@ class PartLikelihood(SeveralPredictors):
             yield Leverages(rows, np.arange(len(information)), information, covariance(some), None)
 
     @np.errstate(all="ignore")
+    def corrected_scores(self, piece: Piece, eta: Floats, power: float) -> tuple[Floats, int]:
+        """A row of leverage 1 keeps the model's variance, as where there is one mean."""
+        scores = self._corrected(piece, eta, power)
+        pinned = np.flatnonzero(np.isnan(scores).any(axis=0))
+        terms = self._terms(piece.take(pinned), eta[pinned])
+        scores[:, pinned] = np.copysign(np.sqrt(np.abs(terms.information.diagonal().T)), terms.scores)
+        return scores, len(pinned)
+
+    @np.errstate(all="ignore")
     def column_weights(self, piece: Piece, eta: Floats) -> Floats:
         information = self._terms(piece, eta, piece.rows.total_weights()).information
         return np.abs(information.diagonal().T)

@@ -10,7 +10,6 @@ import numpy as np
 
 from .._data.piece import Piece
 from .._types import Floats, Indices
-from ..errors import InputError
 from .base import Likelihood, Measures
 
 SMALL_LEVERAGE = 0.01
@@ -89,11 +88,6 @@ class SeveralPredictors(Likelihood):
         for leverages in self._leverages(piece, eta):
             scores[leverages.entries] = leverages.corrected(scores[leverages.entries], power)
         return scores
-
-    def corrected_scores(self, piece: Piece, eta: Floats, power: float) -> tuple[Floats, int]:
-        if np.isnan(scores := self._corrected(piece, eta, power)).any():
-            raise InputError("Some rows have leverage 1, which leaves HC2 and HC3 undefined. Choose HC0 or HC1.")
-        return scores, 0
 
     @np.errstate(all="ignore")
     def influence(self, piece: Piece, eta: Floats) -> Measures:

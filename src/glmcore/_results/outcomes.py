@@ -57,6 +57,9 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
 
     if estimate.aliasing is not None:
         others = "earlier columns" if estimate.absorbed is None else "the absorbed factors or earlier columns"
+        others += " (for the mean and the dispersion, among the positive responses)" * (
+            "hurdle" in estimate.family.parts
+        )
         yield f"Aliased with {others}, and so not estimated: {named(estimate.aliased)}.", AliasingWarning
     if estimate.separation is not None and len(estimate.family.parts) > 1:
         yield (

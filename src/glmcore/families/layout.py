@@ -34,6 +34,11 @@ class Layout:
     @property
     def is_plain(self) -> bool:
         """Whether there is a coefficient for each column, and one predictor that gives the mean."""
+        return self.has_one_each
+
+    @property
+    def has_one_each(self) -> bool:
+        """Whether there is a coefficient for each column, so that an offset can stand for any."""
         return self.predictors == 1 and not (self.intercepts or self.has_baseline)
 
     def width(self, count: int) -> int:

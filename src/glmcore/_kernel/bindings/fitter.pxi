@@ -95,6 +95,7 @@ cdef void prepare_loop(Fitter* f, double rows, double observations, bint subsamp
         always=0,
         expected_is_curvature=model.canonical and not has_theta,
         has_observed=model.has_observed,
+        has_expected=not has_parts,
         free_dispersion=model.free_dispersion,
         is_least_squares=model.family == GAUSSIAN and model.link == IDENTITY and not has_parts,
         has_deviance=not has_parts,

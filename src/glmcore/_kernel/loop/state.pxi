@@ -35,6 +35,7 @@ cdef struct Objective:
     int always              # bits that every request carries
     bint expected_is_curvature  # as under a canonical link
     bint has_observed
+    bint has_expected       # or else the observed information takes its place, and may be indefinite
     bint free_dispersion
     bint is_least_squares
     bint has_deviance       # or else -2 loglik takes its place, which can be 0 or less however poor the fit
@@ -204,6 +205,16 @@ cdef inline int newton_pass(const Loop* loop) noexcept nogil:
 
 cdef inline int final_pass() noexcept nogil:
     return WITH_DEVIANCE | WITH_EXPECTED
+
+
+cdef inline bint is_last_resort(const Loop* loop) noexcept nogil:
+    """Whether the latest matrix is one that only dependent columns can make singular."""
+    return loop.request & (WITH_EXPECTED if loop.objective.has_expected else FLOORED) != 0
+
+
+cdef inline int last_resort(const Loop* loop) noexcept nogil:
+    """The request for such a matrix."""
+    return final_pass() if loop.objective.has_expected else newton_pass(loop) | FLOORED
 
 
 cdef void forget_steps(Loop* loop) noexcept nogil:

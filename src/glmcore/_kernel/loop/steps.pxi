@@ -17,7 +17,8 @@ cdef int propose_step(Loop* loop) except -1 nogil:
 
 
 cdef inline bint has_curvature_itself(const Loop* loop) noexcept nogil:
-    return loop.objective.expected_is_curvature or (loop.request & WITH_OBSERVED and not loop.request & FLOORED)
+    cdef int exact = WITH_OBSERVED if loop.objective.has_expected else WITH_MATRIX
+    return loop.objective.expected_is_curvature or (loop.request & exact and not loop.request & FLOORED)
 
 
 cdef bint adopt_matrix(Loop* loop) noexcept nogil:
@@ -28,7 +29,7 @@ cdef bint adopt_matrix(Loop* loop) noexcept nogil:
         curvature.error = EPSILON / curvature.factor.least_pivot * free_count(loop)
     else:  # it may be off by a large factor
         curvature.error = UNTRUSTED
-    if loop.objective.expected_is_curvature or loop.request & WITH_OBSERVED:
+    if has_curvature_itself(loop) or loop.request & WITH_OBSERVED:
         curvature.remembered = 0  # they go on correcting only the expected information
     curvature.adopted_error = curvature.error
     curvature.weight = loop.sums[WEIGHT]
@@ -87,7 +88,7 @@ cdef inline int safer_pass(const Loop* loop) noexcept nogil:
     The expected information would do, but it can be far too small for a row whose mean is far too low. One such row,
     however light, then overshoots and cuts every other's step short. So it is the last resort.
     """
-    return final_pass() if loop.request & FLOORED else loop.request | FLOORED
+    return last_resort(loop) if loop.request & FLOORED else newton_pass(loop) | FLOORED
 
 
 cdef int newton_step(Loop* loop) except -1 nogil:
@@ -96,7 +97,7 @@ cdef int newton_step(Loop* loop) except -1 nogil:
         loop.system.learn(loop)
     if should_adopt(loop):
         while not adopt_matrix(loop):
-            if loop.request & WITH_EXPECTED or not evaluate(loop, safer_pass(loop)):
+            if is_last_resort(loop) or not evaluate(loop, safer_pass(loop)):
                 return False
     propose_step(loop)
     follow_trend(loop)

@@ -126,11 +126,11 @@ cdef int fit_sample(Loop* loop, Py_ssize_t stride) except -1 nogil:
         row_information = loop.dispersion * typical_sharpness(loop) ** 2
         is_informed = damp_rare_columns(loop, row_information)
         if not adopt_matrix(loop):
-            if loop.request & WITH_EXPECTED:
+            if is_last_resort(loop):
                 return False
-            evaluate_sample(loop, final_pass(), stride)
+            evaluate_sample(loop, last_resort(loop), stride)
             continue
-        if is_informed and loop.request & newton_pass(loop) & WITH_MATRIX:
+        if is_informed and loop.request & newton_pass(loop) & WITH_MATRIX and not loop.request & FLOORED:
             loop.curvature.error = sqrt(free_count(loop) / loop.sums[COUNT])
         else:
             loop.curvature.error = UNTRUSTED

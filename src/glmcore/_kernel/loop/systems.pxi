@@ -109,7 +109,7 @@ cdef bint adopt_proximal(Loop* loop) noexcept nogil:
     loop.curvature.factor.least_pivot = PROXIMAL_PIVOT
     loop.penalty.is_factored = False
     loop.penalty.convexity = KNOWN
-    if loop.request & WITH_EXPECTED:
+    if is_last_resort(loop):
         return True
     for j in range(size_of(loop)):
         diagonal = diagonal_of(loop, j)[0]

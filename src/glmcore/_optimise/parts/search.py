@@ -198,10 +198,6 @@ class PartSearch(Search):
         return False
 
     def mend_progress(self, run: Run) -> bool:
-        """A start that was taken to be close is not, if the information there is not positive definite."""
-        if run.status == kernel.SINGULAR and self.problem.control.start is not None and not run.iterations:
-            self.problem = self.problem.with_control(start=None)
-            return True
         if run.status == kernel.DIVERGING:
             self.patience = PATIENCE
             return True

@@ -52,6 +52,12 @@ def _may_be_constant(problem: Problem) -> bool:
     return not (is_inside and problem.basis.layout.is_plain)
 
 
+def _is_proved(alone: Estimate, narrow: Narrow) -> bool:
+    """Whether the limit of some columns holds beside the others. An inflation or a dispersion may come back."""
+    owners = np.unique(narrow.piece.rows.design.column_owners[alone.layout.in_any(alone.separated)])
+    return not {alone.family.parts[k] for k in owners} & {"zero", "dispersion"}
+
+
 class Descent(Search):
     """The search's own fields are over all columns, and its runs are over those of `narrow`."""
 
@@ -141,6 +147,9 @@ class Descent(Search):
                 raise
             found = solve_unpenalised(replace(alone, family=get_family("gaussian")))
             found.boundary = True
+        if found.separation is not None and not _is_proved(found, narrow):
+            free = None if found.aliasing is None else ~found.aliased
+            found = replace(found, basis=replace(found.basis, direction=None), separation=None, free=free)
         found = with_every_class(found) if self.is_symmetric else found
         start = self.working
         self.basis = narrow.widen(found.basis, self.basis)
@@ -314,6 +323,13 @@ class Descent(Search):
             raise InputError(
                 "No coefficients were found within the bounds that give every row a valid mean. Widen the bounds, "
                 "give such coefficients as start=, or change the link."
+            )
+        if run.has_begun and len(self.problem.family.parts) > 1:
+            raise ConvergenceError(
+                "The penalised fit did not converge. The inflation may vanish, or theta be infinite, and no penalty "
+                "holds their intercepts: fit the simpler model. The error's `coef` is the last iterate.",
+                self.basis.to_caller(self.working),
+                self.iterations,
             )
         super().fail(run)
 
