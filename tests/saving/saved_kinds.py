@@ -140,6 +140,10 @@ KINDS = {
     "multinomial_robust": from_formula("grade ~ x", "multinomial", lambda fit, d: fit.robust(cluster=d["firm"])),
     "multinomial_large_factor": from_formula("grade ~ x + C(firm)", "multinomial"),
     "ordinal": from_formula("C(grade, levels=['high', 'low', 'mid']) ~ x + group", "ordinal", link="probit"),
+    "zero_inflated": from_formula(
+        "I(count * (year > 1)) ~ x + group", "negative_binomial", zero="~ group + ns(z, 2) + offset(log(exposure))"
+    ),
+    "beta": lambda d: (glmcore.fit(matrix(d), d["amount"] / (3 + d["amount"]), "beta", link="probit"), matrix(d)),
     "stepped_formula": from_formula("amount ~ x + z + group", "gamma", lambda fit, d: glmcore.step(fit), link="log"),
     "stepped_array": stepped_array,
     "lasso": from_formula("count ~ x + z + C(firm)", "poisson", penalty=glmcore.ElasticNet(0.05)),

@@ -45,15 +45,15 @@ def _factors(penalty: ElasticNet, schema: Schema) -> Floats:
     return factors[schema.is_slope]
 
 
-def _spread(values: Any, is_given: Mask) -> Any:
+def _spread(values: Any, is_given: Mask) -> Floats:
     """A vector or a square matrix with these values, and zeros for the columns that it was not given for."""
     if is_given.all():
-        return values
+        return cast(Floats, values)
     places = np.flatnonzero(is_given)
     shape = (len(is_given),) * values.ndim
     if not isinstance(values, np.ndarray):
         entries = values.tocoo()
-        return type(values)((entries.data, (places[entries.row], places[entries.col])), shape=shape)
+        return cast(Floats, type(values)((entries.data, (places[entries.row], places[entries.col])), shape=shape))
     spread = np.zeros(shape)
     spread[np.ix_(*[places] * values.ndim)] = values
     return spread
@@ -92,7 +92,7 @@ def _for_columns(values: Floats, name: str, schema: Schema, expanded: Schema) ->
         columns = {term.name: term.columns for term in expanded.terms}
         kept = [j for term in schema.terms for j in columns[term.name][: len(term.columns)]]
         values = values[np.ix_(*[np.flatnonzero(expanded.is_slope).searchsorted(kept)] * values.ndim)]
-    return cast(Floats, _spread(values, schema.is_slope[int(schema.intercept) :]))
+    return _spread(values, schema.is_slope[int(schema.intercept) :])
 
 
 def read_penalty(penalty: Any, schema: Schema) -> Penalty | None:

@@ -141,6 +141,12 @@ def _has_weight(rows: Rows) -> bool:
         return any((weights.take(part).total_weights() > 0).any() for part in row_chunks(rows.design.n))
 
 
+def check_part_offsets(rows: Rows, family: Family, *, allow_nan: bool = False) -> None:
+    """The kernel's survey sees only the mean's."""
+    for part, offset in zip(family.parts[1:], rows.design.offsets, strict=True):
+        refuse_non_finite(offset, f"The offset of {part}=", rows.skip, allow_nan=allow_nan)
+
+
 def check_whole_counts(rows: Rows, labels: Labels, family: Family) -> None:
     """Where the zeros have a part of their own, the likelihood is of the counts themselves and not only their mean."""
     if not (
@@ -165,8 +171,6 @@ def refuse_bad_vectors(rows: Rows, labels: Labels, family: Family) -> None:
     check_weights(rows.weights, labels.weights, skip)
     check_weights(rows.freq_weights, labels.freq_weights, skip)
     refuse_non_finite(rows.offset, labels.offset, skip)
-    for part, offset in zip(family.parts[1:], rows.design.offsets, strict=False):
-        refuse_non_finite(offset, f"The offset of {part}=", skip)
 
 
 def explain_bad_values(prepared: Prepared, family: Family) -> None:

@@ -5,7 +5,7 @@ A part's column z is called `zero.z` there, so it is never taken for a column of
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from math import prod
 from typing import Any
 
@@ -28,6 +28,16 @@ def with_columns(parts: Mapping[str, Any]) -> dict[str, Any]:
                 f"{part}={given!r:.60} is a formula, and only glm takes those. Give a matrix, a table or '~ 1'."
             )
     return {part: given for part, given in parts.items() if not (given is None or isinstance(given, str))}
+
+
+def check_can_be_cut(parts: Mapping[str, Any]) -> None:
+    """Those `with_columns`, beside an X that comes in pieces."""
+    for part, given in parts.items():
+        if isinstance(given, Mapping) or not isinstance(given, Sized):
+            raise InputError(
+                f"X comes in pieces, and {part}=, a {type(given).__name__}, cannot be cut to match. Give an array or "
+                "a data frame, in memory or on Dask beside X; or put all columns in one table, and use glm."
+            )
 
 
 def _columns(given: Any, title: str) -> tuple[dict[str, Any], int]:
@@ -102,24 +112,22 @@ def with_new_parts(X: Any, parts: Mapping[str, Any], schema: Schema) -> dict[str
     """A table of new rows, with the `new_part_columns` under the names that the fit gave them."""
     fitted = part_variables(schema)
     columns, others = _joined(X, parts)
-    if X is not None and open_table(X, "X") is None:
-        prefixes = tuple(f"{part}." for part in fitted)
-        names = [each.name for each in schema.variables if not each.name.startswith(prefixes)]
-        columns = _by_position(columns, names, "X")
+    prefixes = tuple(f"{part}." for part in fitted)
+    names = [each.name for each in schema.variables if not each.name.startswith(prefixes)]
+    columns = _as_fitted(columns, names, "X", X)
     for part, own in others.items():
-        if open_table(parts[part], part) is None:
-            own = _by_position(own, fitted[part], part)
-        for name in fitted[part]:
-            if name not in own:
-                raise InputError(f"{part} has no column {name!r}. Its columns are {listed(own)}.")
-            columns[f"{part}.{name}"] = own[name]
+        own = _as_fitted(own, fitted[part], part, parts[part])
+        columns |= {f"{part}.{name}": own[name] for name in fitted[part]}
     return columns
 
 
-def _by_position(columns: dict[str, Any], names: list[str], title: str) -> dict[str, Any]:
-    """A matrix's columns under the fit's names. If the fit left out some of x0, x1 and so on, they keep their own."""
-    if len(columns) == len(names):
-        return dict(zip(names, columns.values(), strict=True))
-    if columns.keys() >= set(names) and names != list(columns)[: len(names)]:
-        return columns
-    raise InputError(f"{title} has {len(columns)} columns, but the model was fitted to {len(names)}.")
+def _as_fitted(columns: dict[str, Any], names: list[str], title: str, given: Any) -> dict[str, Any]:
+    """An argument's columns under the fit's names. They go by position if it is a matrix now, or was one then."""
+    if open_table(given, title) is not None:
+        if not (lacking := [name for name in names if name not in columns]):
+            return columns
+        if names != [f"x{j}" for j in range(len(names))]:
+            raise InputError(f"{title} has no column {lacking[0]!r}. Its columns are {listed(columns)}.")
+    if len(columns) != len(names):
+        raise InputError(f"{title} has {len(columns)} columns, but the model was fitted to {len(names)}.")
+    return dict(zip(names, columns.values(), strict=True))

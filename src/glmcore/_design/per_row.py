@@ -16,7 +16,7 @@ from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
 from .blocks import Rows
-from .checks import check_exposure, check_weights, check_whole_counts
+from .checks import check_exposure, check_part_offsets, check_weights, check_whole_counts
 from .columns.grouping import LONG
 from .columns.values import Column, Factor, decoded, either, first, missing_rows
 from .columns.vectors import check_length, read_column, read_vector
@@ -160,6 +160,7 @@ def complete_rows(
     set_vectors(rows, vectors, labels)
     classes = set_response(rows, y, family, labels, headings, classes)
     check_whole_counts(rows, labels, family)
+    check_part_offsets(rows, family)
     if "exposure" in vectors:
         if len(family.parts) == 1:  # In a likelihood of several, it is the offset of the first.
             family._require_one_mean("An exposure")

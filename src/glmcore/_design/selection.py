@@ -189,7 +189,8 @@ def select_terms(prepared: Prepared, terms: Collection[str], *, whole: bool) -> 
     if isinstance(prepared.schema, TableSchema):
         schema = _smaller_table(prepared.schema, terms)
         if schema.names == selected.names:
-            return replace(prepared, rows=rows, schema=schema), columns
+            may_be_matrices = bool(schema.later) and not schema.has_formula  # whose columns go by position
+            return replace(prepared, rows=rows, schema=selected if may_be_matrices else schema), columns
         if whole and (design := _recoded(schema, prepared)) is not None:
             return replace(prepared, rows=replace(rows, design=design), schema=schema), None
     return replace(prepared, rows=rows, schema=selected), columns

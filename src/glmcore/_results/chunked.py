@@ -14,6 +14,7 @@ from .._data.row_chunks import KEEP_REMEDY, lazily
 from .._design.arrays import ArraySchema
 from .._design.columns.tables import require_table
 from .._design.columns.vectors import read_numbers
+from .._design.part_columns import check_can_be_cut
 from .._design.schema import Schema
 from .fitted_model import Detached, FittedModel
 from .keep import read_keep, with_kept
@@ -56,6 +57,7 @@ def predict_lazily(
 ) -> Any:
     """method(fit, **arguments) for each chunk of the argument X, with its rows of the others and of `keep`."""
     keep = None if keep is None else read_keep(keep)
+    check_can_be_cut({part: arguments[part] for part in fit._schema.part_formulas if part in arguments})
     inputs = Inputs({**arguments, "exposure": exposure_for(fit, arguments["exposure"])}, "X")
     chunks = inputs.chunks(_columns_used(schema_for(fit, arguments["offset"]), inputs, keep or ()))
     if keep is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._data.piece import Piece
 from .._data.training_table import training_table
-from .._design.checks import check_exposure
+from .._design.checks import check_exposure, check_part_offsets
 from .._design.columns.tables import open_table
 from .._design.columns.vectors import read_vector
 from .._design.schema import Schema
@@ -81,6 +81,7 @@ def new_piece(fit: FittedModel, X: Any, offset: Any, exposure: Any, unseen: str)
     else:
         exposure = exposure_for(fit, exposure)
         rows = schema_for(fit, offset).encode(X, unseen=unseen)
+        check_part_offsets(rows, fit.family, allow_nan=True)
         offsets = rows.offsets
     if offset is not None:
         offsets = offsets._replace(given=_vector(offset, "offset", X, rows.design.n))

@@ -16,7 +16,7 @@ from ..._design.columns.vectors import check_not_empty
 from ..._design.expressions.trees import calls_own, has_to_learn, lookups
 from ..._design.formulas.prepare import bind_formula, check_is_text
 from ..._design.missing import Gaps, nothing_left, warn_of_dropped
-from ..._design.part_columns import with_columns
+from ..._design.part_columns import check_can_be_cut, with_columns
 from ..._design.per_row import PER_ROW
 from ..._design.response import warn_of_lost_order
 from ..._design.schema import Coverage, Prepared
@@ -66,7 +66,9 @@ def stream_arrays(
 ) -> ChunkedDataset:
     plan = _argument_plan(wanted, intercept)
     check_absorb(absorb, wanted.family)
-    inputs = replace(inputs, arguments={**inputs.arguments, **with_columns(parts)})
+    parts = with_columns(parts)
+    check_can_be_cut(parts)
+    inputs = replace(inputs, arguments={**inputs.arguments, **parts})
     if (names := names_in(absorb)) is not None:
         plan = replace(plan, absorbed=names)
     elif absorb is not None:

@@ -87,7 +87,7 @@ def _in_parts(state: Any, functions: Mapping[str, Any]) -> Family:
     ):
         raise ValueError("its family cannot have parts")
     try:
-        family = with_parts(base, **dict.fromkeys(parts, True))
+        family = with_parts(base, **dict.fromkeys(parts[1:], True))
         _ = family._model
     except InputError as error:
         raise ValueError(error) from error
