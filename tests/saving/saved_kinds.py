@@ -141,8 +141,9 @@ KINDS = {
     "multinomial_large_factor": from_formula("grade ~ x + C(firm)", "multinomial"),
     "ordinal": from_formula("C(grade, levels=['high', 'low', 'mid']) ~ x + group", "ordinal", link="probit"),
     "zero_inflated": from_formula(
-        "I(count * (year > 1)) ~ x + group", "negative_binomial", zero="~ group + ns(z, 2) + offset(log(exposure))"
+        "I(count * (year > 1)) ~ x + group", "negative_binomial", zero="~ group + z + offset(log(exposure))"
     ),
+    "hurdle": from_formula("count ~ x", "negative_binomial", hurdle="~ x", dispersion="~ z"),
     "beta": lambda d: (glmcore.fit(matrix(d), d["amount"] / (3 + d["amount"]), "beta", link="probit"), matrix(d)),
     "stepped_formula": from_formula("amount ~ x + z + group", "gamma", lambda fit, d: glmcore.step(fit), link="log"),
     "stepped_array": stepped_array,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..._design.expressions.state import value_from_state, value_state
 from ..._types import Floats
 from ...errors import InputError
-from ...families import Family
+from ...families import Family, NegativeBinomial
 from ...families.distributional import Distributional, with_parts
 from ...families.exponential_family import ExponentialFamily
 from ...families.multinomial import BaselineLogit
@@ -79,37 +80,44 @@ def family_state(family: Family) -> dict[str, Any]:
     return {"name": family.name, "parameters": parameters, "link": _link_state(family.link)}
 
 
-def _in_parts(state: Any, functions: Mapping[str, Any]) -> Family:
-    """It is built as a fit builds it, so that a file cannot describe a likelihood that the kernel lacks."""
-    parts = tuple(state["parts"])
-    if "name" not in state["base"] or not isinstance(
-        base := family_from_state(state["base"], functions), ExponentialFamily
-    ):
-        raise ValueError("its family cannot have parts")
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    """What a family refuses came from the file, and not from the caller."""
     try:
-        family = with_parts(base, **dict.fromkeys(parts[1:], True))
-        _ = family._model
+        yield
     except InputError as error:
         raise ValueError(error) from error
-    if family.parts != parts:
-        raise ValueError(f"its family cannot have the parts {parts!r:.60}")
-    return family
 
 
-def family_from_state(state: Any, functions: Mapping[str, Any]) -> Family:
-    if "base" in state:
-        return _in_parts(state, functions)
-    if "own" in state:
-        own: Family = _supplied(state, Family, functions)
-        return own.with_link(_link_from_state(state["link"], {type(own.link).__name__: own.link, **functions}))
+def _built_in(state: Any, functions: Mapping[str, Any]) -> Family:
     if state["name"] not in FAMILIES:
         raise ValueError(f"the family {state['name']!r:.60} is unknown")
     build: Callable[..., Family] = FAMILIES[state["name"]]
     parameters = {name: value_from_state(value) for name, value in state["parameters"].items()}
     link = _link_from_state(state["link"], functions)
-    try:
-        family = build(link=link, **parameters)
+    with _as_damage():
+        return build(link=link, **parameters)
+
+
+def _in_parts(base: Family, parts: tuple[str, ...]) -> Family:
+    """It is checked as a fit's is, so that a file cannot describe a likelihood that the kernel lacks."""
+    is_theta_estimated = isinstance(base, NegativeBinomial) and "dispersion" in parts
+    with _as_damage():
+        asked = NegativeBinomial(link=base.link) if is_theta_estimated else base
+        allowed = with_parts(asked, **dict.fromkeys(parts[1:], True))
+    if not (isinstance(base, ExponentialFamily) and len(parts) > 1 and allowed.parts == parts):
+        raise ValueError(f"its family cannot have the parts {parts!r:.60}")
+    return Distributional(base, parts)
+
+
+def family_from_state(state: Any, functions: Mapping[str, Any]) -> Family:
+    if "own" in state:
+        own: Family = _supplied(state, Family, functions)
+        return own.with_link(_link_from_state(state["link"], {type(own.link).__name__: own.link, **functions}))
+    if "base" in state:
+        family = _in_parts(_built_in(state["base"], functions), tuple(state["parts"]))
+    else:
+        family = _built_in(state, functions)
+    with _as_damage():
         _ = family._model
-    except InputError as error:
-        raise ValueError(error) from error
     return family
