@@ -1,4 +1,4 @@
-"""Small random problems in parts, or with ordered classes. The seed alone fixes a case."""
+"""Random problems in parts, or with ordered classes. The seed alone fixes a case."""
 
 from dataclasses import dataclass, field
 
@@ -24,6 +24,7 @@ MODELS = [  # the family, its links, and its later parts
     ("inverse_gaussian", ("log",), ("dispersion",)),
     ("tweedie", ("log",), ("dispersion",)),
 ]
+LARGE = 60_000  # rows, which are enough for the subsamples
 KINDS = (
     *("no_inflation", "no_overdispersion", "level_of_zeros", "level_of_ones", "level_without_zeros", "separation"),
     *("aliased", "scaled", "leverage", "outlier", "weights", "frequencies", "offsets", "large", "small", "units"),
@@ -149,6 +150,8 @@ def draw(seed):
     family, links, later = MODELS[rng.integers(len(MODELS))]
     kinds = sorted(map(str, rng.choice(KINDS, rng.integers(4), replace=False)))
     n = int(rng.choice([25, 60, 150, 400] if family != "tweedie" else [25, 60]))
+    if seed % 100 == 0 and family != "tweedie":
+        n = LARGE
     terms = {"mean": [name for name in ("x", "z", "A") if rng.random() < 0.7]}
     for part in later:
         share = 0.15 if part == "dispersion" and len(later) > 1 else 0.5

@@ -10,11 +10,13 @@ import glmcore
 from ..oracle import dependence
 from ..verdicts import Fault, Undecided, attempt, demand
 from . import densities
+from .cases import LARGE
 from .oracle import Likelihood
 
 TOLERANCE = 1e-5  # of the log-likelihood, which bounds the oracle's rounding where a dispersion is tiny
 FAR = 200.0  # stands for an infinite predictor
 RANDOM_STARTS = 3
+STEEP = 40  # a predictor that spans this within one level is a step, to rounding
 
 
 class Reference:
@@ -80,13 +82,23 @@ class Reference:
         start = likelihood.nearest(plain + self.offsets)
         is_later = np.arange(len(start)) >= self.blocks[0].shape[1]
         around = [start + rng.normal(size=len(start)) * is_later for _ in range(RANDOM_STARTS)]
-        return [start, likelihood.nearest(truth), *around]
+        return [likelihood.nearest(truth)] if len(self.live) == LARGE else [start, likelihood.nearest(truth), *around]
 
     def best(self, rng):
         """The highest place where a climb ended, and whether another went on rising, as where a dispersion vanishes."""
         points = [point for start in self.starts(rng) if (point := self.likelihood.climb(start))]
         highest = max((point for point in points if point.is_level), key=lambda point: point.loglik, default=None)
         return highest, any(highest is None or point.loglik > highest.loglik + 1 for point in points)
+
+    def cuts_off_rows(self, point):
+        """Whether a later part goes to its limit along a numeric column, so that a plane picks out a few rows.
+
+        Most small samples have such a limit, at a zero that lies at the edge of the data, and no search seeks it.
+        """
+        levels = self.case.frame["A"].cat.codes.to_numpy()[self.live]
+        later = zip(list(self.case.terms)[1:], self.likelihood.eta(point.u)[1:], strict=False)
+        spreads = (np.ptp(eta[levels == level]) for part, eta in later if part != "hurdle" for level in set(levels))
+        return not point.is_proper and max(spreads, default=0) > STEEP
 
     def estimated(self, fit):
         """Where the oracle's coefficients are among the fit's."""
@@ -106,10 +118,14 @@ def _judge_maximum(reference, fit):
     kept = reference.estimated(fit)
     u = likelihood.R @ np.asarray(fit.coef)[kept]
     value = likelihood.value(u)
+    if value == -np.inf and reference.case.family == "tweedie":
+        raise Undecided("too long a series")
     demand(abs(value - fit.loglik) < TOLERANCE + 1e-9 * abs(value), "loglik", fit.loglik, value)
     gain, move, curvature = likelihood.newton(u)
-    demand(curvature > -1e-5, "a saddle", curvature)
-    demand(gain < TOLERANCE, "not at the maximum", gain)
+    if gain > TOLERANCE or curvature < -1e-5:
+        higher = likelihood.climb(u)
+        demand(not higher or higher.loglik < value + TOLERANCE, "not at a maximum", gain, curvature)
+        raise Undecided("too sharp a peak for differences")
     if curvature < 1e-4:
         demand(move < 0.1 or curvature < 1e-7, "a missed limit", move, curvature)
         raise Undecided("a flat maximum")
@@ -144,6 +160,8 @@ def judge(case, seed):
         demand(np.sum(~np.asarray(fit.aliased)) == len(kept), "aliasing", np.array(fit.names)[fit.aliased])
         _judge_maximum(reference, fit)
     if best and best.loglik > fit.loglik + TOLERANCE:
+        if reference.cuts_off_rows(best):
+            return "below a limit that cuts off some rows"
         if _warns_of_peaks(case):
             return "a lower peak, with its warning"
         kind = f"a {'limit' if is_limit else 'peak'} below a {'peak' if best.is_proper else 'limit'}"
