@@ -1,5 +1,5 @@
 """Every study, in the order of the tables."""
 
-from . import batches, shrunk, single
+from . import batches, parts, shrunk, single
 
-STUDIES = [*single.STUDIES, *shrunk.STUDIES, *batches.STUDIES]
+STUDIES = [*single.STUDIES, *shrunk.STUDIES, *parts.STUDIES, *batches.STUDIES]

@@ -23,6 +23,7 @@ SKEWED_SANDWICH_ROWS = 10  # for each degree of freedom, if it does both
 SKEWED_DISPERSION = 0.5  # of the gamma: with less, Wald tests hold their level from 30 residual degrees of freedom
 FEW_TRIALS = 50  # for each absorbed level: with fewer, the bias in a logit coefficient passes 2%
 FEW_ROWS_FOR_SMOOTHS = 100  # residual degrees of freedom: with fewer, a smooth's F test rejects 7% or more
+PART_ROWS = 25  # for each coefficient of a likelihood in parts: with fewer, a test on one degree of freedom rejects 7%
 FEW_EVENTS = 4  # for each coefficient: with fewer, a likelihood ratio on one degree of freedom rejects 7%
 FEW_EVENTS_FOR_EFFECTS = 12  # the same for a marginal effect, whose standard error shrinks as it grows
 
@@ -59,6 +60,15 @@ def _theta_cautions(estimate: Estimate, df: int) -> list[str]:
     return [
         "Theta is taken as known, and with so few rows for each coefficient its estimate is too high. Tests can reject "
         "too often and limits be too narrow. The quasi-Poisson family and robust() allow for that."
+    ]
+
+
+def _part_cautions(estimate: Estimate, df: int) -> list[str]:
+    """Each part is estimated by maximum likelihood, and its error is ignored in the tests of the others."""
+    if len(estimate.family.parts) == 1 or estimate.nobs >= PART_ROWS * df**0.5 * estimate.rank:
+        return []
+    return [
+        "With so few rows for each coefficient of these parts, tests can reject too often and limits be too narrow."
     ]
 
 
@@ -116,6 +126,8 @@ def wald_cautions(estimate: Estimate, robust: Robust | None, df: int) -> list[st
 def _variance_cautions(estimate: Estimate, robust: Robust | None, df: int) -> list[str]:
     if robust is not None and robust.clusters is not None:
         return _cluster_cautions(robust.clusters, df)
+    if len(estimate.family.parts) > 1:
+        return _part_cautions(estimate, df)
     rows_per_df = _rows_per_df(estimate, robust)
     if rows_per_df is not None and is_liberal(df, estimate.df_resid / rows_per_df):
         return ["With so few rows, these Wald tests can reject too often and limits be too narrow."]
@@ -135,7 +147,7 @@ def _dispersion_cautions(estimate: Estimate, df: int) -> list[str]:
 
 def ratio_cautions(estimate: Estimate, source: Source, df: int = 1, test: str = "lrt") -> list[str]:
     """For the tests that compare two fits: "lrt", "f" or "score"."""
-    notes = _incidental_cautions(estimate) + _theta_cautions(estimate, df)
+    notes = _incidental_cautions(estimate) + _theta_cautions(estimate, df) + _part_cautions(estimate, df)
     if test != "score":
         # Few events inflate each degree of freedom alike, while the statistic's spread grows only as their root.
         notes += _event_cautions(estimate, source, FEW_EVENTS * df**0.5)

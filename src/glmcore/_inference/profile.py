@@ -40,6 +40,8 @@ GROWTH = 4  # of the distance at each step, at most, until the limit is brackete
 LEVEL = 1e-9  # a change in the root over such a step, below which the profile has levelled off
 FIRST_RETREAT = 0.01  # of the way back, after one failed refit. Later failures go half of the way.
 PARABOLIC = 1e-2  # a distance from the cutoff within which the parabola's correction bounds its error
+FAR_MOVE = 12.0  # of a logarithm or a logit, in a typical row: its likelihood has then all but levelled off
+FAR_ERRORS = 3.0  # or so many standard errors, if that is more, since the other coefficients may make up for it
 CLOSED = 1e-11  # the relative width of a bracket that has closed on an edge of the valid means
 
 
@@ -70,13 +72,18 @@ def profile_statistics(estimate: Estimate, source: Source) -> Floats:
 
 
 def _profile(estimate: Estimate, source: Source, j: int) -> _Profile:
+    if len(estimate.family.parts) > 1:
+        return _PartProfile(estimate, source, j)
     return (_FirthProfile if estimate.is_firth else _Profile)(estimate, source, j)
 
 
 def _with_offset(plain: Floats, columns: Indices, piece: Piece) -> Rows:
+    """Only the offset of a part that has some of those coefficients changes."""
     rows = piece.rows.select(columns)
-    offset, *others = piece.with_offsets(piece.predictors(plain))
-    return replace(rows, design=replace(rows.design, offsets=tuple(others)), offset=offset)
+    offsets = [rows.offset, *rows.design.offsets]
+    for part in np.unique(piece.rows.design.column_owners[plain != 0]).tolist():
+        offsets[part] = piece.with_offsets(piece.predictors(plain))[part]
+    return replace(rows, design=replace(rows.design, offsets=tuple(offsets[1:])), offset=offsets[0])
 
 
 def _sum_of_squares(plain: Floats, piece: Piece) -> Floats:
@@ -234,6 +241,25 @@ class _FirthProfile(_Profile):
 
     def root(self, value: float) -> float:
         return float(np.sqrt(self.held.chi_square(np.array([value]))))
+
+
+class _PartProfile(_Profile):
+    """The likelihood levels off as a probability or a dispersion goes to its limit, and refits far out get lost there.
+
+    So a value beyond `_reach` counts as that far.
+    """
+
+    @cached_property
+    def _reach(self) -> float:
+        is_of_mean = self.source.sample(self.plain).rows.design.column_owners[self.j] == 0
+        if is_of_mean and self.estimate.family._model.sharpness == 0:  # Its predictor has the response's units.
+            return inf
+        square, count = self.source.reduce(self.plain, partial(_sum_of_squares, self.unit))
+        return max(FAR_MOVE * float(np.sqrt(count / square)), 0.0 if self.trend is None else FAR_ERRORS * self._scale())
+
+    def root(self, value: float) -> float:
+        centre = 0.0 if self.estimate.separated[self.j] else float(self.estimate.finite[self.j])
+        return super().root(min(max(value, centre - self._reach), centre + self._reach))
 
 
 @dataclass(slots=True)
