@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from .._data.piece import Piece
 from .._results.fit import Fit
+from .._types import Floats
 from ..errors import InputError
 from ..families import Family
 
+SAME_OFFSET = 1e-9  # between two sums over the rows, which may come in another order
 
-def _family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
-    model = family._kernel_family()
+
+def family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
+    model = None if estimated else family._kernel_family()
     link = family.link
-    return type(family), None if estimated else model, type(link), link.name, getattr(link, "parameter", None)
+    return type(family), family.parts, model, type(link), link.name, getattr(link, "parameter", None)
 
 
 def _agree_in_any_order(first: Fit, second: Fit) -> bool:
@@ -24,8 +30,36 @@ def _agree_in_any_order(first: Fit, second: Fit) -> bool:
     return first.classes == second.classes and one.difference(other) is None
 
 
-def check_comparable(first: Fit, second: Fit) -> None:
-    """Refuse fits of different data or of different families."""
+def _offset_sums(piece: Piece) -> Floats:
+    """Two for each later part, under weights that follow a row in any order."""
+    rows = piece.rows
+    assert rows.y is not None
+    live = rows.total_weights() > 0
+    weights = 2 + np.cos(rows.y[live], dtype=float)
+    offsets = [np.zeros(len(weights)) if each is None else each[live].astype(float) for each in rows.design.offsets]
+    return np.array([[weights @ np.exp(np.tanh(each)), weights @ each**2] for each in offsets])
+
+
+def _check_later_offsets(first: Fit, second: Fit) -> None:
+    shared = [part for part in first.family.parts[1:] if part in second.family.parts]
+    if not shared:
+        return
+    one, other = (
+        dict(
+            zip(
+                fit.family.parts[1:],
+                fit._rows("anova").dataset.source.reduce(fit._estimate.basis, _offset_sums),
+                strict=True,
+            )
+        )
+        for fit in (first, second)
+    )
+    for part in shared:
+        if not np.allclose(one[part], other[part], SAME_OFFSET, 0):
+            raise InputError(f"The fits have different offsets in {part}=. Give both the same, or compare them by AIC.")
+
+
+def check_same_rows(first: Fit, second: Fit) -> None:
     one = first._estimate
     other = second._estimate
     trainings = [fit._rows("A comparison of fits") for fit in (first, second)]
@@ -44,10 +78,18 @@ def check_comparable(first: Fit, second: Fit) -> None:
             "The fits use different rows: their response, weights or offset differ, in value or in order. "
             "Fit both models to the same data."
         )
+    _check_later_offsets(first, second)
+
+
+def check_comparable(first: Fit, second: Fit) -> None:
+    """Refuse fits of different data or of different families."""
+    check_same_rows(first, second)
+    one = first._estimate
+    other = second._estimate
     estimated = bool(one.family_parameters)
-    if estimated != bool(other.family_parameters):
+    if estimated != bool(other.family_parameters) and type(one.family) is type(other.family):
         raise InputError("One fit estimates the family's parameter and the other is given it. Treat both alike.")
-    if _family_settings(one.family, estimated) != _family_settings(other.family, estimated):
+    if family_settings(one.family, estimated) != family_settings(other.family, estimated):
         raise InputError(
             f"The fits have different families or links: {one.family!r} and {other.family!r}. Compare by AIC."
         )

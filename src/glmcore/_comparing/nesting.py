@@ -20,7 +20,7 @@ from .._optimise.estimate import Estimate
 from .._optimise.problem import pose
 from .._optimise.solve import solve
 from .._results.fit import Fit
-from .._types import Floats, Indices, Mask
+from .._types import Array, Floats, Indices, Mask
 from ..errors import InputError
 from ..families import Gaussian
 
@@ -47,6 +47,12 @@ class ComparedModel:
         """For each column."""
         return self.estimate.layout.in_any(self.estimate.is_fixed)
 
+    @property
+    def owners(self) -> Array:
+        """The name of each column's part."""
+        design = self.source.sample(self.estimate.basis).rows.design
+        return np.array(self.estimate.family.parts)[design.column_owners]
+
 
 class Embedding:
     """The small model's columns in terms of the big one's. Column j is the big model's `matches[j]`, or -1 if none."""
@@ -63,8 +69,13 @@ class Embedding:
         np.add.at(result, self.matches[matched], coef[matched])
         if not coef[~matched].any():
             return result
-        rest = _regress(self.small, np.where(matched, 0.0, coef), self.big)
-        return None if rest is None else result + rest
+        owners = self.small.owners
+        for part in np.unique(owners[~matched & (coef != 0)]).tolist():
+            rest = _regress(self.small, np.where(~matched & (owners == part), coef, 0.0), self.big, part)
+            if rest is None:
+                return None
+            result[self.big.owners == part] += rest
+        return result
 
     def _expressed(self, vectors: Floats) -> Floats:
         results = [result for vector in vectors if (result := self.express(vector)) is not None]
@@ -110,13 +121,14 @@ def _signatures(piece: Piece) -> Floats:
     return piece.score_of(piece.products(u=noise * (piece.rows.total_weights() > 0)))
 
 
-def _with_response(y: Floats, piece: Piece) -> Rows:
-    return Rows(piece.rows.design, y, skip=piece.rows.total_weights() == 0)
+def _with_response(y: Floats, part: int, piece: Piece) -> Rows:
+    design = piece.rows.design
+    return Rows(design if design.n_parts == 1 else design.of_part(part), y, skip=piece.rows.total_weights() == 0)
 
 
-def _regress(small: ComparedModel, coef: Floats, big: ComparedModel) -> Floats | None:
-    """Least squares of the small model's X b on the big one's columns, if it leaves nothing."""
-    return _regress_values(small, lambda piece: piece.predict(coef), big)
+def _regress(small: ComparedModel, coef: Floats, big: ComparedModel, part: str) -> Floats | None:
+    """Least squares of the small model's X b on the big one's columns of that part, if it leaves nothing."""
+    return _regress_values(small, lambda piece: piece.predict(coef), big, big.estimate.family.parts.index(part))
 
 
 def _any_levels(piece: Piece) -> Floats:
@@ -125,13 +137,15 @@ def _any_levels(piece: Piece) -> Floats:
     return absorbed.total(generic_vector(absorbed.firsts[-1]))
 
 
-def _regress_values(small: ComparedModel, values: Callable[[Piece], Floats], big: ComparedModel) -> Floats | None:
+def _regress_values(
+    small: ComparedModel, values: Callable[[Piece], Floats], big: ComparedModel, part: int = 0
+) -> Floats | None:
     if not (small.source.is_at_hand and big.source.is_at_hand):
         raise InputError("Fits whose rows come in pieces can be compared only if the larger has the smaller's columns.")
     piece = small.source.sample(Basis(np.zeros(small.width)))
     y = values(piece)
     live = y[piece.rows.total_weights() > 0]
-    fit = solve(pose(big.source.transform(big.estimate.basis, partial(_with_response, y)), Gaussian()))
+    fit = solve(pose(big.source.transform(big.estimate.basis, partial(_with_response, y, part)), Gaussian()))
     allowed = IN_SPAN * live.std() + 1e-13 * np.abs(live).max()
     return fit.finite if fit.deviance <= len(live) * allowed**2 else None
 
@@ -140,8 +154,9 @@ def _match_columns(small: ComparedModel, big: ComparedModel) -> tuple[Indices, F
     """Equal columns have equal products with a random vector. Those products also serve as the columns' sizes."""
     ours, theirs = (model.source.reduce(Basis(np.zeros(model.width)), _signatures) for model in (small, big))
     matches = np.full(len(ours), -1, dtype=np.intp)
-    for j, signature in enumerate(ours.tolist()):
-        if len(same := np.flatnonzero(np.abs(theirs - signature) <= SAME_COLUMN * abs(signature))):
+    in_part = {part: np.where(big.owners == part, theirs, np.nan) for part in small.estimate.family.parts}
+    for j, (signature, part) in enumerate(zip(ours.tolist(), small.owners.tolist(), strict=True)):
+        if len(same := np.flatnonzero(np.abs(in_part[part] - signature) <= SAME_COLUMN * abs(signature))):
             matches[j] = same[0]
     return matches, np.abs(ours)
 

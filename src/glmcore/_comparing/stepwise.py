@@ -16,7 +16,7 @@ from .._results.fit import Fit, require_fit
 from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from .._types import Floats
-from ..errors import InputError
+from ..errors import ConvergenceError, InputError
 from ..families import Family
 from .likelihoods import check_comparable
 from .nesting import find_embedding, model_of
@@ -74,7 +74,8 @@ def step(
 def _terms_within(fit: Fit, pool: Fit) -> Sequence[str]:
     """The fit's terms as the pool names them. A column of an array is named by its position, which may differ."""
     check_comparable(fit, pool)
-    if fit._schema.intercept != pool._schema.intercept:
+    ours, theirs = ([each._schema.names[j] for j in each._schema.intercepts] for each in (fit, pool))
+    if ours != theirs:
         raise InputError("step does not add or drop the intercept. Give it to both fit and upper, or to neither.")
     if fit._schema.absorbed_names != pool._schema.absorbed_names:
         raise InputError("step does not add or drop absorbed factors. Give the same ones to both fit and upper.")
@@ -166,6 +167,10 @@ class _Search:
             try:
                 candidate = self.fit(others, fit)
             except InputError:  # Those terms give no valid means.
+                continue
+            except ConvergenceError:
+                if len(self.family.parts) == 1:  # Only a likelihood in parts can lose its peak with a term.
+                    raise
                 continue
             # A term that is wholly aliased goes first, the last such one before the others, and never comes in.
             is_aliased = candidate.rank == fit.rank

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,24 +14,27 @@ from .._inference.cautions import ratio_cautions
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
 from .._inference.refit import DEVIANCE_TOL, refit, with_fixed
-from .._inference.significance import gaussian_chi_square, significance
+from .._inference.significance import boundary_pvalue, gaussian_chi_square, significance
 from .._linalg.unit_rows import unit_rows
 from .._messages import choose
 from .._optimise.control import DEFAULT
 from .._results.fit import Fit, require_fit
 from .._table import Table
 from .._types import Floats, Indices
-from ..errors import InputError
+from ..errors import ConvergenceError, InputError
 from ..families import Gaussian
 from . import shrunk
 from .each_fit import cautions_of_each, default_test, drop1_each
-from .likelihoods import check_comparable
+from .extensions import Extension, find_extension, highest_loglik
+from .likelihoods import check_comparable, check_same_rows
 from .nesting import ComparedModel, Embedding, find_embedding, model_of
 from .terms import droppable, read_terms
 from .wald import wald_significance
 
 TESTS = {"lrt": "likelihood-ratio chi-square", "f": "F", "score": "score chi-square", "wald": "Wald"}
 R_SPELLINGS = {"chisq": "lrt", "rao": "score"}
+NO_GAIN = 1e-6  # Fits that are the same but for their convergence differ by less in twice the log-likelihood.
+LOGLIK_ROUNDING = 1e-12  # relative
 
 
 class Change(NamedTuple):
@@ -49,7 +52,7 @@ def _read_test(test: str) -> str:
 def _choose_test(test: str | None, fits: Sequence[Fit], wanted: str) -> str:
     if test is None:
         robust = any(fit._robust is not None for fit in fits)
-        test = "wald" if robust else "lrt" if fits[0].family.fixed_dispersion else "f"
+        test = "wald" if robust else "lrt" if any(fit.family.fixed_dispersion for fit in fits) else "f"
     test = _read_test(test)
     if test != "wald":
         are_firth = test == "lrt" and all(fit._estimate.is_firth for fit in fits)
@@ -82,6 +85,9 @@ def _without(
             small = ComparedModel(*refit(big.estimate, big.source, columns, tol))
         except InputError:
             pass
+        except ConvergenceError:
+            if len(fit.family.parts) == 1:  # Only a likelihood in parts can lose its peak with a term.
+                raise
         else:
             return small, _change(Embedding(small, big, columns), test)
     return None, Change(int((~fit._estimate.aliased[_positions(fit, term)]).sum()), np.nan, np.nan)
@@ -95,6 +101,12 @@ def _table(title: str, names: Iterable[str], changes: Sequence[Change], test: st
     columns = {"term": np.array(list(names), dtype=str), "df": df.astype(int), "deviance": deviance}
     columns |= more | {"statistic": statistic, "pvalue": pvalue}
     notes = ratio_cautions(fit._estimate, fit._rows(title).dataset.source, int(df.max(initial=1)), test)
+    if len(fit.family.parts) > 1 and np.isnan(deviance).any():
+        notes.append("A smaller model that has no proper peak gives no test. Use test='wald' for those terms.")
+    elif len(fit.family.parts) > 1 and np.isnan(evidence).any():
+        notes.append(
+            "A score test needs a likelihood that is concave at the smaller model. Use test='lrt' for the rest."
+        )
     return Table(columns, f"{title}: {TESTS[test]} tests", notes=notes)
 
 
@@ -138,6 +150,7 @@ def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
     `test` is "lrt", "f", "score" or "wald". The default is "lrt" if the dispersion is fixed, "f" if it is estimated,
     and "wald" for a robust fit. `df` and `deviance` are the change due to the term. Under Firth's penalty, "lrt" is
     the penalised likelihood ratio. With smooths or random effects, each term is tested beside all the others.
+    In a model with several parts, the order runs within each part, and the other parts stay whole.
     """
     fits = [require_fit(each, "anova") for each in (fit, *others)]
     if any(each._schema.shrunk for each in fits):
@@ -145,14 +158,26 @@ def anova(fit: Fit, *others: Fit, test: str | None = None) -> Table:
         fits.sort(key=lambda each: each._estimate.width)
         return shrunk.nested_fits(fits) if others else shrunk.each_term(fit, fit._schema.terms)
     test = _choose_test(test, (fit, *others), "anova")
-    return _nested(sorted((fit, *others), key=lambda each: each.rank), test) if others else _sequential(fit, test)
+    return _nested(sorted(fits, key=_parameter_count), test) if others else _sequential(fit, test)
+
+
+def _parameter_count(fit: Fit) -> int:
+    return fit.rank + (not fit.family.fixed_dispersion) + fit._estimate.family_parameters
+
+
+def _by_part(fit: Fit) -> list[list[Term]]:
+    return [list(terms) for _, terms in groupby(fit._schema.terms, lambda term: term.part)]
 
 
 def _sequential_wald(title: str, fit: Fit) -> Table:
     """Each hypothesis rests a little on the later terms, so only a term's own coefficients can leave it untested."""
     fit._allow_inference("anova")
-    groups = [_positions(fit, term) for term in fit._schema.terms]
-    results = sequential_wald(fit._estimate, fit._raw_covariance_times, groups)
+    groups = []
+    results = []
+    for terms in _by_part(fit):
+        own = [_positions(fit, term) for term in terms]
+        groups += own
+        results += sequential_wald(fit._estimate, fit._raw_covariance_times, own)
     is_blind = [fit._blind[group].any() for group in groups]
     results = [(np.nan if blind else value, df) for blind, (value, df) in zip(is_blind, results, strict=True)]
     table = _wald_table(title, fit.terms, results, fit)
@@ -175,14 +200,21 @@ def _sequential(fit: Fit, test: str) -> Table:
         return _sequential_wald(title, fit)
     if fit._estimate.is_firth:
         return _sequential_firth(title, fit)
-    model: ComparedModel | None = model_of(fit, "anova")
+    whole = model_of(fit, "anova")
     changes = []
     left = []
-    for term in reversed(fit._schema.terms):  # Going backwards lets each fit start from the one before.
-        left.append(np.nan if model is None else model.estimate.deviance)
-        model, change = _without(fit, term, model, np.arange(term.columns[0]), test)
-        changes.append(change)
-    df_resid = fit.df_resid + np.cumsum([0, *(change.df for change in changes)])[:-1]
+    df_resid = []
+    for terms in reversed(_by_part(fit)):
+        model: ComparedModel | None = whole
+        df = fit.df_resid
+        later = whole.width - terms[-1].columns[-1] - 1  # the columns of the parts that follow
+        for term in reversed(terms):  # Going backwards lets each fit start from the one before.
+            left.append(np.nan if model is None else model.estimate.deviance)
+            df_resid.append(df)
+            width = (model or whole).width
+            model, change = _without(fit, term, model, np.r_[: term.columns[0], width - later : width], test)
+            changes.append(change)
+            df += change.df
     return _table(title, fit.terms, changes[::-1], test, fit, df_resid=df_resid[::-1], resid_deviance=left[::-1])
 
 
@@ -191,7 +223,10 @@ def _added(big: Fit, embedding: Embedding) -> str:
     shared = set(embedding.shared.tolist())
     names = [term.name for term in big._schema.terms if not shared.issuperset(term.columns)]
     names += [name for name in embedding.big.absorbed if name not in embedding.small.absorbed]
-    return " + ".join(["Intercept"] * (big._schema.intercept and 0 not in shared) + names)
+    parts = embedding.small.estimate.family.parts
+    owners = embedding.big.owners
+    intercepts = [big._schema.names[j] for j in big._schema.intercepts if j not in shared and owners[j] in parts]
+    return " + ".join(intercepts + names)
 
 
 def _nested_wald(fits: Sequence[Fit], embeddings: Sequence[Embedding]) -> Iterator[tuple[float, int]]:
@@ -217,11 +252,41 @@ def _nested_changes(fits: Sequence[Fit], embeddings: Sequence[Embedding], test: 
     return [Change(change.df, gain, gain) for change, gain in zip(changes, gains, strict=True)]
 
 
+def _across_families(fits: Sequence[Fit], extensions: Sequence[Extension | None], test: str) -> Table:
+    """Deviances in different families are on different scales, so the likelihoods are compared."""
+    if test != "lrt":
+        raise InputError("Only test='lrt', on fits that are not robust, compares fits of different families.")
+    logliks = np.array([highest_loglik(fit) for fit in fits])
+    gains = 2 * np.diff(logliks)
+    gains[gains < NO_GAIN + LOGLIK_ROUNDING * np.abs(logliks[1:])] = 0
+    df = np.diff([_parameter_count(fit) for fit in fits])
+    statistic, pvalue = significance(gains, df, None)
+    models = [model_of(fit, "anova") for fit in fits]
+    names = []
+    notes = []
+    for k, extension in enumerate(extensions):
+        added = _added(fits[k + 1], find_embedding(models[k], models[k + 1]))
+        if extension is not None and extension.on_boundary:
+            added = " + ".join(filter(None, [added, extension.on_boundary]))
+            pvalue[k] = boundary_pvalue(gains[k], df[k])
+            notes.append(
+                f"In the smaller fit {extension.on_boundary} is at the end of its range, so that p-value is from an "
+                f"even mixture of chi-squares on {df[k] - 1} and {df[k]} df."
+            )
+        names.append(added)
+    columns = {"term": np.array(names, dtype=str), "df": df, "loglik": logliks[1:], "statistic": statistic}
+    notes += ratio_cautions(fits[-1]._estimate, models[-1].source, int(df.max()))
+    return Table(columns | {"pvalue": pvalue}, f"Nested fits: {TESTS[test]} tests", notes=notes)
+
+
 def _nested(fits: Sequence[Fit], test: str) -> Table:
     title = "Nested fits"
     largest = fits[-1]
-    for small, big in pairwise(fits):
-        check_comparable(small, big)
+    extensions = [find_extension(*pair) for pair in pairwise(fits)]
+    for pair, extension in zip(pairwise(fits), extensions, strict=True):
+        (check_comparable if extension is None else check_same_rows)(*pair)
+    if any(extensions):
+        return _across_families(fits, extensions, test)
     models = [model_of(fit, "anova") for fit in fits]
     if test in ("wald", "score") and len({model.absorbed for model in models}) > 1:
         raise InputError("Only test='lrt' or 'f' compares fits that absorb different factors, or in another order.")

@@ -29,12 +29,16 @@ def read_terms(given: Any, argument: str, terms: Sequence[Term]) -> list[Term]:
     return [term for term in terms if term.name in chosen]
 
 
+def _contains(term: Term, other: Term) -> bool:
+    return term.part == other.part and other.factors < term.factors
+
+
 def droppable(terms: Sequence[Term]) -> list[Term]:
     """The terms that no other contains."""
-    products = [term.factors for term in terms if len(term.factors) > 1]
-    return [term for term in terms if not any(term.factors < other for other in products)]
+    products = [term for term in terms if len(term.factors) > 1]
+    return [term for term in terms if not any(_contains(other, term) for other in products)]
 
 
 def addable(absent: Sequence[Term]) -> list[Term]:
     """Those of the absent terms that contain no other."""
-    return [term for term in absent if len(term.factors) == 1 or not any(t.factors < term.factors for t in absent)]
+    return [term for term in absent if len(term.factors) == 1 or not any(_contains(term, t) for t in absent)]

@@ -5,7 +5,7 @@ Everything here is a weighted sum over the rows, so that it adds over chunks.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,6 +65,7 @@ class Counterfactuals:
         self.threads = threads
         self.variation = Variation(prepared, exposed_rows(prepared.rows))
         self.weights = per_unit_exposure(prepared.rows).total_weights()[self.variation.live]
+        self.layout = Piece(prepared.rows, estimate.basis).layout
         count = self.likelihood.mean_count
         self.undefined = Effect(np.full(count, np.nan), np.full((count, len(estimate.working)), np.nan))
 
@@ -124,9 +125,25 @@ class Counterfactuals:
         piece = self._as_fitted[0]
         return float(self.likelihood.column_weights(piece, self.likelihood.estimable_predictor(piece)[0]).sum())
 
+    def shift(self, name: str, values: Floats, moved: Collection[int]) -> Shift:
+        """As `Variation.shift`. In a likelihood in parts, the offset has a row for each."""
+        variation = self.checked
+        shift = variation.shift(name, values, moved)
+        before = variation.rows.design.offsets
+        if not before:
+            return shift
+        offsets = np.zeros((1 + len(before), len(values)))
+        offsets[0] = shift.offset
+        if any(offset is not None for offset in before):
+            after = variation.with_variable(name, values, moved).design.offsets
+            for own, old, new in zip(offsets[1:], before, after, strict=True):
+                if old is not None and new is not None:
+                    own[:] = new - old
+        return shift._replace(offset=offsets)
+
     def _moves(self, shift: Shift) -> Floats:
         """Of each predictor in each row."""
-        coef = self.estimate.layout.by_predictor(self.estimate.finite)[:, shift.columns]
+        coef = self.layout.by_predictor(self.estimate.finite)[:, shift.columns]
         return self.estimate.family._with_offset(np.asarray(shift.matrix @ coef.T).T, shift.offset)
 
     def _breaks_aliasing(self, shift: Shift) -> bool:
@@ -138,7 +155,7 @@ class Counterfactuals:
         sums = np.array([(own * weights) @ shift.matrix for own in at.slopes()])
         full = np.zeros((*sums.shape[:2], self.estimate.width))
         full[..., shift.columns] = sums
-        return self.estimate.basis.row_from_caller(self.estimate.layout.total(full))
+        return self.estimate.basis.row_from_caller(self.layout.total(full))
 
     def _straight_steps(
         self, values: Floats, extent: Extent, shift_to: Callable[[Floats], Shift]

@@ -38,7 +38,7 @@ class Influence(Table):
         check_result_size("dfbeta", max(self.n_rows, count), count)
         piece, eta = fit._rows("dfbeta").predictor()
         scores = fit._likelihood.deletion_scores(piece, eta, self.leverage)
-        covariances = estimate.layout.by_predictor(estimate.basis.to_caller(estimate.inverse.dense()).T)
+        covariances = piece.layout.by_predictor(estimate.basis.to_caller(estimate.inverse.dense()).T)
         changes = np.zeros((count, self.n_rows))
         columns = fit._likelihood.within(piece)[1]
         for k, own in enumerate(scores):

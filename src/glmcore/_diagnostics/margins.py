@@ -108,7 +108,7 @@ class _Changes:
         if values.ndim != 1 or seen.has_only_steps:
             return rows.undefined
         moved = [part for part in rows.variation.readers(name) if part not in seen.steps]
-        return rows.slope(values, seen.own, partial(rows.checked.shift, name, moved=moved))
+        return rows.slope(values, seen.own, partial(rows.shift, name, moved=moved))
 
     def sums(self, prepared: Prepared, threads: int | None) -> _Sums | None:
         """The differences, then the curved slopes, and last the derivatives along the directions."""
@@ -129,7 +129,7 @@ class _Margins:
     def __init__(self, fit: Fit, variables: list[Variable], most_levels: float) -> None:
         self.fit = fit
         self.training = fit._rows("A marginal effect")
-        self.training.source()
+        self.layout = self.training.source().sample(fit._estimate.basis).layout
         self.terms = {term.name: term for term in fit._schema.terms}
         self.variables = {variable.name: variable for variable in variables}
         self.own = _own_columns(fit._schema, variables, self.terms)
@@ -184,14 +184,14 @@ class _Margins:
         errors = unit * np.sqrt(size**2 * (q @ vq) + 2 * size * m * shared + (m * fit._flat_se[columns] / unit) ** 2)
         return zip(estimate.finite[columns, None] * m, errors[:, None], strict=True)
 
-    def _slopes_of_classes(self, coef: Floats, slopes: Floats, bends: Floats) -> Iterator[tuple[Floats, Floats]]:
+    def _slopes_of_several(self, coef: Floats, slopes: Floats, bends: Floats) -> Iterator[tuple[Floats, Floats]]:
         """M b_j, where M is the average derivative of the means in the predictors, and `bends` the gradient of that."""
         estimate = self.fit._estimate
         for k, name in enumerate(self.straight):
             picks = np.zeros((*slopes.shape, estimate.width))
             picks[..., self.own[name]] = slopes
             gradients = np.tensordot(coef[k], bends, 1) if len(coef) >= coef.shape[1] else bends[k]
-            gradients = gradients + estimate.basis.row_from_caller(estimate.layout.total(picks))
+            gradients = gradients + estimate.basis.row_from_caller(self.layout.total(picks))
             yield self._with_errors(name, slopes @ coef[k], gradients)
 
     def _can_move(self, name: str, information: float) -> bool:
@@ -210,7 +210,7 @@ class _Margins:
         """Each variable and change, with its effects and their standard errors: one of each, or one for each class."""
         estimate = self.fit._estimate
         columns = np.array([self.own[name] for name in self.straight], np.intp)
-        coef = estimate.layout.by_predictor(estimate.finite)[:, columns].T
+        coef = self.layout.by_predictor(estimate.finite)[:, columns].T
         is_shared = len(coef) >= coef.shape[1]  # Each direction costs its passes.
         directions = np.eye(coef.shape[1]) if is_shared else coef
         changes = _Changes(estimate, self.seen, self.own, self.levels, self.curved, directions)
@@ -235,7 +235,7 @@ class _Margins:
             yield name, self._with_errors(name, values + (np.nan if is_staircase else 0), gradients)
         for values, gradients, _ in averages:
             if values.size > 1:
-                each = self._slopes_of_classes(coef, values, gradients)
+                each = self._slopes_of_several(coef, values, gradients)
             else:
                 each = self._slopes_of_one_mean(columns, values[0, 0], gradients[0, 0])
             yield from zip(self.straight, each, strict=True)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._types import Floats
-from ..families import Distributional, Family, NegativeBinomial, Poisson
+from ..families import Distributional, Family
+from ..families.exponential_family import ExponentialFamily
 from ..families.part_distributions import RowDistributions, row_distributions
 from ..families.part_rows import PartRows
 
@@ -24,7 +25,7 @@ def fitted_distributions(family: Family, eta: Floats, weights: Any) -> RowDistri
     if isinstance(family, Distributional):
         rows = PartRows(family, eta.T)
         return row_distributions(family.base, family.zeros, rows.mu, rows.chance, rows.dispersion, precision)
-    assert isinstance(family, Poisson | NegativeBinomial)
+    assert isinstance(family, ExponentialFamily)
     return row_distributions(
         family, None, family.link.inverse(eta), 0.0, 1 / getattr(family, "theta", np.inf), precision
     )

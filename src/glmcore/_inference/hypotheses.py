@@ -14,7 +14,9 @@ from .._diagnose.rank import generic_vector
 from .._host.memory import usable_memory
 from .._kernel import kernel
 from .._linalg.conjugate import Times
+from .._linalg.schur import Elimination
 from .._linalg.semidefinite import block_solver, iterated_inverse_form, solve_semidefinite
+from .._linalg.symmetric import Symmetric
 from .._linalg.unit_rows import unit_rows
 from .._optimise.estimate import Estimate
 from .._types import Floats, Indices, Mask
@@ -183,9 +185,20 @@ def _type_i(estimate: Estimate, groups: Sequence[Indices]) -> list[Floats]:
     return np.split(rows, np.cumsum([len(group) for group in groups], dtype=np.intp))[:-1]
 
 
+def _is_indefinite(information: Symmetric, usable: Mask) -> bool:
+    """As the observed information can be, away from the maximum."""
+    diagonal = information.diagonal()
+    if (diagonal[usable] < 0).any():
+        return True
+    parts = Elimination(information, usable & (diagonal > 0))
+    sizes = np.sqrt(diagonal[parts.head])
+    return bool(np.linalg.eigvalsh(parts.complement / sizes / sizes[:, None]).min(initial=0) < -ESTIMABLE)
+
+
 def score_statistic(small: Estimate, big: Estimate, source: Source, embed: Callable[[Floats], Floats]) -> float:
     """Rao's U' I^-1 U for the big model at the small one's estimate, at dispersion 1.
 
+    A likelihood in parts has the observed information, and no statistic where that is indefinite.
     `source` has the big model's columns, and `embed` writes the small model's coefficients in them.
     """
     if small.boundary:
@@ -197,4 +210,7 @@ def score_statistic(small: Estimate, big: Estimate, source: Source, embed: Calla
     sums = sums_at(source, small.family, basis, basis.from_caller(embed(small.finite)), kernel.WITH_EXPECTED)
     piece = source.sample(basis)
     score = piece.score_of(sums)
-    return float(block_solver(piece.matrix_of(sums), big.is_counted)(score) @ score)
+    information = piece.matrix_of(sums)
+    if len(small.family.parts) > 1 and _is_indefinite(information, big.is_counted):
+        return np.nan
+    return float(block_solver(information, big.is_counted)(score) @ score)

@@ -21,6 +21,7 @@ from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial, Distributional, Ordinal
 from ..families.distributions import is_discrete, normal_scores, ordinal_scores, require_distribution
+from ..families.part_distributions import is_count
 from .fitted_distributions import fitted_distributions
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
@@ -53,7 +54,7 @@ def _part_residuals(estimate: Estimate, family: Distributional, piece: Piece, et
     y = piece.rows.y.astype(float, copy=False)
     distributions = fitted_distributions(family, eta, piece.rows.weights)
     is_live = piece.rows.total_weights() > 0
-    if is_discrete(family.base):
+    if is_count(family.base):
         counts = y[is_live] * distributions.precision[is_live]
         require_whole(counts, np.flatnonzero(is_live), "For a quantile residual, the count", "Use Pearson residuals.")
     residuals = np.full(len(eta), np.nan)

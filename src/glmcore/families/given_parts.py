@@ -13,9 +13,8 @@ from .._messages import check_indexes
 from .._types import Floats
 from ..errors import InputError
 from .base import Family, Interval, _unmasked, read_rng
-from .distributions import is_discrete
 from .exponential_family import ExponentialFamily
-from .part_distributions import row_distributions
+from .part_distributions import is_count, row_distributions
 
 
 class GivenParts:
@@ -35,12 +34,9 @@ class GivenParts:
         mu, y, weights = family._read_rows(y, mu, weights)
         vectors = as_floats(mu=mu, y=y, weights=weights, **{name: _unmasked(values) for name, values in later.items()})
         self.shape = vectors[0].shape
-        if (
-            self.shape != mu.shape
-            and vectors[0].ndim == 2
-            and {(len(mu), 1), (len(mu),)} <= {mu.shape, *map(np.shape, later.values())}
-        ):
-            raise InputError("A part is a column beside a vector, which would pair every row with every other.")
+        shapes = {mu.shape, *map(np.shape, later.values())}
+        if any(shape[1:] == (1,) and shape[0] > 1 and shape[:1] in shapes for shape in shapes):
+            raise InputError("A column beside a vector would pair every row with every other. Make it a vector.")
         self.mu, self.y, self.weights, *others = (vector.ravel() for vector in vectors)
         self.later = dict(zip(later, others, strict=True))
         for name, values in self.later.items():
@@ -48,7 +44,7 @@ class GivenParts:
 
     def _check(self, name: str, values: Floats) -> None:
         is_chance = name != "dispersion"
-        allowed = Interval(0.0, 1.0) if is_chance else Interval(0.0, inf, not is_discrete(self.base), open_high=True)
+        allowed = Interval(0.0, 1.0) if is_chance else Interval(0.0, inf, not is_count(self.base), open_high=True)
         if len(bad := np.flatnonzero(~allowed.contains(values) & ~np.isnan(values))):
             raise InputError(f"{name} is {values[bad[0]]} at position {bad[0]}, but must be in {allowed}.")
 

@@ -14,13 +14,13 @@ from scipy import special
 
 from .._kernel import kernel
 from .._types import Floats, Indices
-from .discrete import QuasiBinomial
+from .base import Family
+from .discrete import NegativeBinomial, Poisson, QuasiBinomial
 from .distributions import (
     POISSON_SIZE,
     both_tails,
     continuous_tails,
     count_tail,
-    is_discrete,
     least_count,
     normal_quantile,
     normal_scores,
@@ -29,6 +29,10 @@ from .distributions import (
 from .exponential_family import ExponentialFamily
 
 VANISHED = np.exp(-float(kernel.LIMIT_ETA))  # stands for a mean or a dispersion of 0, as in the kernel
+
+
+def is_count(base: Family) -> bool:
+    return isinstance(base, Poisson | NegativeBinomial) and base.has_likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +105,13 @@ class CountDistributions(RowDistributions):
     def tail(self, counts: Any, upper: bool) -> Floats:
         """P(so many or fewer), or with `upper` P(more)."""
         base = count_tail(counts, self._mean, self._excess, upper)
-        if upper:
-            return np.where(counts < 0, 1.0, self._share * base)
-        if self.zeros == "hurdle":
-            base = np.where(counts < 1, 0.0, (base - np.exp(self._log_zero)).clip(0))
-        return np.where(counts < 0, 0.0, self.certain + self._share * base)
+        if self.zeros != "hurdle":
+            drawn = self._share * base
+        elif upper:  # The hurdle alone decides about 0, even where the mean is not known.
+            drawn = np.where(counts < 1, self.drawn, self._share * base)
+        else:
+            drawn = np.where(counts < 1, 0.0, self._share * (base - np.exp(self._log_zero)).clip(0))
+        return np.where(counts < 0, float(upper), drawn if upper else self.certain + drawn)
 
     def masses(self) -> Iterator[Floats]:
         """The probabilities of 0, 1, 2 and so on, each from the last. They are 0 if the first underflows."""
@@ -156,7 +162,7 @@ class AmountDistributions(RowDistributions):
 
     @property
     def _sharpness(self) -> Floats:
-        return self.precision / self.dispersion
+        return np.asarray(self.precision / self.dispersion)
 
     def normal_scores(self, y: Floats, uniform: Floats) -> Floats:
         if self.zeros is None:
@@ -201,7 +207,18 @@ def row_distributions(
     base: ExponentialFamily, zeros: str | None, mu: Floats, chance: Any, dispersion: Any, precision: Any
 ) -> RowDistributions:
     """One number may stand for all rows. Without `zeros`, `chance` is not read. A beta's base is the quasi-binomial."""
-    vectors = [np.broadcast_to(each, len(mu)) for each in (chance if zeros else 0.0, dispersion, precision)]
+    chance, dispersion, precision = (
+        np.broadcast_to(each, len(mu)) for each in (chance if zeros else 0.0, dispersion, precision)
+    )
     if isinstance(base, QuasiBinomial):
-        return BetaDistributions(base, zeros, mu, *vectors)
-    return (CountDistributions if is_discrete(base) else AmountDistributions)(base, zeros, mu, *vectors)
+        return BetaDistributions(base, zeros, mu, chance, dispersion, precision)
+    if not is_count(base):
+        dispersion = np.minimum(dispersion, 1 / VANISHED)
+    # Where a zero is certain, the other parts may be unknown. So it is with a theta of 0, unless that is truncated.
+    is_zero = chance == 0 if zeros == "hurdle" else (chance == 1) | (dispersion == np.inf)
+    if is_zero.any():
+        mu = np.where(is_zero, VANISHED, mu)
+        dispersion = np.where(is_zero, 1.0, dispersion)
+    return (CountDistributions if is_count(base) else AmountDistributions)(
+        base, zeros, mu, chance, dispersion, precision
+    )

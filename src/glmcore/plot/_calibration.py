@@ -12,6 +12,8 @@ from .._inference.wald import reference_df, t_reach
 from .._results.fit import Fit, require_fit
 from .._types import Array, Floats
 from ..errors import InputError
+from ..families import Distributional
+from ..families.part_rows import PartRows
 from ._canvas import GUIDE, add_legend, class_names, colour, name_axes, panels
 from ._thinning import evenly
 
@@ -46,7 +48,10 @@ def _series(fit: Fit, rows: Rows, exposure: Array | None, bins: int) -> list[tup
     weights = weights[kept]
     if fitted.ndim == 1:
         unit = 1.0 if exposure is None else exposure[kept].astype(float)
-        variance = fit.dispersion * fit.family.variance(fitted)
+        if isinstance(fit.family, Distributional):
+            variance = PartRows(fit.family, fit.linear_predictor[kept].T).variance
+        else:
+            variance = fit.dispersion * fit.family.variance(fitted)
         return [_binned(fitted / unit, y / unit, weights * unit, variance / unit, bins)]
     return [
         _binned(mu, y == k if y.ndim == 1 else y[:, k], weights, mu * (1 - mu), bins) for k, mu in enumerate(fitted.T)

@@ -31,7 +31,8 @@ def _chosen_columns(fit: Fit, terms: Any, intercept: bool) -> Indices:
         names = [terms] if isinstance(terms, str) else terms
         names = [full_name(schema, name) for name in names] if isinstance(names, list | tuple) else names
         chosen = read_terms(names, "terms", schema.terms)
-    columns = [0] * (schema.intercept and (intercept or not chosen)) + [j for term in chosen for j in term.columns]
+    intercepts = schema.intercepts if intercept or not chosen else ()
+    columns = sorted([*intercepts, *(j for term in chosen for j in term.columns)])
     if not columns:
         raise InputError("There are no coefficients to plot.")
     layout = fit._estimate.layout

@@ -79,7 +79,8 @@ def curve_panel(model: HeldModel, request: Curves) -> CurvePanel:
     if by is None:
         return CurvePanel(variable, grid, rug, list(model.predict(along).swapaxes(0, 1)), classes or [], "")
     if classes is not None:
-        raise InputError(f"This fit already has a curve for each class. Hold {by.name!r} with at= instead.")
+        each = "class" if model.fit.family.has_classes else "part"
+        raise InputError(f"This fit already has a curve for each {each}. Hold {by.name!r} with at= instead.")
     values = _curves_at(model, by, request.is_own_by)
     with_limits = len(values) <= len(COLOURS)
     curves = [model.predict(along | {by.name: [value] * len(grid)}, with_limits=with_limits)[:, 0] for value in values]

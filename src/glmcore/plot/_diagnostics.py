@@ -115,6 +115,9 @@ def diagnostics(fit: Fit, *, ax: Any = None) -> Any:
     require_fit(fit, "plot.diagnostics")
     if class_names(fit) is not None:
         raise InputError("A row of classes has no single residual to plot. Use plot.calibration.")
+    fit.family._require_one_mean(
+        "plot.diagnostics", "Use plot.calibration, plot.rootogram for counts, or residuals('quantile')."
+    )
     data = _residuals(fit)
     figure, (first, second, third, fourth) = panels(ax, 4, (4.4, 3.4), across=2)
     first.axhline(0, **GUIDE)

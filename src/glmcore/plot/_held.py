@@ -39,9 +39,10 @@ def _bands(fit: Fit, piece: Piece, level: float | None, mean: bool) -> Floats:
         interval = confidence_interval(estimate, fit._robust, piece, eta, reach, mean=mean)
         bands[..., 1] = interval["lower"]
         bands[..., 2] = interval["upper"]
-    if eta.ndim == 1 and mean:
+    if mean and not estimate.family.has_classes:
         low, high = estimate.family._model.etas
-        bands[np.isinf(eta) | (eta < low) | (eta > high)] = np.nan
+        own = eta if eta.ndim == 1 else eta[:, 0]
+        bands[np.isinf(own) | (own < low) | (own > high)] = np.nan
     return np.where(np.isfinite(bands), bands, np.nan).reshape(len(eta), -1, 3)
 
 

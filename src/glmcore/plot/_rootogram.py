@@ -17,8 +17,8 @@ from .._likelihoods.row_values import live_rows
 from .._results.fit import Fit, require_fit
 from .._types import Floats, Indices
 from ..errors import InputError
-from ..families import Family, NegativeBinomial, Poisson
-from ..families.part_distributions import CountDistributions
+from ..families import Family
+from ..families.part_distributions import CountDistributions, is_count
 from ._canvas import COLOURS, GUIDE, add_legend, name_axes, panels
 
 MOST_BARS = 50  # Each costs some arithmetic on every row. With more counts than this, a bar holds several.
@@ -105,14 +105,16 @@ def rootogram(fit: Fit, *, most: int | None = None, ax: Any = None) -> Any:
     A bar that ends below 0 is a count that the model expects too seldom. Counts above `most` share the last bar.
     """
     family = require_fit(fit, "plot.rootogram").family
-    if not isinstance(getattr(family, "base", family), Poisson | NegativeBinomial):
+    if not is_count(getattr(family, "base", family)):
         raise InputError(
-            f"A rootogram needs a Poisson or negative binomial fit, and this one is {family.name}. Use plot.calibration."
+            f"A rootogram needs a Poisson or negative binomial fit, not {family.name}. Use plot.calibration."
         )
     if not (most is None or (isinstance(most, Integral) and 1 <= most <= LARGEST_COUNT)):
         raise InputError(f"most must be a whole number from 1 to 2**53, not {most!r}.")
     edges = _edges(fit, None if most is None else int(most))
     observed, expected = np.sqrt(fit._rows("plot.rootogram").reduce(partial(_frequencies, family, edges)))
+    if np.isnan(expected).any():
+        raise InputError("The fit leaves the distribution of some rows undetermined: see `aliased` and `separated`.")
     figure, (ax,) = panels(ax, 1, (6.4, 4.0))
     ax.use_sticky_edges = False
     width = edges[1] - edges[0]
