@@ -99,9 +99,9 @@ def has_cusps(family: Family, survey: Floats) -> bool:
 
 
 def has_one_peak(family: Family) -> bool:
-    """A likelihood in parts is taken to have one, the nearest to the plain GLM, unless it is a mixture."""
+    """Of the likelihoods in parts, only a hurdle Poisson is concave."""
     if len(family.parts) > 1:
-        return "zero" not in family.parts
+        return family.name == "hurdle_poisson"
     return family._model.canonical or is_concave(family._model, family.support.low, family.support.high)
 
 

@@ -56,6 +56,11 @@ class Likelihood(ABC):
             eta[moved] = np.copysign(np.inf, moves[moved])
         return eta
 
+    def at_limit(self, piece: Piece) -> Mask:
+        """The rows whose mean is at an end of its range, because some coefficients diverge."""
+        eta = self.predictor(piece)[0]
+        return np.asarray(np.isinf(eta if eta.ndim == 2 else eta[:, None]).any(axis=1))
+
     def not_estimable(self, piece: Piece) -> Mask | None:
         """The rows that break a relation among the training columns, so that no prediction is right."""
         if self.estimate.aliasing is None:

@@ -16,7 +16,7 @@ from .._optimise.estimate import Estimate
 from .._types import Floats, Mask
 from ..errors import InputError
 from ..families import Distributional
-from ..families.part_rows import PartRows, RowTerms, row_terms
+from ..families.part_rows import PartRows, PartTerms, row_terms
 from .base import Errors, MeanRows
 from .row_values import live_rows, unweighted
 from .several import FEWEST_VALUES, Leverages, SeveralPredictors
@@ -68,6 +68,10 @@ class PartLikelihood(SeveralPredictors):
             eta[broken] = np.nan
         return (self.rows(piece, eta.T).mean if mean else eta.T), fingerprint
 
+    def at_limit(self, piece: Piece) -> Mask:
+        """An inflation or a dispersion that vanishes leaves an ordinary mean."""
+        return super().at_limit(piece) & np.isin(self.predictor(piece, mean=True)[0], (0, np.inf))
+
     def not_estimable(self, piece: Piece) -> Mask | None:
         if (broken := self._broken(piece)) is None:
             return None
@@ -82,7 +86,7 @@ class PartLikelihood(SeveralPredictors):
         own = np.ascontiguousarray(eta[:, self.family.parts.index(name)])
         return self.family.link_of(name).inverse(own) if mean else own
 
-    def _terms(self, piece: Piece, eta: Floats, weights: Floats | None = None) -> RowTerms:
+    def _terms(self, piece: Piece, eta: Floats, weights: Floats | None = None) -> PartTerms:
         """At the prior weights or those given, of which only a part may be a precision."""
         rows = piece.rows
         assert rows.y is not None
@@ -150,7 +154,7 @@ class PartLikelihood(SeveralPredictors):
 
     def _deviance_residuals(self, piece: Piece, eta: Floats) -> Floats:
         lost = self._saturated(piece, eta) - self._terms(piece, eta).loglik
-        errors = piece.rows.y - self.rows(piece, eta).mean
+        errors = np.asarray(piece.rows.y) - self.rows(piece, eta).mean
         return np.asarray(np.where(np.isnan(eta).all(axis=1), np.nan, np.copysign(np.sqrt(2 * lost.clip(0)), errors)))
 
     @np.errstate(all="ignore")
@@ -159,7 +163,7 @@ class PartLikelihood(SeveralPredictors):
         if kind == "deviance":
             return self._deviance_residuals(piece, eta)
         rows = self.rows(piece, eta)
-        errors: Floats = piece.rows.y - rows.mean
+        errors: Floats = np.asarray(piece.rows.y) - rows.mean
         if kind == "response":
             return errors
         weights = 1.0 if piece.rows.weights is None else piece.rows.weights / rows.precision

@@ -24,6 +24,12 @@ class Peak(NamedTuple):
     def deviance(self) -> float:
         return float(self.run.sums[kernel.DEVIANCE])
 
+    @property
+    def size(self) -> float:
+        """What a difference in deviance is measured against. Where that is -2 loglik, it may be near 0 by chance."""
+        problem = self.search.problem
+        return self.deviance if len(problem.family.parts) == 1 else max(abs(self.deviance), problem.total_weight)
+
 
 def first_run(search: Search, subsample: bool = True) -> Run:
     """Where passes are dear and an edge may hold the maximum, the loop is told to stop on meeting one."""

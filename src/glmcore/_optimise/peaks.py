@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +73,7 @@ def find_maximum(search: Search, run: Run) -> Peak:
 def highest_from(first: Peak) -> Peak:
     """This peak, or a higher one."""
     search = first.search
-    if not (_may_have_rivals(search) and first.deviance > 0 and len(search.working)):
+    if not (_may_have_rivals(search) and first.size > 0 and len(search.working)):
         return first
     return _above_first(first)
 
@@ -168,19 +168,22 @@ def _reweighted(low: float, high: float, factor: float, piece: Piece) -> Rows:
     marks = piece.rows.marks
     assert marks is not None
     factors = np.where((marks >= low * (1 - SAME_MARK)) & (marks <= high * (1 + SAME_MARK)), factor, 1.0)
-    return replace(rows, weights=factors if rows.weights is None else factors * rows.weights)
+    return replace(rows, freq_weights=factors if rows.freq_weights is None else factors * rows.freq_weights)
 
 
-def _reweightings(search: Search, inverse: Inverse | None) -> Iterator[Source]:
+def _with_bends_reweighted(search: Search, inverse: Inverse | None) -> Iterator[Source]:
     """The rows, with some that may hold the fit on its peak made much lighter or heavier."""
-    source = search.problem.source
     basis = search.basis
-    bent = source.transform(basis, partial(_mark_bends, search.problem.family, search.working, inverse))
+    bent = search.problem.source.transform(basis, partial(_mark_bends, search.problem.family, search.working, inverse))
     suspects = _suspects(bent, basis, one_by_one=inverse is not None)  # climbs along an edge are dear
     for (low, high), factor in product(suspects, (LIGHTER, HEAVIER)):
         yield bent.transform(basis, partial(_reweighted, low, high, factor))
+
+
+def _without_far_rows(search: Search, inverse: Inverse | None) -> Iterator[Source]:
+    basis = search.basis
     for metric in filter(None, (_standardising(search), inverse)):
-        far = source.transform(basis, partial(_mark_distances, metric))
+        far = search.problem.source.transform(basis, partial(_mark_distances, metric))
         for low, high in _suspects(far, basis, one_by_one=False)[-1:]:
             yield far.transform(basis, partial(_reweighted, low, high, LEFT_OUT))
 
@@ -195,20 +198,27 @@ def _quiet_fork(search: Search) -> Search:
     return fork
 
 
+def _at_responses(here: Search) -> Iterator[Search]:
+    for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
+        rival = here.fork(here.problem)
+        if rival.start_at(target) and (rival.is_valid() or become_valid(rival, WAY_INSIDE)):
+            yield rival
+
+
 def _starts(search: Search, peak: Peak | None) -> Iterator[Search]:
     """Searches that stand at other starts."""
     here = _quiet_fork(search)
     problem = here.problem
+    inverse = _inverse_at(peak)
     if (own := here.own_starts()) is not None:
         yield from own
-        return
-    for target in (Target.WEIGHTED_RESPONSE, Target.RESPONSE):
-        rival = here.fork(problem)
-        if rival.start_at(target) and (rival.is_valid() or become_valid(rival, WAY_INSIDE)):
-            yield rival
+        reweighted = _without_far_rows(search, None)
+    else:
+        yield from _at_responses(here)
+        reweighted = chain(_with_bends_reweighted(search, inverse), _without_far_rows(search, inverse))
     leave_edge(here)
     rough = replace(problem.control, tol=ROUGH_TOL, max_iter=ROUGH_STEPS)
-    for source in _reweightings(search, _inverse_at(peak)):
+    for source in reweighted:
         rival = here.fork(replace(problem, source=source, control=rough))
         rival.patience = ROUGH_STEPS
         rival.run(subsample=True)
@@ -234,9 +244,9 @@ def _candidates(search: Search, peak: Peak | None, size: int) -> Iterator[Search
     own = next(_peaks_from([sketch.fork(sketch.problem)]), None)
     found = sorted(_peaks_from(_starts(own.search if own else sketch, own)), key=lambda each: each.deviance)
     seen = [own.deviance] if own and peak else []
-    highest_useful = min(seen, default=np.inf) * (1 + SKETCH_NOISE)
+    highest_useful = own.deviance + SKETCH_NOISE * own.size if own and peak else np.inf
     for candidate in found:
-        is_new = not np.isclose(candidate.deviance, seen, SAME_ON_SKETCH, 0).any()
+        is_new = not np.isclose(candidate.deviance, seen, 0, SAME_ON_SKETCH * candidate.size).any()
         if is_new and candidate.deviance < highest_useful and len(seen) <= MOST_CANDIDATES:
             seen.append(candidate.deviance)
             rival = here.fork(problem)
@@ -277,13 +287,13 @@ def _climb_rivals(search: Search, first: Peak | None) -> tuple[list[Peak], list[
 def _best(peaks: list[Peak]) -> Peak:
     """The earliest of the highest, so that a tie goes to the usual start."""
     least = min(peak.deviance for peak in peaks)
-    return next(peak for peak in peaks if not least < peak.deviance * (1 - TIED))
+    return next(peak for peak in peaks if not least < peak.deviance - TIED * peak.size)
 
 
 def _count(peaks: list[Peak], best: Peak, most_deviance: float) -> int:
     """How many different peaks there are, down to that deviance."""
     heights = np.sort([peak.deviance for peak in peaks if peak.deviance <= most_deviance])
-    return 1 + int((np.diff(heights) > SAME_PEAK * heights[1:] + _rounding(best)).sum())
+    return 1 + int((np.diff(heights) > SAME_PEAK * np.maximum(heights[1:], best.size) + _rounding(best)).sum())
 
 
 def _above_first(first: Peak) -> Peak:
@@ -296,11 +306,11 @@ def _above_first(first: Peak) -> Peak:
     rivals, failures = _climb_rivals(search, first)
     peaks = [first, *rivals]
     best = _best(peaks)
-    higher = [failure for failure in failures if failure.deviance < best.deviance * (1 - SAME_PEAK)]
+    higher = [failure for failure in failures if failure.deviance < best.deviance - SAME_PEAK * best.size]
     if higher and not search.has_corners:
         raise min(higher, key=lambda failure: failure.deviance).error
     # Peaks far below the usual start's cast no doubt on it.
-    most_deviance = best.deviance * (1 + COMPARABLE / search.problem.observations) if best is first else np.inf
+    most_deviance = best.deviance + COMPARABLE * best.size / search.problem.observations if best is first else np.inf
     best.search.peaks = _count(peaks, best, most_deviance) + bool(higher)
     return best
 
@@ -311,9 +321,8 @@ def _after_failure(search: Search, error: ConvergenceError) -> Peak:
     own = _Failure(error, search.deviance_sums()[kernel.DEVIANCE])
     peaks, failures = _climb_rivals(search, None)
     highest = min([own, *failures], key=lambda failure: failure.deviance)
-    if not peaks or highest.deviance < _best(peaks).deviance * (1 + TIED):
+    if not peaks or highest.deviance < (best := _best(peaks)).deviance + TIED * best.size:
         raise highest.error
-    best = _best(peaks)
     best.search.peaks = _count(peaks, best, np.inf)
     return best
 

@@ -97,8 +97,9 @@ def outcomes(estimate: Estimate, schema: Schema, classes: Any) -> Iterator[tuple
         )
     if estimate.peaks > 1 and len(estimate.family.parts) > 1:
         yield (
-            f"The likelihood has at least {estimate.peaks} local maxima, which put different zeros down to inflation. "
-            "This is the highest that was found, but a higher one may exist. Give zero= fewer terms, or use hurdle=.",
+            f"The likelihood has at least {estimate.peaks} local maxima, which put some rows down to different parts. "
+            "This is the highest that was found, but a higher one may exist. Look for outlying rows, or give the parts "
+            "after the mean fewer terms.",
             PeaksWarning,
         )
     elif estimate.peaks > 1:

@@ -20,7 +20,7 @@ from .._likelihoods import PartLikelihood, likelihood_of
 from .._messages import at_row
 from .._optimise.estimate import Estimate
 from .._table import Table
-from .._types import Array, Floats
+from .._types import Array, Floats, Mask
 from ..errors import AliasingWarning, InputError, SeparationWarning, warn
 from ..families.base import RESIDUALS
 from .fitted_model import FittedModel
@@ -109,13 +109,12 @@ def _checked_predictions(estimate: Estimate, piece: Piece, names: Sequence[str],
             AliasingWarning,
         )
     if estimate.separation is not None:
-        _warn_of_limits(likelihood_of(estimate).predictor(piece)[0] if mean else values, values)
+        _warn_of_limits(likelihood_of(estimate).at_limit(piece), values)
     return values
 
 
-def _warn_of_limits(eta: Floats, values: Floats) -> None:
-    """Warn of the rows whose linear predictor is infinite, unless their prediction is NaN."""
-    at_limit = np.isinf(eta if eta.ndim == 2 else eta[:, None]).any(axis=1)
+def _warn_of_limits(at_limit: Mask, values: Floats) -> None:
+    """Warn of those rows, unless their prediction is NaN."""
     at_limit &= ~np.isnan(values if values.ndim == 1 else values[:, 0])
     if at_limit.any():
         warn(

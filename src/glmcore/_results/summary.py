@@ -224,7 +224,12 @@ def summarise(fit: FittedModel, exponentiate: bool, method: str) -> Summary:
     family = fit.family
     columns = _coefficients(fit, exponentiate, method)
     shown = _shown(fit, len(columns["term"]))
-    name = family.name.replace("zero_", "zero-").replace("_", " ").replace("gaussian", "Gaussian")
+    name = (
+        family.name.replace("zero_", "zero-")
+        .replace("_", " ")
+        .replace("gaussian", "Gaussian")
+        .replace(" poisson", " Poisson")
+    )
     notes = [f"lower and upper are 95% {method.replace('wald', 'Wald')} limits."] if "lower" in columns else []
     if method == "profile":
         notes.append(f"z and pvalue are from the {'penalised ' * fit._estimate.is_firth}likelihood ratio.")

@@ -117,7 +117,7 @@ class Distributional(Family):
         return given.sample(rng, self._weights_are_precisions)
 
     @property
-    def _at_means(self) -> kernel.Model:  # type: ignore[override]
+    def _at_means(self) -> kernel.Model:
         raise InputError(f"The {self.name} family needs all of its parts for this, and not only a mean. Use the fit.")
 
     def _require_one_mean(self, wanted: str, remedy: str = "") -> None:

@@ -15,7 +15,7 @@ from .distributional import Beta, Distributional
 from .power_variance import variance_power
 
 
-class RowTerms(NamedTuple):
+class PartTerms(NamedTuple):
     loglik: Floats
     scores: Floats
     pairs: Floats  # the observed information, in the order of a lower triangle
@@ -25,15 +25,15 @@ class RowTerms(NamedTuple):
         """Between each two predictors."""
         parts = np.arange(len(self.scores))
         later = np.maximum.outer(parts, parts)
-        return self.pairs[later * (later + 1) // 2 + np.minimum.outer(parts, parts)]
+        return np.asarray(self.pairs[later * (later + 1) // 2 + np.minimum.outer(parts, parts)])
 
 
-def row_terms(model: kernel.Model, eta: Floats, y: Array, weights: Array | None) -> RowTerms:
+def row_terms(model: kernel.Model, eta: Floats, y: Array, weights: Array | None) -> PartTerms:
     """The kernel's. An infinite predictor is at its limit, and has no derivatives."""
     parts, n = eta.shape
     out = np.empty((1 + parts + parts * (parts + 1) // 2, n))
     model.part_rows(np.ascontiguousarray(eta), y, weights, out, 0, n)
-    return RowTerms(out[0], out[1 : 1 + parts], out[1 + parts :])
+    return PartTerms(out[0], out[1 : 1 + parts], out[1 + parts :])
 
 
 class PartRows:
@@ -66,11 +66,11 @@ class PartRows:
     def dispersion(self) -> Floats:
         """For counts it is 1 / theta."""
         if self.family.models_dispersion:
-            return np.exp(self.eta[-1])
+            return np.asarray(np.exp(self.eta[-1]))
         return np.full(self.eta.shape[1], 1 / getattr(self.family.base, "theta", np.inf))
 
     @cached_property
-    def _at_zero(self) -> RowTerms:
+    def _at_zero(self) -> PartTerms:
         """Of the base family alone. Its scores are the mean's, and then any dispersion's."""
         family = self.family
         alone = family._model.in_parts(kernel.AS_IN_FAMILY, family.models_dispersion, False)

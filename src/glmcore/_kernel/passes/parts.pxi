@@ -1,10 +1,12 @@
 # A likelihood in parts over a tile. The mean, any zeros and any dispersion each have their own columns.
 #
-# The matrix is the observed information. A FLOORED one is positive definite wherever the columns allow: it has no
-# entries between parts, and is that of the complete data.
+# The matrix is the observed information. A FLOORED one is positive definite wherever the columns allow: it is
+# that of the complete data, which say of each zero whether it is an extra one, after `make_definite`.
 
 cpdef enum:
     LIMIT_ETA = 100  # stands for infinity. Nothing feels the difference, and exp(2 eta) is still a number.
+
+cdef double MOST_CORRELATION = 0.999  # within one row's floored information, so that no sum of such rows is singular
 
 
 cdef inline Py_ssize_t role_of(const ModelSpec* model, Py_ssize_t part) noexcept nogil:
@@ -63,11 +65,19 @@ cdef int base_density(const ModelSpec* model, RowValues* r, PartValues* values, 
 
 
 cdef void make_definite(Density* own, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i, k
-    fill(own.information[pair_of(DISPERSION, MEAN)], 0, n)
-    for k in range(ZEROS):
-        for i in range(n):
-            own.information[pair_of(k, k)][i] = fabs(own.information[pair_of(k, k)][i])
+    """Each row keeps as much of the entry between its mean and its dispersion as it can, since steps along a ridge
+    of the two would crawl without it.
+    """
+    cdef double* of_mean = own.information[pair_of(MEAN, MEAN)]
+    cdef double* of_dispersion = own.information[pair_of(DISPERSION, DISPERSION)]
+    cdef double* between = own.information[pair_of(DISPERSION, MEAN)]
+    cdef Py_ssize_t i
+    cdef double most
+    for i in range(n):
+        of_mean[i] = fabs(of_mean[i])
+        of_dispersion[i] = fabs(of_dispersion[i])
+        most = MOST_CORRELATION * sqrt(of_mean[i] * of_dispersion[i])
+        between[i] = copysign(most, between[i]) if fabs(between[i]) > most else between[i]
 
 
 cdef int take_part_terms(const ModelSpec* model, RowValues* r, PartValues* values, Py_ssize_t n,
@@ -138,6 +148,8 @@ cdef bint load_parts(const DataSpec* data, const ModelSpec* model, Tile* tile, c
     read_vector(&data.y, tile.start, tile.rows, 0, r.y)
     if not mend_dead_rows(data, tile):
         return False
+    for i in range(n if model.zeros == HURDLE and has_edge(model) else 0):  # The mean of a zero need not be valid.
+        r.eta[i] = r.eta[i] if r.y[i] > 0 else (1.0 if model.eta_high > 0 else -1.0)
     if closeness(model, r, n, sums.header) == INFINITY:
         sums.header[CLOSENESS] = INFINITY
         return False
@@ -204,7 +216,7 @@ cdef int add_parts_tile(const DataSpec* data, const ModelSpec* model, Tile* tile
         tile_score(data, tile, r.score, sums.score + k * data.slots)
         for m in range(k + 1 if request & WITH_MATRIX else 0):
             other = role_of(model, m)
-            if m == k or not (request & FLOORED or model.zeros == HURDLE and ZEROS in (role, other)):
+            if m == k or ZEROS not in (role, other) or not (request & FLOORED or model.zeros == HURDLE):
                 weigh(r.expected, own.information[pair_of(role, other)], r.prior, values.eta[role], values.eta[other], n)
                 tile_gram(data, tile, r.expected, pair_matrix(data, sums, k, m), NULL, NULL)
     return 0

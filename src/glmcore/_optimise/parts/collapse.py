@@ -26,7 +26,9 @@ def _count_exact(family: Distributional, working: Floats, least: float, size: fl
     is_live = (piece.rows.total_weights() > 0) & ((y != 0) | (size > 0))
     allowed = least * np.maximum(np.abs(y), size)
     variances = rows.dispersion * family.base.variance(rows.mu)
-    return np.count_nonzero(is_live & np.array([variances <= allowed**2, np.abs(y - rows.mu) <= allowed]), axis=1)
+    return np.array(
+        [np.count_nonzero(is_live & each) for each in (variances <= allowed**2, abs(y - rows.mu) <= allowed)]
+    )
 
 
 @np.errstate(all="ignore")

@@ -84,9 +84,12 @@ class PartSearch(Search):
         self._begin_at(other.basis.to_plain(other.working) + WELL_ON_THE_WAY * direction)
 
     def own_starts(self) -> Iterator[Self]:
-        """Peaks differ in which zeros they put down to inflation."""
-        for choice in RIVALS:
-            plain = self.basis.plain().from_caller(self._starts.at(*choice))
+        """Peaks differ in which zeros they put down to inflation. A limit may also have been taken too early."""
+        choices = RIVALS if self.family.zeros == "zero" else ()
+        starts = [self.basis.plain().from_caller(self._starts.at(*choice)) for choice in choices]
+        if self.basis.direction is not None:
+            starts.append(self.basis.to_plain(self.working))
+        for plain in starts:
             rival = self.fork(self.problem.with_control(start=None))
             rival._begin_at(plain)
             yield rival

@@ -18,7 +18,8 @@ from ..._types import Floats
 from ...errors import InputError
 from ...families import Beta, Distributional, Poisson
 from ..control import DEFAULT
-from ..maximum import climb, first_run
+from ..maximum import first_run
+from ..peaks import find_maximum
 from ..plain import begin_search
 from ..problem import Problem, pose
 
@@ -89,7 +90,7 @@ class Starts:
         control = replace(problem.control, start=None, progress=False, tol=ROUGH_TOL, max_iter=DEFAULT.max_iter)
         plain = pose(rows, Poisson() if family.base.fixed_dispersion else family.base, control, explain=problem.explain)
         search = begin_search(plain)
-        search, run, _ = climb(search, first_run(search))
+        search, run, _ = find_maximum(search, first_run(search))
         self.mean = search.basis.to_caller(search.working)
         self.has_intercept = rows.sample(plain.basis).rows.design.intercept
         observations = plain.observations if family._weights_are_precisions else plain.total_weight
