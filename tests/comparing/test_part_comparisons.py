@@ -167,3 +167,12 @@ def test_dfbeta_is_near_the_change_from_leaving_a_row_out():
     fit = counts(zero="~ z")
     without = counts(zero="~ z", freq_weights=1 * (np.arange(N) != 7))
     assert_allclose(glmcore.influence(fit).dfbeta[7], fit.coef - without.coef, 0.03)
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.PeaksWarning")
+def test_a_smaller_inflated_model_is_taken_at_its_highest_peak():
+    rng = np.random.default_rng(34)
+    data = {name: rng.normal(size=100) for name in "xz"}
+    data["y"] = rng.poisson(np.exp(0.7 * data["x"])) * (rng.random(100) > 0.2)
+    big, small = (glmcore.glm(formula, data, "poisson", zero="~ z + x") for formula in ("y ~ x", "y ~ 1"))
+    assert drop1(big, "x")["resid_deviance"][0] == pytest.approx(small.deviance)

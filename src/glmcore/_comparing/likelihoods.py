@@ -13,6 +13,11 @@ from ..families import Family
 SAME_OFFSET = 1e-9  # between two sums over the rows, which may come in another order
 
 
+def may_start_near(family: Family) -> bool:
+    """Whether a fit may start from a neighbouring model's. With extra zeros, that can lead to a lower peak."""
+    return "zero" not in family.parts
+
+
 def family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
     model = None if estimated else family._kernel_family()
     link = family.link

@@ -18,7 +18,7 @@ from .._results.training import Training
 from .._types import Floats
 from ..errors import ConvergenceError, InputError
 from ..families import Family
-from .likelihoods import check_comparable
+from .likelihoods import check_comparable, may_start_near
 from .nesting import find_embedding, model_of
 from .terms import addable, droppable, read_terms
 
@@ -137,7 +137,7 @@ class _Search:
         if len(terms) == len(pool.terms):
             return pool
         dataset = pool._rows("step").dataset.with_terms(terms, pool._estimate.basis)
-        start = _start(near, dataset.prepared.schema.names)
+        start = _start(near, dataset.prepared.schema.names) if may_start_near(self.family) else None
         return Fit(Training(solve_from(start, dataset.source, self.family, pool._estimate.layout), dataset))
 
     def criterion(self, fit: Fit) -> float:

@@ -154,7 +154,7 @@ class CountDistributions(RowDistributions):
             rows = np.flatnonzero(counts == 0)
             positive = replace(self.take(rows), chance=np.ones(len(rows)))
             counts[rows] = positive._quantile(1 - rng.random(len(rows)), True).clip(1)
-        return counts / self.precision
+        return np.asarray(counts / self.precision)
 
 
 class AmountDistributions(RowDistributions):
