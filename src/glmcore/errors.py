@@ -26,6 +26,10 @@ class ConvergenceError(RuntimeError):
         self.n_iter = n_iter
 
 
+class NoPeakError(ConvergenceError):
+    """A likelihood in parts has no proper peak. A comparison of models goes on without such a one."""
+
+
 class RowsUnavailableError(RuntimeError):
     """A result needs the training rows, and they have changed or were left behind."""
 

@@ -58,28 +58,40 @@ def _check_boundary(small: Fit, big: Fit, part: str) -> None:
         raise _refuse(small, big, f"the terms of {part}= mean nothing in the smaller. Only {part}='~ 1' can be tested")
 
 
+def _check_zeros(small: Fit, big: Fit, gains_theta: bool) -> None:
+    if (_zeros(small), _zeros(big)) != (None, "zero"):
+        raise _refuse(small, big, "neither way to model the zeros is a special case of the other")
+    if gains_theta:
+        raise _refuse(small, big, "two parameters would be at the ends of their ranges, unless a fit lies between")
+    if small._rows("anova").prepared.rows.weights is not None:
+        raise _refuse(small, big, "weights are precisions in one, and repeats in the other. Give them as freq_weights")
+
+
+def _check_holds_constant(small: Fit, big: Fit) -> None:
+    part = big.family.parts.index("dispersion")
+    has_intercept = (_design(big).column_owners[list(big._schema.intercepts)] == part).any()
+    if not has_intercept or _design(big).offsets[-1] is not None:
+        raise _refuse(small, big, "dispersion= needs an intercept and no offset, to hold the constant dispersion")
+
+
 def find_extension(small: Fit, big: Fit) -> Extension | None:
     """None if the families are the same or unrelated. Related ones that have no valid test are refused."""
     gains_theta = type(_base(small)) is Poisson and _estimates_theta(big) and small.family.link == big.family.link
     if not gains_theta and (small.family.parts == big.family.parts or not _have_one_base(small, big)):
         return None
-    gains_zeros = _zeros(small) != _zeros(big)
-    if gains_zeros and (_zeros(small), _zeros(big)) != (None, "zero"):
-        raise _refuse(small, big, "neither way to model the zeros is a special case of the other")
+    if gains_zeros := _zeros(small) != _zeros(big):
+        _check_zeros(small, big, gains_theta)
+    gained = set(big.family.parts) - set(small.family.parts)
     if not set(small.family.parts) <= set(big.family.parts):
         raise _refuse(small, big, "only the one with fewer parameters has dispersion=")
-    if gains_zeros and gains_theta:
-        raise _refuse(small, big, "two parameters would be at the ends of their ranges, unless a fit lies between")
-    if gains_zeros and small._rows("anova").prepared.rows.weights is not None:
-        raise _refuse(small, big, "weights are precisions in one, and repeats in the other. Give them as freq_weights")
-    if gains_zeros or gains_theta:
-        _check_boundary(small, big, "zero" if gains_zeros else "dispersion")
-    if "dispersion" in big.family.parts and "dispersion" not in small.family.parts and not gains_theta:
-        part = len(big.family.parts) - 1
-        has_intercept = (_design(big).column_owners[list(big._schema.intercepts)] == part).any()
-        if not has_intercept or _design(big).offsets[-1] is not None:
-            raise _refuse(small, big, "dispersion= needs an intercept and no offset, to hold the constant dispersion")
-    return Extension("theta" if gains_theta else "zero.Intercept" if gains_zeros else None)
+    if gains_theta:
+        _check_boundary(small, big, "dispersion")
+        return Extension("theta")
+    if gains_zeros:
+        _check_boundary(small, big, "zero")
+    if "dispersion" in gained:
+        _check_holds_constant(small, big)
+    return Extension("zero.Intercept" if gains_zeros else None)
 
 
 def highest_loglik(fit: Fit) -> float:

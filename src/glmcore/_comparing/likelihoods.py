@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from .._data.piece import Piece
@@ -11,11 +13,6 @@ from ..errors import InputError
 from ..families import Family
 
 SAME_OFFSET = 1e-9  # between two sums over the rows, which may come in another order
-
-
-def may_start_near(family: Family) -> bool:
-    """Whether a fit may start from a neighbouring model's. With extra zeros, that can lead to a lower peak."""
-    return "zero" not in family.parts
 
 
 def family_settings(family: Family, estimated: bool) -> tuple[object, ...]:
@@ -35,32 +32,27 @@ def _agree_in_any_order(first: Fit, second: Fit) -> bool:
     return first.classes == second.classes and one.difference(other) is None
 
 
-def _offset_sums(piece: Piece) -> Floats:
-    """Two for each later part, under weights that follow a row in any order."""
+def _offset_sums(part: str, family: Family, piece: Piece) -> Floats:
+    """The products of that part's offset with itself, the response and a key for each row's place in its piece."""
     rows = piece.rows
     assert rows.y is not None
-    live = rows.total_weights() > 0
-    weights = 2 + np.cos(rows.y[live], dtype=float)
-    offsets = [np.zeros(len(weights)) if each is None else each[live].astype(float) for each in rows.design.offsets]
-    return np.array([[weights @ np.exp(np.tanh(each)), weights @ each**2] for each in offsets])
+    live = np.flatnonzero(rows.total_weights() > 0)
+    offset = rows.design.offsets[family.parts.index(part) - 1]
+    values = np.zeros(len(live)) if offset is None else offset[live].astype(float)
+    return np.array([values, rows.y[live], np.cos(np.arange(len(live)))]) @ values
 
 
 def _check_later_offsets(first: Fit, second: Fit) -> None:
-    shared = [part for part in first.family.parts[1:] if part in second.family.parts]
-    if not shared:
-        return
-    one, other = (
-        dict(
-            zip(
-                fit.family.parts[1:],
-                fit._rows("anova").dataset.source.reduce(fit._estimate.basis, _offset_sums),
-                strict=True,
-            )
+    """No fingerprint covers them. Places count only where both sources keep their order."""
+    fits = (first, second)
+    sources = [fit._rows("anova").dataset.source for fit in fits]
+    compared = slice(None if all(source.repeats_exactly for source in sources) else -1)
+    for part in [part for part in first.family.parts[1:] if part in second.family.parts]:
+        one, other = (
+            source.reduce(fit._estimate.basis, partial(_offset_sums, part, fit.family))[compared]
+            for fit, source in zip(fits, sources, strict=True)
         )
-        for fit in (first, second)
-    )
-    for part in shared:
-        if not np.allclose(one[part], other[part], SAME_OFFSET, 0):
+        if not np.allclose(one, other, SAME_OFFSET, SAME_OFFSET * one[0]):
             raise InputError(f"The fits have different offsets in {part}=. Give both the same, or compare them by AIC.")
 
 

@@ -16,9 +16,9 @@ from .._results.fit import Fit, require_fit
 from .._results.outcomes import warn_of_outcomes
 from .._results.training import Training
 from .._types import Floats
-from ..errors import ConvergenceError, InputError
+from ..errors import InputError, NoPeakError
 from ..families import Family
-from .likelihoods import check_comparable, may_start_near
+from .likelihoods import check_comparable
 from .nesting import find_embedding, model_of
 from .terms import addable, droppable, read_terms
 
@@ -137,7 +137,7 @@ class _Search:
         if len(terms) == len(pool.terms):
             return pool
         dataset = pool._rows("step").dataset.with_terms(terms, pool._estimate.basis)
-        start = _start(near, dataset.prepared.schema.names) if may_start_near(self.family) else None
+        start = _start(near, dataset.prepared.schema.names)
         return Fit(Training(solve_from(start, dataset.source, self.family, pool._estimate.layout), dataset))
 
     def criterion(self, fit: Fit) -> float:
@@ -166,11 +166,7 @@ class _Search:
                 continue
             try:
                 candidate = self.fit(others, fit)
-            except InputError:  # Those terms give no valid means.
-                continue
-            except ConvergenceError:
-                if len(self.family.parts) == 1:  # Only a likelihood in parts can lose its peak with a term.
-                    raise
+            except (InputError, NoPeakError):  # Those terms give no valid means, or no maximum.
                 continue
             # A term that is wholly aliased goes first, the last such one before the others, and never comes in.
             is_aliased = candidate.rank == fit.rank

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._batches.fits import Fits
-from .._data.dataset import with_columns
 from .._design.schema import Term
 from .._inference.cautions import ratio_cautions
 from .._inference.hypotheses import estimable_part, score_statistic, sequential_wald, wald_statistic
 from .._inference.likelihood import loglik
-from .._inference.refit import DEVIANCE_TOL, fixed_bounds, refit, solve_from, with_fixed
+from .._inference.refit import DEVIANCE_TOL, refit, with_fixed
 from .._inference.significance import boundary_pvalue, gaussian_chi_square, significance
 from .._linalg.unit_rows import unit_rows
 from .._messages import choose
@@ -22,12 +21,12 @@ from .._optimise.control import DEFAULT
 from .._results.fit import Fit, require_fit
 from .._table import Table
 from .._types import Floats, Indices
-from ..errors import ConvergenceError, InputError
+from ..errors import InputError, NoPeakError
 from ..families import Gaussian
 from . import shrunk
 from .each_fit import cautions_of_each, default_test, drop1_each
 from .extensions import Extension, find_extension, highest_loglik
-from .likelihoods import check_comparable, check_same_rows, may_start_near
+from .likelihoods import check_comparable, check_same_rows
 from .nesting import ComparedModel, Embedding, find_embedding, model_of
 from .terms import droppable, read_terms
 from .wald import wald_significance
@@ -75,15 +74,6 @@ def _change(embedding: Embedding, test: str) -> Change:
     return Change(df, deviance, statistic(small, big, embedding.big.source, embedding.embed))
 
 
-def _refitted(big: ComparedModel, columns: Indices, tol: float) -> ComparedModel:
-    estimate = big.estimate
-    if may_start_near(estimate.family):
-        return ComparedModel(*refit(estimate, big.source, columns, tol))
-    source = with_columns(big.source, estimate.basis, columns)
-    bounds = fixed_bounds(estimate, columns)
-    return ComparedModel(solve_from(None, source, estimate.family, estimate.layout, bounds=bounds), source)
-
-
 def _without(
     fit: Fit, term: Term, big: ComparedModel | None, kept: Indices, test: str
 ) -> tuple[ComparedModel | None, Change]:
@@ -92,12 +82,9 @@ def _without(
         columns = with_fixed(big.estimate, kept)
         tol = DEFAULT.tol if test == "score" else DEVIANCE_TOL
         try:
-            small = _refitted(big, columns, tol)
-        except InputError:
+            small = ComparedModel(*refit(big.estimate, big.source, columns, tol))
+        except (InputError, NoPeakError):
             pass
-        except ConvergenceError:
-            if len(fit.family.parts) == 1:  # Only a likelihood in parts can lose its peak with a term.
-                raise
         else:
             return small, _change(Embedding(small, big, columns), test)
     return None, Change(int((~fit._estimate.aliased[_positions(fit, term)]).sum()), np.nan, np.nan)
@@ -295,7 +282,7 @@ def _nested(fits: Sequence[Fit], test: str) -> Table:
     extensions = [find_extension(*pair) for pair in pairwise(fits)]
     for pair, extension in zip(pairwise(fits), extensions, strict=True):
         (check_comparable if extension is None else check_same_rows)(*pair)
-    if any(extensions):
+    if any(each is not None for each in extensions):
         return _across_families(fits, extensions, test)
     models = [model_of(fit, "anova") for fit in fits]
     if test in ("wald", "score") and len({model.absorbed for model in models}) > 1:

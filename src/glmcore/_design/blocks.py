@@ -329,6 +329,15 @@ class Design:
         own = [block for block, owner in zip(self.blocks, self.owners, strict=True) if owner == part]
         return self.offsets[part - 1] is None and len(own) == 1 and isinstance(own[0], Ones)
 
+    def intercept_of(self, part: int) -> int | None:
+        """The column of that later part's, if it has one."""
+        first = int(self.intercept)
+        for block, owner in zip(self.blocks, self.owners, strict=True):
+            if owner == part and isinstance(block, Ones):
+                return first
+            first += block.width
+        return None
+
     def of_part(self, part: int) -> Design:
         """That part's columns, as the design of a model that has no other."""
         return replace(self.select(np.flatnonzero(self.column_owners == part)), owners=(), offsets=())

@@ -13,7 +13,6 @@ from .._messages import at_row
 from .._types import Array, Mask
 from ..errors import InputError
 from ..families import Family
-from ..families.discrete import NegativeBinomial, Poisson
 from ..families.distributional import Beta, Distributional
 from .blocks import Design, Numeric, Rows, Sparse, row_chunks
 from .columns.values import first
@@ -149,9 +148,7 @@ def check_part_offsets(rows: Rows, family: Family, *, allow_nan: bool = False) -
 
 def check_whole_counts(rows: Rows, labels: Labels, family: Family) -> None:
     """Where the zeros have a part of their own, the likelihood is of the counts themselves and not only their mean."""
-    if not (
-        isinstance(family, Distributional) and family.zeros and isinstance(family.base, Poisson | NegativeBinomial)
-    ):
+    if not (isinstance(family, Distributional) and family.zeros and family._has_counts):
         return
     if rows.y is not None and rows.y.dtype.kind == "f":
         remedy = (

@@ -10,7 +10,7 @@ from .._kernel import kernel
 from .._kernel.elementwise import elementwise
 from .._types import Floats, Mask
 from ..errors import InputError
-from ..families import Family
+from ..families import Distributional, Family, Poisson
 
 PROBED_MEANS = (1e-4, 0.02, 0.3, 0.7, 0.98, 50, 1e4)  # above the lowest: both tails and the middle of any range
 FAR_RESPONSE = 1e6  # stands for an infinite end. The observed information is linear in y, so the ends decide.
@@ -88,7 +88,7 @@ def _extreme_rows(family: Family, survey: Floats) -> tuple[kernel.Model, float, 
 
 
 def can_peak_on_edge(family: Family, survey: Floats) -> bool:
-    """False if every row is repelled from each edge, as it is under the links of a likelihood in parts."""
+    """False if every row is repelled from each edge. A likelihood in parts is not followed along one."""
     return len(family.parts) == 1 and not is_repelled(*_extreme_rows(family, survey)).all()
 
 
@@ -101,7 +101,7 @@ def has_cusps(family: Family, survey: Floats) -> bool:
 def has_one_peak(family: Family) -> bool:
     """Of the likelihoods in parts, only a hurdle Poisson is concave."""
     if len(family.parts) > 1:
-        return family.name == "hurdle_poisson"
+        return isinstance(family, Distributional) and family.zeros == "hurdle" and isinstance(family.base, Poisson)
     return family._model.canonical or is_concave(family._model, family.support.low, family.support.high)
 
 

@@ -4,28 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from .._types import Floats
 from ..families import Distributional, Family
+from ..families.discrete import inverse_theta
 from ..families.exponential_family import ExponentialFamily
 from ..families.part_distributions import RowDistributions, row_distributions
 from ..families.part_rows import PartRows
 
 
-def precisions(family: Family, weights: Any) -> Any:
-    """What prior weights do to a distribution: nothing, where they multiply the log-likelihood."""
-    is_repeat = isinstance(family, Distributional) and not family._weights_are_precisions
-    return 1.0 if weights is None or is_repeat else np.asarray(weights, float)
-
-
 def fitted_distributions(family: Family, eta: Floats, weights: Any) -> RowDistributions:
     """For a likelihood in parts, a Poisson or a negative binomial. `eta` has the rows on its first axis."""
-    precision = precisions(family, weights)
+    precision = family._precisions(weights)
     if isinstance(family, Distributional):
         rows = PartRows(family, eta.T)
         return row_distributions(family.base, family.zeros, rows.mu, rows.chance, rows.dispersion, precision)
     assert isinstance(family, ExponentialFamily)
-    return row_distributions(
-        family, None, family.link.inverse(eta), 0.0, 1 / getattr(family, "theta", np.inf), precision
-    )
+    return row_distributions(family, None, family.link.inverse(eta), 0.0, inverse_theta(family), precision)

@@ -104,17 +104,18 @@ def _observation_in_parts(
     from scipy.special import ndtr
 
     from ..families.part_rows import PartRows
-    from .fitted_distributions import fitted_distributions, precisions
+    from .fitted_distributions import fitted_distributions
 
     family = estimate.family
     assert isinstance(family, Distributional)
     of_mean = confidence_interval(estimate, robust, piece, eta, 0.0, mean=True)
-    is_known = np.isfinite(of_mean["se"]) & np.isfinite(precision := precisions(family, weights)) & (precision > 0)
+    precision = family._precisions(weights)
+    is_known = np.isfinite(of_mean["se"]) & np.isfinite(precision) & (precision > 0)
     rows = np.flatnonzero(is_known)
     errors = np.nan_to_num(confidence_interval(estimate, robust, piece, eta, 0.0, mean=False)["se"][rows])
     mu_se = np.nan_to_num(errors[:, 0] * np.abs(family.link.inverse_derivative(eta[rows, 0])))
     # The log of a variance on so many degrees of freedom has that error.
-    df = np.inf if family.base.fixed_dispersion else (2 / errors[:, -1] ** 2).clip(1, MOST_DF)
+    df = np.inf if family._has_counts else (2 / errors[:, -1] ** 2).clip(1, MOST_DF)
     tail = np.broadcast_to(np.maximum(ndtr(-t_reach(df, level)), LEAST_TAIL), len(rows))
     distributions = fitted_distributions(family, eta[rows], weights[rows])
     lower, upper = np.full((2, len(eta)), np.nan)

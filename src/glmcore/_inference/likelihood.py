@@ -16,7 +16,7 @@ from .._optimise.estimate import Estimate
 from .._optimise.parameters.saturated import has_density, saturated_loglik
 from .._optimise.problem import pose
 from .._optimise.solve import solve
-from ..errors import ConvergenceError, InputError
+from ..errors import InputError, NoPeakError
 from ..families import Family, Tweedie
 from ..families.base import overrides
 from ..families.exponential_family import ExponentialFamily
@@ -35,7 +35,7 @@ def null_deviance(estimate: Estimate, source: Source) -> float:
         return deviance
     try:
         return solve(pose(null, estimate.family, layout=estimate.layout)).deviance
-    except (InputError, ConvergenceError):
+    except (InputError, NoPeakError):
         return np.nan
 
 
@@ -81,7 +81,7 @@ def loglik(estimate: Estimate, source: Source) -> float:
 def conditional_loglik(estimate: Estimate, source: Source) -> float:
     """At the fitted means."""
     family = estimate.family
-    if len(family.parts) > 1:
+    if not family._has_deviance:
         return -estimate.deviance / 2
     dispersion = 1.0 if family.fixed_dispersion else estimate.deviance / estimate.nobs
     if reads_design(family):

@@ -71,7 +71,7 @@ def solve_from(
     if start is not None and not family._first_guess._model.has_pole:
         with suppress(ConvergenceError, InputError):
             # A subsample's maximum is further from the answer than the guess is.
-            control = Control(start=start, tol=tol, subsample=False)
+            control = Control(start=start, tol=tol, subsample=False, start_is_a_guess=True)
             return solve(pose(source, family, control, layout), bounds=bounds)
     return solve(pose(source, family, DEFAULT, layout), bounds=bounds)
 

@@ -21,10 +21,11 @@ from .._types import Array, Floats, Indices
 from ..errors import InputError
 from ..families import Binomial, Distributional, Ordinal
 from ..families.distributions import is_discrete, normal_scores, ordinal_scores, require_distribution
-from ..families.part_distributions import is_count
 from .fitted_distributions import fitted_distributions
 
 WHOLE = 1e-3  # how far a count may be from a whole number, as a printed proportion times its trials is
+
+TAIL_COST = 100  # nanoseconds a row, roughly, for a distribution function
 
 
 def require_whole(counts: Array, rows: Indices, what: str, remedy: str) -> None:
@@ -54,7 +55,7 @@ def _part_residuals(estimate: Estimate, family: Distributional, piece: Piece, et
     y = piece.rows.y.astype(float, copy=False)
     distributions = fitted_distributions(family, eta, piece.rows.weights)
     is_live = piece.rows.total_weights() > 0
-    if is_count(family.base):
+    if family._has_counts:
         counts = y[is_live] * distributions.precision[is_live]
         require_whole(counts, np.flatnonzero(is_live), "For a quantile residual, the count", "Use Pearson residuals.")
     residuals = np.full(len(eta), np.nan)
@@ -62,7 +63,7 @@ def _part_residuals(estimate: Estimate, family: Distributional, piece: Piece, et
     def fill(rows: RowIndex) -> None:
         residuals[rows] = distributions.take(rows).normal_scores(y[rows], uniform[rows])
 
-    in_ranges(piece, fill, 100, is_live)
+    in_ranges(piece, fill, TAIL_COST, is_live)
     return _without_underflow(estimate, piece, eta, residuals)
 
 
@@ -95,7 +96,7 @@ def quantile_residuals(estimate: Estimate, piece: Piece, eta: Floats, uniform: F
         residuals[rows] = normal_scores(family, y[rows], mu[rows], weights[rows] / estimate.dispersion, uniform[rows])
 
     if estimate.dispersion > 0:
-        in_ranges(piece, fill, 100, is_live)
+        in_ranges(piece, fill, TAIL_COST, is_live)
     return _without_underflow(estimate, piece, eta, residuals)
 
 

@@ -16,7 +16,8 @@ from .._optimise.estimate import Estimate
 from .._types import Floats, Mask
 from ..errors import InputError
 from ..families import Distributional
-from ..families.part_rows import PartRows, PartTerms, row_terms
+from ..families.part_rows import PartRows
+from ..families.part_terms import PartTerms, row_terms
 from .base import Errors, MeanRows
 from .row_values import live_rows, unweighted
 from .several import FEWEST_VALUES, Leverages, SeveralPredictors
@@ -26,10 +27,10 @@ SATURATING_STEPS = 12  # of Newton's method on one row's mean, which begins at i
 LONGEST_STEP = 2.0  # of those, since far from the best mean the curvature is no guide
 
 
-def precisions(family: Distributional, rows: Rows) -> Floats | float:
-    """What divides each row's dispersion. A sampling weight shapes no distribution."""
-    weights = rows.as_repeats().weights
-    return 1.0 if weights is None or not family._weights_are_precisions else weights.astype(float, copy=False)
+def _precisions_of(family: Distributional, rows: Rows) -> Floats | float:
+    """A sampling weight shapes no distribution."""
+    values: Floats | float = family._precisions(rows.as_repeats().weights)
+    return values
 
 
 class OverallMean(MeanRows):
@@ -48,7 +49,7 @@ class PartLikelihood(SeveralPredictors):
         self.family = estimate.family
 
     def rows(self, piece: Piece, eta: Floats) -> PartRows:
-        return PartRows(self.family, eta.T, precisions(self.family, piece.rows))
+        return PartRows(self.family, eta.T, _precisions_of(self.family, piece.rows))
 
     def _broken(self, piece: Piece) -> Mask | None:
         """For each part, the rows that break a relation among its training columns, as a hurdle's own zeros may."""
@@ -90,7 +91,7 @@ class PartLikelihood(SeveralPredictors):
         """At the prior weights or those given, of which only a part may be a precision."""
         rows = piece.rows
         assert rows.y is not None
-        precision = precisions(self.family, rows)
+        precision = _precisions_of(self.family, rows)
         terms = row_terms(self.family._model, eta.T, rows.y, None if isinstance(precision, float) else precision)
         if weights is None and rows.weights is not None:
             weights = rows.weights
@@ -142,20 +143,27 @@ class PartLikelihood(SeveralPredictors):
         best[:, 0] = family.link(y)
         if family.zeros is not None:
             best[:, 1] = np.where((y == 0) == (family.zeros == "zero"), np.inf, -np.inf)
-        is_truncated = family.zeros == "hurdle" and family.base.fixed_dispersion
-        if is_truncated:
+        if family._is_truncated:
             best[y == 1, 0] = -np.inf
-        # Only there, and in the beta, is the best mean another than the response.
-        for _ in range(SATURATING_STEPS if is_truncated or family.name == "beta" else 0):
+        for _ in range(0 if family._peaks_at_response else SATURATING_STEPS):
             terms = self._terms(piece, best)
             steps = np.nan_to_num(terms.scores[0] / np.abs(terms.pairs[0]))
             best[:, 0] += steps.clip(-LONGEST_STEP, LONGEST_STEP)
         return self._terms(piece, best).loglik
 
+    def _row_deviances(self, piece: Piece, eta: Floats) -> Floats:
+        family = self.family
+        if family.support.low >= 0:
+            return 2 * (self._saturated(piece, eta) - self._terms(piece, eta).loglik)
+        # A Gaussian response may lie beyond the means that its link can give.
+        rows = self.rows(piece, eta)
+        weights = 1.0 if piece.rows.weights is None else piece.rows.weights
+        return np.asarray(weights * (piece.rows.y - rows.mu) ** 2 / rows.dispersion)
+
     def _deviance_residuals(self, piece: Piece, eta: Floats) -> Floats:
-        lost = self._saturated(piece, eta) - self._terms(piece, eta).loglik
+        sizes = np.sqrt(self._row_deviances(piece, eta).clip(0))
         errors = np.asarray(piece.rows.y) - self.rows(piece, eta).mean
-        return np.asarray(np.where(np.isnan(eta).all(axis=1), np.nan, np.copysign(np.sqrt(2 * lost.clip(0)), errors)))
+        return np.asarray(np.where(np.isnan(eta).all(axis=1), np.nan, np.copysign(sizes, errors)))
 
     @np.errstate(all="ignore")
     def residuals(self, piece: Piece, eta: Floats, kind: str) -> Floats:

@@ -146,7 +146,7 @@ class Estimate:
     @property
     def score_scale(self) -> float:
         """About how many times their information the scores' variance is. A likelihood in parts models that itself."""
-        return self.pearson / self.nobs if len(self.family.parts) == 1 else 1.0
+        return self.pearson / self.nobs if self.family._has_deviance else 1.0
 
     @property
     def is_firth(self) -> bool:

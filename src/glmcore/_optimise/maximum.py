@@ -28,7 +28,7 @@ class Peak(NamedTuple):
     def size(self) -> float:
         """What a difference in deviance is measured against. Where that is -2 loglik, it may be near 0 by chance."""
         problem = self.search.problem
-        return self.deviance if len(problem.family.parts) == 1 else max(abs(self.deviance), problem.total_weight)
+        return self.deviance if problem.family._has_deviance else max(abs(self.deviance), problem.total_weight)
 
 
 def first_run(search: Search, subsample: bool = True) -> Run:

@@ -78,6 +78,15 @@ def highest_from(first: Peak) -> Peak:
     return _above_first(first)
 
 
+def lower_peaks(best: Peak) -> list[Peak]:
+    """The highest few that differ from it and from each other."""
+    found = [best]
+    for peak in sorted(_climb_rivals(best.search, best)[0], key=lambda each: each.deviance):
+        if peak.deviance > found[-1].deviance + SAME_ON_SKETCH * best.size:
+            found.append(peak)
+    return found[1 : 1 + MOST_CANDIDATES]
+
+
 def _may_have_rivals(search: Search) -> bool:
     return not (search.problem.control.chooses_peak or has_one_peak(search.problem.family))
 

@@ -76,6 +76,7 @@ class Family(ABC):
     response: ClassVar[str] = "number"  # how y is read: "number", "binomial", "multinomial" or "ordinal"
     parts: tuple[str, ...] = ("mean",)  # that each have their own columns and linear predictor
     has_classes: ClassVar[bool] = False  # whether a mean is the probabilities of several classes
+    _has_deviance: ClassVar[bool] = True  # Otherwise -2 loglik stands for it, and may be of any sign.
     _parameter_name: ClassVar[str | None] = None  # of the attribute that a fit estimates if it is None
     _first_value: ClassVar[float]  # that such a fit tries
     _is_ancillary: ClassVar[bool] = False  # whether the kernel can take its log as one more coefficient
@@ -185,6 +186,15 @@ class Family(ABC):
 
     def _require_one_mean(self, wanted: str, remedy: str = "") -> None:  # noqa: B027
         """Refuse what is `wanted` unless each row's mean is one number."""
+
+    @property
+    def _weights_are_precisions(self) -> bool:
+        """Otherwise they multiply each row's log-likelihood."""
+        return True
+
+    def _precisions(self, weights: Any) -> Any:
+        """What divides the dispersion of rows that have these prior weights, or none."""
+        return np.asarray(weights, float) if weights is not None and self._weights_are_precisions else 1.0
 
     def _layout(self, classes: int) -> Layout:
         return ONE_PREDICTOR

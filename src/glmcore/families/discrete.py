@@ -14,7 +14,7 @@ from .._messages import labels_in
 from .._types import Array, Floats
 from ..errors import InputError
 from ..links import LINKS, Link, get_link, negative_binomial_link
-from .base import Interval
+from .base import Family, Interval
 from .exponential_family import ExponentialFamily, by_table, log_poisson_peak
 from .power_variance import PowerVariance
 
@@ -173,3 +173,12 @@ class NegativeBinomial(ExponentialFamily):
     def _draw(self, mu: Floats, precision: Floats, rng: np.random.Generator) -> Any:
         theta = self._known_theta()
         return rng.poisson(precision * mu if theta == inf else rng.gamma(precision * theta, mu / theta)) / precision
+
+
+def is_count(family: Family) -> bool:
+    return isinstance(family, Poisson | NegativeBinomial) and family.has_likelihood
+
+
+def inverse_theta(family: Family) -> float:
+    """It is 0 for a Poisson."""
+    return 1 / (getattr(family, "theta", None) or inf)

@@ -14,9 +14,10 @@ from ..errors import InputError
 from ..links import LINKS, KernelLink, Link, get_link
 from .base import Family, Interval, build_model
 from .continuous import Gamma, Gaussian, InverseGaussian, Tweedie
-from .discrete import NegativeBinomial, Poisson, QuasiBinomial
+from .discrete import NegativeBinomial, Poisson, QuasiBinomial, is_count
 from .exponential_family import ExponentialFamily
 from .layout import ByPart, Layout
+from .power_variance import variance_power
 
 PARTS = ("mean", "zero", "hurdle", "dispersion")  # in the order of their coefficients
 BETA_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
@@ -36,10 +37,16 @@ class Distributional(Family):
     """
 
     fixed_dispersion = True
+    _has_deviance = False
     base: ExponentialFamily
 
     def __init__(self, base: ExponentialFamily, parts: tuple[str, ...]) -> None:
-        support = Interval(0.0, inf) if "hurdle" in parts else base.support
+        asked = [part for part in PARTS[1:] if part in parts]
+        if not asked or parts != _parts_of(base, asked):
+            raise InputError(f"The {base.name} family cannot have the parts {parts}. Give a fit's keywords instead.")
+        self._describe(base, parts, Interval(0.0, inf) if "hurdle" in parts else base.support)
+
+    def _describe(self, base: ExponentialFamily, parts: tuple[str, ...], support: Interval) -> None:
         vars(self).update(base=base, parts=parts, support=support, mean_range=base.mean_range, _link=base.link)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -62,6 +69,25 @@ class Distributional(Family):
     @property
     def models_dispersion(self) -> bool:
         return self.parts[-1] == "dispersion"
+
+    @property
+    def _has_counts(self) -> bool:
+        return is_count(self.base)
+
+    @property
+    def _is_truncated(self) -> bool:
+        """Whether the base family's own zeros are cut off."""
+        return self.zeros == "hurdle" and self._has_counts
+
+    @property
+    def _peaks_at_response(self) -> bool:
+        """Whether a row's likelihood is highest where the base family's mean is its response."""
+        return not self._is_truncated
+
+    def _base_variance(self, mu: Floats, dispersion: Floats) -> Floats:
+        if self._has_counts:
+            return mu + dispersion * mu * mu
+        return dispersion * mu ** (variance_power(self.base) or 0)
 
     @property
     def name(self) -> str:
@@ -114,7 +140,7 @@ class Distributional(Family):
         from .given_parts import GivenParts
 
         given = GivenParts(self, self.base, np.nan, mu, weights, dispersion=dispersion, zero=zero, hurdle=hurdle)
-        return given.sample(rng, self._weights_are_precisions)
+        return given.sample(rng)
 
     @property
     def _at_means(self) -> kernel.Model:
@@ -131,7 +157,7 @@ class Distributional(Family):
 
     @property
     def _weights_are_precisions(self) -> bool:
-        """Otherwise they multiply each row's log-likelihood, since a mean of several responses has no such family."""
+        """A mean of several responses with extra zeros has no such family."""
         return self.zeros is None
 
     def _kernel_family(self) -> tuple[int, float]:
@@ -152,8 +178,8 @@ class Beta(Distributional):
     parameters = ()
 
     def __init__(self, link: str | Link | None = None) -> None:
-        super().__init__(QuasiBinomial(self._read_link(link or "logit")), ("mean", "dispersion"))
-        vars(self)["support"] = Interval(0.0, 1.0, open_low=True, open_high=True)
+        base = QuasiBinomial(self._read_link(link or "logit"))
+        self._describe(base, ("mean", "dispersion"), Interval(0.0, 1.0, open_low=True, open_high=True))
         if link is None:
             vars(self)["_link"] = None
 
@@ -177,6 +203,13 @@ class Beta(Distributional):
     def _weights_are_precisions(self) -> bool:
         return False
 
+    @property
+    def _peaks_at_response(self) -> bool:
+        return False
+
+    def _base_variance(self, mu: Floats, dispersion: Floats) -> Floats:
+        return mu * (1 - mu) / (1 + 1 / dispersion)
+
     def _kernel_family(self) -> tuple[int, float]:
         return kernel.BETA, 0.0
 
@@ -196,11 +229,20 @@ def _check_base(base: Family, part: str) -> None:
         )
 
 
-def with_parts(family: Family, **given: Any) -> Family:
-    """The family for a fit with these values of `zero`, `hurdle` and `dispersion`, of which any may be None.
+def _parts_of(base: Family, asked: list[str]) -> tuple[str, ...]:
+    """Where zeros have a part, a theta or a dispersion that is not given gets one too, which is only an intercept."""
+    if "zero" in asked and "hurdle" in asked:
+        raise InputError("zero= and hurdle= are two ways to model the zeros. Give one of them.")
+    for part in asked:
+        _check_base(base, part)
+    is_free = base._is_open or not base.fixed_dispersion
+    if "dispersion" in asked and not is_free:
+        raise InputError("dispersion= models 1 / theta, so theta cannot be given too. Leave out one of them.")
+    return ("mean", *(part for part in asked if part in _ZEROS), *("dispersion",) * is_free)
 
-    Where zeros have a part, a theta or a dispersion that is not given gets one too, which is only an intercept.
-    """
+
+def with_parts(family: Family, **given: Any) -> Family:
+    """The family for a fit with these values of `zero`, `hurdle` and `dispersion`, of which any may be None."""
     asked = [part for part in PARTS if given.get(part) is not None]
     if isinstance(family, Beta) and asked in ([], ["dispersion"]):
         return family
@@ -210,13 +252,6 @@ def with_parts(family: Family, **given: Any) -> Family:
         )
     if not asked:
         return family
-    if "zero" in asked and "hurdle" in asked:
-        raise InputError("zero= and hurdle= are two ways to model the zeros. Give one of them.")
-    for part in asked:
-        _check_base(family, part)
+    parts = _parts_of(family, asked)
     assert isinstance(family, ExponentialFamily)
-    is_free = family._is_open or not family.fixed_dispersion
-    if "dispersion" in asked and not is_free:
-        raise InputError("dispersion= models 1 / theta, so theta cannot be given too. Leave out one of them.")
-    parts = ("mean", *(part for part in asked if part in _ZEROS), *("dispersion",) * is_free)
     return Distributional(family, parts)

@@ -13,8 +13,10 @@ from .._messages import check_indexes
 from .._types import Floats
 from ..errors import InputError
 from .base import Family, Interval, _unmasked, read_rng
+from .discrete import inverse_theta, is_count
 from .exponential_family import ExponentialFamily
-from .part_distributions import is_count, row_distributions
+from .part_distributions import row_distributions
+from .part_terms import row_terms
 
 
 class GivenParts:
@@ -57,20 +59,17 @@ class GivenParts:
         weights = self.weights[live]
         if np.isnan(eta).any() or np.isnan(y + weights).any():
             return np.nan
-        parts, n = eta.shape
-        terms = np.empty(((parts + 1) * (parts + 2) // 2, n))
-        self.family._model.part_rows(eta, y, weights, terms, 0, n)
-        return float(terms[0].sum())
+        return float(row_terms(self.family._model, eta, y, weights).loglik.sum())
 
     @np.errstate(all="ignore")
-    def sample(self, rng: Any, weights_are_precisions: bool) -> Floats:
+    def sample(self, rng: Any) -> Floats:
         name = self.family.name
-        if self.has_weights and not weights_are_precisions:
+        if self.has_weights and not self.family._weights_are_precisions:
             raise InputError(f"Weights only repeat a row in the {name} family, so sample takes none.")
         if not (np.isfinite([self.mu, self.weights, *self.later.values()]).all() and (self.weights > 0).all()):
             raise InputError("To sample, mu and every other part must be finite, and every weight positive and finite.")
         zeros = next((part for part in self.later if part != "dispersion"), None)
-        dispersion = self.later.get("dispersion", 1 / (getattr(self.base, "theta", None) or inf))
+        dispersion = self.later.get("dispersion", inverse_theta(self.base))
         rows = row_distributions(self.base, zeros, self.mu, zeros and self.later[zeros], dispersion, self.weights)
         generator = read_rng(rng)
         try:

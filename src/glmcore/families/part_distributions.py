@@ -14,8 +14,7 @@ from scipy import special
 
 from .._kernel import kernel
 from .._types import Floats, Indices
-from .base import Family
-from .discrete import NegativeBinomial, Poisson, QuasiBinomial
+from .discrete import QuasiBinomial, is_count
 from .distributions import (
     POISSON_SIZE,
     both_tails,
@@ -29,10 +28,6 @@ from .distributions import (
 from .exponential_family import ExponentialFamily
 
 VANISHED = np.exp(-float(kernel.LIMIT_ETA))  # stands for a mean or a dispersion of 0, as in the kernel
-
-
-def is_count(base: Family) -> bool:
-    return isinstance(base, Poisson | NegativeBinomial) and base.has_likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,6 +214,5 @@ def row_distributions(
     if is_zero.any():
         mu = np.where(is_zero, VANISHED, mu)
         dispersion = np.where(is_zero, 1.0, dispersion)
-    return (CountDistributions if is_count(base) else AmountDistributions)(
-        base, zeros, mu, chance, dispersion, precision
-    )
+    kind = CountDistributions if is_count(base) else AmountDistributions
+    return kind(base, zeros, mu, chance, dispersion, precision)

@@ -3,37 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from .._kernel import kernel
 from .._kernel.elementwise import elementwise
-from .._types import Array, Floats
+from .._types import Floats
 from ..links import LINKS
-from .distributional import Beta, Distributional
-from .power_variance import variance_power
-
-
-class PartTerms(NamedTuple):
-    loglik: Floats
-    scores: Floats
-    pairs: Floats  # the observed information, in the order of a lower triangle
-
-    @property
-    def information(self) -> Floats:
-        """Between each two predictors."""
-        parts = np.arange(len(self.scores))
-        later = np.maximum.outer(parts, parts)
-        return np.asarray(self.pairs[later * (later + 1) // 2 + np.minimum.outer(parts, parts)])
-
-
-def row_terms(model: kernel.Model, eta: Floats, y: Array, weights: Array | None) -> PartTerms:
-    """The kernel's. An infinite predictor is at its limit, and has no derivatives."""
-    parts, n = eta.shape
-    out = np.empty((1 + parts + parts * (parts + 1) // 2, n))
-    model.part_rows(np.ascontiguousarray(eta), y, weights, out, 0, n)
-    return PartTerms(out[0], out[1 : 1 + parts], out[1 + parts :])
+from .discrete import inverse_theta
+from .distributional import Distributional
+from .part_terms import PartTerms, row_terms
 
 
 class PartRows:
@@ -47,10 +26,6 @@ class PartRows:
     @cached_property
     def _finite(self) -> Floats:
         return np.where(np.isinf(self.eta), np.copysign(kernel.LIMIT_ETA, self.eta), self.eta)
-
-    @property
-    def _is_truncated(self) -> bool:
-        return self.family.zeros == "hurdle" and self.family.base.fixed_dispersion
 
     @cached_property
     def mu(self) -> Floats:
@@ -67,7 +42,7 @@ class PartRows:
         """For counts it is 1 / theta."""
         if self.family.models_dispersion:
             return np.asarray(np.exp(self.eta[-1]))
-        return np.full(self.eta.shape[1], 1 / getattr(self.family.base, "theta", np.inf))
+        return np.full(self.eta.shape[1], inverse_theta(self.family.base))
 
     @cached_property
     def _at_zero(self) -> PartTerms:
@@ -89,12 +64,12 @@ class PartRows:
             return 1.0
         if self.family.zeros == "zero":
             return LINKS["logit"].inverse(-self.eta[1])
-        return self.chance / -np.expm1(self.log_zero) if self._is_truncated else self.chance
+        return self.chance / -np.expm1(self.log_zero) if self.family._is_truncated else self.chance
 
     @cached_property
     def _shared_mu(self) -> Floats:
         """A truncated count tends to 1 as mu vanishes, which only a finite stand-in shows."""
-        return np.exp(self._finite[0]) if self._is_truncated else self.mu
+        return np.exp(self._finite[0]) if self.family._is_truncated else self.mu
 
     @cached_property
     def mean(self) -> Floats:
@@ -107,13 +82,7 @@ class PartRows:
     @property
     def variance(self) -> Floats:
         mu = self._shared_mu
-        base = self.family.base
-        if isinstance(self.family, Beta):
-            return mu * (1 - mu) / (1 + 1 / self.dispersion)
-        if base.fixed_dispersion:
-            own = (mu + self.dispersion * mu * mu) / self.precision
-        else:
-            own = self.dispersion * mu ** (variance_power(base) or 0) / self.precision
+        own = self.family._base_variance(mu, self.dispersion) / self.precision
         if self.family.zeros is None:
             return own
         return np.where(self.mean == 0, 0.0, (self._share * own + self.mean * (mu - self.mean)).clip(0))
@@ -127,7 +96,7 @@ class PartRows:
             slopes[1] = -self.mean * self.chance
         elif family.zeros == "hurdle":
             slopes[1] = self.mean * LINKS["logit"].inverse(-self.eta[1])
-        if self._is_truncated:
+        if self.family._is_truncated:
             slopes[[0, -1][: 1 + family.models_dispersion]] += (
                 self.mean / np.expm1(-self.log_zero) * self._at_zero.scores
             )

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._data.piece import Piece
 from .._design.blocks import Rows, row_chunks
-from .._inference.fitted_distributions import fitted_distributions, precisions
+from .._inference.fitted_distributions import fitted_distributions
 from .._inference.residuals import require_whole
 from .._likelihoods.row_values import live_rows
 from .._results.fit import Fit, require_fit
@@ -32,7 +32,7 @@ def _counts(family: Family, given: Rows) -> tuple[Indices, Floats, Floats]:
     rows = given.as_repeats()
     assert rows.y is not None
     live = live_rows(rows)
-    precision = precisions(family, None if rows.weights is None else rows.weights[live])
+    precision = family._precisions(None if rows.weights is None else rows.weights[live])
     counts = rows.y[live].astype(float) * precision
     require_whole(counts, live, "For a rootogram, the count", "Use plot.calibration.")
     return live, counts.round(), rows.total_weights()[live] / precision

@@ -36,7 +36,7 @@ def _sides(direction: Floats | None, piece: Piece) -> Floats:
 def _may_go(family: Distributional, part: int, y: Array) -> tuple[Mask | bool, Mask | bool]:
     """The rows that keep a finite likelihood as the part's predictor goes to minus infinity, and to plus infinity."""
     name = family.parts[part]
-    has_counts = family.base.fixed_dispersion
+    has_counts = family._has_counts
     is_bare_zero = (y == 0) & (family.zeros != "hurdle") & (has_counts or isinstance(family.base, Tweedie))
     if name == "zero":
         return True, y == 0

@@ -5,26 +5,26 @@ cdef enum:
     SERIES_FROM = 10  # Stirling's series is exact to rounding from here up
 
 
-cdef struct Stirling:
-    double value, first, second  # s and its derivatives
+cdef struct Derivatives:
+    double value, first, second  # a function, and its two derivatives
 
 
-cdef inline Stirling stirling_series(double x) noexcept nogil:
+cdef inline Derivatives stirling_series(double x) noexcept nogil:
     cdef double t = 1 / x, u = t * t
-    return Stirling(
+    return Derivatives(
         t * (1 / 12. - u * (1 / 360. - u * (1 / 1260. - u * (1 / 1680. - u * (1 / 1188. - u * (691 / 360360.)))))),
         -u * (1 / 12. - u * (1 / 120. - u * (1 / 252. - u * (1 / 240. - u * (1 / 132. - u * (691 / 32760.)))))),
         u * t * (1 / 6. - u * (1 / 30. - u * (1 / 42. - u * (1 / 30. - u * (5 / 66. - u * (691 / 2730.)))))),
     )
 
 
-cdef inline Stirling stirling(double x) noexcept nogil:
+cdef inline Derivatives stirling(double x) noexcept nogil:
     """A small x is raised by 10, without a branch: Gamma(x + 10) = x (x + 5) Q Gamma(x).
 
     Q = (v + 9) (v + 16) (v + 21) (v + 24) with v = x (x + 10) holds the other eight factors, in pairs.
     """
     cdef double is_small = 0.5 - copysign(0.5, x - SERIES_FROM)
-    cdef Stirling above = stirling_series(x + SERIES_FROM * is_small)
+    cdef Derivatives above = stirling_series(x + SERIES_FROM * is_small)
     cdef double low = x * is_small + (1 - is_small)
     cdef double middle = low + 5
     cdef double high = low + 10
@@ -42,4 +42,4 @@ cdef inline Stirling stirling(double x) noexcept nogil:
     cdef double first = log_ratio - 0.5 * (per_high + per_low) - per_middle - 2 * middle * slope
     cdef double second = (per_high * (0.5 * per_high + 1) + per_low * (0.5 * per_low - 1) + per_middle * per_middle
                           + 4 * middle * middle * (slope * slope - bend) - 2 * slope)
-    return Stirling(above.value + is_small * value, above.first + is_small * first, above.second + is_small * second)
+    return Derivatives(above.value + is_small * value, above.first + is_small * first, above.second + is_small * second)

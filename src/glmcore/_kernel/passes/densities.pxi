@@ -8,6 +8,7 @@ cdef enum:  # the roles of a row's predictors
     DISPERSION
     ZEROS
     ROLES
+    ROLE_PAIRS = ROLES * (ROLES + 1) // 2
 
 cdef double SERIES_REACH = 9    # standard deviations of the Tweedie's count of amounts, beyond which no term is felt
 cdef double SERIES_SPARE = 12   # more terms, since a small count has a longer upper tail
@@ -17,16 +18,20 @@ cdef double SERIES_SPACING = 1.5  # terms to a standard deviation, at which the 
 cdef struct Density:
     double value[SPAN]
     double score[ROLES][SPAN]
-    double information[6][SPAN]  # observed, for each `pair_of` roles
+    double information[ROLE_PAIRS][SPAN]  # observed, for each `pair_of` roles
 
 
-cdef struct PartValues:  # PARTS_VECTORS in all
+cdef struct PartValues:
     double eta[ROLES][SPAN]      # infinite at a limit
     double y[SPAN]
     double precision[SPAN]
     double nu[SPAN]
     Density own
     Density at_zero
+
+
+if sizeof(PartValues) > PARTS_VECTORS * SPAN * sizeof(double):
+    raise ImportError("PartValues has outgrown the room that PARTS_VECTORS gives it in a tile.")
 
 
 cdef inline Py_ssize_t pair_of(Py_ssize_t first, Py_ssize_t second) noexcept nogil:
@@ -56,9 +61,9 @@ cdef void add_poisson_peaks(RowValues* r, const double* precision, Py_ssize_t n,
         out[i] -= r.scratch[i] if r.y[i] > 0 else 0.0
 
 
-cdef int count_density(const ModelSpec* model, RowValues* r, PartValues* values, Py_ssize_t n, bint is_even,
+cdef int count_density(const ModelSpec* model, RowValues* r, PartValues* values, Py_ssize_t n, bint all_alike,
                        Density* out) except -1 nogil:
-    """Without its `add_poisson_peaks`. The dispersion is 1 / theta, and `is_even` is as for `take_remainders`."""
+    """Without its `add_poisson_peaks`. The dispersion is 1 / theta, and `all_alike` is as for `take_remainders`."""
     cdef Py_ssize_t i
     cdef double weight, score
     if model.models_dispersion:
@@ -72,8 +77,8 @@ cdef int count_density(const ModelSpec* model, RowValues* r, PartValues* values,
         set_dispersion_terms(out, i, 0, 0, 0)
     if model.family == POISSON:
         return 0
-    copy(r.hazard, values.precision, n)
-    take_remainders(r, n, is_even)
+    copy(r.hazard, values.precision, n)  # where `precision_of` reads them
+    take_remainders(r, n, all_alike)
     for i in range(n):
         out.value[i] -= 0.5 * precision_of(r, i) * theta_deviance(r, i)
     for i in range(n if model.models_dispersion else 0):
@@ -83,7 +88,7 @@ cdef int count_density(const ModelSpec* model, RowValues* r, PartValues* values,
     return 0
 
 
-cdef Stirling tweedie_peak(double mean_count, double shape) noexcept nogil:
+cdef Derivatives tweedie_peak(double mean_count, double shape) noexcept nogil:
     """log(y f(y)) at mu = y, and its derivatives in d. y is a Poisson count j of gamma amounts, each of that shape.
 
     With m the mean count and b = j log(j / m) - j + m, term j is exp(-(1 + shape) b - s(j) - s(j shape)), times
@@ -111,11 +116,11 @@ cdef Stirling tweedie_peak(double mean_count, double shape) noexcept nogil:
     cdef double excess = dot(terms, gaps, n) / total
     for k in range(n):
         gaps[k] = (gaps[k] - excess) ** 2
-    return Stirling(top + log(total * step * sqrt(shape)) - 2 * LOG_SQRT_2PI, -rate * excess,
+    return Derivatives(top + log(total * step * sqrt(shape)) - 2 * LOG_SQRT_2PI, -rate * excess,
                     rate * (rate * dot(terms, gaps, n) / total - mean_count))
 
 
-cdef inline void add_peak(Density* out, Py_ssize_t i, Stirling peak) noexcept nogil:
+cdef inline void add_peak(Density* out, Py_ssize_t i, Derivatives peak) noexcept nogil:
     """The log density at mu = y, with its two derivatives in d."""
     out.value[i] += peak.value
     out.score[DISPERSION][i] += peak.first
@@ -137,43 +142,51 @@ cdef int amount_density(const ModelSpec* model, RowValues* r, PartValues* values
     """Of the Gaussian, gamma, inverse Gaussian and Tweedie families."""
     cdef Py_ssize_t i
     cdef double nu, misfit
-    cdef Stirling s
+    cdef double* nus = r.share  # with the precisions
+    cdef Derivatives s
     family_terms(model, r, n)
     family_deviances(model, r, n)
     for i in range(n):
         nu = values.nu[i] * values.precision[i]
+        nus[i] = nu
+        # A Tweedie zero's deviance is 2 mu^(2 - p) / (2 - p), which near p = 2 is still felt at LIMIT_ETA.
+        nu = 0.0 if r.y[i] == 0 and values.eta[MEAN][i] == -INFINITY and model.family == TWEEDIE else nu
         misfit = 0.5 * nu * r.deviance[i]
-        r.share[i] = nu
         out.value[i] = -misfit
         set_mean_terms(out, i, nu * r.score[i], nu * r.observed[i])
         set_dispersion_terms(out, i, misfit, misfit, nu * r.score[i])
     if model.family == TWEEDIE:
-        add_tweedie_peaks(model.family_parameter, r, r.share, n, out)
+        add_tweedie_peaks(model.family_parameter, r, nus, n, out)
         return 0
-    log_each(r.scratch, r.share, n)
+    log_each(r.scratch, nus, n)
     for i in range(n):
-        add_peak(out, i, Stirling(0.5 * r.scratch[i] - LOG_SQRT_2PI, -0.5, 0))
+        add_peak(out, i, Derivatives(0.5 * r.scratch[i] - LOG_SQRT_2PI, -0.5, 0))
     if model.family != GAUSSIAN:
         log_each(r.scratch, r.y, n)
         add_multiple(out.value, -1.0 if model.family == GAMMA else -1.5, r.scratch, n)
     for i in range(n if model.family == GAMMA else 0):
-        nu = r.share[i]
+        nu = nus[i]
         s = stirling(nu)
-        add_peak(out, i, Stirling(-s.value, nu * s.first, -nu * (s.first + nu * s.second)))
+        add_peak(out, i, Derivatives(-s.value, nu * s.first, -nu * (s.first + nu * s.second)))
     return 0
 
 
-cdef inline Stirling gamma_excess(double x) noexcept nogil:
-    """s(x), x (log x - digamma(x)) and x (x trigamma(x) - 1). The last two go from 1 at x = 0 to 1 / 2 at infinity."""
-    cdef Stirling s = stirling(x)
-    return Stirling(s.value, 0.5 - x * s.first, 0.5 + x * x * s.second)
+cdef struct GammaExcess:  # The last two go from 1 at x = 0 to 1 / 2 at infinity.
+    double remainder  # s(x)
+    double digamma    # x (log x - digamma(x))
+    double trigamma   # x (x trigamma(x) - 1)
+
+
+cdef inline GammaExcess gamma_excess(double x) noexcept nogil:
+    cdef Derivatives s = stirling(x)
+    return GammaExcess(s.value, 0.5 - x * s.first, 0.5 + x * x * s.second)
 
 
 cdef void beta_density(RowValues* r, PartValues* values, Py_ssize_t n, Density* out) noexcept nogil:
     """The shapes are a = mu nu and b = (1 - mu) nu. `up` and `down` are the scores of their logarithms."""
     cdef Py_ssize_t i
     cdef double nu, a, b, up, down, score, pull
-    cdef Stirling of_a, of_b, of_nu
+    cdef GammaExcess of_a, of_b, of_nu
     for i in range(n):
         r.scratch[i] = -r.y[i]
     log_each(r.first, r.y, n)
@@ -187,14 +200,14 @@ cdef void beta_density(RowValues* r, PartValues* values, Py_ssize_t n, Density* 
         of_nu = gamma_excess(nu)
         up = a * (r.first[i] - r.log_mu[i])
         down = b * (r.second[i] - r.log_complement[i])
-        r.scratch[i] = up + down + of_nu.value - of_a.value - of_b.value
-        up += of_a.first - r.mu[i] * of_nu.first
-        down += of_b.first - r.complement[i] * of_nu.first
+        r.scratch[i] = up + down + of_nu.remainder - of_a.remainder - of_b.remainder
+        up += of_a.digamma - r.mu[i] * of_nu.digamma
+        down += of_b.digamma - r.complement[i] * of_nu.digamma
         score = up * r.rise[i] - down * r.fall[i]
-        pull = (a + of_a.second) * r.rise[i] ** 2 + (b + of_b.second) * r.fall[i] ** 2
+        pull = (a + of_a.trigamma) * r.rise[i] ** 2 + (b + of_b.trigamma) * r.fall[i] ** 2
         set_mean_terms(out, i, score, pull - score * r.bend[i])
-        set_dispersion_terms(out, i, -up - down, of_a.second + of_b.second - of_nu.second - up - down,
-                             score - of_a.second * r.rise[i] + of_b.second * r.fall[i])
+        set_dispersion_terms(out, i, -up - down, of_a.trigamma + of_b.trigamma - of_nu.trigamma - up - down,
+                             score - of_a.trigamma * r.rise[i] + of_b.trigamma * r.fall[i])
     for i in range(n):
         out.value[i] = (r.scratch[i] + 0.5 * (r.log_mu[i] + r.log_complement[i] - values.eta[DISPERSION][i])
                         - r.first[i] - r.second[i] - LOG_SQRT_2PI)

@@ -62,13 +62,13 @@ cdef inline void first_cell(const DataSpec* data, const Factor* group, Py_ssize_
 
 cdef inline void next_cell(const DataSpec* data, const Factor* group, Py_ssize_t* slots) noexcept nogil:
     cdef Py_ssize_t k
-    cdef const Factor* part
+    cdef const Factor* member
     for k in range(group.n_members):
-        part = data.given + group.members[k]
+        member = data.given + group.members[k]
         slots[k] += 1
-        if slots[k] < part.first_slot + part.levels:
+        if slots[k] < member.first_slot + member.levels:
             return
-        slots[k] = part.first_slot
+        slots[k] = member.first_slot
 
 
 cdef void spread_over_cells(const DataSpec* data, const double* coef, double* out) noexcept nogil:
@@ -110,21 +110,21 @@ cdef void gather_group(const DataSpec* data, Py_ssize_t g, const double* cells, 
                        double* out) noexcept nogil:
     """Add the entries between one group's levels and the dense slots, the earlier groups and each other."""
     cdef const Factor* group = data.joint + g
-    cdef const Factor* part
+    cdef const Factor* member
     cdef Py_ssize_t k, other, level, cell, j, step = 1, head = data.joint_shape.head
     cdef Py_ssize_t slots[MOST_MEMBERS]
     for k in range(group.n_members):
-        part = data.given + group.members[k]
-        for level in range(part.levels):
+        member = data.given + group.members[k]
+        for level in range(member.levels):
             fill(row, 0, group.first_slot)
-            for j in range(group.levels // part.levels):
-                cell = group.first_slot + (j // step * part.levels + level) * step + j % step
+            for j in range(group.levels // member.levels):
+                cell = group.first_slot + (j // step * member.levels + level) * step + j % step
                 add_multiple(row, 1, cells + cell * head, group.first_slot)
             gather_cells(data, g, row, gathered)
             for j in range(data.slots):
                 if gathered[j] != 0:
-                    add_entry(data.shape, part.first_slot + level, j, gathered[j], out)
-        step *= part.levels
+                    add_entry(data.shape, member.first_slot + level, j, gathered[j], out)
+        step *= member.levels
     first_cell(data, group, slots)
     for cell in range(group.first_slot, group.first_slot + group.levels):
         for k in range(group.n_members):

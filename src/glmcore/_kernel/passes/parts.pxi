@@ -4,7 +4,7 @@
 # that of the complete data, which say of each zero whether it is an extra one, after `make_definite`.
 
 cpdef enum:
-    LIMIT_ETA = 100  # stands for infinity. Nothing feels the difference, and exp(2 eta) is still a number.
+    LIMIT_ETA = 100  # stands for infinity. exp(-eta) is lost in rounding, and exp(2 eta) is still a number.
 
 cdef double MOST_CORRELATION = 0.999  # within one row's floored information, so that no sum of such rows is singular
 
@@ -26,7 +26,7 @@ cdef inline void copy_finite(double* out, const double* eta, Py_ssize_t n) noexc
         out[i] = copysign(LIMIT_ETA, eta[i]) if fabs(eta[i]) == INFINITY else eta[i]
 
 
-cdef bint is_even(const double* values, Py_ssize_t n) noexcept nogil:
+cdef bint is_constant(const double* values, Py_ssize_t n) noexcept nogil:
     cdef double low = INFINITY, high = -INFINITY
     widen_range(values, n, &low, &high)
     return low == high
@@ -37,7 +37,7 @@ cdef int base_density(const ModelSpec* model, RowValues* r, PartValues* values, 
     """Fill `own` as if the zeros had no part, except that a hurdle's counts are truncated."""
     cdef ModelSpec of_link = model[0]
     cdef Py_ssize_t i
-    cdef bint are_even
+    cdef bint all_alike
     if model.models_dispersion:
         copy_finite(r.eta, values.eta[DISPERSION], n)
         exp_each(values.nu, r.eta, -1, n)
@@ -52,14 +52,14 @@ cdef int base_density(const ModelSpec* model, RowValues* r, PartValues* values, 
         return 0
     if model.family != POISSON and model.family != NEGATIVE_BINOMIAL:
         return amount_density(model, r, values, n, &values.own)
-    are_even = values.precision[0] == 1 and is_even(values.precision, n)
-    are_even &= not model.models_dispersion or is_even(values.nu, n)
-    count_density(model, r, values, n, are_even, &values.own)
+    all_alike = values.precision[0] == 1 and is_constant(values.precision, n)
+    all_alike &= not model.models_dispersion or is_constant(values.nu, n)
+    count_density(model, r, values, n, all_alike, &values.own)
     if with_value:
         add_poisson_peaks(r, values.precision, n, values.own.value)
     if model.zeros == HURDLE:
         fill(r.y, 0, n)
-        count_density(model, r, values, n, are_even, &values.at_zero)
+        count_density(model, r, values, n, all_alike, &values.at_zero)
         truncate(r, &values.own, &values.at_zero, n)
     return 0
 
@@ -105,6 +105,12 @@ cdef inline void weigh(double* out, const double* terms, const double* weights, 
     for i in range(n):
         counts = (weights[i] > 0) & (fabs(first_eta[i]) != INFINITY) & (fabs(second_eta[i]) != INFINITY)
         out[i] = weights[i] * terms[i] if counts else 0.0
+
+
+cdef inline void weigh_values(double* out, const double* values, const double* weights, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        out[i] = weights[i] * values[i] if weights[i] > 0 else 0.0
 
 
 cdef void take_precisions(const ModelSpec* model, const Vector* weights, Py_ssize_t start, Py_ssize_t rows,
@@ -207,7 +213,7 @@ cdef int add_parts_tile(const DataSpec* data, const ModelSpec* model, Tile* tile
         return 0
     take_part_terms(model, r, values, n, request)
     if request & WITH_DEVIANCE:
-        weigh(r.deviance, own.value, r.prior, r.prior, r.prior, n)
+        weigh_values(r.deviance, own.value, r.prior, n)
         sums.header[DEVIANCE] -= 2 * tile_sum(r.deviance, n)
     for k in range(data.n_parts):
         role = role_of(model, k)
@@ -241,7 +247,7 @@ cdef int part_row_values(const ModelSpec* model, RowValues* r, PartValues* value
             read_vector(weights, start, rows, 0, r.prior)
         take_precisions(model, weights, start, rows, r, values)
         take_part_terms(model, r, values, padded, WITH_DEVIANCE)
-        weigh(out + start, values.own.value, r.prior, r.prior, r.prior, rows)
+        weigh_values(out + start, values.own.value, r.prior, rows)
         for k in range(parts):
             role = role_of(model, k)
             weigh(out + (1 + k) * n + start, values.own.score[role], r.prior, values.eta[role], values.eta[role], rows)

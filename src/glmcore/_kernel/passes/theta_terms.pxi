@@ -11,12 +11,12 @@ cdef inline double precision_of(RowValues* r, Py_ssize_t i) noexcept nogil:
     return r.hazard[i]
 
 
-cdef inline Stirling remainders_of(RowValues* r, Py_ssize_t i) noexcept nogil:
+cdef inline Derivatives remainders_of(RowValues* r, Py_ssize_t i) noexcept nogil:
     """s(w y + w theta) - s(w theta), and its derivatives by theta times theta and theta^2."""
-    return Stirling(r.log_complement[i], r.complement[i], r.fall[i])
+    return Derivatives(r.log_complement[i], r.complement[i], r.fall[i])
 
 
-cdef inline void set_remainders(RowValues* r, Py_ssize_t i, Stirling upper, Stirling lower, double size) noexcept nogil:
+cdef inline void set_remainders(RowValues* r, Py_ssize_t i, Derivatives upper, Derivatives lower, double size) noexcept nogil:
     r.log_complement[i] = upper.value - lower.value
     r.complement[i] = size * (upper.first - lower.first)
     r.fall[i] = size * size * (upper.second - lower.second)
@@ -32,19 +32,19 @@ cdef void load_precisions(const Vector* weights, Py_ssize_t start, Py_ssize_t ro
         r.hazard[i] = r.hazard[i] if r.prior[i] > 0 else 1.0
 
 
-cdef void take_remainders(RowValues* r, Py_ssize_t n, bint is_even) noexcept nogil:
+cdef void take_remainders(RowValues* r, Py_ssize_t n, bint all_alike) noexcept nogil:
     """If the rows are even, with one theta and no precisions, the few small counts are looked up in a table."""
     cdef Py_ssize_t i
     cdef double y, size, theta = r.theta[0]
-    cdef Stirling table[SERIES_FROM]
-    if not is_even:
+    cdef Derivatives table[SERIES_FROM]
+    if not all_alike:
         for i in range(n):
-            set_remainders(r, i, stirling(precision_of(r, i) * (r.y[i] + r.theta[i])), Stirling(0, 0, 0), 1)
+            set_remainders(r, i, stirling(precision_of(r, i) * (r.y[i] + r.theta[i])), Derivatives(0, 0, 0), 1)
         for i in range(n):
             size = precision_of(r, i) * r.theta[i]
             set_remainders(r, i, remainders_of(r, i), stirling(size), size)
         return
-    cdef Stirling at_zero = stirling(theta)
+    cdef Derivatives at_zero = stirling(theta)
     for i in range(n):
         set_remainders(r, i, stirling_series(r.y[i] + theta), at_zero, theta)
     if theta >= SERIES_FROM:

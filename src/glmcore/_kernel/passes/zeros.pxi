@@ -2,6 +2,8 @@
 #
 #     inflated   p at 0, beside (1 - p) f(y)
 #     hurdle     1 - p at 0, and p f(y) / (1 - f(0)) above it
+#
+# Once f is in a Density, the row's own vectors are spent, and these functions write over them.
 
 cdef void take_logistic(RowValues* r, Py_ssize_t n) noexcept nogil:
     """Leave the probability whose logit is eta in `mu`, with its complement and their logarithms."""
@@ -60,6 +62,8 @@ cdef void add_inflation(RowValues* r, const double* y, Density* own, Density* sp
     cdef double* rest = spare.score[1]
     cdef double* as_extra = spare.value
     cdef double* doubt = r.variance
+    cdef double* t = r.mu  # once `take_logistic` has run again
+    cdef double* not_t = r.complement
     for i in range(n):
         chance[i] = r.mu[i]
         rest[i] = r.complement[i]
@@ -68,20 +72,20 @@ cdef void add_inflation(RowValues* r, const double* y, Density* own, Density* sp
         own.value[i] += r.log_complement[i]
     take_logistic(r, n)
     for i in range(n):
-        r.mu[i] = r.mu[i] if y[i] == 0 else 0.0
-        r.complement[i] = r.complement[i] if y[i] == 0 else 1.0
+        t[i] = t[i] if y[i] == 0 else 0.0
+        not_t[i] = not_t[i] if y[i] == 0 else 1.0
         r.log_complement[i] = r.log_complement[i] if y[i] == 0 else 0.0
-        doubt[i] = 0.0 if is_complete else r.mu[i] * r.complement[i]
+        doubt[i] = 0.0 if is_complete else t[i] * not_t[i]
     for i in range(n):
-        own.value[i] = as_extra[i] - r.log_mu[i] if r.mu[i] > 0.5 else own.value[i] - r.log_complement[i]
-        own.score[ZEROS][i] = r.mu[i] * rest[i] - r.complement[i] * chance[i]
+        own.value[i] = as_extra[i] - r.log_mu[i] if t[i] > 0.5 else own.value[i] - r.log_complement[i]
+        own.score[ZEROS][i] = t[i] * rest[i] - not_t[i] * chance[i]
         own.information[pair_of(ZEROS, ZEROS)][i] = chance[i] * rest[i] - doubt[i]
     for k in range(ZEROS):
         for m in range(k + 1):
             for i in range(n):
-                own.information[pair_of(k, m)][i] = (r.complement[i] * own.information[pair_of(k, m)][i]
+                own.information[pair_of(k, m)][i] = (not_t[i] * own.information[pair_of(k, m)][i]
                                                      - doubt[i] * own.score[k][i] * own.score[m][i])
     for k in range(ZEROS):
         for i in range(n):
             own.information[pair_of(ZEROS, k)][i] = doubt[i] * own.score[k][i]
-            own.score[k][i] *= r.complement[i]
+            own.score[k][i] *= not_t[i]

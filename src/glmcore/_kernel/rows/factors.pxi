@@ -12,23 +12,23 @@ cdef inline double level_value(const DataSpec* data, const Tile* tile, Py_ssize_
 
 
 cdef void read_levels(const DataSpec* data, const Factor* factor, const Tile* tile, int32_t* out) noexcept nogil:
-    """Each row's slot. In a joint factor the first part changes fastest."""
+    """Each row's slot. In a joint factor the first member changes fastest."""
     cdef int32_t codes[TILE]
     cdef int32_t step
     cdef Py_ssize_t i, k
-    cdef const Factor* part = factor
+    cdef const Factor* member = factor
     if factor.n_members:
-        part = data.given + factor.members[0]
-    read_codes(&part.codes, tile.start, tile.rows, part.levels, factor.first_slot, out)
+        member = data.given + factor.members[0]
+    read_codes(&member.codes, tile.start, tile.rows, member.levels, factor.first_slot, out)
     for i in range(tile.rows if factor.step > 1 else 0):
         out[i] += (out[i] - <int32_t>factor.first_slot) * <int32_t>(factor.step - 1)
-    step = <int32_t>part.levels
+    step = <int32_t>member.levels
     for k in range(1, factor.n_members):
-        part = data.given + factor.members[k]
-        read_codes(&part.codes, tile.start, tile.rows, part.levels, 0, codes)
+        member = data.given + factor.members[k]
+        read_codes(&member.codes, tile.start, tile.rows, member.levels, 0, codes)
         for i in range(tile.rows):
             out[i] += step * codes[i]
-        step *= <int32_t>part.levels
+        step *= <int32_t>member.levels
 
 
 cdef void pack_factors(const DataSpec* data, Tile* tile, bint any_skipped) noexcept nogil:

@@ -47,13 +47,16 @@ cdef void carve_columns(Arena* arena, DataSpec* data, Py_ssize_t factors) noexce
     data.streams.first = <Vector*>carve(arena, (data.n_read + 3) * sizeof(Vector) // 8)
 
 
+cdef double PART_COST = 10  # nanoseconds a row, for the exponentials and logarithms of each part beside the mean
+
+
 cdef void estimate_costs(const DataSpec* data, double* score, double* matrix) noexcept nogil:
     """Rough nanoseconds a row, for a pass without and with the matrix. They depend on the shape alone."""
     cdef double stored = data.sparse_entries / <double>max(data.n, 1), m = count_predictors(data), dense = data.dense
     cdef double entries = (data.n_joint or data.n_factors) + stored
     cdef double product = 0.45 * dense + 1.2 * entries + 0.7 * stored
     score[0] = data.margin_columns + 0.3 * entries + (2 + product) * m + 4 * (data.theta_slot > 0)
-    score[0] += 0.5 * product * data.n_derived + 10 * (data.n_parts - 1)
+    score[0] += 0.5 * product * data.n_derived + PART_COST * (data.n_parts - 1)
     matrix[0] = score[0] + 4.5 * m + 0.3 * dense + m * (m + 1) / 2 * (
         dense * dense / 42 + entries * (0.8 + dense / 8 + entries * (0.4 if data.shape.head < 350 else 0.8))
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ..._data.piece import Piece
 from ..._kernel import kernel
 from ..._types import Floats
-from ...errors import ConvergenceError
+from ...errors import NoPeakError
 from ...families import Distributional
 from ...families.part_rows import PartRows
 from ..search import Search
@@ -36,13 +36,13 @@ def refuse_collapse(search: Search, has_failed: bool) -> None:
     problem = search.problem
     family = problem.family
     assert isinstance(family, Distributional)
-    if family.base.fixed_dispersion:
+    if family._has_counts:
         return
     size = np.abs(problem.survey[[kernel.Y_LOW, kernel.Y_HIGH]]).max() if family.support.low < 0 else 0.0
     task = partial(_count_exact, family, search.working, NEARLY_EXACT if has_failed else ONLY_ROUNDING, size)
     narrow, exact = problem.source.reduce(search.basis, task).tolist()
     if count := narrow or has_failed * exact:
-        raise ConvergenceError(
+        raise NoPeakError(
             f"The likelihood has no maximum: the mean fits {count:,} of the rows exactly, and their dispersion can go "
             "to 0. A level with one row, or with equal responses, does this. Merge it with another, or give the "
             "dispersion fewer terms. The error's `coef` is the last iterate.",

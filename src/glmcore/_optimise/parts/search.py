@@ -17,13 +17,13 @@ from ..._diagnose.separation.parts import SUSPECT, propose_limit, rows_at_limit,
 from ..._diagnose.separation.rows import Limit
 from ..._kernel import kernel
 from ..._types import Floats, Indices
-from ...errors import ConvergenceError
+from ...errors import NoPeakError
 from ...families import Distributional
 from ..run import Run
 from ..search import SUSPECT_REBASES, Search
 from ..starts import Target
 from .collapse import refuse_collapse
-from .start import RIVALS, Starts
+from .start import RIVALS, USUAL, Starts
 
 PATIENCE = 6  # iterations between two looks for a limit. Each takes a vanishing probability down about e-fold.
 FAR_OUT = 12.0  # a predictor that makes its row a suspect, if the steps show none
@@ -32,22 +32,21 @@ LEFT_TO_GAIN = 1e-6
 NEARLY_FLAT = 100  # times that, for what a step gains in all parts together
 LOSS_ROUNDING = 1e-12  # relative
 WELL_ON_THE_WAY = 8.0  # times a direction, where a search that is to find that limit for itself begins
-# These are logarithms of 1 / theta. Beyond the first, the loss is a parabola in theta. Newton's step in the logarithm is
-# then near 1 only if its slope at 0 is positive, so that 0 is a peak.
-NEARLY_LOG_SERIES = 6.0
-LOG_SERIES = 25.0
-LINEAR_STEP = 0.9
+NEARLY_LOG_SERIES = 6.0  # log(1 / theta), beyond which the loss is a parabola in theta
+LINEAR_STEP = 0.9  # Newton's step in that logarithm is then near 1 only if theta = 0 is a peak.
+LOG_SERIES = 25.0  # log(1 / theta), where the likelihood cannot tell theta from 0
+ON_EDGE = 1e6  # the size of eta beside a row's gap to the edge, after a search that has failed there
 INVOLVED = 1e-9  # a term of a relation, beside its largest
 CURES = {
     "zero": "The inflation may not be told apart from the rest: give zero= fewer terms, or fit without it.",
-    "hurdle": "Theta may be going to 0 in some rows. Give it a value, or give the parts fewer terms.",
+    "hurdle": "Give the parts fewer terms, or look for outlying rows.",
     "dispersion": "Give the dispersion fewer terms, or look for outlying rows.",
 }
 
 
 class PartSearch(Search):
-    starts = (Target.MEAN,)
-    has_edge = False  # Its links have none, or repel every row.
+    starts = (Target.MEAN, Target.VALID)
+    has_edge = False  # A maximum on one is refused.
     has_corners = True
     is_log_series = False
 
@@ -76,7 +75,8 @@ class PartSearch(Search):
         self.rank_is_settled = False
 
     def start_at(self, target: Target) -> bool:
-        self._begin_at(self.basis.plain().from_caller(self._starts.at()))
+        start = self._starts.at() if target is Target.MEAN else self._starts.with_mean(self._starts.constant_mean)
+        self._begin_at(self.basis.plain().from_caller(start))
         return True
 
     def stand_with(self, other: Search) -> None:
@@ -85,8 +85,12 @@ class PartSearch(Search):
 
     def own_starts(self) -> Iterator[Self]:
         """Peaks differ in which zeros they put down to inflation. A limit may also have been taken too early."""
-        choices = RIVALS if self.family.zeros == "zero" else ()
-        starts = [self.basis.plain().from_caller(self._starts.at(*choice)) for choice in choices]
+        choices = [*RIVALS] if self.family.zeros == "zero" else []
+        if self.problem.control.start is not None:
+            choices.append(USUAL)
+        others = [self._starts.at(*choice) for choice in choices]
+        others += map(self._starts.with_mean, self._starts.other_means())
+        starts = [self.basis.plain().from_caller(start) for start in others]
         if self.basis.direction is not None:
             starts.append(self.basis.to_plain(self.working))
         for plain in starts:
@@ -125,14 +129,14 @@ class PartSearch(Search):
 
         No predictor has that limit by itself, so theta is held at a value that the likelihood cannot tell from 0.
         """
-        design = self.problem.source.sample(self.basis).rows.design
-        is_possible = self.family.parts == ("mean", "hurdle", "dispersion") and self.family.base.fixed_dispersion
-        if not (is_possible and design.intercept and design.is_constant(2)) or run.step is None:
+        intercepts = self._series_intercepts
+        if intercepts is None or run.step is None:
             return False
-        if not (self.working[-1] > NEARLY_LOG_SERIES and run.step[-1] > LINEAR_STEP):
+        log_excess = self.working[intercepts[1]]
+        if not (log_excess > NEARLY_LOG_SERIES and run.step[intercepts[1]] > LINEAR_STEP):
             return False
         shift = np.zeros(len(self.working))
-        shift[[0, -1]] = self.working[-1] - LOG_SERIES, LOG_SERIES - self.working[-1]
+        shift[intercepts] = log_excess - LOG_SERIES, LOG_SERIES - log_excess
         at_limit = self.working + self.basis.from_plain(shift)
         if not self.deviance_sums(at_limit)[kernel.DEVIANCE] <= run.loss + self._negligible(run.loss):
             return False
@@ -142,12 +146,23 @@ class PartSearch(Search):
         self._hold_theta()
         return True
 
+    @cached_property
+    def _series_intercepts(self) -> list[int] | None:
+        """The places of the mean's and the dispersion's, if the model has that limit."""
+        design = self.problem.source.sample(self.basis).rows.design
+        if not (self.family._is_truncated and self.family.models_dispersion and design.intercept):
+            return None
+        first = design.intercept_of(len(self.family.parts) - 1)
+        return None if first is None else [0, first]
+
     def _hold_theta(self) -> None:
-        self.free = self.estimated & (np.arange(len(self.working)) < len(self.working) - 1)
-        self.working[-1] = LOG_SERIES
+        intercepts = self._series_intercepts
+        assert intercepts is not None
+        self.free = self.estimated & (np.arange(len(self.working)) != intercepts[1])
+        self.working[intercepts[1]] = LOG_SERIES
         old = self.separation or Separation(np.zeros(len(self.working)), 0)
         signs = old.signs.copy()
-        signs[[0, -1]] = -1, 1
+        signs[intercepts] = -1, 1
         self.separation = Separation(signs, old.rows)
 
     def _is_flat(self, run: Run) -> bool:
@@ -211,14 +226,22 @@ class PartSearch(Search):
         gram = unit_gram(self.problem.source, self.basis.of_columns())[0]
         return self.rebases <= SUSPECT_REBASES and self.change_basis(orthogonalise(self.basis, gram, self.estimated))
 
+    def _cure(self, run: Run) -> str:
+        family = self.family
+        if run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > ON_EDGE:
+            return f"Some means are at the edge of those that the link {family.link.name} allows. Use link='log'."
+        if family._is_truncated and family.models_dispersion:
+            return "Theta may be going to 0 in some rows. Give it a value, or give the parts fewer terms."
+        return CURES[family.parts[1]]
+
     def fail(self, run: Run) -> NoReturn:
         if not run.has_begun:
             super().fail(run)
         refuse_collapse(self, has_failed=True)
         limit = self.problem.control.max_iter
         reason = f"within max_iter={limit} iterations" if run.status == kernel.EXHAUSTED else "to a proper peak"
-        raise ConvergenceError(
-            f"The fit did not converge {reason}. {CURES[self.family.parts[1]]} The error's `coef` is the last iterate.",
+        raise NoPeakError(
+            f"The fit did not converge {reason}. {self._cure(run)} The error's `coef` is the last iterate.",
             self.basis.to_caller(self.working),
             self.iterations,
         )

@@ -9,7 +9,7 @@ import numpy as np
 from ..._host.threads import serial_blas
 from ...families import Distributional, NegativeBinomial
 from ..estimate import Estimate
-from ..peaks import find_maximum
+from ..peaks import find_maximum, highest_from
 from ..plain import check_memory, estimate_of
 from ..problem import Problem
 from .collapse import refuse_collapse
@@ -24,6 +24,10 @@ def solve_parts(problem: Problem) -> Estimate:
         if problem.control.start is None:
             search.restart()
         peak = find_maximum(search, search.run(problem.control.subsample))
+        if problem.control.chooses_peak and peak.search.separation is not None:
+            # A start may choose among peaks, but not lead to the claim that there is none.
+            peak.search.problem = problem.with_control(start_is_a_guess=True)
+            peak = highest_from(peak)
         refuse_collapse(peak.search, has_failed=False)
     return replace(estimate_of(*peak), pearson=np.nan)
 

@@ -12,14 +12,15 @@ from ..._data.basis import Basis
 from ..._data.piece import Piece
 from ..._design.blocks import Rows
 from ..._diagnose.rank import TINY, leaving_out
+from ..._diagnose.shape import has_one_peak
 from ..._kernel import kernel
 from ..._linalg.semidefinite import block_solver
 from ..._types import Floats
 from ...errors import InputError
 from ...families import Beta, Distributional, Poisson
 from ..control import DEFAULT
-from ..maximum import first_run
-from ..peaks import find_maximum
+from ..maximum import Peak, first_run
+from ..peaks import find_maximum, lower_peaks
 from ..plain import begin_search
 from ..problem import Problem, pose
 
@@ -31,6 +32,7 @@ EXTRA_SHARE = 0.5  # of the zeros, which are taken to be extra ones
 LEAST_CHANCE = 0.02  # of a zero, or of anything else
 # For other peaks: the share of the zeros that are extra, and the difference in log odds between a zero and a count
 # that the columns are to follow by least squares. A logistic fit would follow one of 4 or more.
+USUAL = (EXTRA_SHARE, 0.0)
 RIVALS = ((0.1, 0.0), (0.95, 4.0), (0.3, 16.0), (0.1, -8.0))
 
 
@@ -61,7 +63,7 @@ def _log_dispersion(family: Distributional, pearson: float, mean: float) -> floa
     if isinstance(family, Beta):
         spread = min(max(pearson, TINY), MOST_BETA_SPREAD)
         return log(spread / (1 - spread))
-    if family.base.fixed_dispersion:
+    if family._has_counts:
         return log(np.clip((pearson - 1) / max(mean, TINY), LEAST_EXCESS, MOST_EXCESS))
     return log(max(pearson, TINY))
 
@@ -69,6 +71,10 @@ def _log_dispersion(family: Distributional, pearson: float, mean: float) -> floa
 def _logit(chance: float) -> float:
     chance = min(max(chance, LEAST_CHANCE), 1 - LEAST_CHANCE)
     return log(chance / (1 - chance))
+
+
+def _coefficients(peak: Peak) -> Floats:
+    return peak.search.basis.to_caller(peak.search.working)
 
 
 class Starts:
@@ -88,14 +94,25 @@ class Starts:
         family = self.family
         rows = problem.source.transform(problem.basis, partial(_of_mean, family.zeros == "hurdle"))
         control = replace(problem.control, start=None, progress=False, tol=ROUGH_TOL, max_iter=DEFAULT.max_iter)
-        plain = pose(rows, Poisson() if family.base.fixed_dispersion else family.base, control, explain=problem.explain)
+        plain = pose(rows, Poisson() if family._has_counts else family.base, control, explain=problem.explain)
         search = begin_search(plain)
-        search, run, _ = find_maximum(search, first_run(search))
-        self.mean = search.basis.to_caller(search.working)
+        self.peak = find_maximum(search, first_run(search))
+        self.mean = _coefficients(self.peak)
+        self.constant_mean = plain.basis.to_caller(plain.start_in(plain.basis))
         self.has_intercept = rows.sample(plain.basis).rows.design.intercept
         observations = plain.observations if family._weights_are_precisions else plain.total_weight
         mean = plain.survey[kernel.TOTAL_Y] / plain.total_weight
-        self.log_dispersion = _log_dispersion(family, run.sums[kernel.PEARSON] / observations, mean)
+        self.log_dispersion = _log_dispersion(family, self.peak.run.sums[kernel.PEARSON] / observations, mean)
+
+    def other_means(self) -> list[Floats]:
+        """If the plain GLM is not concave, a dispersion that varies may favour a constant, or one of its lower peaks."""
+        if has_one_peak(self.peak.search.problem.family):
+            return []
+        return [self.constant_mean, *map(_coefficients, lower_peaks(self.peak))]
+
+    def with_mean(self, mean: Floats) -> Floats:
+        """The usual start, with those coefficients for the mean."""
+        return np.concatenate([mean, self.at()[len(mean) :]])
 
     def _regress_others(self, problem: Problem) -> None:
         owners = self.owners[self.owners > 0]
