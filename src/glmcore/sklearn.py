@@ -260,7 +260,7 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
         `offset` and the log of `exposure` are added to the linear predictor.
         """
         family = get_family(self.family, self.link)
-        family._require_one_mean("GLMRegressor", "Use GLMClassifier.")
+        family._require_one_mean("GLMRegressor", "Use GLMClassifier." if family.has_classes else "Use glmcore.fit.")
         X = self._read_x(X, reset=True)
         y = self._read_y(y)
         weights = _own_weights(sample_weight, len(y))

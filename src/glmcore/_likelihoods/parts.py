@@ -67,6 +67,8 @@ class PartLikelihood(SeveralPredictors):
         eta = self.limits(piece, eta)
         if (broken := self._broken(piece)) is not None:
             eta[broken] = np.nan
+        if self.family.zeros == "hurdle" and (exposure := piece.rows.offsets.exposure) is not None:
+            eta[1, exposure == 0] = -np.inf  # Without exposure there is no event, though a truncated count is never 0.
         return (self.rows(piece, eta.T).mean if mean else eta.T), fingerprint
 
     def at_limit(self, piece: Piece) -> Mask:

@@ -15,6 +15,7 @@ from .base import Likelihood, Measures
 SMALL_LEVERAGE = 0.01
 SERIES_TERMS = 7  # below that leverage, so many give (I - H)^-power to rounding
 FULL_LEVERAGE = 1 - 1e-6  # The inverse predates the fit's last step, so a leverage of 1 comes out only near it.
+OVER_FULL = 1.01  # which that error cannot reach, but an observed information can
 FEWEST_VALUES = 64  # that a row is reckoned to hold while its leverages are found, which bounds its copy
 
 
@@ -59,18 +60,20 @@ class Leverages(NamedTuple):
         for j in range(SERIES_TERMS):
             term = (power + j) / (j + 1) * np.einsum("kmn,mn->kn", blocks, term)
             result += term
-        high = np.flatnonzero(
-            np.trace(np.abs(blocks)) > SMALL_LEVERAGE
-        )  # They are few, as the traces add up to the rank.
-        values, axes = np.linalg.eigh(self.information[..., high].T)
-        roots = axes * np.sqrt(values.clip(0))[:, None]  # With W = R R', H has the eigenvalues of R'QR.
-        covariance = self.covariance[..., high].T
-        leverages, axes = np.linalg.eigh(roots.mT @ covariance @ roots)
+        # Such rows are few, as the traces add up to the rank.
+        high = np.flatnonzero(np.trace(np.abs(blocks)) > SMALL_LEVERAGE)
+        # With Q = R R', H has the eigenvalues of R'WR. An observed W may have negative ones, and so no root.
+        values, axes = np.linalg.eigh(self.covariance[..., high].T)
+        roots = axes * np.sqrt(values.clip(0))[:, None]
+        information = self.information[..., high].T
+        leverages, axes = np.linalg.eigh(roots.mT @ information @ roots)
         roots = roots @ axes
-        leverages = np.where(leverages > FULL_LEVERAGE, np.nan, leverages.clip(np.finfo(float).tiny))
-        gains = np.expm1(-power * np.log1p(-leverages)) / leverages
+        gains = np.where(leverages == 0, power, np.expm1(-power * np.log1p(-leverages)) / leverages)
+        gains[leverages > FULL_LEVERAGE] = np.nan
+        # Beyond 1, the other rows' information is indefinite, and one step says nothing of the fit without this row.
+        gains[leverages > OVER_FULL] = 0
         own = scores[:, high].T[..., None]
-        result[:, high] = (own + roots @ (gains[..., None] * (roots.mT @ covariance @ own)))[..., 0].T
+        result[:, high] = (own + information @ roots @ (gains[..., None] * (roots.mT @ own)))[..., 0].T
         return result
 
 

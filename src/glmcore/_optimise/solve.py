@@ -65,6 +65,6 @@ def _solve(problem: Problem, penalty: Penalty | None, bounds: Bounds | None) -> 
         estimate = solve_with_parameter(problem) if problem.family._is_open else solve_unpenalised(problem)
     if len(problem.family.parts) == 1:
         return estimate
-    from .parts import with_theta
+    from .parts import conclude_parts
 
-    return with_theta(estimate, problem)
+    return conclude_parts(estimate, problem)

@@ -64,6 +64,11 @@ class FittedModel(Coefficients):
     def __repr__(self) -> str:
         return f"<Fit of {self.family!r}: {self.rank} coefficients, {self.nobs:,} rows, deviance {self.deviance:.6g}>"
 
+    @property
+    def _parts_read_exposure(self) -> bool:
+        """Whether the exposure's column is in a formula of a model in parts too, so that a rate must set it there."""
+        return len(self.family.parts) > 1 and any(each.name == self._exposure_column for each in self._schema.variables)
+
     def _attributes(self) -> dict[str, Any]:
         """Without what was computed on first use, unless it is `_KEPT`."""
         return {
@@ -148,7 +153,7 @@ class FittedModel(Coefficients):
         """The gradient of the log-likelihood at the estimate."""
         working = self._rows("score").score()
         with np.errstate(all="ignore"):
-            return self._shaped(self._estimate.basis.row_to_caller(working) / self.dispersion)
+            return self._shaped(self._estimate.basis.row_to_caller(working) / self._estimate.dispersion)
 
     @lazy
     def sufficient_statistic(self) -> Floats:

@@ -35,6 +35,14 @@ def column_parts(schema: Schema, parts: Sequence[str]) -> Indices:
     return owners
 
 
+def reported_dispersion(estimate: Estimate, schema: Schema) -> float:
+    """That of amounts and shares is a part, which scales no covariance. It is NaN if it differs from row to row."""
+    family = estimate.family
+    if not isinstance(family, Distributional) or family._has_counts:
+        return estimate.dispersion
+    return float(np.exp(estimate.coef[-1])) if schema.part_formulas["dispersion"] == "~ 1" else np.nan
+
+
 def limits_in_words(estimate: Estimate, schema: Schema) -> Iterator[str]:
     """What the limit of each part means, and what to do about it."""
     assert estimate.separation is not None
@@ -45,7 +53,7 @@ def limits_in_words(estimate: Estimate, schema: Schema) -> Iterator[str]:
         is_constant = schema.part_formulas.get(part) == "~ 1"
         if is_constant and signs[0] == -1 and part in _VANISHED:
             yield _VANISHED[part]
-        elif is_constant and signs[0] == 1 and part == "dispersion":
+        elif part == "dispersion" and signs[:1].tolist() == [1] and not signs[1:].any() and "hurdle" in parts:
             yield "Theta is 0, so the positive counts follow a logarithmic series, whose mean is still finite."
         elif signs.any() and estimate.separation.rows:
             yield f"{_IN_SOME_ROWS[part]} For finite estimates, merge or drop those columns, or use a penalty."
@@ -57,7 +65,7 @@ def _title(family: Distributional, part: str) -> str:
         return f"Mean{whose}, {family.link.name} link"
     if part != "dispersion":
         return f"Log odds of {'an extra zero' if part == 'zero' else 'a positive response'}"
-    meaning = " (1 / precision)" if isinstance(family, Beta) else " (1 / theta)" * family.base.fixed_dispersion
+    meaning = " (1 / precision)" if isinstance(family, Beta) else " (1 / theta)" * family._has_counts
     return f"Log of the dispersion{meaning}"
 
 

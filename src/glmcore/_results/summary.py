@@ -185,7 +185,7 @@ def _fit_facts(fit: FittedModel, known: Mapping[str, float]) -> Iterator[tuple[s
         "Pearson estimate" if strengths is None or not strengths.gives_dispersion else "estimated with the variances"
     )
     if isinstance(family, Distributional):
-        estimated = family.models_dispersion and family.base.fixed_dispersion
+        estimated = family.models_dispersion and family._has_counts
         family = family.base
     else:
         yield "Dispersion", f"{_amount(fit.dispersion)} ({'fixed' if family.fixed_dispersion else source})"

@@ -42,8 +42,11 @@ class Distributional(Family):
 
     def __init__(self, base: ExponentialFamily, parts: tuple[str, ...]) -> None:
         asked = [part for part in PARTS[1:] if part in parts]
-        if not asked or parts != _parts_of(base, asked):
-            raise InputError(f"The {base.name} family cannot have the parts {parts}. Give a fit's keywords instead.")
+        unfitted = base._with_parameter(None) if isinstance(base, NegativeBinomial) and "dispersion" in parts else base
+        if not asked or parts != _parts_of(unfitted, asked):
+            raise InputError(
+                f"The {base.name} family cannot have the parts {parts!r:.60}. Give a fit's keywords instead."
+            )
         self._describe(base, parts, Interval(0.0, inf) if "hurdle" in parts else base.support)
 
     def _describe(self, base: ExponentialFamily, parts: tuple[str, ...], support: Interval) -> None:

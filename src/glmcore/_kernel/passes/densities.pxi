@@ -79,8 +79,8 @@ cdef int count_density(const ModelSpec* model, RowValues* r, PartValues* values,
         return 0
     copy(r.hazard, values.precision, n)  # where `precision_of` reads them
     take_remainders(r, n, all_alike)
-    for i in range(n):
-        out.value[i] -= 0.5 * precision_of(r, i) * theta_deviance(r, i)
+    for i in range(n):  # At a zero this is only rounding, which would swamp the 1 - f(0) of a tiny mean.
+        out.value[i] -= 0.5 * precision_of(r, i) * theta_deviance(r, i) if r.y[i] > 0 else 0.0
     for i in range(n if model.models_dispersion else 0):
         weight = precision_of(r, i)
         score = weight * theta_score(r, i)

@@ -16,7 +16,8 @@ cdef inline Derivatives remainders_of(RowValues* r, Py_ssize_t i) noexcept nogil
     return Derivatives(r.log_complement[i], r.complement[i], r.fall[i])
 
 
-cdef inline void set_remainders(RowValues* r, Py_ssize_t i, Derivatives upper, Derivatives lower, double size) noexcept nogil:
+cdef inline void set_remainders(RowValues* r, Py_ssize_t i, Derivatives upper, Derivatives lower,
+                                double size) noexcept nogil:
     r.log_complement[i] = upper.value - lower.value
     r.complement[i] = size * (upper.first - lower.first)
     r.fall[i] = size * size * (upper.second - lower.second)
@@ -33,7 +34,7 @@ cdef void load_precisions(const Vector* weights, Py_ssize_t start, Py_ssize_t ro
 
 
 cdef void take_remainders(RowValues* r, Py_ssize_t n, bint all_alike) noexcept nogil:
-    """If the rows are even, with one theta and no precisions, the few small counts are looked up in a table."""
+    """If the rows are all alike in theta and have no precisions, the few small counts are looked up in a table."""
     cdef Py_ssize_t i
     cdef double y, size, theta = r.theta[0]
     cdef Derivatives table[SERIES_FROM]

@@ -2,10 +2,10 @@
 
 start      the plain GLM, and a constant for each other part
 search     the remedies, and the limits at which a part's predictor is infinite
-collapse   a dispersion that goes to 0, where the likelihood has no maximum
+collapse   a dispersion or an inflation that goes to 0, where no limit can be taken
 solve      from there to an estimate
 """
 
-from .solve import solve_parts, with_theta
+from .solve import conclude_parts, solve_parts
 
-__all__ = ["solve_parts", "with_theta"]
+__all__ = ["solve_parts", "conclude_parts"]

@@ -1,4 +1,8 @@
-"""A dispersion that goes to 0 in rows which the mean fits exactly. The likelihood then rises without bound."""
+"""Ends at which no limit is taken.
+
+A dispersion may go to 0 in rows which the mean fits exactly, and the likelihood then rises without bound. Under a
+penalty, which does not hold intercepts, a whole part may vanish.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +16,13 @@ from ..._types import Floats
 from ...errors import NoPeakError
 from ...families import Distributional
 from ...families.part_rows import PartRows
+from ..estimate import Estimate
+from ..problem import Problem
 from ..search import Search
 
 ONLY_ROUNDING = 1e-12  # a standard deviation beside the response
 NEARLY_EXACT = 1e-6  # the same, or a residual, after a search that has failed on its way there
+VANISHED = -20.0  # a logit or a log(1 / theta) that a billion rows could not tell from minus infinity
 
 
 def _count_exact(family: Distributional, working: Floats, least: float, size: float, piece: Piece) -> Floats:
@@ -49,3 +56,26 @@ def refuse_collapse(search: Search, has_failed: bool) -> None:
             search.basis.to_caller(search.working),
             search.iterations,
         )
+
+
+def _count_present(working: Floats, piece: Piece) -> Floats:
+    """For each part, the rows in which it has not vanished."""
+    is_present = piece.with_offsets(piece.predictors(working)) > VANISHED
+    return np.asarray((is_present & (piece.rows.total_weights() > 0)).sum(axis=1))
+
+
+def refuse_vanished(estimate: Estimate, problem: Problem) -> None:
+    family = problem.family
+    assert isinstance(family, Distributional)
+    if estimate.penalised is None or not family._has_counts:
+        return
+    counts = problem.source.reduce(estimate.basis, partial(_count_present, estimate.working))
+    for part, count in zip(family.parts[1:], counts[1:], strict=True):
+        if not count:
+            remedy = "Use the Poisson family" if part == "dispersion" else f"Leave out {part}="
+            raise NoPeakError(
+                f"The penalised likelihood has no maximum, since {part}.Intercept goes to minus infinity. {remedy}: "
+                "that model fits as well. The error's `coef` is the last iterate.",
+                estimate.finite,
+                estimate.n_iter,
+            )

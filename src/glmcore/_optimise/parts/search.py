@@ -15,6 +15,7 @@ from ..._diagnose.findings import Separation
 from ..._diagnose.rank import unit_gram
 from ..._diagnose.separation.parts import SUSPECT, propose_limit, rows_at_limit, undetermined
 from ..._diagnose.separation.rows import Limit
+from ..._diagnose.shape import can_peak_on_edge
 from ..._kernel import kernel
 from ..._types import Floats, Indices
 from ...errors import NoPeakError
@@ -35,7 +36,6 @@ WELL_ON_THE_WAY = 8.0  # times a direction, where a search that is to find that 
 NEARLY_LOG_SERIES = 6.0  # log(1 / theta), beyond which the loss is a parabola in theta
 LINEAR_STEP = 0.9  # Newton's step in that logarithm is then near 1 only if theta = 0 is a peak.
 LOG_SERIES = 25.0  # log(1 / theta), where the likelihood cannot tell theta from 0
-ON_EDGE = 1e6  # the size of eta beside a row's gap to the edge, after a search that has failed there
 INVOLVED = 1e-9  # a term of a relation, beside its largest
 CURES = {
     "zero": "The inflation may not be told apart from the rest: give zero= fewer terms, or fit without it.",
@@ -63,8 +63,12 @@ class PartSearch(Search):
     def _starts(self) -> Starts:
         return Starts(self.problem)
 
-    def _begin_at(self, plain: Floats) -> None:
+    def begin_at(self, plain: Floats) -> None:
         """Stand there, and at no limit."""
+        intercepts = self._series_intercepts
+        if intercepts is not None and (beyond := plain[intercepts[1]] - NEARLY_LOG_SERIES) > 0:
+            plain = plain.copy()
+            plain[intercepts] += beyond, -beyond  # From farther out, no step shows whether that limit is the best.
         self.basis = replace(self.basis, direction=None)
         self.separation = None
         self.is_log_series = False
@@ -76,12 +80,12 @@ class PartSearch(Search):
 
     def start_at(self, target: Target) -> bool:
         start = self._starts.at() if target is Target.MEAN else self._starts.with_mean(self._starts.constant_mean)
-        self._begin_at(self.basis.plain().from_caller(start))
+        self.begin_at(self.basis.plain().from_caller(start))
         return True
 
     def stand_with(self, other: Search) -> None:
         direction = 0.0 if other.basis.direction is None else other.basis.direction
-        self._begin_at(other.basis.to_plain(other.working) + WELL_ON_THE_WAY * direction)
+        self.begin_at(other.basis.to_plain(other.working) + WELL_ON_THE_WAY * direction)
 
     def own_starts(self) -> Iterator[Self]:
         """Peaks differ in which zeros they put down to inflation. A limit may also have been taken too early."""
@@ -95,7 +99,7 @@ class PartSearch(Search):
             starts.append(self.basis.to_plain(self.working))
         for plain in starts:
             rival = self.fork(self.problem.with_control(start=None))
-            rival._begin_at(plain)
+            rival.begin_at(plain)
             yield rival
 
     def drop_aliases(self, run: Run | None) -> bool:
@@ -122,7 +126,9 @@ class PartSearch(Search):
         else:
             return False
         self.drop_aliases(None)
-        return any([self._follow(part, guide) for part in range(len(self.family.parts))])  # noqa: C419
+        slack = NEARLY_FLAT if run is None else 1  # A search that rounding has stopped can come no nearer.
+        taken = [self._follow(part, guide, slack) for part in range(len(self.family.parts))]
+        return any(taken)
 
     def _take_log_series(self, run: Run) -> bool:
         """As theta and mu vanish together, a truncated negative binomial becomes Fisher's logarithmic series.
@@ -175,7 +181,7 @@ class PartSearch(Search):
     def _negligible(loss: float) -> float:
         return max(LEFT_TO_GAIN, LOSS_ROUNDING * abs(loss))
 
-    def _follow(self, part: int, guide: Floats) -> bool:
+    def _follow(self, part: int, guide: Floats, slack: float) -> bool:
         """Go to the limit that the guide leads to in that part, if it is new and the search has all but reached it."""
         source = self.problem.source
         limit = propose_limit(source, self.family, self.simplest_basis, part, guide, self.unaliased)
@@ -190,7 +196,7 @@ class PartSearch(Search):
         at_limit = sums_at(
             source, self.family, replace(self.basis, direction=direction), self.working, kernel.WITH_DEVIANCE
         )
-        if not -LOSS_ROUNDING * abs(here) <= here - at_limit[kernel.DEVIANCE] <= self._negligible(here):
+        if not -LOSS_ROUNDING * abs(here) <= here - at_limit[kernel.DEVIANCE] <= slack * self._negligible(here):
             return False
         self._go_to(direction, part, limit, counts[-1])
         return True
@@ -226,10 +232,10 @@ class PartSearch(Search):
         gram = unit_gram(self.problem.source, self.basis.of_columns())[0]
         return self.rebases <= SUSPECT_REBASES and self.change_basis(orthogonalise(self.basis, gram, self.estimated))
 
-    def _cure(self, run: Run) -> str:
+    def _cure(self) -> str:
         family = self.family
-        if run.sums[kernel.CLOSENESS] * run.sums[kernel.ETA_SIZE] > ON_EDGE:
-            return f"Some means are at the edge of those that the link {family.link.name} allows. Use link='log'."
+        if family.zeros is None and can_peak_on_edge(family.base._first_guess, self.problem.survey):
+            return f"The maximum may lie on the edge of the means that the link {family.link.name} gives. Try the log."
         if family._is_truncated and family.models_dispersion:
             return "Theta may be going to 0 in some rows. Give it a value, or give the parts fewer terms."
         return CURES[family.parts[1]]
@@ -241,7 +247,7 @@ class PartSearch(Search):
         limit = self.problem.control.max_iter
         reason = f"within max_iter={limit} iterations" if run.status == kernel.EXHAUSTED else "to a proper peak"
         raise NoPeakError(
-            f"The fit did not converge {reason}. {self._cure(run)} The error's `coef` is the last iterate.",
+            f"The fit did not converge {reason}. {self._cure()} The error's `coef` is the last iterate.",
             self.basis.to_caller(self.working),
             self.iterations,
         )

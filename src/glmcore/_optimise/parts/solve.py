@@ -12,7 +12,7 @@ from ..estimate import Estimate
 from ..peaks import find_maximum, highest_from
 from ..plain import check_memory, estimate_of
 from ..problem import Problem
-from .collapse import refuse_collapse
+from .collapse import refuse_collapse, refuse_vanished
 from .search import PartSearch
 
 
@@ -23,6 +23,8 @@ def solve_parts(problem: Problem) -> Estimate:
     with serial_blas:
         if problem.control.start is None:
             search.restart()
+        else:
+            search.begin_at(search.basis.to_plain(search.working))
         peak = find_maximum(search, search.run(problem.control.subsample))
         if problem.control.chooses_peak and peak.search.separation is not None:
             # A start may choose among peaks, but not lead to the claim that there is none.
@@ -32,7 +34,13 @@ def solve_parts(problem: Problem) -> Estimate:
     return replace(estimate_of(*peak), pearson=np.nan)
 
 
-def with_theta(estimate: Estimate, problem: Problem) -> Estimate:
+def conclude_parts(estimate: Estimate, problem: Problem) -> Estimate:
+    """The last step, with or without a penalty."""
+    refuse_vanished(estimate, problem)
+    return _with_theta(estimate, problem)
+
+
+def _with_theta(estimate: Estimate, problem: Problem) -> Estimate:
     """The estimate with a family that gives the negative binomial's theta, if that is the same in every row."""
     family = estimate.family
     if not (

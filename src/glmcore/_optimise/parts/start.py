@@ -28,6 +28,7 @@ ROUGH_TOL = 0.5  # standard errors. The other parts will move the mean's coeffic
 LEAST_EXCESS = 0.1  # 1 / theta. From nearer the Poisson, the way to any overdispersion is flat.
 MOST_EXCESS = 3.0  # since extra zeros and outliers inflate its moment estimate
 MOST_BETA_SPREAD = 0.9  # of the variance that a proportion can have
+LEAST_BETA_SPREAD = 1e-12  # With less, the shapes are too large for their terms to keep any digits.
 EXTRA_SHARE = 0.5  # of the zeros, which are taken to be extra ones
 LEAST_CHANCE = 0.02  # of a zero, or of anything else
 # For other peaks: the share of the zeros that are extra, and the difference in log odds between a zero and a count
@@ -61,7 +62,7 @@ def _regression_sums(piece: Piece) -> Floats:
 def _log_dispersion(family: Distributional, pearson: float, mean: float) -> float:
     """From Pearson's statistic for each row of the plain GLM, and the mean response."""
     if isinstance(family, Beta):
-        spread = min(max(pearson, TINY), MOST_BETA_SPREAD)
+        spread = min(max(pearson, LEAST_BETA_SPREAD), MOST_BETA_SPREAD)
         return log(spread / (1 - spread))
     if family._has_counts:
         return log(np.clip((pearson - 1) / max(mean, TINY), LEAST_EXCESS, MOST_EXCESS))

@@ -11,8 +11,8 @@ import numpy as np
 from ..._design.expressions.state import value_from_state, value_state
 from ..._types import Floats
 from ...errors import InputError
-from ...families import Family, NegativeBinomial
-from ...families.distributional import Distributional, with_parts
+from ...families import Family
+from ...families.distributional import Distributional
 from ...families.exponential_family import ExponentialFamily
 from ...families.multinomial import BaselineLogit
 from ...families.names import FAMILIES
@@ -101,13 +101,10 @@ def _built_in(state: Any, functions: Mapping[str, Any]) -> Family:
 
 def _in_parts(base: Family, parts: tuple[str, ...]) -> Family:
     """It is checked as a fit's is, so that a file cannot describe a likelihood that the kernel lacks."""
-    is_theta_estimated = isinstance(base, NegativeBinomial) and "dispersion" in parts
+    if not isinstance(base, ExponentialFamily):
+        raise ValueError(f"its {base.name} family cannot have parts")
     with _as_damage():
-        asked = NegativeBinomial(link=base.link) if is_theta_estimated else base
-        allowed = with_parts(asked, **dict.fromkeys(parts[1:], True))
-    if not (isinstance(base, ExponentialFamily) and len(parts) > 1 and allowed.parts == parts):
-        raise ValueError(f"its family cannot have the parts {parts!r:.60}")
-    return Distributional(base, parts)
+        return Distributional(base, parts)
 
 
 def family_from_state(state: Any, functions: Mapping[str, Any]) -> Family:
