@@ -1,6 +1,6 @@
 """The tests and intervals of likelihoods in parts.
 
-The mean depends on `x` alone, and the other part on nothing. `z` and the three-level factor `g` have no effect in either.
+The mean depends on `x` alone, and the other part on nothing. `z` and the factor `g` have no effect in either.
 """
 
 from functools import cache, partial

@@ -160,7 +160,7 @@ class PartLikelihood(SeveralPredictors):
         # A Gaussian response may lie beyond the means that its link can give.
         rows = self.rows(piece, eta)
         weights = 1.0 if piece.rows.weights is None else piece.rows.weights
-        return np.asarray(weights * (piece.rows.y - rows.mu) ** 2 / rows.dispersion)
+        return np.asarray(weights * (np.asarray(piece.rows.y) - rows.mu) ** 2 / rows.dispersion)
 
     def _deviance_residuals(self, piece: Piece, eta: Floats) -> Floats:
         sizes = np.sqrt(self._row_deviances(piece, eta).clip(0))

@@ -18,7 +18,8 @@ from .._results.fit import Fit, require_fit
 from .._types import Floats, Indices
 from ..errors import InputError
 from ..families import Family
-from ..families.part_distributions import CountDistributions, is_count
+from ..families.discrete import is_count
+from ..families.part_distributions import CountDistributions
 from ._canvas import COLOURS, GUIDE, add_legend, name_axes, panels
 
 MOST_BARS = 50  # Each costs some arithmetic on every row. With more counts than this, a bar holds several.

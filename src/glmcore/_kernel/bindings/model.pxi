@@ -183,7 +183,7 @@ cdef class Model:
             row_values(&self.spec, values_in(&space), what, &etas, &ys, &ws, start, min(stop, n), target)
 
     def part_rows(self, etas, y, weights, out, Py_ssize_t start, Py_ssize_t stop):
-        """For a likelihood in parts, fill the rows of `out`: the log-likelihood, each score, and each pair's information."""
+        """Fill the rows of `out`: the log-likelihood in parts, each score, and each pair's information."""
         cdef Vector ys, ws
         cdef Py_ssize_t n = out.shape[1], parts = count_parts(&self.spec)
         cdef const double* predictors = doubles(etas, parts * n)

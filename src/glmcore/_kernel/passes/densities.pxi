@@ -117,7 +117,7 @@ cdef Derivatives tweedie_peak(double mean_count, double shape) noexcept nogil:
     for k in range(n):
         gaps[k] = (gaps[k] - excess) ** 2
     return Derivatives(top + log(total * step * sqrt(shape)) - 2 * LOG_SQRT_2PI, -rate * excess,
-                    rate * (rate * dot(terms, gaps, n) / total - mean_count))
+                       rate * (rate * dot(terms, gaps, n) / total - mean_count))
 
 
 cdef inline void add_peak(Density* out, Py_ssize_t i, Derivatives peak) noexcept nogil:

@@ -223,7 +223,8 @@ cdef int add_parts_tile(const DataSpec* data, const ModelSpec* model, Tile* tile
         for m in range(k + 1 if request & WITH_MATRIX else 0):
             other = role_of(model, m)
             if m == k or ZEROS not in (role, other) or not (request & FLOORED or model.zeros == HURDLE):
-                weigh(r.expected, own.information[pair_of(role, other)], r.prior, values.eta[role], values.eta[other], n)
+                weigh(r.expected, own.information[pair_of(role, other)], r.prior, values.eta[role],
+                      values.eta[other], n)
                 tile_gram(data, tile, r.expected, pair_matrix(data, sums, k, m), NULL, NULL)
     return 0
 

@@ -8,4 +8,4 @@ solve      from there to an estimate
 
 from .solve import conclude_parts, solve_parts
 
-__all__ = ["solve_parts", "conclude_parts"]
+__all__ = ["conclude_parts", "solve_parts"]

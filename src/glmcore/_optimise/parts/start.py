@@ -106,7 +106,7 @@ class Starts:
         self.log_dispersion = _log_dispersion(family, self.peak.run.sums[kernel.PEARSON] / observations, mean)
 
     def other_means(self) -> list[Floats]:
-        """If the plain GLM is not concave, a dispersion that varies may favour a constant, or one of its lower peaks."""
+        """If the plain GLM is not concave, a varying dispersion may favour a constant, or one of its lower peaks."""
         if has_one_peak(self.peak.search.problem.family):
             return []
         return [self.constant_mean, *map(_coefficients, lower_peaks(self.peak))]
