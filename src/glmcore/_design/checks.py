@@ -16,7 +16,7 @@ from ..families import Family
 from ..families.distributional import Beta, Distributional
 from .blocks import Design, Numeric, Rows, Sparse, row_chunks
 from .columns.values import first
-from .counts import fractions
+from .counts import are_fractions, fractions
 from .schema import Labels, Prepared
 
 _MISSING_REMEDY = 'Fill it in, or leave incomplete rows out with missing="drop".'
@@ -150,7 +150,7 @@ def check_whole_counts(rows: Rows, labels: Labels, family: Family) -> None:
     """Where the zeros have a part of their own, the likelihood is of the counts themselves and not only their mean."""
     if not (isinstance(family, Distributional) and family.zeros and family._has_counts):
         return
-    if rows.y is not None and rows.y.dtype.kind == "f":
+    if rows.y is not None and rows.y.dtype.kind == "f" and are_fractions(rows.y, None, rows.skip):
         remedy = (
             f"With {family.zeros}=, the {family.base.name} family needs whole counts. For rates, give the counts with "
             "exposure=; for amounts, use the gamma family with hurdle=."

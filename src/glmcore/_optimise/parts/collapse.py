@@ -11,6 +11,8 @@ from functools import partial
 import numpy as np
 
 from ..._data.piece import Piece
+from ..._data.ranges import in_ranges
+from ..._design.blocks import RowIndex
 from ..._kernel import kernel
 from ..._types import Floats
 from ...errors import NoPeakError
@@ -22,20 +24,25 @@ from ..search import Search
 
 ONLY_ROUNDING = 1e-12  # a standard deviation beside the response
 NEARLY_EXACT = 1e-6  # the same, or a residual, after a search that has failed on its way there
+ROW_COST = 20  # nanoseconds
 VANISHED = -20.0  # a logit or a log(1 / theta) that a billion rows could not tell from minus infinity
 
 
-def _count_exact(family: Distributional, working: Floats, least: float, size: float, piece: Piece) -> Floats:
-    """The rows whose standard deviation is at most that share of the response, and those whose residual is."""
+def _count_exact(family: Distributional, working: Floats, has_failed: bool, size: float, piece: Piece) -> float:
+    """The rows whose standard deviation is all but 0 or, after a failure, whose residual is."""
     y = piece.rows.y
     assert y is not None
-    rows = PartRows(family, piece.with_offsets(piece.predictors(working)))
-    is_live = (piece.rows.total_weights() > 0) & ((y != 0) | (size > 0))
-    allowed = least * np.maximum(np.abs(y), size)
-    variances = rows.dispersion * family.base.variance(rows.mu)
-    return np.array(
-        [np.count_nonzero(is_live & each) for each in (variances <= allowed**2, abs(y - rows.mu) <= allowed)]
-    )
+    eta = piece.with_offsets(piece.predictors(working))
+
+    def count(some: RowIndex) -> float:
+        rows = PartRows(family, eta[:, some])
+        allowed = (NEARLY_EXACT if has_failed else ONLY_ROUNDING) * np.maximum(np.abs(y[some]), size)
+        is_exact = rows.dispersion * family.base.variance(rows.mu) <= allowed**2
+        if has_failed:
+            is_exact |= np.abs(y[some] - rows.mu) <= allowed
+        return float(np.count_nonzero(is_exact & (allowed > 0)))
+
+    return in_ranges(piece, count, ROW_COST, piece.rows.total_weights() > 0)
 
 
 @np.errstate(all="ignore")
@@ -46,9 +53,8 @@ def refuse_collapse(search: Search, has_failed: bool) -> None:
     if family._has_counts:
         return
     size = np.abs(problem.survey[[kernel.Y_LOW, kernel.Y_HIGH]]).max() if family.support.low < 0 else 0.0
-    task = partial(_count_exact, family, search.working, NEARLY_EXACT if has_failed else ONLY_ROUNDING, size)
-    narrow, exact = problem.source.reduce(search.basis, task).tolist()
-    if count := narrow or has_failed * exact:
+    task = partial(_count_exact, family, search.working, has_failed, size)
+    if count := int(problem.source.reduce(search.basis, task)):
         raise NoPeakError(
             f"The likelihood has no maximum: the mean fits {count:,} of the rows exactly, and their dispersion can go "
             "to 0. A level with one row, or with equal responses, does this. Merge it with another, or give the "

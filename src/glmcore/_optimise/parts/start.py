@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import log
@@ -10,13 +11,14 @@ import numpy as np
 
 from ..._data.basis import Basis
 from ..._data.piece import Piece
+from ..._data.source import InMemory
 from ..._design.blocks import Rows
 from ..._diagnose.rank import TINY, leaving_out
 from ..._diagnose.shape import has_one_peak
 from ..._kernel import kernel
 from ..._linalg.semidefinite import block_solver
 from ..._types import Floats
-from ...errors import InputError
+from ...errors import ConvergenceError, InputError
 from ...families import Beta, Distributional, Poisson
 from ..control import DEFAULT
 from ..maximum import Peak, first_run
@@ -24,6 +26,9 @@ from ..peaks import find_maximum, lower_peaks
 from ..plain import begin_search
 from ..problem import Problem, pose
 
+FEW_ROWS = 5000  # that give a start about as good as all would, since it ignores the other parts anyway
+ROWS_A_COEFFICIENT = 200  # so that most levels of a factor are among them
+WORTH_SAMPLING = 4  # times as many
 ROUGH_TOL = 0.5  # standard errors. The other parts will move the mean's coefficients by more.
 LEAST_EXCESS = 0.1  # 1 / theta. From nearer the Poisson, the way to any overdispersion is flat.
 MOST_EXCESS = 3.0  # since extra zeros and outliers inflate its moment estimate
@@ -74,6 +79,17 @@ def _logit(chance: float) -> float:
     return log(chance / (1 - chance))
 
 
+def _on_few_rows(problem: Problem) -> Problem | None:
+    """A random few, if that saves much."""
+    rows = problem.source.sample(problem.basis).rows
+    count = max(FEW_ROWS, ROWS_A_COEFFICIENT * rows.design.width)
+    if not problem.control.subsample or rows.design.n < WORTH_SAMPLING * count:
+        return None
+    chosen = np.sort(np.random.default_rng(0).integers(rows.design.n, size=count))
+    source = InMemory(rows.take(chosen), problem.source.threads)
+    return pose(source, problem.family, problem.control, problem.basis.layout)
+
+
 def _coefficients(peak: Peak) -> Floats:
     return peak.search.basis.to_caller(peak.search.working)
 
@@ -88,6 +104,13 @@ class Starts:
         self.owners = problem.source.sample(problem.basis).rows.design.column_owners
         if family.zeros == "hurdle" and not problem.survey[kernel.TOTAL_Y] > 0:
             raise InputError("Every response is 0, so a hurdle model has no positive ones to fit its mean to.")
+        with suppress(InputError, ConvergenceError):  # All the rows decide whether these are real.
+            if (few := _on_few_rows(problem)) is not None:
+                self._learn(few)
+                return
+        self._learn(problem)
+
+    def _learn(self, problem: Problem) -> None:
         self._fit_mean(problem)
         self._regress_others(problem)
 
