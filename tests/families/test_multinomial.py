@@ -82,22 +82,19 @@ def test_two_classes_are_the_binomial():
         assert_allclose(model.robust(*request).cov, binomial.robust(*request).cov, rtol=1e-5)
 
 
-@pytest.mark.parametrize("n", [80, 700])  # with high leverages, and with mostly low ones
-def test_sandwiches_follow_their_definitions(n):
-    X, y = labelled(n, 3)
+@pytest.mark.parametrize(("n", "classes"), [(80, 3), (700, 3), (150, 9)])  # The fewer rows, the higher the leverages.
+def test_sandwiches_follow_their_definitions(n, classes):
+    X, y = labelled(n, classes)
     model, design, ids = fit(X, y), np.c_[np.ones(n), X], np.arange(n) % 11
-    rows, residuals = [np.kron(np.eye(2), x) for x in design], (np.eye(3)[y] - model.fitted)[:, 1:]
+    rows, residuals = [np.kron(np.eye(classes - 1), x) for x in design], (np.eye(classes)[y] - model.fitted)[:, 1:]
     rooms = [
-        np.eye(2) - v[1:, 1:] @ x @ model.cov @ x.T
+        np.eye(classes - 1) - v[1:, 1:] @ x @ model.cov @ x.T
         for v, x in zip(model.family.variance(model.fitted), rows, strict=True)
     ]
+    values, axes = np.linalg.eig(rooms)
     for kind, power in (("HC3", -1), ("HC2", -0.5), ("HC0", 0)):
-        scores = np.array(
-            [
-                (linalg.fractional_matrix_power(m, power).real @ r) @ x
-                for m, r, x in zip(rooms, residuals, rows, strict=True)
-            ]
-        )
+        powers = (axes * values[:, None] ** power @ np.linalg.inv(axes)).real
+        scores = np.array([m @ r @ x for m, r, x in zip(powers, residuals, rows, strict=True)])
         assert_allclose(model.robust(kind).cov, model.cov @ scores.T @ scores @ model.cov, rtol=1e-6)
     totals = np.eye(11)[ids].T @ scores
     clustered = model.robust(cluster=ids)

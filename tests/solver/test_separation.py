@@ -241,3 +241,16 @@ def test_one_far_value_does_not_hide_a_complete_separation(levels, far):
     with pytest.warns(glmcore.SeparationWarning):
         fit = glmcore.fit({"g": [f"L{k:03}" for k in level], "x": x}, y, "binomial")
     assert fit.deviance == 0 and fit.coef[-1] == np.inf and (fit.fitted == y).all()
+
+
+@pytest.mark.filterwarnings("ignore::glmcore.GLMWarning")
+@pytest.mark.parametrize("has_baseline", [False, True])
+def test_a_line_for_each_small_group_diverges_as_that_group_alone_does(has_baseline):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.repeat(np.arange(120), 4), "x": rng.normal(size=480), "y": rng.random(480) < 0.4})
+    data.loc[:3, ["x", "y"]] = [(-1.0, False), (0.0, True), (1.0, False), (2.0, True)]  # The baseline is finite.
+    fit = glmcore.glm("y ~ C(g) * x" if has_baseline else "y ~ 0 + C(g) + C(g):x", data, "binomial")
+    alone = np.array([glmcore.fit(rows[["x"]], rows["y"] * 1.0, "binomial").coef for _, rows in data.groupby("g")])
+    alone[1:] -= alone[0] * has_baseline
+    assert np.isinf(alone).sum() > 50 and np.isnan(alone).sum() > 20
+    np.testing.assert_allclose(fit.coef, alone.T.ravel(), rtol=1e-4, atol=1e-5)

@@ -5,15 +5,32 @@ Predictor k of a row is x . b_k, where the layout takes b_k from the coefficient
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from .._design.blocks import Rows
+from .._design.blocks import CHUNK, Rows, row_chunks
 from .._linalg.symmetric import Symmetric
 from .._types import Floats
 from .piece import Piece
+
+FEW_PREDICTORS = 6  # With more, a call of BLAS for each row is faster than sums along the rows.
+FEWEST_ROWS = 500  # in a chunk, since each pair of predictors costs a call for every chunk
+MOST_VALUES = 1 << 23  # in one matrix for each of those rows
+
+
+def predictor_chunks(n: int, values_a_row: int) -> Iterator[slice]:
+    """Ranges of rows that each have a matrix of so many values."""
+    return row_chunks(n, values_a_row, min(max(CHUNK, FEWEST_ROWS * values_a_row), MOST_VALUES))
+
+
+def row_products(first: Floats, second: Floats) -> Floats:
+    """The product of two matrices for each row. One that is the same for all rows may have a last axis of 1."""
+    if len(second) <= FEW_PREDICTORS:
+        return np.asarray(np.einsum("kjn,jmn->kmn", first, second))
+    left, right = (np.ascontiguousarray(np.moveaxis(each, -1, 0)) for each in (first, second))
+    return np.moveaxis(left @ right, 0, -1)
 
 
 def class_shares(rows: Rows, classes: int) -> Floats:

@@ -19,13 +19,13 @@ from ..errors import InputError
 from .pieces import Pieces
 
 RowIndex: TypeAlias = "slice | Indices"
-_CHUNK = 1 << 18
+CHUNK = 1 << 18
 _MOST_ABSORBED = 2**31 - 1  # rows or levels, which are numbered in 32 bits
 # The log of no exposure. It gives a mean of exactly 0, and is finite since the kernel takes infinity for a bad value.
 LOG_OF_ZERO = -1e300
 
 
-def row_chunks(n: int, width: int = 1, most: int = _CHUNK) -> Iterator[slice]:
+def row_chunks(n: int, width: int = 1, most: int = CHUNK) -> Iterator[slice]:
     """Ranges of rows that each hold a bounded number of values."""
     step = max(1, most // max(width, 1))
     return (slice(start, start + step) for start in range(0, n, step))

@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from .._data.piece import Piece
-from .._data.predictors import PredictorCovariance
+from .._data.predictors import PredictorCovariance, row_products
 from .._likelihoods import likelihood_of
 from .._linalg.symmetric import Symmetric
 from .._optimise.estimate import Estimate
@@ -60,7 +60,7 @@ class PredictorErrors:
 
         def errors(covariance: PredictorCovariance) -> Floats:
             values = covariance(piece)
-            forms = values[0, 0] if gradients is None else np.einsum("gkn,kmn,gmn->gn", gradients, values, gradients)
+            forms = values[0, 0] if gradients is None else (row_products(gradients, values) * gradients).sum(axis=1)
             forms += levels
             return np.asarray(np.sqrt(forms, out=forms))
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from .._data.basis import Basis
 from .._data.piece import Piece
-from .._data.predictors import PredictorCovariance, class_shares, class_weights
+from .._data.predictors import PredictorCovariance, class_shares, class_weights, predictor_chunks
 from .._data.source import Source
-from .._design.blocks import row_chunks
 from .._optimise.estimate import Estimate
 from .._types import Floats, Mask
 from ..errors import InputError
@@ -80,7 +79,7 @@ class ClassLikelihood(SeveralPredictors):
         assert piece.rows.y is not None
         covariance = PredictorCovariance(piece, self.estimate.inverse)
         for group, used in self.family._groups(piece.rows.y, live_rows(piece.rows), self.classes - 1):
-            for part in row_chunks(len(group), self._values_a_row):
+            for part in predictor_chunks(len(group), self._values_a_row):
                 rows = group[part]
                 some = piece.take(rows)
                 formulas = self._rows(some, eta[rows])
@@ -117,7 +116,7 @@ class ClassLikelihood(SeveralPredictors):
         """It rests on the log odds of each class against all the others."""
         own = np.eye(self.classes)[..., None]
         log_mu, se, lower, upper = np.empty((4, self.classes, len(eta)))
-        for part in row_chunks(len(eta), own.size):
+        for part in predictor_chunks(len(eta), own.size):
             some = piece.take(part)
             rows = self._rows(some, eta[part])
             others = np.where(own, -np.inf, rows.log_mu)

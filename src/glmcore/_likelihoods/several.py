@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.piece import Piece
+from .._data.predictors import row_products
 from .._types import Floats, Indices
 from .base import Likelihood, Measures
 
-SMALL_LEVERAGE = 0.01
-SERIES_TERMS = 7  # below that leverage, so many give (I - H)^-power to rounding
+SMALL_LEVERAGE = 0.1  # Below it, a series gives (I - H)^-power in fewer steps than its eigenvalues take.
+LEFT_OF_SERIES = 1e-14  # relative
 FULL_LEVERAGE = 1 - 1e-6  # The inverse predates the fit's last step, so a leverage of 1 comes out only near it.
 OVER_FULL = 1.01  # which that error cannot reach, but an observed information can
 FEWEST_VALUES = 64  # that a row is reckoned to hold while its leverages are found, which bounds its copy
@@ -35,7 +37,7 @@ class Leverages(NamedTuple):
 
     @property
     def blocks(self) -> Floats:
-        return np.asarray(np.einsum("kjn,jmn->kmn", self.information, self.covariance))
+        return row_products(self.information, self.covariance)
 
     def corrected(self, scores: Floats, power: float) -> Floats:
         """(I - H)^-power times these rows' scores. It is NaN where some leverage is 1.
@@ -55,13 +57,14 @@ class Leverages(NamedTuple):
 
     def _inflated(self, scores: Floats, power: float) -> Floats:
         blocks = self.blocks
+        largest = np.sqrt(np.abs(np.einsum("kmn,mkn->n", blocks, blocks)))  # No eigenvalue is larger.
+        ratio = largest.max(where=largest <= SMALL_LEVERAGE, initial=LEFT_OF_SERIES)
         result = scores.copy()
         term = scores
-        for j in range(SERIES_TERMS):
+        for j in range(ceil(log(LEFT_OF_SERIES) / log(ratio))):
             term = (power + j) / (j + 1) * np.einsum("kmn,mn->kn", blocks, term)
             result += term
-        # Such rows are few, as the traces add up to the rank.
-        high = np.flatnonzero(np.trace(np.abs(blocks)) > SMALL_LEVERAGE)
+        high = np.flatnonzero(largest > SMALL_LEVERAGE)  # They are few, as the traces add up to the rank.
         # With Q = R R', H has the eigenvalues of R'WR. An observed W may have negative ones, and so no root.
         values, axes = np.linalg.eigh(self.covariance[..., high].T)
         roots = axes * np.sqrt(values.clip(0))[:, None]

@@ -70,7 +70,7 @@ class Symmetric:
     def add_entries(self, rows: Indices, columns: Indices, entries: Floats) -> None:
         """Add a symmetric matrix that is listed on both sides of the diagonal, perhaps with repeats."""
         is_lower = self.slots[rows] >= self.slots[columns]
-        self.values += np.bincount(self.places(rows[is_lower], columns[is_lower]), entries[is_lower], len(self.values))
+        np.add.at(self.values, self.places(rows[is_lower], columns[is_lower]), entries[is_lower])
 
     def diagonal(self) -> Floats:
         return np.concatenate([self.rows.diagonal(), self.values[self.size * self.head :: self.band]])[self.slots]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ..._data.basis import HALF_MOVE
 from ..._types import Floats, Indices, Mask
@@ -20,6 +21,10 @@ CANCELLED = 1e-5  # the same for a proof, which is checked in the rows' own coor
 OPTIMAL = 1e-8  # the slope that a least-squares solution may leave, on rows and a target of about unit size
 ROW_ROUNDING = 2e-15  # relative, in a row that is the sum of several products
 MOST_SHARED = 100
+MOST_OWNED = 12  # coordinates of one level, such as its slopes or its classes. Every row is stored that wide.
+MOST_NEAR = 300  # rows of one owner. A proof from some rows holds for all, and more would seldom find one.
+NO_OWNER = -1
+SEVERAL_OWNERS = -2
 MOST_ROWS_FOR_A_SIGN = 20_000
 SHORT_MOVE = 1 - 1e-3  # the least that a solution may move a row, for its rounding
 LONGEST_SOLUTION = 1e3  # after scaling. The square of a longer one costs too many digits.
@@ -189,8 +194,10 @@ class Sums:
     def opposing(self, rows: Any, functions: Any, z: Floats) -> Floats | None:
         """A separating z that takes some of the functions to 0 or beyond. For one, None proves there is none."""
         arrow, (count, width) = self._arrow_of(rows), functions.shape
-        (owner,), (values,) = _by_owner(functions[:1], arrow.shared)
-        if owner >= -1:
+        if (found := arrow.reversed_by_owners(functions, z)) is not None:
+            return found
+        (owner,), (values,) = arrow.split(functions[:1])
+        if owner != SEVERAL_OWNERS:
             if (ray := arrow.ray(owner, values)) is None:
                 return None
             far = z - ray * 1e3 * (functions[:1] @ z) / (functions[:1] @ ray)
@@ -206,43 +213,76 @@ class Sums:
 
     def groups(self, rows: Any, functions: Any) -> list[Indices]:
         arrow = self._arrow_of(rows)
-        parts = zip(*_by_owner(functions, arrow.shared), strict=True)
-        return [np.flatnonzero([owner < -1 or arrow.ray(owner, values) is not None for owner, values in parts])]
+        parts = zip(*arrow.split(functions), strict=True)
+        return [np.flatnonzero([k == SEVERAL_OWNERS or arrow.ray(k, values) is not None for k, values in parts])]
 
 
 class _Arrow:
-    """Most rows have a few shared coordinates and at most one other, their owner: a level, as a rule."""
+    """Most rows have a few shared coordinates, and otherwise only those of one owner: a level, with any slopes."""
 
     def __init__(self, rows: Any) -> None:
         self.rows = rows
         self.shared = _most_used(rows)
-        self.owners, self.values = _by_owner(rows, self.shared)
-        self.order = np.argsort(self.owners, kind="stable")
-        self.starts = np.searchsorted(self.owners[self.order], np.arange(-1, rows.shape[1] + 1))
+        self.owner_of = _owners_of_coordinates(rows, self.shared)
+        self.members = _ByOwner(self.owner_of, len(self.shared))
+        self.owners, self.values = self.split(rows)
+        self.own_rows = _ByOwner(self.owners, len(self.shared))
+
+    def split(self, matrix: Any) -> tuple[Indices, Floats]:
+        """Each row's owner, and its values: at the shared coordinates, and then at the owner's."""
+        count = matrix.shape[0]
+        rows = np.repeat(np.arange(count), np.diff(matrix.indptr))
+        is_own = ~self.shared[matrix.indices]
+        places = self.members.places[matrix.indices] + is_own * self.shared.sum()
+        values = np.zeros((count, self.shared.sum() + self.members.places[~self.shared].max(initial=0) + 1))
+        values[rows, places] = matrix.data
+        owners = np.full(count, NO_OWNER)
+        each = self.owner_of[matrix.indices[is_own]]
+        owners[rows[is_own]] = each
+        owners[rows[is_own][each != owners[rows[is_own]]]] = SEVERAL_OWNERS
+        return owners, values
 
     def ray(self, owner: int, function: Floats) -> Floats | None:
         """As `_ray`, among that owner's rows and those that have none. Only None holds for all rows."""
-        near = np.concatenate([self.order[self.starts[k + 1] : self.starts[k + 2]][-300:] for k in {-1, owner}])
+        near = np.concatenate([self.own_rows[k][-MOST_NEAR:] for k in {NO_OWNER, owner}])
         if (local := _ray(self.values[near], function)) is None:
             return None
         ray = np.zeros(len(self.shared))
-        ray[owner] = local[-1] if owner >= 0 else 0
-        ray[self.shared] = local[:-1]
+        coordinates = np.concatenate([self.members[k] for k in dict.fromkeys([NO_OWNER, owner])])
+        ray[coordinates] = local[: len(coordinates)]
         return ray
 
+    def reversed_by_owners(self, functions: Any, z: Floats) -> Floats | None:
+        """z, where each owner has reversed one of its functions without any other's help, if some can."""
+        owners, values = self.split(functions)
+        heights = functions @ z
+        first = self.shared.sum()
+        far = z.copy()
+        done = {NO_OWNER, SEVERAL_OWNERS}
+        for owner, own, height in zip(owners.tolist(), values[:, first:], heights, strict=True):
+            if owner not in done and (ray := _ray(self.values[self.own_rows[owner], first:], own)) is not None:
+                done.add(owner)
+                far[self.members[owner]] -= (ray * 2 * height / (own @ ray))[: len(self.members[owner])]
+        return far if (far != z).any() and self.separates(far) else None
+
+    def separates(self, z: Floats) -> bool:
+        return bool((self.rows @ z > 1 - 1e-6).all())
+
     def completed(self, z: Floats, owner: int) -> Floats | None:
-        """z with every other owner as low as its rows allow, if that separates."""
-        owned = np.flatnonzero((self.owners >= 0) & (self.owners != owner))
+        """z with every other owner of one coordinate as low as its rows allow, if that separates."""
+        first = self.shared.sum()
+        is_single = np.bincount(self.owner_of[~self.shared], minlength=len(z)) == 1
+        owned = np.flatnonzero((self.owners >= 0) & (self.owners != owner) & is_single[self.owners.clip(0)])
         owners = self.owners[owned]
-        own = self.values[owned, -1]
-        needs = (1 - self.values[owned, :-1] @ z[self.shared]) / own
+        own = self.values[owned, first]
+        needs = (1 - self.values[owned, :first] @ z[self.shared]) / own
         z = z.copy()
         z[owners] = np.where(own > 0, -np.inf, np.inf)
         np.maximum.at(z, owners[own > 0], needs[own > 0])
         np.minimum.at(z, owners[own < 0], needs[own < 0])
-        sides = _sides(self.rows) * ~self.shared * (np.arange(len(z)) != owner)
+        sides = _sides(self.rows) * ~self.shared * (self.owner_of != owner)
         z += _make_up(self.rows, sides, z)
-        return z if (self.rows @ z > 1 - 1e-6).all() else None
+        return z if self.separates(z) else None
 
 
 def _most_used(rows: Any) -> Mask:
@@ -264,14 +304,25 @@ def _make_up(rows: Any, sides: Floats, z: Floats) -> Floats:
     return change * sides
 
 
-def _by_owner(matrix: Any, shared: Mask) -> tuple[Indices, Floats]:
-    """Each row's one unshared coordinate (-1 for none, -2 for several), and its shared values, then that one's."""
-    count = matrix.shape[0]
-    rows = np.repeat(np.arange(count), np.diff(matrix.indptr))
-    is_shared = shared[matrix.indices]
-    owners = np.full(count, -1)
-    values = np.zeros((count, shared.sum() + 1))
-    values[rows, np.where(is_shared, np.cumsum(shared)[matrix.indices] - 1, -1)] = matrix.data
-    owners[rows[~is_shared]] = matrix.indices[~is_shared]
-    owners[np.bincount(rows[~is_shared], minlength=count) > 1] = -2
-    return owners, values
+def _owners_of_coordinates(rows: Any, shared: Mask) -> Indices:
+    """Unshared coordinates that rows link have one owner, if they are few. Its number is that of the last of them."""
+    links = abs(rows) @ sparse.diags_array(1.0 * ~shared)
+    links.eliminate_zeros()
+    groups = connected_components(links.T @ links, directed=False)[1]
+    own = np.arange(len(shared))
+    last = np.zeros(len(shared), np.intp)
+    np.maximum.at(last, groups, own)
+    return np.where(shared, NO_OWNER, np.where(np.bincount(groups)[groups] <= MOST_OWNED, last[groups], own))
+
+
+class _ByOwner:
+    """The positions that each owner has in a vector of owners, and each position's place among its owner's."""
+
+    def __init__(self, owners: Indices, count: int) -> None:
+        self.order = np.argsort(owners, kind="stable")
+        self.starts = np.searchsorted(owners[self.order], np.arange(SEVERAL_OWNERS, count + 1))
+        self.places = np.argsort(self.order) - self.starts[owners - SEVERAL_OWNERS]
+
+    def __getitem__(self, owner: int) -> Indices:
+        k = owner - SEVERAL_OWNERS
+        return self.order[self.starts[k] : self.starts[k + 1]]
